@@ -1,0 +1,38 @@
+# Tests. tests/unit/NAME.c is one Check suite, tests/programs/NAME.c(c) one program to profile
+# (libNAME.c a shared library), and tests/e2e/ runs the tools on them.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(B)/tests/%,$(sort $(wildcard tests/unit/*.c)))
+PROGRAM_SOURCES := $(sort $(wildcard tests/programs/*.c tests/programs/*.cc bench/workloads/*.c))
+PROGRAMS := $(foreach name,$(basename $(notdir $(PROGRAM_SOURCES))), \
+	$(B)/programs/$(name)$(if $(filter lib%,$(name)),.so))
+PROGRAM_FLAGS := -D_GNU_SOURCE -I. -O2 -g -fno-builtin -pthread -Wall -Wextra $(if $(WERROR),-Werror)
+
+$(B)/obj/tests/%.o: MP_CFLAGS := -std=c11 -fPIC -Wall -Wextra $(if $(WERROR),-Werror)
+$(B)/lib/libmptest.a: $(call objects,tests/support)
+
+$(UNIT_TESTS): $(B)/tests/%: $(B)/obj/tests/unit/%.o $(B)/lib/libmptest.a $(ARCHIVES)
+	$(call step,LD)
+	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--as-needed $(TEST_LIBS) \
+		$(shell $(PKG_CONFIG) --libs check) $(REPORT_LIBS) $(FMT_LIBS) -o $@
+
+vpath %.c tests/programs bench/workloads
+$(B)/programs/%: %.c $(wildcard tests/programs/*.h)
+	$(call step,CC)
+	$(Q)$(CC) $(PROGRAM_FLAGS) $< -o $@
+$(B)/programs/%.so: %.c
+	$(call step,CC)
+	$(Q)$(CC) $(PROGRAM_FLAGS) -shared -fPIC $< -o $@
+$(B)/programs/%: tests/programs/%.cc
+	$(call step,CXX)
+	$(Q)$(CXX) $(PROGRAM_FLAGS) -std=c++17 $< -o $@
+
+.PHONY: check check-unit check-e2e programs
+programs: $(PROGRAMS)
+check: check-unit check-e2e
+
+check-unit: $(addsuffix .run,$(UNIT_TESTS))
+$(B)/tests/%.run: $(B)/tests/%
+	$(Q)MP_BUILD=$(abspath $(B)) $<
+
+check-e2e: all programs
+	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q $(PYTEST_FLAGS)
