@@ -1,0 +1,126 @@
+/* Reads any number of captures as one timeline, salvaging whatever is intact.
+ *
+ * Add the inputs, call mp_reader_start, then ask for streams and events. Damage is never an error
+ * of a call: it shows as gap events, and in each input's report. Calls fail only with MP_IO,
+ * MP_NOMEM or MP_MISUSE, or as stated; mp_reader_error has the details. Pointers that a reader
+ * returns live as long as it does, unless stated. Inputs are never written to. */
+#ifndef MP_READER_H
+#define MP_READER_H
+
+#include <mp/format.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mp_reader mp_reader;
+
+typedef struct {
+    mp_allocator allocator;
+    /* Trust a sealed file's index instead of reading it all. Damage then shows only where
+     * records are read. Meant for use with mp_reader_select. */
+    bool use_index;
+    /* Called now and then during long work, with the bytes done and in all for that pass. */
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *progress_context;
+    uint64_t reserved[4];
+} mp_reader_options;
+
+/* What is known of one input so far. Decoding can make its verdict worse. */
+typedef struct {
+    const char *name;
+    mp_error verdict; /* MP_OK if valid and sealed */
+    uint64_t size, unreadable_bytes;
+    uint64_t records, events; /* intact ones */
+    uint64_t first_time, last_time;
+    uint32_t streams;
+    bool complete; /* valid, with no loss of any kind recorded in it */
+} mp_input_report;
+
+typedef struct {
+    mp_stream_header header;
+    bool has_header; /* if not, only the id, start and origin are set */
+    uint64_t first_time;
+    mp_ending ending;
+    uint64_t events;
+    uint64_t gaps, lost_events; /* from missing records; gap events of the writer are apart */
+    bool folded;                /* some events were recovered from a tail */
+    size_t input;               /* the first input that holds it */
+} mp_stream;
+
+/* Consecutive events of one stream. Valid until the next mp_reader_next. */
+typedef struct {
+    size_t stream;
+    const mp_event *events;
+    size_t count;
+} mp_batch;
+
+MP_API mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader);
+MP_API void mp_reader_free(mp_reader *reader);
+
+/* The latest failure, and the input at fault (SIZE_MAX for none) if `input` is not NULL. */
+MP_API mp_error mp_reader_error(const mp_reader *reader, size_t *input);
+
+/* Each adds one input, checks its hashes and fills its report, whatever the result. They return
+ * MP_OK also for an unfinished or corrupt input. After MP_NOT_CAPTURE, MP_UNSUPPORTED, MP_LIMIT or
+ * MP_IO, the input adds nothing and the reader stays usable.
+ *
+ * A pipe, or gzip or LZ4 frame data, is first copied to a temporary file in $TMPDIR. Paths are
+ * reopened as needed, so only a few descriptors are held. A descriptor or source stays the
+ * caller's, and must outlive the reader. A file that grows is read as it was when added. */
+MP_API mp_status mp_reader_add_path(mp_reader *reader, const char *path);
+MP_API mp_status mp_reader_add_fd(mp_reader *reader, int fd, const char *name);
+MP_API mp_status mp_reader_add_source(mp_reader *reader, const mp_source *source, const char *name);
+
+MP_API size_t mp_reader_input_count(const mp_reader *reader);
+MP_API const mp_input_report *mp_reader_input(const mp_reader *reader, size_t index);
+
+/* Ends the adding, and ranks the streams. The calls below need it. */
+MP_API mp_status mp_reader_start(mp_reader *reader);
+
+/* Decodes every record of every input, so that reports and streams are final. Call it before
+ * anything that returns events or definitions. */
+MP_API mp_status mp_reader_verify(mp_reader *reader);
+
+MP_API size_t mp_reader_stream_count(const mp_reader *reader);
+MP_API const mp_stream *mp_reader_stream(const mp_reader *reader, size_t index);
+MP_API uint64_t mp_reader_origin(const mp_reader *reader);
+
+/* Whether whole streams are or may be missing. `count` gets how many are known to be. */
+MP_API bool mp_reader_misses_streams(const mp_reader *reader, uint64_t *count);
+
+/* Starts again, with only the events at from <= time < to, and only the streams for which
+ * `wanted` is true (NULL: all). `wanted` is copied. Records outside are not read. A gap that
+ * began earlier and reaches into the range is given too. */
+MP_API mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to,
+                                  const bool *wanted);
+
+/* The next events in the spec's order, or MP_END. Each stream has an MP_EVENT_START first and an
+ * MP_EVENT_END last (kind: the reason; value: the code). Missing records give a gap event of kind
+ * MP_GAP_DAMAGE, and a missing end one of kind MP_GAP_CUT. MP_UNSUPPORTED: an event of a required
+ * type that this version does not know. */
+MP_API mp_status mp_reader_next(mp_reader *reader, mp_batch *batch);
+
+/* Loads a stream's definitions, which the four look-ups below need. They give false or NULL for
+ * an id that is not defined. Unloading frees the definitions and voids pointers into them. */
+MP_API mp_status mp_reader_load_definitions(mp_reader *reader, size_t stream);
+MP_API void mp_reader_unload_definitions(mp_reader *reader, size_t stream);
+
+MP_API const char *mp_reader_string(const mp_reader *reader, size_t stream, uint32_t id);
+MP_API const mp_module *mp_reader_module(const mp_reader *reader, size_t stream, uint32_t id);
+MP_API bool mp_reader_frame(const mp_reader *reader, size_t stream, uint32_t id, mp_frame *frame);
+MP_API bool mp_reader_stack(const mp_reader *reader, size_t stream, uint32_t id, uint32_t *parent,
+                            uint32_t *frame);
+
+/* The lowest defined frame id above `id`, or 0. */
+MP_API uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t id);
+
+/* The names that the inputs embed for an address, innermost first; the count may be 0. MP_END if
+ * the inputs do not list the address. */
+MP_API mp_status mp_reader_symbols(mp_reader *reader, const mp_module *module, uint64_t address,
+                                   const mp_symbol **symbols, size_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

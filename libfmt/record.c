@@ -1,0 +1,65 @@
+#include "libfmt/record.h"
+
+#include "libfmt/bytes.h"
+
+/* Inlined so that the preload library cannot bind to a host's own xxHash. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { HASHED_HEADER_SIZE = 64 };
+
+uint64_t mp_hash(const void *data, size_t size)
+{
+    return XXH3_64bits(size ? data : "", size);
+}
+
+uint64_t mp_digest_next(uint64_t digest, uint64_t header_hash)
+{
+    uint8_t bytes[8];
+    mp_store64(bytes, header_hash);
+    return XXH3_64bits_withSeed(bytes, sizeof bytes, digest);
+}
+
+void mp_record_encode(mp_record *record, uint8_t out[MP_HEADER_SIZE])
+{
+    mp_store32(out, mp_load32((const uint8_t *)MP_SYNC));
+    out[4] = record->version;
+    out[5] = record->type;
+    out[6] = record->codec;
+    out[7] = record->flags;
+    mp_store64(out + 8, record->stream);
+    mp_store32(out + 16, record->number);
+    mp_store32(out + 20, record->event_count);
+    mp_store64(out + 24, record->first_event);
+    mp_store64(out + 32, record->first_time);
+    mp_store64(out + 40, record->last_time);
+    mp_store32(out + 48, record->stored_size);
+    mp_store32(out + 52, record->raw_size);
+    mp_store64(out + 56, record->payload_hash);
+    record->header_hash = XXH3_64bits(out, HASHED_HEADER_SIZE);
+    mp_store64(out + 64, record->header_hash);
+}
+
+bool mp_record_decode(const uint8_t bytes[MP_HEADER_SIZE], mp_record *record)
+{
+    if (memcmp(bytes, MP_SYNC, MP_SYNC_SIZE) != 0 ||
+        mp_load64(bytes + 64) != XXH3_64bits(bytes, HASHED_HEADER_SIZE))
+        return false;
+    *record = (mp_record){
+        .version = bytes[4],
+        .type = bytes[5],
+        .codec = bytes[6],
+        .flags = bytes[7],
+        .stream = mp_load64(bytes + 8),
+        .number = mp_load32(bytes + 16),
+        .event_count = mp_load32(bytes + 20),
+        .first_event = mp_load64(bytes + 24),
+        .first_time = mp_load64(bytes + 32),
+        .last_time = mp_load64(bytes + 40),
+        .stored_size = mp_load32(bytes + 48),
+        .raw_size = mp_load32(bytes + 52),
+        .payload_hash = mp_load64(bytes + 56),
+        .header_hash = mp_load64(bytes + 64),
+    };
+    return true;
+}

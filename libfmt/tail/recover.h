@@ -1,0 +1,34 @@
+/* What checking and repair may ask of the tail beside a capture. Nothing here writes to either. */
+#ifndef MP_LIBFMT_TAIL_RECOVER_H
+#define MP_LIBFMT_TAIL_RECOVER_H
+
+#include <mp/format.h>
+
+#define MP_TAIL_SUFFIX ".tail"
+#define MP_TAIL_SIGNATURE "\x89MPT\r\n\x1a\n"
+
+typedef enum {
+    MP_TAIL_ABSENT,
+    MP_TAIL_UNUSABLE, /* unreadable, damaged, or of another version or kind of machine */
+    MP_TAIL_LIVE,     /* a writer on this machine still uses it */
+    MP_TAIL_ORPHANED
+} mp_tail_condition;
+
+/* The tail belongs to the capture if the FILE record has this id, or the capture has this stream.
+ * It is stale if that stream has an END of its own. */
+typedef struct {
+    mp_tail_condition condition;
+    uint64_t file_id, stream_id;
+    uint32_t pid;
+    int write_errno; /* why the writer gave up on the capture, or 0 */
+} mp_tail_facts;
+
+mp_tail_facts mp_tail_inspect(const char *tail_path);
+
+/* Gives the sink a run of whole records, with no signature: the last chunk that the writer
+ * staged, which the capture may hold wholly or in part, and then the tail's events as folded
+ * records with an END. FILE, INDEX and SEAL records are left out. MP_CORRUPT if it is unusable. */
+mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink);
+mp_error mp_tail_fold_bytes(const void *tail, size_t size, const mp_sink *sink);
+
+#endif

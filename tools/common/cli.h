@@ -1,0 +1,32 @@
+/* What every tool shares: exit codes, diagnostics and standard output. */
+#ifndef MP_TOOLS_CLI_H
+#define MP_TOOLS_CLI_H
+
+#include <mp/format.h>
+
+enum {
+    EXIT_DONE = 0,
+    EXIT_INCOMPLETE = 1,
+    EXIT_USAGE = 2, /* also an I/O error, or no memory */
+    EXIT_CORRUPT = 3,
+    EXIT_UNSUPPORTED = 4
+};
+
+/* Call first. `usage` is the text of --help. */
+void cli_start(const char *tool, const char *usage);
+
+/* Prints "TOOL: message" as one line on stderr, with control bytes and invalid UTF-8 escaped. */
+void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* As cli_say, with a pointer to --help. Returns EXIT_USAGE. */
+int cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For what getopt_long returned that the tool does not handle itself: 'h' (--help), 'V'
+ * (--version), ':' and '?'. The short options must start with ':'. Returns the exit code. */
+int cli_other_option(int option, char *const *argv);
+
+/* Flushes stdout and returns the exit code: `status`, or EXIT_USAGE if output failed. A closed
+ * pipe is no failure and gets no message. */
+int cli_finish(int status);
+
+#endif
