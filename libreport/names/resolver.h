@@ -1,0 +1,33 @@
+/* Names addresses from the binaries and debug files on this machine.
+ *
+ * A module is opened at its first look-up and stays open, so share one resolver among captures. A
+ * file with another build id is never used. Use a resolver from one thread at a time. */
+#ifndef MP_LIBREPORT_NAMES_RESOLVER_H
+#define MP_LIBREPORT_NAMES_RESOLVER_H
+
+#include <mp/format.h>
+
+typedef struct mp_resolver mp_resolver;
+
+/* Zero means the defaults. What the members point to must outlive the resolver. */
+typedef struct {
+    mp_allocator allocator;
+    const char *const *debug_dirs; /* searched before /usr/lib/debug */
+    size_t debug_dir_count;
+    const char *sysroot; /* holds the files of the machine that was profiled */
+    /* Called at most once for a module whose names cannot be had. The message is one sentence
+     * that names the file; it is not escaped. */
+    void (*warn)(void *context, const char *message);
+    void *warn_context;
+} mp_resolver_options;
+
+/* The calls fail only with MP_NOMEM. `options` may be NULL. */
+mp_status mp_resolver_new(const mp_resolver_options *options, mp_resolver **resolver);
+void mp_resolver_free(mp_resolver *resolver);
+
+/* The names of an address in the module's file, innermost first, valid until the next call. The
+ * count is at most 255, and 0 if nothing is known. */
+mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
+                              const mp_symbol **symbols, size_t *count);
+
+#endif
