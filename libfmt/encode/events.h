@@ -1,0 +1,61 @@
+/* Builds one EVENTS payload at a time. It allocates nothing, so it may run inside malloc.
+ * The struct is about 6 MiB, of which only the part in use is touched; any content is a valid
+ * state for mp_event_encoder_begin. */
+#ifndef MP_LIBFMT_ENCODE_EVENTS_H
+#define MP_LIBFMT_ENCODE_EVENTS_H
+
+#include "libfmt/columns.h"
+#include "libfmt/record.h"
+
+enum {
+    MP_EVENTS_PAYLOAD_MAX = 320 << 10, /* no payload from this encoder is larger */
+    MP_ENCODER_SLOTS = 2 * MP_MAX_EVENTS
+};
+
+typedef struct {
+    uint64_t size, weight, value;
+    uint32_t stack, text;
+    uint32_t slot;
+    uint8_t type, kind;
+    bool has_address;
+} mp_encoder_shape;
+
+typedef struct {
+    uint32_t count;
+    uint64_t first_time, last_time;
+
+    uint32_t max_events, next_size_check, shape_count;
+    uint64_t tick, run_advance;
+    uint32_t time_run_start, thread_run_start, tid, previous_tid, previous_stack;
+    uint64_t literal;
+    uint32_t target;
+    uint8_t *end[MP_COLUMNS];
+
+    uint64_t latest[MP_BINS];
+    uint32_t spare_top[MP_BINS]; /* position of a free event, plus 1 */
+    uint16_t spare_below[MP_MAX_EVENTS];
+    uint64_t address[MP_MAX_EVENTS];
+    uint8_t bin[MP_MAX_EVENTS];
+
+    /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
+    uint16_t position_of_address[MP_ENCODER_SLOTS];
+    uint16_t shape_in_slot[MP_ENCODER_SLOTS];
+    mp_encoder_shape shapes[MP_MAX_EVENTS];
+    uint8_t columns[MP_COLUMNS][MP_EVENTS_PAYLOAD_MAX];
+} mp_event_encoder;
+
+/* max_events is from 1 to MP_MAX_EVENTS. */
+void mp_event_encoder_begin(mp_event_encoder *encoder, uint64_t tick, uint32_t max_events);
+
+/* Times do not decrease, and differ by whole ticks. The encoder must not be full. */
+void mp_event_encoder_add(mp_event_encoder *encoder, const mp_event *event);
+
+static inline bool mp_event_encoder_full(const mp_event_encoder *encoder)
+{
+    return encoder->count >= encoder->max_events;
+}
+
+/* Writes the payload of at least one event, and returns its size. */
+size_t mp_event_encoder_finish(mp_event_encoder *encoder, uint8_t out[MP_EVENTS_PAYLOAD_MAX]);
+
+#endif
