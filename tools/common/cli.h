@@ -12,7 +12,8 @@ enum {
     EXIT_UNSUPPORTED = 4
 };
 
-/* Call first. `usage` is the text of --help. */
+/* Call first. `usage` is the text of --help. From here on, a closed pipe or a file size limit fails
+ * the write instead of ending the process: test ferror(stdout) in long loops. */
 void cli_start(const char *tool, const char *usage);
 
 /* Prints "TOOL: message" as one line on stderr, with control bytes and invalid UTF-8 escaped. */
@@ -24,6 +25,9 @@ int cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* For what getopt_long returned that the tool does not handle itself: 'h' (--help), 'V'
  * (--version), ':' and '?'. The short options must start with ':'. Returns the exit code. */
 int cli_other_option(int option, char *const *argv);
+
+/* The exit code for a verdict or a failure. */
+int cli_exit_code(mp_status status);
 
 /* Flushes stdout and returns the exit code: `status`, or EXIT_USAGE if output failed. A closed
  * pipe is no failure and gets no message. */

@@ -1,0 +1,187 @@
+/* The bytes go to a hidden file beside the output, which gets its name once it is synced. What is
+ * not a regular file (standard output, a device, a named pipe) is written directly. */
+#include "tools/common/output.h"
+
+#include "tools/common/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGXCPU};
+
+static struct {
+    const char *name; /* for messages */
+    char path[PATH_MAX], temporary[PATH_MAX];
+    volatile sig_atomic_t has_temporary;
+    bool force;
+    int fd;
+} output = {.fd = -1};
+
+static void remove_and_end(int number)
+{
+    if (output.has_temporary)
+        unlink(output.temporary);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void catch_ending_signals(sigset_t *caught)
+{
+    sigemptyset(caught);
+    for (size_t i = 0; i < sizeof ending_signals / sizeof *ending_signals; i++) {
+        struct sigaction action;
+        /* A signal that was ignored, as under nohup, stays so. */
+        if (sigaction(ending_signals[i], NULL, &action) != 0 || action.sa_handler == SIG_IGN)
+            continue;
+        action = (struct sigaction){.sa_handler = remove_and_end};
+        sigaction(ending_signals[i], &action, NULL);
+        sigaddset(caught, ending_signals[i]);
+    }
+}
+
+static bool is_input(const output_request *request, const struct stat *file)
+{
+    if (!S_ISREG(file->st_mode))
+        return false;
+    size_t count = request->input_count ? request->input_count : 1;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = request->input_count ? request->inputs[i] : "-";
+        struct stat input;
+        int failed = strcmp(name, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(name, &input);
+        if (!failed && input.st_dev == file->st_dev && input.st_ino == file->st_ino)
+            return true;
+    }
+    return false;
+}
+
+static int directory_length(void)
+{
+    const char *slash = strrchr(output.path, '/');
+    return slash ? (int)(slash + 1 - output.path) : 0;
+}
+
+static int create_temporary(const char *path, const struct stat *replaced)
+{
+    /* Replace the file that a symbolic link names, and keep the link. */
+    if (replaced && !realpath(path, output.path))
+        return -1;
+    if ((!replaced && snprintf(output.path, PATH_MAX, "%s", path) >= PATH_MAX) ||
+        snprintf(output.temporary, PATH_MAX, "%.*s.mp-XXXXXX", directory_length(), output.path) >=
+            PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    sigset_t caught, before;
+    catch_ending_signals(&caught);
+    sigprocmask(SIG_BLOCK, &caught, &before);
+    int fd = mkostemp(output.temporary, O_CLOEXEC);
+    output.has_temporary = fd >= 0;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (fd < 0)
+        return -1;
+    mode_t mask = umask(0);
+    umask(mask);
+    /* Some file systems have no modes, which is no reason to give up. */
+    (void)fchmod(fd, replaced ? replaced->st_mode & 0777 : 0666 & ~mask);
+    return fd;
+}
+
+static void say_it_exists(void)
+{
+    cli_say("%s: already exists; add -f to replace it", output.name);
+}
+
+int output_open(const output_request *request)
+{
+    bool standard = strcmp(request->path, "-") == 0 || strcmp(request->path, "/dev/stdout") == 0;
+    output.name = standard ? "standard output" : request->path;
+    output.force = request->force;
+    struct stat file;
+    bool exists = (standard ? fstat(STDOUT_FILENO, &file) : stat(request->path, &file)) == 0;
+    if (!exists && (errno != ENOENT || !*request->path)) {
+        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+        return -1;
+    }
+    if (exists && is_input(request, &file)) {
+        cli_say("%s: is also an input; choose another output", output.name);
+        return -1;
+    }
+    if (exists && !standard && S_ISREG(file.st_mode) && !request->force) {
+        say_it_exists();
+        return -1;
+    }
+    if (standard)
+        output.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (exists && !S_ISREG(file.st_mode))
+        output.fd = open(request->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    else
+        output.fd = create_temporary(request->path, exists ? &file : NULL);
+    if (output.fd < 0) {
+        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+    } else if (request->binary && isatty(output.fd)) {
+        cli_say("%s: is a terminal, and the output is binary; name a file with -o", output.name);
+        output_discard();
+    }
+    return output.fd;
+}
+
+static bool move_into_place(void)
+{
+    if (output.force)
+        return rename(output.temporary, output.path) == 0;
+    if (renameat2(AT_FDCWD, output.temporary, AT_FDCWD, output.path, RENAME_NOREPLACE) == 0)
+        return true;
+    /* Network file systems lack that flag, and some lack hard links too. */
+    if (errno != EEXIST && link(output.temporary, output.path) == 0) {
+        unlink(output.temporary);
+        return true;
+    }
+    return errno != EEXIST && rename(output.temporary, output.path) == 0;
+}
+
+/* Makes the new name last. The file is whole either way, so a failure is not reported. */
+static void sync_directory(void)
+{
+    output.path[directory_length()] = '\0';
+    int fd = open(*output.path ? output.path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+bool output_commit(void)
+{
+    bool done = !output.has_temporary || fsync(output.fd) == 0 || errno == EINVAL;
+    if (done) {
+        done = close(output.fd) == 0;
+        output.fd = -1;
+    }
+    if (done && output.has_temporary && (done = move_into_place())) {
+        output.has_temporary = false;
+        sync_directory();
+    }
+    if (!done && errno == EEXIST)
+        say_it_exists();
+    else if (!done)
+        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+    output_discard();
+    return done;
+}
+
+void output_discard(void)
+{
+    if (output.fd >= 0)
+        close(output.fd);
+    output.fd = -1;
+    if (output.has_temporary)
+        unlink(output.temporary);
+    output.has_temporary = false;
+}

@@ -1,0 +1,75 @@
+#include "tools/common/progress.h"
+
+#include "libreport/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { FIRST_DELAY_MS = 500, REDRAW_MS = 100, SUBJECT_BYTES = 40 };
+
+static struct {
+    const char *verb, *subject;
+    uint64_t next_draw_ms;
+    bool drawn;
+} line;
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+void progress_begin(const char *verb, const char *subject)
+{
+    /* A job in the background must not scribble over the prompt. */
+    line.verb = tcgetpgrp(STDERR_FILENO) == getpgrp() ? verb : NULL;
+    line.subject = subject ? subject : "";
+    if (!line.next_draw_ms)
+        line.next_draw_ms = now_ms() + FIRST_DELAY_MS;
+}
+
+/* A line that wraps could not be erased. */
+static const char *last_part(const char *subject)
+{
+    size_t length = strlen(subject);
+    if (length <= SUBJECT_BYTES)
+        return subject;
+    subject += length - SUBJECT_BYTES;
+    while ((*subject & 0xc0) == 0x80)
+        subject++;
+    return subject;
+}
+
+void progress_update(void *context, uint64_t done, uint64_t total)
+{
+    (void)context;
+    if (!line.verb || now_ms() < line.next_draw_ms)
+        return;
+    line.next_draw_ms = now_ms() + REDRAW_MS;
+    char subject[SUBJECT_BYTES + 1];
+    text_escape(subject, sizeof subject, TEXT_TERMINAL, last_part(line.subject));
+    fprintf(stderr, "\r%s%s%s: %s", line.verb, *subject ? " " : "", subject, text_bytes(done).text);
+    if (done <= total && total)
+        fprintf(stderr, " (%.0f%%)", 100.0 * (double)done / (double)total);
+    fputs("\033[K", stderr);
+    fflush(stderr);
+    line.drawn = true;
+}
+
+void progress_erase(void)
+{
+    if (!line.drawn)
+        return;
+    fputs("\r\033[K", stderr);
+    fflush(stderr);
+    line.drawn = false;
+}
+
+void progress_end(void)
+{
+    progress_erase();
+    line.verb = NULL;
+}
