@@ -1,0 +1,24 @@
+/* A capture's headline numbers, from one replay with no definitions and no symbols. */
+#ifndef MP_LIBREPORT_TOTALS_H
+#define MP_LIBREPORT_TOTALS_H
+
+#include <mp/reader.h>
+
+/* Bytes are those of the heap, over all processes at once, and estimates if `sampled`. */
+typedef struct {
+    uint64_t peak_bytes, peak_time;
+    uint64_t leaked_bytes, leaked_blocks;
+    uint64_t allocated_bytes, allocations, failed_allocations;
+    uint64_t peak_mapped_bytes; /* anonymous mappings */
+    uint64_t peak_rss;          /* the highest of any one process, or 0 if never read */
+    uint64_t gaps, lost_events; /* a gap of unknown size adds no events */
+    size_t processes;
+    size_t interrupted; /* killed, cut or stopped: their "leaks" are what was live then */
+    bool lossy;         /* a gap, a missing end or stream, a size cap or a write error */
+    bool sampled, culled;
+} mp_totals;
+
+/* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does. */
+mp_status mp_totals_read(mp_reader *reader, mp_totals *totals);
+
+#endif
