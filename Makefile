@@ -4,6 +4,7 @@
 .SECONDARY:
 
 # SANITIZE=address,undefined builds the libraries and tools for that sanitizer, in its own directory.
+# INSTRUMENT holds further flags of that kind, for fuzzing and coverage.
 comma := ,
 B ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= -O2 -g
@@ -17,9 +18,11 @@ MP_WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing
 MP_CFLAGS := -std=c11 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
 	$(MP_WARNINGS) $(if $(WERROR),-Werror)
 MP_SANITIZE := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+MP_SANITIZE += $(INSTRUMENT)
 
 Q := $(if $(V),,@)
-step = @mkdir -p $(@D)$(if $(V),,; printf '  %-4s %s\n' '$(1)' '$@')
+SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+step = @mkdir -p $(@D)$(if $(V)$(SILENT),,; printf '  %-4s %s\n' '$(1)' '$@')
 sources = $(sort $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1))))
 objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 

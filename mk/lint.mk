@@ -1,0 +1,38 @@
+# `make -j lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
+SOURCE_TREES := $(filter-out build/,$(wildcard */)) .ci
+find_sources = $(sort $(shell find $(SOURCE_TREES) -type f \( $(1) \)))
+C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
+PYTHON_FILES = $(call find_sources,-name '*.py')
+SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --exclude='*.md' \
+	$(SOURCE_TREES)))
+TIDY_STAMPS := $(patsubst %,$(B)/lint/%.ok,$(filter %.c,$(C_FILES)))
+
+# Workloads are programs to profile, as those under tests/ are.
+TYPED_FILES = $(filter-out tests/% bench/workloads/%,$(PYTHON_FILES))
+
+.PHONY: lint lint-format lint-tidy lint-shell lint-python format
+lint: lint-format lint-shell lint-python lint-tidy
+lint-tidy: $(TIDY_STAMPS)
+
+lint-format:
+	$(Q)clang-format --dry-run -Werror $(C_FILES)
+
+lint-shell:
+	$(Q)shellcheck $(SHELL_FILES)
+
+lint-python:
+	$(Q)$(PYTHON) -m black -q -l 100 --check --diff $(PYTHON_FILES)
+	$(Q)$(PYTHON) -m flake8 $(PYTHON_FILES)
+	$(Q)$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(B)/lint/mypy $(TYPED_FILES)
+
+$(B)/lint/%.ok: % .clang-tidy
+	$(call step,TIDY)
+	$(Q)clang-tidy --quiet $< -- -std=c11 $(MP_CPPFLAGS) -fno-caret-diagnostics
+	$(Q)$(CC) $(MP_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $<
+	$(Q)touch $@
+
+format:
+	$(Q)clang-format -i $(C_FILES)
+	$(Q)$(PYTHON) -m black -q -l 100 $(PYTHON_FILES)
+
+-include $(wildcard $(addsuffix .d,$(TIDY_STAMPS)))
