@@ -6,6 +6,7 @@
 #ifndef MP_CAPTURE_UNWIND_H
 #define MP_CAPTURE_UNWIND_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,14 +19,20 @@ typedef struct {
 } mp_registers;
 
 /* Use in the hook itself, so that no frame of ours is walked. It gives the hook a frame pointer. */
-#define MP_CALLER_REGISTERS()                                                                     \
-    ((mp_registers){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(),     \
+#define MP_CALLER_REGISTERS()                                                                 \
+    ((mp_registers){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), \
                     *(const uintptr_t *)__builtin_frame_address(0)})
 
 typedef struct {
     uintptr_t pc; /* inside the call instruction, or the interrupted one under a signal */
     uintptr_t sp; /* the frame's locals lie between this and its caller's sp */
 } mp_native_frame;
+
+/* Private: the part of a thread's own stack that is known to be readable. */
+typedef struct {
+    uintptr_t low, high;
+    uintptr_t hole; /* an unreadable page beneath it: lower addresses are on other stacks */
+} mp_own_stack;
 
 /* One thread's latest stack. Zero is a valid first state. It may pass to another thread after
  * mp_trace_reset. Only the fields down to `cut` are for callers. */
@@ -34,6 +41,18 @@ typedef struct {
     uint32_t depth;
     uint32_t kept; /* this many outermost frames are the same as after the previous walk */
     bool cut;      /* the walk ended before the thread's first frame */
+
+    uint8_t ending;
+    uint32_t first;    /* the index of `frames` in `all` */
+    uint32_t reusable; /* this many outermost frames of `all` can be confirmed by their checks */
+    uint32_t capacity; /* of the four arrays, in frames; they share one mapping */
+    uint64_t epoch;
+    uintptr_t reach; /* the checks of the reusable frames read nothing from here up */
+    mp_own_stack own;
+    mp_native_frame *all;
+    struct mp_frame_proof *proofs;
+    struct mp_stack_word *checks;
+    struct mp_step *steps;
 } mp_trace;
 
 /* A loaded ELF object. It stays valid after the object is unloaded, until mp_modules_poll has
@@ -59,19 +78,36 @@ void mp_trace_reset(mp_trace *trace);
 /* The module that holds a pc of the calling thread's stack, or NULL for generated code. */
 const mp_loaded_module *mp_module_at(uintptr_t pc);
 
-/* Whether a hook was called by the dynamic loader. Two comparisons. */
-static inline bool mp_called_by_loader(uintptr_t return_address);
+/* Private: what the inline functions read. */
+extern __attribute__((visibility("hidden"))) struct mp_loader_state {
+    uintptr_t start, size;
+    _Atomic uint64_t epoch; /* counts loads and unloads */
+    atomic_bool unreported;
+} mp_loader;
+
+/* Whether a hook was called by the dynamic loader. One comparison. */
+static inline bool mp_called_by_loader(uintptr_t return_address)
+{
+    return return_address - mp_loader.start < mp_loader.size;
+}
 
 /* Hooks call this when the loader calls them, with the block if it is freeing one. It is how
  * loads and unloads are noticed, since wrapping dlopen would change its search path. An unload
- * voids cached rules and makes `kept` 0 in every thread's next walk. */
+ * voids cached rules and makes `kept` 0 in every thread's next walk.
+ *
+ * Call it before the real free, and for every call of the loader's, recorded or not: the loader's
+ * list is safe to read only because its nodes cannot be freed while this function runs. */
 void mp_modules_note_loader_call(const void *freed);
 
 /* Whether mp_modules_poll has anything to report. One load. */
-static inline bool mp_modules_changed(void);
+static inline bool mp_modules_changed(void)
+{
+    return atomic_load_explicit(&mp_loader.unreported, memory_order_acquire);
+}
 
 /* Reports each load and unload once, in order. With `again`, it reports every module that is
- * loaded now, for a new stream. Callers must not run it in two threads at once. */
+ * loaded now, for a new stream. Callers must not run it in two threads at once. An unloaded
+ * module holds 4 KiB until it is reported. */
 void mp_modules_poll(bool again, void (*report)(const mp_loaded_module *module, bool loaded));
 
 #endif

@@ -1,0 +1,169 @@
+/* Keeps the registry in step with the dynamic loader, without the loader's locks.
+ *
+ * glibc appends an object to its debugger list once it is mapped, and allocates at least once more
+ * before dlopen returns or fails. dlclose unmaps an object, unlinks its node and frees the node,
+ * all before another can be loaded. Each of those calls waits here for `updating`. So whoever holds
+ * that may follow the list, even in a thread that only came for thread-local storage: no node can
+ * be freed meanwhile, and an object that is not yet registered cannot be unmapped. */
+#include "capture/unwind/modules.h"
+
+#include "capture/unwind/registry.h"
+
+#include <dlfcn.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Two of glibc 2.35's structures, which older headers lack. */
+typedef struct {
+    unsigned long long flags;
+    void *start, *end;
+    const struct link_map *map;
+    const void *eh_frame_header;
+    unsigned long long reserved[7];
+} found_object;
+
+typedef struct link_namespace {
+    struct r_debug list;
+    const struct link_namespace *next; /* from version 2 */
+} link_namespace;
+
+enum { UNLOCKED, LOCKED, CONTENDED };
+
+static int (*find_object)(void *address, found_object *found);
+static const link_namespace *namespaces;
+static atomic_int updating;
+
+static bool try_lock(void)
+{
+    int expected = UNLOCKED;
+    return atomic_compare_exchange_strong(&updating, &expected, LOCKED);
+}
+
+static void lock(void)
+{
+    if (!try_lock())
+        while (atomic_exchange(&updating, CONTENDED) != UNLOCKED)
+            syscall(SYS_futex, &updating, (long)FUTEX_WAIT_PRIVATE, (long)CONTENDED, NULL);
+}
+
+static void unlock(void)
+{
+    if (atomic_exchange(&updating, UNLOCKED) == CONTENDED)
+        syscall(SYS_futex, &updating, (long)FUTEX_WAKE_PRIVATE, 1L);
+}
+
+/* The loader may be changing the field. */
+#define READ_SHARED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+
+/* By address, since each further namespace has a node of its own for the loader. */
+static bool is_registered(const struct link_map *map)
+{
+    const struct link_map *registered;
+    return !map->l_ld || mp_registry_find((uintptr_t)map->l_ld, &registered);
+}
+
+static bool register_list(const struct r_debug *list, bool only_tail)
+{
+    const struct link_map *map = READ_SHARED(list->r_map);
+    if (!map || READ_SHARED(list->r_state) == RT_DELETE)
+        return true;
+    if (only_tail) {
+        for (const struct link_map *next; (next = READ_SHARED(map->l_next));)
+            map = next;
+        for (const struct link_map *prev; !is_registered(map) && (prev = READ_SHARED(map->l_prev));)
+            map = prev;
+    }
+    for (; map; map = READ_SHARED(map->l_next))
+        if (!is_registered(map) && !mp_registry_add(map))
+            return false;
+    return true;
+}
+
+/* New objects are at the tail, but in a later namespace the loader's node can hide them. */
+static bool register_new_objects(void)
+{
+    bool complete = true;
+    for (const link_namespace *space = namespaces; space;) {
+        complete &= register_list(&space->list, space == namespaces);
+        space = READ_SHARED(space->list.r_version) >= 2 ? READ_SHARED(space->next) : NULL;
+    }
+    return complete;
+}
+
+void mp_modules_note_loader_call(const void *freed)
+{
+    lock();
+    if (freed)
+        mp_registry_remove(freed);
+    register_new_objects();
+    unlock();
+}
+
+/* A program that names _r_debug has a stale copy of it, so ask as a debugger would. */
+static const link_namespace *find_namespaces(void)
+{
+    const struct link_map *program = _r_debug.r_map;
+    for (const ElfW(Dyn) *tag = program ? program->l_ld : NULL; tag && tag->d_tag != DT_NULL; tag++)
+        if (tag->d_tag == DT_DEBUG && tag->d_un.d_ptr != 0)
+            return (const link_namespace *)tag->d_un.d_ptr;
+    return dlsym(RTLD_DEFAULT, "_r_debug");
+}
+
+bool mp_modules_init(void)
+{
+    *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+    if (!find_object)
+        dlerror(); /* or the host would find our failure there */
+    namespaces = find_namespaces();
+    if (!namespaces || !register_new_objects())
+        return false;
+    const struct link_map *map;
+    const mp_image *loader = mp_registry_find(namespaces->list.r_brk, &map);
+    if (loader) {
+        mp_loader.start = loader->module.start;
+        mp_loader.size = loader->module.end - loader->module.start;
+    }
+    return true;
+}
+
+void mp_unwind_after_fork(void)
+{
+    if (atomic_exchange(&updating, UNLOCKED) != UNLOCKED)
+        mp_registry_recover();
+}
+
+static const mp_image *find_current(uintptr_t pc, const found_object *found)
+{
+    const struct link_map *map;
+    const mp_image *image = mp_registry_find(pc, &map);
+    if (!image || map != found->map)
+        return NULL;
+    const void *header = image->tables.header.data;
+    return !header || header == found->eh_frame_header ? image : NULL;
+}
+
+/* Where glibc can be asked, it has the last word: the loader's calls do not reach the hooks in a
+ * program with a built-in allocator. */
+const mp_image *mp_image_at(uintptr_t pc)
+{
+    found_object found;
+    if (!find_object)
+        return mp_registry_find(pc, &found.map);
+    if (find_object((void *)pc, &found) != 0 || !found.map)
+        return NULL;
+    const mp_image *image = find_current(pc, &found);
+    if (image || !try_lock())
+        return image;
+    /* The loader counts whole pages, so the module may be known although pc lies outside it. */
+    if (!find_current((uintptr_t)found.map->l_ld, &found))
+        mp_registry_add(found.map);
+    unlock();
+    return find_current(pc, &found);
+}
+
+const mp_loaded_module *mp_module_at(uintptr_t pc)
+{
+    const mp_image *image = mp_image_at(pc);
+    return image ? &image->module : NULL;
+}

@@ -1,0 +1,266 @@
+/* The walk, and its reuse of the previous one.
+ *
+ * What lies beyond a frame depends only on its pc, its sp, sometimes its fp, and the stack words
+ * that the walk reads from there on. A trace keeps those words as checks. So when a walk meets a
+ * frame of the previous trace, and every check from there outwards still holds, walking on would
+ * give the same frames. The checks are independent loads, where a walk is a chain of them. They run
+ * in the walk's order and stop at the first that fails, so they read only what the walk would. */
+#include "capture/unwind/unwind.h"
+
+#include "capture/unwind/modules.h"
+#include "capture/unwind/step.h"
+
+#define LIKELY(condition) __builtin_expect(!!(condition), true)
+
+/* A walk goes some way past the frames that it may show, and a trace has room for as many again,
+ * so that a stack deeper than the limit can shrink and grow without a full walk each time. */
+enum {
+    SLACK = 2048,
+    MAX_STEPS = MP_MAX_DEPTH + SLACK,
+    MAX_CAPACITY = MAX_STEPS + SLACK,
+    FIRST_CAPACITY = 128,
+    GROWTH = 4,
+};
+
+typedef struct mp_frame_proof {
+    uintptr_t fp;
+    uint32_t checks; /* this many confirm the frames beyond this one */
+    bool needs_fp;   /* those frames depend on fp */
+} frame_proof;
+
+bool mp_unwind_init(void)
+{
+    mp_bounds_init();
+    mp_step_init();
+    return mp_rules_init() && mp_modules_init();
+}
+
+/* Each array has a spare element: before the frames and the proofs, and after the steps. */
+static size_t storage_size(size_t capacity)
+{
+    return (capacity + 1) * (sizeof(mp_native_frame) + sizeof(frame_proof) + sizeof(mp_step) +
+                             MP_MAX_STEP_READS * sizeof(mp_stack_word));
+}
+
+static void release_storage(mp_trace *trace)
+{
+    uint32_t capacity = trace->capacity;
+    trace->capacity = 0;
+    atomic_signal_fence(memory_order_seq_cst); /* a fork may copy the trace at any point */
+    if (capacity > 0)
+        mp_unwind_unmap(trace->all - 1, storage_size(capacity));
+}
+
+/* Forgets the previous walk if it succeeds. */
+static bool grow(mp_trace *trace)
+{
+    uint32_t capacity = trace->capacity ? trace->capacity * GROWTH : FIRST_CAPACITY;
+    if (capacity > MAX_CAPACITY)
+        capacity = MAX_CAPACITY;
+    mp_native_frame *all =
+        capacity > trace->capacity ? mp_unwind_map(storage_size(capacity)) : NULL;
+    if (!all)
+        return false;
+    release_storage(trace);
+    all->sp = UINTPTR_MAX; /* ends the search for a matching frame */
+    trace->all = all + 1;
+    trace->proofs = (frame_proof *)(trace->all + capacity) + 1;
+    trace->steps = (mp_step *)(trace->proofs + capacity);
+    trace->checks = (mp_stack_word *)(trace->steps + capacity + 1);
+    trace->reusable = 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    trace->capacity = capacity;
+    return true;
+}
+
+void mp_trace_reset(mp_trace *trace)
+{
+    if (trace->capacity > FIRST_CAPACITY)
+        release_storage(trace);
+    trace->depth = trace->kept = trace->reusable = 0;
+    trace->cut = false;
+    trace->own = (mp_own_stack){0};
+}
+
+static inline bool holds(const mp_stack_word *check)
+{
+    return LIKELY(mp_peek(check->address) == check->value);
+}
+
+/* 0 if the first `count` checks hold. Otherwise a number of checks that includes a failed one. */
+static inline size_t run_checks(const mp_stack_word *checks, size_t count)
+{
+    const mp_stack_word *next = checks + count;
+    for (; next - checks >= 4; next -= 4)
+        if (!holds(next - 1) || !holds(next - 2) || !holds(next - 3) || !holds(next - 4))
+            break;
+    for (; next != checks; next--)
+        if (!holds(next - 1))
+            break;
+    return (size_t)(next - checks);
+}
+
+/* Whether a trace of `total` frames can be built on the previous one. */
+static inline bool can_reuse(mp_trace *trace, size_t total, mp_window *window)
+{
+    if (total > trace->capacity || (trace->ending == MP_OUT_OF_ROOM && total <= MP_MAX_DEPTH))
+        return false;
+    /* A chain that led to the start of its stack needs no probe: a live frame's caller is live. */
+    return LIKELY(trace->reach <= window->high) || trace->ending == MP_PAST_FIRST_FRAME ||
+           mp_window_extend(window, &trace->own, trace->reach);
+}
+
+/* Appends the steps before `end`, last first, to the `base` frames that stay. */
+static inline void record(mp_trace *trace, size_t base, const mp_step *end)
+{
+    mp_native_frame *frame = trace->all + base;
+    frame_proof *proof = trace->proofs + base;
+    mp_stack_word *const checks = trace->checks;
+    const mp_step *const leaf = trace->steps;
+    uint32_t count = proof[-1].checks;
+    bool needs_fp = proof[-1].needs_fp;
+    size_t total = base + (size_t)(end - leaf), reusable = total;
+
+    for (const mp_step *step = end; step-- != leaf; frame++, proof++) {
+        mp_rule rule = step->rule;
+        if (LIKELY(rule & MP_RULE_SIMPLE)) {
+            uintptr_t cfa = step[1].frame.sp, slot = mp_rule_return_slot(rule, cfa);
+            if (needs_fp && rule & MP_RULE_RESTORES_FP) {
+                checks[count++] = (mp_stack_word){mp_rule_fp_slot(rule, cfa), step[1].fp};
+                needs_fp = false;
+            }
+            checks[count++] = (mp_stack_word){slot, mp_peek(slot)};
+        } else {
+            for (unsigned i = step->read_count; i-- > 0;)
+                checks[count++] = step->reads[i];
+            needs_fp &= !(rule & MP_RULE_RESTORES_FP);
+            if (step->unrepeatable && reusable == total)
+                reusable = (size_t)(frame - trace->all);
+        }
+        needs_fp |= (rule & MP_RULE_USES_FP) != 0;
+        *frame = step->frame;
+        *proof = (frame_proof){step->fp, count, needs_fp};
+    }
+    trace->reusable = (uint32_t)reusable;
+
+    size_t first = trace->ending == MP_PAST_FIRST_FRAME;
+    trace->cut = trace->ending >= MP_LOST;
+    if (total - first > MP_MAX_DEPTH) {
+        first = total - MP_MAX_DEPTH;
+        trace->cut = true;
+    }
+    trace->kept = first == trace->first && base > first ? (uint32_t)(base - first) : 0;
+    trace->first = (uint32_t)first;
+    trace->frames = trace->all + first;
+    trace->depth = (uint32_t)(total - first);
+}
+
+/* Begins a trace whose outermost frame is `last`. */
+static void start_afresh(mp_trace *trace, mp_step *last, mp_step_result ending)
+{
+    if (ending == MP_OUT_OF_ROOM)
+        *last = (mp_step){.frame = last->frame, .fp = last->fp};
+    trace->ending = (uint8_t)ending;
+    trace->reach = last->frame.sp;
+    for (unsigned i = 0; i < last->read_count; i++)
+        if (last->reads[i].address + MP_WORD > trace->reach)
+            trace->reach = last->reads[i].address + MP_WORD;
+}
+
+/* Follows a simple rule, unless it leads out of the window. */
+static inline bool follow_rule(mp_rule rule, uintptr_t high, mp_registers *at)
+{
+    uintptr_t cfa = (rule & MP_RULE_USES_FP ? at->fp : at->sp) + mp_rule_cfa_offset(rule);
+    uintptr_t fp_slot = mp_rule_fp_slot(rule, cfa);
+    if (!LIKELY(rule & MP_RULE_SIMPLE && cfa <= high && (intptr_t)fp_slot >= (intptr_t)at->sp))
+        return false;
+    uintptr_t saved = mp_peek(fp_slot);
+    at->fp = rule & MP_RULE_RESTORES_FP ? saved : at->fp;
+    at->pc = mp_strip_signature(mp_peek(mp_rule_return_slot(rule, cfa))) - 1;
+    at->sp = cfa;
+    return true;
+}
+
+/* For a rule that is not cached, not simple, or leads to a page that is not yet probed. */
+__attribute__((noinline)) static mp_step_result step_slowly(mp_trace *trace, mp_step *step,
+                                                            mp_window *window)
+{
+    if (step->rule == MP_RULE_UNKNOWN)
+        step->rule = mp_learn_rule(step->frame.pc);
+    mp_registers at = {step->frame.pc, step->frame.sp, step->fp};
+    uintptr_t cfa = (step->rule & MP_RULE_USES_FP ? at.fp : at.sp) + mp_rule_cfa_offset(step->rule);
+    if (step->rule & MP_RULE_SIMPLE && mp_window_extend(window, &trace->own, cfa) &&
+        follow_rule(step->rule, window->high, &at)) {
+        step[1].frame = (mp_native_frame){at.pc, at.sp};
+        step[1].fp = at.fp;
+        return MP_STEPPED;
+    }
+    return mp_step_out(trace->steps, step, &trace->own, window);
+}
+
+/* False if the trace has grown, and the walk must start again. */
+static inline bool walk(mp_trace *trace, mp_registers at, mp_window window)
+{
+    mp_step *step = trace->steps;
+    const mp_step *const end = step + (trace->capacity < MAX_STEPS ? trace->capacity : MAX_STEPS);
+    const mp_native_frame *old = trace->all + trace->reusable - 1;
+    size_t failed_checks = SIZE_MAX, base = 0;
+    for (;; step++) {
+        step->frame = (mp_native_frame){at.pc, at.sp};
+        step->fp = at.fp;
+        while (old->sp < at.sp)
+            old--;
+        if (old->pc == at.pc && old->sp == at.sp) {
+            size_t index = (size_t)(old - trace->all);
+            const frame_proof *proof = &trace->proofs[index];
+            if (proof->checks < failed_checks && (!proof->needs_fp || proof->fp == at.fp) &&
+                can_reuse(trace, index + 1 + (size_t)(step - trace->steps), &window)) {
+                failed_checks = run_checks(trace->checks, proof->checks);
+                if (failed_checks == 0) {
+                    base = index + 1;
+                    break;
+                }
+            }
+        }
+        if (!LIKELY(step != end)) {
+            if (grow(trace))
+                return false;
+            start_afresh(trace, step - 1, MP_OUT_OF_ROOM);
+            break;
+        }
+        step->rule = mp_rules_find(at.pc);
+        if (LIKELY(follow_rule(step->rule, window.high, &at)))
+            continue;
+
+        mp_step_result result = step_slowly(trace, step, &window);
+        if (result != MP_STEPPED) {
+            start_afresh(trace, step++, result);
+            break;
+        }
+        if (step[1].frame.sp < at.sp) /* a signal's stack lay above the interrupted one */
+            old = trace->all + trace->reusable - 1;
+        at = (mp_registers){step[1].frame.pc, step[1].frame.sp, step[1].fp};
+    }
+    record(trace, base, step);
+    return true;
+}
+
+void mp_unwind(mp_trace *trace, mp_registers from)
+{
+    uint64_t epoch = atomic_load_explicit(&mp_loader.epoch, memory_order_acquire);
+    if (!LIKELY(trace->epoch == epoch)) {
+        trace->epoch = epoch;
+        trace->reusable = 0;
+    }
+    if (!LIKELY(trace->capacity > 0) && !grow(trace)) {
+        trace->depth = trace->kept = 0;
+        trace->cut = true;
+        return;
+    }
+    mp_window window = LIKELY(mp_is_on_own_stack(&trace->own, from.sp))
+                           ? (mp_window){trace->own.low, trace->own.high}
+                           : mp_window_at(&trace->own, from.sp, true);
+    from.pc = mp_strip_signature(from.pc) - 1;
+    while (!walk(trace, from, window))
+        continue;
+}
