@@ -1,0 +1,68 @@
+"""Both readers say of each corpus file what its generator knows by construction."""
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT
+
+sys.path += [str(ROOT), str(ROOT / "tests" / "corpus")]
+import generate  # noqa: E402
+from spec.reader import dump, salvage, validity  # noqa: E402
+
+CASES = generate.cases()
+FROZEN = sorted((ROOT / "tests" / "corpus" / "frozen").glob("*.bin"))
+
+
+def rules_in_the_spec():
+    table = re.findall(
+        r"^\| (\d+) \| `([a-z.-]+)` \| ([a-z ]+) \|", (ROOT / "spec/format.md").read_text(), re.M
+    )
+    assert [int(number) for number, _, _ in table] == list(range(1, len(table) + 1))
+    return {(rule, verdict) for _, rule, verdict in table}
+
+
+def events_of(capture):
+    return [line for line in dump.dump(capture) if "event" in line]
+
+
+def test_every_rule_of_the_spec_has_a_file_with_its_verdict():
+    covered = {(case.rule, case.verdict) for case in CASES.values() if case.rule}
+    assert covered == rules_in_the_spec()
+
+
+def test_every_type_of_the_spec_is_in_a_good_file():
+    good = [case for case in CASES.values() if not case.rule]
+    events = re.findall(r"^\| \d+ \| `([a-z-]+)` \|", (ROOT / "spec/events.md").read_text(), re.M)
+    assert {event["event"] for case in good for event in case.events} == set(events)
+    types = re.findall(r"^\| (\d+) \| [A-Z]+ \|", (ROOT / "spec/format.md").read_text(), re.M)
+    segments = [segment for case in good for segment in validity.read(case.data).segments]
+    written = {record.header.type for segment in segments for record in segment.records}
+    assert types and written >= set(map(int, types))
+
+
+def test_the_generator_writes_each_case_to_a_directory():
+    subprocess.run([sys.executable, "-B", generate.__file__, "--expected", "seeds"], check=True)
+    for name, case in CASES.items():
+        assert Path(f"seeds/{name}.bin").read_bytes() == case.data
+        assert json.loads(Path(f"seeds/{name}.json").read_text())["rule"] == case.rule
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_second_reader_says_what_the_generator_does(name):
+    case = CASES[name]
+    file = validity.read(case.data)
+    assert file.verdict == (case.verdict, case.rule, case.offset)
+    assert validity.is_complete(file) == case.complete
+    capture = salvage.gather([file])
+    assert events_of(capture) == case.events
+    assert sorted(capture.missing) == case.missing
+
+
+@pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.stem)
+def test_the_second_reader_still_reads_a_frozen_file(path):
+    command = [sys.executable, "-B", "-m", "spec.reader", "dump", path]
+    printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
+    assert printed.stdout == path.with_suffix(".jsonl").read_text()
