@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_TAIL_RECOVER_H
 #define MP_LIBFMT_TAIL_RECOVER_H
 
-#include <mp/format.h>
+#include "libfmt/record.h"
 
 #define MP_TAIL_SUFFIX ".tail"
 #define MP_TAIL_SIGNATURE "\x89MPT\r\n\x1a\n"
@@ -30,5 +30,10 @@ mp_tail_facts mp_tail_inspect(const char *tail_path);
  * records with an END. FILE, INDEX and SEAL records are left out. MP_CORRUPT if it is unusable. */
 mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink);
 mp_error mp_tail_fold_bytes(const void *tail, size_t size, const mp_sink *sink);
+
+/* Visits the records of a chunk that belong to a stream, until a visit returns other than 0. */
+typedef int (*mp_record_visitor)(void *context, const mp_record *record, const uint8_t *bytes);
+int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor visit,
+                            void *context);
 
 #endif

@@ -1,0 +1,97 @@
+#include "libfmt/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+/* Only 64-bit programs are profiled. Elsewhere just the tools run this, and calls that take an
+ * offset differ from one processor to the next. */
+#define RAW_OFFSETS (UINTPTR_MAX > UINT32_MAX)
+
+int mp_os_open(const char *path, int flags, unsigned mode)
+{
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY | O_LARGEFILE,
+                        mode);
+}
+
+void mp_os_close(int fd)
+{
+    int error = errno;
+    if (fd >= 0)
+        syscall(SYS_close, fd);
+    errno = error;
+}
+
+size_t mp_os_read_at(int fd, void *buffer, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+#if RAW_OFFSETS
+        long count = syscall(SYS_pread64, fd, (char *)buffer + done, size - done, offset + done);
+#else
+        long count = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+#endif
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            break;
+    }
+    return done;
+}
+
+size_t mp_os_read_text(const char *path, char *text, size_t size)
+{
+    int fd = mp_os_open(path, O_RDONLY, 0);
+    size_t count = fd < 0 ? 0 : mp_os_read_at(fd, text, size - 1, 0);
+    mp_os_close(fd);
+    text[count] = 0;
+    return count;
+}
+
+void *mp_os_map(size_t size, int fd)
+{
+    int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+#if RAW_OFFSETS && !defined __SANITIZE_THREAD__
+    void *address = (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
+#else
+    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+#endif
+    return address == MAP_FAILED ? NULL : address;
+}
+
+void mp_os_unmap(void *address, size_t size)
+{
+    if (address)
+        syscall(SYS_munmap, address, size);
+}
+
+char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t pid, const char *name)
+{
+    char *end = stpcpy(path, "/proc/");
+    end = pid ? mp_put_decimal(end, pid) : stpcpy(end, "self");
+    stpcpy(stpcpy(end, "/"), name);
+    return path;
+}
+
+char *mp_put_decimal(char *out, uint64_t value)
+{
+    char *end = out + 1;
+    for (uint64_t rest = value; rest >= 10; rest /= 10)
+        end++;
+    *end = 0;
+    for (char *digit = end; digit > out; value /= 10)
+        *--digit = (char)('0' + value % 10);
+    return end;
+}
+
+uint64_t mp_parse_decimal(const char *text, const char **end)
+{
+    uint64_t value = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        value = value * 10 + (uint64_t)(*text - '0');
+    if (end)
+        *end = text;
+    return value;
+}

@@ -1,0 +1,37 @@
+/* System calls for code that may run inside malloc. They bypass the C library's wrappers, which
+ * are cancellation points and which the preload library and others interpose. Failure is -1 or
+ * NULL with errno set, unless stated. */
+#ifndef MP_LIBFMT_OS_H
+#define MP_LIBFMT_OS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <unistd.h>
+
+enum { MP_PROC_PATH_MAX = 64, MP_DECIMAL_MAX = 21 };
+
+/* The descriptor closes on exec. */
+int mp_os_open(const char *path, int flags, unsigned mode);
+void mp_os_close(int fd);
+
+/* Reads until the buffer is full or the file ends, and returns how much that was. */
+size_t mp_os_read_at(int fd, void *buffer, size_t size, uint64_t offset);
+
+/* Reads at most size - 1 bytes, ends them with a 0, and returns their count. */
+size_t mp_os_read_text(const char *path, char *text, size_t size);
+
+/* Shared memory of a file, or zeroed private memory if fd is -1. */
+void *mp_os_map(size_t size, int fd);
+void mp_os_unmap(void *address, size_t size);
+
+/* "/proc/PID/NAME", or "/proc/self/NAME" for pid 0. Returns `path`. */
+char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t pid, const char *name);
+
+/* Writes the digits and a 0, and returns the place of that 0. */
+char *mp_put_decimal(char *out, uint64_t value);
+
+/* Reads digits, and sets *end to the first other character if `end` is not NULL. */
+uint64_t mp_parse_decimal(const char *text, const char **end);
+
+#endif

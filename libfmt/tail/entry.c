@@ -1,0 +1,51 @@
+#include "libfmt/tail/entry.h"
+
+#include <time.h>
+
+uint64_t mp_monotonic_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+/* A coarse clock would give dependent events equal stamps, so each stamp tops the one before. */
+uint64_t mp_logical_stamp(mp_tail *tail)
+{
+    uint64_t now = mp_monotonic_now();
+    uint64_t latest = atomic_load_explicit(&tail->logical_clock, memory_order_relaxed);
+    uint64_t stamp;
+    do
+        stamp = now > latest ? now : latest + 1;
+    while (!atomic_compare_exchange_weak(&tail->logical_clock, &latest, stamp));
+    return stamp;
+}
+
+mp_instant mp_instant_now(mp_tail *tail)
+{
+    if (tail->constants.clock != MP_CLOCK_CYCLES) {
+        uint64_t stamp = mp_logical_stamp(tail);
+        return (mp_instant){stamp, stamp};
+    }
+    /* Being preempted between the two readings would skew the rate, so keep the tightest pair. */
+    mp_instant best = {0};
+    uint64_t best_width = UINT64_MAX;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        uint64_t before = mp_stamp(tail, true);
+        uint64_t nanoseconds = mp_monotonic_now();
+        uint64_t width = mp_stamp(tail, true) - before;
+        if (width < best_width) {
+            best = (mp_instant){before, nanoseconds};
+            best_width = width;
+        }
+    }
+    return best;
+}
+
+double mp_nanoseconds_per_stamp(const mp_tail_constants *constants, mp_instant now)
+{
+    mp_instant base = constants->base;
+    if (now.stamp <= base.stamp || now.nanoseconds <= base.nanoseconds)
+        return 1;
+    return (double)(now.nanoseconds - base.nanoseconds) / (double)(now.stamp - base.stamp);
+}

@@ -1,0 +1,70 @@
+/* Stamping, publishing and checking the entries of a tail. */
+#ifndef MP_LIBFMT_TAIL_ENTRY_H
+#define MP_LIBFMT_TAIL_ENTRY_H
+
+#include "libfmt/tail/layout.h"
+
+/* Linux keeps thread ids below 2^22. */
+static inline uint32_t mp_label(uint32_t tid, unsigned type, unsigned kind)
+{
+    return tid << 10 | type << 5 | kind;
+}
+
+static inline uint32_t mp_label_tid(uint32_t label)
+{
+    return label >> 10;
+}
+
+static inline uint8_t mp_label_type(uint32_t label)
+{
+    return label >> 5 & 31;
+}
+
+static inline uint8_t mp_label_kind(uint32_t label)
+{
+    return label & 31;
+}
+
+/* Covers the position, so that an entry from an earlier lap of the ring fails. */
+static inline uint32_t mp_entry_check(const mp_entry *entry, uint64_t position)
+{
+    uint64_t sum = entry->stamp * 0x9e3779b97f4a7c15u + entry->address * 0xc2b2ae3d27d4eb4fu +
+                   entry->size * 0x165667b19e3779f9u +
+                   ((uint64_t)entry->extra << 32 | entry->stack) * 0x85ebca77c2b2ae63u +
+                   (position << 32 | entry->label) * 0x27d4eb2f165667c5u;
+    return ~(uint32_t)(sum >> 32);
+}
+
+/* `place` is where entry number `position` of the block belongs. */
+static inline void mp_publish(mp_block *block, mp_entry *place, uint64_t position, mp_entry entry)
+{
+    entry.check = mp_entry_check(&entry, position);
+    *place = entry;
+    atomic_store_explicit(&block->head, position + 1, memory_order_release);
+}
+
+uint64_t mp_monotonic_now(void);
+uint64_t mp_logical_stamp(mp_tail *tail);
+
+/* A stamp is later than that of any event which the caller could have seen. Only a thread that
+ * is alone in its process may leave out the fence. */
+static inline uint64_t mp_stamp(mp_tail *tail, bool fenced)
+{
+#ifdef __x86_64__
+    if (__builtin_expect(tail->constants.clock == MP_CLOCK_CYCLES, 1)) {
+        if (fenced)
+            __builtin_ia32_lfence();
+        return __builtin_ia32_rdtsc();
+    }
+#endif
+    (void)fenced;
+    return mp_logical_stamp(tail);
+}
+
+/* Later loads see every entry that was published before this instant. */
+mp_instant mp_instant_now(mp_tail *tail);
+
+/* The clock's rate, as measured from the tail's base to `now`. */
+double mp_nanoseconds_per_stamp(const mp_tail_constants *constants, mp_instant now);
+
+#endif

@@ -1,0 +1,233 @@
+#include "libfmt/tail/gather.h"
+
+#include "libfmt/tail/entry.h"
+
+/* Keeps a damaged clock from overflowing a time or a conversion. */
+static const double LONGEST_RUN_NS = 1e18;
+
+uint64_t mp_tick_time(const mp_tail_constants *constants, uint64_t nanoseconds)
+{
+    if (nanoseconds < constants->monotonic_origin)
+        return constants->origin;
+    uint64_t elapsed = nanoseconds - constants->monotonic_origin;
+    if ((double)elapsed > LONGEST_RUN_NS)
+        elapsed = (uint64_t)LONGEST_RUN_NS;
+    return constants->origin + elapsed - elapsed % constants->tick;
+}
+
+static int64_t bounded(double value)
+{
+    return (int64_t)(value > LONGEST_RUN_NS    ? LONGEST_RUN_NS
+                     : value < -LONGEST_RUN_NS ? -LONGEST_RUN_NS
+                                               : value);
+}
+
+/* Time never steps back: an entry that was published late takes the time reached so far. */
+static void advance_time(mp_gather *g, uint64_t stamp)
+{
+    const mp_tail_constants *constants = g->constants;
+    mp_instant known = g->state->synchronised;
+    int64_t offset = bounded((double)(int64_t)(stamp - known.stamp) * g->nanoseconds_per_stamp);
+    bool before_boot = offset < 0 && (uint64_t)-offset > known.nanoseconds;
+    uint64_t nanoseconds = before_boot ? 0 : known.nanoseconds + (uint64_t)offset;
+
+    uint64_t time = mp_tick_time(constants, nanoseconds);
+    if (time > g->state->position.time)
+        g->state->position.time = time;
+    uint64_t left = constants->tick - (nanoseconds - constants->monotonic_origin) % constants->tick;
+    g->next_tick_stamp = stamp + (uint64_t)bounded((double)left / g->nanoseconds_per_stamp);
+}
+
+static void add_gap(mp_gather *g, uint8_t cause, uint64_t count)
+{
+    mp_event gap = {
+        .time = g->state->position.time, .type = MP_EVENT_GAP, .kind = cause, .value = count};
+    mp_event_encoder_add(g->encoder, &gap);
+}
+
+static void report_release(mp_gather *g, mp_release *release)
+{
+    bool is_free = mp_label_type(release->label) == MP_ENTRY_WILL_FREE;
+    mp_event event = {.time = g->state->position.time,
+                      .address = release->address,
+                      .size = release->size,
+                      .tid = mp_label_tid(release->label),
+                      .type = is_free ? MP_EVENT_FREE : MP_EVENT_UNMAP,
+                      .kind = mp_label_kind(release->label)};
+    mp_event_encoder_add(g->encoder, &event);
+    release->reported = true;
+}
+
+static bool reuses(const mp_entry *entry, const mp_release *release)
+{
+    if (mp_label_type(release->label) == MP_ENTRY_WILL_FREE)
+        return mp_label_type(entry->label) == MP_EVENT_ALLOC && entry->address == release->address;
+    return mp_label_type(entry->label) == MP_EVENT_MAP &&
+           entry->address < release->address + release->size &&
+           release->address < entry->address + entry->size;
+}
+
+typedef enum { KEEP_ENTRY, SKIP_ENTRY, ENTRY_AGAIN } verdict;
+
+/* Memory that another thread was handed must have been released first, whatever the releasing
+ * thread has said so far. */
+static verdict settle_releases(mp_gather *g, const mp_entry *entry)
+{
+    mp_drain_state *state = g->state;
+    uint8_t type = mp_label_type(entry->label);
+    bool settles = type == MP_EVENT_FREE || type == MP_EVENT_UNMAP || type >= MP_ENTRY_WILL_FREE;
+    bool reported = false;
+    for (size_t i = 0; i < state->release_count; i++) {
+        mp_release *release = &state->releases[i];
+        if (settles && mp_label_tid(release->label) == mp_label_tid(entry->label)) {
+            reported = release->reported && release->address == entry->address;
+            *release = state->releases[--state->release_count];
+            break;
+        }
+        if (!release->reported && reuses(entry, release)) {
+            report_release(g, release);
+            return ENTRY_AGAIN;
+        }
+    }
+    if ((type == MP_ENTRY_WILL_FREE || type == MP_ENTRY_WILL_UNMAP) &&
+        state->release_count < MP_MAX_RELEASES)
+        state->releases[state->release_count++] =
+            (mp_release){entry->address, entry->size, entry->label, false};
+    return reported || type >= MP_ENTRY_WILL_FREE ? SKIP_ENTRY : KEEP_ENTRY;
+}
+
+/* Entries have one spare number, `extra`, for what their type needs beside the usual three. */
+static bool unpack_extra(const mp_entry *entry, mp_event *event)
+{
+    switch (event->type) {
+    case MP_EVENT_MAP:
+        event->value = entry->extra & 3;
+        event->text = entry->extra >> 2;
+        return true;
+    case MP_EVENT_EXEC:
+    case MP_EVENT_THREAD:
+    case MP_EVENT_MARK:
+    case MP_EVENT_NOTE:
+        event->text = entry->extra;
+        return true;
+    default:
+        event->value = entry->extra;
+        return event->type >= MP_EVENT_ALLOC && event->type <= MP_EVENT_PAGES;
+    }
+}
+
+/* False if the entry must be offered again. Adds at most one event. */
+static inline bool add_entry(mp_gather *g, const mp_entry *entry)
+{
+    if (entry->stamp >= g->next_tick_stamp)
+        advance_time(g, entry->stamp);
+    mp_event event = {.time = g->state->position.time,
+                      .address = entry->address,
+                      .size = entry->size,
+                      .tid = mp_label_tid(entry->label),
+                      .stack = entry->stack,
+                      .type = mp_label_type(entry->label),
+                      .kind = mp_label_kind(entry->label)};
+    if (g->state->release_count || event.type >= MP_ENTRY_WILL_FREE) {
+        verdict what = settle_releases(g, entry);
+        if (what != KEEP_ENTRY)
+            return what == SKIP_ENTRY;
+    }
+    if (event.type == MP_EVENT_ALLOC || event.type == MP_EVENT_FREE || unpack_extra(entry, &event))
+        mp_event_encoder_add(g->encoder, &event);
+    else
+        g->damaged++;
+    return true;
+}
+
+/* Skips damaged entries. False if the block has nothing more before the cutoff. */
+static bool find_next(mp_gather *g, mp_gather_item *item)
+{
+    const mp_entry *entries = g->tail->blocks[item->block].entries;
+    uint64_t *cursor = &g->state->cursors[item->block];
+    for (; *cursor != g->heads[item->block]; ++*cursor, g->damaged++) {
+        mp_entry entry = entries[*cursor % MP_BLOCK_ENTRIES];
+        if (entry.check == mp_entry_check(&entry, *cursor)) {
+            item->stamp = entry.stamp;
+            return entry.stamp < g->cutoff;
+        }
+    }
+    return false;
+}
+
+/* Takes the block's entries up to and including the stamp `limit`. */
+static void take_run(mp_gather *g, uint32_t block, uint64_t limit)
+{
+    const mp_entry *entries = g->tail->blocks[block].entries;
+    uint64_t cursor = g->state->cursors[block];
+    uint64_t head = g->heads[block];
+    size_t index = (size_t)(cursor % MP_BLOCK_ENTRIES);
+    while (cursor != head && !mp_event_encoder_full(g->encoder)) {
+        mp_entry entry = entries[index];
+        if (entry.stamp > limit || entry.check != mp_entry_check(&entry, cursor))
+            break;
+        if (add_entry(g, &entry)) {
+            cursor++;
+            index = index + 1 == MP_BLOCK_ENTRIES ? 0 : index + 1;
+        }
+    }
+    g->state->cursors[block] = cursor;
+}
+
+static void sift_down(mp_gather *g, size_t at)
+{
+    mp_gather_item item = g->heap[at];
+    for (size_t child; (child = 2 * at + 1) < g->count; at = child) {
+        if (child + 1 < g->count && g->heap[child + 1].stamp < g->heap[child].stamp)
+            child++;
+        if (item.stamp <= g->heap[child].stamp)
+            break;
+        g->heap[at] = g->heap[child];
+    }
+    g->heap[at] = item;
+}
+
+static void find_published(mp_gather *g)
+{
+    g->nanoseconds_per_stamp = mp_nanoseconds_per_stamp(g->constants, g->state->synchronised);
+    g->next_tick_stamp = g->damaged = g->count = 0;
+    uint32_t used = atomic_load(&g->tail->blocks_used);
+    for (uint32_t block = 0; block < used && block < MP_BLOCKS; block++) {
+        uint64_t head = atomic_load_explicit(&g->tail->blocks[block].head, memory_order_acquire);
+        uint64_t *cursor = &g->state->cursors[block];
+        if (head - *cursor > MP_BLOCK_ENTRIES) {
+            /* The count is wrong, so let the entries' own checks say which are there. */
+            head = *cursor + MP_BLOCK_ENTRIES;
+            g->damaged++;
+        }
+        g->heads[block] = head;
+        g->heap[g->count].block = block;
+        g->count += find_next(g, &g->heap[g->count]);
+    }
+    for (size_t at = g->count / 2; at--;)
+        sift_down(g, at);
+}
+
+bool mp_gather_events(mp_gather *g)
+{
+    uint64_t dropped = atomic_load(&g->tail->dropped);
+    find_published(g);
+    /* The last place is kept for a gap, so that no loss waits for a later record. */
+    g->encoder->max_events--;
+    while (g->count && !mp_event_encoder_full(g->encoder)) {
+        uint64_t limit = g->cutoff - 1;
+        for (size_t child = 1; child <= 2 && child < g->count; child++)
+            limit = g->heap[child].stamp < limit ? g->heap[child].stamp : limit;
+        take_run(g, g->heap[0].block, limit);
+        if (!find_next(g, &g->heap[0]))
+            g->heap[0] = g->heap[--g->count];
+        sift_down(g, 0);
+    }
+    if (g->damaged) {
+        add_gap(g, MP_GAP_TAIL, 0);
+    } else if (dropped > g->state->dropped && !g->count) {
+        add_gap(g, MP_GAP_DROPPED, dropped - g->state->dropped);
+        g->state->dropped = dropped;
+    }
+    return g->count || dropped > g->state->dropped;
+}

@@ -1,0 +1,145 @@
+/* The tail: a shared mapping that holds whatever a process has recorded and the capture does not
+ * hold yet. spec/tail.md explains it. Another process writes these bytes, and a crash may tear
+ * them, so the drain believes nothing in them that it has not checked. */
+#ifndef MP_LIBFMT_TAIL_LAYOUT_H
+#define MP_LIBFMT_TAIL_LAYOUT_H
+
+#include "libfmt/encode/segment.h"
+
+#include <stdatomic.h>
+
+enum {
+    MP_TAIL_VERSION = 1,
+    MP_BLOCKS = 768,
+    MP_OUTSIDE_BLOCKS = 16, /* the first ones, for events that the keeper measures */
+    MP_BLOCK_ENTRIES = 204,
+    MP_LOG_SIZE = 512 << 10,
+    MP_MAX_DEFINITION = 8 << 10,
+    MP_MAX_STREAM_HEADER = 32 << 10,
+    MP_CHUNK_SIZE = 512 << 10,
+    MP_MAX_RELEASES = 512
+};
+
+/* Each has its own log and its own two slots. */
+typedef enum { MP_PARTY_HOST, MP_PARTY_OUTSIDE, MP_PARTIES } mp_party;
+
+typedef enum { MP_CLOCK_CYCLES = 1, MP_CLOCK_LOGICAL } mp_clock_kind;
+
+/* One instant on both the stamp clock and CLOCK_MONOTONIC. */
+typedef struct {
+    uint64_t stamp, nanoseconds;
+} mp_instant;
+
+/* Entry types that are not events. A release that may yet fail is announced, and then either
+ * confirmed by the thread's next free or unmap, or cancelled. */
+enum { MP_ENTRY_WILL_FREE = 29, MP_ENTRY_WILL_UNMAP, MP_ENTRY_CANCEL };
+
+typedef struct {
+    uint64_t stamp, address, size;
+    uint32_t stack, extra;
+    uint32_t label; /* thread id, type and kind */
+    uint32_t check;
+} mp_entry;
+
+/* A ring with one writer at a time. Entry n is at n modulo MP_BLOCK_ENTRIES. */
+typedef struct {
+    _Atomic uint64_t head; /* entries ever published here */
+    uint64_t padding[3];
+    mp_entry entries[MP_BLOCK_ENTRIES];
+} mp_block;
+
+typedef struct {
+    uint64_t address, size;
+    uint32_t label;
+    uint32_t reported; /* the address was handed out again, so the release is already an event */
+} mp_release;
+
+/* Byte positions in a log. Those up to `due` are repeated once the file is `due_length` long. */
+typedef struct {
+    uint64_t written, repeated, due, due_length;
+} mp_log_progress;
+
+/* Where the stream stands between two records. */
+typedef struct {
+    uint64_t event, time;
+    uint32_t number, padding;
+} mp_stream_position;
+
+enum { MP_STATE_ENDED = 1, MP_STATE_SEALED = 2, MP_STATE_HEADER_REPEATED = 4 };
+
+/* The drain's state after a chunk. */
+typedef struct {
+    uint64_t check; /* hash of the rest */
+    uint64_t generation;
+    uint64_t chunk_offset, chunk_hash;
+    uint32_t chunk_size, flags;
+    uint32_t end_reason, end_code;
+    mp_instant synchronised;
+    uint64_t header_due_length;
+    uint64_t dropped; /* how many of the tail's dropped events have been reported */
+    mp_stream_position position;
+    /* From before the chunk, to end the file there if the chunk cannot be written. */
+    mp_stream_position fallback_position;
+    mp_segment_totals fallback_totals;
+    mp_log_progress logs[MP_PARTIES];
+    uint64_t cursors[MP_BLOCKS];
+    mp_segment segment;
+    uint64_t release_count;
+    mp_release releases[MP_MAX_RELEASES];
+} mp_drain_state;
+
+typedef struct {
+    mp_drain_state state;
+    uint8_t chunk[MP_CHUNK_SIZE];
+} mp_slot;
+
+/* Tells a process from any other, on any machine. Unknown parts are zero. */
+typedef struct {
+    uint64_t start_ticks, pid_namespace;
+    uint32_t pid, padding;
+    char boot_id[40];
+} mp_owner;
+
+/* Set before anything else, and never changed. */
+typedef struct {
+    uint8_t signature[8];
+    uint32_t version; /* in the writer's byte order, so another kind of machine refuses it */
+    uint32_t size;
+    uint64_t file_id, stream_id;
+    mp_owner owner;
+    uint64_t origin, monotonic_origin, tick;
+    uint64_t max_size, sample_interval;
+    mp_instant base;
+    uint32_t clock, codec;
+    uint32_t header_size, padding;
+    uint64_t header_hash;
+    uint64_t check; /* hash of the above */
+} mp_tail_constants;
+
+typedef struct {
+    mp_tail_constants constants;
+
+    /* 4 x the current state's generation, plus its slot. */
+    _Alignas(256) _Atomic uint64_t commit;
+    _Atomic uint64_t written; /* the latest generation whose chunk is in the file */
+    _Atomic uint64_t log_heads[MP_PARTIES];
+    _Atomic uint64_t dropped; /* events that the host could not record */
+    _Atomic uint64_t waits, wait_ns, longest_wait_ns;
+    _Atomic uint64_t heartbeat; /* when the keeper last looked, on CLOCK_MONOTONIC */
+    _Atomic uint64_t ending;    /* how the host expects to end: reason + 2^32 x code */
+    _Atomic uint32_t blocks_used;
+    _Atomic uint32_t write_errno;
+
+    /* Read for every event, so kept apart from what changes often. */
+    _Alignas(256) _Atomic uint64_t timer_stamp; /* from then on, the host does the timed work */
+    _Alignas(256) _Atomic uint64_t logical_clock;
+
+    _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
+    uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
+    mp_block blocks[MP_BLOCKS];
+    mp_slot slots[2 * MP_PARTIES];
+} mp_tail;
+
+_Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192, "the layout is specified");
+
+#endif

@@ -1,0 +1,49 @@
+#include "libfmt/tail/owner.h"
+
+#include "libfmt/os.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22 };
+
+uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
+{
+    char path[MP_PROC_PATH_MAX];
+    char text[1200];
+    *state = 0;
+    mp_os_read_text(mp_proc_path(path, pid, "stat"), text, sizeof text);
+    /* The name before it may hold spaces and brackets. */
+    const char *at = strrchr(text, ')');
+    if (!at || !at[1])
+        return 0;
+    *state = at[2];
+    for (unsigned i = STATE_FIELD; at && i <= field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? mp_parse_decimal(at + 1, NULL) : 0;
+}
+
+mp_owner mp_owner_self(void)
+{
+    char state;
+    mp_owner owner = {.pid = (uint32_t)getpid(),
+                      .start_ticks = mp_proc_stat_field(0, START_FIELD, &state)};
+    struct stat status;
+    if (stat("/proc/self/ns/pid", &status) == 0)
+        owner.pid_namespace = status.st_ino;
+    mp_os_read_text("/proc/sys/kernel/random/boot_id", owner.boot_id, sizeof owner.boot_id);
+    owner.boot_id[strcspn(owner.boot_id, "\n")] = 0;
+    return owner;
+}
+
+bool mp_owner_alive(const mp_owner *owner)
+{
+    mp_owner self = mp_owner_self();
+    char state;
+    if (!owner->start_ticks || !owner->pid || self.pid_namespace != owner->pid_namespace ||
+        memcmp(self.boot_id, owner->boot_id, sizeof self.boot_id) != 0 ||
+        mp_proc_stat_field(owner->pid, START_FIELD, &state) != owner->start_ticks)
+        return false;
+    /* A process whose main thread has ended shows as a zombie while the others run. */
+    return state != 'Z' || mp_proc_stat_field(owner->pid, THREADS_FIELD, &state) > 1;
+}

@@ -1,0 +1,16 @@
+/* Which process a tail belongs to. Safe inside malloc. */
+#ifndef MP_LIBFMT_TAIL_OWNER_H
+#define MP_LIBFMT_TAIL_OWNER_H
+
+#include "libfmt/tail/layout.h"
+
+mp_owner mp_owner_self(void);
+
+/* True only if that very process is running on this machine. */
+bool mp_owner_alive(const mp_owner *owner);
+
+/* A numeric field of /proc/PID/stat, counted from 1 as in proc(5), and the process's state letter.
+ * Pid 0 is this process. Both are 0 if they cannot be read. */
+uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state);
+
+#endif
