@@ -54,7 +54,7 @@ void mp_names_free(mp_names *names);
 
 /* The named stack for a stream's stack id; 0 gives 0. Inlined functions are frames of their own.
  * Loads the stream's definitions if need be; a repeated question costs a table look-up. Fails with
- * MP_NOMEM, or as the reader does. One mp_names may serve several readers. */
+ * MP_NOMEM, and then for good, or as the reader does. One mp_names may serve several readers. */
 mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
                            uint32_t *named);
 

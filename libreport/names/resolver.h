@@ -21,13 +21,21 @@ typedef struct {
     void *warn_context;
 } mp_resolver_options;
 
-/* The calls fail only with MP_NOMEM. `options` may be NULL. */
+/* The calls fail only with MP_NOMEM, and then for good. `options` may be NULL. */
 mp_status mp_resolver_new(const mp_resolver_options *options, mp_resolver **resolver);
 void mp_resolver_free(mp_resolver *resolver);
 
-/* The names of an address in the module's file, innermost first, valid until the next call. The
- * count is at most 255, and 0 if nothing is known. */
+typedef enum {
+    MP_DETAIL_FUNCTION, /* from symbol tables alone: reads no DWARF and downloads nothing */
+    MP_DETAIL_LINES     /* also files, lines and inlined calls */
+} mp_detail;
+
+/* The names of an address in the module's file, innermost first, valid until the next call. Their
+ * texts live as long as the resolver. The count is at most 255, and 0 if nothing is known. */
 mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
-                              const mp_symbol **symbols, size_t *count);
+                              mp_detail detail, const mp_symbol **symbols, size_t *count);
+
+/* The allocator of its options. */
+mp_allocator mp_resolver_allocator(const mp_resolver *resolver);
 
 #endif

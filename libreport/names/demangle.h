@@ -1,0 +1,13 @@
+/* Makes a linker's name readable. */
+#ifndef MP_LIBREPORT_NAMES_DEMANGLE_H
+#define MP_LIBREPORT_NAMES_DEMANGLE_H
+
+#include <stdbool.h>
+
+enum { MP_NAME_SIZE = 8192 }; /* longer function and file names are cut */
+
+/* For C++ and Rust, gives the qualified name without parameters or hash. Otherwise returns false,
+ * and gives the name without its symbol version and the compiler's clone suffixes. */
+bool mp_demangle(const char *symbol, char name[MP_NAME_SIZE]);
+
+#endif

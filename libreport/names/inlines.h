@@ -1,0 +1,13 @@
+/* The function, file and line at an address, and those of the calls that were inlined there. */
+#ifndef MP_LIBREPORT_NAMES_INLINES_H
+#define MP_LIBREPORT_NAMES_INLINES_H
+
+#include "libreport/names/units.h"
+
+enum { MP_MAX_INLINES = 255 };
+
+/* Fills `symbols`, innermost first, with texts kept in `texts`. Returns the count, at least 1. */
+size_t mp_inlines_at(mp_store *store, mp_store_texts *texts, mp_unit *unit, uint64_t address,
+                     mp_symbol symbols[MP_MAX_INLINES]);
+
+#endif

@@ -1,0 +1,279 @@
+/* A stream's stack can have two named stacks: a plain one, and a folded one, without interpreter
+ * frames, for when Python frames lie in it or inside it. */
+#include "libreport/names/names.h"
+
+#include "libreport/names/files.h"
+#include "libreport/names/tree.h"
+
+typedef struct {
+    mp_reader *reader;
+    size_t stream;
+    mp_store_map stacks;  /* from 2 x id + folded, to a named stack */
+    mp_store_map frames;  /* from an id, to where its levels start */
+    mp_store_list levels; /* named frames: for each frame, outermost first and then a 0 */
+} stream_cache;
+
+/* A stack that is yet to be named. Frame 0 is undefined. */
+typedef struct {
+    uint32_t stack, frame;
+    mp_frame_kind kind;
+} pending_call;
+
+struct mp_names {
+    mp_store store;
+    mp_names_options options;
+    mp_resolver *resolver;
+    bool has_more_debug_files; /* perhaps than when the names were embedded */
+    mp_name_tree tree;
+    mp_store_list caches;
+    mp_store_map cache_indexes;
+    mp_store_list pending; /* innermost first */
+};
+
+mp_status mp_names_new(const mp_names_options *options, mp_names **names)
+{
+    mp_names_options given = options ? *options : (mp_names_options){0};
+    mp_store store = {.allocator = given.resolver.allocator};
+    mp_names *made = *names = mp_store_take(&store, sizeof *made);
+    if (!made)
+        return MP_NOMEM;
+    made->store = store;
+    made->options = given;
+    made->has_more_debug_files =
+        given.resolver.debug_dir_count || given.resolver.sysroot || mp_may_download();
+    mp_name_tree_start(&made->tree, &made->store, &made->options);
+    if (!made->store.failed && mp_resolver_new(&given.resolver, &made->resolver) == MP_OK)
+        return MP_OK;
+    mp_names_free(made);
+    *names = NULL;
+    return MP_NOMEM;
+}
+
+static void empty_cache(mp_store *store, stream_cache *cache)
+{
+    mp_store_give_back(store, cache->stacks.slots);
+    mp_store_give_back(store, cache->frames.slots);
+    mp_store_give_back(store, cache->levels.items);
+    *cache = (stream_cache){.reader = cache->reader, .stream = cache->stream};
+}
+
+void mp_names_free(mp_names *names)
+{
+    if (!names)
+        return;
+    mp_store store = names->store;
+    stream_cache *caches = names->caches.items;
+    for (uint32_t i = 0; i < names->caches.count; i++)
+        empty_cache(&store, &caches[i]);
+    mp_store_give_back(&store, caches);
+    mp_store_give_back(&store, names->cache_indexes.slots);
+    mp_store_give_back(&store, names->pending.items);
+    mp_name_tree_free(&names->tree);
+    mp_resolver_free(names->resolver);
+    mp_store_give_back(&store, names);
+}
+
+static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t stream, bool add)
+{
+    uint64_t key = ((uint64_t)(uintptr_t)reader << 20) + stream;
+    uint32_t index;
+    for (; mp_store_get(&names->cache_indexes, key, &index); key++) {
+        stream_cache *cache = (stream_cache *)names->caches.items + index;
+        if (cache->reader == reader && cache->stream == stream)
+            return cache;
+    }
+    stream_cache fresh = {.reader = reader, .stream = stream};
+    index = names->caches.count;
+    if (!add || !mp_store_append(&names->store, &names->caches, &fresh, sizeof fresh))
+        return NULL;
+    mp_store_put(&names->store, &names->cache_indexes, key, index);
+    return (stream_cache *)names->caches.items + index;
+}
+
+void mp_names_release(mp_names *names, mp_reader *reader, size_t stream)
+{
+    size_t end = stream == SIZE_MAX ? mp_reader_stream_count(reader) : stream + 1;
+    for (size_t i = stream == SIZE_MAX ? 0 : stream; i < end; i++) {
+        stream_cache *cache = find_cache(names, reader, i, false);
+        if (cache)
+            empty_cache(&names->store, cache);
+        mp_reader_unload_definitions(reader, i);
+    }
+}
+
+static mp_status find_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
+                              uint64_t address, const mp_symbol **symbols, size_t *count)
+{
+    mp_status status = mp_reader_symbols(reader, module, address, symbols, count);
+    if (status == MP_END)
+        *count = 0;
+    else if (status != MP_OK)
+        return status;
+    if (*count && ((*symbols)->line || !names->has_more_debug_files))
+        return MP_OK;
+    const mp_symbol *found;
+    size_t found_count;
+    status = mp_resolver_look_up(names->resolver, module, address, MP_DETAIL_LINES, &found,
+                                 &found_count);
+    if (status == MP_OK && found_count && (!*count || found->line)) {
+        *symbols = found;
+        *count = found_count;
+    }
+    return status;
+}
+
+static void add_level(mp_names *names, stream_cache *cache, mp_named_frame frame)
+{
+    uint32_t id = mp_name_tree_frame(&names->tree, frame);
+    mp_store_append(&names->store, &cache->levels, &id, sizeof id);
+}
+
+static mp_status add_native_levels(mp_names *names, stream_cache *cache, const mp_frame *frame)
+{
+    const mp_module *module = mp_reader_module(cache->reader, cache->stream, frame->module);
+    mp_named_frame named = {.kind = frame->kind, .offset = frame->address};
+    const mp_symbol *symbols = NULL;
+    size_t count = 0;
+    if (module) {
+        named.module = module->path;
+        mp_status status =
+            find_symbols(names, cache->reader, module, frame->address, &symbols, &count);
+        if (status != MP_OK)
+            return status;
+    } else if (frame->module) {
+        named.module = "[unknown]"; /* its definition is lost */
+    }
+    if (!count)
+        add_level(names, cache, named);
+    for (; count-- > 0; named.inlined = true) {
+        named.function = symbols[count].function;
+        named.file = symbols[count].file;
+        named.line = symbols[count].line;
+        add_level(names, cache, named);
+    }
+    return MP_OK;
+}
+
+static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_call *call)
+{
+    mp_frame frame;
+    mp_named_frame named = {.kind = call->kind, .label = "[unknown]"};
+    mp_reader_frame(cache->reader, cache->stream, call->frame, &frame);
+    if (call->kind == MP_FRAME_NATIVE || call->kind == MP_FRAME_INTERPRETER)
+        return add_native_levels(names, cache, &frame);
+    if (call->kind == MP_FRAME_PYTHON || call->kind == MP_FRAME_NAMED) {
+        named.function = mp_reader_string(cache->reader, cache->stream, frame.function);
+        named.file = mp_reader_string(cache->reader, cache->stream, frame.file);
+        named.line = frame.line;
+        if (named.function && *named.function)
+            named.label = named.function;
+    } else if (call->kind == MP_FRAME_CUT) {
+        named.label = "[cut]";
+    } else {
+        named.kind = MP_FRAME_UNKNOWN;
+    }
+    add_level(names, cache, named);
+    return MP_OK;
+}
+
+/* Makes *named one call deeper, or more where calls were inlined. */
+static mp_status push_call(mp_names *names, stream_cache *cache, const pending_call *call,
+                           uint32_t *named)
+{
+    uint32_t first = cache->levels.count;
+    if (!mp_store_get(&cache->frames, call->frame, &first)) {
+        mp_status status = add_levels(names, cache, call);
+        if (status != MP_OK)
+            return status;
+        mp_store_append(&names->store, &cache->levels, &(uint32_t){0}, sizeof(uint32_t));
+        mp_store_put(&names->store, &cache->frames, call->frame, first);
+    }
+    if (names->store.failed)
+        return MP_NOMEM;
+    for (const uint32_t *level = (uint32_t *)cache->levels.items + first; *level; level++)
+        *named = mp_name_tree_call(&names->tree, *named, *level);
+    return MP_OK;
+}
+
+static uint64_t stack_key(uint32_t stack, bool folded)
+{
+    return (uint64_t)stack << 1 | folded;
+}
+
+/* A folded stack without Python frames is only the outer part of others. */
+static bool find_folded(const mp_names *names, const stream_cache *cache, uint32_t stack,
+                        uint32_t *named)
+{
+    return mp_store_get(&cache->stacks, stack_key(stack, true), named) &&
+           mp_names_frame(names, mp_names_stack(names, *named)->site)->kind == MP_FRAME_PYTHON;
+}
+
+/* Walks outward, listing calls, up to a stack that is named already in the way that is needed. */
+static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_t stack,
+                             bool *folded)
+{
+    names->pending.count = 0;
+    while (stack && !names->store.failed) {
+        uint32_t named, parent = 0;
+        *folded = *folded || find_folded(names, cache, stack, &named);
+        if (mp_store_get(&cache->stacks, stack_key(stack, *folded), &named))
+            return named;
+        pending_call call = {.stack = stack};
+        mp_frame frame;
+        if (mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) &&
+            mp_reader_frame(cache->reader, cache->stream, call.frame, &frame))
+            call.kind = frame.kind;
+        else
+            call.frame = 0;
+        *folded = *folded || (call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter);
+        mp_store_append(&names->store, &names->pending, &call, sizeof call);
+        stack = parent;
+    }
+    return 0;
+}
+
+mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
+                           uint32_t *named)
+{
+    *named = 0;
+    stream_cache *cache = find_cache(names, reader, stream, true);
+    if (names->store.failed)
+        return MP_NOMEM;
+    if (!stack || mp_store_get(&cache->stacks, stack_key(stack, false), named) ||
+        find_folded(names, cache, stack, named))
+        return MP_OK;
+    mp_status status = mp_reader_load_definitions(reader, stream);
+    if (status != MP_OK)
+        return status;
+    bool folded = false;
+    *named = list_pending(names, cache, stack, &folded);
+    for (uint32_t i = names->pending.count; i-- > 0 && !names->store.failed;) {
+        const pending_call *call = (const pending_call *)names->pending.items + i;
+        if (!folded || call->kind != MP_FRAME_INTERPRETER)
+            status = push_call(names, cache, call, named);
+        if (status != MP_OK)
+            return status;
+        mp_store_put(&names->store, &cache->stacks, stack_key(call->stack, folded), *named);
+    }
+    return names->store.failed ? MP_NOMEM : MP_OK;
+}
+
+uint32_t mp_names_stack_count(const mp_names *names)
+{
+    return names->tree.stacks.count;
+}
+
+uint32_t mp_names_frame_count(const mp_names *names)
+{
+    return names->tree.frames.count;
+}
+
+const mp_named_stack *mp_names_stack(const mp_names *names, uint32_t id)
+{
+    return (const mp_named_stack *)names->tree.stacks.items + id;
+}
+
+const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id)
+{
+    return (const mp_named_frame *)names->tree.frames.items + id;
+}

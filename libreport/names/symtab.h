@@ -1,0 +1,22 @@
+/* Function names from an ELF symbol table. */
+#ifndef MP_LIBREPORT_NAMES_SYMTAB_H
+#define MP_LIBREPORT_NAMES_SYMTAB_H
+
+#include "libreport/names/store.h"
+
+#include <libelf.h>
+
+typedef struct {
+    Elf *elf;
+    size_t strings;
+    mp_store_list ranges; /* the caller gives its items back */
+} mp_symtab;
+
+/* False if the file, which may be NULL, has no table of this section type. */
+bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type);
+
+/* The mangled name of the function that holds the address, or NULL. The nearest one before it
+ * would be a plausible lie in a stripped file. */
+const char *mp_symtab_find(const mp_symtab *table, uint64_t address);
+
+#endif

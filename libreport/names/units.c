@@ -1,0 +1,127 @@
+#include "libreport/names/units.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+
+enum { MAX_NESTING = 128 };
+
+static void add_ranges(mp_store *store, mp_store_list *ranges, Dwarf_Die *entry, uint64_t owner)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
+        mp_store_add_range(store, ranges, start, end, owner);
+}
+
+void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
+{
+    mp_unit unit = {0};
+    uint8_t type;
+    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit.root, NULL) == 0;)
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
+            mp_store_append(store, &units->units, &unit, sizeof unit))
+            add_ranges(store, &units->ranges, &unit.root, units->units.count - 1);
+    mp_store_sort_ranges(&units->ranges);
+}
+
+void mp_units_free(mp_store *store, mp_units *units)
+{
+    mp_unit *all = units->units.items;
+    for (uint32_t i = 0; i < units->units.count; i++) {
+        mp_store_give_back(store, all[i].functions.items);
+        mp_store_give_back(store, all[i].scopes.items);
+    }
+    mp_store_give_back(store, all);
+    mp_store_give_back(store, units->ranges.items);
+}
+
+/* Notes one entry. True if functions may lie inside it, and then *scope is theirs. */
+static bool note_entry(mp_store *store, mp_unit *unit, Dwarf_Die *entry, uint32_t *scope)
+{
+    switch (dwarf_tag(entry)) {
+    case DW_TAG_subprogram:
+        if (dwarf_hasattr(entry, DW_AT_low_pc) || dwarf_hasattr(entry, DW_AT_ranges))
+            add_ranges(store, &unit->functions, entry, dwarf_dieoffset(entry));
+        break;
+    case DW_TAG_namespace:
+    case DW_TAG_module:
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+    case DW_TAG_enumeration_type:
+        if (unit->is_c)
+            return false;
+        break;
+    case DW_TAG_lexical_block:
+        return true;
+    default:
+        return false;
+    }
+    mp_unit_scope named = {dwarf_dieoffset(entry), *scope};
+    if (!unit->is_c && mp_store_append(store, &unit->scopes, &named, sizeof named))
+        *scope = unit->scopes.count;
+    return dwarf_tag(entry) != DW_TAG_subprogram || !dwarf_hasattr(entry, DW_AT_declaration);
+}
+
+static void read_unit(mp_store *store, mp_unit *unit)
+{
+    uint8_t type;
+    if (dwarf_cu_info(unit->root.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL) != 0 ||
+        type != DW_UT_skeleton || !unit->tree.addr)
+        unit->tree = unit->root;
+    int language = dwarf_srclang(&unit->tree);
+    unit->is_c = language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+                 language == DW_LANG_C11;
+    unit->is_read = true;
+
+    Dwarf_Die path[MAX_NESTING];
+    uint32_t scopes[MAX_NESTING] = {0};
+    int level = dwarf_child(&unit->tree, &path[0]) == 0 ? 0 : -1;
+    while (level >= 0 && !store->failed) {
+        uint32_t scope = scopes[level];
+        if (note_entry(store, unit, &path[level], &scope) && level + 1 < MAX_NESTING &&
+            dwarf_child(&path[level], &path[level + 1]) == 0) {
+            scopes[++level] = scope;
+            continue;
+        }
+        while (level >= 0 && dwarf_siblingof(&path[level], &path[level]) != 0)
+            level--;
+    }
+    mp_store_sort_ranges(&unit->functions);
+}
+
+mp_unit *mp_units_find(mp_store *store, mp_units *units, uint64_t address)
+{
+    const mp_store_range *range = mp_store_find_range(&units->ranges, address);
+    if (!range)
+        return NULL;
+    mp_unit *unit = (mp_unit *)units->units.items + range->owner;
+    if (!unit->is_read)
+        read_unit(store, unit);
+    return unit;
+}
+
+static bool entry_at(mp_unit *unit, Dwarf_Off offset, Dwarf_Die *entry)
+{
+    return dwarf_offdie(dwarf_cu_getdwarf(unit->tree.cu), offset, entry);
+}
+
+bool mp_unit_function(mp_unit *unit, uint64_t address, Dwarf_Die *function)
+{
+    const mp_store_range *range = mp_store_find_range(&unit->functions, address);
+    return range && entry_at(unit, range->owner, function);
+}
+
+static int compare_scopes(const void *left, const void *right)
+{
+    const mp_unit_scope *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+bool mp_unit_enclosing_scope(mp_unit *unit, Dwarf_Die *entry)
+{
+    if (!unit->scopes.count || entry->cu != unit->tree.cu)
+        return false;
+    const mp_unit_scope *all = unit->scopes.items, key = {.offset = dwarf_dieoffset(entry)};
+    const mp_unit_scope *scope = bsearch(&key, all, unit->scopes.count, sizeof key, compare_scopes);
+    return scope && scope->parent && entry_at(unit, all[scope->parent - 1].offset, entry);
+}

@@ -1,0 +1,41 @@
+/* Finds the compile unit and the function at an address. A unit is read at its first use.
+ *
+ * libdw's own search needs .debug_aranges, which clang leaves out, and reads a unit again for each
+ * address. */
+#ifndef MP_LIBREPORT_NAMES_UNITS_H
+#define MP_LIBREPORT_NAMES_UNITS_H
+
+#include "libreport/names/store.h"
+
+#include <elfutils/libdw.h>
+
+/* A namespace, type or function, as far as it qualifies a name. */
+typedef struct {
+    Dwarf_Off offset;
+    uint32_t parent; /* its index plus 1, or 0 */
+} mp_unit_scope;
+
+typedef struct {
+    Dwarf_Die root; /* has the lines */
+    Dwarf_Die tree; /* has the functions: the root, or that of its .dwo file */
+    bool is_read, is_c;
+    mp_store_list functions; /* ranges, owned by offsets in the tree */
+    mp_store_list scopes;    /* in order of offset; none for C */
+} mp_unit;
+
+typedef struct {
+    mp_store_list units, ranges;
+} mp_units;
+
+void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf);
+void mp_units_free(mp_store *store, mp_units *units);
+
+/* NULL if no unit covers the address. */
+mp_unit *mp_units_find(mp_store *store, mp_units *units, uint64_t address);
+
+bool mp_unit_function(mp_unit *unit, uint64_t address, Dwarf_Die *function);
+
+/* Replaces an entry with the scope that holds it. False at the top, and for another unit's. */
+bool mp_unit_enclosing_scope(mp_unit *unit, Dwarf_Die *entry);
+
+#endif
