@@ -1,0 +1,167 @@
+#include "libreport/copier.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void check(mp_copier *copier, mp_status status)
+{
+    if (copier->status == MP_OK)
+        copier->status = status;
+}
+
+/* Replaces an id by its new one. True if that is its first use, so that it needs its definition. */
+static bool renumber(mp_copier *copier, mp_table *table, size_t stream, uint32_t *id)
+{
+    if (!*id)
+        return false;
+    uint64_t key = mp_table_key(stream, *id);
+    const mp_slot *known = mp_table_find(table, key);
+    *id = known ? known->value : (uint32_t)table->count + 1;
+    if (known)
+        return false;
+    check(copier, mp_table_put(table, (mp_slot){key, *id, 0}) ? MP_OK : MP_NOMEM);
+    check(copier, mp_reader_load_definitions(copier->reader, stream));
+    return copier->status == MP_OK;
+}
+
+static uint32_t copy_string(mp_copier *copier, size_t stream, uint32_t old)
+{
+    uint32_t id = old;
+    if (renumber(copier, &copier->strings, stream, &id)) {
+        const char *text = mp_reader_string(copier->reader, stream, old);
+        if (text)
+            check(copier, mp_writer_string(copier->writer, id, text));
+    }
+    return id;
+}
+
+static uint32_t copy_module(mp_copier *copier, size_t stream, uint32_t old)
+{
+    uint32_t id = old;
+    if (renumber(copier, &copier->modules, stream, &id)) {
+        const mp_module *module = mp_reader_module(copier->reader, stream, old);
+        if (module)
+            check(copier, mp_writer_module(copier->writer, id, module));
+    }
+    return id;
+}
+
+static uint32_t copy_frame(mp_copier *copier, size_t stream, uint32_t old)
+{
+    uint32_t id = old;
+    mp_frame frame;
+    if (!renumber(copier, &copier->frames, stream, &id) ||
+        !mp_reader_frame(copier->reader, stream, old, &frame) || frame.kind == MP_FRAME_UNKNOWN ||
+        frame.kind > MP_FRAME_CUT)
+        return id;
+    const mp_module *module = mp_reader_module(copier->reader, stream, frame.module);
+    if (module) {
+        mp_used_address *used = MP_APPEND(copier->addresses);
+        if (used)
+            *used = (mp_used_address){module, frame.address};
+        else
+            check(copier, MP_NOMEM);
+    }
+    frame.module = copy_module(copier, stream, frame.module);
+    frame.function = copy_string(copier, stream, frame.function);
+    frame.file = copy_string(copier, stream, frame.file);
+    check(copier, mp_writer_frame(copier->writer, id, &frame));
+    return id;
+}
+
+static uint32_t copy_stack(mp_copier *copier, size_t stream, uint32_t stack)
+{
+    uint32_t parent, frame, id = 0;
+    copier->path.count = 0;
+    while (stack && copier->status == MP_OK) {
+        const mp_slot *known = mp_table_find(&copier->stacks, mp_table_key(stream, stack));
+        if (known) {
+            id = known->value;
+            break;
+        }
+        uint32_t *step = MP_APPEND(copier->path);
+        check(copier, step ? mp_reader_load_definitions(copier->reader, stream) : MP_NOMEM);
+        if (step)
+            *step = stack;
+        if (!mp_reader_stack(copier->reader, stream, stack, &stack, &frame))
+            break;
+    }
+    /* Outermost first, since a parent needs the lower id. */
+    for (size_t i = copier->path.count; i--;) {
+        uint32_t old = copier->path.items[i], new_parent = id;
+        id = old;
+        if (renumber(copier, &copier->stacks, stream, &id) &&
+            mp_reader_stack(copier->reader, stream, old, &parent, &frame))
+            check(copier, mp_writer_stack(copier->writer, id, new_parent,
+                                          copy_frame(copier, stream, frame)));
+    }
+    return id;
+}
+
+void mp_copier_event(mp_copier *copier, size_t stream, mp_event event)
+{
+    event.stack = copy_stack(copier, stream, event.stack);
+    event.text = copy_string(copier, stream, event.text);
+    if (event.type == MP_EVENT_MODULE && event.value <= UINT32_MAX)
+        event.value = copy_module(copier, stream, (uint32_t)event.value);
+    if (copier->status == MP_OK)
+        copier->status = mp_writer_events(copier->writer, &event, 1);
+}
+
+void mp_copier_end_stream(mp_copier *copier, mp_ending ending)
+{
+    if (copier->status == MP_OK)
+        copier->status = mp_writer_end_stream(copier->writer, &ending);
+    mp_table_clear(&copier->strings);
+    mp_table_clear(&copier->modules);
+    mp_table_clear(&copier->frames);
+    mp_table_clear(&copier->stacks);
+}
+
+static int compare_modules(const mp_module *a, const mp_module *b)
+{
+    if (a->build_id_size != b->build_id_size)
+        return MP_ORDER(a->build_id_size, b->build_id_size);
+    return a->build_id_size ? memcmp(a->build_id, b->build_id, a->build_id_size)
+                            : strcmp(a->path, b->path);
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    const mp_used_address *a = left, *b = right;
+    int order = compare_modules(a->module, b->module);
+    return order ? order : MP_ORDER(a->address, b->address);
+}
+
+static void copy_symbols(mp_copier *copier)
+{
+    MP_VECTOR(mp_location) locations = {0};
+    MP_SORT(copier->addresses, compare_addresses);
+    for (size_t i = 0; i < copier->addresses.count && copier->status == MP_OK; i++) {
+        const mp_used_address *used = &copier->addresses.items[i];
+        bool last = i + 1 == copier->addresses.count;
+        if (!last && !compare_addresses(used, used + 1))
+            continue;
+        mp_location location = {.address = used->address};
+        mp_status status = mp_reader_symbols(copier->reader, used->module, used->address,
+                                             &location.symbols, &location.count);
+        if (status == MP_OK && MP_APPEND(locations))
+            locations.items[locations.count - 1] = location;
+        else if (status != MP_END)
+            check(copier, status == MP_OK ? MP_NOMEM : status);
+        if (locations.count && (last || compare_modules(used->module, used[1].module))) {
+            check(copier, mp_writer_symbols(copier->writer, used->module, locations.items,
+                                            locations.count));
+            locations.count = 0;
+        }
+    }
+    free(locations.items);
+}
+
+mp_status mp_copier_finish(mp_copier *copier)
+{
+    copy_symbols(copier);
+    free(copier->path.items);
+    free(copier->addresses.items);
+    return copier->status;
+}

@@ -1,0 +1,272 @@
+/* The capture is replayed up to the start of the range. Each process that still matters then is
+ * rebuilt in a prelude, one tick before the range so that no real event can fall inside it. */
+#include "libreport/excerpt.h"
+
+#include "libfmt/record.h"
+#include "libreport/copier.h"
+#include "libreport/replay/holdings.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    mp_copier copier;
+    mp_reader *reader;
+    mp_replay *replay;
+    mp_excerpt_range range;
+    uint64_t first_id;
+    bool *selected;
+    mp_table written; /* from an old stream id to the stream's index, in `extra` */
+    mp_table forks;   /* of the fork events copied, by stream id and token */
+    size_t stream;    /* the one being written */
+    uint64_t prelude_time;
+    bool scan_open, scan_finished; /* in its prelude */
+} cutter;
+
+static uint64_t first_id_for(const mp_reader *reader, const mp_excerpt_range *range)
+{
+    uint64_t digest = mp_digest_next(mp_digest_next(0, range->from), range->to);
+    for (size_t i = 0; i < mp_reader_stream_count(reader); i++) {
+        const mp_stream *stream = mp_reader_stream(reader, i);
+        if (!range->wanted || range->wanted[i])
+            digest = mp_digest_next(mp_digest_next(digest, stream->header.id), stream->events);
+    }
+    /* Ids rise with rank, since they break ties in it. */
+    return digest >> 1 | 1;
+}
+
+static void remember(cutter *cut, mp_table *table, uint64_t key)
+{
+    if (!mp_table_put(table, (mp_slot){key, 1, (uint32_t)cut->stream}))
+        cut->copier.status = MP_NOMEM;
+}
+
+static uint64_t current_id(const cutter *cut, size_t process)
+{
+    return cut->first_id + mp_replay_process(cut->replay, process)->stream;
+}
+
+static uint64_t round_to_tick(const mp_stream_header *header, uint64_t time)
+{
+    return time - (time - header->origin) % header->tick;
+}
+
+static mp_stream_header header_for(const cutter *cut, bool has_prelude)
+{
+    const mp_stream *stream = mp_reader_stream(cut->reader, cut->stream);
+    size_t index = mp_replay_process_of(cut->replay, cut->stream);
+    const mp_process *process = mp_replay_process(cut->replay, index);
+    mp_stream_header header = stream->header;
+    header.id = cut->first_id + cut->stream;
+    header.flags |= MP_STREAM_EXCERPT;
+    if (has_prelude)
+        header.start = cut->range.from - 1;
+    if (!header.tick || header.origin > header.start || header.origin > stream->first_time) {
+        header.tick = 1;
+        header.origin = header.origin < stream->first_time ? header.origin : stream->first_time;
+    }
+    if (!has_prelude &&
+        (header.start < header.origin || round_to_tick(&header, header.start) > stream->first_time))
+        header.start = stream->first_time;
+
+    size_t parent = mp_holdings_parent(cut->replay, index);
+    const mp_slot *linked = mp_table_find(&cut->written, header.linked_stream);
+    if (parent != SIZE_MAX && process->stream == cut->stream) {
+        header.link = MP_LINK_FORK;
+        header.linked_stream = current_id(cut, parent);
+        header.fork_token = header.id;
+    } else if (linked && !has_prelude) {
+        header.linked_stream = cut->first_id + linked->extra;
+    } else {
+        header.link = MP_LINK_NONE;
+        header.linked_stream = header.fork_token = 0;
+        header.flags |= process->blind ? MP_STREAM_LATE_START : 0;
+    }
+    return header;
+}
+
+static void add_to_prelude(cutter *cut, size_t stream, mp_event event)
+{
+    event.time = cut->prelude_time;
+    mp_copier_event(&cut->copier, stream, event);
+}
+
+static mp_status add_holding(void *context, uint32_t site, const mp_event *holding)
+{
+    cutter *cut = context;
+    mp_event event = *holding;
+    if (event.type == MP_EVENT_FORK)
+        event.value = current_id(cut, (size_t)event.value);
+    size_t stream = site ? mp_replay_ledger(cut->replay)->sites.items[site].stream : cut->stream;
+    add_to_prelude(cut, stream, event);
+    return cut->copier.status;
+}
+
+static void add_state(cutter *cut, size_t index)
+{
+    const mp_process *process = mp_replay_process(cut->replay, index);
+    const mp_thread *thread;
+    for (size_t i = 0; (thread = mp_replay_thread(cut->replay, i)); i++)
+        if (thread->process == index && thread->name && !thread->ended)
+            add_to_prelude(cut, thread->name_stream,
+                           (mp_event){.type = MP_EVENT_THREAD,
+                                      .kind = MP_THREAD_NAME,
+                                      .tid = thread->tid,
+                                      .text = thread->name});
+    for (unsigned kind = 1; kind < MP_GAUGES; kind++)
+        if (process->gauges[kind])
+            add_to_prelude(cut, cut->stream,
+                           (mp_event){.type = MP_EVENT_GAUGE,
+                                      .kind = (uint8_t)kind,
+                                      .size = process->gauges[kind]});
+}
+
+/* Carries an event from before the range if it still matters. All scans become one. */
+static void carry(cutter *cut, size_t stream, const mp_event *event)
+{
+    mp_event copy = *event;
+    switch (event->type) {
+    case MP_EVENT_GAP:
+        copy.size = event->size > cut->prelude_time - event->time
+                        ? event->size - (cut->prelude_time - event->time)
+                        : 0;
+        break;
+    case MP_EVENT_SCAN:
+        cut->scan_finished = event->kind == MP_SCAN_END;
+        if (cut->scan_open || cut->scan_finished)
+            return;
+        cut->scan_open = true;
+        break;
+    case MP_EVENT_NOTE:
+    case MP_EVENT_MODULE:
+    case MP_EVENT_REGION:
+    case MP_EVENT_PAGES:
+        break;
+    default:
+        return;
+    }
+    add_to_prelude(cut, stream, copy);
+}
+
+static void copy_event(cutter *cut, size_t stream, const mp_event *event)
+{
+    if (event->time < cut->range.from || event->type == MP_EVENT_START ||
+        event->type == MP_EVENT_END)
+        return;
+    if (event->type == MP_EVENT_FORK)
+        remember(cut, &cut->forks, mp_reader_stream(cut->reader, stream)->header.id ^ event->value);
+    mp_copier_event(&cut->copier, stream, *event);
+}
+
+static void each_selected(cutter *cut, uint64_t from, uint64_t to,
+                          void (*use)(cutter *, size_t, const mp_event *))
+{
+    mp_batch batch;
+    mp_status status = mp_reader_select(cut->reader, from, to, cut->selected);
+    while (status == MP_OK && cut->copier.status == MP_OK &&
+           (status = mp_reader_next(cut->reader, &batch)) == MP_OK)
+        for (size_t i = 0; i < batch.count; i++)
+            use(cut, batch.stream, &batch.events[i]);
+    if (status != MP_END && cut->copier.status == MP_OK)
+        cut->copier.status = status;
+}
+
+static void write_prelude(cutter *cut, size_t process)
+{
+    mp_status status =
+        mp_holdings_rebuild(cut->replay, process, cut->prelude_time, add_holding, cut);
+    if (cut->copier.status == MP_OK)
+        cut->copier.status = status;
+    add_state(cut, process);
+    /* After the blocks, so that the gaps cast their doubt on them. */
+    for (size_t i = 0; i <= cut->stream; i++)
+        cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
+    cut->scan_open = false;
+    each_selected(cut, 0, cut->range.from, carry);
+    if (cut->scan_open && cut->scan_finished)
+        add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_SCAN, .kind = MP_SCAN_END});
+    for (size_t i = 0; i <= cut->stream; i++)
+        cut->selected[i] = false;
+}
+
+static mp_ending ending_for(const cutter *cut, const mp_stream_header *header, bool has_prelude)
+{
+    const mp_stream *stream = mp_reader_stream(cut->reader, cut->stream);
+    mp_ending ending = stream->ending;
+    if (ending.time >= cut->range.to) {
+        /* On the next tick, so that no process ends before another's last events. */
+        uint64_t stop = cut->range.to > header->start ? cut->range.to : header->start;
+        if (header->tick - 1 < ending.time - cut->range.to && stop == cut->range.to)
+            ending.time = stop + header->tick - 1;
+        else if (stop != cut->range.to && stop < ending.time)
+            ending.time = stop;
+        return (mp_ending){MP_END_STOP, 0, ending.time};
+    }
+    if (has_prelude && ending.time < cut->range.from)
+        ending.time = cut->prelude_time;
+    if (ending.reason == MP_END_CUT)
+        ending.reason = MP_END_UNKNOWN;
+    return ending;
+}
+
+static void write_stream(cutter *cut, bool has_prelude)
+{
+    mp_stream_header header = header_for(cut, has_prelude);
+    cut->copier.status = mp_writer_begin_stream(cut->copier.writer, &header);
+    cut->prelude_time = round_to_tick(&header, header.start);
+    uint64_t missing;
+    /* A writer cannot say that streams are missing, so a gap has to. */
+    if (!cut->written.count && mp_reader_misses_streams(cut->reader, &missing))
+        add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_GAP, .kind = MP_GAP_DAMAGE});
+    if (has_prelude)
+        write_prelude(cut, mp_replay_process_of(cut->replay, cut->stream));
+    cut->selected[cut->stream] = true;
+    each_selected(cut, cut->range.from, cut->range.to, copy_event);
+    cut->selected[cut->stream] = false;
+    mp_copier_end_stream(&cut->copier, ending_for(cut, &header, has_prelude));
+    remember(cut, &cut->written, mp_reader_stream(cut->reader, cut->stream)->header.id);
+}
+
+static void consider_stream(cutter *cut)
+{
+    const mp_stream *stream = mp_reader_stream(cut->reader, cut->stream);
+    size_t index = mp_replay_process_of(cut->replay, cut->stream);
+    if (index == SIZE_MAX)
+        return;
+    const mp_process *process = mp_replay_process(cut->replay, index);
+    bool current = process->stream == cut->stream && mp_holdings_needed(cut->replay, index);
+    if (stream->first_time < cut->range.from) {
+        if (current)
+            write_stream(cut, true);
+        return;
+    }
+    /* A child holds memory from its fork on, even if its own events come after the range. */
+    bool forked =
+        stream->header.link == MP_LINK_FORK &&
+        mp_table_find(&cut->forks, stream->header.linked_stream ^ stream->header.fork_token);
+    if (stream->first_time < cut->range.to || current || forked)
+        write_stream(cut, false);
+}
+
+mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer *writer,
+                     size_t *streams)
+{
+    size_t count = mp_reader_stream_count(reader);
+    cutter cut = {.copier = {.reader = reader, .writer = writer},
+                  .reader = reader,
+                  .range = *range,
+                  .first_id = first_id_for(reader, range),
+                  .selected = calloc(count + 1, sizeof(bool))};
+    mp_replay_options options = {.read = range->wanted, .by_thread = true, .details = true};
+    mp_status *status = &cut.copier.status;
+    *status = cut.selected ? mp_replay_new(reader, &options, &cut.replay) : MP_NOMEM;
+    if (*status == MP_OK)
+        *status = mp_replay_run(cut.replay, range->from);
+    for (; cut.stream < count && *status == MP_OK && range->from < range->to; cut.stream++)
+        consider_stream(&cut);
+    *streams = cut.written.count;
+    mp_replay_free(cut.replay);
+    mp_table_clear(&cut.written);
+    mp_table_clear(&cut.forks);
+    free(cut.selected);
+    return mp_copier_finish(&cut.copier);
+}

@@ -1,0 +1,48 @@
+#include "libreport/totals.h"
+
+#include "libreport/replay/replay.h"
+
+static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_totals *totals)
+{
+    for (size_t i = 0; i < mp_replay_process_count(replay); i++) {
+        const mp_process *process = mp_replay_process(replay, i);
+        const mp_stream_header *header = &mp_reader_stream(reader, process->stream)->header;
+        totals->processes += !process->replaced;
+        totals->interrupted += mp_process_interrupted(process);
+        totals->lossy |= process->lost_events;
+        totals->sampled |= header->sample_interval != 0;
+        totals->culled |= header->minimum_lifetime != 0;
+        if (process->peak_rss > totals->peak_rss)
+            totals->peak_rss = process->peak_rss;
+    }
+}
+
+mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
+{
+    mp_replay *replay;
+    mp_status status = mp_replay_new(reader, NULL, &replay);
+    if (status == MP_OK)
+        status = mp_replay_run(replay, UINT64_MAX);
+    if (status == MP_OK) {
+        const mp_ledger *ledger = mp_replay_ledger(replay);
+        const mp_journal *journal = mp_replay_journal(replay);
+        mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
+        uint64_t missing;
+        *totals =
+            (mp_totals){.peak_bytes = heap.peak.bytes,
+                        .peak_time = heap.peak.bytes ? ledger->levels[MP_MEMORY_HEAP].peak_time
+                                                     : mp_reader_origin(reader),
+                        .leaked_bytes = heap.leaked.bytes,
+                        .leaked_blocks = mp_amount_blocks(heap.leaked),
+                        .allocated_bytes = heap.allocated.bytes,
+                        .allocations = mp_amount_blocks(heap.allocated),
+                        .failed_allocations = journal->failures,
+                        .peak_mapped_bytes = ledger->levels[MP_MEMORY_ANONYMOUS].peak,
+                        .gaps = journal->gaps.count,
+                        .lost_events = journal->lost_events,
+                        .lossy = journal->gaps.count || mp_reader_misses_streams(reader, &missing)};
+        add_processes(reader, replay, totals);
+    }
+    mp_replay_free(replay);
+    return status;
+}
