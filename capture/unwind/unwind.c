@@ -4,7 +4,10 @@
  * that the walk reads from there on. A trace keeps those words as checks. So when a walk meets a
  * frame of the previous trace, and every check from there outwards still holds, walking on would
  * give the same frames. The checks are independent loads, where a walk is a chain of them. They run
- * in the walk's order and stop at the first that fails, so they read only what the walk would. */
+ * in the walk's order and stop at the first that fails, so they read only what the walk would.
+ *
+ * Indeed the pc matters only through its rule. Where a return address has changed to one with the
+ * same rule, such as another call in the same function, it is replaced and the checks go on. */
 #include "capture/unwind/unwind.h"
 
 #include "capture/unwind/modules.h"
@@ -20,13 +23,18 @@ enum {
     MAX_CAPACITY = MAX_STEPS + SLACK,
     FIRST_CAPACITY = 128,
     GROWTH = 4,
+    CHECKS_A_TURN = 4,
 };
 
 typedef struct mp_frame_proof {
     uintptr_t fp;
-    uint32_t checks; /* this many confirm the frames beyond this one */
+    mp_rule rule;
+    uint16_t checks; /* this many confirm the frames beyond this one */
     bool needs_fp;   /* those frames depend on fp */
 } frame_proof;
+
+_Static_assert(CHECKS_A_TURN - 1 <= MP_MAX_STEP_READS, "one spare frame's checks fill a turn");
+_Static_assert(MAX_CAPACITY *MP_MAX_STEP_READS <= UINT16_MAX, "a proof can count all checks");
 
 bool mp_unwind_init(void)
 {
@@ -35,7 +43,7 @@ bool mp_unwind_init(void)
     return mp_rules_init() && mp_modules_init();
 }
 
-/* Each array has a spare element: before the frames and the proofs, and after the steps. */
+/* There are spare elements: after the steps, and before each other array. */
 static size_t storage_size(size_t capacity)
 {
     return (capacity + 1) * (sizeof(mp_native_frame) + sizeof(frame_proof) + sizeof(mp_step) +
@@ -67,6 +75,8 @@ static bool grow(mp_trace *trace)
     trace->proofs = (frame_proof *)(trace->all + capacity) + 1;
     trace->steps = (mp_step *)(trace->proofs + capacity);
     trace->checks = (mp_stack_word *)(trace->steps + capacity + 1);
+    for (int i = 1; i < CHECKS_A_TURN; i++, trace->checks++) /* these always hold */
+        trace->checks->address = (uintptr_t)&trace->checks->value;
     trace->reusable = 0;
     atomic_signal_fence(memory_order_seq_cst);
     trace->capacity = capacity;
@@ -82,22 +92,42 @@ void mp_trace_reset(mp_trace *trace)
     trace->own = (mp_own_stack){0};
 }
 
-static inline bool holds(const mp_stack_word *check)
+/* Runs the checks before `end`, last first. The one that fails, or NULL. */
+static inline mp_stack_word *run_checks(const mp_stack_word *checks, mp_stack_word *end)
 {
-    return LIKELY(mp_peek(check->address) == check->value);
+    for (; end > checks; end -= CHECKS_A_TURN) {
+#pragma GCC unroll 4
+        for (int i = 1; i <= CHECKS_A_TURN; i++)
+            if (!LIKELY(mp_peek(end[-i].address) == end[-i].value))
+                return end - i;
+    }
+    return NULL;
 }
 
-/* 0 if the first `count` checks hold. Otherwise a number of checks that includes a failed one. */
-static inline size_t run_checks(const mp_stack_word *checks, size_t count)
+/* Brings the frames beyond `index` up to date, and lowers `kept` to the outermost that changed. On
+ * failure, only the frames before `*usable` may be tried again. */
+static inline bool confirm(mp_trace *trace, size_t index, size_t *kept, size_t *usable)
 {
-    const mp_stack_word *next = checks + count;
-    for (; next - checks >= 4; next -= 4)
-        if (!holds(next - 1) || !holds(next - 2) || !holds(next - 3) || !holds(next - 4))
-            break;
-    for (; next != checks; next--)
-        if (!holds(next - 1))
-            break;
-    return (size_t)(next - checks);
+    const frame_proof *const proofs = trace->proofs;
+    mp_stack_word *const checks = trace->checks;
+    mp_stack_word *check = checks + proofs[index].checks;
+    while ((check = run_checks(checks, check))) {
+        size_t number = (size_t)(check - checks);
+        while (proofs[index - 1].checks > number)
+            index--;
+        /* A simple frame's last check is of its return address. */
+        *usable = index;
+        if (!(proofs[index].rule & MP_RULE_SIMPLE) || proofs[index].checks != number + 1)
+            return false;
+        uintptr_t value = mp_peek(check->address), pc = mp_strip_signature(value) - 1;
+        mp_rule rule = proofs[--index].rule;
+        if (!(rule & MP_RULE_SIMPLE) || mp_rules_find(pc) != rule)
+            return false;
+        check->value = value;
+        trace->all[index].pc = pc;
+        *kept = index;
+    }
+    return true;
 }
 
 /* Whether a trace of `total` frames can be built on the previous one. */
@@ -105,23 +135,21 @@ static inline bool can_reuse(mp_trace *trace, size_t total, mp_window *window)
 {
     if (total > trace->capacity || (trace->ending == MP_OUT_OF_ROOM && total <= MP_MAX_DEPTH))
         return false;
-    /* A chain that led to the start of its stack needs no probe: a live frame's caller is live. */
-    return LIKELY(trace->reach <= window->high) || trace->ending == MP_PAST_FIRST_FRAME ||
+    /* An anchored chain needs no probe, since a live frame's caller is live. */
+    return LIKELY(trace->reach <= window->high) || trace->anchored ||
            mp_window_extend(window, &trace->own, trace->reach);
 }
 
-/* Appends the steps before `end`, last first, to the `base` frames that stay. */
-static inline void record(mp_trace *trace, size_t base, const mp_step *end)
+/* Appends the first steps, last first, to the `base` frames that stay. */
+static inline void record(mp_trace *trace, size_t base, size_t steps)
 {
     mp_native_frame *frame = trace->all + base;
     frame_proof *proof = trace->proofs + base;
     mp_stack_word *const checks = trace->checks;
     const mp_step *const leaf = trace->steps;
-    uint32_t count = proof[-1].checks;
+    size_t count = proof[-1].checks;
     bool needs_fp = proof[-1].needs_fp;
-    size_t total = base + (size_t)(end - leaf), reusable = total;
-
-    for (const mp_step *step = end; step-- != leaf; frame++, proof++) {
+    for (const mp_step *step = leaf + steps; step-- != leaf; frame++, proof++) {
         mp_rule rule = step->rule;
         if (LIKELY(rule & MP_RULE_SIMPLE)) {
             uintptr_t cfa = step[1].frame.sp, slot = mp_rule_return_slot(rule, cfa);
@@ -133,15 +161,24 @@ static inline void record(mp_trace *trace, size_t base, const mp_step *end)
         } else {
             for (unsigned i = step->read_count; i-- > 0;)
                 checks[count++] = step->reads[i];
+            trace->anchored &= frame == trace->all;
             needs_fp &= !(rule & MP_RULE_RESTORES_FP);
-            if (step->unrepeatable && reusable == total)
-                reusable = (size_t)(frame - trace->all);
+            if (step->unrepeatable && frame - trace->all < trace->reusable)
+                trace->reusable = (uint32_t)(frame - trace->all);
         }
         needs_fp |= (rule & MP_RULE_USES_FP) != 0;
         *frame = step->frame;
-        *proof = (frame_proof){step->fp, count, needs_fp};
+        *proof = (frame_proof){step->fp, rule, (uint16_t)count, needs_fp};
     }
-    trace->reusable = (uint32_t)reusable;
+}
+
+__attribute__((always_inline)) static inline void finish(mp_trace *trace, size_t base, size_t steps,
+                                                         size_t kept)
+{
+    size_t total = base + steps;
+    trace->reusable = (uint32_t)total;
+    if (steps > 0)
+        record(trace, base, steps);
 
     size_t first = trace->ending == MP_PAST_FIRST_FRAME;
     trace->cut = trace->ending >= MP_LOST;
@@ -149,7 +186,7 @@ static inline void record(mp_trace *trace, size_t base, const mp_step *end)
         first = total - MP_MAX_DEPTH;
         trace->cut = true;
     }
-    trace->kept = first == trace->first && base > first ? (uint32_t)(base - first) : 0;
+    trace->kept = first == trace->first && kept > first ? (uint32_t)(kept - first) : 0;
     trace->first = (uint32_t)first;
     trace->frames = trace->all + first;
     trace->depth = (uint32_t)(total - first);
@@ -161,6 +198,7 @@ static void start_afresh(mp_trace *trace, mp_step *last, mp_step_result ending)
     if (ending == MP_OUT_OF_ROOM)
         *last = (mp_step){.frame = last->frame, .fp = last->fp};
     trace->ending = (uint8_t)ending;
+    trace->anchored = ending == MP_PAST_FIRST_FRAME && last->frame.pc + 1 != 0;
     trace->reach = last->frame.sp;
     for (unsigned i = 0; i < last->read_count; i++)
         if (last->reads[i].address + MP_WORD > trace->reach)
@@ -198,50 +236,55 @@ __attribute__((noinline)) static mp_step_result step_slowly(mp_trace *trace, mp_
     return mp_step_out(trace->steps, step, &trace->own, window);
 }
 
+/* Ends the walk if the previous trace's frame at `index`, which has this pc and sp, still leads
+ * where it did. */
+static inline bool reuse(mp_trace *trace, size_t index, size_t steps, uintptr_t fp,
+                         mp_window *window, size_t *usable)
+{
+    const frame_proof *proof = &trace->proofs[index];
+    size_t kept = index + 1;
+    if ((proof->needs_fp && proof->fp != fp) || !can_reuse(trace, index + 1 + steps, window) ||
+        !confirm(trace, index, &kept, usable))
+        return false;
+    finish(trace, index + 1, steps, kept);
+    return true;
+}
+
 /* False if the trace has grown, and the walk must start again. */
 static inline bool walk(mp_trace *trace, mp_registers at, mp_window window)
 {
-    mp_step *step = trace->steps;
-    const mp_step *const end = step + (trace->capacity < MAX_STEPS ? trace->capacity : MAX_STEPS);
-    const mp_native_frame *old = trace->all + trace->reusable - 1;
-    size_t failed_checks = SIZE_MAX, base = 0;
-    for (;; step++) {
+    const size_t most_steps = trace->capacity < MAX_STEPS ? trace->capacity : MAX_STEPS;
+    size_t usable = trace->reusable, steps = 0;
+    const mp_native_frame *old = trace->all + usable - 1;
+    mp_step_result result = MP_STEPPED;
+    for (mp_step *step = trace->steps; result == MP_STEPPED; step++, steps++) {
         step->frame = (mp_native_frame){at.pc, at.sp};
         step->fp = at.fp;
         while (old->sp < at.sp)
             old--;
         if (old->pc == at.pc && old->sp == at.sp) {
-            size_t index = (size_t)(old - trace->all);
-            const frame_proof *proof = &trace->proofs[index];
-            if (proof->checks < failed_checks && (!proof->needs_fp || proof->fp == at.fp) &&
-                can_reuse(trace, index + 1 + (size_t)(step - trace->steps), &window)) {
-                failed_checks = run_checks(trace->checks, proof->checks);
-                if (failed_checks == 0) {
-                    base = index + 1;
-                    break;
-                }
-            }
+            if (reuse(trace, (size_t)(old - trace->all), steps, at.fp, &window, &usable))
+                return true;
+            if (old >= trace->all + usable)
+                old = trace->all + usable - 1;
         }
-        if (!LIKELY(step != end)) {
+        if (!LIKELY(steps < most_steps)) {
             if (grow(trace))
                 return false;
-            start_afresh(trace, step - 1, MP_OUT_OF_ROOM);
+            result = MP_OUT_OF_ROOM;
             break;
         }
         step->rule = mp_rules_find(at.pc);
         if (LIKELY(follow_rule(step->rule, window.high, &at)))
             continue;
 
-        mp_step_result result = step_slowly(trace, step, &window);
-        if (result != MP_STEPPED) {
-            start_afresh(trace, step++, result);
-            break;
-        }
+        result = step_slowly(trace, step, &window);
         if (step[1].frame.sp < at.sp) /* a signal's stack lay above the interrupted one */
-            old = trace->all + trace->reusable - 1;
+            old = trace->all + usable - 1;
         at = (mp_registers){step[1].frame.pc, step[1].frame.sp, step[1].fp};
     }
-    record(trace, base, step);
+    start_afresh(trace, trace->steps + steps - 1, result);
+    finish(trace, 0, steps, 0);
     return true;
 }
 

@@ -43,6 +43,7 @@ typedef struct {
     bool cut;      /* the walk ended before the thread's first frame */
 
     uint8_t ending;
+    bool anchored;     /* simple rules alone lead to the base of a makecontext stack */
     uint32_t first;    /* the index of `frames` in `all` */
     uint32_t reusable; /* this many outermost frames of `all` can be confirmed by their checks */
     uint32_t capacity; /* of the four arrays, in frames; they share one mapping */

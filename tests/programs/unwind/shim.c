@@ -1,0 +1,119 @@
+/* A preload library that walks every allocation's stack three ways: reusing the previous trace,
+ * afresh, and with the oracle. It prints its counts at exit. */
+#include "capture/unwind/rules.h"
+#include "tests/programs/unwind/oracle.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void __libc_free(void *block);
+
+enum { MAX_FRAMES = 512, ALWAYS_ASK = 20000 };
+
+static bool ready;
+static atomic_ulong walks, frames, kept, cut, guessed, wrong;
+static _Thread_local bool busy;
+static _Thread_local mp_trace reused, fresh;
+static _Thread_local mp_native_frame theirs[MAX_FRAMES], before[MAX_FRAMES];
+
+static void complain(const char *what, size_t frame)
+{
+    if (wrong++ >= 5)
+        return;
+    fprintf(stderr, "%s at frame %zu of\n", what, frame);
+    for (size_t i = reused.depth; i-- > 0;) {
+        const mp_loaded_module *module = mp_module_at(reused.frames[i].pc);
+        fprintf(stderr, "  %s %#lx\n", module ? module->path : "generated",
+                reused.frames[i].pc - (module ? module->bias : 0));
+    }
+}
+
+static bool lacks_data(uintptr_t pc)
+{
+    return !mp_module_at(pc) || mp_rules_find(pc) == MP_RULE_NO_DATA;
+}
+
+static void ask_oracle(mp_registers from)
+{
+    oracle_stack stack = {theirs, MAX_FRAMES, 0, from.sp};
+    oracle_walk(&stack);
+    size_t same = oracle_agreement(&stack, &reused);
+    /* libunwind loses the stack pointer at the first frame that has no unwind data. */
+    if (same > 0 && same < reused.depth && lacks_data(reused.frames[reused.depth - same].pc))
+        guessed++;
+    else if (same != stack.depth || same != reused.depth)
+        complain("the oracle differs", same);
+}
+
+static void compare(mp_registers from)
+{
+    mp_unwind(&reused, from);
+    fresh.reusable = 0;
+    mp_unwind(&fresh, from);
+    if (reused.depth >= MAX_FRAMES)
+        abort();
+    size_t size = reused.depth * sizeof *before;
+    if (fresh.depth != reused.depth || fresh.cut != reused.cut ||
+        memcmp(fresh.frames, reused.frames, size) != 0)
+        complain("reuse changed the stack", 0);
+    if (memcmp(before, reused.frames, reused.kept * sizeof *before) != 0)
+        complain("kept is too high", reused.kept);
+    memcpy(before, reused.frames, size);
+
+    frames += reused.depth;
+    kept += reused.kept;
+    cut += reused.cut;
+    if (++walks <= ALWAYS_ASK || walks % 61 == 0) /* the oracle is slow */
+        ask_oracle(from);
+}
+
+static void observe(mp_registers from, const void *freed)
+{
+    if (!ready || busy)
+        return;
+    int saved_errno = errno;
+    busy = true;
+    if (mp_called_by_loader(from.pc))
+        mp_modules_note_loader_call(freed);
+    if (!freed)
+        compare(from);
+    busy = false;
+    errno = saved_errno;
+}
+
+EXPORT void *malloc(size_t size)
+{
+    observe(MP_CALLER_REGISTERS(), NULL);
+    return __libc_malloc(size);
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    observe(MP_CALLER_REGISTERS(), NULL);
+    return __libc_calloc(count, size);
+}
+
+EXPORT void free(void *block)
+{
+    if (block)
+        observe(MP_CALLER_REGISTERS(), block);
+    __libc_free(block);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    ready = mp_unwind_init();
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+    busy = true;
+    fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu wrong=%lu\n", +walks,
+            +frames, +kept, +cut, +guessed, +wrong);
+}
