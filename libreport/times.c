@@ -1,6 +1,6 @@
 #include "libreport/times.h"
 
-#include "libreport/quantities.h"
+#include "libfmt/quantities.h"
 
 #include <string.h>
 #include <time.h>

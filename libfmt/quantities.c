@@ -1,4 +1,4 @@
-#include "libreport/quantities.h"
+#include "libfmt/quantities.h"
 
 #include <stddef.h>
 

@@ -4,8 +4,8 @@
  * allocates, locks or reads the locale. Each call gives false, and leaves the result alone, for
  * malformed or negative text and for a value of 2^64 or more. Spaces may surround a number or a
  * unit, units ignore case, and what is left of a byte or a nanosecond is dropped. */
-#ifndef MP_LIBREPORT_QUANTITIES_H
-#define MP_LIBREPORT_QUANTITIES_H
+#ifndef MP_LIBFMT_QUANTITIES_H
+#define MP_LIBFMT_QUANTITIES_H
 
 #include <stdbool.h>
 #include <stdint.h>
