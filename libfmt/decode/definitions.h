@@ -1,0 +1,27 @@
+/* Decodes a DEFINITIONS payload, one entry at a time. */
+#ifndef MP_LIBFMT_DECODE_DEFINITIONS_H
+#define MP_LIBFMT_DECODE_DEFINITIONS_H
+
+#include "libfmt/bytes.h"
+
+#include <mp/format.h>
+
+/* Start it with only `payload` set, which is bad afterwards if it breaks [payload.syntax]. */
+typedef struct {
+    mp_cursor payload, run;
+    uint64_t next_id;
+
+    uint8_t table;
+    uint32_t id;
+    mp_cursor text, build_id; /* a string, or a module's path and build id */
+    uint64_t bias;
+    mp_frame frame;
+    uint32_t parent, stack_frame;
+} mp_definition_decoder;
+
+/* False at the end, or at a bad entry. */
+bool mp_next_definition(mp_definition_decoder *decoder);
+
+bool mp_definitions_are_well_formed(mp_cursor payload);
+
+#endif

@@ -1,0 +1,280 @@
+#include "libfmt/decode/events.h"
+
+#include "libfmt/columns.h"
+#include "libfmt/event_types.h"
+
+enum { HEAD_SIZE = 3, UNKNOWN_MASK_BITS = 0x80 };
+
+/* All that the loop over events needs of a shape. An alloc's bin is never 0. */
+enum { TRAIT_BIN = 0xff, TRAIT_ADDRESS = 0x100, TRAIT_FREE = 0x200 };
+
+typedef struct {
+    mp_cursor columns[MP_COLUMNS];
+    mp_events *events;
+    uint32_t *traits;      /* of each shape */
+    uint32_t *spare_below; /* for a free that put its address on a list: the old top */
+    uint64_t stack;
+} decoder;
+
+static mp_rule check_times(mp_cursor runs, const mp_record *record, uint64_t tick)
+{
+    uint64_t time_left = record->last_time - record->first_time, covered = 0;
+    while (mp_left(&runs)) {
+        uint64_t advance = mp_get_uvar(&runs), count = mp_get_uvar(&runs), step;
+        if (runs.bad)
+            return MP_RULE_EVENTS_COLUMNS;
+        if (__builtin_mul_overflow(advance, tick, &step) || step > time_left ||
+            (!covered && advance) || !count || count > record->event_count - covered)
+            return MP_RULE_EVENTS_TIME;
+        time_left -= step;
+        covered += count;
+    }
+    return time_left || covered != record->event_count ? MP_RULE_EVENTS_TIME : MP_RULE_NONE;
+}
+
+static mp_rule check_threads(mp_cursor runs, const mp_record *record)
+{
+    uint64_t tid = 0, covered = 0;
+    while (mp_left(&runs)) {
+        tid += mp_unzigzag(mp_get_uvar(&runs));
+        uint64_t count = mp_get_uvar(&runs);
+        if (runs.bad)
+            return MP_RULE_EVENTS_COLUMNS;
+        if (tid > UINT32_MAX || !count || count > record->event_count - covered)
+            return MP_RULE_EVENTS_THREAD;
+        covered += count;
+    }
+    return covered != record->event_count ? MP_RULE_EVENTS_THREAD : MP_RULE_NONE;
+}
+
+static uint64_t number_if(mp_cursor *numbers, unsigned mask, unsigned bit, unsigned listed)
+{
+    uint64_t value = mask & bit ? mp_get_uvar(numbers) : 0;
+    return listed & bit ? value : 0;
+}
+
+static mp_rule add_shape(decoder *d)
+{
+    mp_cursor head = mp_get_bytes(&d->columns[MP_COLUMN_HEADS], HEAD_SIZE);
+    if (head.bad)
+        return MP_RULE_EVENTS_COLUMNS;
+    mp_event shape = {.type = head.next[0], .kind = head.next[1]};
+    unsigned mask = head.next[2];
+    int type_mask = mp_event_type_mask(shape.type);
+    if (type_mask < 0 || mask & UNKNOWN_MASK_BITS)
+        return MP_RULE_EVENTS_TYPE;
+    unsigned listed = (unsigned)type_mask;
+
+    mp_cursor *stacks = &d->columns[MP_COLUMN_STACKS], *numbers = &d->columns[MP_COLUMN_NUMBERS];
+    if (mask & MP_HAS_STACK)
+        d->stack += mp_unzigzag(mp_get_uvar(stacks));
+    if (d->stack > UINT32_MAX)
+        return MP_RULE_EVENTS_SHAPE;
+    shape.size = number_if(numbers, mask, MP_HAS_SIZE, listed);
+    shape.weight = number_if(numbers, mask, MP_HAS_WEIGHT, listed);
+    shape.value = number_if(numbers, mask, MP_HAS_VALUE, listed);
+    uint64_t text = number_if(numbers, mask, MP_HAS_TEXT, MP_HAS_TEXT);
+    if (stacks->bad || numbers->bad)
+        return MP_RULE_EVENTS_COLUMNS;
+    if (text > UINT32_MAX)
+        return MP_RULE_EVENTS_SHAPE;
+    shape.text = listed & MP_HAS_TEXT ? (uint32_t)text : 0;
+    shape.stack = mask & listed & MP_HAS_STACK ? (uint32_t)d->stack : 0;
+    shape.address = mask & listed & MP_HAS_ADDRESS ? UINT64_MAX : 0;
+
+    uint32_t traits = shape.type == MP_EVENT_FREE ? TRAIT_FREE : 0;
+    if (shape.type == MP_EVENT_ALLOC)
+        traits = mp_alloc_bin(shape.size, mask & MP_HAS_EVEN_BINS);
+    d->traits[d->events->shapes.count] = traits | (mask & MP_HAS_ADDRESS ? TRAIT_ADDRESS : 0);
+    d->events->shapes.items[d->events->shapes.count++] = shape;
+    d->events->has_gap |= shape.type == MP_EVENT_GAP;
+    return MP_RULE_NONE;
+}
+
+/* mp_get_uvar, with the two-byte case unrolled: most codes and operands are that short. */
+static inline __attribute__((always_inline)) uint64_t get_short(mp_cursor *column)
+{
+    const uint8_t *p = column->next;
+    if (__builtin_expect(column->end - p >= 2, 1)) {
+        if (p[0] < 0x80) {
+            column->next++;
+            return p[0];
+        }
+        if ((uint8_t)(p[1] - 1) < 0x7f) {
+            column->next += 2;
+            return (uint64_t)(p[0] & 0x7f) | (uint64_t)p[1] << 7;
+        }
+    }
+    mp_cursor copy = *column; /* so that the caller's cursor can stay in registers */
+    uint64_t value = mp_get_uvar(&copy);
+    *column = copy;
+    return value;
+}
+
+static mp_rule decode_addresses(decoder *d, uint32_t count)
+{
+    mp_cursor codes = d->columns[MP_COLUMN_CODES], deltas = d->columns[MP_COLUMN_DELTAS],
+              references = d->columns[MP_COLUMN_REFERENCES];
+    uint64_t *addresses = d->events->addresses.items, latest[MP_BINS] = {0}, literal = 0;
+    uint16_t *shape_of = d->events->shape_of.items;
+    const uint32_t *traits_of = d->traits;
+    uint32_t spare_top[MP_BINS] = {0}; /* the position of a free, which is never 0 */
+    uint64_t target = 0, shapes = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t code = get_short(&codes), shape = (code >> 2) - 1, address = 0;
+        if (shape >= shapes) {
+            mp_rule broken = codes.bad   ? MP_RULE_EVENTS_COLUMNS
+                             : code >> 2 ? MP_RULE_EVENTS_SHAPE
+                                         : add_shape(d);
+            if (broken)
+                return broken;
+            shape = shapes++;
+        }
+        uint32_t traits = traits_of[shape], bin = traits & TRAIT_BIN, mode = code & 3;
+        if (!(traits & TRAIT_ADDRESS)) {
+            if (mode)
+                return MP_RULE_EVENTS_ADDRESS;
+        } else if (mode <= MP_MODE_STEP) {
+            uint64_t step = get_short(&deltas), from = mode ? literal : latest[bin];
+            address = step ? from + mp_unzigzag(step - 1) * MP_STEP_UNIT : get_short(&deltas);
+            if (deltas.bad)
+                return MP_RULE_EVENTS_COLUMNS;
+            literal = latest[bin] = address;
+        } else if (mode == MP_MODE_PREDICTED && !(traits & TRAIT_FREE)) {
+            uint32_t top = spare_top[bin];
+            if (!bin || !top)
+                return MP_RULE_EVENTS_ADDRESS;
+            spare_top[bin] = d->spare_below[top];
+            latest[bin] = address = addresses[top];
+        } else {
+            uint64_t operand = get_short(&references);
+            uint64_t earlier = mode == MP_MODE_EARLIER ? i - MP_LOWER(operand, (uint64_t)i + 1)
+                                                       : target + mp_unzigzag(operand);
+            if (references.bad)
+                return MP_RULE_EVENTS_COLUMNS;
+            uint32_t its_traits = earlier < i ? traits_of[shape_of[earlier]] : 0;
+            if (!(its_traits & TRAIT_ADDRESS))
+                return MP_RULE_EVENTS_ADDRESS;
+            address = addresses[earlier];
+            if (traits & TRAIT_FREE) { /* the list of bin 0 is never taken from */
+                target = earlier;
+                d->spare_below[i] = spare_top[its_traits & TRAIT_BIN];
+                spare_top[its_traits & TRAIT_BIN] = i;
+            } else if (bin) {
+                latest[bin] = address;
+            }
+        }
+        addresses[i] = address;
+        shape_of[i] = (uint16_t)shape;
+    }
+    bool left = mp_left(&codes) || mp_left(&deltas) || mp_left(&references);
+    for (int column = MP_COLUMN_HEADS; column <= MP_COLUMN_NUMBERS; column++)
+        left |= mp_left(&d->columns[column]) > 0;
+    return left ? MP_RULE_EVENTS_COLUMNS : MP_RULE_NONE;
+}
+
+static mp_rule split_columns(mp_cursor payload, const mp_record *record, decoder *d)
+{
+    uint64_t tick = mp_get_uvar(&payload), sizes[MP_COLUMNS];
+    for (int column = 0; column < MP_COLUMNS; column++)
+        sizes[column] = mp_get_uvar(&payload);
+    for (int column = 0; column < MP_COLUMNS; column++)
+        d->columns[column] = mp_get_bytes(&payload, sizes[column]);
+    if (payload.bad || mp_left(&payload) || !tick)
+        return MP_RULE_EVENTS_COLUMNS;
+    d->events->tick = tick;
+    mp_rule broken = check_times(d->columns[MP_COLUMN_TIMES], record, tick);
+    return broken ? broken : check_threads(d->columns[MP_COLUMN_THREADS], record);
+}
+
+static inline void enter_runs(mp_events *events)
+{
+    if (events->next == events->time_run_end) {
+        events->time += mp_get_uvar(&events->times) * events->tick;
+        events->time_run_end += (uint32_t)mp_get_uvar(&events->times);
+    }
+    if (events->next == events->thread_run_end) {
+        events->tid += (uint32_t)mp_unzigzag(mp_get_uvar(&events->threads));
+        events->thread_run_end += (uint32_t)mp_get_uvar(&events->threads);
+    }
+}
+
+mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scratch,
+                           const mp_record *record, mp_cursor payload, mp_events *events,
+                           mp_rule *broken)
+{
+    decoder d = {.events = events};
+    events->count = events->next = events->tid = events->time_run_end = events->thread_run_end = 0;
+    events->shapes.count = 0;
+    events->has_gap = false;
+    *broken = split_columns(payload, record, &d);
+    if (*broken)
+        return MP_OK;
+
+    size_t count = record->event_count;
+    size_t shapes = MP_LOWER(count, mp_left(&d.columns[MP_COLUMN_HEADS]) / HEAD_SIZE);
+    size_t times = mp_left(&d.columns[MP_COLUMN_TIMES]);
+    size_t threads = mp_left(&d.columns[MP_COLUMN_THREADS]);
+    if (!MP_RESERVE(allocator, events->addresses, count) ||
+        !MP_RESERVE(allocator, events->shape_of, count) ||
+        !MP_RESERVE(allocator, events->shapes, shapes) ||
+        !MP_RESERVE(allocator, events->runs, times + threads) ||
+        !MP_RESERVE(allocator, *scratch, count + shapes))
+        return MP_NOMEM;
+    d.spare_below = scratch->items;
+    d.traits = scratch->items + count;
+    *broken = decode_addresses(&d, record->event_count);
+    if (*broken)
+        return MP_OK;
+
+    memcpy(events->runs.items, d.columns[MP_COLUMN_TIMES].next, times + threads);
+    events->times = mp_cursor_over(events->runs.items, times);
+    events->threads = mp_cursor_over(events->runs.items + times, threads);
+    events->count = record->event_count;
+    events->time = record->first_time;
+    enter_runs(events);
+    return MP_OK;
+}
+
+size_t mp_events_take(mp_events *events, uint64_t before, mp_event *out, size_t capacity)
+{
+    const uint32_t first = events->next;
+    const uint32_t stop = first + (uint32_t)MP_LOWER(capacity, events->count - first);
+    const mp_event *shapes = events->shapes.items;
+    const uint16_t *shape_of = events->shape_of.items;
+    const uint64_t *addresses = events->addresses.items;
+    while (events->next < stop && events->time < before) {
+        uint32_t run_end = MP_LOWER(events->time_run_end, events->thread_run_end);
+        uint32_t end = MP_LOWER(run_end, stop), tid = events->tid;
+        uint64_t time = events->time;
+        for (uint32_t i = events->next; i < end; i++, out++) {
+            const mp_event *shape = &shapes[shape_of[i]];
+            uint64_t address = shape->address & addresses[i];
+            *out = *shape;
+            out->time = time;
+            out->address = address;
+            out->tid = tid;
+        }
+        events->next = end;
+        enter_runs(events);
+    }
+    return events->next - first;
+}
+
+void mp_events_skip(mp_events *events, uint64_t before)
+{
+    while (mp_events_left(events) && events->time < before) {
+        events->next = MP_LOWER(events->time_run_end, events->thread_run_end);
+        enter_runs(events);
+    }
+}
+
+void mp_events_clear(const mp_allocator *allocator, mp_events *events)
+{
+    mp_release(allocator, events->addresses.items);
+    mp_release(allocator, events->shape_of.items);
+    mp_release(allocator, events->shapes.items);
+    mp_release(allocator, events->runs.items);
+    *events = (mp_events){0};
+}

@@ -1,0 +1,43 @@
+/* Decodes an EVENTS payload in two steps. The first checks all of it and keeps ten bytes an event,
+ * so no event of a bad record is ever given. The second builds events, a few at a time. */
+#ifndef MP_LIBFMT_DECODE_EVENTS_H
+#define MP_LIBFMT_DECODE_EVENTS_H
+
+#include "libfmt/bytes.h"
+#include "libfmt/memory.h"
+#include "libfmt/rules.h"
+
+/* Starts zeroed, and may be used again. */
+typedef struct {
+    MP_VECTOR(uint64_t) addresses;
+    MP_VECTOR(uint16_t) shape_of;
+    /* Events with no time or thread. Each address is a mask for the real one. */
+    MP_VECTOR(mp_event) shapes;
+    mp_buffer runs;
+    bool has_gap;
+
+    uint32_t count, next;
+    mp_cursor times, threads;
+    uint64_t tick, time; /* of the next event, if there is one */
+    uint32_t tid, time_run_end, thread_run_end;
+} mp_events;
+
+/* What only the first step needs; one serves any number of mp_events. Starts zeroed. */
+typedef MP_VECTOR(uint32_t) mp_event_scratch;
+
+/* MP_OK with the rule that is broken, if any; or MP_NOMEM. The payload need not be kept. */
+mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scratch,
+                           const mp_record *record, mp_cursor payload, mp_events *events,
+                           mp_rule *broken);
+
+static inline bool mp_events_left(const mp_events *events)
+{
+    return events->next < events->count;
+}
+
+/* Builds the next events that come before a time, and returns how many. */
+size_t mp_events_take(mp_events *events, uint64_t before, mp_event *out, size_t capacity);
+void mp_events_skip(mp_events *events, uint64_t before);
+void mp_events_clear(const mp_allocator *allocator, mp_events *events);
+
+#endif

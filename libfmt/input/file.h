@@ -1,0 +1,47 @@
+/* Random access to the bytes of inputs, with few descriptors however many inputs there are.
+ * Functions that return an int give 0 or an errno; ESTALE means that the input has changed. */
+#ifndef MP_LIBFMT_INPUT_FILE_H
+#define MP_LIBFMT_INPUT_FILE_H
+
+#include "libfmt/evidence.h"
+#include "libfmt/memory.h"
+
+#include <sys/types.h>
+
+enum { MP_OPEN_PATHS = 16 };
+
+/* The bytes are in a source, in a path, or else in a descriptor that is not ours to close. */
+typedef struct {
+    mp_source source;
+    const char *path;
+    dev_t device;
+    ino_t inode;
+    int fd;
+    uint64_t base, size;
+    mp_wrapper wrapper;
+    mp_status wrapper_status;
+    mp_foreign foreign;
+} mp_file;
+
+/* What the files of one reader share. Starts zeroed but for the allocator. */
+typedef struct {
+    const mp_allocator *allocator;
+    struct {
+        const mp_file *file;
+        int fd;
+    } open[MP_OPEN_PATHS];
+    size_t next_open;
+    bool has_spool;
+    int spool; /* one temporary file holds every pipe and unpacked input */
+    uint64_t spool_size;
+} mp_files;
+
+/* Each fills a zeroed file that will not move. `path` must outlive it. */
+int mp_file_open_path(mp_files *files, mp_file *file, const char *path);
+int mp_file_open_fd(mp_files *files, mp_file *file, int fd);
+int mp_file_open_source(mp_files *files, mp_file *file, const mp_source *source);
+
+int mp_file_read(mp_files *files, const mp_file *file, void *buffer, size_t size, uint64_t offset);
+void mp_files_close(mp_files *files);
+
+#endif

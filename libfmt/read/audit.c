@@ -1,0 +1,163 @@
+#include "libfmt/read/audit.h"
+
+#include "libfmt/decode/index.h"
+#include "libfmt/read/auditor.h"
+#include "libfmt/read/catalog.h"
+#include "libfmt/read/payload.h"
+
+#include <errno.h>
+
+typedef MP_VECTOR(uint64_t) offsets;
+
+static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
+{
+    mp_reader *reader = auditor->reader;
+    const mp_input *input = auditor->input;
+    mp_status status = MP_OK;
+    while (status == MP_OK && offset < input->file.size &&
+           !mp_refuses(input->report.verdict.status)) {
+        mp_finding found;
+        status = mp_scan(reader, input, offset, MP_READ_AHEAD, &found);
+        if (status == MP_OK)
+            status = mp_auditor_take(auditor, &found);
+        offset += found.length;
+        mp_progress_add(reader, found.length);
+    }
+    return status == MP_OK ? mp_auditor_finish(auditor) : status;
+}
+
+/* From here on, MP_CORRUPT means that the indexes cannot be trusted. */
+static mp_status read_exactly(mp_auditor *auditor, uint64_t offset, uint8_t type, mp_finding *found,
+                              mp_payload *payload)
+{
+    mp_status status = mp_scan_in_place(auditor->reader, auditor->input, offset, 0, found);
+    if (status != MP_OK)
+        return status;
+    if (found->kind != MP_FOUND_RECORD || found->record.type != type ||
+        !mp_header_fits_type(&found->record))
+        return MP_CORRUPT;
+    status = mp_check_payload(auditor->reader, &found->record, found->payload, NULL, payload);
+    return status == MP_OK && (payload->broken || payload->index_out_of_range) ? MP_CORRUPT
+                                                                               : status;
+}
+
+/* Lists the indexes, last first. */
+static mp_status find_indexes(mp_auditor *auditor, offsets *indexes)
+{
+    if (auditor->input->file.size < MP_SEAL_RECORD_SIZE)
+        return MP_CORRUPT;
+    uint64_t offset = auditor->input->file.size - MP_SEAL_RECORD_SIZE;
+    mp_finding found;
+    mp_payload payload;
+    mp_status status = read_exactly(auditor, offset, MP_RECORD_SEAL, &found, &payload);
+    if (status != MP_OK)
+        return status;
+    if (payload.seal.length != offset || !payload.seal.index_offset)
+        return MP_CORRUPT;
+    for (uint64_t index = payload.seal.index_offset; index; index = payload.previous_index) {
+        status = index < offset ? read_exactly(auditor, index, MP_RECORD_INDEX, &found, &payload)
+                                : MP_CORRUPT;
+        if (status != MP_OK)
+            return status;
+        if (!MP_PUSH(auditor->reader->allocator, *indexes, index))
+            return mp_fail_memory(auditor->reader);
+        offset = index;
+    }
+    return MP_OK;
+}
+
+/* The few records whose payloads the audit needs are read; for the rest, the entry stands in. */
+static mp_status take_entry(mp_auditor *auditor, const mp_record *entry, uint64_t offset)
+{
+    mp_finding found = {.kind = MP_FOUND_RECORD,
+                        .offset = offset,
+                        .length = mp_record_size(entry),
+                        .sound = true,
+                        .record = *entry};
+    uint8_t type = entry->type;
+    if (mp_header_refusal(entry) || type == MP_RECORD_INDEX)
+        return MP_CORRUPT;
+    if (type == MP_RECORD_FILE || type == MP_RECORD_END || type == MP_RECORD_SEAL ||
+        type == MP_RECORD_MISSING) {
+        mp_payload payload;
+        mp_status status = read_exactly(auditor, offset, type, &found, &payload);
+        if (status != MP_OK)
+            return status;
+        if (mp_index_digest_next(0, entry) != mp_index_digest_next(0, &found.record))
+            return MP_CORRUPT;
+    }
+    return mp_auditor_take(auditor, &found);
+}
+
+/* Takes the records from `offset` up to and with the index, and moves `offset` past them. */
+static mp_status take_index(mp_auditor *auditor, uint64_t index, mp_buffer *copy, uint64_t *offset)
+{
+    mp_finding found;
+    mp_payload payload;
+    mp_status status = read_exactly(auditor, index, MP_RECORD_INDEX, &found, &payload);
+    if (status != MP_OK)
+        return status;
+    size_t size = mp_left(&payload.raw);
+    if (!MP_RESERVE(auditor->reader->allocator, *copy, size + 1))
+        return mp_fail_memory(auditor->reader);
+    memcpy(copy->items, payload.raw.next, size);
+    mp_index_decoder decoder = mp_index_decoder_over(mp_cursor_over(copy->items, size));
+    while (status == MP_OK && mp_next_index_entry(&decoder)) {
+        status = *offset < index ? take_entry(auditor, &decoder.entry, *offset) : MP_CORRUPT;
+        *offset += mp_record_size(&decoder.entry);
+        if (status == MP_OK && auditor->input->evidence.damage_count)
+            status = MP_CORRUPT;
+    }
+    if (status != MP_OK || *offset != index)
+        return status == MP_OK ? MP_CORRUPT : status;
+    *offset += found.length;
+    found.payload = NULL;
+    return mp_auditor_take(auditor, &found);
+}
+
+static mp_status audit_by_index(mp_auditor *auditor)
+{
+    offsets indexes = {0};
+    mp_buffer copy = {0};
+    mp_finding found;
+    mp_status status = find_indexes(auditor, &indexes);
+    if (status == MP_OK)
+        status = mp_scan_in_place(auditor->reader, auditor->input, 0, 0, &found);
+    if (status == MP_OK)
+        status = found.kind == MP_FOUND_SIGNATURE ? mp_auditor_take(auditor, &found) : MP_CORRUPT;
+    uint64_t offset = MP_SIGNATURE_SIZE;
+    while (status == MP_OK && indexes.count)
+        status = take_index(auditor, indexes.items[--indexes.count], &copy, &offset);
+    mp_release(auditor->reader->allocator, indexes.items);
+    mp_release(auditor->reader->allocator, copy.items);
+    if (status == MP_OK)
+        status = scan_from(auditor, offset);
+    return status == MP_OK && auditor->input->report.verdict.status != MP_OK ? MP_CORRUPT : status;
+}
+
+mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
+{
+    bool has_fingerprint = input->check > MP_CHECK_INDEX;
+    reader->window.file = NULL; /* what is checked again is read again */
+    mp_auditor auditor;
+    mp_status status = MP_CORRUPT;
+    if (check == MP_CHECK_INDEX && !input->file.foreign) {
+        mp_auditor_begin(&auditor, reader, input, check);
+        status = audit_by_index(&auditor);
+    }
+    if (status == MP_CORRUPT) {
+        mp_auditor_begin(&auditor, reader, input, MP_HIGHER(check, MP_CHECK_HASHES));
+        status = scan_from(&auditor, 0);
+    }
+    if (status == MP_OK && mp_refuses(input->report.verdict.status))
+        status = mp_fail(reader, input, input->report.verdict);
+    if (status == MP_OK && has_fingerprint && auditor.fingerprint != input->fingerprint)
+        status = mp_fail_errno(reader, input, ESTALE, 0);
+    input->fingerprint = auditor.fingerprint;
+    if (status != MP_OK) {
+        mp_catalog_remove(input);
+        input->report.verdict = reader->error;
+        input->report.complete = false;
+    }
+    return status;
+}

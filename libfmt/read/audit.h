@@ -1,0 +1,12 @@
+/* Judges an input by the rules of the spec, fills its report and enters it in the catalog. */
+#ifndef MP_LIBFMT_READ_AUDIT_H
+#define MP_LIBFMT_READ_AUDIT_H
+
+#include "libfmt/read/scan.h"
+
+/* Replaces what an earlier audit found. MP_OK also for an unfinished or corrupt input; after any
+ * other status the input gives nothing. MP_CHECK_INDEX becomes MP_CHECK_HASHES if the input has no
+ * index that can be trusted. */
+mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check);
+
+#endif

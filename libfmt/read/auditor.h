@@ -1,0 +1,33 @@
+/* Follows the findings in one input and applies the rules that span records. */
+#ifndef MP_LIBFMT_READ_AUDITOR_H
+#define MP_LIBFMT_READ_AUDITOR_H
+
+#include "libfmt/read/scan.h"
+
+typedef struct {
+    uint64_t serial, start;
+    mp_segment_totals totals;
+    uint64_t index_digest, open_streams;
+    uint64_t kept_streams, lowest_kept_id, counted_streams;
+    uint32_t streams_in_file_record;
+    bool damaged, after_signature, after_seal, after_exec, has_seal, has_file, left_out;
+} mp_segment_audit;
+
+typedef struct {
+    mp_reader *reader;
+    mp_input *input;
+    uint64_t serial, fingerprint;
+    uint64_t breaks; /* how often an unbroken run of intact records has ended */
+    bool records_loss, has_time;
+    mp_segment_audit segment;
+} mp_auditor;
+
+/* Clears the input's report and what it gave. */
+void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, mp_check check);
+
+/* Takes findings in order of offset. A record from an index has no payload. A refusal is no
+ * failure here: it is in the verdict. */
+mp_status mp_auditor_take(mp_auditor *auditor, const mp_finding *found);
+mp_status mp_auditor_finish(mp_auditor *auditor);
+
+#endif

@@ -1,0 +1,25 @@
+/* Gives the selected events of one stream, with its start, gaps and end. */
+#ifndef MP_LIBFMT_READ_CURSOR_H
+#define MP_LIBFMT_READ_CURSOR_H
+
+#include "libfmt/read/walk.h"
+
+typedef enum { MP_AT_START, MP_AT_RECORDS, MP_AT_CUT, MP_AT_END, MP_AT_REST } mp_cursor_stage;
+
+typedef struct {
+    mp_walk walk;
+    mp_cursor_stage stage;
+    uint64_t time; /* no event still to come is earlier */
+    bool has_gap;
+    mp_event gap; /* it comes before `events` */
+    mp_events events;
+} mp_stream_cursor;
+
+void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream);
+
+/* Gives events that come before a time, which is above the cursor's. It may give none, and only
+ * move on. MP_END when the stream has no more; its buffers are freed then. */
+mp_status mp_cursor_next(mp_reader *reader, mp_stream_cursor *cursor, uint64_t before,
+                         mp_event *out, size_t capacity, size_t *count);
+
+#endif

@@ -1,0 +1,222 @@
+/* A reader's life, and its inputs. */
+#include "libfmt/read/audit.h"
+#include "libfmt/read/streams.h"
+#include "libfmt/read/symbol_store.h"
+#include "libfmt/read/tables.h"
+#include "libfmt/read/timeline.h"
+
+mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader)
+{
+    mp_reader_options chosen = options ? *options : (mp_reader_options){0};
+    mp_reader *fresh = *reader = mp_zeroed(&chosen.allocator, sizeof *fresh);
+    if (!fresh)
+        return MP_NOMEM;
+    fresh->options = chosen;
+    fresh->allocator = fresh->files.allocator = &fresh->options.allocator;
+    fresh->error_input = SIZE_MAX;
+    fresh->check_on_add = chosen.use_index ? MP_CHECK_INDEX : MP_CHECK_HASHES;
+    fresh->to = UINT64_MAX;
+    return MP_OK;
+}
+
+void mp_reader_free(mp_reader *reader)
+{
+    if (!reader)
+        return;
+    const mp_allocator allocator = reader->options.allocator;
+    mp_timeline_reset(reader);
+    mp_symbol_store_free(reader);
+    mp_files_close(&reader->files);
+    for (size_t i = 0; i < reader->streams.count; i++) {
+        mp_stream_state *stream = reader->streams.items[i];
+        mp_tables_unload(reader, stream);
+        mp_release(&allocator, stream->extents.items);
+        mp_release(&allocator, stream->claims.items);
+    }
+    for (size_t i = 0; i < reader->inputs.count; i++) {
+        mp_input *input = reader->inputs.items[i];
+        mp_release(&allocator, input->streams.items);
+        mp_release(&allocator, input->file_records.items);
+        mp_release(&allocator, input->stored_losses.items);
+        mp_release(&allocator, input->found_losses.items);
+    }
+    mp_release(&allocator, reader->inputs.items);
+    mp_release(&allocator, reader->streams.items);
+    mp_release(&allocator, reader->ranked.items);
+    mp_release(&allocator, reader->window.bytes.items);
+    mp_release(&allocator, reader->scratch.items);
+    mp_map_clear(&allocator, &reader->stream_of_id);
+    mp_events_clear(&allocator, &reader->checked_events);
+    mp_decompressor_clear(&allocator, &reader->decompressor);
+    mp_arena_clear(&allocator, &reader->arena);
+    mp_release(&allocator, reader);
+}
+
+mp_error mp_reader_error(const mp_reader *reader, size_t *input)
+{
+    if (input)
+        *input = reader->error_input;
+    return reader->error;
+}
+
+/* NULL after a failure. */
+static mp_input *new_input(mp_reader *reader, const char *name)
+{
+    if (reader->started && !reader->exhausted) {
+        mp_fail_misuse(reader);
+        return NULL;
+    }
+    name = name ? name : "";
+    mp_input *input = mp_arena_take(reader->allocator, &reader->arena, sizeof *input);
+    const char *copy = mp_arena_text(reader->allocator, &reader->arena, name, strlen(name));
+    if (reader->exhausted || !input || !copy ||
+        !MP_PUSH(reader->allocator, reader->inputs, input)) {
+        mp_fail_memory(reader);
+        return NULL;
+    }
+    *input = (mp_input){.report.name = copy,
+                        .index = reader->inputs.count - 1,
+                        .stops_at_damage = reader->stop_at_damage};
+    return input;
+}
+
+static mp_status audit_opened(mp_reader *reader, mp_input *input, int open_error)
+{
+    if (open_error) {
+        mp_fail_errno(reader, input, open_error, 0);
+        input->file.size = 0;
+        input->evidence.wrapper = input->file.wrapper;
+        input->report.verdict = reader->error;
+        return reader->error.status;
+    }
+    mp_progress_begin(reader, input->file.size);
+    return mp_audit_input(reader, input,
+                          input->stops_at_damage ? MP_CHECK_ALL : reader->check_on_add);
+}
+
+mp_status mp_reader_add_path(mp_reader *reader, const char *path)
+{
+    mp_input *input = new_input(reader, path);
+    if (!input)
+        return reader->error.status;
+    return audit_opened(reader, input,
+                        mp_file_open_path(&reader->files, &input->file, input->report.name));
+}
+
+mp_status mp_reader_add_fd(mp_reader *reader, int fd, const char *name)
+{
+    mp_input *input = new_input(reader, name);
+    if (!input)
+        return reader->error.status;
+    return audit_opened(reader, input, mp_file_open_fd(&reader->files, &input->file, fd));
+}
+
+mp_status mp_reader_add_source(mp_reader *reader, const mp_source *source, const char *name)
+{
+    if (!source->read)
+        return mp_fail_misuse(reader);
+    mp_input *input = new_input(reader, name);
+    if (!input)
+        return reader->error.status;
+    return audit_opened(reader, input, mp_file_open_source(&reader->files, &input->file, source));
+}
+
+static int read_memory(void *bytes, void *buffer, size_t size, uint64_t offset)
+{
+    memcpy(buffer, (const uint8_t *)bytes + offset, size);
+    return 0;
+}
+
+mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t size,
+                                const char *name)
+{
+    mp_input *input = new_input(reader, name);
+    if (!input)
+        return reader->error.status;
+    input->bare_records = true;
+    input->file = (mp_file){.source = {read_memory, (void *)records, size}, .size = size};
+    return audit_opened(reader, input, 0);
+}
+
+void mp_reader_check_on_add(mp_reader *reader, mp_check check)
+{
+    reader->check_on_add = check;
+}
+
+void mp_reader_stop_at_damage(mp_reader *reader, bool stop)
+{
+    reader->stop_at_damage = stop;
+}
+
+size_t mp_reader_input_count(const mp_reader *reader)
+{
+    return reader->inputs.count;
+}
+
+const mp_input_report *mp_reader_input(const mp_reader *reader, size_t index)
+{
+    return index < reader->inputs.count ? &reader->inputs.items[index]->report : NULL;
+}
+
+const mp_evidence *mp_reader_evidence(const mp_reader *reader, size_t input)
+{
+    return input < reader->inputs.count ? &reader->inputs.items[input]->evidence : NULL;
+}
+
+mp_status mp_reader_read_bytes(mp_reader *reader, size_t input, void *buffer, size_t size,
+                               uint64_t offset)
+{
+    if (input >= reader->inputs.count)
+        return mp_fail_misuse(reader);
+    const mp_input *chosen = reader->inputs.items[input];
+    int error = mp_file_read(&reader->files, &chosen->file, buffer, size, offset);
+    return error ? mp_fail_errno(reader, chosen, error, offset) : MP_OK;
+}
+
+/* An input that turns out to be unsupported says so in its report, and is no failure here. */
+static mp_status rank(mp_reader *reader)
+{
+    mp_status status;
+    do
+        status = mp_streams_rank(reader);
+    while (status == MP_UNSUPPORTED || status == MP_LIMIT || status == MP_NOT_CAPTURE);
+    return status;
+}
+
+mp_status mp_reader_start(mp_reader *reader)
+{
+    if (reader->exhausted)
+        return mp_fail_memory(reader);
+    if (reader->started)
+        return mp_fail_misuse(reader);
+    mp_progress_begin(reader, 0);
+    mp_status status = rank(reader);
+    reader->started = status == MP_OK;
+    return status;
+}
+
+mp_status mp_reader_check(mp_reader *reader, mp_check check)
+{
+    mp_status status = mp_require_started(reader);
+    if (status != MP_OK)
+        return status;
+    mp_progress_begin(reader, mp_total_size(reader));
+    for (size_t i = 0; status == MP_OK && i < reader->inputs.count; i++) {
+        mp_input *input = reader->inputs.items[i];
+        if (input->check >= check || mp_refuses(input->report.verdict.status))
+            continue;
+        reader->catalog_changed = true;
+        status = mp_audit_input(reader, input, check);
+        if (status != MP_IO && status != MP_NOMEM)
+            status = MP_OK;
+    }
+    if (status != MP_OK || !reader->catalog_changed)
+        return status;
+    mp_timeline_reset(reader);
+    return rank(reader);
+}
+
+mp_status mp_reader_verify(mp_reader *reader)
+{
+    return mp_reader_check(reader, MP_CHECK_ALL);
+}

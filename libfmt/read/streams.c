@@ -1,0 +1,176 @@
+#include "libfmt/read/streams.h"
+
+#include "libfmt/read/catalog.h"
+#include "libfmt/read/walk.h"
+
+#include <stdlib.h>
+
+static mp_status read_facts(mp_reader *reader, const mp_place *place, mp_stream *facts)
+{
+    mp_payload payload;
+    mp_status status = mp_fetch_payload(reader, place, NULL, &payload);
+    if (status != MP_OK)
+        return status;
+    if (place->record.type == MP_RECORD_END) {
+        facts->ending = payload.ending;
+        return MP_OK;
+    }
+    facts->has_header = true;
+    status =
+        mp_decode_stream_header(payload.raw, reader->allocator, &reader->arena, &facts->header);
+    return status == MP_OK ? MP_OK : mp_fail_memory(reader);
+}
+
+static mp_status summarise(mp_reader *reader, mp_stream_state *stream)
+{
+    mp_stream facts = {.header = mp_empty_stream_header(), .ending.reason = MP_END_CUT};
+    mp_walk walk = {.stream = stream, .types = mp_type_bit(MP_RECORD_STREAM)};
+    mp_step step;
+    mp_status status;
+    for (bool first = true; (status = mp_walk_next(reader, &walk, &step)) == MP_OK; first = false) {
+        const mp_record *record = &step.place.record;
+        if (first)
+            facts.first_time = facts.header.start = facts.header.origin = record->first_time;
+        facts.gaps += step.after_gap;
+        facts.lost_events += step.lost_events;
+        if (record->type == MP_RECORD_END || (record->type == MP_RECORD_STREAM && walk.types)) {
+            walk.types = 0;
+            status = read_facts(reader, &step.place, &facts);
+            if (status != MP_OK)
+                return status;
+        }
+    }
+    if (status != MP_END)
+        return status;
+    stream->exists = walk.has_record;
+    stream->summarised_plan = stream->plan;
+    if (stream->exists) {
+        facts.header.id = stream->facts.header.id;
+        facts.ending.time = walk.next.time;
+        facts.events = walk.next.event - facts.lost_events;
+        facts.folded = walk.passed_folded;
+        facts.input = stream->extents.items[0].input;
+        stream->facts = facts;
+    } else { /* all that it was known by has proved bad */
+        stream->facts.events = stream->facts.gaps = stream->facts.lost_events = 0;
+        stream->facts.ending = (mp_ending){MP_END_CUT, 0, stream->facts.first_time};
+    }
+    return MP_OK;
+}
+
+static bool count_losses(mp_reader *reader, mp_map *seen, const mp_missing *losses, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = mp_digest_next(losses[i].count, losses[i].witness);
+        if (mp_map_find(seen, key) != MP_NOWHERE)
+            continue;
+        if (!mp_map_add(reader->allocator, seen, key, 0))
+            return false;
+        reader->misses_streams = true;
+        reader->missing_streams += losses[i].count;
+    }
+    return true;
+}
+
+static mp_status count_missing_streams(mp_reader *reader)
+{
+    reader->misses_streams = false;
+    reader->missing_streams = 0;
+    mp_map seen = {0};
+    bool done = true;
+    for (size_t i = 0; done && i < reader->inputs.count; i++) {
+        const mp_input *input = reader->inputs.items[i];
+        done =
+            count_losses(reader, &seen, input->stored_losses.items, input->stored_losses.count) &&
+            count_losses(reader, &seen, input->found_losses.items, input->found_losses.count);
+    }
+    mp_map_clear(reader->allocator, &seen);
+    return done ? MP_OK : mp_fail_memory(reader);
+}
+
+mp_status mp_streams_refresh(mp_reader *reader)
+{
+    while (reader->catalog_changed) {
+        reader->catalog_changed = false;
+        mp_status status = MP_OK;
+        for (size_t i = 0; status == MP_OK && i < reader->streams.count; i++) {
+            mp_stream_state *stream = reader->streams.items[i];
+            if (stream->needs_plan || stream->summarised_plan != stream->plan)
+                status = summarise(reader, stream);
+        }
+        if (status == MP_OK)
+            status = count_missing_streams(reader);
+        reader->catalog_changed |= status != MP_OK;
+        if (status != MP_OK && status != MP_AGAIN)
+            return status;
+    }
+    return MP_OK;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const mp_stream_header *a = &(*(mp_stream_state *const *)left)->facts.header;
+    const mp_stream_header *b = &(*(mp_stream_state *const *)right)->facts.header;
+    return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(a->id, b->id);
+}
+
+mp_status mp_streams_rank(mp_reader *reader)
+{
+    reader->catalog_changed = true;
+    mp_status status = mp_streams_refresh(reader);
+    if (status != MP_OK)
+        return status;
+    if (!MP_RESERVE(reader->allocator, reader->ranked, reader->streams.count))
+        return mp_fail_memory(reader);
+    reader->ranked.count = 0;
+    reader->origin = 0;
+    for (size_t i = 0; i < reader->streams.count; i++) {
+        mp_stream_state *stream = reader->streams.items[i];
+        if (!stream->exists)
+            continue;
+        if (!reader->ranked.count || stream->facts.header.origin < reader->origin)
+            reader->origin = stream->facts.header.origin;
+        reader->ranked.items[reader->ranked.count++] = stream;
+    }
+    MP_SORT(reader->ranked, by_rank);
+    return MP_OK;
+}
+
+size_t mp_reader_stream_count(const mp_reader *reader)
+{
+    return reader->ranked.count;
+}
+
+const mp_stream *mp_reader_stream(const mp_reader *reader, size_t index)
+{
+    return index < reader->ranked.count ? &reader->ranked.items[index]->facts : NULL;
+}
+
+uint64_t mp_reader_origin(const mp_reader *reader)
+{
+    return reader->origin;
+}
+
+bool mp_reader_misses_streams(const mp_reader *reader, uint64_t *count)
+{
+    if (count)
+        *count = reader->missing_streams;
+    return reader->misses_streams;
+}
+
+bool mp_reader_has_stream(const mp_reader *reader, uint64_t id)
+{
+    const mp_stream_state *stream = mp_catalog_find(reader, id);
+    return stream && stream->extents.count;
+}
+
+bool mp_reader_has_own_end(const mp_reader *reader, uint64_t id)
+{
+    const mp_stream_state *stream = mp_catalog_find(reader, id);
+    for (size_t i = 0; stream && i < stream->extents.count; i++) {
+        const mp_extent *extent = &stream->extents.items[i];
+        if (!extent->folded && extent->types & mp_type_bit(MP_RECORD_END))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,9 @@
+/* The names that the inputs embed. They are all read at the first look-up. */
+#ifndef MP_LIBFMT_READ_SYMBOL_STORE_H
+#define MP_LIBFMT_READ_SYMBOL_STORE_H
+
+#include "libfmt/read/state.h"
+
+void mp_symbol_store_free(mp_reader *reader);
+
+#endif

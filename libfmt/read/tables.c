@@ -1,0 +1,197 @@
+#include "libfmt/read/tables.h"
+
+#include "libfmt/decode/definitions.h"
+#include "libfmt/read/streams.h"
+#include "libfmt/read/walk.h"
+
+#include <stdlib.h>
+
+/* Where each id's entry is. Writers mostly count from 1, and those ids cost no memory here. */
+typedef struct {
+    size_t count, dense; /* the first `dense` entries have the ids 1, 2, 3... */
+    mp_map others;
+} id_table;
+
+typedef struct {
+    uint32_t parent, frame;
+} stack_entry;
+
+struct mp_definitions {
+    id_table ids[MP_TABLE_STACK + 1];
+    MP_VECTOR(const char *) strings;
+    MP_VECTOR(mp_module) modules;
+    MP_VECTOR(mp_frame) frames;
+    MP_VECTOR(stack_entry) stacks;
+    MP_VECTOR(uint32_t) other_frames; /* the ids that are not dense; sorted once loaded */
+    mp_arena texts;
+};
+
+static size_t find(const id_table *table, uint32_t id)
+{
+    return id && id <= table->dense ? id - 1 : mp_map_find(&table->others, id);
+}
+
+static bool store(const mp_allocator *allocator, struct mp_definitions *all,
+                  const mp_definition_decoder *entry)
+{
+    if (entry->table == MP_TABLE_STACK)
+        return MP_PUSH(allocator, all->stacks, ((stack_entry){entry->parent, entry->stack_frame}));
+    if (entry->table == MP_TABLE_FRAME)
+        return MP_PUSH(allocator, all->frames, entry->frame);
+    const char *text =
+        mp_arena_text(allocator, &all->texts, entry->text.next, mp_left(&entry->text));
+    if (!text || entry->table == MP_TABLE_STRING)
+        return text && MP_PUSH(allocator, all->strings, text);
+    mp_module module = {
+        .path = text, .bias = entry->bias, .build_id_size = (uint8_t)mp_left(&entry->build_id)};
+    memcpy(module.build_id, entry->build_id.next, module.build_id_size);
+    return MP_PUSH(allocator, all->modules, module);
+}
+
+static bool define(const mp_allocator *allocator, struct mp_definitions *all,
+                   const mp_definition_decoder *entry)
+{
+    id_table *table = &all->ids[entry->table];
+    if (find(table, entry->id) != MP_NOWHERE)
+        return true;
+    if (!store(allocator, all, entry))
+        return false;
+    size_t position = table->count++;
+    if (position == table->dense && entry->id == position + 1) {
+        table->dense++;
+        return true;
+    }
+    return mp_map_add(allocator, &table->others, entry->id, position) &&
+           (entry->table != MP_TABLE_FRAME || MP_PUSH(allocator, all->other_frames, entry->id));
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static mp_status load(mp_reader *reader, mp_stream_state *stream)
+{
+    struct mp_definitions *all = stream->definitions = mp_zeroed(reader->allocator, sizeof *all);
+    if (!all)
+        return mp_fail_memory(reader);
+    mp_walk walk = {.stream = stream, .types = mp_type_bit(MP_RECORD_DEFINITIONS)};
+    mp_step step;
+    mp_status status;
+    while ((status = mp_walk_next(reader, &walk, &step)) == MP_OK) {
+        if (step.place.record.type != MP_RECORD_DEFINITIONS)
+            continue;
+        mp_payload payload;
+        status = mp_fetch_payload(reader, &step.place, NULL, &payload);
+        if (status != MP_OK)
+            return status;
+        for (mp_definition_decoder entry = {.payload = payload.raw}; mp_next_definition(&entry);)
+            if (!define(reader->allocator, all, &entry))
+                return mp_fail_memory(reader);
+    }
+    MP_SORT(all->other_frames, by_value);
+    return status == MP_END ? MP_OK : status;
+}
+
+void mp_tables_unload(mp_reader *reader, mp_stream_state *stream)
+{
+    struct mp_definitions *all = stream->definitions;
+    if (!all)
+        return;
+    const mp_allocator *allocator = reader->allocator;
+    for (int table = MP_TABLE_STRING; table <= MP_TABLE_STACK; table++)
+        mp_map_clear(allocator, &all->ids[table].others);
+    mp_release(allocator, all->strings.items);
+    mp_release(allocator, all->modules.items);
+    mp_release(allocator, all->frames.items);
+    mp_release(allocator, all->stacks.items);
+    mp_release(allocator, all->other_frames.items);
+    mp_arena_clear(allocator, &all->texts);
+    mp_release(allocator, all);
+    stream->definitions = NULL;
+}
+
+mp_status mp_reader_load_definitions(mp_reader *reader, size_t stream)
+{
+    mp_status status = mp_require_started(reader);
+    if (status == MP_OK && stream >= reader->ranked.count)
+        return mp_fail_misuse(reader);
+    while (status == MP_OK && !reader->ranked.items[stream]->definitions) {
+        status = load(reader, reader->ranked.items[stream]);
+        if (status != MP_OK)
+            mp_tables_unload(reader, reader->ranked.items[stream]);
+        if (status == MP_AGAIN)
+            status = mp_streams_refresh(reader);
+    }
+    return status;
+}
+
+void mp_reader_unload_definitions(mp_reader *reader, size_t stream)
+{
+    if (stream < reader->ranked.count)
+        mp_tables_unload(reader, reader->ranked.items[stream]);
+}
+
+static const struct mp_definitions *loaded(const mp_reader *reader, size_t stream)
+{
+    return stream < reader->ranked.count ? reader->ranked.items[stream]->definitions : NULL;
+}
+
+static bool look_up(const struct mp_definitions *all, int table, uint32_t id, size_t *position)
+{
+    return all && (*position = find(&all->ids[table], id)) != MP_NOWHERE;
+}
+
+const char *mp_reader_string(const mp_reader *reader, size_t stream, uint32_t id)
+{
+    const struct mp_definitions *all = loaded(reader, stream);
+    size_t position;
+    return look_up(all, MP_TABLE_STRING, id, &position) ? all->strings.items[position] : NULL;
+}
+
+const mp_module *mp_reader_module(const mp_reader *reader, size_t stream, uint32_t id)
+{
+    const struct mp_definitions *all = loaded(reader, stream);
+    size_t position;
+    return look_up(all, MP_TABLE_MODULE, id, &position) ? &all->modules.items[position] : NULL;
+}
+
+bool mp_reader_frame(const mp_reader *reader, size_t stream, uint32_t id, mp_frame *frame)
+{
+    const struct mp_definitions *all = loaded(reader, stream);
+    size_t position;
+    if (!look_up(all, MP_TABLE_FRAME, id, &position))
+        return false;
+    *frame = all->frames.items[position];
+    return true;
+}
+
+bool mp_reader_stack(const mp_reader *reader, size_t stream, uint32_t id, uint32_t *parent,
+                     uint32_t *frame)
+{
+    const struct mp_definitions *all = loaded(reader, stream);
+    size_t position;
+    if (!look_up(all, MP_TABLE_STACK, id, &position))
+        return false;
+    *parent = all->stacks.items[position].parent;
+    *frame = all->stacks.items[position].frame;
+    return true;
+}
+
+uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t id)
+{
+    const struct mp_definitions *all = loaded(reader, stream);
+    if (!all)
+        return 0;
+    if (id < all->ids[MP_TABLE_FRAME].dense)
+        return id + 1;
+    size_t low = 0, high = all->other_frames.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (all->other_frames.items[middle] <= id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < all->other_frames.count ? all->other_frames.items[low] : 0;
+}

@@ -1,0 +1,126 @@
+#include "libfmt/read/timeline.h"
+
+#include "libfmt/read/cursor.h"
+
+/* A batch and its reader's own tables should fit the first-level cache together. */
+enum { BATCH_EVENTS = 256 };
+
+/* A stream has a cursor only from its start to its end. */
+typedef struct {
+    uint64_t time;
+    size_t rank;
+    mp_stream_cursor *cursor;
+} waiting;
+
+struct mp_timeline {
+    mp_event batch[BATCH_EVENTS];
+    size_t count;
+    waiting heap[];
+};
+
+static bool is_earlier(const waiting *a, const waiting *b)
+{
+    return a->time != b->time ? a->time < b->time : a->rank < b->rank;
+}
+
+/* The earlier child, or 0. */
+static size_t first_child(const struct mp_timeline *timeline, size_t at)
+{
+    size_t child = 2 * at + 1;
+    if (child >= timeline->count)
+        return 0;
+    return child + (child + 1 < timeline->count &&
+                    is_earlier(&timeline->heap[child + 1], &timeline->heap[child]));
+}
+
+static void sift_down(struct mp_timeline *timeline, size_t at)
+{
+    waiting *heap = timeline->heap, moved = heap[at];
+    for (size_t child; (child = first_child(timeline, at)) && is_earlier(&heap[child], &moved);
+         at = child)
+        heap[at] = heap[child];
+    heap[at] = moved;
+}
+
+static mp_status begin(mp_reader *reader)
+{
+    struct mp_timeline *timeline =
+        mp_zeroed(reader->allocator, sizeof *timeline + reader->ranked.count * sizeof(waiting));
+    if (!timeline)
+        return mp_fail_memory(reader);
+    for (size_t i = 0; i < reader->ranked.count; i++) {
+        const mp_stream_state *stream = reader->ranked.items[i];
+        if (!stream->unwanted && reader->from < reader->to)
+            timeline->heap[timeline->count++] = (waiting){stream->facts.first_time, i, NULL};
+    }
+    for (size_t at = timeline->count / 2; at--;)
+        sift_down(timeline, at);
+    reader->timeline = timeline;
+    mp_progress_begin(reader, mp_total_size(reader));
+    return MP_OK;
+}
+
+void mp_timeline_reset(mp_reader *reader)
+{
+    for (size_t i = 0; reader->timeline && i < reader->timeline->count; i++) {
+        mp_stream_cursor *cursor = reader->timeline->heap[i].cursor;
+        if (cursor)
+            mp_events_clear(reader->allocator, &cursor->events);
+        mp_release(reader->allocator, cursor);
+    }
+    mp_release(reader->allocator, reader->timeline);
+    reader->timeline = NULL;
+}
+
+mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to, const bool *wanted)
+{
+    mp_status status = mp_require_started(reader);
+    if (status != MP_OK)
+        return status;
+    mp_timeline_reset(reader);
+    reader->from = from;
+    reader->to = to;
+    for (size_t i = 0; i < reader->ranked.count; i++)
+        reader->ranked.items[i]->unwanted = wanted && !wanted[i];
+    return MP_OK;
+}
+
+/* Lets the earliest stream run until another is due. */
+static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, mp_batch *batch)
+{
+    waiting *top = &timeline->heap[0];
+    if (!top->cursor) {
+        top->cursor = mp_resize(reader->allocator, NULL, sizeof *top->cursor);
+        if (!top->cursor)
+            return mp_fail_memory(reader);
+        mp_cursor_begin(reader, top->cursor, reader->ranked.items[top->rank]);
+        top->cursor->time = top->time;
+    }
+    const waiting *rival = &timeline->heap[first_child(timeline, 0)];
+    uint64_t before = rival == top ? UINT64_MAX : rival->time + (top->rank < rival->rank);
+    batch->stream = top->rank;
+    batch->events = timeline->batch;
+    mp_status status =
+        mp_cursor_next(reader, top->cursor, before, timeline->batch, BATCH_EVENTS, &batch->count);
+    top->time = top->cursor->time;
+    if (status == MP_END) {
+        mp_release(reader->allocator, top->cursor);
+        *top = timeline->heap[--timeline->count];
+        status = MP_OK;
+    }
+    sift_down(timeline, 0);
+    return status;
+}
+
+mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)
+{
+    *batch = (mp_batch){0};
+    mp_status status = mp_require_started(reader);
+    if (status == MP_OK && !reader->timeline)
+        status = begin(reader);
+    while (status == MP_OK && !batch->count)
+        status = reader->timeline && reader->timeline->count
+                     ? advance(reader, reader->timeline, batch)
+                     : MP_END;
+    return status;
+}

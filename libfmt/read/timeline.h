@@ -1,0 +1,10 @@
+/* Interleaves the streams' events in the spec's order. */
+#ifndef MP_LIBFMT_READ_TIMELINE_H
+#define MP_LIBFMT_READ_TIMELINE_H
+
+#include "libfmt/read/state.h"
+
+/* Frees the timeline, so that the next event is the selection's first. */
+void mp_timeline_reset(mp_reader *reader);
+
+#endif
