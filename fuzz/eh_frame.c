@@ -1,10 +1,10 @@
 /* Reads the input as unwind tables. Random bytes seldom form an index and two linked entries, so
- * they are also run directly as an entry's instructions and as an expression. */
+ * they are also read through a sound index, and run as instructions and as an expression. */
 #include "capture/unwind/cfi.h"
 
 #include <stdlib.h>
 
-enum { ADDRESS = 0x10000, WANTED = 6 };
+enum { ADDRESS = 0x10000, ENTRY = 22, WANTED = 6 };
 
 static bool get(mp_cfi_machine *machine, uint64_t number, uint64_t *value)
 {
@@ -40,17 +40,26 @@ static void run_entry(const mp_cfi_entry *entry, uint64_t pc)
     evaluate(&row.wanted);
 }
 
+static void read_tables(mp_dwarf_cursor header, mp_dwarf_cursor frames)
+{
+    mp_cfi_entry entry;
+    mp_cfi_frames_address(header);
+    for (uint64_t pc = ADDRESS; pc < ADDRESS + 256; pc += 85)
+        if (mp_cfi_find_entry(&(mp_cfi_tables){header, frames}, pc, &entry))
+            run_entry(&entry, pc);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static const struct {
+        uint8_t version, encodings[3];
+        int32_t frames, count, function, entry;
+    } index = {1, {MP_PE_U32, MP_PE_U32, MP_PE_FROM_HEADER | MP_PE_S32}, ADDRESS, 1, 0, ENTRY};
     mp_dwarf_cursor bytes = {data, size, ADDRESS, false};
-    mp_cfi_tables tables = {bytes, bytes};
-    mp_cfi_entry entry;
-    mp_cfi_frames_address(bytes);
-    for (uint64_t pc = ADDRESS; pc < ADDRESS + 256; pc += 85)
-        if (mp_cfi_find_entry(&tables, pc, &entry))
-            run_entry(&entry, pc);
+    read_tables(bytes, bytes);
+    read_tables((mp_dwarf_cursor){(const uint8_t *)&index, sizeof index, ADDRESS, false}, bytes);
 
-    entry = (mp_cfi_entry){
+    mp_cfi_entry entry = {
         .program = bytes, .code_unit = 1, .data_unit = (uint64_t)-8, .return_column = 16};
     run_entry(&entry, ADDRESS);
     evaluate(&(mp_cfi_rule){

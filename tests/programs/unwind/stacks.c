@@ -127,6 +127,14 @@ static void reuse_is_exact_with_expressions_and_signals(void)
 }
 
 static uintptr_t inner_sp;
+static void (*at_fixed_depth)(void);
+
+FRAME static void walk_with_own_frame_pointer(void)
+{
+    void *volatile frame = __builtin_frame_address(0);
+    walk_and_compare();
+    (void)frame;
+}
 
 /* Ends at the same sp wherever it starts, and leaves the old frames above that intact. */
 FRAME static void sink_to_fixed_depth(void)
@@ -136,13 +144,16 @@ FRAME static void sink_to_fixed_depth(void)
         inner_sp = here - 4096;
     volatile char *block = alloca(here - inner_sp);
     block[0] = 0;
-    recurse(3, walk_and_compare);
+    recurse(3, at_fixed_depth);
 }
 
 static void a_moved_frame_pointer_is_noticed(void)
 {
-    for (volatile int depth = 20; depth > 0; depth -= 5)
-        recurse(depth, sink_to_fixed_depth);
+    for (volatile int saved = 0; saved < 2; saved++) {
+        at_fixed_depth = saved ? walk_with_own_frame_pointer : walk_and_compare;
+        for (volatile int depth = 40; depth > 0; depth -= 10)
+            recurse(depth, sink_to_fixed_depth);
+    }
 }
 
 static void a_huge_frame_is_crossed(void)
