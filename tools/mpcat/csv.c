@@ -1,0 +1,119 @@
+/* The columns are a contract. Free text comes last, so that awk -F, is safe before it. */
+#include "tools/mpcat/printer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void header(printer *p)
+{
+    buffer_add_text(&p->out,
+                    "event,time,pid,tid,kind,address,size,weight,stream,stack,line,file,function");
+    buffer_add_text(&p->out, p->stacks ? ",frames\n" : "\n");
+}
+
+static char *context(char *at, const printer *p, const word *time, uint32_t tid)
+{
+    at = PUT_LITERAL(put_word(PUT_LITERAL(at, ","), time), ",");
+    at = PUT_LITERAL(put_decimal(at, p->pid), ",");
+    return PUT_LITERAL(put_decimal(at, tid), ",");
+}
+
+/* For the inside of a quoted field in which semicolons part the frames. */
+static bool write_inside_frames(FILE *to, const char *text)
+{
+    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    if (!escaped)
+        return false;
+    for (const char *at = escaped; *at; at++) {
+        if (*at == ';' || (at == escaped && strchr("=+-@", *at)))
+            fprintf(to, "\\x%02x", (unsigned char)*at);
+        else if (*at == '"')
+            fputs("\"\"", to);
+        else
+            fputc(*at, to);
+    }
+    free(escaped);
+    return true;
+}
+
+static bool write_call(FILE *to, const mp_named_frame *frame)
+{
+    if (!write_inside_frames(to, frame->label))
+        return false;
+    if (!*frame->file)
+        return true;
+    fputs(" (", to);
+    if (!write_inside_frames(to, frame->file))
+        return false;
+    if (frame->line)
+        fprintf(to, ":%" PRIu32, frame->line);
+    fputc(')', to);
+    return true;
+}
+
+static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, frame_role role)
+{
+    if (role == AS_CALL)
+        return write_call(to, frame);
+    if (frame->line)
+        fprintf(to, "%" PRIu32, frame->line);
+    fputc(',', to);
+    text_write(to, TEXT_CSV, frame->file);
+    fputc(',', to);
+    text_write(to, TEXT_CSV, id ? frame->label : "");
+    return true;
+}
+
+/* An event with no stack has the last column free for what else it has to say. */
+static void add_details(printer *p, const mp_event *event)
+{
+    event_details details;
+    printer_describe(p, event, &details);
+    if (details.count == 1 && details.items[0].text) {
+        buffer_add_escaped(&p->out, TEXT_CSV, details.items[0].text);
+        return;
+    }
+    char joined[UINT16_MAX + 256] = "";
+    for (size_t i = 0, length = 0; i < details.count && length < sizeof joined; i++) {
+        const event_detail *detail = &details.items[i];
+        length += (size_t)snprintf(joined + length, sizeof joined - length, "%s%s=%s", i ? " " : "",
+                                   detail->key, detail->text ? detail->text : detail->number);
+    }
+    buffer_add_escaped(&p->out, TEXT_CSV, joined);
+}
+
+static void add_stack(printer *p, uint32_t named)
+{
+    buffer_add_text(&p->out, named ? ",\"" : ",");
+    while (named) {
+        const mp_named_stack *stack = mp_names_stack(p->names, named);
+        printer_add_frame(p, stack->frame, AS_CALL);
+        named = stack->parent;
+        buffer_add(&p->out, named ? ";" : "\"", 1);
+    }
+}
+
+static void row(printer *p, const mp_event *event, uint32_t named)
+{
+    unsigned members = event_members[event->type];
+    const call_words *words = words_for(p, event);
+    char *at = put_context(put_word(buffer_begin(&p->out), &words->type), p, event);
+    at = PUT_LITERAL(put_word(at, &words->kind), ",");
+    at = PUT_LITERAL(members & SHOW_ADDRESS ? put_hex(at, event->address) : at, ",");
+    at = PUT_LITERAL(members & SHOW_SIZE ? put_decimal(at, event->size) : at, ",");
+    at = PUT_LITERAL(members & SHOW_WEIGHT ? put_decimal(at, weight_of(event)) : at, ",");
+    at = PUT_LITERAL(put_word(at, &p->stream_number), ",");
+    if (members & SHOW_STACK) {
+        buffer_end(&p->out, PUT_LITERAL(put_decimal(at, event->stack), ","));
+        printer_add_frame(p, mp_names_stack(p->names, named)->site, AS_SITE);
+    } else {
+        buffer_end(&p->out, PUT_LITERAL(at, ",,,"));
+        if (members & SHOW_DETAILS)
+            add_details(p, event);
+    }
+    if (p->stacks)
+        add_stack(p, named);
+    buffer_end(&p->out, PUT_LITERAL(buffer_begin(&p->out), "\n"));
+}
+
+const row_format csv_format = {"csv", header, context, word_of, word_of, write_frame, row};

@@ -1,0 +1,39 @@
+/* Chooses the events to print. The reader itself selects times and processes. */
+#ifndef MP_TOOLS_MPCAT_FILTER_H
+#define MP_TOOLS_MPCAT_FILTER_H
+
+#include "libreport/names/names.h"
+#include "libreport/names/store.h"
+#include "tools/mpcat/events.h"
+
+/* An empty list takes every id. */
+typedef struct {
+    uint32_t *items;
+    size_t count;
+} id_list;
+
+bool id_list_takes(const id_list *ids, uint32_t id);
+
+typedef struct {
+    bool types[EVENT_TYPES];
+    bool chose_types, by_size;
+    id_list pids, tids;
+    uint64_t min_size, max_size;
+    const char **functions;
+    size_t function_count;
+} filter_rules;
+
+/* All rules but those on types, and on what a stack holds. A gap may hide any event, so it passes.
+ */
+bool filter_takes_event(const filter_rules *rules, const mp_event *event);
+
+/* Whether each named frame and stack matches --function. Zero to start, and free the items. */
+typedef struct {
+    mp_store_list frames, stacks;
+} filter_matches;
+
+/* Fails with MP_NOMEM. */
+mp_status filter_takes_stack(const filter_rules *rules, filter_matches *matches,
+                             const mp_names *names, uint32_t named, bool *taken);
+
+#endif

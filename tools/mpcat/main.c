@@ -1,0 +1,178 @@
+/* mpcat prints the events of captures. */
+#include "tools/common/cli.h"
+#include "tools/common/inputs.h"
+#include "tools/mpcat/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { RECENT_STACKS = 1 << 14 };
+
+typedef struct {
+    uint32_t stream_plus_one, stack, named;
+    bool taken;
+} recent_stack;
+
+typedef struct {
+    const cat_options *options;
+    mp_reader *reader;
+    mp_names *names;
+    printer *printer;
+    filter_matches matches;
+    uint64_t hidden[EVENT_TYPES];
+    recent_stack recent[RECENT_STACKS];
+} session;
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    cli_say("%s", message);
+}
+
+static int failed(const session *s, mp_status status)
+{
+    if (status != MP_NOMEM)
+        return inputs_failed(s->reader);
+    cli_say("out of memory");
+    return EXIT_USAGE;
+}
+
+static int resolve_time(const session *s, const char *flag, const char *text, uint64_t *time)
+{
+    mp_status status = text ? mp_time_resolve(s->reader, text, time) : MP_OK;
+    if (status == MP_END)
+        return cli_usage_error("%s: '%s' is no time or mark; try " MP_TIME_EXAMPLES, flag, text);
+    return status == MP_OK ? EXIT_DONE : failed(s, status);
+}
+
+static int select_events(const session *s)
+{
+    uint64_t from = 0, to = UINT64_MAX;
+    int code = resolve_time(s, "--from", s->options->from, &from);
+    if (code != EXIT_DONE || (code = resolve_time(s, "--to", s->options->to, &to)) != EXIT_DONE)
+        return code;
+    if (from > to)
+        return cli_usage_error("--from %s is later than --to %s", s->options->from, s->options->to);
+
+    const id_list *pids = &s->options->rules.pids;
+    size_t count = mp_reader_stream_count(s->reader);
+    bool *wanted = calloc(count + 1, sizeof *wanted), any = false;
+    if (!wanted)
+        return failed(s, MP_NOMEM);
+    for (size_t i = 0; i < count; i++)
+        any |= wanted[i] = id_list_takes(pids, mp_reader_stream(s->reader, i)->header.pid);
+    if (pids->count && !any)
+        cli_say("--pid matches no process; --events=start lists them");
+    mp_status status = mp_reader_select(s->reader, from, to, wanted);
+    free(wanted);
+    return status == MP_OK ? EXIT_DONE : failed(s, status);
+}
+
+static mp_status look_up(session *s, size_t stream, uint32_t stack, recent_stack *found)
+{
+    const filter_rules *rules = &s->options->rules;
+    *found = (recent_stack){(uint32_t)stream + 1, stack, 0, true};
+    mp_status status = mp_names_resolve(s->names, s->reader, stream, stack, &found->named);
+    if (status == MP_OK && rules->function_count)
+        status = filter_takes_stack(rules, &s->matches, s->names, found->named, &found->taken);
+    return status;
+}
+
+static mp_status print_batch(session *s, const mp_batch *batch)
+{
+    const filter_rules *rules = &s->options->rules;
+    bool filtered = rules->by_size || rules->tids.count || rules->function_count;
+    printer *p = s->printer;
+    printer_set_stream(p, batch->stream);
+    const mp_event *event = batch->events, *end = event + batch->count;
+    for (; event < end && p->status == MP_OK && !p->out.failed; event++) {
+        if (!rules->types[event->type]) {
+            s->hidden[event->type]++;
+            continue;
+        }
+        if (filtered && !filter_takes_event(rules, event))
+            continue;
+        if (!(event_members[event->type] & SHOW_STACK)) {
+            p->format->row(p, event, 0);
+            continue;
+        }
+        recent_stack *known = &s->recent[(event->stack + batch->stream * 2531) % RECENT_STACKS];
+        if (known->stack != event->stack || known->stream_plus_one != batch->stream + 1)
+            p->status = look_up(s, batch->stream, event->stack, known);
+        if (p->status == MP_OK && known->taken)
+            p->format->row(p, event, known->named);
+    }
+    if (batch->count && end[-1].type == MP_EVENT_END)
+        mp_names_release(s->names, s->reader, batch->stream);
+    return p->status;
+}
+
+/* Sums over the rows would otherwise be short without a word. */
+static void say_what_is_not_shown(const session *s)
+{
+    bool all_valid = true;
+    for (size_t i = 0; i < mp_reader_input_count(s->reader); i++)
+        all_valid &= mp_reader_input(s->reader, i)->verdict.status == MP_OK;
+    uint64_t gaps = s->hidden[MP_EVENT_GAP], streams;
+    /* An input that is not valid gets a line of its own. */
+    if (all_valid && gaps)
+        cli_say("events were lost in %" PRIu64 " gap%s; --events=gap shows where", gaps,
+                text_plural(gaps));
+    if (all_valid && mp_reader_misses_streams(s->reader, &streams))
+        cli_say("whole processes %s missing; mpcheck tells more", streams ? "are" : "may be");
+    if (s->hidden[MP_EVENT_CULLED] && s->options->rules.types[MP_EVENT_ALLOC])
+        cli_say("short-lived blocks have no rows; --events=culled shows their totals");
+}
+
+static int print_events(session *s)
+{
+    mp_names_options naming = s->options->names;
+    naming.resolver.warn = warn;
+    if (mp_names_new(&naming, &s->names) != MP_OK ||
+        !(s->printer = printer_new(s->options->format, s->options->stacks, s->reader, s->names)))
+        return failed(s, MP_NOMEM);
+    mp_batch batch;
+    mp_status status = MP_OK;
+    while (status == MP_OK && !s->printer->out.failed &&
+           (status = mp_reader_next(s->reader, &batch)) == MP_OK)
+        status = print_batch(s, &batch);
+    buffer_flush(&s->printer->out);
+    if (status != MP_OK && status != MP_END)
+        return failed(s, status);
+    if (!s->printer->out.failed)
+        say_what_is_not_shown(s);
+    return inputs_verdict(s->reader, s->options->strict);
+}
+
+static int run(const cat_options *options)
+{
+    static session s;
+    s.options = options;
+    /* --strict promises mpcheck's verdict, which needs every record. */
+    bool in_part = options->from || options->to || options->rules.pids.count;
+    int code =
+        inputs_open(options->inputs, options->input_count, in_part && !options->strict, &s.reader);
+    if (code != EXIT_DONE)
+        return code;
+    mp_status status = options->strict ? mp_reader_verify(s.reader) : MP_OK;
+    code = status == MP_OK ? select_events(&s) : failed(&s, status);
+    if (code == EXIT_DONE)
+        code = print_events(&s);
+    code = cli_finish(code);
+    printer_free(s.printer);
+    free(s.matches.frames.items);
+    free(s.matches.stacks.items);
+    mp_names_free(s.names);
+    mp_reader_free(s.reader);
+    return code;
+}
+
+int main(int argc, char **argv)
+{
+    cat_options options;
+    int status;
+    if (options_parse(argc, argv, &options, &status))
+        status = run(&options);
+    options_free(&options);
+    return status;
+}

@@ -1,0 +1,220 @@
+#include "tools/mpcat/options.h"
+
+#include "libfmt/quantities.h"
+#include "tools/common/cli.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const char usage[] =
+    "Usage: mpcat [OPTION]... [FILE]...\n"
+    "Print the events of captures on one timeline. No FILE, or -, is standard input.\n"
+    "\n"
+    "      --format=FORMAT       text (default), csv or jsonl\n"
+    "      --stacks              print whole stacks, innermost frame first\n"
+    "      --interpreter-frames  keep the interpreter's own frames in Python stacks\n"
+    "      --from=TIME           start at TIME\n"
+    "      --to=TIME             stop just before TIME\n"
+    "      --events=LIST         these events (default: alloc,free,map,unmap,gap), or all\n"
+    "      --pid=LIST            only these processes\n"
+    "      --tid=LIST            only these threads\n"
+    "      --min-size=SIZE       only events of at least SIZE bytes, such as 512K\n"
+    "      --max-size=SIZE       only events of at most SIZE bytes\n"
+    "      --function=PATTERN    only stacks with such a function; may be repeated\n"
+    "      --debug-dir=DIR       look for debug files in DIR too; may be repeated\n"
+    "      --sysroot=DIR         look for the profiled machine's files under DIR\n"
+    "      --strict              exit with 1 if an input is unfinished or has a loss\n"
+    "  -h, --help                print this help\n"
+    "  -V, --version             print the version\n"
+    "\n"
+    "TIME is like " MP_TIME_EXAMPLES ".\n"
+    "A free has no size and no stack, so filters on those leave it out. Gaps pass them.\n"
+    "Other events: start, end, fork, exec, exec-failed, thread, module, failed, gauge,\n"
+    "mark, note, held, held-map, culled, scan, region, pages.\n"
+    "\n"
+    "Exit status: 0 done, 1 failed --strict, 2 usage or I/O error, 3 an input is\n"
+    "corrupt (all that is readable was printed), 4 not a capture or unsupported.\n";
+
+enum {
+    FORMAT = 256,
+    STACKS,
+    INTERPRETER_FRAMES,
+    FROM,
+    TO,
+    EVENTS,
+    PID,
+    TID,
+    MIN_SIZE,
+    MAX_SIZE,
+    FUNCTION,
+    DEBUG_DIR,
+    SYSROOT,
+    STRICT
+};
+
+static const struct option long_options[] = {
+    {"format", required_argument, NULL, FORMAT},
+    {"stacks", no_argument, NULL, STACKS},
+    {"interpreter-frames", no_argument, NULL, INTERPRETER_FRAMES},
+    {"from", required_argument, NULL, FROM},
+    {"to", required_argument, NULL, TO},
+    {"events", required_argument, NULL, EVENTS},
+    {"pid", required_argument, NULL, PID},
+    {"tid", required_argument, NULL, TID},
+    {"min-size", required_argument, NULL, MIN_SIZE},
+    {"max-size", required_argument, NULL, MAX_SIZE},
+    {"function", required_argument, NULL, FUNCTION},
+    {"debug-dir", required_argument, NULL, DEBUG_DIR},
+    {"sysroot", required_argument, NULL, SYSROOT},
+    {"strict", no_argument, NULL, STRICT},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0}};
+
+static int set_format(cat_options *options, const char *name)
+{
+    const row_format *formats[] = {&text_format, &csv_format, &jsonl_format, NULL};
+    for (size_t i = 0; (options->format = formats[i]); i++)
+        if (strcmp(formats[i]->name, name) == 0)
+            return EXIT_DONE;
+    return cli_usage_error("--format: '%s' is not text, csv or jsonl", name);
+}
+
+static int add_events(filter_rules *rules, char *list)
+{
+    rules->chose_types = true;
+    for (const char *name; (name = strsep(&list, ","));) {
+        bool known = false, all = strcmp(name, "all") == 0;
+        for (unsigned type = 0; type < EVENT_TYPES; type++)
+            if (mp_event_type_name(type) && (all || strcmp(name, mp_event_type_name(type)) == 0))
+                known = rules->types[type] = true;
+        if (!known)
+            return cli_usage_error("--events: no event is called '%s'", name);
+    }
+    return EXIT_DONE;
+}
+
+static int add_ids(id_list *ids, const char *flag, char *list)
+{
+    for (const char *text; (text = strsep(&list, ","));) {
+        char *end;
+        unsigned long long id = strtoull(text, &end, 10);
+        if (*text < '0' || *text > '9' || *end || id > UINT32_MAX)
+            return cli_usage_error("%s: '%s' is not an id, such as 4242", flag, text);
+        ids->items[ids->count++] = (uint32_t)id;
+    }
+    return EXIT_DONE;
+}
+
+static int set_size(filter_rules *rules, uint64_t *size, const char *flag, const char *text)
+{
+    rules->by_size = true;
+    if (mp_parse_size(text, size))
+        return EXIT_DONE;
+    return cli_usage_error("%s: '%s' is not a size, such as 4096, 512K or 1.5GiB", flag, text);
+}
+
+static int check_directory(const char *flag, const char *path)
+{
+    struct stat file;
+    int cause = stat(path, &file) != 0 ? errno : S_ISDIR(file.st_mode) ? 0 : ENOTDIR;
+    return cause ? cli_usage_error("%s: %s: %s", flag, path, strerror(cause)) : EXIT_DONE;
+}
+
+static int apply(cat_options *options, int option, char *value)
+{
+    filter_rules *rules = &options->rules;
+    switch (option) {
+    case FORMAT:
+        return set_format(options, value);
+    case EVENTS:
+        return add_events(rules, value);
+    case PID:
+        return add_ids(&rules->pids, "--pid", value);
+    case TID:
+        return add_ids(&rules->tids, "--tid", value);
+    case MIN_SIZE:
+        return set_size(rules, &rules->min_size, "--min-size", value);
+    case MAX_SIZE:
+        return set_size(rules, &rules->max_size, "--max-size", value);
+    case DEBUG_DIR:
+        options->debug_dirs[options->names.resolver.debug_dir_count++] = value;
+        return check_directory("--debug-dir", value);
+    case SYSROOT:
+        options->names.resolver.sysroot = value;
+        return check_directory("--sysroot", value);
+    case FUNCTION:
+        rules->functions[rules->function_count++] = value;
+        break;
+    case STACKS:
+        options->stacks = options->names.keep_offsets = true;
+        break;
+    case INTERPRETER_FRAMES:
+        options->names.keep_interpreter = true;
+        break;
+    case FROM:
+        options->from = value;
+        break;
+    case TO:
+        options->to = value;
+        break;
+    case STRICT:
+        options->strict = true;
+        break;
+    default:
+        break;
+    }
+    return EXIT_DONE;
+}
+
+/* No list can have more items than the command line has bytes. */
+static bool make_lists(int argc, char **argv, cat_options *options)
+{
+    size_t most = 1;
+    for (int i = 0; i < argc; i++)
+        most += strlen(argv[i]);
+    filter_rules *rules = &options->rules;
+    rules->pids.items = calloc(most, sizeof(uint32_t));
+    rules->tids.items = calloc(most, sizeof(uint32_t));
+    rules->functions = calloc(most, sizeof(char *));
+    options->names.resolver.debug_dirs = options->debug_dirs = calloc(most, sizeof(char *));
+    return rules->pids.items && rules->tids.items && rules->functions && options->debug_dirs;
+}
+
+bool options_parse(int argc, char **argv, cat_options *options, int *status)
+{
+    cli_start("mpcat", usage);
+    *options = (cat_options){.format = &text_format, .rules.max_size = UINT64_MAX};
+    *status = EXIT_DONE;
+    if (!make_lists(argc, argv, options)) {
+        cli_say("out of memory");
+        *status = EXIT_USAGE;
+    }
+    for (int option;
+         !*status && (option = getopt_long(argc, argv, ":hV", long_options, NULL)) > 0;) {
+        if (option < FORMAT) {
+            *status = cli_other_option(option, argv);
+            return false;
+        }
+        *status = apply(options, option, optarg);
+    }
+    filter_rules *rules = &options->rules;
+    if (!*status && rules->min_size > rules->max_size)
+        *status = cli_usage_error("--min-size is above --max-size");
+    if (!rules->chose_types)
+        rules->types[MP_EVENT_ALLOC] = rules->types[MP_EVENT_FREE] = rules->types[MP_EVENT_MAP] =
+            rules->types[MP_EVENT_UNMAP] = rules->types[MP_EVENT_GAP] = true;
+    options->inputs = argv + optind;
+    options->input_count = (size_t)(argc - optind);
+    return *status == EXIT_DONE;
+}
+
+void options_free(cat_options *options)
+{
+    free(options->rules.pids.items);
+    free(options->rules.tids.items);
+    free(options->rules.functions);
+    free(options->debug_dirs);
+}
