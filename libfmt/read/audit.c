@@ -139,6 +139,7 @@ mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
 {
     bool has_fingerprint = input->check > MP_CHECK_INDEX;
     reader->window.file = NULL; /* what is checked again is read again */
+    reader->summaries_are_stale = reader->ranks_are_stale = true;
     mp_auditor auditor;
     mp_status status = MP_CORRUPT;
     if (check == MP_CHECK_INDEX && !input->file.foreign) {

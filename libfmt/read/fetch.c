@@ -14,7 +14,6 @@ mp_status mp_doubt(mp_reader *reader, mp_input *input, uint64_t offset, mp_check
     mp_status status = mp_audit_input(reader, input, check);
     mp_progress_begin(reader, total);
     mp_progress_add(reader, done);
-    reader->catalog_changed = true;
     return status == MP_OK ? MP_AGAIN : status;
 }
 

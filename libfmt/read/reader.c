@@ -205,12 +205,11 @@ mp_status mp_reader_check(mp_reader *reader, mp_check check)
         mp_input *input = reader->inputs.items[i];
         if (input->check >= check || mp_refuses(input->report.verdict.status))
             continue;
-        reader->catalog_changed = true;
         status = mp_audit_input(reader, input, check);
         if (status != MP_IO && status != MP_NOMEM)
             status = MP_OK;
     }
-    if (status != MP_OK || !reader->catalog_changed)
+    if (status != MP_OK || !reader->ranks_are_stale)
         return status;
     mp_timeline_reset(reader);
     return rank(reader);

@@ -84,7 +84,7 @@ struct mp_reader {
     mp_error error;
     size_t error_input;
     bool started, exhausted; /* after MP_NOMEM, nothing more is attempted */
-    bool catalog_changed;    /* since the streams were last summarised */
+    bool summaries_are_stale, ranks_are_stale;
     mp_check check_on_add;
     bool stop_at_damage;
 

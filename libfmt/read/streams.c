@@ -90,8 +90,8 @@ static mp_status count_missing_streams(mp_reader *reader)
 
 mp_status mp_streams_refresh(mp_reader *reader)
 {
-    while (reader->catalog_changed) {
-        reader->catalog_changed = false;
+    while (reader->summaries_are_stale) {
+        reader->summaries_are_stale = false;
         mp_status status = MP_OK;
         for (size_t i = 0; status == MP_OK && i < reader->streams.count; i++) {
             mp_stream_state *stream = reader->streams.items[i];
@@ -100,7 +100,7 @@ mp_status mp_streams_refresh(mp_reader *reader)
         }
         if (status == MP_OK)
             status = count_missing_streams(reader);
-        reader->catalog_changed |= status != MP_OK;
+        reader->summaries_are_stale |= status != MP_OK;
         if (status != MP_OK && status != MP_AGAIN)
             return status;
     }
@@ -116,7 +116,6 @@ static int by_rank(const void *left, const void *right)
 
 mp_status mp_streams_rank(mp_reader *reader)
 {
-    reader->catalog_changed = true;
     mp_status status = mp_streams_refresh(reader);
     if (status != MP_OK)
         return status;
@@ -133,6 +132,7 @@ mp_status mp_streams_rank(mp_reader *reader)
         reader->ranked.items[reader->ranked.count++] = stream;
     }
     MP_SORT(reader->ranked, by_rank);
+    reader->ranks_are_stale = false;
     return MP_OK;
 }
 

@@ -1,0 +1,162 @@
+#include "libfmt/write/output.h"
+
+#include "libfmt/encode/payloads.h"
+#include "libfmt/input/bulk.h"
+#include "libfmt/rules.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A record of DIRECT_SIZE goes to the sink with no copy. Smaller ones are gathered. */
+enum { DIRECT_SIZE = 32 << 10, GATHERED_SIZE = 128 << 10 };
+
+static int write_fd(void *fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t wrote = write(*(int *)fd, (const char *)data + done, size - done);
+        if (wrote > 0)
+            done += (size_t)wrote;
+        else if (wrote == 0 || errno != EINTR)
+            return wrote ? errno : EIO;
+    }
+    return 0;
+}
+
+mp_sink mp_fd_sink(int *fd)
+{
+    return (mp_sink){write_fd, fd};
+}
+
+static size_t compress_zlib(void *context, const uint8_t *raw, size_t size, uint8_t *out,
+                            size_t capacity)
+{
+    z_stream *zlib = context;
+    deflateReset(zlib);
+    zlib->next_in = raw;
+    zlib->avail_in = (uInt)size;
+    zlib->next_out = out;
+    zlib->avail_out = (uInt)capacity;
+    return deflate(zlib, Z_FINISH) == Z_STREAM_END ? capacity - zlib->avail_out : 0;
+}
+
+bool mp_output_accepts(const mp_writer_options *options, const mp_sink *sink)
+{
+    return sink && sink->write && (unsigned)options->codec <= MP_CODEC_ZLIB &&
+           options->record_events <= MP_MAX_EVENTS &&
+           (!options->writer || strlen(options->writer) <= MP_MAX_TEXT);
+}
+
+void mp_output_open(mp_output *output, const mp_writer_options *options, const mp_sink *sink)
+{
+    output->allocator = options->allocator;
+    output->sink = *sink;
+    if (options->codec == MP_CODEC_ZLIB) {
+        output->zlib = mp_zlib_stream(&output->allocator);
+        output->compressor = (mp_compressor){MP_STORED_ZLIB, compress_zlib, &output->zlib};
+        if (deflateInit(&output->zlib, Z_DEFAULT_COMPRESSION) != Z_OK)
+            mp_output_fail(output, MP_NOMEM, ENOMEM);
+    } else if (options->codec != MP_CODEC_NONE) {
+        output->compressor = mp_lz4_compressor(&output->lz4);
+    }
+}
+
+void mp_output_close(mp_output *output)
+{
+    deflateEnd(&output->zlib);
+    MP_CLEAR(&output->allocator, output->framed);
+    MP_CLEAR(&output->allocator, output->pending);
+}
+
+void mp_output_fail(mp_output *output, mp_status status, int sys_errno)
+{
+    if (output->error.status == MP_OK)
+        output->error = (mp_error){status, sys_errno, output->segment.totals.length, NULL};
+}
+
+/* Where `size` more bytes may go, or NULL. */
+static uint8_t *room(mp_output *output, mp_buffer *buffer, size_t size)
+{
+    if (output->error.status == MP_OK &&
+        !MP_RESERVE(&output->allocator, *buffer, buffer->count + size))
+        mp_output_fail(output, MP_NOMEM, ENOMEM);
+    return output->error.status == MP_OK ? buffer->items + buffer->count : NULL;
+}
+
+static void gather_up_to(mp_output *output, const uint8_t *end)
+{
+    output->pending.count = (size_t)(end - output->pending.items);
+}
+
+static void send(mp_output *output, const uint8_t *bytes, size_t size)
+{
+    if (!size || output->error.status != MP_OK)
+        return;
+    int error = output->sink.write(output->sink.context, bytes, size);
+    if (error)
+        mp_output_fail(output, MP_IO, error);
+}
+
+void mp_output_flush(mp_output *output)
+{
+    send(output, output->pending.items, output->pending.count);
+    output->pending.count = 0;
+}
+
+void mp_output_begin(mp_output *output, const mp_writer_options *options, uint32_t streams)
+{
+    const char *writer = options->writer ? options->writer : "libmpfmt " MP_VERSION;
+    size_t bound = strlen(writer) + MP_PAYLOAD_OVERHEAD;
+    uint8_t *payload = room(output, &output->framed, bound);
+    uint8_t *out = room(output, &output->pending, MP_SIGNATURE_SIZE + MP_HEADER_SIZE + bound);
+    if (!payload || !out)
+        return;
+    size_t size = (size_t)(mp_put_file(payload, writer, 0, streams) - payload);
+    uint32_t index_records = options->index_records ? options->index_records : MP_INDEX_RECORDS;
+    gather_up_to(output, mp_segment_begin(&output->segment, out, payload, size, index_records));
+}
+
+const uint8_t *mp_output_frame(mp_output *output, mp_record *record, const uint8_t *raw,
+                               size_t size)
+{
+    uint8_t *out = room(output, &output->framed, MP_HEADER_SIZE + size);
+    if (!out)
+        return NULL;
+    mp_put_record(out, record, raw, size, &output->compressor);
+    return mp_find_header(out + MP_HEADER_SIZE, record->stored_size) ? NULL : out;
+}
+
+void mp_output_copy(mp_output *output, const mp_record *record, const uint8_t *bytes)
+{
+    size_t size = (size_t)mp_record_size(record);
+    if (size >= DIRECT_SIZE) {
+        mp_output_flush(output);
+        send(output, bytes, size);
+        size = 0;
+    }
+    uint8_t *out = room(output, &output->pending, size + MP_INDEX_RECORD_MAX);
+    if (!out)
+        return;
+    memcpy(out, bytes, size);
+    gather_up_to(output,
+                 mp_segment_count(&output->segment, out + size, record, &output->compressor));
+    if (output->pending.count >= GATHERED_SIZE)
+        mp_output_flush(output);
+}
+
+void mp_output_put(mp_output *output, mp_record record, const uint8_t *raw, size_t size)
+{
+    const uint8_t *bytes = mp_output_frame(output, &record, raw, size);
+    if (bytes)
+        mp_output_copy(output, &record, bytes);
+    else
+        mp_output_fail(output, MP_MISUSE, 0);
+}
+
+void mp_output_seal(mp_output *output)
+{
+    uint8_t *out = room(output, &output->pending, MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE);
+    if (out)
+        gather_up_to(output, mp_segment_seal(&output->segment, out, &output->compressor));
+    mp_output_flush(output);
+}
