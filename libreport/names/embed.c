@@ -15,15 +15,16 @@ typedef struct {
 typedef struct {
     mp_module module;
     bool is_runtime;
-    mp_store_list addresses;
-    mp_store_map seen;
+    MP_VECTOR(wanted_address) addresses;
+    mp_map seen;
 } wanted_module;
 
 typedef struct {
     mp_store store;
-    mp_store_texts keys, paths;
-    mp_store_list modules; /* in the order of their keys */
-    mp_store_list locations, symbols;
+    mp_texts keys, paths;
+    MP_VECTOR(wanted_module) modules; /* in the order of their keys */
+    MP_VECTOR(mp_location) locations;
+    MP_VECTOR(mp_symbol) symbols;
 } embedding;
 
 static wanted_module *find_module(embedding *e, const mp_module *module)
@@ -35,9 +36,9 @@ static wanted_module *find_module(embedding *e, const mp_module *module)
     if (number > e->modules.count) {
         wanted_module fresh = {.module = *module, .is_runtime = mp_is_runtime_module(module->path)};
         fresh.module.path = mp_store_keep(&e->store, &e->paths, module->path);
-        mp_store_append(&e->store, &e->modules, &fresh, sizeof fresh);
+        MP_STORE_PUSH(&e->store, e->modules, fresh);
     }
-    return e->store.failed ? NULL : (wanted_module *)e->modules.items + number - 1;
+    return e->store.failed ? NULL : &e->modules.items[number - 1];
 }
 
 static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, const mp_frame *frame)
@@ -61,7 +62,7 @@ static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, cons
      * and compressed: unpacking the C library's would cost more than all else in a short run. */
     bool brief = wanted->is_runtime || frame->kind == MP_FRAME_INTERPRETER;
     wanted_address address = {frame->address, brief ? MP_DETAIL_FUNCTION : MP_DETAIL_LINES};
-    mp_store_append(&e->store, &wanted->addresses, &address, sizeof address);
+    MP_STORE_PUSH(&e->store, wanted->addresses, address);
     return MP_OK;
 }
 
@@ -80,33 +81,31 @@ static mp_status want_stream(embedding *e, mp_reader *reader, size_t stream)
 static int compare_addresses(const void *left, const void *right)
 {
     const wanted_address *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return MP_ORDER(a->address, b->address);
 }
 
 static mp_status write_module(embedding *e, wanted_module *wanted, mp_resolver *resolver,
                               mp_writer *writer)
 {
     wanted_address *addresses = wanted->addresses.items;
-    if (!addresses)
-        return MP_OK;
-    qsort(addresses, wanted->addresses.count, sizeof *addresses, compare_addresses);
+    MP_SORT(wanted->addresses, compare_addresses);
     e->locations.count = e->symbols.count = 0;
-    for (uint32_t i = 0; i < wanted->addresses.count; i++) {
+    for (size_t i = 0; i < wanted->addresses.count; i++) {
         mp_location found = {.address = addresses[i].address};
         mp_status status = mp_resolver_look_up(resolver, &wanted->module, found.address,
                                                addresses[i].detail, &found.symbols, &found.count);
         if (status != MP_OK)
             return status;
         for (size_t level = 0; level < found.count; level++)
-            mp_store_append(&e->store, &e->symbols, &found.symbols[level], sizeof(mp_symbol));
+            MP_STORE_PUSH(&e->store, e->symbols, found.symbols[level]);
         if (found.count)
-            mp_store_append(&e->store, &e->locations, &found, sizeof found);
+            MP_STORE_PUSH(&e->store, e->locations, found);
     }
     if (e->store.failed)
         return MP_NOMEM;
     mp_location *locations = e->locations.items;
     const mp_symbol *next = e->symbols.items;
-    for (uint32_t i = 0; i < e->locations.count; next += locations[i++].count)
+    for (size_t i = 0; i < e->locations.count; next += locations[i++].count)
         locations[i].symbols = next;
     return e->locations.count
                ? mp_writer_symbols(writer, &wanted->module, locations, e->locations.count)
@@ -120,15 +119,15 @@ mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *
     for (size_t i = 0; status == MP_OK && i < mp_reader_stream_count(reader); i++)
         status = want_stream(&e, reader, i);
     wanted_module *modules = e.modules.items;
-    for (uint32_t i = 0; i < e.modules.count; i++) {
+    for (size_t i = 0; i < e.modules.count; i++) {
         if (status == MP_OK)
             status = write_module(&e, &modules[i], resolver, writer);
-        mp_store_give_back(&e.store, modules[i].addresses.items);
-        mp_store_give_back(&e.store, modules[i].seen.slots);
+        MP_CLEAR(&e.store.allocator, modules[i].addresses);
+        mp_map_clear(&e.store.allocator, &modules[i].seen);
     }
-    mp_store_give_back(&e.store, modules);
-    mp_store_give_back(&e.store, e.locations.items);
-    mp_store_give_back(&e.store, e.symbols.items);
+    MP_CLEAR(&e.store.allocator, e.modules);
+    MP_CLEAR(&e.store.allocator, e.locations);
+    MP_CLEAR(&e.store.allocator, e.symbols);
     mp_store_free_texts(&e.store, &e.keys);
     mp_store_free_texts(&e.store, &e.paths);
     return status;

@@ -125,7 +125,7 @@ static size_t find_calls(mp_unit *unit, uint64_t address, Dwarf_Die calls[MP_MAX
     return count;
 }
 
-size_t mp_inlines_at(mp_store *store, mp_store_texts *texts, mp_unit *unit, uint64_t address,
+size_t mp_inlines_at(mp_store *store, mp_texts *texts, mp_unit *unit, uint64_t address,
                      mp_symbol symbols[MP_MAX_INLINES])
 {
     char scratch[MP_NAME_SIZE];

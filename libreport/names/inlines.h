@@ -7,7 +7,7 @@
 enum { MP_MAX_INLINES = 255 };
 
 /* Fills `symbols`, innermost first, with texts kept in `texts`. Returns the count, at least 1. */
-size_t mp_inlines_at(mp_store *store, mp_store_texts *texts, mp_unit *unit, uint64_t address,
+size_t mp_inlines_at(mp_store *store, mp_texts *texts, mp_unit *unit, uint64_t address,
                      mp_symbol symbols[MP_MAX_INLINES]);
 
 #endif

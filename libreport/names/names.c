@@ -8,9 +8,9 @@
 typedef struct {
     mp_reader *reader;
     size_t stream;
-    mp_store_map stacks;  /* from 2 x id + folded, to a named stack */
-    mp_store_map frames;  /* from an id, to where its levels start */
-    mp_store_list levels; /* named frames: for each frame, outermost first and then a 0 */
+    mp_map stacks;              /* from 2 x id + folded, to a named stack */
+    mp_map frames;              /* from an id, to where its levels start */
+    MP_VECTOR(uint32_t) levels; /* named frames: for each frame, outermost first and then a 0 */
 } stream_cache;
 
 /* A stack that is yet to be named. Frame 0 is undefined. */
@@ -25,16 +25,16 @@ struct mp_names {
     mp_resolver *resolver;
     bool has_more_debug_files; /* perhaps than when the names were embedded */
     mp_name_tree tree;
-    mp_store_list caches;
-    mp_store_map cache_indexes;
-    mp_store_list pending; /* innermost first */
+    MP_VECTOR(stream_cache) caches;
+    mp_map cache_indexes;
+    MP_VECTOR(pending_call) pending; /* innermost first */
 };
 
 mp_status mp_names_new(const mp_names_options *options, mp_names **names)
 {
     mp_names_options given = options ? *options : (mp_names_options){0};
     mp_store store = {.allocator = given.resolver.allocator};
-    mp_names *made = *names = mp_store_take(&store, sizeof *made);
+    mp_names *made = *names = mp_zeroed(&store.allocator, sizeof *made);
     if (!made)
         return MP_NOMEM;
     made->store = store;
@@ -51,10 +51,9 @@ mp_status mp_names_new(const mp_names_options *options, mp_names **names)
 
 static void empty_cache(mp_store *store, stream_cache *cache)
 {
-    mp_store_give_back(store, cache->stacks.slots);
-    mp_store_give_back(store, cache->frames.slots);
-    mp_store_give_back(store, cache->levels.items);
-    *cache = (stream_cache){.reader = cache->reader, .stream = cache->stream};
+    mp_map_clear(&store->allocator, &cache->stacks);
+    mp_map_clear(&store->allocator, &cache->frames);
+    MP_CLEAR(&store->allocator, cache->levels);
 }
 
 void mp_names_free(mp_names *names)
@@ -62,15 +61,14 @@ void mp_names_free(mp_names *names)
     if (!names)
         return;
     mp_store store = names->store;
-    stream_cache *caches = names->caches.items;
-    for (uint32_t i = 0; i < names->caches.count; i++)
-        empty_cache(&store, &caches[i]);
-    mp_store_give_back(&store, caches);
-    mp_store_give_back(&store, names->cache_indexes.slots);
-    mp_store_give_back(&store, names->pending.items);
+    for (size_t i = 0; i < names->caches.count; i++)
+        empty_cache(&store, &names->caches.items[i]);
+    MP_CLEAR(&store.allocator, names->caches);
+    mp_map_clear(&store.allocator, &names->cache_indexes);
+    MP_CLEAR(&store.allocator, names->pending);
     mp_name_tree_free(&names->tree);
     mp_resolver_free(names->resolver);
-    mp_store_give_back(&store, names);
+    mp_release(&store.allocator, names);
 }
 
 static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t stream, bool add)
@@ -78,16 +76,16 @@ static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t strea
     uint64_t key = ((uint64_t)(uintptr_t)reader << 20) + stream;
     uint32_t index;
     for (; mp_store_get(&names->cache_indexes, key, &index); key++) {
-        stream_cache *cache = (stream_cache *)names->caches.items + index;
+        stream_cache *cache = &names->caches.items[index];
         if (cache->reader == reader && cache->stream == stream)
             return cache;
     }
     stream_cache fresh = {.reader = reader, .stream = stream};
-    index = names->caches.count;
-    if (!add || !mp_store_append(&names->store, &names->caches, &fresh, sizeof fresh))
+    index = (uint32_t)names->caches.count;
+    if (!add || !MP_STORE_PUSH(&names->store, names->caches, fresh))
         return NULL;
     mp_store_put(&names->store, &names->cache_indexes, key, index);
-    return (stream_cache *)names->caches.items + index;
+    return &names->caches.items[index];
 }
 
 void mp_names_release(mp_names *names, mp_reader *reader, size_t stream)
@@ -125,7 +123,7 @@ static mp_status find_symbols(mp_names *names, mp_reader *reader, const mp_modul
 static void add_level(mp_names *names, stream_cache *cache, mp_named_frame frame)
 {
     uint32_t id = mp_name_tree_frame(&names->tree, frame);
-    mp_store_append(&names->store, &cache->levels, &id, sizeof id);
+    MP_STORE_PUSH(&names->store, cache->levels, id);
 }
 
 static mp_status add_native_levels(mp_names *names, stream_cache *cache, const mp_frame *frame)
@@ -180,17 +178,17 @@ static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_
 static mp_status push_call(mp_names *names, stream_cache *cache, const pending_call *call,
                            uint32_t *named)
 {
-    uint32_t first = cache->levels.count;
+    uint32_t first = (uint32_t)cache->levels.count;
     if (!mp_store_get(&cache->frames, call->frame, &first)) {
         mp_status status = add_levels(names, cache, call);
         if (status != MP_OK)
             return status;
-        mp_store_append(&names->store, &cache->levels, &(uint32_t){0}, sizeof(uint32_t));
+        MP_STORE_PUSH(&names->store, cache->levels, 0);
         mp_store_put(&names->store, &cache->frames, call->frame, first);
     }
     if (names->store.failed)
         return MP_NOMEM;
-    for (const uint32_t *level = (uint32_t *)cache->levels.items + first; *level; level++)
+    for (const uint32_t *level = &cache->levels.items[first]; *level; level++)
         *named = mp_name_tree_call(&names->tree, *named, *level);
     return MP_OK;
 }
@@ -226,7 +224,7 @@ static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_
         else
             call.frame = 0;
         *folded = *folded || (call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter);
-        mp_store_append(&names->store, &names->pending, &call, sizeof call);
+        MP_STORE_PUSH(&names->store, names->pending, call);
         stack = parent;
     }
     return 0;
@@ -247,8 +245,8 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
         return status;
     bool folded = false;
     *named = list_pending(names, cache, stack, &folded);
-    for (uint32_t i = names->pending.count; i-- > 0 && !names->store.failed;) {
-        const pending_call *call = (const pending_call *)names->pending.items + i;
+    for (size_t i = names->pending.count; i-- > 0 && !names->store.failed;) {
+        const pending_call *call = &names->pending.items[i];
         if (!folded || call->kind != MP_FRAME_INTERPRETER)
             status = push_call(names, cache, call, named);
         if (status != MP_OK)
@@ -260,20 +258,20 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
 
 uint32_t mp_names_stack_count(const mp_names *names)
 {
-    return names->tree.stacks.count;
+    return (uint32_t)names->tree.stacks.count;
 }
 
 uint32_t mp_names_frame_count(const mp_names *names)
 {
-    return names->tree.frames.count;
+    return (uint32_t)names->tree.frames.count;
 }
 
 const mp_named_stack *mp_names_stack(const mp_names *names, uint32_t id)
 {
-    return (const mp_named_stack *)names->tree.stacks.items + id;
+    return &names->tree.stacks.items[id];
 }
 
 const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id)
 {
-    return (const mp_named_frame *)names->tree.frames.items + id;
+    return &names->tree.frames.items[id];
 }

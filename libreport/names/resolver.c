@@ -18,22 +18,22 @@ typedef struct {
     mp_symtab symtab;
     int cause; /* why there is no binary */
     bool tried_dwarf, tried_symtab, warned;
-    mp_store_map answers[2]; /* for each mp_detail, from an address to its first symbol */
+    mp_map answers[2]; /* for each mp_detail, from an address to its first symbol */
 } open_module;
 
 struct mp_resolver {
     mp_store store;
     mp_resolver_options options;
-    mp_store_texts texts, module_keys;
-    mp_store_list modules; /* in the order of their keys */
-    mp_store_list symbols; /* each answer ends in one with no function */
+    mp_texts texts, module_keys;
+    MP_VECTOR(open_module) modules; /* in the order of their keys */
+    MP_VECTOR(mp_symbol) symbols;   /* each answer ends in one with no function */
 };
 
 mp_status mp_resolver_new(const mp_resolver_options *options, mp_resolver **resolver)
 {
     mp_resolver_options given = options ? *options : (mp_resolver_options){0};
     mp_store store = {.allocator = given.allocator};
-    *resolver = mp_store_take(&store, sizeof **resolver);
+    *resolver = mp_zeroed(&store.allocator, sizeof **resolver);
     if (!*resolver)
         return MP_NOMEM;
     **resolver = (mp_resolver){.store = store, .options = given};
@@ -48,9 +48,9 @@ mp_allocator mp_resolver_allocator(const mp_resolver *resolver)
 static void close_module(mp_store *store, open_module *module)
 {
     mp_units_free(store, &module->units);
-    mp_store_give_back(store, module->symtab.ranges.items);
-    mp_store_give_back(store, module->answers[MP_DETAIL_FUNCTION].slots);
-    mp_store_give_back(store, module->answers[MP_DETAIL_LINES].slots);
+    MP_CLEAR(&store->allocator, module->symtab.ranges);
+    mp_map_clear(&store->allocator, &module->answers[MP_DETAIL_FUNCTION]);
+    mp_map_clear(&store->allocator, &module->answers[MP_DETAIL_LINES]);
     dwarf_end(module->dwarf);
     dwarf_end(module->shared_dwarf);
     elf_end(module->shared_file);
@@ -64,14 +64,13 @@ void mp_resolver_free(mp_resolver *resolver)
     if (!resolver)
         return;
     mp_store store = resolver->store;
-    open_module *modules = resolver->modules.items;
-    for (uint32_t i = 0; i < resolver->modules.count; i++)
-        close_module(&store, &modules[i]);
-    mp_store_give_back(&store, modules);
-    mp_store_give_back(&store, resolver->symbols.items);
+    for (size_t i = 0; i < resolver->modules.count; i++)
+        close_module(&store, &resolver->modules.items[i]);
+    MP_CLEAR(&store.allocator, resolver->modules);
+    MP_CLEAR(&store.allocator, resolver->symbols);
     mp_store_free_texts(&store, &resolver->texts);
     mp_store_free_texts(&store, &resolver->module_keys);
-    mp_store_give_back(&store, resolver);
+    mp_release(&store.allocator, resolver);
 }
 
 static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
@@ -82,11 +81,10 @@ static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
     uint32_t number = mp_store_number(&resolver->store, &resolver->module_keys, key);
     bool is_new = number > resolver->modules.count;
     if (is_new)
-        mp_store_append(&resolver->store, &resolver->modules, &(open_module){0},
-                        sizeof(open_module));
+        MP_STORE_PUSH(&resolver->store, resolver->modules, (open_module){0});
     if (resolver->store.failed)
         return NULL;
-    open_module *module = (open_module *)resolver->modules.items + number - 1;
+    open_module *module = &resolver->modules.items[number - 1];
     if (is_new) {
         module->binary = mp_find_binary(&resolver->options, wanted, &module->cause);
         if (!mp_has_dwarf(module->binary))
@@ -187,22 +185,22 @@ static void add_answer(mp_resolver *resolver, open_module *module, const mp_modu
     if (!module->binary && !module->debug_file && !module->download)
         warn_once(&resolver->options, module, wanted->path);
     for (size_t i = 0; i < count; i++)
-        mp_store_append(store, &resolver->symbols, &found[i], sizeof *found);
-    mp_store_append(store, &resolver->symbols, &(mp_symbol){0}, sizeof *found);
+        MP_STORE_PUSH(store, resolver->symbols, found[i]);
+    MP_STORE_PUSH(store, resolver->symbols, (mp_symbol){0});
 }
 
 mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
                               mp_detail detail, const mp_symbol **symbols, size_t *count)
 {
     open_module *open = find_module(resolver, module);
-    uint32_t first = resolver->symbols.count;
+    uint32_t first = (uint32_t)resolver->symbols.count;
     if (open && !mp_store_get(&open->answers[detail], address, &first)) {
         add_answer(resolver, open, module, address, detail);
         mp_store_put(&resolver->store, &open->answers[detail], address, first);
     }
     if (resolver->store.failed)
         return MP_NOMEM;
-    *symbols = (const mp_symbol *)resolver->symbols.items + first;
+    *symbols = &resolver->symbols.items[first];
     for (*count = 0; (*symbols)[*count].function;)
         ++*count;
     return MP_OK;

@@ -45,6 +45,6 @@ bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type)
 
 const char *mp_symtab_find(const mp_symtab *table, uint64_t address)
 {
-    const mp_store_range *range = mp_store_find_range(&table->ranges, address);
+    const mp_code_range *range = mp_store_find_range(&table->ranges, address);
     return range ? elf_strptr(table->elf, table->strings, (uint32_t)range->owner) : NULL;
 }

@@ -9,7 +9,7 @@
 typedef struct {
     Elf *elf;
     size_t strings;
-    mp_store_list ranges; /* the caller gives its items back */
+    mp_code_ranges ranges; /* the caller clears them */
 } mp_symtab;
 
 /* False if the file, which may be NULL, has no table of this section type. */

@@ -11,16 +11,20 @@ void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_opti
 {
     *tree = (mp_name_tree){.store = store, .options = options};
     mp_name_tree_frame(tree, (mp_named_frame){.label = "[no stack]"});
-    mp_store_append(store, &tree->stacks, &(mp_named_stack){0}, sizeof(mp_named_stack));
+    MP_STORE_PUSH(store, tree->stacks, (mp_named_stack){0});
 }
 
 void mp_name_tree_free(mp_name_tree *tree)
 {
-    void *blocks[] = {tree->frames.items,    tree->roles.items,     tree->stacks.items,
-                      tree->frame_ids.slots, tree->stack_ids.slots, tree->functions.slots,
-                      tree->lines.slots,     tree->modules.slots};
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
-        mp_store_give_back(tree->store, blocks[i]);
+    const mp_allocator *allocator = &tree->store->allocator;
+    MP_CLEAR(allocator, tree->frames);
+    MP_CLEAR(allocator, tree->roles);
+    MP_CLEAR(allocator, tree->stacks);
+    mp_map_clear(allocator, &tree->frame_ids);
+    mp_map_clear(allocator, &tree->stack_ids);
+    mp_map_clear(allocator, &tree->functions);
+    mp_map_clear(allocator, &tree->lines);
+    mp_map_clear(allocator, &tree->modules);
     mp_store_free_texts(tree->store, &tree->texts);
 }
 
@@ -52,7 +56,7 @@ static bool same_frame(const mp_named_frame *a, const mp_named_frame *b)
            a->kind == b->kind && a->inlined == b->inlined;
 }
 
-static uint32_t first_with(mp_name_tree *tree, mp_store_map *firsts, uint64_t key, uint32_t id)
+static uint32_t first_with(mp_name_tree *tree, mp_map *firsts, uint64_t key, uint32_t id)
 {
     if (!mp_store_get(firsts, key, &id))
         mp_store_put(tree->store, firsts, key, id);
@@ -71,10 +75,10 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
     uint64_t key = mp_hash(parts, sizeof parts);
     uint32_t id;
     for (; mp_store_get(&tree->frame_ids, key, &id); key++)
-        if (same_frame((const mp_named_frame *)tree->frames.items + id, &frame))
+        if (same_frame(&tree->frames.items[id], &frame))
             return id;
 
-    id = tree->frames.count;
+    id = (uint32_t)tree->frames.count;
     /* Text numbers are below 2^31, which leaves a bit to tell the two kinds of key apart. */
     uint64_t in_file = first_with(tree, &tree->lines, (uint64_t)1 << 63 | label << 32 | file, id);
     frame.same_line = first_with(tree, &tree->lines, in_file << 32 | frame.line, id);
@@ -82,8 +86,8 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
                                      label << 32 | (frame.kind == MP_FRAME_PYTHON ? file : 0), id);
     frame.same_module = first_with(tree, &tree->modules, module, id);
     uint8_t role = (uint8_t)mp_role_of(&frame, tree->options);
-    if (tree->store->failed || !mp_store_append(tree->store, &tree->roles, &role, sizeof role) ||
-        !mp_store_append(tree->store, &tree->frames, &frame, sizeof frame))
+    if (tree->store->failed || !MP_STORE_PUSH(tree->store, tree->roles, role) ||
+        !MP_STORE_PUSH(tree->store, tree->frames, frame))
         return 0;
     mp_store_put(tree->store, &tree->frame_ids, key, id);
     return id;
@@ -101,13 +105,13 @@ static bool is_better_site(const mp_name_tree *tree, uint32_t inner, uint32_t ou
 uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
 {
     uint64_t key = (uint64_t)parent << 32 | frame;
-    uint32_t id = tree->stacks.count;
+    uint32_t id = (uint32_t)tree->stacks.count;
     if (tree->store->failed)
         return 0;
     if (mp_store_get(&tree->stack_ids, key, &id))
         return id;
     const uint8_t *roles = tree->roles.items;
-    const mp_named_stack *outer = (const mp_named_stack *)tree->stacks.items + parent;
+    const mp_named_stack *outer = &tree->stacks.items[parent];
     mp_named_stack stack = {
         .parent = parent,
         .frame = frame,
@@ -115,7 +119,7 @@ uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
         .site = is_better_site(tree, frame, outer->site) ? frame : outer->site,
         .headline = roles[frame] >= roles[outer->headline] ? frame : outer->headline,
     };
-    if (!mp_store_append(tree->store, &tree->stacks, &stack, sizeof stack))
+    if (!MP_STORE_PUSH(tree->store, tree->stacks, stack))
         return 0;
     mp_store_put(tree->store, &tree->stack_ids, key, id);
     return id;

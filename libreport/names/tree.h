@@ -8,9 +8,11 @@
 typedef struct {
     mp_store *store;
     const mp_names_options *options;
-    mp_store_texts texts;
-    mp_store_list frames, roles, stacks;
-    mp_store_map frame_ids, stack_ids, functions, lines, modules;
+    mp_texts texts;
+    MP_VECTOR(mp_named_frame) frames;
+    MP_VECTOR(uint8_t) roles;
+    MP_VECTOR(mp_named_stack) stacks;
+    mp_map frame_ids, stack_ids, functions, lines, modules;
 } mp_name_tree;
 
 /* Adds frame 0 and stack 0. */

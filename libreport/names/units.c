@@ -5,7 +5,7 @@
 
 enum { MAX_NESTING = 128 };
 
-static void add_ranges(mp_store *store, mp_store_list *ranges, Dwarf_Die *entry, uint64_t owner)
+static void add_ranges(mp_store *store, mp_code_ranges *ranges, Dwarf_Die *entry, uint64_t owner)
 {
     Dwarf_Addr base, start, end;
     for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
@@ -18,7 +18,7 @@ void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
     uint8_t type;
     for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit.root, NULL) == 0;)
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-            mp_store_append(store, &units->units, &unit, sizeof unit))
+            MP_STORE_PUSH(store, units->units, unit))
             add_ranges(store, &units->ranges, &unit.root, units->units.count - 1);
     mp_store_sort_ranges(&units->ranges);
 }
@@ -26,12 +26,12 @@ void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
 void mp_units_free(mp_store *store, mp_units *units)
 {
     mp_unit *all = units->units.items;
-    for (uint32_t i = 0; i < units->units.count; i++) {
-        mp_store_give_back(store, all[i].functions.items);
-        mp_store_give_back(store, all[i].scopes.items);
+    for (size_t i = 0; i < units->units.count; i++) {
+        MP_CLEAR(&store->allocator, all[i].functions);
+        MP_CLEAR(&store->allocator, all[i].scopes);
     }
-    mp_store_give_back(store, all);
-    mp_store_give_back(store, units->ranges.items);
+    MP_CLEAR(&store->allocator, units->units);
+    MP_CLEAR(&store->allocator, units->ranges);
 }
 
 /* Notes one entry. True if functions may lie inside it, and then *scope is theirs. */
@@ -57,8 +57,8 @@ static bool note_entry(mp_store *store, mp_unit *unit, Dwarf_Die *entry, uint32_
         return false;
     }
     mp_unit_scope named = {dwarf_dieoffset(entry), *scope};
-    if (!unit->is_c && mp_store_append(store, &unit->scopes, &named, sizeof named))
-        *scope = unit->scopes.count;
+    if (!unit->is_c && MP_STORE_PUSH(store, unit->scopes, named))
+        *scope = (uint32_t)unit->scopes.count;
     return dwarf_tag(entry) != DW_TAG_subprogram || !dwarf_hasattr(entry, DW_AT_declaration);
 }
 
@@ -91,10 +91,10 @@ static void read_unit(mp_store *store, mp_unit *unit)
 
 mp_unit *mp_units_find(mp_store *store, mp_units *units, uint64_t address)
 {
-    const mp_store_range *range = mp_store_find_range(&units->ranges, address);
+    const mp_code_range *range = mp_store_find_range(&units->ranges, address);
     if (!range)
         return NULL;
-    mp_unit *unit = (mp_unit *)units->units.items + range->owner;
+    mp_unit *unit = &units->units.items[range->owner];
     if (!unit->is_read)
         read_unit(store, unit);
     return unit;
@@ -107,14 +107,14 @@ static bool entry_at(mp_unit *unit, Dwarf_Off offset, Dwarf_Die *entry)
 
 bool mp_unit_function(mp_unit *unit, uint64_t address, Dwarf_Die *function)
 {
-    const mp_store_range *range = mp_store_find_range(&unit->functions, address);
+    const mp_code_range *range = mp_store_find_range(&unit->functions, address);
     return range && entry_at(unit, range->owner, function);
 }
 
 static int compare_scopes(const void *left, const void *right)
 {
     const mp_unit_scope *a = left, *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return MP_ORDER(a->offset, b->offset);
 }
 
 bool mp_unit_enclosing_scope(mp_unit *unit, Dwarf_Die *entry)

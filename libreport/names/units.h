@@ -19,12 +19,13 @@ typedef struct {
     Dwarf_Die root; /* has the lines */
     Dwarf_Die tree; /* has the functions: the root, or that of its .dwo file */
     bool is_read, is_c;
-    mp_store_list functions; /* ranges, owned by offsets in the tree */
-    mp_store_list scopes;    /* in order of offset; none for C */
+    mp_code_ranges functions;        /* owned by offsets in the tree */
+    MP_VECTOR(mp_unit_scope) scopes; /* in order of offset; none for C */
 } mp_unit;
 
 typedef struct {
-    mp_store_list units, ranges;
+    MP_VECTOR(mp_unit) units;
+    mp_code_ranges ranges;
 } mp_units;
 
 void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf);

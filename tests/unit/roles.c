@@ -31,7 +31,7 @@ static void expect(const char *site, const char *headline, const mp_named_frame 
     uint32_t id = 0;
     for (; frames->kind; frames++)
         id = mp_name_tree_call(&tree, id, mp_name_tree_frame(&tree, *frames));
-    const mp_named_stack *stack = (mp_named_stack *)tree.stacks.items + id;
+    const mp_named_stack *stack = &tree.stacks.items[id];
     const mp_named_frame *named = tree.frames.items;
     ck_assert_str_eq(named[stack->site].label, site);
     ck_assert_str_eq(named[stack->headline].label, headline);

@@ -35,20 +35,20 @@ static bool is_wanted(const filter_rules *rules, const char *label)
 mp_status filter_takes_stack(const filter_rules *rules, filter_matches *matches,
                              const mp_names *names, uint32_t named, bool *taken)
 {
-    mp_store store = {0};
-    while (!store.failed && matches->frames.count < mp_names_frame_count(names)) {
-        bool match = is_wanted(rules, mp_names_frame(names, matches->frames.count)->label);
-        mp_store_append(&store, &matches->frames, &match, sizeof match);
+    const mp_allocator heap = {0};
+    while (matches->frames.count < mp_names_frame_count(names)) {
+        const mp_named_frame *frame = mp_names_frame(names, (uint32_t)matches->frames.count);
+        if (!MP_PUSH(&heap, matches->frames, is_wanted(rules, frame->label)))
+            return MP_NOMEM;
     }
     /* Parents have lower ids, so each stack costs one step. */
-    while (!store.failed && matches->stacks.count <= named) {
-        const mp_named_stack *stack = mp_names_stack(names, matches->stacks.count);
-        const bool *frames = matches->frames.items, *stacks = matches->stacks.items;
-        bool match = stack->depth && (frames[stack->frame] || stacks[stack->parent]);
-        mp_store_append(&store, &matches->stacks, &match, sizeof match);
+    while (matches->stacks.count <= named) {
+        const mp_named_stack *stack = mp_names_stack(names, (uint32_t)matches->stacks.count);
+        bool match = stack->depth &&
+                     (matches->frames.items[stack->frame] || matches->stacks.items[stack->parent]);
+        if (!MP_PUSH(&heap, matches->stacks, match))
+            return MP_NOMEM;
     }
-    if (store.failed)
-        return MP_NOMEM;
-    *taken = ((const bool *)matches->stacks.items)[named];
+    *taken = matches->stacks.items[named];
     return MP_OK;
 }

@@ -2,8 +2,8 @@
 #ifndef MP_TOOLS_MPCAT_FILTER_H
 #define MP_TOOLS_MPCAT_FILTER_H
 
+#include "libfmt/memory.h"
 #include "libreport/names/names.h"
-#include "libreport/names/store.h"
 #include "tools/mpcat/events.h"
 
 /* An empty list takes every id. */
@@ -29,7 +29,7 @@ bool filter_takes_event(const filter_rules *rules, const mp_event *event);
 
 /* Whether each named frame and stack matches --function. Zero to start, and free the items. */
 typedef struct {
-    mp_store_list frames, stacks;
+    MP_VECTOR(bool) frames, stacks;
 } filter_matches;
 
 /* Fails with MP_NOMEM. */
