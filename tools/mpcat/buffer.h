@@ -16,7 +16,7 @@ typedef struct {
 } buffer;
 
 void buffer_flush(buffer *out);
-void buffer_add(buffer *out, const char *bytes, size_t size);
+void buffer_add_long(buffer *out, const char *bytes, size_t size);
 void buffer_add_text(buffer *out, const char *text);
 void buffer_add_escaped(buffer *out, text_style style, const char *text);
 
@@ -57,7 +57,12 @@ static inline char *put_bytes(char *at, const char *bytes, size_t size)
 
 #define PUT_LITERAL(at, literal) put_bytes(at, literal, sizeof(literal) - 1)
 
-char *put_decimal(char *at, uint64_t value);
-char *put_hex(char *at, uint64_t value); /* with 0x */
+static inline void buffer_add(buffer *out, const char *bytes, size_t size)
+{
+    if (size <= sizeof out->bytes - out->used)
+        buffer_end(out, put_bytes(out->bytes + out->used, bytes, size));
+    else
+        buffer_add_long(out, bytes, size);
+}
 
 #endif

@@ -64,8 +64,9 @@ static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, fram
     return true;
 }
 
-/* An event with no stack has the last column free for what else it has to say. */
-static void add_details(printer *p, const mp_event *event)
+/* An event with no stack has the last column free for what else it has to say. Its large frame
+ * is kept out of row(). */
+__attribute__((noinline)) static void add_details(printer *p, const mp_event *event)
 {
     event_details details;
     printer_describe(p, event, &details);
@@ -73,7 +74,8 @@ static void add_details(printer *p, const mp_event *event)
         buffer_add_escaped(&p->out, TEXT_CSV, details.items[0].text);
         return;
     }
-    char joined[UINT16_MAX + 256] = "";
+    char joined[UINT16_MAX + 256];
+    joined[0] = '\0';
     for (size_t i = 0, length = 0; i < details.count && length < sizeof joined; i++) {
         const event_detail *detail = &details.items[i];
         length += (size_t)snprintf(joined + length, sizeof joined - length, "%s%s=%s", i ? " " : "",
@@ -93,21 +95,28 @@ static void add_stack(printer *p, uint32_t named)
     }
 }
 
+static inline char *put_sizes(char *at, const mp_event *event, unsigned members)
+{
+    if (!(members & SHOW_SIZE))
+        return PUT_LITERAL(at, ",,");
+    at = PUT_LITERAL(put_decimal(at, event->size), ",");
+    return PUT_LITERAL(members & SHOW_WEIGHT ? put_decimal(at, weight_of(event)) : at, ",");
+}
+
 static void row(printer *p, const mp_event *event, uint32_t named)
 {
     unsigned members = event_members[event->type];
     const call_words *words = words_for(p, event);
     char *at = put_context(put_word(buffer_begin(&p->out), &words->type), p, event);
     at = PUT_LITERAL(put_word(at, &words->kind), ",");
-    at = PUT_LITERAL(members & SHOW_ADDRESS ? put_hex(at, event->address) : at, ",");
-    at = PUT_LITERAL(members & SHOW_SIZE ? put_decimal(at, event->size) : at, ",");
-    at = PUT_LITERAL(members & SHOW_WEIGHT ? put_decimal(at, weight_of(event)) : at, ",");
-    at = PUT_LITERAL(put_word(at, &p->stream_number), ",");
+    if (members & SHOW_ADDRESS)
+        at = put_address(at, event->address, &p->address_prefix);
+    at = put_word(put_sizes(PUT_LITERAL(at, ","), event, members), &p->stream_number);
     if (members & SHOW_STACK) {
-        buffer_end(&p->out, PUT_LITERAL(put_decimal(at, event->stack), ","));
+        buffer_end(&p->out, PUT_LITERAL(put_decimal(PUT_LITERAL(at, ","), event->stack), ","));
         printer_add_frame(p, mp_names_stack(p->names, named)->site, AS_SITE);
     } else {
-        buffer_end(&p->out, PUT_LITERAL(at, ",,,"));
+        buffer_end(&p->out, PUT_LITERAL(at, ",,,,"));
         if (members & SHOW_DETAILS)
             add_details(p, event);
     }

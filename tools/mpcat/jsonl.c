@@ -79,7 +79,9 @@ static void row(printer *p, const mp_event *event, uint32_t named)
     if (words->kind.length)
         at = PUT_LITERAL(put_word(PUT_LITERAL(at, ",\"kind\":\""), &words->kind), "\"");
     if (members & SHOW_ADDRESS)
-        at = PUT_LITERAL(put_hex(PUT_LITERAL(at, ",\"address\":\""), event->address), "\"");
+        at = PUT_LITERAL(
+            put_address(PUT_LITERAL(at, ",\"address\":\""), event->address, &p->address_prefix),
+            "\"");
     if (members & SHOW_SIZE)
         at = put_decimal(PUT_LITERAL(at, ",\"size\":"), event->size);
     if (members & SHOW_WEIGHT)

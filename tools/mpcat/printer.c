@@ -77,7 +77,7 @@ static bool make_room(printer *p)
     return true;
 }
 
-static bool spell_frame(printer *p, uint32_t frame, frame_role role)
+bool printer_spell_frame(printer *p, uint32_t frame, frame_role role)
 {
     if (frame >= p->frame_capacity && !make_room(p))
         return false;
@@ -88,16 +88,6 @@ static bool spell_frame(printer *p, uint32_t frame, frame_role role)
     bool written = p->format->frame(to, mp_names_frame(p->names, frame), frame, role);
     written = written && !ferror(to);
     return fclose(to) == 0 && written && made->text;
-}
-
-void printer_add_frame(printer *p, uint32_t frame, frame_role role)
-{
-    if ((frame >= p->frame_capacity || !p->frames[frame][role].text) &&
-        !spell_frame(p, frame, role)) {
-        p->status = MP_NOMEM;
-        return;
-    }
-    buffer_add(&p->out, p->frames[frame][role].text, p->frames[frame][role].length);
 }
 
 void printer_describe(printer *p, const mp_event *event, event_details *details)

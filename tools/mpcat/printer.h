@@ -4,6 +4,7 @@
 
 #include "libreport/names/names.h"
 #include "tools/mpcat/buffer.h"
+#include "tools/mpcat/digits.h"
 #include "tools/mpcat/events.h"
 
 typedef struct printer printer;
@@ -53,6 +54,7 @@ struct printer {
     size_t context_length; /* 0: none yet */
     char context[128];
     word time;
+    hex_prefix address_prefix;
 
     call_words calls[256];
     spelling (*frames)[FRAME_ROLES];
@@ -70,7 +72,7 @@ void printer_set_stream(printer *p, size_t stream);
 
 void printer_spell_context(printer *p, const mp_event *event);
 void printer_spell_call(const printer *p, const mp_event *event, call_words *words);
-void printer_add_frame(printer *p, uint32_t frame, frame_role role);
+bool printer_spell_frame(printer *p, uint32_t frame, frame_role role);
 
 /* None after a failure. */
 void printer_describe(printer *p, const mp_event *event, event_details *details);
@@ -92,6 +94,15 @@ static inline const call_words *words_for(printer *p, const mp_event *event)
     if (words->key != (event->type << 8 | event->kind))
         printer_spell_call(p, event, words);
     return words;
+}
+
+static inline void printer_add_frame(printer *p, uint32_t frame, frame_role role)
+{
+    if ((frame < p->frame_capacity && p->frames[frame][role].text) ||
+        printer_spell_frame(p, frame, role))
+        buffer_add(&p->out, p->frames[frame][role].text, p->frames[frame][role].length);
+    else
+        p->status = MP_NOMEM;
 }
 
 static inline uint64_t weight_of(const mp_event *event)

@@ -89,7 +89,9 @@ static void row(printer *p, const mp_event *event, uint32_t named)
     const call_words *words = words_for(p, event);
     char *at = put_word(put_context(buffer_begin(&p->out), p, event), &words->type);
     at = put_word(PUT_LITERAL(at, " "), &words->kind);
-    at = align(at, members & SHOW_ADDRESS ? put_hex(at, event->address) : at, ADDRESS_WIDTH);
+    at =
+        align(at, members & SHOW_ADDRESS ? put_address(at, event->address, &p->address_prefix) : at,
+              ADDRESS_WIDTH);
     at = align(at, members & SHOW_SIZE ? put_decimal(at, event->size) : at, BYTES_WIDTH);
     if (!(members & SHOW_STACK))
         while (at[-1] == ' ')
