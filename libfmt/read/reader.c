@@ -203,7 +203,9 @@ mp_status mp_reader_check(mp_reader *reader, mp_check check)
     mp_progress_begin(reader, mp_total_size(reader));
     for (size_t i = 0; status == MP_OK && i < reader->inputs.count; i++) {
         mp_input *input = reader->inputs.items[i];
-        if (input->check >= check || mp_refuses(input->report.verdict.status))
+        /* An input that a header made unsupported may have an earlier reason in its events. */
+        mp_status verdict = input->report.verdict.status;
+        if (input->check >= check || verdict == MP_NOT_CAPTURE || verdict == MP_IO)
             continue;
         status = mp_audit_input(reader, input, check);
         if (status != MP_IO && status != MP_NOMEM)
