@@ -74,6 +74,12 @@ int cli_usage_error(const char *format, ...)
     return EXIT_USAGE;
 }
 
+int cli_out_of_memory(void)
+{
+    cli_say("out of memory");
+    return EXIT_USAGE;
+}
+
 int cli_other_option(int option, char *const *argv)
 {
     if (option == 'h') {

@@ -5,6 +5,7 @@
 #include <mp/format.h>
 
 enum {
+    KEEP_GOING = -1, /* no exit yet, as after good arguments */
     EXIT_DONE = 0,
     EXIT_INCOMPLETE = 1,
     EXIT_USAGE = 2, /* also an I/O error, or no memory */
@@ -21,6 +22,9 @@ void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* As cli_say, with a pointer to --help. Returns EXIT_USAGE. */
 int cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says so, and returns EXIT_USAGE. */
+int cli_out_of_memory(void);
 
 /* For what getopt_long returned that the tool does not handle itself: 'h' (--help), 'V'
  * (--version), ':' and '?'. The short options must start with ':'. Returns the exit code. */

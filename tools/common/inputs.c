@@ -1,74 +1,105 @@
 #include "tools/common/inputs.h"
 
-#include "libfmt/tail/recover.h"
+#include "libfmt/evidence.h"
 #include "tools/common/cli.h"
+#include "tools/common/contents.h"
+#include "tools/common/output.h"
 #include "tools/common/progress.h"
+#include "tools/common/refusal.h"
+#include "tools/common/tail.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_tail(const char *name)
+static bool is_standard_input(const char *name)
 {
-    struct stat file;
-    if (stat(name, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    char start[sizeof MP_TAIL_SIGNATURE - 1] = {0};
-    int fd = open(name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool whole = read(fd, start, sizeof start) == (ssize_t)sizeof start;
-    close(fd);
-    return whole && memcmp(start, MP_TAIL_SIGNATURE, sizeof start) == 0;
+    return strcmp(name, "-") == 0;
 }
 
-static void say_error(const char *name, mp_error error)
+bool inputs_wanted(char *const *names, size_t count, size_t index)
 {
-    if (error.status == MP_NOMEM || !name)
-        cli_say("%s", error.sys_errno ? strerror(error.sys_errno) : mp_status_name(error.status));
-    else if (error.rule)
-        cli_say("%s: offset %" PRIu64 ": %s [%s]; mpcheck tells more", name, error.offset,
-                mp_status_name(error.status), error.rule);
-    else
-        cli_say("%s: cannot read: %s", name, strerror(error.sys_errno));
-}
-
-static int add_input(mp_reader *reader, const char *name)
-{
-    bool standard = strcmp(name, "-") == 0;
-    if (standard && isatty(STDIN_FILENO))
-        return cli_usage_error("name a capture, or pipe one in");
-    if (!standard && is_tail(name)) {
-        cli_say("%s: skipped: it is the tail of a capture, which only mprepair uses", name);
-        return EXIT_DONE;
+    if (is_standard_input(names[index])) {
+        while (index--) {
+            if (is_standard_input(names[index]))
+                return false;
+        }
+        return true;
     }
-    name = standard ? "standard input" : name;
-    progress_begin("reading", name);
-    mp_status status =
-        standard ? mp_reader_add_fd(reader, STDIN_FILENO, name) : mp_reader_add_path(reader, name);
+    if (!tail_is_named(names, count, index))
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (!tail_is_named(names, count, i)) {
+            cli_say("%s: skipped: it is the tail of a capture", names[index]);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool inputs_is_keyboard(const char *name)
+{
+    bool keyboard = is_standard_input(name) && isatty(STDIN_FILENO);
+    if (keyboard)
+        cli_usage_error("name a capture, or pipe one in");
+    return keyboard;
+}
+
+mp_status inputs_new_reader(bool use_index, mp_reader **reader)
+{
+    return mp_reader_new(&(mp_reader_options){.use_index = use_index, .progress = progress_update},
+                         reader);
+}
+
+mp_status inputs_add(mp_reader *reader, const char *name)
+{
+    bool standard = is_standard_input(name);
+    progress_begin("reading", standard ? STANDARD_INPUT_NAME : name);
+    mp_status status = standard ? mp_reader_add_fd(reader, STDIN_FILENO, STANDARD_INPUT_NAME)
+                                : mp_reader_add_path(reader, name);
     progress_end();
-    if (status != MP_OK)
-        say_error(name, mp_reader_error(reader, NULL));
-    return cli_exit_code(status);
+    return status;
+}
+
+static int say_refusal(mp_reader *reader, size_t input, mp_error error)
+{
+    finding found;
+    refusal_explain(reader, input, error, &found);
+    cli_say("%s: %s: %s%s%s", mp_reader_input(reader, input)->name,
+            error.status == MP_IO ? "cannot read" : mp_status_name(error.status), found.message,
+            found.advice[0] ? "; " : "", found.advice);
+    return cli_exit_code(error.status);
+}
+
+int inputs_failed(const mp_reader *reader)
+{
+    size_t input;
+    mp_error error = mp_reader_error(reader, &input);
+    if (error.status == MP_NOMEM)
+        return cli_out_of_memory();
+    /* Explaining may read a few bytes more, which changes nothing that the caller can see. */
+    if (input < mp_reader_input_count(reader))
+        return say_refusal((mp_reader *)reader, input, error);
+    cli_say("%s", error.sys_errno ? strerror(error.sys_errno) : mp_status_name(error.status));
+    return EXIT_USAGE;
+}
+
+static int add_or_say(mp_reader *reader, const char *name)
+{
+    if (inputs_is_keyboard(name))
+        return EXIT_USAGE;
+    return inputs_add(reader, name) == MP_OK ? EXIT_DONE : inputs_failed(reader);
 }
 
 int inputs_open(char *const *names, size_t count, bool use_index, mp_reader **reader)
 {
-    mp_reader_options options = {.use_index = use_index, .progress = progress_update};
-    if (mp_reader_new(&options, reader) != MP_OK) {
-        cli_say("out of memory");
-        return EXIT_USAGE;
+    if (inputs_new_reader(use_index, reader) != MP_OK)
+        return cli_out_of_memory();
+    int worst = count ? EXIT_DONE : add_or_say(*reader, "-");
+    for (size_t i = 0; i < count && mp_reader_error(*reader, NULL).status != MP_NOMEM; i++) {
+        int code = inputs_wanted(names, count, i) ? add_or_say(*reader, names[i]) : EXIT_DONE;
+        worst = MP_HIGHER(worst, code);
     }
-    int worst = count ? EXIT_DONE : add_input(*reader, "-");
-    for (size_t i = 0; i < count; i++) {
-        int code = add_input(*reader, names[i]);
-        worst = code > worst ? code : worst;
-    }
-    if (worst == EXIT_DONE && mp_reader_input_count(*reader) == 0)
-        worst = EXIT_UNSUPPORTED;
     if (worst == EXIT_DONE && mp_reader_start(*reader) != MP_OK)
         worst = inputs_failed(*reader);
     if (worst != EXIT_DONE) {
@@ -78,28 +109,75 @@ int inputs_open(char *const *names, size_t count, bool use_index, mp_reader **re
     return worst;
 }
 
-int inputs_failed(const mp_reader *reader)
+int inputs_copy(mp_reader *reader, const mp_writer_options *options)
 {
-    size_t input;
-    mp_error error = mp_reader_error(reader, &input);
-    say_error(input < mp_reader_input_count(reader) ? mp_reader_input(reader, input)->name : NULL,
-              error);
-    return error.status == MP_OK ? EXIT_USAGE : cli_exit_code(error.status);
+    mp_sink sink = output_sink();
+    if (mp_merge(reader, options, &sink) == MP_OK)
+        return EXIT_DONE;
+    return output_errno() ? output_failed(output_errno()) : inputs_failed(reader);
+}
+
+static void say_unfinished(const mp_reader *reader, size_t index)
+{
+    const mp_input_report *input = mp_reader_input(reader, index);
+    tail_file tail;
+    tail_assess(reader, index, &tail);
+    uint64_t news = 0;
+    bool unsure = tail.state == TAIL_ORPHANED && tail_count_news(reader, &tail, &news).status;
+    if (news || unsure)
+        cli_say("%s: unfinished: %s are still in %s; to get them, run: mprepair %s -o fixed.bin",
+                input->name, news > 1 ? contents_events(news).text : "events", tail.path,
+                finding_word(input->name).text);
+    else if (tail.state == TAIL_LIVE)
+        cli_say("%s: unfinished: process %" PRIu32 " is still writing it; it has %s so far",
+                input->name, tail.facts.pid, contents_events(input->events).text);
+    else if (!input->size)
+        cli_say("%s: unfinished: it is empty", input->name);
+    else
+        cli_say("%s: unfinished: it breaks off after %s; to learn why, run: mpcheck %s",
+                input->name, contents_events(input->events).text, finding_word(input->name).text);
+}
+
+static void say_corrupt(const mp_reader *reader, size_t index)
+{
+    const mp_input_report *input = mp_reader_input(reader, index);
+    tail_file tail;
+    tail_assess(reader, index, &tail);
+    command_word word = finding_word(input->name);
+    if (tail.state == TAIL_ORPHANED)
+        cli_say("%s: corrupt at offset %" PRIu64 " [%s], and more events may be in %s; to get "
+                "them, run: mprepair %s -o fixed.bin",
+                input->name, input->verdict.offset, input->verdict.rule, tail.path, word.text);
+    else
+        cli_say("%s: corrupt at offset %" PRIu64 " [%s]: only what is intact was used; to learn "
+                "more, run: mpcheck %s",
+                input->name, input->verdict.offset, input->verdict.rule, word.text);
+}
+
+static int judge(mp_reader *reader, size_t index, bool strict)
+{
+    const mp_input_report *input = mp_reader_input(reader, index);
+    if (mp_refuses(input->verdict.status))
+        return input->verdict.status == MP_NOMEM ? cli_out_of_memory()
+                                                 : say_refusal(reader, index, input->verdict);
+    if (input->verdict.status == MP_CORRUPT) {
+        say_corrupt(reader, index);
+        return EXIT_CORRUPT;
+    }
+    if (input->verdict.status == MP_TRUNCATED)
+        say_unfinished(reader, index);
+    else if (strict && !input->complete)
+        cli_say("%s: valid, but events are missing from it; to learn more, run: mpcheck %s",
+                input->name, finding_word(input->name).text);
+    return strict && !input->complete ? EXIT_INCOMPLETE : EXIT_DONE;
 }
 
 int inputs_verdict(mp_reader *reader, bool strict)
 {
     int worst = EXIT_DONE;
     for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
-        const mp_input_report *input = mp_reader_input(reader, i);
-        int code = cli_exit_code(input->verdict.status);
-        if (code != EXIT_DONE)
-            say_error(input->name, input->verdict);
-        else if (strict && !input->complete)
-            cli_say("%s: valid, but it records a loss; mpcheck tells more", input->name);
-        if (code <= EXIT_INCOMPLETE)
-            code = strict && !input->complete ? EXIT_INCOMPLETE : EXIT_DONE;
-        worst = code > worst ? code : worst;
+        int code = judge(reader, i, strict);
+        worst = MP_HIGHER(worst, code);
     }
     return worst;
 }

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <mp/writer.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,8 +21,9 @@ static struct {
     const char *name; /* for messages */
     char path[PATH_MAX], temporary[PATH_MAX];
     volatile sig_atomic_t has_temporary;
-    bool force;
-    int fd;
+    bool force, is_stdout;
+    int fd, write_errno;
+    uint64_t size;
 } output = {.fd = -1};
 
 static void remove_and_end(int number)
@@ -98,15 +100,27 @@ static void say_it_exists(void)
     cli_say("%s: already exists; add -f to replace it", output.name);
 }
 
+int output_failed(int sys_errno)
+{
+    const char *advice = "";
+    if (sys_errno == ENOSPC || sys_errno == EDQUOT)
+        advice = "; free some space, or write to another disk";
+    else if (sys_errno == EFBIG)
+        advice = "; raise `ulimit -f`, or write to another disk";
+    cli_say("%s: cannot write: %s%s", output.name, strerror(sys_errno), advice);
+    return EXIT_USAGE;
+}
+
 int output_open(const output_request *request)
 {
     bool standard = strcmp(request->path, "-") == 0 || strcmp(request->path, "/dev/stdout") == 0;
     output.name = standard ? "standard output" : request->path;
+    output.is_stdout = standard;
     output.force = request->force;
     struct stat file;
     bool exists = (standard ? fstat(STDOUT_FILENO, &file) : stat(request->path, &file)) == 0;
     if (!exists && (errno != ENOENT || !*request->path)) {
-        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+        output_failed(errno);
         return -1;
     }
     if (exists && is_input(request, &file)) {
@@ -124,12 +138,47 @@ int output_open(const output_request *request)
     else
         output.fd = create_temporary(request->path, exists ? &file : NULL);
     if (output.fd < 0) {
-        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+        output_failed(errno);
     } else if (request->binary && isatty(output.fd)) {
         cli_say("%s: is a terminal, and the output is binary; name a file with -o", output.name);
         output_discard();
     }
     return output.fd;
+}
+
+const char *output_name(void)
+{
+    return output.name;
+}
+
+bool output_is_stdout(void)
+{
+    return output.is_stdout;
+}
+
+static int write_counted(void *context, const void *data, size_t size)
+{
+    (void)context;
+    mp_sink file = mp_fd_sink(&output.fd);
+    output.size += size;
+    if (!output.write_errno)
+        output.write_errno = file.write(file.context, data, size);
+    return output.write_errno;
+}
+
+mp_sink output_sink(void)
+{
+    return (mp_sink){.write = write_counted};
+}
+
+uint64_t output_size(void)
+{
+    return output.size;
+}
+
+int output_errno(void)
+{
+    return output.write_errno;
 }
 
 static bool move_into_place(void)
@@ -171,7 +220,7 @@ bool output_commit(void)
     if (!done && errno == EEXIST)
         say_it_exists();
     else if (!done)
-        cli_say("%s: cannot write: %s", output.name, strerror(errno));
+        output_failed(errno);
     output_discard();
     return done;
 }

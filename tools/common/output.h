@@ -2,8 +2,7 @@
 #ifndef MP_TOOLS_OUTPUT_H
 #define MP_TOOLS_OUTPUT_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <mp/format.h>
 
 typedef struct {
     const char *path; /* "-" is standard output */
@@ -18,5 +17,17 @@ typedef struct {
 int output_open(const output_request *request);
 bool output_commit(void);
 void output_discard(void);
+
+/* These two hold from output_open on. The name is for messages. */
+const char *output_name(void);
+bool output_is_stdout(void);
+
+/* A sink into the open output, how many bytes it has taken, and why it failed (or 0). */
+mp_sink output_sink(void);
+uint64_t output_size(void);
+int output_errno(void);
+
+/* Says why a write to the output failed. Returns the exit code. */
+int output_failed(int sys_errno);
 
 #endif

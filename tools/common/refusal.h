@@ -1,0 +1,18 @@
+/* Why a reader takes nothing from an input. */
+#ifndef MP_TOOLS_REFUSAL_H
+#define MP_TOOLS_REFUSAL_H
+
+#include "tools/common/finding.h"
+
+#include <mp/reader.h>
+
+/* For an input that is not a capture, is unsupported or past a limit, or could not be read. */
+void refusal_explain(mp_reader *reader, size_t input, mp_error error, finding *found);
+
+/* True, with the finding, if the input's first bytes show a transfer as text. */
+bool refusal_explain_text_mode(mp_reader *reader, size_t input, finding *found);
+
+/* For a tail that was named in place of its capture. */
+void refusal_explain_tail(const char *name, finding *found);
+
+#endif

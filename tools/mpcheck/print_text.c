@@ -1,0 +1,148 @@
+/* The verdict for people: one line for a file that is fine or unusable, and a few for the rest. */
+#include "libreport/text.h"
+#include "tools/mpcheck/checkup.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char *const breaches[] = {
+    [MP_RULE_FILE_EMPTY] = "it is empty",
+    [MP_RULE_FILE_ZEROS] = "zeros stand in place of records",
+    [MP_RULE_RECORD_COMPLETE] = "it ends in the middle of a record",
+    [MP_RULE_FILE_SIGNATURE] = "it does not start with the signature",
+    [MP_RULE_RECORD_SYNC] = "no record starts where one should",
+    [MP_RULE_RECORD_HEADER_HASH] = "a record's header does not match its hash",
+    [MP_RULE_RECORD_PAYLOAD_HASH] = "a record does not match its hash",
+    [MP_RULE_RECORD_FIELDS] = "a record's header does not fit its type",
+    [MP_RULE_FILE_HEADER] = "the file header is missing or out of place",
+    [MP_RULE_STREAM_CLOSED] = "a record follows the end of its stream",
+    [MP_RULE_STREAM_NUMBER] = "a record is out of sequence",
+    [MP_RULE_STREAM_HEADER] = "a stream does not start with its header",
+    [MP_RULE_STREAM_EVENTS] = "the count of events jumps",
+    [MP_RULE_STREAM_TIME] = "time runs backwards",
+    [MP_RULE_PAYLOAD_CODEC] = "a record does not decompress",
+    [MP_RULE_PAYLOAD_SYNTAX] = "a record is malformed",
+    [MP_RULE_EVENTS_COLUMNS] = "a batch of events is malformed",
+    [MP_RULE_EVENTS_SHAPE] = "an event has an impossible shape",
+    [MP_RULE_EVENTS_ADDRESS] = "an event's address refers to nothing",
+    [MP_RULE_EVENTS_TIME] = "the times do not fit their events",
+    [MP_RULE_EVENTS_THREAD] = "the threads do not fit their events",
+    [MP_RULE_INDEX_ENTRIES] = "the index does not match the records",
+    [MP_RULE_SEAL_LENGTH] = "the file is not as long as its seal says",
+    [MP_RULE_SEAL_COUNT] = "the seal counts other records than are there",
+    [MP_RULE_SEAL_DIGEST] = "the records are not the ones that were sealed",
+    [MP_RULE_SEAL_INDEX] = "the seal names the wrong index",
+    [MP_RULE_SEAL_STREAMS] = "a stream has no end before the seal",
+    [MP_RULE_FILE_SEAL] = "it ends without a seal",
+    [MP_RULE_FILE_WRAPPER] = "its compression is not whole",
+};
+
+static const char *breach_of(const char *rule)
+{
+    for (size_t i = 0; i < sizeof breaches / sizeof *breaches; i++) {
+        if (breaches[i] && strcmp(mp_rule_error((mp_rule)i, 0).rule, rule) == 0)
+            return breaches[i];
+    }
+    return "it breaks a rule of the format";
+}
+
+static void print_one_line(const checkup *check)
+{
+    const finding *found = &check->findings[0];
+    printf("%s [%s]: ", mp_status_name(check->verdict.status), check->verdict.rule);
+    text_write(stdout, TEXT_TERMINAL, found->message);
+    fputs("; ", stdout);
+    text_write(stdout, TEXT_TERMINAL, found->advice);
+    putchar('\n');
+}
+
+static void print_verdict(const checkup *check)
+{
+    const mp_error *verdict = &check->verdict;
+    const mp_evidence *evidence = check->evidence;
+    fputs(mp_status_name(verdict->status), stdout);
+    if (verdict->status == MP_OK) {
+        printf("%s%s: ", check->depth.quick ? " (hashes only)" : "",
+               check->input->complete ? "" : ", but not complete");
+    } else {
+        printf(" at offset %" PRIu64 "%s: %s [%s]\n", verdict->offset,
+               evidence->wrapper ? " of the unpacked data" : "", breach_of(verdict->rule),
+               verdict->rule);
+        contents_print_label(stdout, "good:");
+    }
+    contents_print_amount(stdout, &check->contents);
+    if (evidence->good_events && evidence->good_events < check->contents.events)
+        printf("; %s come before the damage", text_count(evidence->good_events).text);
+    putchar('\n');
+    if (evidence->damage_count > 1)
+        contents_print_line(stdout, "bad:", "%s in %s places",
+                            text_bytes(check->input->unreadable_bytes).text,
+                            text_count(evidence->damage_count).text);
+}
+
+static void print_findings(const checkup *check)
+{
+    bool harmless = check->input->complete;
+    for (size_t i = 0; i < check->finding_count; i++) {
+        const finding *found = &check->findings[i];
+        bool aside = harmless || strcmp(found->cause, "tail") == 0;
+        const char *label = aside ? "note:" : found->certain ? "cause:" : "maybe:";
+        contents_print_line(stdout, label, "%s", found->message);
+        contents_print_line(stdout, "", "-> %s", found->advice);
+    }
+    if (check->repair_helps)
+        contents_print_line(stdout,
+                            "next:", "to keep all that is good, run: mprepair %s -o fixed.bin",
+                            finding_word(check->name).text);
+}
+
+static void print_heap(const checkup *check)
+{
+    const mp_heap_findings *heap = &check->heap;
+    uint64_t total = 0;
+    for (mp_heap_fault_kind kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++)
+        total += heap->unexpected[kind];
+    if (total)
+        contents_print_line(stdout, "heap:",
+                            "%s make%s no sense: a double free, an allocator that the profiler "
+                            "cannot see, or its own fault",
+                            contents_events(total).text, total == 1 ? "s" : "");
+    else
+        contents_print_line(stdout, "heap:", "its history makes sense");
+    for (const mp_heap_fault *fault = heap->listed; fault < heap->listed + heap->listed_count;
+         fault++)
+        contents_print_line(
+            stdout, "", "%s at %s: 0x%" PRIx64 ", %s, thread %" PRIu32 ", stack %" PRIu32,
+            mp_heap_fault_name(fault->kind), contents_time(check->reader, fault->time).text,
+            fault->address, contents_process(check->reader, fault->stream).text, fault->tid,
+            fault->stack);
+    if (total > heap->listed_count)
+        contents_print_line(stdout, "", "and %s more", text_count(total - heap->listed_count).text);
+    for (mp_heap_fault_kind kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++) {
+        if (heap->expected[kind])
+            contents_print_line(stdout, "", "%s, %s time%s, is to be expected: %s",
+                                mp_heap_fault_name(kind), text_count(heap->expected[kind]).text,
+                                text_plural(heap->expected[kind]), heap->excuse[kind]);
+    }
+}
+
+void print_text(const checkup *check)
+{
+    text_write(stdout, TEXT_TERMINAL, check->name);
+    fputs(": ", stdout);
+    if (!check->input || checkup_has(check, "empty")) {
+        print_one_line(check);
+        return;
+    }
+    print_verdict(check);
+    /* What a running process has yet to write, or a dead one left in its tail, is not lost. */
+    contents shown = check->contents;
+    bool pending = check->tail.state == TAIL_LIVE || check->tail.state == TAIL_ORPHANED;
+    if (pending && shown.loss_count == 1 && shown.losses[0].kind == MP_GAP_CUT)
+        shown.loss_count = 0;
+    shown.misses_streams &= !pending;
+    contents_print_losses(stdout, check->reader, &shown);
+    print_findings(check);
+    if (check->depth.heap)
+        print_heap(check);
+}
