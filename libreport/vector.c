@@ -1,48 +1,27 @@
 #include "libreport/vector.h"
 
-#include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Vectors are copied to and from this type, since C forbids reading one type as another. */
-typedef MP_VECTOR(char) any_vector;
-
-bool mp_vector_extend(void *vector, size_t total, size_t item_size)
+bool mp_vector_extend(void *items, size_t *count, size_t *capacity, size_t total, size_t item_size)
 {
-    any_vector any;
-    memcpy(&any, vector, sizeof any);
-    if (total <= any.count)
+    static const mp_allocator standard;
+    if (total <= *count)
         return true;
-    if (total > any.capacity) {
-        if (total >= INT32_MAX)
-            return false;
-        size_t capacity = total + total / 2 + 4;
-        char *items = reallocarray(any.items, capacity, item_size);
-        if (!items)
-            return false;
-        any.items = items;
-        any.capacity = capacity;
-    }
-    memset(any.items + any.count * item_size, 0, (total - any.count) * item_size);
-    any.count = total;
-    memcpy(vector, &any, sizeof any);
+    if (total >= INT32_MAX ||
+        (total > *capacity && !mp_reserve(&standard, items, capacity, total, item_size)))
+        return false;
+    char *bytes;
+    memcpy(&bytes, items, sizeof bytes);
+    memset(bytes + *count * item_size, 0, (total - *count) * item_size);
+    *count = total;
     return true;
 }
 
-void *mp_vector_append(void *vector, size_t item_size)
+void *mp_vector_append(void *items, size_t *count, size_t *capacity, size_t item_size)
 {
-    any_vector any;
-    memcpy(&any, vector, sizeof any);
-    if (!mp_vector_extend(vector, any.count + 1, item_size))
+    if (!mp_vector_extend(items, count, capacity, *count + 1, item_size))
         return NULL;
-    memcpy(&any, vector, sizeof any);
-    return any.items + (any.count - 1) * item_size;
-}
-
-void mp_vector_sort(void *vector, size_t item_size, int (*compare)(const void *, const void *))
-{
-    any_vector any;
-    memcpy(&any, vector, sizeof any);
-    if (any.count > 1)
-        qsort(any.items, any.count, item_size, compare);
+    char *bytes;
+    memcpy(&bytes, items, sizeof bytes);
+    return bytes + (*count - 1) * item_size;
 }

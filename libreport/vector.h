@@ -1,30 +1,23 @@
-/* A growing array. A zeroed one is empty; free(vector.items) ends it. */
+/* Zeroed items for the vectors of libfmt/memory.h, from the C library's allocator. */
 #ifndef MP_LIBREPORT_VECTOR_H
 #define MP_LIBREPORT_VECTOR_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "libfmt/memory.h"
 
-#define MP_VECTOR(type)         \
-    struct {                    \
-        type *items;            \
-        size_t count, capacity; \
-    }
+#include <stdlib.h>
 
-/* Adds a zeroed item and gives it, or NULL if there is no memory. Items may move. There are always
- * fewer than 2^31, so an index fits in 31 bits. */
-#define MP_APPEND(vector) mp_vector_append(&(vector), sizeof *(vector).items)
+/* Adds items until there are at least `total`. False if there is no memory. Items may move. There
+ * are always fewer than 2^31, so an index fits in 31 bits. */
+#define MP_EXTEND(vector, total)                                                    \
+    mp_vector_extend(&(vector).items, &(vector).count, &(vector).capacity, (total), \
+                     sizeof *(vector).items) /* NOLINT(bugprone-sizeof-expression) */
 
-/* Adds zeroed items until there are at least `total`. False if there is no memory. */
-#define MP_EXTEND(vector, total) mp_vector_extend(&(vector), total, sizeof *(vector).items)
+/* Adds one item and gives it, or NULL if there is no memory. */
+#define MP_APPEND(vector)                                                  \
+    mp_vector_append(&(vector).items, &(vector).count, &(vector).capacity, \
+                     sizeof *(vector).items) /* NOLINT(bugprone-sizeof-expression) */
 
-#define MP_SORT(vector, compare) mp_vector_sort(&(vector), sizeof *(vector).items, compare)
-
-/* The result of a comparison function for two numbers. */
-#define MP_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-void *mp_vector_append(void *vector, size_t item_size);
-bool mp_vector_extend(void *vector, size_t total, size_t item_size);
-void mp_vector_sort(void *vector, size_t item_size, int (*compare)(const void *, const void *));
+bool mp_vector_extend(void *items, size_t *count, size_t *capacity, size_t total, size_t item_size);
+void *mp_vector_append(void *items, size_t *count, size_t *capacity, size_t item_size);
 
 #endif

@@ -39,6 +39,7 @@ typedef struct {
     mp_amount temporary, saved, leaked;
     uint64_t doubtful; /* bytes that were live when events were lost */
     uint32_t stream, stack, tid;
+    uint32_t tag;  /* the caller's own */
     uint32_t next; /* the next site of its process, or 0 */
 } mp_site;
 

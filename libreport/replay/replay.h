@@ -22,7 +22,7 @@ typedef struct {
     bool by_thread;      /* keep threads' sites apart */
     bool details;        /* keep each block's function, thread and time, at 32 bytes a block */
     void *context;
-    /* Called once for each site of a counted stream, and may clear its `counted`. */
+    /* Called once for each site of a counted stream, and may set `tag` and clear `counted`. */
     mp_status (*new_site)(void *context, mp_site *site, const mp_event *first);
     /* Called after each event other than an `alloc`, a `held` or a `free`. */
     mp_status (*observe)(void *context, size_t stream, const mp_event *event);

@@ -1,0 +1,40 @@
+/* The report's main table, or its totals if it has none. */
+#include "libreport/formats/formats.h"
+#include "libreport/text.h"
+
+static void write_value(FILE *out, const mp_report *report, mp_value value)
+{
+    if (value.type == MP_VALUE_TEXT)
+        text_write(out, TEXT_CSV, value.text);
+    else if (value.type != MP_VALUE_NONE)
+        mp_write_number(out, report, value);
+}
+
+static void write_facts(FILE *out, const mp_report *report)
+{
+    fputs("key,value\n", out);
+    for (size_t i = 0; i < report->facts.count; i++) {
+        fprintf(out, "%s,", report->facts.items[i].key);
+        write_value(out, report, report->facts.items[i].value);
+        putc('\n', out);
+    }
+}
+
+bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
+{
+    (void)style;
+    const mp_grid *grid = report->main_grid;
+    if (!grid) {
+        write_facts(out, report);
+        return true;
+    }
+    for (size_t i = 0; i < grid->column_count; i++)
+        fprintf(out, "%s%c", grid->columns[i].key, i + 1 < grid->column_count ? ',' : '\n');
+    for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
+        for (size_t i = 0; i < grid->column_count; i++) {
+            write_value(out, report, grid->cells.items[row * grid->column_count + i]);
+            putc(i + 1 < grid->column_count ? ',' : '\n', out);
+        }
+    }
+    return true;
+}

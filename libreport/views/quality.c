@@ -1,0 +1,255 @@
+/* Says what a capture lacks, and what that does to the numbers. */
+#include "libreport/text.h"
+#include "libreport/views/pass.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { NAMED_IN_NOTICES = 5 };
+
+#define NOTICE(pass, ...) \
+    mp_report_notice((pass)->report, mp_report_text((pass)->report, __VA_ARGS__))
+
+const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
+{
+    /* Only these have the same number wherever Linux runs. */
+    static const char *const signals[] = {
+        [1] = "HUP", [2] = "INT",  [3] = "QUIT",  [4] = "ILL",   [5] = "TRAP",  [6] = "ABRT",
+        [8] = "FPE", [9] = "KILL", [11] = "SEGV", [13] = "PIPE", [14] = "ALRM", [15] = "TERM"};
+    uint32_t code = process->ending.code;
+    if (process->ending.time >= pass->subject->to)
+        return "still running";
+    switch (process->ending.reason) {
+    case MP_END_EXIT:
+        return mp_report_text(pass->report, "exit %" PRIu32, code);
+    case MP_END_SIGNAL:
+        if (code < sizeof signals / sizeof *signals && signals[code])
+            return mp_report_text(pass->report, "killed by SIG%s", signals[code]);
+        return mp_report_text(pass->report, "killed by signal %" PRIu32, code);
+    case MP_END_EXEC:
+        return "exec";
+    case MP_END_STOP:
+        return "capture stopped";
+    case MP_END_ROTATION:
+        return "goes on in another file";
+    case MP_END_SIZE_CAP:
+        return "size cap reached";
+    case MP_END_WRITE_ERROR:
+        return mp_report_text(pass->report, "write error: %s", strerror((int)(code & INT32_MAX)));
+    case MP_END_CUT:
+        return "end missing";
+    default:
+        return "gone, probably killed";
+    }
+}
+
+static bool assess_inputs(mp_pass *pass)
+{
+    bool *quality = pass->report->quality, lossy = false;
+    for (size_t i = 0, named = 0; i < mp_reader_input_count(pass->reader); i++) {
+        const mp_input_report *input = mp_reader_input(pass->reader, i);
+        if (input->verdict.status == MP_OK)
+            continue;
+        lossy = true;
+        quality[input->verdict.status == MP_TRUNCATED ? MP_QUALITY_CUT : MP_QUALITY_DAMAGED] = true;
+        if (named++ < NAMED_IN_NOTICES)
+            NOTICE(pass, "%s is %s; all that is intact in it was used.", input->name,
+                   mp_status_name(input->verdict.status));
+    }
+    uint64_t missing;
+    if (!mp_reader_misses_streams(pass->reader, &missing))
+        return lossy;
+    quality[MP_QUALITY_DAMAGED] |= missing || !lossy;
+    if (missing)
+        NOTICE(pass, "The events of %s whole process%s are missing.", text_count(missing).text,
+               missing == 1 ? "" : "es");
+    else
+        NOTICE(pass, "Whole processes may be missing.");
+    return true;
+}
+
+static void assess_method(mp_pass *pass, const mp_stream_header *header)
+{
+    bool *quality = pass->report->quality;
+    quality[MP_QUALITY_SAMPLED] |= header->sample_interval != 0;
+    quality[MP_QUALITY_CULLED] |= header->minimum_lifetime != 0;
+    quality[MP_QUALITY_EXCERPT] |= (header->flags & MP_STREAM_EXCERPT) != 0;
+    if (header->sample_interval)
+        NOTICE(pass,
+               "Blocks were sampled, once in about %s, so their numbers are estimates. "
+               "+/- gives a 95%% interval; a peak tends to be overestimated.",
+               text_bytes(header->sample_interval).text);
+    if (header->minimum_lifetime)
+        NOTICE(pass,
+               "Blocks freed within %s were culled. They count as allocated and temporary, but "
+               "never as live, and the others only from that age on: the true peak may be higher, "
+               "and a killed process loses its youngest blocks.",
+               text_duration(header->minimum_lifetime).text);
+    if (*header->source)
+        NOTICE(pass, "This capture was imported from %s.", header->source);
+    if (header->flags & MP_STREAM_COARSE_TIME)
+        NOTICE(pass, "Times are coarser than they are shown.");
+    if (header->flags & MP_STREAM_UNKNOWN_THREADS && pass->query->by == MP_BY_THREAD)
+        NOTICE(pass, "This capture does not tell threads apart.");
+}
+
+static bool assess_streams(mp_pass *pass)
+{
+    bool *quality = pass->report->quality, lossy = false;
+    for (size_t i = 0, named = 0; i < mp_reader_stream_count(pass->reader); i++) {
+        const mp_stream *stream = mp_reader_stream(pass->reader, i);
+        if (!pass->counted[i])
+            continue;
+        assess_method(pass, &stream->header);
+        mp_end_reason reason = stream->ending.reason;
+        bool capped = reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR;
+        bool valid = mp_reader_input(pass->reader, stream->input)->verdict.status == MP_OK;
+        quality[MP_QUALITY_CUT] |= capped || reason == MP_END_CUT;
+        quality[MP_QUALITY_DAMAGED] |= stream->gaps != 0;
+        quality[MP_QUALITY_REPAIRED] |=
+            stream->folded || (valid && (stream->gaps || reason == MP_END_CUT));
+        lossy |= capped || reason == MP_END_CUT || stream->gaps;
+        if (capped && named++ < NAMED_IN_NOTICES)
+            NOTICE(pass, "Nothing of process %" PRIu32 " was recorded after %s: %s.",
+                   stream->header.pid, mp_report_time(pass->report, stream->ending.time),
+                   reason == MP_END_SIZE_CAP ? "the file reached its size cap"
+                                             : "the file could not be written");
+    }
+    return lossy;
+}
+
+static void describe_gap(mp_pass *pass, const mp_incident *gap)
+{
+    mp_report *report = pass->report;
+    const mp_event *event = &gap->event;
+    uint32_t pid = mp_pass_header(pass, gap->stream)->pid;
+    const char *from = mp_report_time(report, event->time);
+    if (event->kind == MP_GAP_CUT) {
+        NOTICE(pass, "Whatever process %" PRIu32 " did after %s is missing.", pid, from);
+        return;
+    }
+    const mp_stream *stream = mp_reader_stream(pass->reader, gap->stream);
+    const char *lost = event->kind == MP_GAP_DAMAGE && stream->gaps && !stream->lost_events
+                           ? "records without events"
+                           : "an unknown number of events";
+    if (event->value)
+        lost = mp_report_text(report, "%s event%s", text_count(event->value).text,
+                              text_plural(event->value));
+    NOTICE(pass, "Process %" PRIu32 " lost %s from %s to %s: %s.", pid, lost, from,
+           mp_report_time(report, event->time + event->size),
+           event->kind == MP_GAP_DROPPED ? "the profiler could not record them"
+                                         : "the capture was damaged");
+}
+
+static void list_incidents(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    const mp_journal *journal = mp_replay_journal(pass->replay);
+    for (size_t i = 0; i < journal->gaps.first.count; i++) {
+        const mp_incident *gap = &journal->gaps.first.items[i];
+        const mp_event *event = &gap->event;
+        const char *cause = mp_event_kind_name(MP_EVENT_GAP, event->kind);
+        report->quality[event->kind == MP_GAP_CUT ? MP_QUALITY_CUT : MP_QUALITY_DAMAGED] = true;
+        if (pass->reader == pass->query->subjects[pass->query->subject_count - 1].reader)
+            MP_REPORT_ADD(report, report->gaps,
+                          (mp_moment){event->time, event->size,
+                                      mp_pass_header(pass, gap->stream)->pid, cause ? cause : ""});
+        if (i < NAMED_IN_NOTICES)
+            describe_gap(pass, gap);
+    }
+    if (journal->gaps.count > NAMED_IN_NOTICES)
+        NOTICE(pass, "There are %s gaps in all, with at least %s events lost.",
+               text_count(journal->gaps.count).text, text_count(journal->lost_events).text);
+    if (journal->gaps.count)
+        NOTICE(pass, "Allocations in a gap are not counted, and blocks freed in one seem to live "
+                     "on. Leaks that may be false for that reason are marked.");
+    for (size_t i = 0; i < journal->notes.first.count; i++) {
+        const mp_incident *note = &journal->notes.first.items[i];
+        NOTICE(pass, "The profiler noted: %s",
+               mp_pass_string(pass, note->stream, note->event.text));
+    }
+    for (size_t i = 0; i < journal->marks.first.count && !report->comparison; i++) {
+        const mp_incident *mark = &journal->marks.first.items[i];
+        const char *name = mp_pass_string(pass, mark->stream, mark->event.text);
+        MP_REPORT_ADD(
+            report, report->marks,
+            (mp_moment){mark->event.time, 0, mp_pass_header(pass, mark->stream)->pid, name});
+    }
+}
+
+static void assess_processes(mp_pass *pass)
+{
+    size_t in_range = 0, interrupted = 0, running = 0;
+    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (!process->counted || !process->in_range)
+            continue;
+        in_range++;
+        if (process->blind)
+            NOTICE(pass, "Memory from before a process's capture began is not counted. If it was "
+                         "forked or rotated, name the earlier files too.");
+        if (process->state != MP_PROCESS_ENDED)
+            running++;
+        else if (mp_process_interrupted(process) && pass->shows_leaks &&
+                 interrupted++ < NAMED_IN_NOTICES)
+            NOTICE(pass,
+                   "Process %" PRIu32 " did not exit (%s): its \"leaks\" are what was live then.",
+                   mp_pass_header(pass, process->stream)->pid, mp_quality_ending(pass, process));
+    }
+    if (interrupted > NAMED_IN_NOTICES)
+        NOTICE(pass, "The same holds for %s more.",
+               text_count(interrupted - NAMED_IN_NOTICES).text);
+    if (pass->shows_leaks && (running || pass->subject->from))
+        NOTICE(pass,
+               "In a range, \"leaks\" are what was allocated in it and still live at its end.");
+    if (!in_range)
+        NOTICE(pass, "No process%s ran in this %s.",
+               pass->query->pids.count ? " with that pid" : "",
+               pass->subject->from || pass->subject->to != UINT64_MAX ? "range" : "capture");
+}
+
+static void assess_stacks(mp_pass *pass)
+{
+    mp_amount cut = {0};
+    bool pooled = false, unknown = false, counted = false;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        if (!site->counted)
+            continue;
+        const mp_traits *traits = mp_pass_traits(pass, site);
+        counted = true;
+        pass->report->quality[MP_QUALITY_SAMPLED] |= site->allocated.variance > 0;
+        unknown |= traits->unknown;
+        pooled |= traits->python &&
+                  !(mp_pass_header(pass, site->stream)->flags & MP_STREAM_PYTHON_OBJECTS);
+        if (traits->cut)
+            mp_amount_add(&cut, site->allocated);
+    }
+    uint64_t cuts = mp_amount_blocks(cut);
+    if (!pass->report->comparison)
+        mp_report_fact(pass->report, "cut_stacks", mp_number(MP_VALUE_COUNT, cuts));
+    if (cuts)
+        NOTICE(pass,
+               "%s allocation%s had a stack whose outer frames are missing; it starts at [cut].",
+               text_count(cuts).text, text_plural(cuts));
+    if (unknown)
+        NOTICE(pass, "Some frames were lost and show as [unknown]. That changes no total.");
+    if (pooled && pass->shows_leaks)
+        NOTICE(pass, "Python keeps freed objects in pools, which can look leaked and are blamed on "
+                     "the line that first needed them. Record with --python-objects to be sure.");
+    if (!counted && (pass->query->tids.count || pass->query->functions.count))
+        NOTICE(pass, "No allocation matches the filters.");
+}
+
+bool mp_quality_assess(mp_pass *pass)
+{
+    bool lossy = assess_inputs(pass);
+    lossy |= assess_streams(pass);
+    list_incidents(pass);
+    lossy |= mp_replay_journal(pass->replay)->gaps.count != 0;
+    assess_processes(pass);
+    assess_stacks(pass);
+    if (lossy)
+        pass->report->quality[MP_QUALITY_COMPLETE] = false;
+    return lossy;
+}

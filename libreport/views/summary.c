@@ -1,0 +1,231 @@
+/* The default view: a little of everything. */
+#include "libreport/text.h"
+#include "libreport/times.h"
+#include "libreport/views/groups.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { CHART_POINTS = 480, TOP_SITES = 5, CLASSES_IN_A_BAR = 2, PROCESSES_PER_SITE = 4 };
+
+static bool run_with_chart(mp_pass *pass)
+{
+    uint64_t ticks = (pass->end - pass->start) / pass->tick + 1;
+    uint64_t step = (ticks + CHART_POINTS - 1) / CHART_POINTS * pass->tick;
+    const mp_journal *journal = mp_replay_journal(pass->replay);
+    if (!mp_pass_run(pass, pass->start))
+        return false;
+    for (uint64_t time = pass->start; time <= pass->end && time < pass->subject->to; time += step) {
+        mp_replay_begin_interval(pass->replay);
+        bool last = step > pass->end - time || time + step >= pass->subject->to;
+        if (!mp_pass_run(pass, last ? pass->subject->to : time + step))
+            return false;
+        MP_REPORT_ADD(
+            pass->report, pass->report->series,
+            (mp_point){time, pass->ledger->levels[pass->query->memory].high, journal->rss_high});
+        if (last)
+            break;
+    }
+    return mp_pass_run_all(pass);
+}
+
+static bool is_shown(const mp_process *process)
+{
+    return process->counted && process->in_range;
+}
+
+typedef struct {
+    size_t images, processes;
+    const mp_process *last;
+    uint64_t rss, waits, wait_time, longest_wait;
+} census;
+
+static census take_census(const mp_pass *pass)
+{
+    census all = {0};
+    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (!is_shown(process))
+            continue;
+        all.images++;
+        all.processes += !process->replaced || process->state != MP_PROCESS_ENDED;
+        all.last = process;
+        all.rss = process->peak_rss > all.rss ? process->peak_rss : all.rss;
+        all.waits += process->gauges[MP_GAUGE_WAITS];
+        all.wait_time += process->gauges[MP_GAUGE_WAIT_NS];
+        if (process->gauges[MP_GAUGE_LONGEST_WAIT_NS] > all.longest_wait)
+            all.longest_wait = process->gauges[MP_GAUGE_LONGEST_WAIT_NS];
+    }
+    return all;
+}
+
+static void add_run(mp_pass *pass, const census *all)
+{
+    mp_report *report = pass->report;
+    char wall[MP_TIME_TEXT_SIZE];
+    mp_time_wall(wall, pass->start - pass->start % 1000000000, 0);
+    mp_figures_command(pass);
+    mp_report_fact(report, "duration", mp_number(MP_VALUE_DURATION, pass->end - pass->start));
+    mp_report_fact(report, "processes", mp_number(MP_VALUE_COUNT, all->processes));
+    const char *outcome = all->processes == 1 ? mp_quality_ending(pass, all->last)
+                                              : mp_report_text(report, "%s processes",
+                                                               text_count(all->processes).text);
+    mp_report_line(report, "Ran",
+                   mp_report_text(report, "%s from %s; %s",
+                                  text_duration(pass->end - pass->start).text, wall, outcome));
+    mp_figures_range(pass);
+}
+
+static void add_gauges(mp_pass *pass, const census *all)
+{
+    mp_report *report = pass->report;
+    uint64_t sum = mp_replay_journal(pass->replay)->rss_peak, rss = sum > all->rss ? sum : all->rss;
+    mp_report_fact(report, "peak_rss", mp_known(MP_VALUE_BYTES, rss));
+    if (rss)
+        mp_report_line(
+            report, "Peak RSS",
+            mp_report_text(report, "%s%s", text_bytes(rss).text,
+                           all->processes > 1 ? " (shared pages count in each process)" : ""));
+    mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));
+    mp_report_fact(report, "wait_time", mp_number(MP_VALUE_DURATION, all->wait_time));
+    mp_report_fact(report, "longest_wait", mp_number(MP_VALUE_DURATION, all->longest_wait));
+    if (all->waits)
+        mp_report_line(report, "Waited",
+                       mp_report_text(report, "%s for the profiler, in %s wait%s of up to %s",
+                                      text_duration(all->wait_time).text,
+                                      text_count(all->waits).text, text_plural(all->waits),
+                                      text_duration(all->longest_wait).text));
+}
+
+static void add_failures(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    const mp_journal *journal = mp_replay_journal(pass->replay);
+    const mp_incident *largest = &journal->largest_failure;
+    mp_report_fact(report, "failed_allocations", mp_number(MP_VALUE_COUNT, journal->failures));
+    uint32_t stack = 0;
+    if (journal->failures && pass->status == MP_OK)
+        pass->status = mp_names_resolve(pass->query->names, pass->reader, largest->stream,
+                                        largest->event.stack, &stack);
+    if (!journal->failures || pass->status != MP_OK)
+        return;
+    const mp_names *names = pass->query->names;
+    const char *text =
+        mp_report_text(report, "%s allocation%s; the largest was %s in %s, at %s",
+                       text_count(journal->failures).text, text_plural(journal->failures),
+                       text_bytes(largest->event.size).text,
+                       mp_names_frame(names, mp_names_stack(names, stack)->headline)->label,
+                       mp_report_time(report, largest->event.time));
+    MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, true});
+}
+
+static void add_sizes(mp_pass *pass)
+{
+    enum { SMALLEST_CLASS = 4 };
+    mp_report *report = pass->report;
+    const mp_level *level = &pass->ledger->levels[pass->query->memory];
+    mp_grid *grid = mp_report_grid(report, "sizes", "Allocations by size");
+    grid->bars = true;
+    mp_amount bar = {0};
+    for (unsigned size_class = 0; size_class < MP_SIZE_CLASSES; size_class++) {
+        mp_amount_add(
+            &bar, (mp_amount){level->class_bytes[size_class], level->class_blocks[size_class], 0});
+        if (size_class < SMALLEST_CLASS || size_class % CLASSES_IN_A_BAR || !bar.blocks)
+            continue;
+        uint64_t blocks = mp_amount_blocks(bar);
+        uint64_t limit = size_class < 64 ? UINT64_C(1) << size_class : UINT64_MAX;
+        mp_report_row(report, grid, (mp_row){.weight = blocks});
+        mp_report_cell(report, grid, "up_to", "UP TO", mp_number(MP_VALUE_BYTES, limit));
+        mp_report_cell(report, grid, "bytes", "BYTES", mp_number(MP_VALUE_BYTES, bar.bytes));
+        mp_report_cell(report, grid, "blocks", "BLOCKS", mp_number(MP_VALUE_COUNT, blocks));
+        bar = (mp_amount){0};
+    }
+}
+
+typedef struct {
+    mp_amount leaked, allocated;
+} process_sums;
+
+static void add_process(mp_pass *pass, mp_grid *grid, size_t index, const process_sums *sums)
+{
+    mp_report *report = pass->report;
+    const mp_process *process = mp_replay_process(pass->replay, index);
+    const mp_stream_header *header = mp_pass_header(pass, process->first_stream);
+    const char *command = mp_pass_command(pass, process->first_stream);
+    const char *ending = mp_quality_ending(pass, process);
+    mp_row row = {.label = ending, .place = command};
+    if (header->rank_plus_one)
+        row.place =
+            mp_report_text(report, "rank %" PRIu32 ": %s", header->rank_plus_one - 1, command);
+    mp_report_row(report, grid, row);
+    mp_report_cell(report, grid, "stream", NULL, mp_number(MP_VALUE_ID, process->first_stream + 1));
+    mp_report_cell(report, grid, "pid", "PID", mp_number(MP_VALUE_ID, header->pid));
+    mp_report_cell(report, grid, "parent_pid", NULL, mp_known(MP_VALUE_ID, header->parent_pid));
+    mp_report_cell(report, grid, "rank", NULL,
+                   header->rank_plus_one ? mp_number(MP_VALUE_ID, header->rank_plus_one - 1)
+                                         : mp_text(NULL));
+    mp_report_cell(
+        report, grid, "peak_bytes", "PEAK",
+        mp_number(MP_VALUE_BYTES, pass->ledger->shares[index][pass->query->memory].peak));
+    mp_report_cell(report, grid, "leaked_bytes", "LEAKED",
+                   mp_number(MP_VALUE_BYTES, sums->leaked.bytes));
+    mp_report_cell(report, grid, "allocated_blocks", "BLOCKS",
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(sums->allocated)));
+    mp_report_cell(report, grid, "peak_rss", "RSS", mp_known(MP_VALUE_BYTES, process->peak_rss));
+    mp_report_cell(report, grid, "ending", NULL, mp_text(ending));
+    mp_report_cell(report, grid, "host", NULL, mp_text(header->host));
+    mp_report_cell(report, grid, "command", NULL, mp_text(command));
+}
+
+static void add_processes(mp_pass *pass, const census *all)
+{
+    size_t count = mp_replay_process_count(pass->replay);
+    process_sums *sums = calloc(count + 1, sizeof *sums);
+    if (!sums) {
+        pass->report->failed = true;
+        return;
+    }
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        process_sums *sum = &sums[pass->ledger->sites.items[i].process];
+        mp_amount_add(&sum->leaked, mp_pass_measure(pass, i, MP_MEASURE_LEAKED));
+        mp_amount_add(&sum->allocated, mp_pass_measure(pass, i, MP_MEASURE_ALLOCATED));
+    }
+    mp_grid *grid = mp_report_grid(pass->report, "processes", "Processes, by what each allocated");
+    grid->label_title = "END";
+    grid->only_for_programs = all->images == 1;
+    size_t top = pass->query->top ? pass->query->top * PROCESSES_PER_SITE : SIZE_MAX, hidden = 0;
+    for (size_t i = 0; i < count; i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (!is_shown(process))
+            continue;
+        bool notable = mp_process_interrupted(process) || process->ending.code;
+        if (grid->rows.count < top || (notable && grid->rows.count / 2 < top))
+            add_process(pass, grid, i, &sums[i]);
+        else
+            hidden++;
+    }
+    if (hidden)
+        grid->footer = mp_report_text(pass->report, "and %s more", text_count(hidden).text);
+    free(sums);
+}
+
+void mp_view_summary(mp_pass *pass)
+{
+    if (!run_with_chart(pass))
+        return;
+    census all = take_census(pass);
+    add_run(pass, &all);
+    mp_figures_measure(pass, MP_MEASURE_PEAK);
+    mp_figures_measure(pass, MP_MEASURE_LEAKED);
+    mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
+    mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
+    mp_figures_other_memory(pass);
+    add_gauges(pass, &all);
+    add_failures(pass);
+    size_t top = pass->query->top ? pass->query->top : TOP_SITES;
+    mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true)->title = "At the peak";
+    mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false)->title = "Leaked";
+    mp_ranking_add(pass, MP_MEASURE_ALLOCATED, "allocated", top, false)->title = "Allocated";
+    add_sizes(pass);
+    add_processes(pass, &all);
+}

@@ -1,0 +1,98 @@
+/* A row for each interval of time. */
+#include "libreport/text.h"
+#include "libreport/views/groups.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_ROWS = 25 };
+
+typedef struct {
+    mp_groups groups;
+    MP_VECTOR(mp_amount) counted; /* what each site had allocated before this interval */
+} timeline;
+
+/* The shortest of 1, 2, 5, 10, 20... ns that is no less than a tick and gives few enough rows. */
+static uint64_t round_interval(const mp_pass *pass)
+{
+    static const unsigned steps[] = {1, 2, 5};
+    uint64_t least = (pass->end - pass->start) / DEFAULT_ROWS + 1;
+    least = least > pass->tick ? least : pass->tick;
+    for (uint64_t power = 1;; power *= 10)
+        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+            if (power * steps[i] >= least)
+                return power * steps[i];
+}
+
+/* Ranks what was allocated in the interval, and gives its sum. */
+static mp_amount rank_interval(mp_pass *pass, timeline *line)
+{
+    mp_amount total = {0};
+    line->groups.entries.count = 0;
+    if (!MP_EXTEND(line->counted, pass->ledger->sites.count))
+        pass->report->failed = true;
+    for (size_t i = 0; i < pass->ledger->active.count && !pass->report->failed; i++) {
+        uint32_t site = pass->ledger->active.items[i];
+        mp_group entry = mp_groups_entry(&line->groups, pass, site);
+        entry.amount = mp_pass_measure(pass, site, MP_MEASURE_ALLOCATED);
+        mp_amount_subtract(&entry.amount, line->counted.items[site]);
+        mp_amount_add(&line->counted.items[site], entry.amount);
+        mp_amount_add(&total, entry.amount);
+        MP_REPORT_ADD(pass->report, line->groups.entries, entry);
+    }
+    mp_groups_rank(&line->groups, pass);
+    return total;
+}
+
+static void add_row(mp_pass *pass, timeline *line, mp_grid *grid, uint64_t time)
+{
+    mp_report *report = pass->report;
+    const mp_level *level = &pass->ledger->levels[pass->query->memory];
+    uint64_t rss = mp_replay_journal(pass->replay)->rss_high;
+    mp_amount total = rank_interval(pass, line);
+    mp_group top = line->groups.entries.count ? line->groups.entries.items[0] : (mp_group){0};
+    mp_groups_row(&line->groups, pass, grid, &top);
+    mp_report_cell(report, grid, "time", "TIME", mp_number(MP_VALUE_TIME, time));
+    mp_report_cell(report, grid, "peak_bytes", "HIGHEST", mp_number(MP_VALUE_BYTES, level->high));
+    mp_report_cell(report, grid, "live_bytes", "AT END", mp_number(MP_VALUE_BYTES, level->live));
+    mp_report_cell(report, grid, "rss", "RSS", mp_known(MP_VALUE_BYTES, rss));
+    mp_report_cell(report, grid, "allocated_bytes", "ALLOCATED",
+                   mp_number(MP_VALUE_BYTES, total.bytes));
+    mp_report_cell(report, grid, "allocated_blocks", "BLOCKS",
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
+    mp_groups_name_cells(&line->groups, pass, grid, &top);
+    MP_REPORT_ADD(report, report->series, (mp_point){time, level->high, rss});
+}
+
+void mp_view_timeline(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    uint64_t interval = pass->query->interval ? pass->query->interval : round_interval(pass);
+    if ((pass->end - pass->start) / interval >= MP_MOST_INTERVALS)
+        pass->status = MP_LIMIT;
+    uint64_t time = pass->start, to = pass->subject->to;
+    if (!pass->subject->from && time > report->origin)
+        time -= (time - report->origin) % interval;
+    timeline line = {0};
+    mp_grid *grid = mp_report_grid(report, "rows", NULL);
+    for (bool last = !mp_pass_run(pass, time < to ? time : to); !last; time += interval) {
+        last = interval > pass->end - time || time + interval >= to;
+        mp_replay_begin_interval(pass->replay);
+        if (!mp_pass_run(pass, last ? to : time + interval))
+            break;
+        add_row(pass, &line, grid, time);
+    }
+    if (pass->status == MP_OK) {
+        grid->label_title = mp_report_text(report, "TOP %s", grid->label_title);
+        report->main_grid = grid;
+        mp_figures_range(pass);
+        mp_report_fact(report, "interval", mp_number(MP_VALUE_DURATION, interval));
+        mp_figures_measure(pass, MP_MEASURE_PEAK);
+        mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
+        line.groups.entries.count = 0;
+        mp_groups_collect(&line.groups, pass, MP_MEASURE_ALLOCATED, false);
+        mp_groups_merge_stacks(&line.groups, pass);
+        mp_groups_add_profile(&line.groups, pass);
+    }
+    mp_groups_free(&line.groups);
+    free(line.counted.items);
+}

@@ -1,0 +1,188 @@
+/* mpreport replays captures and says where their memory went. */
+#include "libreport/text.h"
+#include "tools/common/cli.h"
+#include "tools/common/flags.h"
+#include "tools/common/inputs.h"
+#include "tools/common/output.h"
+#include "tools/common/progress.h"
+#include "tools/mpreport/options.h"
+
+#include <errno.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { LARGEST_SUPPRESSIONS = 1 << 20, NARROWEST = 20, WIDEST = 10000 };
+
+static int out_of_memory(void)
+{
+    cli_say("out of memory");
+    return EXIT_USAGE;
+}
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    cli_say("%s", message);
+}
+
+static int load_suppressions(const char *path, mp_suppressions *suppressions)
+{
+    static char text[LARGEST_SUPPRESSIONS + 1];
+    FILE *file = fopen(path, "rbe");
+    size_t size = file ? fread(text, 1, sizeof text, file) : 0, line;
+    int cause = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (cause || size > LARGEST_SUPPRESSIONS) {
+        cli_say("%s: cannot read suppressions: %s", path,
+                cause ? strerror(cause) : "it is over 1 MiB");
+        return EXIT_USAGE;
+    }
+    mp_status status = mp_suppressions_parse(suppressions, text, size, &line);
+    if (status == MP_NOMEM)
+        return out_of_memory();
+    if (status != MP_OK)
+        cli_say("%s:%zu: not a suppression; write leak:PATTERN, or # before a comment", path, line);
+    return status == MP_OK ? EXIT_DONE : EXIT_USAGE;
+}
+
+static int open_subject(const report_options *options, size_t first, size_t count,
+                        mp_subject *subject)
+{
+    int code =
+        inputs_open(count ? options->inputs.items + first : NULL, count, false, &subject->reader);
+    if (code == EXIT_DONE)
+        code =
+            flags_range(subject->reader, options->from, options->to, &subject->from, &subject->to);
+    for (size_t i = 0; code == EXIT_DONE && i < options->at.count; i++) {
+        const char *text = options->at.items[i];
+        uint64_t *time = &subject->at[subject->at_count++];
+        code = flags_time(subject->reader, "--at", text, time);
+        if (code == EXIT_DONE && (*time < subject->from || *time >= subject->to))
+            code = cli_usage_error("--at %s is not between --from and --to", text);
+        else if (code == EXIT_DONE && *time < subject->at[0])
+            code = cli_usage_error("--at %s is earlier than --at %s", text, options->at.items[0]);
+    }
+    return code;
+}
+
+static int prepare(report_options *options)
+{
+    mp_query *query = &options->query;
+    int code = EXIT_DONE;
+    for (size_t i = 0; code == EXIT_DONE && i < options->suppression_files.count; i++)
+        code = load_suppressions(options->suppression_files.items[i], &query->suppressions);
+    size_t first = options->first_run_inputs;
+    if (code == EXIT_DONE && first)
+        code = open_subject(options, 0, first, &query->subjects[query->subject_count++]);
+    if (code == EXIT_DONE)
+        code = open_subject(options, first, options->inputs.count - first,
+                            &query->subjects[query->subject_count++]);
+    options->names.resolver.warn = warn;
+    if (code == EXIT_DONE && mp_names_new(&options->names, &query->names) != MP_OK)
+        code = out_of_memory();
+    return code;
+}
+
+static int explain(const mp_query *query, mp_status status)
+{
+    for (size_t i = 0; i < query->subject_count; i++)
+        if (mp_reader_error(query->subjects[i].reader, NULL).status == status)
+            return inputs_failed(query->subjects[i].reader);
+    if (status == MP_LIMIT)
+        return cli_usage_error(
+            "--interval gives over %s rows; use a longer one, or --from and --to",
+            text_count(MP_MOST_INTERVALS).text);
+    return out_of_memory();
+}
+
+static mp_style style_for(const report_options *options, int fd)
+{
+    const char *columns = getenv("COLUMNS"), *no_colour = getenv("NO_COLOR"),
+               *term = getenv("TERM");
+    struct winsize window = {0};
+    bool terminal = isatty(fd);
+    long width = columns ? strtol(columns, NULL, 10) : 0;
+    if (width <= 0 && terminal)
+        width = ioctl(fd, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
+    setlocale(LC_CTYPE, "");
+    return (mp_style){
+        .width = width > 0 ? (unsigned)MP_HIGHER(NARROWEST, MP_LOWER(width, WIDEST)) : 0,
+        .colour = terminal && !(no_colour && *no_colour) && !(term && strcmp(term, "dumb") == 0),
+        .unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
+        .whole_stacks = options->query.whole_stacks};
+}
+
+/* Standard output is checked at the end, by cli_finish. */
+static int write_report(const report_options *options, const mp_report *report, int fd)
+{
+    mp_style style = style_for(options, fd);
+    if (strcmp(options->output, "-") == 0)
+        return options->format->write(stdout, report, &style) ? EXIT_DONE : out_of_memory();
+    int copy = dup(fd);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
+    bool written = out && options->format->write(out, report, &style);
+    int cause = !out || fflush(out) != 0 || ferror(out) ? errno : 0;
+    if (out ? fclose(out) != 0 : copy >= 0 && close(copy) != 0)
+        cause = cause ? cause : errno;
+    if (!cause)
+        return written ? EXIT_DONE : out_of_memory();
+    cli_say("%s: cannot write: %s", options->output, strerror(cause));
+    return EXIT_USAGE;
+}
+
+static int conclude(const report_options *options, const mp_report *report)
+{
+    char quality[MP_QUALITY_TEXT_SIZE];
+    mp_quality_text(quality, report);
+    fflush(stdout);
+    if (!options->format->holds_notices && strcmp(quality, "complete") != 0)
+        cli_say("capture: %s", quality);
+    for (size_t i = 0; !options->format->holds_notices && i < report->notices.count; i++)
+        cli_say("%s", report->notices.items[i]);
+    for (size_t i = 0; i < report->overruns.count; i++)
+        cli_say("%s", report->overruns.items[i]);
+    int code = report->overruns.count ? EXIT_INCOMPLETE : EXIT_DONE;
+    for (size_t i = 0; i < options->query.subject_count; i++) {
+        int verdict = inputs_verdict(options->query.subjects[i].reader, options->strict);
+        code = MP_HIGHER(code, verdict);
+    }
+    return code;
+}
+
+static int run(const report_options *options)
+{
+    output_request request = {options->output, options->force, options->format->binary,
+                              options->inputs.items, options->inputs.count};
+    int fd = output_open(&request);
+    if (fd < 0)
+        return EXIT_USAGE;
+    mp_report report;
+    progress_begin("replaying", NULL);
+    mp_status status = mp_view_report(options->view, &options->query, &report);
+    progress_end();
+    int code =
+        status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);
+    if (code == EXIT_DONE)
+        code = output_commit() ? conclude(options, &report) : EXIT_USAGE;
+    else
+        output_discard();
+    mp_report_free(&report);
+    return code;
+}
+
+int main(int argc, char **argv)
+{
+    report_options options;
+    int code;
+    if (options_parse(argc, argv, &options, &code) && (code = prepare(&options)) == EXIT_DONE)
+        code = run(&options);
+    mp_names_free(options.query.names);
+    for (size_t i = 0; i < options.query.subject_count; i++)
+        mp_reader_free(options.query.subjects[i].reader);
+    options_free(&options);
+    return cli_finish(code);
+}
