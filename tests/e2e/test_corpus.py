@@ -6,13 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from agreement import CASES, assert_mpcat_agrees, assert_mpcheck_agrees, assert_mprepair_agrees
+from agreement import events_of, generate, salvage, validity
 from harness import ROOT
 
-sys.path += [str(ROOT), str(ROOT / "tests" / "corpus")]
-import generate  # noqa: E402
-from spec.reader import dump, salvage, validity  # noqa: E402
-
-CASES = generate.cases()
 FROZEN = sorted((ROOT / "tests" / "corpus" / "frozen").glob("*.bin"))
 
 
@@ -22,10 +19,6 @@ def rules_in_the_spec():
     )
     assert [int(number) for number, _, _ in table] == list(range(1, len(table) + 1))
     return {(rule, verdict) for _, rule, verdict in table}
-
-
-def events_of(capture):
-    return [line for line in dump.dump(capture) if "event" in line]
 
 
 def test_every_rule_of_the_spec_has_a_file_with_its_verdict():
@@ -61,8 +54,19 @@ def test_the_second_reader_says_what_the_generator_does(name):
     assert sorted(capture.missing) == case.missing
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_the_tools_say_what_the_generator_does(name):
+    case, path = CASES[name], Path(f"{name}.bin")
+    path.write_bytes(case.data)
+    assert assert_mpcheck_agrees(path) == (case.verdict, case.rule, case.offset)
+    assert assert_mpcat_agrees(path) == case.events
+    assert_mprepair_agrees(path)
+
+
 @pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.stem)
-def test_the_second_reader_still_reads_a_frozen_file(path):
+def test_both_readers_still_read_a_frozen_file(path):
     command = [sys.executable, "-B", "-m", "spec.reader", "dump", path]
     printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
     assert printed.stdout == path.with_suffix(".jsonl").read_text()
+    assert assert_mpcheck_agrees(path).verdict == "valid"
+    assert assert_mpcat_agrees(path)
