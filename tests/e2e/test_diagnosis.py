@@ -9,9 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import program, run
+from harness import ROOT, program, run
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import killed, overwritten, records, saved, story, waiting
+from specimens import generate, killed, overwritten, records, saved, story, waiting
 
 GOOD = built()
 THIRD = batch(GOOD, 2)
@@ -67,8 +67,9 @@ def test_a_flipped_bit_is_found_exactly(offset, quick):
     assert f"bit 7 of the byte at offset {offset} " in message(report)
 
 
-def test_two_flips_in_a_record_are_not_called_one():
-    data = flipped(flipped(GOOD, THIRD.start + 100), THIRD.start + 200)
+@pytest.mark.parametrize("first, second", [(100, 200), (10, 20), (10, 200)])
+def test_two_flips_in_a_record_are_not_called_one(first, second):
+    data = flipped(flipped(GOOD, THIRD.start + first), THIRD.start + second)
     assert causes(checked(saved("a.bin", data), status=3)) == {"flipped-bits?", "overwritten?"}
 
 
@@ -95,6 +96,7 @@ DAMAGE = {
     "log line": (GOOD[: THIRD.start] + b"Listening\n" + GOOD[THIRD.start :], 3, {"stray-bytes"}),
     "banner": (b"Welcome!\n" + GOOD, 3, {"stray-bytes"}),
     "trailer": (GOOD + b"done\n", 3, {"stray-bytes"}),
+    "long trailer": (GOOD + b"done\n" * 30, 3, {"stray-bytes?", "overwritten?"}),
     "missing record": (GOOD[: THIRD.start] + GOOD[THIRD.end :], 3, {"missing-records"}),
     "repeated record": (GOOD[: THIRD.end] + GOOD[THIRD.start :], 3, {"repeated-records"}),
     "to DOS": (GOOD.replace(b"\n", b"\r\n"), None, {"text-mode"}),
@@ -114,6 +116,23 @@ def test_each_kind_of_damage_gets_its_own_cause(name):
     assert report["verdict"] != "valid"
     assert causes(report) == expected
     assert all(found["advice"] for found in report["findings"])
+
+
+def test_the_advice_for_added_carriage_returns_gives_the_file_back():
+    report = checked(saved("a b", GOOD.replace(b"\n", b"\r\n")), status=3)
+    subprocess.run(report["findings"][0]["advice"].split("run: ")[1], shell=True, check=True)
+    assert Path("fixed.bin").read_bytes() == GOOD
+
+
+def test_every_file_of_the_corpus_that_is_not_complete_gets_a_documented_cause():
+    cases = generate.cases()
+    names = [saved(name, case.data) for name, case in cases.items()]
+    reports = run("mpcheck", "--json", *names, status=4).stdout.splitlines()
+    manual = (ROOT / "docs/checking.md").read_text()
+    for case, report in zip(cases.values(), map(json.loads, reports), strict=True):
+        assert case.complete or report["findings"], report
+        assert all(f"| `{found['cause']}` |" in manual for found in report["findings"])
+    assert "breaks a rule" not in run("mpcheck", *names, status=4).stdout
 
 
 def test_a_cut_merge_is_not_blamed_on_a_process():

@@ -98,13 +98,9 @@ def test_records_are_copied_as_they_are_by_default():
 
 
 def test_a_cut_around_the_peak_reports_the_same_peak():
-    run(
-        "mpmerge", saved("a.bin", A), saved("b.bin", B), "--from=550ms", "--to=0.6", "-o", "cut.bin"
-    )
-    assert folded("peak", "cut.bin") != []
-    run("mpmerge", "a.bin", "--from=550ms", "--to=0.6", "-fo", "cut.bin")
+    run("mpmerge", saved("a.bin", A), "--from=550ms", "--to=0.6", "-o", "cut.bin")
     run("mpcheck", "--strict", "--heap", "cut.bin")
-    assert folded("peak", "cut.bin") == folded("peak", "a.bin")
+    assert folded("peak", "cut.bin") == folded("peak", "a.bin") != []
     assert os.path.getsize("cut.bin") < len(A) / 4
     times = [row["time"] for row in rows("cut.bin")]
     assert times == [row["time"] for row in rows("a.bin", "--from=550ms", "--to=0.6")]

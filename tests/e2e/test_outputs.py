@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, run, tool, wait_until
 from specimens import built, saved, snapshot
 
-GOOD = built()
+GOOD = built(batches=20)
 pytestmark = pytest.mark.parametrize(
     "writer", [["mpmerge"], ["mpmerge", "--from=0.1"], ["mprepair"]], ids=" ".join
 )

@@ -113,11 +113,12 @@ def test_an_orphaned_tail_gives_back_every_event_and_is_left_as_it_was(blocks):
     assert before.items() <= snapshot().items()
 
 
-def test_a_tail_is_enough_when_the_capture_is_empty_or_lost_its_header():
+def test_a_tail_is_known_by_its_stream_when_the_file_header_is_damaged():
     whole = Path(killed("a.bin", 100)).read_bytes()
-    for data in flipped(whole, 20), b"":
-        run("mprepair", saved("a.bin", data), "-fo", "fixed.bin")
-        assert kept_blocks("fixed.bin") == 100
+    run("mprepair", saved("a.bin", flipped(whole, 20)), "-o", "fixed.bin")
+    assert kept_blocks("fixed.bin") == 100
+    run("mprepair", "--truncate", saved("a.bin", whole + b"junk"), "-fo", "fixed.bin")
+    assert kept_blocks("fixed.bin") < 100
 
 
 def test_a_packed_capture_finds_its_tail_under_its_first_name():

@@ -147,6 +147,8 @@ static void print_loss(FILE *out, const mp_reader *reader, const loss *lost)
                             process.text);
     else if (!lost->timed)
         contents_print_line(out, "lost:", "%s of %s", amount.text, process.text);
+    else if (!lost->span)
+        contents_print_line(out, "lost:", "%s of %s, up to %s", amount.text, process.text, to.text);
     else
         contents_print_line(out, "lost:", "%s of %s, from %s to %s", amount.text, process.text,
                             from.text, to.text);
@@ -165,5 +167,5 @@ void contents_print_losses(FILE *out, const mp_reader *reader, const contents *f
                             text_count(found->missing_streams).text,
                             found->missing_streams == 1 ? "" : "es");
     else if (found->misses_streams)
-        contents_print_line(out, "lost:", "perhaps whole processes: nothing counts them");
+        contents_print_line(out, "lost:", "perhaps whole processes, which would leave no trace");
 }

@@ -37,7 +37,7 @@ static void add_lost_start(checkup *check, bool certain)
     add(check, &found);
 }
 
-/* No rule about numbers is broken if no record of a stream stood there. */
+/* Whether the file header and every record of a stream are still there. */
 static bool displaced_nothing(const checkup *check)
 {
     return !check->contents.has_gap_in_records && check->evidence->writer[0];
@@ -69,14 +69,16 @@ static void explain_bytes(checkup *check, const mp_damage *place, const damage *
                     seen->offset, text_bytes(seen->size).text);
         finding_advise(&found, "copy it again from its start, without resuming");
         add(check, &found);
-    } else if (seen->kind == DAMAGE_STRAY && displaced_nothing(check) &&
-               (!place->offset ||
-                check->input->size - place->offset != MP_HEADER_SIZE + MP_SEAL_SIZE)) {
-        finding_set(&found, "stray-bytes", true,
-                    "%s at offset %" PRIu64 " are not part of any record: other output got in",
+    } else if (seen->kind == DAMAGE_STRAY && displaced_nothing(check)) {
+        /* Enough of them could have been the signature, an index, a seal or symbols. */
+        bool certain =
+            seen->size < MP_HEADER_SIZE && (seen->offset || seen->size != MP_SIGNATURE_SIZE);
+        finding_set(&found, "stray-bytes", certain, "%s of other output got in at offset %" PRIu64,
                     text_bytes(seen->size).text, seen->offset);
         finding_advise(&found, "keep logs, banners and the program's own output out of this file");
         add(check, &found);
+        if (!certain)
+            add_overwrite(check, false, place);
     } else {
         if (!place->offset)
             add_lost_start(check, false);
@@ -99,8 +101,7 @@ static void add_wrong_records(checkup *check, const char *cause, bool certain, c
                               const mp_damage *place)
 {
     finding found;
-    finding_set(&found, cause, certain, "whole records %s before offset %" PRIu64, how,
-                place->offset);
+    finding_set(&found, cause, certain, "whole records %s offset %" PRIu64, how, place->offset);
     finding_advise(&found, "copy it again from its start; to join captures, use mpmerge");
     add(check, &found);
 }
@@ -116,13 +117,14 @@ static void explain_record(checkup *check, const mp_damage *place)
         add_lost_start(check, true);
     } else if (in_sequence && evidence->records_repeated) {
         add_wrong_records(check, "repeated-records", true,
-                          evidence->records_missing ? "are out of order" : "are repeated", place);
+                          evidence->records_missing ? "are out of order at" : "are repeated from",
+                          place);
     } else if (in_sequence && evidence->records_missing) {
-        add_wrong_records(check, "missing-records", true, "are missing", place);
+        add_wrong_records(check, "missing-records", true, "are missing before", place);
     } else {
         if (in_totals) {
-            add_wrong_records(check, "missing-records", false, "are missing", place);
-            add_wrong_records(check, "repeated-records", false, "were added", place);
+            add_wrong_records(check, "missing-records", false, "are missing before", place);
+            add_wrong_records(check, "repeated-records", false, "were added before", place);
         }
         add_writer_fault(check, !in_totals, place);
     }

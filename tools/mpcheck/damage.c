@@ -56,8 +56,11 @@ static damage examine_record(uint8_t *bytes, size_t loaded, uint64_t size, uint6
             mp_record_decode(bytes, &record) && size == mp_record_size(&record) && size == loaded &&
             has_hash(bytes + MP_HEADER_SIZE, loaded - MP_HEADER_SIZE, record.payload_hash))
             return flip;
-        if (!memmem(bytes, loaded, MP_SYNC, MP_SYNC_SIZE))
+        const uint8_t *sync = memmem(bytes, loaded, MP_SYNC, MP_SYNC_SIZE);
+        if (!sync)
             found.kind = DAMAGE_STRAY;
+        else if (sync == bytes && loaded >= MP_HEADER_SIZE)
+            found.kind = DAMAGE_CHANGED;
         return found;
     }
     uint64_t stored = record.stored_size, present = size - MP_HEADER_SIZE;

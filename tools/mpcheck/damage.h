@@ -8,7 +8,7 @@ typedef enum {
     DAMAGE_ONE_BIT,   /* proved: flipping `bit` of the byte at `offset` makes the hashes right */
     DAMAGE_ZEROS,     /* `size` zeros from `offset` */
     DAMAGE_SHORTENED, /* the record at `offset` lacks `size` bytes */
-    DAMAGE_CHANGED,   /* one record of the right length, which no single flip explains */
+    DAMAGE_CHANGED,   /* a record in its place, which no single flip explains */
     DAMAGE_UNTESTED,  /* the same, but too long to try every flip */
     DAMAGE_STRAY,     /* `size` bytes at `offset` with no trace of a record */
     DAMAGE_GARBLED    /* anything else */
