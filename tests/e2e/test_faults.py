@@ -43,6 +43,7 @@ def outcome(command, **fault):
         "LD_PRELOAD": str(BUILD / "programs" / "libfaults.so"),
         "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99",
         "UBSAN_OPTIONS": "exitcode=99",
+        "LC_ALL": "C",  # another locale may fail to load, and a report then falls back to ASCII
         **fault,
     }
     done = run(*command.split(), env=environment, text=False, status=None)

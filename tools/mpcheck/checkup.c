@@ -35,6 +35,11 @@ static void explain_recorded_gaps(checkup *check)
         finding *gap = checkup_add(check);
         finding_set(gap, "gap", true, "it was made from a damaged or unfinished capture");
         finding_advise(gap, "if you have another copy of that, mpmerge fills the gaps from it");
+    } else if (check->verdict.status == MP_OK && !check->input->complete &&
+               !contents_lack_something(found)) {
+        finding *gap = checkup_add(check);
+        finding_set(gap, "gap", true, "one part of it records a loss that another makes good");
+        finding_advise(gap, "mpmerge makes one complete capture of it");
     }
 }
 
