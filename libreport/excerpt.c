@@ -1,5 +1,6 @@
 /* The capture is replayed up to the start of the range. Each process that still matters then is
- * rebuilt in a prelude, one tick before the range so that no real event can fall inside it. */
+ * rebuilt in a prelude, one tick before the range so that no real event can fall inside it. One
+ * that has rotated keeps its first stream for the prelude, since that ranks before its children. */
 #include "libreport/excerpt.h"
 
 #include "libfmt/record.h"
@@ -40,9 +41,9 @@ static void remember(cutter *cut, mp_table *table, uint64_t key)
         cut->copier.status = MP_NOMEM;
 }
 
-static uint64_t current_id(const cutter *cut, size_t process)
+static uint64_t first_stream_id(const cutter *cut, size_t process)
 {
-    return cut->first_id + mp_replay_process(cut->replay, process)->stream;
+    return cut->first_id + mp_replay_process(cut->replay, process)->first_stream;
 }
 
 static uint64_t round_to_tick(const mp_stream_header *header, uint64_t time)
@@ -50,7 +51,7 @@ static uint64_t round_to_tick(const mp_stream_header *header, uint64_t time)
     return time - (time - header->origin) % header->tick;
 }
 
-static mp_stream_header header_for(const cutter *cut, bool has_prelude)
+static mp_stream_header header_for(const cutter *cut, bool early)
 {
     const mp_stream *stream = mp_reader_stream(cut->reader, cut->stream);
     size_t index = mp_replay_process_of(cut->replay, cut->stream);
@@ -58,23 +59,25 @@ static mp_stream_header header_for(const cutter *cut, bool has_prelude)
     mp_stream_header header = stream->header;
     header.id = cut->first_id + cut->stream;
     header.flags |= MP_STREAM_EXCERPT;
-    if (has_prelude)
+    if (early)
         header.start = cut->range.from - 1;
     if (!header.tick || header.origin > header.start || header.origin > stream->first_time) {
         header.tick = 1;
         header.origin = header.origin < stream->first_time ? header.origin : stream->first_time;
     }
-    if (!has_prelude &&
+    if (!early &&
         (header.start < header.origin || round_to_tick(&header, header.start) > stream->first_time))
         header.start = stream->first_time;
 
     size_t parent = mp_holdings_parent(cut->replay, index);
     const mp_slot *linked = mp_table_find(&cut->written, header.linked_stream);
-    if (parent != SIZE_MAX && process->stream == cut->stream) {
+    if (parent != SIZE_MAX && process->first_stream == cut->stream) {
         header.link = MP_LINK_FORK;
-        header.linked_stream = current_id(cut, parent);
+        header.linked_stream = first_stream_id(cut, parent);
         header.fork_token = header.id;
-    } else if (linked && !has_prelude) {
+    } else if (early && process->first_stream != cut->stream) {
+        header.linked_stream = first_stream_id(cut, index);
+    } else if (linked && !early) {
         header.linked_stream = cut->first_id + linked->extra;
     } else {
         header.link = MP_LINK_NONE;
@@ -95,7 +98,7 @@ static mp_status add_holding(void *context, uint32_t site, const mp_event *holdi
     cutter *cut = context;
     mp_event event = *holding;
     if (event.type == MP_EVENT_FORK)
-        event.value = current_id(cut, (size_t)event.value);
+        event.value = first_stream_id(cut, (size_t)event.value);
     size_t stream = site ? mp_replay_ledger(cut->replay)->sites.items[site].stream : cut->stream;
     add_to_prelude(cut, stream, event);
     return cut->copier.status;
@@ -153,7 +156,8 @@ static void copy_event(cutter *cut, size_t stream, const mp_event *event)
         event->type == MP_EVENT_END)
         return;
     if (event->type == MP_EVENT_FORK)
-        remember(cut, &cut->forks, mp_reader_stream(cut->reader, stream)->header.id ^ event->value);
+        remember(cut, &cut->forks,
+                 mp_digest_next(mp_reader_stream(cut->reader, stream)->header.id, event->value));
     mp_copier_event(&cut->copier, stream, *event);
 }
 
@@ -178,17 +182,18 @@ static void write_prelude(cutter *cut, size_t process)
         cut->copier.status = status;
     add_state(cut, process);
     /* After the blocks, so that the gaps cast their doubt on them. */
-    for (size_t i = 0; i <= cut->stream; i++)
+    size_t last = mp_replay_process(cut->replay, process)->stream;
+    for (size_t i = 0; i <= last; i++)
         cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
     cut->scan_open = false;
     each_selected(cut, 0, cut->range.from, carry);
     if (cut->scan_open && cut->scan_finished)
         add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_SCAN, .kind = MP_SCAN_END});
-    for (size_t i = 0; i <= cut->stream; i++)
+    for (size_t i = 0; i <= last; i++)
         cut->selected[i] = false;
 }
 
-static mp_ending ending_for(const cutter *cut, const mp_stream_header *header, bool has_prelude)
+static mp_ending ending_for(const cutter *cut, const mp_stream_header *header, bool early)
 {
     const mp_stream *stream = mp_reader_stream(cut->reader, cut->stream);
     mp_ending ending = stream->ending;
@@ -201,29 +206,42 @@ static mp_ending ending_for(const cutter *cut, const mp_stream_header *header, b
             ending.time = stop;
         return (mp_ending){MP_END_STOP, 0, ending.time};
     }
-    if (has_prelude && ending.time < cut->range.from)
+    if (early && ending.time < cut->range.from)
         ending.time = cut->prelude_time;
     if (ending.reason == MP_END_CUT)
         ending.reason = MP_END_UNKNOWN;
     return ending;
 }
 
-static void write_stream(cutter *cut, bool has_prelude)
+/* An early stream is one that began before the range. */
+static void write_stream(cutter *cut, bool early)
 {
-    mp_stream_header header = header_for(cut, has_prelude);
+    mp_stream_header header = header_for(cut, early);
     cut->copier.status = mp_writer_begin_stream(cut->copier.writer, &header);
     cut->prelude_time = round_to_tick(&header, header.start);
     uint64_t missing;
     /* A writer cannot say that streams are missing, so a gap has to. */
     if (!cut->written.count && mp_reader_misses_streams(cut->reader, &missing))
         add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_GAP, .kind = MP_GAP_DAMAGE});
-    if (has_prelude)
-        write_prelude(cut, mp_replay_process_of(cut->replay, cut->stream));
+    size_t process = mp_replay_process_of(cut->replay, cut->stream);
+    if (early && mp_replay_process(cut->replay, process)->first_stream == cut->stream)
+        write_prelude(cut, process);
     cut->selected[cut->stream] = true;
     each_selected(cut, cut->range.from, cut->range.to, copy_event);
     cut->selected[cut->stream] = false;
-    mp_copier_end_stream(&cut->copier, ending_for(cut, &header, has_prelude));
+    mp_copier_end_stream(&cut->copier, ending_for(cut, &header, early));
     remember(cut, &cut->written, mp_reader_stream(cut->reader, cut->stream)->header.id);
+}
+
+/* A stream holds memory from its fork or rotation on, even if it begins after the range. */
+static bool inherits_in_range(const cutter *cut, const mp_stream_header *header)
+{
+    if (header->link == MP_LINK_FORK)
+        return mp_table_find(&cut->forks,
+                             mp_digest_next(header->linked_stream, header->fork_token)) != NULL;
+    const mp_slot *linked = mp_table_find(&cut->written, header->linked_stream);
+    return header->link == MP_LINK_ROTATION && linked &&
+           mp_reader_stream(cut->reader, linked->extra)->ending.time < cut->range.to;
 }
 
 static void consider_stream(cutter *cut)
@@ -233,17 +251,14 @@ static void consider_stream(cutter *cut)
     if (index == SIZE_MAX)
         return;
     const mp_process *process = mp_replay_process(cut->replay, index);
-    bool current = process->stream == cut->stream && mp_holdings_needed(cut->replay, index);
+    bool current = (process->stream == cut->stream || process->first_stream == cut->stream) &&
+                   mp_holdings_needed(cut->replay, index);
     if (stream->first_time < cut->range.from) {
         if (current)
             write_stream(cut, true);
         return;
     }
-    /* A child holds memory from its fork on, even if its own events come after the range. */
-    bool forked =
-        stream->header.link == MP_LINK_FORK &&
-        mp_table_find(&cut->forks, stream->header.linked_stream ^ stream->header.fork_token);
-    if (stream->first_time < cut->range.to || current || forked)
+    if (stream->first_time < cut->range.to || current || inherits_in_range(cut, &stream->header))
         write_stream(cut, false);
 }
 

@@ -184,6 +184,17 @@ static int compare_steps(const void *left, const void *right)
                                   : MP_ORDER(a->block.key, b->block.key);
 }
 
+static void give_fork(listing *list, const mp_lineage *child)
+{
+    /* A child that has not begun cannot trim its own mappings, but its parent had just the same. */
+    if (child->public.state == MP_PROCESS_FORKED) {
+        list->process = child;
+        each_ring(list, trim_mapping);
+        list->process = child->parent;
+    }
+    give(list, 0, (mp_event){.value = child->index, .type = MP_EVENT_FORK});
+}
+
 static void take_step(listing *list, const step *next)
 {
     uint8_t call = next->memory == MP_MEMORY_POOL ? MP_CALL_POOL_FREE : MP_CALL_FREE;
@@ -194,7 +205,7 @@ static void take_step(listing *list, const step *next)
     else if (next->type == STEP_HOLD_MAP)
         give(list, next->piece->site, mp_piece_as_held(list->replay, next->piece, list->time));
     else
-        give(list, 0, (mp_event){.value = next->block.key, .type = MP_EVENT_FORK});
+        give_fork(list, &list->replay->processes[next->block.key]);
 }
 
 mp_status mp_holdings_rebuild(mp_replay *replay, size_t process, uint64_t time,

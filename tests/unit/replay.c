@@ -1,0 +1,249 @@
+#include "libreport/replay/replay.h"
+#include "libreport/excerpt.h"
+#include "libreport/totals.h"
+#include "tests/support/history.h"
+#include "tests/support/reading.h"
+#include "tests/support/sample.h"
+#include "tests/support/suite.h"
+
+#include <string.h>
+
+enum { SEEDS = 600 };
+
+typedef struct {
+    blob file;
+    mp_reader *reader;
+    uint64_t from, to;
+} trial;
+
+/* A third of the ranges are open on each side, and half of the others lie between two ticks. */
+static void begin_trial(trial *t, uint64_t seed)
+{
+    uint64_t ticks;
+    t->file = history_capture(seed, &ticks);
+    t->reader = read_blobs(&t->file, 1, READ_LAZILY);
+    uint64_t first = sample_random(&seed) % ticks, length = 1 + sample_random(&seed) % ticks;
+    t->from = SAMPLE_ORIGIN + first * HISTORY_TICK + sample_random(&seed) % 2 * 300;
+    t->to = t->from + length * HISTORY_TICK;
+    t->from = sample_random(&seed) % 3 ? t->from : 0;
+    t->to = sample_random(&seed) % 3 ? t->to : UINT64_MAX;
+}
+
+static void end_trial(trial *t)
+{
+    mp_reader_free(t->reader);
+    blob_free(&t->file);
+}
+
+static mp_status add_bytes(void *context, uint32_t site, const mp_event *held)
+{
+    (void)site;
+    *(uint64_t *)context += held->weight ? held->weight : held->size;
+    return MP_OK;
+}
+
+static uint32_t line_of(mp_reader *reader, const mp_site *site)
+{
+    uint32_t parent, id;
+    mp_frame frame;
+    MUST(mp_reader_load_definitions(reader, site->stream));
+    REQUIRE(mp_reader_stack(reader, site->stream, site->stack, &parent, &id));
+    REQUIRE(mp_reader_frame(reader, site->stream, id, &frame));
+    return frame.line;
+}
+
+/* Without `apart`, all streams are added up as the first. */
+static void replay_outcome(mp_reader *reader, const mp_replay_options *options, uint64_t to,
+                           bool apart, history_outcome *outcome)
+{
+    mp_replay *replay;
+    memset(outcome, 0, sizeof *outcome);
+    MUST(mp_replay_new(reader, options, &replay));
+    MUST(mp_replay_run(replay, to));
+    const mp_ledger *ledger = mp_replay_ledger(replay);
+    for (size_t i = 1; i < ledger->sites.count; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        size_t stream = apart ? site->stream : 0, line = line_of(reader, site);
+        outcome->live[site->memory][stream][line] += site->live.bytes;
+        outcome->peak[site->memory][stream][line] += mp_site_at_peak(ledger, site).bytes;
+        outcome->leaked[site->memory][stream][line] += site->leaked.bytes;
+        outcome->allocated[site->memory][stream][line] += site->allocated.bytes;
+        REQUIRE(site->live.blocks || !site->live.bytes);
+        REQUIRE(to != UINT64_MAX || !site->live.blocks);
+    }
+    for (size_t i = 0; apart && i < mp_replay_process_count(replay); i++) {
+        const mp_process *process = mp_replay_process(replay, i);
+        if (process->state == MP_PROCESS_RUNNING)
+            MUST(mp_replay_each_held(replay, i, add_bytes, &outcome->held[process->stream]));
+    }
+    mp_replay_free(replay);
+}
+
+#define ASSERT_SAME(a, b, part, seed) \
+    ck_assert_msg(!memcmp((a).part, (b).part, sizeof(a).part), #part " differs for seed %d", seed)
+
+START_TEST(random_families_replay_as_the_naive_model_does)
+{
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        trial t;
+        history_outcome expected, actual;
+        begin_trial(&t, seed);
+        history_model(t.reader, t.from, t.to, &expected);
+        mp_replay_options options = {.from = t.from, .by_thread = seed & 1, .details = seed & 2};
+        replay_outcome(t.reader, &options, t.to, true, &actual);
+        ASSERT_SAME(expected, actual, live, seed);
+        ASSERT_SAME(expected, actual, peak, seed);
+        ASSERT_SAME(expected, actual, leaked, seed);
+        ASSERT_SAME(expected, actual, allocated, seed);
+        ASSERT_SAME(expected, actual, held, seed);
+        end_trial(&t);
+    }
+}
+END_TEST
+
+static blob cut(mp_reader *reader, const mp_excerpt_range *range)
+{
+    blob file = {0};
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    size_t streams;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    MUST(mp_excerpt(reader, range, writer, &streams));
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    return file;
+}
+
+START_TEST(an_excerpt_of_a_random_family_has_the_peak_of_its_range)
+{
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        trial t;
+        begin_trial(&t, seed);
+        bool some[HISTORY_STREAMS];
+        for (size_t i = 0; i < HISTORY_STREAMS; i++)
+            some[i] = (i + seed) % 5;
+        const bool *wanted = seed % 4 ? NULL : some;
+        blob excerpt = cut(t.reader, &(mp_excerpt_range){t.from, t.to, wanted});
+        ck_assert_int_eq(verdict_of(&excerpt).status, MP_OK);
+        mp_reader *reader = read_blobs(&excerpt, 1, READ_LAZILY);
+        history_outcome expected, at_end, whole;
+        replay_outcome(t.reader, &(mp_replay_options){.from = t.from, .read = wanted}, t.to, false,
+                       &expected);
+        replay_outcome(reader, NULL, t.to, false, &at_end);
+        replay_outcome(reader, NULL, UINT64_MAX, false, &whole);
+        ASSERT_SAME(expected, whole, peak, seed);
+        ASSERT_SAME(expected, whole, allocated, seed);
+        ASSERT_SAME(expected, at_end, live, seed);
+        mp_reader_free(reader);
+        blob_free(&excerpt);
+        end_trial(&t);
+    }
+}
+END_TEST
+
+static void write_stream(mp_writer *writer, mp_stream_header header, const mp_event *events,
+                         size_t count, uint64_t end)
+{
+    header.origin = SAMPLE_ORIGIN;
+    header.tick = 1;
+    MUST(mp_writer_begin_stream(writer, &header));
+    MUST(mp_writer_events(writer, events, count));
+    MUST(mp_writer_end_stream(writer, &(mp_ending){MP_END_EXIT, 0, end}));
+}
+
+/* Copies of this heap would take 3 GB. */
+START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
+{
+    enum { BLOCKS = 200000, CHILDREN = 1000 };
+    const uint64_t start = SAMPLE_ORIGIN;
+    blob file = {0}, events = {0};
+    for (uint64_t i = 0; i < BLOCKS + CHILDREN; i++) {
+        mp_event block = {.time = start, .address = 16 * i, .size = 10, .type = MP_EVENT_ALLOC};
+        mp_event fork = {.time = start, .value = i - BLOCKS, .type = MP_EVENT_FORK};
+        blob_append(&events, i < BLOCKS ? &block : &fork, sizeof block);
+    }
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    write_stream(writer, (mp_stream_header){.id = 1, .start = start}, (mp_event *)events.data,
+                 BLOCKS + CHILDREN, start + 1);
+    for (uint64_t i = 0; i < CHILDREN; i++) {
+        mp_event own[] = {{.time = start + 2, .address = 16 * i, .type = MP_EVENT_FREE},
+                          {.time = start + 2, .address = 8, .size = 1, .type = MP_EVENT_ALLOC}};
+        mp_stream_header header = {.id = 2 + i,
+                                   .start = start + 2,
+                                   .link = MP_LINK_FORK,
+                                   .linked_stream = 1,
+                                   .fork_token = i};
+        write_stream(writer, header, own, LENGTH(own), start + 3 + i);
+    }
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
+    mp_totals totals;
+    MUST(mp_totals_read(reader, &totals));
+    ck_assert_uint_eq(totals.peak_bytes, BLOCKS * 10 + CHILDREN);
+    ck_assert_uint_eq(totals.leaked_bytes, (BLOCKS - CHILDREN) * 10 + CHILDREN);
+    ck_assert_uint_eq(totals.allocations, BLOCKS + CHILDREN);
+    ck_assert_uint_eq(totals.processes, CHILDREN + 1);
+    ck_assert(!totals.lossy && !totals.interrupted);
+    mp_reader_free(reader);
+    blob_free(&file);
+    blob_free(&events);
+}
+END_TEST
+
+static mp_heap_findings check_heap(mp_stream_header header, mp_event *events, size_t count)
+{
+    blob file = {0};
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    header.id = 1;
+    header.start = SAMPLE_ORIGIN;
+    for (size_t i = 0; i < count; i++)
+        events[i].time = SAMPLE_ORIGIN + i;
+    write_stream(writer, header, events, count, SAMPLE_ORIGIN + count);
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
+    mp_heap_findings findings;
+    MUST(mp_heap_check(reader, &findings));
+    mp_reader_free(reader);
+    blob_free(&file);
+    return findings;
+}
+
+START_TEST(the_heap_check_finds_each_fault_and_knows_its_excuses)
+{
+    mp_event events[] = {{.type = MP_EVENT_ALLOC, .address = 16},
+                         {.type = MP_EVENT_ALLOC, .address = 16, .stack = 9},
+                         {.type = MP_EVENT_FREE, .address = 32, .tid = 5},
+                         {.type = MP_EVENT_GAP, .kind = MP_GAP_DROPPED},
+                         {.type = MP_EVENT_ALLOC, .address = 16},
+                         {.type = MP_EVENT_FREE, .address = 48}};
+    mp_heap_findings found = check_heap((mp_stream_header){.pid = 7}, events, LENGTH(events));
+    for (int kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++) {
+        ck_assert_uint_eq(found.unexpected[kind], 1);
+        ck_assert_uint_eq(found.expected[kind], kind != MP_HEAP_UNDEFINED_STACK);
+    }
+    ck_assert_str_eq(found.excuse[MP_HEAP_LIVE_TWICE], "events were lost");
+    const mp_heap_fault *last = &found.listed[found.listed_count - 1];
+    ck_assert(last->kind == MP_HEAP_FREE_OF_NOTHING && last->time == SAMPLE_ORIGIN + 2);
+    ck_assert(last->address == 32 && last->pid == 7 && last->tid == 5);
+
+    const mp_stream_header excused[] = {{.sample_interval = 4096},
+                                        {.flags = MP_STREAM_LATE_START},
+                                        {.link = MP_LINK_FORK, .linked_stream = 99}};
+    for (size_t i = 0; i < LENGTH(excused); i++) {
+        found = check_heap(excused[i], events, 3);
+        ck_assert_uint_eq(found.unexpected[MP_HEAP_FREE_OF_NOTHING], 0);
+        ck_assert_uint_eq(found.unexpected[MP_HEAP_LIVE_TWICE], 1);
+    }
+}
+END_TEST
+
+SUITE("replay", random_families_replay_as_the_naive_model_does,
+      an_excerpt_of_a_random_family_has_the_peak_of_its_range,
+      a_thousand_children_share_a_big_heap_after_their_parent_exits,
+      the_heap_check_finds_each_fault_and_knows_its_excuses)
