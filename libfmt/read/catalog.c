@@ -85,36 +85,42 @@ static int by_first_number(const void *left, const void *right)
 }
 
 typedef struct {
-    uint64_t segment, first_number, events, last_time;
+    uint64_t segment, first_number, end_event, events, records, last_time;
 } folded_set;
 
 static bool is_better(const folded_set *a, const folded_set *b)
 {
-    if (!b->segment || a->first_number != b->first_number)
-        return !b->segment || a->first_number > b->first_number;
-    return a->events != b->events ? a->events > b->events : a->last_time > b->last_time;
+    if (a->end_event != b->end_event)
+        return a->end_event > b->end_event;
+    if (a->events != b->events)
+        return a->events > b->events;
+    return a->records != b->records ? a->records > b->records : a->last_time > b->last_time;
 }
 
 /* The segment whose folded records are used, or 0. The extents are in order of place. */
 static uint64_t choose_folded(const mp_extent *extents, size_t count)
 {
     uint64_t own_end = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!extents[i].folded)
+            own_end = MP_HIGHER(own_end, extents[i].end.number);
     folded_set best = {0};
     for (size_t i = 0; i < count;) {
         folded_set set = {.segment = extents[i].segment, .first_number = UINT64_MAX};
         for (; i < count && extents[i].segment == set.segment; i++) {
-            if (extents[i].folded) {
-                set.first_number = MP_LOWER(set.first_number, extents[i].first.number);
-                set.events += extents[i].end.event - extents[i].first.event;
-                set.last_time = MP_HIGHER(set.last_time, extents[i].end.time);
-            } else {
-                own_end = MP_HIGHER(own_end, extents[i].end.number);
-            }
+            const mp_extent *extent = &extents[i];
+            if (!extent->folded)
+                continue;
+            set.first_number = MP_LOWER(set.first_number, extent->first.number);
+            set.end_event = MP_HIGHER(set.end_event, extent->end.event);
+            set.events += extent->end.event - extent->first.event;
+            set.records += extent->end.number - extent->first.number;
+            set.last_time = MP_HIGHER(set.last_time, extent->end.time);
         }
-        if (set.first_number != UINT64_MAX && is_better(&set, &best))
+        if (set.records && set.first_number >= own_end && is_better(&set, &best))
             best = set;
     }
-    return best.first_number >= own_end ? best.segment : 0;
+    return best.segment;
 }
 
 /* A heap of offers, with the one from the earliest place on top. */

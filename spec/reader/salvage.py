@@ -80,19 +80,19 @@ def gather(files: list[File]) -> Capture:
 def choose_folded(copies: list[list[Record]]) -> list[Record]:
     """Section 8.3: from each segment's records of a stream, the writer's own and one folded set."""
 
-    def merit(folded: list[Record]) -> tuple[int, int, int]:
+    def merit(folded: list[Record]) -> tuple[int, int, int, int]:
         return (
-            min(record.header.number for record in folded),
+            max(record.header.next_event for record in folded),
             sum(record.header.event_count for record in folded),
+            len(folded),
             max(record.header.last_time for record in folded),
         )
 
     own = [record for copy in copies for record in copy if not record.header.folded]
+    last_own = max((record.header.number for record in own), default=-1)
     sets = [[record for record in copy if record.header.folded] for copy in copies]
-    best: list[Record] = max(filter(None, sets), key=merit, default=[])
-    if best and any(record.header.number >= merit(best)[0] for record in own):
-        return own
-    return own + best
+    usable = [it for it in sets if it and all(record.header.number > last_own for record in it)]
+    return own + max(usable, key=merit) if usable else own
 
 
 def keep_in_sequence(candidates: list[Record]) -> list[Record]:

@@ -165,6 +165,20 @@ def damaged_framing():
     )
 
 
+def damaged_folds():
+    def start_folding(stream):
+        stream.flags = FOLDED
+        return stream.events(BLOCK)
+
+    whole = Sandwich(start_folding)
+    for name, offset in ("first", whole.offset), ("end", whole.end_offset):
+        damaged = bytearray(whole.data)
+        damaged[offset] ^= 1
+        yield f"folded-{name}-damaged-before-a-whole-copy", Case(
+            damaged + whole.data, whole.whole(), CORRUPT, "record.sync", offset
+        )
+
+
 def refusals():
     file = File(header=False)
     offset = file.record(FILE, fields((1, "corpus 2")), version=2)
@@ -429,6 +443,7 @@ FAMILIES = [
     unfinished_files,
     foreign_files,
     damaged_framing,
+    damaged_folds,
     refusals,
     header_fields,
     sequences,

@@ -74,8 +74,11 @@ def damage(data, rng):
     data[at : at + removed] = inserted
 
 
-def mutant(seed):
+def mutant(seed, forgeries=True):
     rng, data = random.Random(seed), bytearray(original())
-    for change in rng.choice([[forge], [forge], [damage], [forge, damage], [move_record] * 2]):
+    plans = [[damage], [move_record] * 2]
+    if forgeries:
+        plans += [[forge], [forge], [forge, damage]]
+    for change in rng.choice(plans):
         change(data, rng)
     return bytes(data)
