@@ -14,7 +14,11 @@
 
 #define SLOTS 65536
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory") /* forbids a tail call */
+#if __has_attribute(noipa)
 #define FRAME __attribute__((noinline, noipa))
+#else
+#define FRAME __attribute__((noinline))
+#endif
 
 struct worker {
     pthread_t thread;
@@ -48,16 +52,18 @@ typedef void step(struct worker *, uint64_t);
         call(w, r);                                      \
         KEEP_FRAME();                                    \
     }
-#define LEVEL(n, call)                \
-    STEP(n##0, call)                  \
-    STEP(n##1, call) STEP(n##2, call) \
-        STEP(n##3, call) static step *const n[4] = {n##0, n##1, n##2, n##3};
+#define LEVEL(n, call) \
+    STEP(n##0, call)   \
+    STEP(n##1, call)   \
+    STEP(n##2, call)   \
+    STEP(n##3, call)   \
+    static step *const n[4] = {n##0, n##1, n##2, n##3};
 
 LEVEL(inner, churn_leaf)
 LEVEL(middle, inner[r & 3])
 LEVEL(outer, middle[r >> 2 & 3])
 
-FRAME static void descend(struct worker *w, int depth)
+FRAME static void descend(struct worker *w, int depth) /* NOLINT(misc-no-recursion) */
 {
     if (depth > 1) {
         descend(w, depth - 1);
