@@ -56,15 +56,29 @@ def test_damage_is_reported_with_offset_rule_loss_cause_and_next_step():
     assert "mprepair 'a b.bin' -o fixed.bin" in text
 
 
-@pytest.mark.parametrize("quick", [[], ["--quick"]])
-@pytest.mark.parametrize(
-    "offset",
-    [0, 4, 9, THIRD.start, THIRD.start + 49, THIRD.start + 70, THIRD.end - 1, len(GOOD) - 9],
-)
-def test_a_flipped_bit_is_found_exactly(offset, quick):
-    report = checked(*quick, saved("a.bin", flipped(GOOD, offset, 7)), status=3)
-    assert causes(report) == {"flipped-bits"}
-    assert f"bit 7 of the byte at offset {offset} " in message(report)
+@pytest.mark.parametrize("flags, step", [([], 1), (["--quick"], 29)])
+def test_a_flip_anywhere_in_a_file_is_found_exactly(flags, step):
+    data = built(batches=1, index=True)
+    places = [(offset, offset % 8) for offset in range(0, len(data), step)]
+    names = [saved(str(offset), flipped(data, offset, bit)) for offset, bit in places]
+    reports = run("mpcheck", "--json", *flags, *names, status=3).stdout.splitlines()
+    for (offset, bit), report in zip(places, map(json.loads, reports), strict=True):
+        assert f"bit {bit} of the byte at offset {offset} " in message(report), report
+
+
+def test_random_damage_always_gets_a_cause():
+    chance, names = random.Random(3), []
+    for number in range(500):
+        data = GOOD
+        for _ in range(chance.choice([1, 1, 3, 30])):
+            start, size = chance.randrange(len(data)), chance.choice([1, 8, 72, 500])
+            patch = chance.choice([b"", bytes(size), chance.randbytes(size), GOOD[8 : 8 + size]])
+            data = data[:start] + patch + data[start + chance.choice([0, size]) :]
+        names += [saved(str(number), data)] if data != GOOD else []
+    reports = run("mpcheck", "--json", *names, status=None).stdout.splitlines()
+    assert len(reports) == len(names)
+    for report in map(json.loads, reports):
+        assert report["verdict"] != "valid" and report["findings"], report
 
 
 @pytest.mark.parametrize("first, second", [(100, 200), (10, 20), (10, 200)])

@@ -1,9 +1,12 @@
 """Files that are not damaged, only awkward, give the same result as clean ones."""
+import fcntl
 import gzip
 import os
 import pty
 import shutil
 import subprocess
+import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -179,3 +182,21 @@ def test_a_capture_is_never_written_to_a_terminal(writer):
     done = subprocess.run(command, stdout=terminal, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2 and "terminal" in done.stderr
     os.close(screen), os.close(terminal)
+
+
+def test_slow_work_shows_progress_on_a_terminal_and_erases_it():
+    def take_terminal():
+        fcntl.ioctl(2, termios.TIOCSCTTY, 0)
+
+    screen, terminal = pty.openpty()
+    streams = dict(stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=terminal)
+    options = dict(start_new_session=True, preexec_fn=take_terminal, **streams)
+    with subprocess.Popen([tool("mpcheck")], **options) as process:
+        process.stdin.write(A + bytes(32 << 20))
+        time.sleep(0.6)  # quicker work shows nothing
+    os.write(terminal, b"over")
+    shown = b""
+    while not shown.endswith(b"over"):
+        shown += os.read(screen, 4096)
+    os.close(screen), os.close(terminal)
+    assert shown.startswith(b"\rreading standard input: ") and shown.endswith(b"\r\x1b[Kover")
