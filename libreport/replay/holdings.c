@@ -38,7 +38,7 @@ static void give_block(listing *list, mp_slot block)
 
 static void give_young_blocks(listing *list)
 {
-    for (mp_memory memory = 0; memory < MP_HEAPS; memory++) {
+    for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         const mp_table *young = &list->process->heaps[memory].young;
         for (size_t i = 0; i < young->size; i++)
             if (young->slots[i].value)
@@ -55,7 +55,7 @@ mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor
         return MP_OK;
     give_young_blocks(&list);
     for (const mp_lineage *owner = holder; owner; owner = owner->parent) {
-        for (mp_memory memory = 0; memory < MP_HEAPS; memory++) {
+        for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
             const mp_table *shared = &owner->heaps[memory].shared;
             for (const mp_slot *slot = shared->slots; slot && slot < shared->slots + shared->size;
                  slot++) {

@@ -51,7 +51,7 @@ static bool share(mp_replay *replay, mp_lineage *owner, mp_memory memory, mp_slo
 
 mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent)
 {
-    for (mp_memory memory = 0; memory < MP_HEAPS; memory++) {
+    for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_heap *heap = &parent->heaps[memory];
         /* Filling a growing table in another's order would take quadratic time. */
         if (!mp_table_reserve(&heap->shared, heap->shared.count + heap->young.count))
@@ -144,7 +144,7 @@ mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, mp_memory m
 
 void mp_sharing_end(mp_replay *replay, mp_lineage *process)
 {
-    for (mp_memory memory = 0; memory < MP_HEAPS; memory++) {
+    for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_heap *heap = &process->heaps[memory];
         bool leaks = mp_process_leaks(process, process, false);
         for (size_t i = 0; i < heap->young.size; i++)
