@@ -36,7 +36,8 @@ static mp_status read_exactly(mp_auditor *auditor, uint64_t offset, uint8_t type
     if (found->kind != MP_FOUND_RECORD || found->record.type != type ||
         !mp_header_fits_type(&found->record))
         return MP_CORRUPT;
-    status = mp_check_payload(auditor->reader, &found->record, found->payload, NULL, payload);
+    status = mp_check_payload(auditor->reader, &found->record, found->payload,
+                              &auditor->reader->checked_events, payload);
     return status == MP_OK && (payload->broken || payload->index_out_of_range) ? MP_CORRUPT
                                                                                : status;
 }
@@ -66,7 +67,8 @@ static mp_status find_indexes(mp_auditor *auditor, offsets *indexes)
     return MP_OK;
 }
 
-/* The few records whose payloads the audit needs are read; for the rest, the entry stands in. */
+/* The few records whose payloads the audit needs are read, and the folded ones, which might else be
+ * set aside unread. For the rest, the entry stands in. */
 static mp_status take_entry(mp_auditor *auditor, const mp_record *entry, uint64_t offset)
 {
     mp_finding found = {.kind = MP_FOUND_RECORD,
@@ -78,7 +80,7 @@ static mp_status take_entry(mp_auditor *auditor, const mp_record *entry, uint64_
     if (mp_header_refusal(entry) || type == MP_RECORD_INDEX)
         return MP_CORRUPT;
     if (type == MP_RECORD_FILE || type == MP_RECORD_END || type == MP_RECORD_SEAL ||
-        type == MP_RECORD_MISSING) {
+        type == MP_RECORD_MISSING || entry->flags & MP_RECORD_FOLDED) {
         mp_payload payload;
         mp_status status = read_exactly(auditor, offset, type, &found, &payload);
         if (status != MP_OK)

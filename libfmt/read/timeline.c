@@ -1,6 +1,7 @@
 #include "libfmt/read/timeline.h"
 
 #include "libfmt/read/cursor.h"
+#include "libfmt/read/streams.h"
 
 /* A batch and its reader's own tables should fit the first-level cache together. */
 enum { BATCH_EVENTS = 256 };
@@ -116,6 +117,8 @@ mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)
 {
     *batch = (mp_batch){0};
     mp_status status = mp_require_started(reader);
+    if (status == MP_OK)
+        status = mp_streams_refresh(reader);
     if (status == MP_OK && !reader->timeline)
         status = begin(reader);
     while (status == MP_OK && !batch->count)

@@ -72,6 +72,12 @@ void blob_free(blob *file)
     *file = (blob){0};
 }
 
+void blob_expect(const blob *expected, blob found)
+{
+    REQUIRE(blob_equal(expected, &found));
+    blob_free(&found);
+}
+
 static int write_blob(void *context, const void *data, size_t size)
 {
     blob *file = context;

@@ -35,6 +35,9 @@ void blob_splice(blob *file, size_t offset, size_t removed, const void *data, si
 bool blob_equal(const blob *a, const blob *b);
 void blob_free(blob *file);
 
+/* Aborts unless they are equal. Frees the second. */
+void blob_expect(const blob *expected, blob found);
+
 mp_sink blob_sink(blob *file);
 mp_source blob_source(blob *file);
 blob blob_load(const char *path);
