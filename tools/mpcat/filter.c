@@ -1,15 +1,6 @@
 #include "tools/mpcat/filter.h"
 
-#include <fnmatch.h>
-#include <string.h>
-
-bool id_list_takes(const id_list *ids, uint32_t id)
-{
-    for (size_t i = 0; i < ids->count; i++)
-        if (ids->items[i] == id)
-            return true;
-    return ids->count == 0;
-}
+#include "libreport/frames.h"
 
 bool filter_takes_event(const filter_rules *rules, const mp_event *event)
 {
@@ -19,15 +10,14 @@ bool filter_takes_event(const filter_rules *rules, const mp_event *event)
     if (rules->by_size &&
         (!(members & SHOW_SIZE) || event->size < rules->min_size || event->size > rules->max_size))
         return false;
-    return id_list_takes(&rules->tids, event->tid) &&
+    return mp_ids_take(&rules->tids, event->tid) &&
            (!rules->function_count || members & SHOW_STACK);
 }
 
-/* A name such as "operator new[]" must match itself, though it reads as a pattern. */
 static bool is_wanted(const filter_rules *rules, const char *label)
 {
     for (size_t i = 0; i < rules->function_count; i++)
-        if (strcmp(rules->functions[i], label) == 0 || fnmatch(rules->functions[i], label, 0) == 0)
+        if (mp_function_matches(rules->functions[i], label))
             return true;
     return false;
 }

@@ -2,22 +2,14 @@
 #ifndef MP_TOOLS_MPCAT_FILTER_H
 #define MP_TOOLS_MPCAT_FILTER_H
 
-#include "libfmt/memory.h"
+#include "libreport/ids.h"
 #include "libreport/names/names.h"
 #include "tools/mpcat/events.h"
-
-/* An empty list takes every id. */
-typedef struct {
-    uint32_t *items;
-    size_t count;
-} id_list;
-
-bool id_list_takes(const id_list *ids, uint32_t id);
 
 typedef struct {
     bool types[EVENT_TYPES];
     bool chose_types, by_size;
-    id_list pids, tids;
+    mp_ids pids, tids;
     uint64_t min_size, max_size;
     const char **functions;
     size_t function_count;

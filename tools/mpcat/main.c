@@ -1,5 +1,6 @@
 /* mpcat prints the events of captures. */
 #include "tools/common/cli.h"
+#include "tools/common/flags.h"
 #include "tools/common/inputs.h"
 #include "tools/mpcat/options.h"
 
@@ -37,30 +38,20 @@ static int failed(const session *s, mp_status status)
     return EXIT_USAGE;
 }
 
-static int resolve_time(const session *s, const char *flag, const char *text, uint64_t *time)
-{
-    mp_status status = text ? mp_time_resolve(s->reader, text, time) : MP_OK;
-    if (status == MP_END)
-        return cli_usage_error("%s: '%s' is no time or mark; try " MP_TIME_EXAMPLES, flag, text);
-    return status == MP_OK ? EXIT_DONE : failed(s, status);
-}
-
 static int select_events(const session *s)
 {
-    uint64_t from = 0, to = UINT64_MAX;
-    int code = resolve_time(s, "--from", s->options->from, &from);
-    if (code != EXIT_DONE || (code = resolve_time(s, "--to", s->options->to, &to)) != EXIT_DONE)
+    uint64_t from, to;
+    int code = flags_range(s->reader, s->options->from, s->options->to, &from, &to);
+    if (code != EXIT_DONE)
         return code;
-    if (from > to)
-        return cli_usage_error("--from %s is later than --to %s", s->options->from, s->options->to);
 
-    const id_list *pids = &s->options->rules.pids;
+    const mp_ids *pids = &s->options->rules.pids;
     size_t count = mp_reader_stream_count(s->reader);
     bool *wanted = calloc(count + 1, sizeof *wanted), any = false;
     if (!wanted)
         return failed(s, MP_NOMEM);
     for (size_t i = 0; i < count; i++)
-        any |= wanted[i] = id_list_takes(pids, mp_reader_stream(s->reader, i)->header.pid);
+        any |= wanted[i] = mp_ids_take(pids, mp_reader_stream(s->reader, i)->header.pid);
     if (pids->count && !any)
         cli_say("--pid matches no process; --events=start lists them");
     mp_status status = mp_reader_select(s->reader, from, to, wanted);

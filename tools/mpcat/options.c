@@ -1,12 +1,10 @@
 #include "tools/mpcat/options.h"
 
-#include "libfmt/quantities.h"
 #include "tools/common/cli.h"
+#include "tools/common/flags.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static const char usage[] =
     "Usage: mpcat [OPTION]... [FILE]...\n"
@@ -96,33 +94,6 @@ static int add_events(filter_rules *rules, char *list)
     return EXIT_DONE;
 }
 
-static int add_ids(id_list *ids, const char *flag, char *list)
-{
-    for (const char *text; (text = strsep(&list, ","));) {
-        char *end;
-        unsigned long long id = strtoull(text, &end, 10);
-        if (*text < '0' || *text > '9' || *end || id > UINT32_MAX)
-            return cli_usage_error("%s: '%s' is not an id, such as 4242", flag, text);
-        ids->items[ids->count++] = (uint32_t)id;
-    }
-    return EXIT_DONE;
-}
-
-static int set_size(filter_rules *rules, uint64_t *size, const char *flag, const char *text)
-{
-    rules->by_size = true;
-    if (mp_parse_size(text, size))
-        return EXIT_DONE;
-    return cli_usage_error("%s: '%s' is not a size, such as 4096, 512K or 1.5GiB", flag, text);
-}
-
-static int check_directory(const char *flag, const char *path)
-{
-    struct stat file;
-    int cause = stat(path, &file) != 0 ? errno : S_ISDIR(file.st_mode) ? 0 : ENOTDIR;
-    return cause ? cli_usage_error("%s: %s: %s", flag, path, strerror(cause)) : EXIT_DONE;
-}
-
 static int apply(cat_options *options, int option, char *value)
 {
     filter_rules *rules = &options->rules;
@@ -132,19 +103,21 @@ static int apply(cat_options *options, int option, char *value)
     case EVENTS:
         return add_events(rules, value);
     case PID:
-        return add_ids(&rules->pids, "--pid", value);
+        return flags_ids("--pid", value, &rules->pids);
     case TID:
-        return add_ids(&rules->tids, "--tid", value);
+        return flags_ids("--tid", value, &rules->tids);
     case MIN_SIZE:
-        return set_size(rules, &rules->min_size, "--min-size", value);
+        rules->by_size = true;
+        return flags_size("--min-size", value, &rules->min_size);
     case MAX_SIZE:
-        return set_size(rules, &rules->max_size, "--max-size", value);
+        rules->by_size = true;
+        return flags_size("--max-size", value, &rules->max_size);
     case DEBUG_DIR:
         options->debug_dirs[options->names.resolver.debug_dir_count++] = value;
-        return check_directory("--debug-dir", value);
+        return flags_directory("--debug-dir", value);
     case SYSROOT:
         options->names.resolver.sysroot = value;
-        return check_directory("--sysroot", value);
+        return flags_directory("--sysroot", value);
     case FUNCTION:
         rules->functions[rules->function_count++] = value;
         break;
@@ -169,26 +142,14 @@ static int apply(cat_options *options, int option, char *value)
     return EXIT_DONE;
 }
 
-/* No list can have more items than the command line has bytes. */
-static bool make_lists(int argc, char **argv, cat_options *options)
-{
-    size_t most = 1;
-    for (int i = 0; i < argc; i++)
-        most += strlen(argv[i]);
-    filter_rules *rules = &options->rules;
-    rules->pids.items = calloc(most, sizeof(uint32_t));
-    rules->tids.items = calloc(most, sizeof(uint32_t));
-    rules->functions = calloc(most, sizeof(char *));
-    options->names.resolver.debug_dirs = options->debug_dirs = calloc(most, sizeof(char *));
-    return rules->pids.items && rules->tids.items && rules->functions && options->debug_dirs;
-}
-
 bool options_parse(int argc, char **argv, cat_options *options, int *status)
 {
     cli_start("mpcat", usage);
     *options = (cat_options){.format = &text_format, .rules.max_size = UINT64_MAX};
     *status = EXIT_DONE;
-    if (!make_lists(argc, argv, options)) {
+    options->rules.functions = calloc((size_t)argc, sizeof(char *));
+    options->names.resolver.debug_dirs = options->debug_dirs = calloc((size_t)argc, sizeof(char *));
+    if (!options->rules.functions || !options->debug_dirs) {
         cli_say("out of memory");
         *status = EXIT_USAGE;
     }
