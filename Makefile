@@ -29,7 +29,7 @@ objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 FMT_LIBS := -llz4 -lz
 REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
-ARCHIVES := $(B)/lib/libmptools.a $(B)/lib/libmpreport.a $(B)/lib/libmpfmt.a
+ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools report session fmt)
 
 .PHONY: all clean
 all: $(addprefix $(B)/bin/,$(TOOLS)) $(B)/lib/libmpfmt.a $(B)/lib/libmpfmt.so $(B)/lib/libmpcapture.so
@@ -41,6 +41,7 @@ $(B)/obj/%.o: %.c
 $(B)/lib/libmpfmt.a: $(call objects,libfmt)
 $(B)/lib/libmpreport.a: $(call objects,libreport)
 $(B)/lib/libmptools.a: $(call objects,tools/common)
+$(B)/lib/libmpsession.a: $(call objects,libsession)
 $(B)/lib/%.a:
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
@@ -56,7 +57,7 @@ $(B)/lib/libmpfmt.so: $(B)/lib/$(SONAME)
 $(B)/bin/%: $$(call objects,tools/$$*) $(ARCHIVES)
 	$(call step,LD)
 	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
-		$(REPORT_LIBS) $(FMT_LIBS) -o $@
+		-Wl,--export-dynamic-symbol=mp_never_capture $(REPORT_LIBS) $(FMT_LIBS) -o $@
 
 clean:
 	rm -rf $(B)

@@ -125,6 +125,7 @@ static bool put_events(builder *b, const mp_drain_goal *goal, uint32_t max_event
     gather->state = b->state;
     gather->encoder = encoder;
     gather->cutoff = goal->everything ? UINT64_MAX : goal->now.stamp;
+    gather->ending = goal->end;
     bool more = mp_gather_events(gather);
     if (encoder->count) {
         size_t size = mp_event_encoder_finish(encoder, scratch->buffer);

@@ -16,7 +16,8 @@ static uint64_t constants_check(const mp_tail_constants *constants)
 
 static size_t state_size(const mp_drain_state *state)
 {
-    return offsetof(mp_drain_state, releases) + (size_t)state->release_count * sizeof(mp_release);
+    return offsetof(mp_drain_state, releases) +
+           (size_t)state->release_count * sizeof(mp_announcement);
 }
 
 static uint64_t state_check(const mp_drain_state *state)
@@ -30,7 +31,8 @@ bool mp_tail_constants_sound(const mp_tail_constants *constants)
            constants->version == MP_TAIL_VERSION && constants->size == sizeof(mp_tail) &&
            constants->check == constants_check(constants) && constants->stream_id &&
            constants->tick && constants->origin < (uint64_t)1 << 62 &&
-           constants->header_size <= MP_MAX_STREAM_HEADER;
+           constants->header_size <= MP_MAX_STREAM_HEADER &&
+           constants->parked_count <= MP_PARKED_ENTRIES;
 }
 
 bool mp_drain_attach(mp_drain *drain)
@@ -72,7 +74,7 @@ bool mp_drain_refresh(mp_drain *drain)
         bool fits = drain->state.release_count <= MP_MAX_RELEASES;
         if (fits)
             memcpy(drain->state.releases, shared->releases,
-                   (size_t)drain->state.release_count * sizeof(mp_release));
+                   (size_t)drain->state.release_count * sizeof(mp_announcement));
         if (!commit_unchanged(drain, commit))
             continue;
         if (!fits || !state_sound(drain) || drain->state.generation != commit / SLOTS)

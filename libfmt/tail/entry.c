@@ -2,6 +2,28 @@
 
 #include <time.h>
 
+/* 1 - e^-x, without libm, which the host may not have loaded. */
+static double chance(double x)
+{
+    int halvings = 0;
+    for (; x > 1.0 / 1024; halvings++)
+        x /= 2;
+    double p = x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)));
+    for (; halvings; halvings--)
+        p *= 2 - p;
+    return p;
+}
+
+uint64_t mp_sample_weight(uint64_t size, uint64_t interval)
+{
+    if (!size || !interval)
+        return 0;
+    if (size / 64 > interval || (size | interval) >> 62)
+        return size;
+    double half = 0.5;
+    return (uint64_t)((double)size / chance((double)size / (double)interval) + half);
+}
+
 uint64_t mp_monotonic_now(void)
 {
     struct timespec now;
@@ -21,25 +43,29 @@ uint64_t mp_logical_stamp(mp_tail *tail)
     return stamp;
 }
 
-mp_instant mp_instant_now(mp_tail *tail)
+mp_instant mp_counter_instant(void)
 {
-    if (tail->constants.clock != MP_CLOCK_CYCLES) {
-        uint64_t stamp = mp_logical_stamp(tail);
-        return (mp_instant){stamp, stamp};
-    }
     /* Being preempted between the two readings would skew the rate, so keep the tightest pair. */
     mp_instant best = {0};
     uint64_t best_width = UINT64_MAX;
     for (int attempt = 0; attempt < 3; attempt++) {
-        uint64_t before = mp_stamp(tail, true);
+        uint64_t before = mp_read_stamp_counter(true);
         uint64_t nanoseconds = mp_monotonic_now();
-        uint64_t width = mp_stamp(tail, true) - before;
+        uint64_t width = mp_read_stamp_counter(true) - before;
         if (width < best_width) {
             best = (mp_instant){before, nanoseconds};
             best_width = width;
         }
     }
     return best;
+}
+
+mp_instant mp_instant_now(mp_tail *tail)
+{
+    if (tail->constants.clock == MP_CLOCK_CYCLES)
+        return mp_counter_instant();
+    uint64_t stamp = mp_logical_stamp(tail);
+    return (mp_instant){stamp, stamp};
 }
 
 double mp_nanoseconds_per_stamp(const mp_tail_constants *constants, mp_instant now)

@@ -43,23 +43,41 @@ static inline void mp_publish(mp_block *block, mp_entry *place, uint64_t positio
     atomic_store_explicit(&block->head, position + 1, memory_order_release);
 }
 
+static inline uint32_t mp_age_in_ticks(uint64_t age, uint64_t tick)
+{
+    return age / tick < UINT32_MAX ? (uint32_t)(age / tick) : UINT32_MAX;
+}
+
+/* The bytes that a sampled block stands for: its size over its chance of being sampled. 0 if
+ * there is no sampling. */
+uint64_t mp_sample_weight(uint64_t size, uint64_t interval);
+
 uint64_t mp_monotonic_now(void);
 uint64_t mp_logical_stamp(mp_tail *tail);
+
+/* The processor's cycle counter, or 0 where it is not used. */
+static inline uint64_t mp_read_stamp_counter(bool fenced)
+{
+#ifdef __x86_64__
+    if (fenced)
+        __builtin_ia32_lfence();
+    return __builtin_ia32_rdtsc();
+#else
+    (void)fenced;
+    return 0;
+#endif
+}
 
 /* A stamp is later than that of any event which the caller could have seen. Only a thread that
  * is alone in its process may leave out the fence. */
 static inline uint64_t mp_stamp(mp_tail *tail, bool fenced)
 {
-#ifdef __x86_64__
-    if (__builtin_expect(tail->constants.clock == MP_CLOCK_CYCLES, 1)) {
-        if (fenced)
-            __builtin_ia32_lfence();
-        return __builtin_ia32_rdtsc();
-    }
-#endif
-    (void)fenced;
+    if (__builtin_expect(tail->constants.clock == MP_CLOCK_CYCLES, 1))
+        return mp_read_stamp_counter(fenced);
     return mp_logical_stamp(tail);
 }
+
+mp_instant mp_counter_instant(void);
 
 /* Later loads see every entry that was published before this instant. */
 mp_instant mp_instant_now(mp_tail *tail);

@@ -22,15 +22,19 @@ static int64_t bounded(double value)
                                                : value);
 }
 
+static uint64_t nanoseconds_at(const mp_gather *g, uint64_t stamp)
+{
+    mp_instant known = g->state->synchronised;
+    int64_t offset = bounded((double)(int64_t)(stamp - known.stamp) * g->nanoseconds_per_stamp);
+    bool before_boot = offset < 0 && (uint64_t)-offset > known.nanoseconds;
+    return before_boot ? 0 : known.nanoseconds + (uint64_t)offset;
+}
+
 /* Time never steps back: an entry that was published late takes the time reached so far. */
 static void advance_time(mp_gather *g, uint64_t stamp)
 {
     const mp_tail_constants *constants = g->constants;
-    mp_instant known = g->state->synchronised;
-    int64_t offset = bounded((double)(int64_t)(stamp - known.stamp) * g->nanoseconds_per_stamp);
-    bool before_boot = offset < 0 && (uint64_t)-offset > known.nanoseconds;
-    uint64_t nanoseconds = before_boot ? 0 : known.nanoseconds + (uint64_t)offset;
-
+    uint64_t nanoseconds = nanoseconds_at(g, stamp);
     uint64_t time = mp_tick_time(constants, nanoseconds);
     if (time > g->state->position.time)
         g->state->position.time = time;
@@ -45,7 +49,7 @@ static void add_gap(mp_gather *g, uint8_t cause, uint64_t count)
     mp_event_encoder_add(g->encoder, &gap);
 }
 
-static void report_release(mp_gather *g, mp_release *release)
+static void report_release(mp_gather *g, mp_announcement *release)
 {
     bool is_free = mp_label_type(release->label) == MP_ENTRY_WILL_FREE;
     mp_event event = {.time = g->state->position.time,
@@ -58,7 +62,7 @@ static void report_release(mp_gather *g, mp_release *release)
     release->reported = true;
 }
 
-static bool reuses(const mp_entry *entry, const mp_release *release)
+static bool reuses(const mp_entry *entry, const mp_announcement *release)
 {
     if (mp_label_type(release->label) == MP_ENTRY_WILL_FREE)
         return mp_label_type(entry->label) == MP_EVENT_ALLOC && entry->address == release->address;
@@ -78,7 +82,7 @@ static verdict settle_releases(mp_gather *g, const mp_entry *entry)
     bool settles = type == MP_EVENT_FREE || type == MP_EVENT_UNMAP || type >= MP_ENTRY_WILL_FREE;
     bool reported = false;
     for (size_t i = 0; i < state->release_count; i++) {
-        mp_release *release = &state->releases[i];
+        mp_announcement *release = &state->releases[i];
         if (settles && mp_label_tid(release->label) == mp_label_tid(entry->label)) {
             reported = release->reported && release->address == entry->address;
             *release = state->releases[--state->release_count];
@@ -92,14 +96,24 @@ static verdict settle_releases(mp_gather *g, const mp_entry *entry)
     if ((type == MP_ENTRY_WILL_FREE || type == MP_ENTRY_WILL_UNMAP) &&
         state->release_count < MP_MAX_RELEASES)
         state->releases[state->release_count++] =
-            (mp_release){entry->address, entry->size, entry->label, false};
+            (mp_announcement){entry->address, entry->size, entry->label, false};
     return reported || type >= MP_ENTRY_WILL_FREE ? SKIP_ENTRY : KEEP_ENTRY;
 }
 
 /* Entries have one spare number, `extra`, for what their type needs beside the usual three. */
-static bool unpack_extra(const mp_entry *entry, mp_event *event)
+static bool unpack_extra(const mp_gather *g, const mp_entry *entry, mp_event *event)
 {
     switch (event->type) {
+    case MP_EVENT_ALLOC:
+        event->value = entry->extra * g->constants->tick;
+        if (event->kind != MP_CALL_POOL_ALLOC)
+            event->weight = mp_sample_weight(entry->size, g->constants->sample_interval);
+        return true;
+    case MP_EVENT_CULLED:
+        event->value = entry->extra;
+        event->weight = entry->address;
+        event->address = 0;
+        return true;
     case MP_EVENT_MAP:
         event->value = entry->extra & 3;
         event->text = entry->extra >> 2;
@@ -133,7 +147,9 @@ static inline bool add_entry(mp_gather *g, const mp_entry *entry)
         if (what != KEEP_ENTRY)
             return what == SKIP_ENTRY;
     }
-    if (event.type == MP_EVENT_ALLOC || event.type == MP_EVENT_FREE || unpack_extra(entry, &event))
+    bool plain = event.type <= MP_EVENT_FREE && event.type &&
+                 !(entry->extra | g->constants->sample_interval);
+    if (plain || unpack_extra(g, entry, &event))
         mp_event_encoder_add(g->encoder, &event);
     else
         g->damaged++;
@@ -208,6 +224,30 @@ static void find_published(mp_gather *g)
         sift_down(g, at);
 }
 
+/* True if more are left. */
+static bool take_parked(mp_gather *g)
+{
+    uint64_t *cursor = &g->state->parked_cursor;
+    for (; *cursor < g->constants->parked_count && !mp_event_encoder_full(g->encoder); ++*cursor) {
+        mp_entry entry = g->tail->parked[*cursor];
+        if (!entry.label)
+            continue;
+        bool is_block = mp_label_type(entry.label) == MP_EVENT_ALLOC;
+        if (entry.check != mp_entry_check(&entry, *cursor)) {
+            /* A total is updated in place, so a kill may catch it half-way. */
+            g->damaged += is_block;
+            continue;
+        }
+        if (is_block) {
+            advance_time(g, entry.stamp);
+            uint64_t birth = mp_tick_time(g->constants, nanoseconds_at(g, entry.stamp));
+            entry.extra = mp_age_in_ticks(g->state->position.time - birth, g->constants->tick);
+        }
+        add_entry(g, &entry);
+    }
+    return *cursor < g->constants->parked_count;
+}
+
 bool mp_gather_events(mp_gather *g)
 {
     uint64_t dropped = atomic_load(&g->tail->dropped);
@@ -223,11 +263,16 @@ bool mp_gather_events(mp_gather *g)
             g->heap[0] = g->heap[--g->count];
         sift_down(g, 0);
     }
+    bool more = g->count;
+    if (!more && g->ending) {
+        g->state->release_count = 0;
+        more = take_parked(g);
+    }
     if (g->damaged) {
         add_gap(g, MP_GAP_TAIL, 0);
     } else if (dropped > g->state->dropped && !g->count) {
         add_gap(g, MP_GAP_DROPPED, dropped - g->state->dropped);
         g->state->dropped = dropped;
     }
-    return g->count || dropped > g->state->dropped;
+    return more || dropped > g->state->dropped;
 }

@@ -16,6 +16,7 @@ typedef struct {
     mp_drain_state *state;
     mp_event_encoder *encoder;
     uint64_t cutoff;
+    bool ending; /* take the parked entries too */
 
     double nanoseconds_per_stamp;
     uint64_t next_tick_stamp;
@@ -26,7 +27,7 @@ typedef struct {
 } mp_gather;
 
 /* Adds the entries stamped before the cutoff to the encoder, and moves the state's cursors and
- * time on. The caller has set the members down to `cutoff`. True if the encoder filled up first. */
+ * time on. The caller has set the members down to `ending`. True if the encoder filled up first. */
 bool mp_gather_events(mp_gather *gather);
 
 /* The time of the tick in which an instant of CLOCK_MONOTONIC falls. */

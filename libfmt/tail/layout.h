@@ -17,7 +17,8 @@ enum {
     MP_MAX_DEFINITION = 8 << 10,
     MP_MAX_STREAM_HEADER = 32 << 10,
     MP_CHUNK_SIZE = 512 << 10,
-    MP_MAX_RELEASES = 512
+    MP_MAX_RELEASES = 512,
+    MP_PARKED_ENTRIES = 160 << 10
 };
 
 /* Each has its own log and its own two slots. */
@@ -52,7 +53,7 @@ typedef struct {
     uint64_t address, size;
     uint32_t label;
     uint32_t reported; /* the address was handed out again, so the release is already an event */
-} mp_release;
+} mp_announcement;
 
 /* Byte positions in a log. Those up to `due` are repeated once the file is `due_length` long. */
 typedef struct {
@@ -77,6 +78,7 @@ typedef struct {
     mp_instant synchronised;
     uint64_t header_due_length;
     uint64_t dropped; /* how many of the tail's dropped events have been reported */
+    uint64_t parked_cursor;
     mp_stream_position position;
     /* From before the chunk, to end the file there if the chunk cannot be written. */
     mp_stream_position fallback_position;
@@ -85,7 +87,7 @@ typedef struct {
     uint64_t cursors[MP_BLOCKS];
     mp_segment segment;
     uint64_t release_count;
-    mp_release releases[MP_MAX_RELEASES];
+    mp_announcement releases[MP_MAX_RELEASES];
 } mp_drain_state;
 
 typedef struct {
@@ -109,9 +111,11 @@ typedef struct {
     mp_owner owner;
     uint64_t origin, monotonic_origin, tick;
     uint64_t max_size, sample_interval;
+    uint64_t deadline; /* when the stream is to stop, on CLOCK_MONOTONIC, or 0 */
     mp_instant base;
     uint32_t clock, codec;
-    uint32_t header_size, padding;
+    uint32_t header_size;
+    uint32_t parked_count; /* 0 or MP_PARKED_ENTRIES */
     uint64_t header_hash;
     uint64_t check; /* hash of the above */
 } mp_tail_constants;
@@ -130,15 +134,23 @@ typedef struct {
     _Atomic uint32_t blocks_used;
     _Atomic uint32_t write_errno;
 
-    /* Read for every event, so kept apart from what changes often. */
-    _Alignas(256) _Atomic uint64_t timer_stamp; /* from then on, the host does the timed work */
     _Alignas(256) _Atomic uint64_t logical_clock;
 
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
     mp_slot slots[2 * MP_PARTIES];
+
+    /* Under culling: young blocks and running totals, in no order. An entry is empty if its label
+     * is 0. Those that are left when the stream ends become its last events. */
+    _Alignas(4096) mp_entry parked[MP_PARKED_ENTRIES];
 } mp_tail;
+
+/* Without culling the file ends early, and the rest of the mapping is never touched. */
+static inline size_t mp_tail_file_size(bool culling)
+{
+    return culling ? sizeof(mp_tail) : offsetof(mp_tail, parked);
+}
 
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192, "the layout is specified");
 

@@ -1,0 +1,36 @@
+#include "libsession/gauges.h"
+
+#include "libfmt/os.h"
+
+#include <string.h>
+
+void mp_gauges_read(mp_gauges *gauges, uint32_t pid)
+{
+    static const char *const labels[] = {
+        [MP_GAUGE_RSS] = "\nVmRSS:",        [MP_GAUGE_RSS_ANON] = "\nRssAnon:",
+        [MP_GAUGE_RSS_FILE] = "\nRssFile:", [MP_GAUGE_RSS_SHMEM] = "\nRssShmem:",
+        [MP_GAUGE_SWAP] = "\nVmSwap:",      [MP_GAUGE_RSS_PEAK] = "\nVmHWM:"};
+    /* Once the main thread has ended, only the other threads' files have these lines. */
+    char path[MP_PROC_PATH_MAX];
+    mp_os_read_text(pid ? mp_proc_path(path, pid, "status") : "/proc/thread-self/status",
+                    gauges->text, sizeof gauges->text);
+    for (unsigned gauge = MP_GAUGE_RSS; gauge <= MP_GAUGE_RSS_PEAK; gauge++) {
+        const char *line = strstr(gauges->text, labels[gauge]);
+        if (line)
+            gauges->values[gauge] =
+                1024 * mp_parse_decimal(line + strcspn(line, "0123456789"), NULL);
+    }
+}
+
+void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,
+                      void (*report)(void *context, uint8_t gauge, uint64_t value), void *context)
+{
+    gauges->values[MP_GAUGE_WAITS] = atomic_load(&tail->waits);
+    gauges->values[MP_GAUGE_WAIT_NS] = atomic_load(&tail->wait_ns);
+    gauges->values[MP_GAUGE_LONGEST_WAIT_NS] = atomic_load(&tail->longest_wait_ns);
+    for (unsigned gauge = MP_GAUGE_RSS; gauge < MP_GAUGE_COUNT; gauge++) {
+        if (gauges->values[gauge] != gauges->reported[gauge])
+            report(context, (uint8_t)gauge, gauges->values[gauge]);
+        gauges->reported[gauge] = gauges->values[gauge];
+    }
+}

@@ -1,0 +1,22 @@
+/* Reads a process's memory totals, and the profiler's own counters. Safe inside malloc. */
+#ifndef MP_LIBSESSION_GAUGES_H
+#define MP_LIBSESSION_GAUGES_H
+
+#include "libfmt/tail/layout.h"
+
+enum { MP_GAUGE_COUNT = MP_GAUGE_LONGEST_WAIT_NS + 1 };
+
+/* Zero at first. */
+typedef struct {
+    uint64_t values[MP_GAUGE_COUNT], reported[MP_GAUGE_COUNT];
+    char text[4096];
+} mp_gauges;
+
+/* Pid 0 is this process. Values that cannot be read stay as they were. */
+void mp_gauges_read(mp_gauges *gauges, uint32_t pid);
+
+/* Reports the values that differ from those last reported. */
+void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,
+                      void (*report)(void *context, uint8_t gauge, uint64_t value), void *context);
+
+#endif

@@ -1,0 +1,38 @@
+/* What a profiled process says to the keeper, mprun. Each message is its own connection to an
+ * abstract socket, so the process keeps no descriptor and learns at once if the keeper is gone.
+ * Safe inside malloc. */
+#ifndef MP_LIBSESSION_MESSAGES_H
+#define MP_LIBSESSION_MESSAGES_H
+
+#include "libsession/files.h"
+#include "libsession/run.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+typedef enum {
+    MP_MESSAGE_WATCH = 1, /* here are my files: drain them, and finish them when I end */
+    MP_MESSAGE_CREATE,    /* I may not create files; answered by a message with them */
+    MP_MESSAGE_LOOK,      /* look at my tail now */
+    MP_MESSAGE_FAILED     /* I am not being recorded */
+} mp_message_kind;
+
+typedef struct {
+    uint64_t password;
+    uint32_t kind;
+    uint32_t value; /* WATCH: the stream's mp_link; CREATE: the rank plus 1; FAILED: an errno */
+} mp_message;
+
+socklen_t mp_keeper_address(const mp_run *run, struct sockaddr_un *address);
+
+/* `files` may be NULL. Its descriptors and paths travel with the message. Neither call waits. */
+bool mp_message_send(int socket, const mp_message *message, const mp_files *files);
+bool mp_message_receive(int socket, mp_message *message, mp_files *files);
+
+/* False if there is no keeper to hear it. */
+bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files);
+
+/* Waits a short while for the keeper to create the files. */
+bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files);
+
+#endif

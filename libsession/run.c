@@ -1,0 +1,66 @@
+#include "libsession/run.h"
+
+#include "libfmt/os.h"
+#include "libfmt/record.h"
+#include "libfmt/tail/entry.h"
+
+#include <string.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+enum { FIELDS = sizeof(mp_run) / sizeof(uint64_t), MILLISECOND = 1000000 };
+
+static uint64_t boot_hash(void)
+{
+    char id[64];
+    size_t size = mp_os_read_text("/proc/sys/kernel/random/boot_id", id, sizeof id);
+    return size ? mp_hash(id, size) : 0;
+}
+
+mp_run mp_run_new(void)
+{
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    uint64_t monotonic = mp_monotonic_now();
+    /* A round origin keeps printed wall times short. */
+    uint64_t excess = (uint64_t)wall.tv_nsec % MILLISECOND;
+    return (mp_run){.origin = (uint64_t)wall.tv_sec * 1000000000u + (uint64_t)wall.tv_nsec - excess,
+                    .monotonic_origin = monotonic - excess,
+                    .boot = boot_hash(),
+                    .first_pid = (uint64_t)getpid()};
+}
+
+void mp_run_format(const mp_run *run, char out[MP_RUN_TEXT_MAX])
+{
+    uint64_t fields[FIELDS];
+    memcpy(fields, run, sizeof fields);
+    for (size_t i = 0; i < FIELDS; i++)
+        out = mp_put_decimal(i ? stpcpy(out, ":") : out, fields[i]);
+}
+
+bool mp_run_parse(mp_run *run, const char *text)
+{
+    uint64_t fields[FIELDS];
+    for (size_t i = 0; text && i < FIELDS; i++) {
+        fields[i] = mp_parse_decimal(text, &text);
+        text = *text == (i + 1 < FIELDS ? ':' : 0) ? text + 1 : NULL;
+    }
+    if (!text)
+        return false;
+    memcpy(run, fields, sizeof fields);
+    /* A launcher may have carried the variable to another machine, whose clock is its own. */
+    uint64_t boot = boot_hash();
+    return !boot || !run->boot || boot == run->boot;
+}
+
+uint64_t mp_random_id(void)
+{
+    struct {
+        uint64_t random, pid, monotonic;
+        struct timespec wall;
+    } seed = {.pid = (uint64_t)getpid(), .monotonic = mp_monotonic_now()};
+    clock_gettime(CLOCK_REALTIME, &seed.wall);
+    syscall(SYS_getrandom, &seed.random, sizeof seed.random, GRND_NONBLOCK);
+    return mp_hash(&seed, sizeof seed) | 1;
+}

@@ -1,0 +1,33 @@
+/* What all the processes of one run share. It travels in the variable MP_RUN, which is private to
+ * mprun and the preload library. Nothing here allocates. */
+#ifndef MP_LIBSESSION_RUN_H
+#define MP_LIBSESSION_RUN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MP_RUN_VARIABLE "MP_RUN"
+#define MP_PRESENCE_NAME "mprun-presence"
+enum { MP_RUN_TEXT_MAX = 192 };
+
+typedef struct {
+    uint64_t origin, monotonic_origin;
+    uint64_t boot, first_pid;
+
+    /* All 0 without a keeper. */
+    uint64_t keeper_pid;
+    uint64_t presence_fd; /* in the keeper: a file that each process of the run keeps locked */
+    uint64_t address, password;
+    uint64_t streamed; /* the keeper writes all processes to one pipe */
+} mp_run;
+
+/* A run that begins now, with no keeper. */
+mp_run mp_run_new(void);
+
+void mp_run_format(const mp_run *run, char out[MP_RUN_TEXT_MAX]);
+bool mp_run_parse(mp_run *run, const char *text);
+
+/* Never 0. */
+uint64_t mp_random_id(void);
+
+#endif
