@@ -1,6 +1,6 @@
 # The preload library. It runs inside other programs, so it is never built with a sanitizer, links
 # LZ4 statically and hidden, and binds its own symbols at load time.
-PRELOAD_CFLAGS := -ftls-model=initial-exec -fexceptions -fno-plt -U_FORTIFY_SOURCE
+PRELOAD_CFLAGS := -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE
 preload_objects = $(patsubst %.c,$(B)/preload/%.o,$(call sources,$(1)))
 
 $(B)/preload/%.o: %.c
@@ -11,7 +11,7 @@ $(B)/preload/libmpfmt.a: $(call preload_objects,libfmt)
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(B)/lib/libmpcapture.so: $(call preload_objects,capture) $(B)/preload/libmpfmt.a
+$(B)/lib/libmpcapture.so: $(call preload_objects,capture libsession) $(B)/preload/libmpfmt.a
 	$(call step,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -l:liblz4.a -ldl -pthread \
 		-Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs -o $@

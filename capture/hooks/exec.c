@@ -1,0 +1,106 @@
+/* The exec family. An attempt is an event; the stream is ended by the next program, which finds
+ * the tail, or by the keeper. Each form needs a hook, since glibc's call each other directly. */
+#include "capture/hooks/hooks.h"
+#include "capture/lifecycle.h"
+#include "capture/stream.h"
+#include "capture/timer.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+
+static bool is_recording_here(void)
+{
+    return mp_mode_now() == MP_MODE_RECORDING && mp_is_own_process();
+}
+
+static void before_exec(const char *path)
+{
+    if (!is_recording_here())
+        return;
+    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
+    mp_thread.busy = MP_IN_RECORD;
+    mp_timer_last_look();
+    mp_lane *lane = mp_lane_take();
+    if (lane) {
+        mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_EXEC, 0),
+                                         .extra = path ? mp_string_id(path) : 0});
+        mp_tail_expect_ending(mp_output_tail, MP_END_EXEC, 0);
+        if (!mp_output_is_kept())
+            mp_output_flush();
+        mp_lane_release(lane);
+    }
+    if (!mp_stream_survives_exec())
+        mp_lifecycle_end_for_exec();
+    mp_visit_end(&visit);
+}
+
+static int exec_failed(int result)
+{
+    if (!is_recording_here())
+        return result;
+    mp_visit visit;
+    if (mp_visit_begin(&visit, false)) {
+        mp_tail_expect_ending(mp_output_tail, MP_END_UNKNOWN, 0);
+        mp_lane_publish(visit.lane, (mp_entry){.label = mp_own_label(MP_EVENT_EXEC_FAILED, 0),
+                                               .extra = (uint32_t)visit.error});
+    }
+    mp_visit_end(&visit);
+    return result;
+}
+
+#define EXEC_HOOK(name, path, parameters, arguments) \
+    MP_NEXT(name);                                   \
+    MP_HOOK int name parameters                      \
+    {                                                \
+        before_exec(path);                           \
+        return exec_failed(MP_REAL(name) arguments); \
+    }
+
+EXEC_HOOK(execve, path, (const char *path, char *const argv[], char *const envp[]),
+          (path, argv, envp))
+EXEC_HOOK(execv, path, (const char *path, char *const argv[]), (path, argv))
+EXEC_HOOK(execvp, file, (const char *file, char *const argv[]), (file, argv))
+EXEC_HOOK(execvpe, file, (const char *file, char *const argv[], char *const envp[]),
+          (file, argv, envp))
+EXEC_HOOK(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
+#if __GLIBC_PREREQ(2, 34)
+EXEC_HOOK(execveat, path,
+          (int fd, const char *path, char *const argv[], char *const envp[], int flags),
+          (fd, path, argv, envp, flags))
+#endif
+
+typedef enum { PLAIN, SEARCHING, WITH_ENVIRONMENT } list_form;
+
+static int exec_list(list_form form, const char *path, const char *first, va_list rest)
+{
+    va_list counting;
+    va_copy(counting, rest);
+    size_t count = 0;
+    for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+
+    /* On the stack, as in glibc: this may be a child of vfork. */
+    char **argv = __builtin_alloca((count + 1) * sizeof *argv);
+    argv[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        argv[i] = va_arg(rest, char *);
+    char *const *envp = form == WITH_ENVIRONMENT ? va_arg(rest, char *const *) : environ;
+    before_exec(path);
+    return exec_failed(form == SEARCHING ? MP_REAL(execvp)(path, argv)
+                                         : MP_REAL(execve)(path, argv, envp));
+}
+
+#define EXEC_LIST_HOOK(name, form)                             \
+    MP_HOOK int name(const char *path, const char *first, ...) \
+    {                                                          \
+        va_list rest;                                          \
+        va_start(rest, first);                                 \
+        int result = exec_list(form, path, first, rest);       \
+        va_end(rest);                                          \
+        return result;                                         \
+    }
+
+EXEC_LIST_HOOK(execl, PLAIN)
+EXEC_LIST_HOOK(execlp, SEARCHING)
+EXEC_LIST_HOOK(execle, WITH_ENVIRONMENT)

@@ -1,0 +1,50 @@
+/* The shapes that hooks have. They are macros since a hook must itself take its caller's
+ * registers, and must end in a tail call when there is nothing to record. */
+#ifndef MP_CAPTURE_HOOKS_H
+#define MP_CAPTURE_HOOKS_H
+
+#include "capture/real.h"
+#include "capture/record.h"
+
+#define MP_HOOK __attribute__((visibility("default")))
+
+#define MP_RETURN_ALLOCATED(call, size, real_call)                              \
+    do {                                                                        \
+        if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL)) \
+            return real_call;                                                   \
+        void *allocated = real_call;                                            \
+        mp_leave_allocated(call, allocated, size, &MP_CALLER_REGISTERS());      \
+        return allocated;                                                       \
+    } while (0)
+
+#define MP_RETURN_RESIZED(call, old, size, real_call)                                     \
+    do {                                                                                  \
+        if ((mp_skips_release(old, MP_CALLER) && mp_skips_allocation(size, MP_CALLER)) || \
+            !mp_enter(MP_CALLER, old))                                                    \
+            return real_call;                                                             \
+        mp_pending pending;                                                               \
+        mp_begin_resize(&pending, call, old);                                             \
+        void *resized = real_call;                                                        \
+        mp_leave_resized(&pending, call, resized, size, &MP_CALLER_REGISTERS());          \
+        return resized;                                                                   \
+    } while (0)
+
+#define MP_RELEASE(call, block, real_call)                                                   \
+    do {                                                                                     \
+        if (mp_skips_release(block, MP_CALLER) || !(block) || !mp_enter(MP_CALLER, block)) { \
+            real_call;                                                                       \
+            break;                                                                           \
+        }                                                                                    \
+        mp_record_free(call, block);                                                         \
+        real_call;                                                                           \
+        mp_leave();                                                                          \
+    } while (0)
+
+/* A product too large for memory is recorded as the largest size. */
+static inline size_t mp_product(size_t count, size_t size)
+{
+    size_t product;
+    return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
+}
+
+#endif

@@ -1,0 +1,130 @@
+/* The C library's allocation functions. */
+#include "capture/hooks/hooks.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+/* Out of line, so that passing a call on costs no stack frame. */
+static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t pc, uintptr_t sp,
+                                                     uintptr_t fp)
+{
+    if (!mp_enter(pc, NULL))
+        return mp_real.malloc(size);
+    void *block = mp_real.malloc(size);
+    mp_leave_allocated(MP_CALL_MALLOC, block, size, &(mp_registers){pc, sp, fp});
+    return block;
+}
+
+MP_HOOK void *malloc(size_t size)
+{
+    if (mp_skips_allocation(size, MP_CALLER))
+        return mp_real.malloc(size);
+    mp_registers from = MP_CALLER_REGISTERS();
+    return record_malloc(size, from.pc, from.sp, from.fp);
+}
+
+static __attribute__((noinline)) void record_free(void *block, mp_call call, uintptr_t caller)
+{
+    bool recording = block && mp_enter(caller, block);
+    if (recording)
+        mp_record_free(call, block);
+    mp_real.free(block);
+    if (recording)
+        mp_leave();
+}
+
+static inline void release(void *block, mp_call call, uintptr_t caller)
+{
+    if (mp_skips_release(block, caller))
+        mp_real.free(block);
+    else
+        record_free(block, call, caller);
+}
+
+MP_HOOK void free(void *block)
+{
+    release(block, MP_CALL_FREE, MP_CALLER);
+}
+
+/* C23 lets the sized frees act as free, and older C libraries have neither. */
+static void release_sized(void *block, mp_call call, uintptr_t caller)
+{
+    mp_real_resolve();
+    if (mp_program_has_malloc)
+        free(block);
+    else
+        release(block, call, caller);
+}
+
+void free_sized(void *block, size_t size);
+MP_HOOK void free_sized(void *block, size_t size)
+{
+    (void)size;
+    release_sized(block, MP_CALL_FREE_SIZED, MP_CALLER);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size);
+MP_HOOK void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment;
+    (void)size;
+    release_sized(block, MP_CALL_FREE_ALIGNED_SIZED, MP_CALLER);
+}
+
+MP_HOOK void *calloc(size_t count, size_t size)
+{
+    MP_RETURN_ALLOCATED(MP_CALL_CALLOC, mp_product(count, size), mp_real.calloc(count, size));
+}
+
+MP_HOOK void *realloc(void *old, size_t size)
+{
+    MP_RETURN_RESIZED(MP_CALL_REALLOC, old, size, mp_real.realloc(old, size));
+}
+
+/* glibc's own calls realloc, which would count the bytes again, and which may be the program's. */
+MP_HOOK void *reallocarray(void *old, size_t count, size_t size)
+{
+    size_t bytes = mp_product(count, size);
+    mp_real_resolve();
+    if (mp_program_has_malloc)
+        return realloc(old, bytes); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+    MP_RETURN_RESIZED(MP_CALL_REALLOCARRAY, old, bytes, mp_real.realloc(old, bytes));
+}
+
+MP_NEXT(posix_memalign);
+MP_HOOK int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL))
+        return MP_REAL(posix_memalign)(block, alignment, size);
+    int failure = MP_REAL(posix_memalign)(block, alignment, size);
+    int error = errno;
+    errno = failure;
+    mp_leave_allocated(MP_CALL_POSIX_MEMALIGN, failure ? NULL : *block, size,
+                       &MP_CALLER_REGISTERS());
+    errno = error;
+    return failure;
+}
+
+MP_NEXT(aligned_alloc);
+MP_HOOK void *aligned_alloc(size_t alignment, size_t size)
+{
+    MP_RETURN_ALLOCATED(MP_CALL_ALIGNED_ALLOC, size, MP_REAL(aligned_alloc)(alignment, size));
+}
+
+MP_NEXT(memalign);
+MP_HOOK void *memalign(size_t alignment, size_t size)
+{
+    MP_RETURN_ALLOCATED(MP_CALL_MEMALIGN, size, MP_REAL(memalign)(alignment, size));
+}
+
+MP_NEXT(valloc);
+MP_HOOK void *valloc(size_t size)
+{
+    MP_RETURN_ALLOCATED(MP_CALL_VALLOC, size, MP_REAL(valloc)(size));
+}
+
+MP_NEXT(pvalloc);
+MP_HOOK void *pvalloc(size_t size)
+{
+    MP_RETURN_ALLOCATED(MP_CALL_PVALLOC, size, MP_REAL(pvalloc)(size));
+}

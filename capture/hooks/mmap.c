@@ -1,0 +1,75 @@
+/* The mappings that the program makes itself. An allocator's arenas would count its blocks twice.
+ */
+
+/* Both names are defined here, so the headers must not rename one to the other. */
+#undef _FILE_OFFSET_BITS
+
+#include "capture/hooks/hooks.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+MP_NEXT(mmap);
+MP_NEXT(munmap);
+MP_NEXT(mremap);
+
+static bool enter(uintptr_t caller)
+{
+    mp_real_resolve();
+    return mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) && mp_enter(caller, NULL);
+}
+
+/* An allocator may map memory while the real functions are still being looked up. */
+static void *real_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    if (!MP_REAL(mmap))
+        return (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
+    return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
+}
+
+MP_HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    if (!enter(MP_CALLER))
+        return real_mmap(hint, size, protection, flags, fd, offset);
+    void *start = real_mmap(hint, size, protection, flags, fd, offset);
+    bool has_file = !(flags & MAP_ANONYMOUS);
+    unsigned traits = (has_file ? MP_MAP_FILE : 0u) | (flags & MAP_SHARED ? MP_MAP_SHARED : 0u);
+    mp_leave_mapped(NULL, start, size, traits, has_file ? fd : -1, &MP_CALLER_REGISTERS());
+    return start;
+}
+
+MP_HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd, off64_t offset)
+    __attribute__((alias("mmap")));
+
+static int real_munmap(void *start, size_t size)
+{
+    return MP_REAL(munmap) ? MP_REAL(munmap)(start, size) : (int)syscall(SYS_munmap, start, size);
+}
+
+MP_HOOK int munmap(void *start, size_t size)
+{
+    if (!enter(MP_CALLER))
+        return real_munmap(start, size);
+    mp_pending pending;
+    mp_begin_unmap(&pending, MP_CALL_MUNMAP, start, size);
+    int result = real_munmap(start, size);
+    mp_leave_unmapped(&pending, result == 0);
+    return result;
+}
+
+MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    if (!enter(MP_CALLER))
+        return MP_REAL(mremap)(old, old_size, size, flags, target);
+    mp_pending pending;
+    mp_begin_unmap(&pending, MP_CALL_MREMAP, old, flags & MREMAP_DONTUNMAP ? 0 : old_size);
+    void *start = MP_REAL(mremap)(old, old_size, size, flags, target);
+    mp_leave_mapped(&pending, start, size, 0, -1, &MP_CALLER_REGISTERS());
+    return start;
+}

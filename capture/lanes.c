@@ -1,0 +1,115 @@
+#include "capture/lanes.h"
+
+#include "capture/lifecycle.h"
+#include "capture/record.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A holder may be suspended by a collector that is waiting for us. */
+enum { PATIENCE_NS = 200000000 };
+
+static mp_lane lanes[MP_LANES];
+static _Atomic uint32_t threads_seen;
+static uint32_t stream_serial;
+
+static mp_lane *take_any(void)
+{
+    size_t at = mp_thread.lane ? (size_t)(mp_thread.lane - lanes)
+                               : atomic_fetch_add(&threads_seen, 1) % MP_LANES;
+    for (unsigned attempt = 0;; attempt++) {
+        for (size_t i = 0; i < MP_LANES; i++) {
+            mp_lane *lane = &lanes[(at + i) % MP_LANES];
+            if (!atomic_load_explicit(&lane->held, memory_order_relaxed) && mp_lane_try(lane))
+                return lane;
+        }
+        mp_back_off(attempt);
+    }
+}
+
+static void introduce_thread(mp_lane *lane)
+{
+    char name[16] = "";
+    syscall(SYS_prctl, PR_GET_NAME, name);
+    mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_THREAD, MP_THREAD_START),
+                                     .extra = mp_string_id(name)});
+}
+
+mp_lane *mp_lane_find(void)
+{
+    while (mp_lifecycle_advance()) {
+        mp_lane *lane = take_any();
+        if (mp_mode_now() != MP_MODE_RECORDING) {
+            mp_lane_release(lane);
+            continue;
+        }
+        mp_thread.lane = lane;
+        bool is_new = mp_thread.stream != stream_serial;
+        if (is_new) {
+            mp_thread.stream = stream_serial;
+            mp_thread.tid = mp_is_own_process() ? (uint32_t)syscall(SYS_gettid) : mp_host.pid;
+        }
+        if (is_new || lane->tid != mp_thread.tid)
+            mp_stack_cache_forget(&lane->stack);
+        lane->tid = mp_thread.tid;
+        if (is_new)
+            introduce_thread(lane);
+        return lane;
+    }
+    return NULL;
+}
+
+bool mp_lane_refill(mp_lane *lane)
+{
+    lane->block = mp_output_exchange_block(lane->block);
+    if (!lane->block)
+        return false;
+    lane->position = atomic_load_explicit(&lane->block->head, memory_order_relaxed);
+    lane->room = MP_BLOCK_ENTRIES;
+    return true;
+}
+
+static void release_first(size_t count)
+{
+    while (count)
+        mp_lane_release(&lanes[--count]);
+}
+
+bool mp_lanes_take_all(void)
+{
+    uint64_t deadline = mp_monotonic_now() + PATIENCE_NS;
+    for (size_t i = 0; i < MP_LANES; i++) {
+        for (unsigned attempt = 0; !mp_lane_try(&lanes[i]); attempt++) {
+            if (mp_monotonic_now() > deadline) {
+                release_first(i);
+                return false;
+            }
+            mp_back_off(attempt);
+        }
+    }
+    return true;
+}
+
+void mp_lanes_release_all(void)
+{
+    release_first(MP_LANES);
+}
+
+void mp_lanes_reset(void)
+{
+    stream_serial++;
+    for (size_t i = 0; i < MP_LANES; i++) {
+        lanes[i].tid = lanes[i].room = 0;
+        lanes[i].block = NULL;
+    }
+}
+
+void mp_lanes_after_fork(void)
+{
+    /* Its holder may have been half-way through growing the arrays. */
+    for (size_t i = 0; i < MP_LANES; i++)
+        if (lanes[i].held)
+            memset(&lanes[i], 0, sizeof lanes[i]);
+}

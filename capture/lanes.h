@@ -1,0 +1,83 @@
+/* A lane is what a thread needs to record an event: a block of the tail, and its last stack.
+ *
+ * A thread holds a lane only for one event, and comes back to the same one. So any number of
+ * threads can come and go, none owns anything when it ends, and whoever holds all lanes knows
+ * that nothing is being recorded. */
+#ifndef MP_CAPTURE_LANES_H
+#define MP_CAPTURE_LANES_H
+
+#include "capture/host.h"
+#include "capture/output.h"
+#include "capture/stacks.h"
+#include "libfmt/tail/entry.h"
+
+enum { MP_LANES = 256 };
+
+typedef struct mp_lane {
+    _Alignas(128) _Atomic uint32_t held;
+    uint32_t tid; /* of the last thread to hold it */
+    uint32_t room;
+    mp_block *block;
+    uint64_t position;
+    uint64_t last_stamp;
+    mp_stack_cache stack;
+} mp_lane;
+
+static inline bool mp_lane_try(mp_lane *lane)
+{
+    if (!mp_alone())
+        return !atomic_exchange_explicit(&lane->held, 1, memory_order_acquire);
+    if (atomic_load_explicit(&lane->held, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&lane->held, 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+static inline void mp_lane_release(mp_lane *lane)
+{
+    atomic_store_explicit(&lane->held, 0, memory_order_release);
+}
+
+mp_lane *mp_lane_find(void);
+
+/* Opens a stream if one is due. NULL if nothing is being recorded. */
+static inline mp_lane *mp_lane_take(void)
+{
+    mp_lane *lane = mp_thread.lane;
+    if (MP_LIKELY(lane && mp_lane_try(lane))) {
+        if (MP_LIKELY(mp_mode_now() == MP_MODE_RECORDING && lane->tid == mp_thread.tid))
+            return lane;
+        mp_lane_release(lane);
+    }
+    return mp_lane_find();
+}
+
+bool mp_lane_refill(mp_lane *lane);
+
+/* Stamps the entry, and makes it part of the capture whatever happens to the process next. */
+static inline void mp_lane_publish(mp_lane *lane, mp_entry entry)
+{
+    if (MP_UNLIKELY(!lane->room) && !mp_lane_refill(lane))
+        return;
+    entry.stamp = lane->last_stamp = mp_stamp(mp_output_tail, !mp_alone());
+    mp_entry *place = lane->block->entries + MP_BLOCK_ENTRIES - lane->room--;
+    mp_publish(lane->block, place, lane->position++, entry);
+}
+
+static inline uint32_t mp_own_label(unsigned type, unsigned kind)
+{
+    return mp_label(mp_thread.tid, type, kind);
+}
+
+/* Takes every lane, or none if one stays held for too long. They need the session lock. */
+bool mp_lanes_take_all(void);
+void mp_lanes_release_all(void);
+
+/* Detaches the lanes from the old stream. The caller holds them all. */
+void mp_lanes_reset(void);
+
+/* In a child, where the threads that held lanes are gone. */
+void mp_lanes_after_fork(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* A lock for the rare, slow steps. Zero is unlocked.
+ *
+ * Its holder takes no signals. So no handler can find the lock held by its own thread, and no
+ * garbage collector can suspend the holder and then wait for it. */
+#ifndef MP_CAPTURE_LOCK_H
+#define MP_CAPTURE_LOCK_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    _Atomic uint32_t state;
+    uint64_t saved_signals;
+} mp_lock;
+
+void mp_lock_take(mp_lock *lock);
+bool mp_lock_try(mp_lock *lock);
+void mp_lock_release(mp_lock *lock);
+
+/* Gives way to other threads: by yielding at first, by short sleeps after many attempts. */
+void mp_back_off(unsigned attempt);
+
+#endif

@@ -1,0 +1,278 @@
+#include "capture/output.h"
+
+#include "capture/descriptors.h"
+#include "libfmt/os.h"
+#include "libfmt/tail/entry.h"
+#include "libsession/messages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    WORDS = MP_BLOCKS / 64,
+    FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
+    KEEPER_PATIENCE_NS = 2000000000,
+    RETRY_NS = 50000000
+};
+
+mp_tail *mp_output_tail;
+mp_files mp_output_files = {.fd = -1, .tail_fd = -1};
+mp_drain mp_output_drain;
+
+/* A block is empty, in a lane, or full and waiting for the drain. */
+static _Atomic uint64_t empty_blocks[WORDS], full_blocks[WORDS];
+static _Atomic uint32_t full_count;
+
+/* What the drain's state was when it was last looked at. */
+static _Atomic uint64_t seen_commit, seen_length, seen_repeated;
+static _Atomic bool ended;
+
+static _Atomic uint64_t stuck_until;
+static bool is_watched;
+
+static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    mp_files *files = context;
+    mp_descriptors_lock();
+    int error = mp_files_write(files, data, size, offset);
+    if (error == EBADF && files->path[0]) {
+        /* The host has closed the descriptor, or put one of its own there. */
+        files->fd = mp_descriptor_hide(mp_os_open(files->path, O_RDWR | O_NONBLOCK, 0));
+        error = mp_files_write(files, data, size, offset);
+        if (error == EBADF) {
+            mp_os_close(files->fd);
+            files->fd = -1;
+        }
+    }
+    mp_descriptors_unlock();
+    return error == EBADF ? EAGAIN : error;
+}
+
+static void truncate_file(void *context, uint64_t size)
+{
+    mp_descriptors_lock();
+    mp_files_truncate(context, size);
+    mp_descriptors_unlock();
+}
+
+bool mp_output_prepare(void)
+{
+    mp_drain *drain = &mp_output_drain;
+    drain->party = MP_PARTY_HOST;
+    drain->output = (mp_drain_output){write_chunk, truncate_file, &mp_output_files, 0};
+    if (!drain->scratch)
+        drain->scratch = mp_os_map(sizeof *drain->scratch, -1);
+    is_watched = false;
+    return drain->scratch;
+}
+
+void mp_output_begin(bool watched)
+{
+    mp_output_tail = mp_output_drain.tail;
+    is_watched = watched;
+    if (watched)
+        atomic_store(&mp_output_tail->heartbeat, mp_monotonic_now());
+    for (size_t word = 0; word < WORDS; word++) {
+        empty_blocks[word] = word ? UINT64_MAX : UINT64_MAX << MP_OUTSIDE_BLOCKS;
+        full_blocks[word] = 0;
+    }
+    full_count = 0;
+    seen_commit = seen_length = seen_repeated = stuck_until = 0;
+    ended = false;
+}
+
+bool mp_output_is_kept(void)
+{
+    return is_watched &&
+           atomic_load(&mp_output_drain.tail->heartbeat) + KEEPER_PATIENCE_NS > mp_monotonic_now();
+}
+
+uint64_t mp_output_length(void)
+{
+    return seen_length;
+}
+
+void mp_output_count_wait(uint64_t since)
+{
+    mp_tail *tail = mp_output_tail;
+    uint64_t wait = mp_monotonic_now() - since;
+    atomic_fetch_add(&tail->waits, 1);
+    atomic_fetch_add(&tail->wait_ns, wait);
+    uint64_t longest = atomic_load(&tail->longest_wait_ns);
+    while (wait > longest && !atomic_compare_exchange_weak(&tail->longest_wait_ns, &longest, wait))
+        ;
+}
+
+/* Learns from the state what either party has drained. Needs the drain lock. */
+static void take_stock(void)
+{
+    mp_drain *drain = &mp_output_drain;
+    const mp_drain_state *state = &drain->state;
+    if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
+        ended = true;
+        if (mp_mode_now() == MP_MODE_RECORDING)
+            mp_set_mode(MP_MODE_PAUSED);
+        return;
+    }
+    seen_commit = drain->commit;
+    seen_length = state->segment.totals.length;
+    seen_repeated = state->logs[MP_PARTY_HOST].repeated;
+    if (mp_process.settings.rotate_size && seen_length >= mp_process.settings.rotate_size)
+        mp_host.timer_stamp = 0;
+    for (size_t word = 0; word < WORDS; word++) {
+        for (uint64_t left = full_blocks[word]; left; left &= left - 1) {
+            size_t block = word * 64 + (size_t)__builtin_ctzll(left);
+            if (state->cursors[block] != atomic_load(&drain->tail->blocks[block].head))
+                continue;
+            atomic_fetch_and(&full_blocks[word], ~(left & -left));
+            atomic_fetch_sub(&full_count, 1);
+            atomic_fetch_or(&empty_blocks[word], left & -left);
+        }
+    }
+}
+
+/* Needs the drain lock. */
+static mp_drain_result drain_once(mp_drain_goal *goal)
+{
+    mp_drain *drain = &mp_output_drain;
+    if (!goal->now.stamp)
+        goal->now = mp_instant_now(drain->tail);
+    drain->output.size_limit = mp_file_size_limit();
+    mp_drain_result result = mp_drain_step(drain, goal);
+    if (result == MP_DRAIN_BLOCKED && is_watched) {
+        mp_descriptors_lock();
+        mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+        mp_descriptors_unlock();
+    }
+    if (drain->tail == mp_output_tail)
+        take_stock();
+    if (result == MP_DRAIN_BROKEN || result == MP_DRAIN_ENDED)
+        ended = true;
+    return result;
+}
+
+/* Waits for the keeper to write what this process cannot. False if it will not. */
+static bool await_keeper(void)
+{
+    const mp_tail *tail = mp_output_drain.tail;
+    uint64_t written = atomic_load(&tail->written);
+    for (unsigned attempt = 0; mp_output_is_kept(); attempt++) {
+        if (atomic_load(&tail->written) != written || written >= atomic_load(&tail->commit) / 4 ||
+            atomic_load(&tail->write_errno))
+            return true;
+        mp_back_off(attempt);
+    }
+    return false;
+}
+
+/* One step towards having room. False if there will be none for now. */
+static bool make_room(bool for_definitions)
+{
+    uint64_t start = mp_monotonic_now();
+    if (ended || start < stuck_until)
+        return false;
+    uint64_t commit = seen_commit;
+    mp_drain_result result = MP_DRAIN_DONE;
+    mp_lock_take(&mp_host.drain_lock);
+    take_stock();
+    if (commit == seen_commit)
+        result = drain_once(&(mp_drain_goal){.free_logs = for_definitions});
+    mp_lock_release(&mp_host.drain_lock);
+    if (result == MP_DRAIN_BLOCKED && !await_keeper())
+        stuck_until = mp_monotonic_now() + RETRY_NS;
+    mp_output_count_wait(start);
+    return true;
+}
+
+void mp_output_catch_up(void)
+{
+    bool stale = atomic_load(&mp_output_tail->commit) != seen_commit;
+    if ((!stale && full_count < FULL_BLOCKS_TO_DRAIN) || !mp_lock_try(&mp_host.drain_lock))
+        return;
+    uint64_t start = mp_monotonic_now();
+    take_stock();
+    bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until;
+    /* What is staged must be written first, so asking again would only wake the keeper again. */
+    bool waiting = mp_output_files.fd < 0 &&
+                   atomic_load(&mp_output_tail->written) < mp_output_drain.state.generation;
+    if (due && !waiting)
+        drain_once(&(mp_drain_goal){0});
+    mp_lock_release(&mp_host.drain_lock);
+    if (due && !waiting)
+        mp_output_count_wait(start);
+}
+
+/* The lowest, so that a quiet process touches few pages. */
+static mp_block *take_empty_block(void)
+{
+    for (uint32_t word = 0; word < WORDS; word++) {
+        uint64_t empty = empty_blocks[word];
+        while (empty &&
+               !atomic_compare_exchange_weak(&empty_blocks[word], &empty, empty & (empty - 1)))
+            ;
+        if (!empty)
+            continue;
+        uint32_t block = word * 64 + (uint32_t)__builtin_ctzll(empty);
+        _Atomic uint32_t *used = &mp_output_tail->blocks_used;
+        for (uint32_t seen = *used; seen <= block;)
+            if (atomic_compare_exchange_weak(used, &seen, block + 1))
+                break;
+        return &mp_output_tail->blocks[block];
+    }
+    return NULL;
+}
+
+mp_block *mp_output_exchange_block(mp_block *full)
+{
+    /* A signal handler forked, and this is the child finishing its parent's event. */
+    if (mp_mode_now() == MP_MODE_UNSET)
+        return NULL;
+    if (full) {
+        size_t block = (size_t)(full - mp_output_tail->blocks);
+        atomic_fetch_add(&full_count, 1);
+        atomic_fetch_or(&full_blocks[block / 64], (uint64_t)1 << block % 64);
+        mp_output_catch_up();
+    }
+    mp_block *block;
+    while (!(block = take_empty_block()) && make_room(false))
+        ;
+    if (!block)
+        atomic_fetch_add(&mp_output_tail->dropped, 1);
+    return block;
+}
+
+bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t size)
+{
+    while (mp_mode_now() != MP_MODE_UNSET) {
+        if (mp_log_append(mp_output_tail, MP_PARTY_HOST, seen_repeated, table, id, body, size))
+            return true;
+        if (!make_room(true))
+            break;
+    }
+    return false;
+}
+
+void mp_output_flush(void)
+{
+    if (!mp_lock_try(&mp_host.drain_lock))
+        return;
+    mp_drain_goal goal = {0};
+    while (drain_once(&goal) == MP_DRAIN_MORE)
+        ;
+    mp_lock_release(&mp_host.drain_lock);
+}
+
+bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal)
+{
+    mp_drain_goal goal = {.end = true, .seal = seal, .ending = {reason, code, mp_monotonic_now()}};
+    /* If this process cannot finish, whoever does will give the same reason. */
+    mp_tail_expect_ending(mp_output_drain.tail, reason, code);
+    mp_drain_result result;
+    mp_lock_take(&mp_host.drain_lock);
+    do
+        result = drain_once(&goal);
+    while (result == MP_DRAIN_MORE || (result == MP_DRAIN_BLOCKED && await_keeper()));
+    mp_lock_release(&mp_host.drain_lock);
+    return result == MP_DRAIN_ENDED &&
+           atomic_load(&mp_output_drain.tail->written) >= mp_output_drain.state.generation;
+}

@@ -1,0 +1,219 @@
+#include "capture/stream.h"
+
+#include "capture/definitions.h"
+#include "capture/descriptors.h"
+#include "capture/header.h"
+#include "capture/lanes.h"
+#include "capture/output.h"
+#include "libfmt/os.h"
+#include "libfmt/tail/owner.h"
+#include "libsession/messages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+static mp_files *const files = &mp_output_files;
+static mp_drain *const drain = &mp_output_drain;
+
+static unsigned next_attempt;
+static bool is_watched;
+
+/* What an adopted file has come to. */
+static mp_segment adopted_segment;
+static uint64_t adopted_file_id;
+
+static mp_name_facts name_facts(void)
+{
+    return (mp_name_facts){mp_process.run.origin, mp_host.pid, mp_process.rank_plus_one};
+}
+
+static void unmap_tail(void)
+{
+    mp_os_unmap(drain->tail, sizeof(mp_tail));
+    drain->tail = mp_output_tail = NULL;
+}
+
+static void close_capture(void)
+{
+    if (mp_file_is(files->fd, files->identity))
+        mp_os_close(files->fd);
+    mp_files_clear(files);
+}
+
+static bool is_own_tail(int fd)
+{
+    mp_tail_constants constants;
+    if (mp_os_read_at(fd, &constants, sizeof constants, 0) != sizeof constants ||
+        constants.owner.pid != mp_host.pid)
+        return false;
+    mp_owner self = mp_owner_self();
+    return memcmp(&constants.owner, &self, sizeof self) == 0;
+}
+
+static bool attach_named_tail(void)
+{
+    files->tail_fd = mp_os_open(files->tail_path, O_RDWR | O_NONBLOCK, 0);
+    if (files->tail_fd >= 0 && is_own_tail(files->tail_fd) && mp_files_attach_tail(files, drain)) {
+        if (mp_tail_expected_ending(drain->tail).reason == MP_END_EXEC)
+            files->fd = mp_descriptor_hide(mp_os_open(files->path, O_RDWR | O_NONBLOCK, 0));
+        if (files->fd < 0)
+            unmap_tail();
+        mp_files_identify(files);
+    }
+    mp_os_close(files->tail_fd);
+    files->tail_fd = -1;
+    return drain->tail;
+}
+
+/* Tries the names that the previous program would have tried. */
+static bool find_own_tail(void)
+{
+    mp_name_facts facts = name_facts();
+    for (unsigned attempt = 0; mp_files_name(files, mp_process.output, &facts, attempt);
+         attempt++) {
+        if (attach_named_tail()) {
+            ssize_t size = readlink(files->tail_path, files->private_path, PATH_MAX - 1);
+            files->private_path[size > 0 ? size : 0] = 0;
+            next_attempt = attempt;
+            return true;
+        }
+        if (attempt > 1 && access(files->path, F_OK) != 0)
+            break;
+    }
+    mp_files_clear(files);
+    return false;
+}
+
+bool mp_stream_adopt(void)
+{
+    if (mp_process.run.streamed || !find_own_tail())
+        return false;
+    bool goes_on = mp_process.selected && mp_output_prepare();
+    bool finished = mp_output_prepare() && mp_output_end(MP_END_EXEC, 0, !goes_on);
+    goes_on = finished && !(drain->state.flags & MP_STATE_SEALED);
+    mp_process.link = MP_LINK_EXEC;
+    mp_process.linked_stream = drain->constants.stream_id;
+    if (finished)
+        mp_files_remove_tail(files);
+    if (goes_on) {
+        adopted_segment = drain->state.segment;
+        adopted_file_id = drain->constants.file_id;
+        files->private_path[0] = 0;
+    } else {
+        close_capture();
+    }
+    unmap_tail();
+    return goes_on;
+}
+
+static int create_files(size_t tail_size)
+{
+    mp_name_facts facts = name_facts();
+    int error = 0;
+    if (!mp_process.run.streamed && !adopted_file_id)
+        error = mp_files_create_capture(files, mp_process.output, &facts, &next_attempt);
+    if (!error)
+        mp_files_create_tail(files, tail_size);
+    else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, files))
+        error = 0;
+    /* Later windows get numbered names. */
+    next_attempt = next_attempt < 2 ? 2 : next_attempt + 1;
+    return error;
+}
+
+/* Without a file the tail is private memory: all is recorded, but a kill loses the last of it. */
+static mp_tail *map_tail(void)
+{
+    mp_tail *tail = mp_os_map(sizeof *tail, files->tail_fd);
+    if (tail) {
+        syscall(SYS_madvise, tail, sizeof *tail, MADV_DONTFORK);
+        syscall(SYS_madvise, tail, sizeof *tail, MADV_DONTDUMP);
+        /* The file is empty, so reading ahead would only fill the page cache with zeros. */
+        syscall(SYS_madvise, tail, sizeof *tail, MADV_RANDOM);
+    }
+    return tail;
+}
+
+static int open_files(void)
+{
+    mp_instant base = mp_header_first_instant();
+    int error = create_files(mp_tail_file_size(mp_process.settings.minimum_lifetime));
+    if (!error && !(drain->tail = map_tail()))
+        error = errno;
+    if (error)
+        return error;
+    uint64_t start = mp_monotonic_now();
+    mp_header_fill(drain->tail, adopted_file_id, base, start);
+    mp_drain_start(drain, adopted_file_id ? &adopted_segment : NULL, start);
+    is_watched = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files) &&
+                 files->tail_fd >= 0;
+    return mp_process.run.streamed && !is_watched ? EPIPE : 0;
+}
+
+int mp_stream_open(void)
+{
+    if (!mp_output_prepare())
+        return ENOMEM;
+    mp_descriptors_lock();
+    int error = open_files();
+    mp_os_close(files->tail_fd);
+    files->tail_fd = -1;
+    if (error) {
+        mp_files_remove_tail(files);
+        if (files->fd >= 0 && !adopted_file_id)
+            unlink(files->path);
+        close_capture();
+        unmap_tail();
+        mp_tell_keeper(&mp_process.run, MP_MESSAGE_FAILED, (uint32_t)error, NULL);
+    }
+    files->fd = mp_descriptor_hide(files->fd);
+    adopted_file_id = 0;
+    mp_descriptors_unlock();
+    if (error)
+        return error;
+
+    mp_definitions_reset();
+    mp_lanes_reset();
+    mp_output_begin(is_watched);
+    mp_output_flush();
+    return 0;
+}
+
+void mp_stream_close(mp_end_reason reason, uint32_t code)
+{
+    if (mp_output_end(reason, code, true))
+        mp_files_remove_tail(files);
+    mp_descriptors_lock();
+    if (is_watched)
+        mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+}
+
+void mp_stream_discard(void)
+{
+    if (!drain->tail)
+        return;
+    if (drain->state.flags & MP_STATE_SEALED &&
+        atomic_load(&drain->tail->written) >= drain->state.generation)
+        mp_files_remove_tail(files);
+    unmap_tail();
+    mp_descriptors_lock();
+    close_capture();
+    mp_descriptors_unlock();
+}
+
+void mp_stream_after_fork(void)
+{
+    drain->tail = mp_output_tail = NULL;
+    close_capture();
+    next_attempt = 0;
+    adopted_file_id = 0;
+}
+
+bool mp_stream_survives_exec(void)
+{
+    return is_watched || files->tail_path[0];
+}

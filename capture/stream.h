@@ -1,0 +1,27 @@
+/* Opens and closes this process's stream: its files, its tail and its header. Every call needs the
+ * session lock; opening and discarding need all lanes too. */
+#ifndef MP_CAPTURE_STREAM_H
+#define MP_CAPTURE_STREAM_H
+
+#include <mp/format.h>
+
+/* If this process was being recorded before its exec, ends that stream, and keeps the file for
+ * mp_stream_open. True if so. */
+bool mp_stream_adopt(void);
+
+/* Returns 0 or an errno. */
+int mp_stream_open(void);
+
+/* Ends the stream and seals the file. The tail stays mapped, for threads in mid-event. */
+void mp_stream_close(mp_end_reason reason, uint32_t code);
+
+/* Lets go of the previous stream's tail and file. */
+void mp_stream_discard(void);
+
+/* The same in a child, which has not inherited the tail. */
+void mp_stream_after_fork(void);
+
+/* Whether the tail can be found after an exec, by the keeper or by the next program. */
+bool mp_stream_survives_exec(void);
+
+#endif

@@ -1,0 +1,103 @@
+#include "capture/timer.h"
+
+#include "capture/culling.h"
+#include "capture/descriptors.h"
+#include "capture/lanes.h"
+#include "capture/lifecycle.h"
+#include "libsession/gauges.h"
+
+#include <string.h>
+
+enum { PERIOD_NS = 50000000, FLUSH_NS = 250000000 };
+
+/* Guarded by `in_use`, which is only ever tried. */
+static atomic_flag in_use;
+static mp_gauges gauges;
+static uint64_t last_flush;
+
+void mp_timer_reset(void)
+{
+    memset(gauges.reported, 0, sizeof gauges.reported);
+    last_flush = mp_monotonic_now();
+    atomic_flag_clear(&in_use);
+    mp_host.timer_stamp = 0;
+}
+
+static void publish_gauge(void *lane, uint8_t gauge, uint64_t value)
+{
+    mp_lane_publish(lane, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
+}
+
+static void read_gauges(mp_lane *lane)
+{
+    mp_descriptors_lock();
+    mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
+    mp_gauges_report(&gauges, mp_output_tail, publish_gauge, lane);
+}
+
+static uint64_t rotation_time(void)
+{
+    uint64_t period = mp_process.settings.rotate_time;
+    return period ? mp_lifecycle_stream_start() + period : UINT64_MAX;
+}
+
+bool mp_timer_rotation_due(void)
+{
+    uint64_t size = mp_process.settings.rotate_size;
+    return (size && mp_output_length() >= size) || mp_monotonic_now() >= rotation_time();
+}
+
+static void set_next(mp_instant now, uint64_t deadline)
+{
+    uint64_t next = now.nanoseconds + PERIOD_NS;
+    if (deadline > now.nanoseconds && deadline < next)
+        next = deadline;
+    double rate = mp_nanoseconds_per_stamp(&mp_output_drain.constants, now);
+    mp_host.timer_stamp = now.stamp + (uint64_t)((double)(next - now.nanoseconds) / rate);
+}
+
+void mp_timer_fire(void)
+{
+    mp_lane *lane = mp_lane_take();
+    if (!lane)
+        return;
+    if (atomic_flag_test_and_set(&in_use)) {
+        mp_lane_release(lane);
+        return;
+    }
+    mp_instant now = mp_instant_now(mp_output_tail);
+    uint64_t deadline = mp_output_drain.constants.deadline;
+    set_next(now, deadline);
+    mp_culling_sweep(lane, now);
+    if (mp_output_is_kept()) {
+        mp_output_catch_up();
+    } else {
+        read_gauges(lane);
+        if (now.nanoseconds - last_flush >= FLUSH_NS) {
+            last_flush = now.nanoseconds;
+            mp_output_flush();
+        }
+    }
+    atomic_flag_clear(&in_use);
+    mp_lane_release(lane);
+
+    if (deadline && now.nanoseconds >= deadline)
+        mp_lifecycle_stop_window();
+    else if (mp_timer_rotation_due())
+        mp_lifecycle_rotate();
+}
+
+void mp_timer_last_look(void)
+{
+    mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lane_take() : NULL;
+    if (!lane)
+        return;
+    if (!atomic_flag_test_and_set(&in_use)) {
+        /* The keeper may have reported other values since this process last did. */
+        memset(gauges.reported, 0, sizeof gauges.reported);
+        read_gauges(lane);
+        atomic_flag_clear(&in_use);
+    }
+    mp_lane_release(lane);
+}

@@ -1,0 +1,22 @@
+/* The work that is due at a time rather than at an event. The host has no thread of ours, so it
+ * rides on the next event; what the keeper does from outside is left to it. */
+#ifndef MP_CAPTURE_TIMER_H
+#define MP_CAPTURE_TIMER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* For a new stream. */
+void mp_timer_reset(void);
+
+/* The rest need the thread to be marked busy, and to hold no lane. */
+
+/* Call when an event's stamp has reached mp_host.timer_stamp. */
+void mp_timer_fire(void);
+
+/* Takes the readings that would be too late once the stream or the process has ended. */
+void mp_timer_last_look(void);
+
+bool mp_timer_rotation_due(void);
+
+#endif
