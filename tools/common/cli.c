@@ -14,6 +14,9 @@
 
 static const char *tool_name = "mp", *usage_text = "";
 
+/* The preload library looks for this, in case its variables are still set in the user's shell. */
+__attribute__((visibility("default"))) const char mp_never_capture = 1;
+
 static void do_nothing(int number)
 {
     (void)number;

@@ -1,0 +1,131 @@
+#include "tools/mprun/closing.h"
+
+#include "libreport/text.h"
+#include "libreport/totals.h"
+#include "tools/common/cli.h"
+#include "tools/mprun/destination.h"
+#include "tools/mprun/symbols.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LOSS_LINES = 5 };
+
+/* Empty if nothing was lost. */
+static void describe_loss(char *out, size_t size, const outcome *file, mp_error verdict)
+{
+    int error =
+        file->ending.reason == MP_END_WRITE_ERROR ? (int)file->ending.code : file->write_errno;
+    *out = 0;
+    if (error == ENOENT)
+        snprintf(out, size, "was deleted while it was being written, so its events are lost");
+    else if (error)
+        snprintf(out, size, "%s; what the program did after that is not recorded", strerror(error));
+    else if (file->ending.reason == MP_END_SIZE_CAP)
+        snprintf(out, size, "reached --max-size; what the program did after that is not recorded");
+    else if (verdict.status == MP_IO)
+        snprintf(out, size, "is no longer there to be checked: %s", strerror(verdict.sys_errno));
+    else if (verdict.status != MP_OK && verdict.status != MP_NOMEM)
+        snprintf(out, size, "is %s, so some events are lost; mpcheck says more",
+                 verdict.status == MP_TRUNCATED ? "unfinished" : "damaged");
+    else if (file->dropped)
+        snprintf(out, size, "%s event%s could not be recorded; reports show the gap",
+                 text_count(file->dropped).text, text_plural(file->dropped));
+}
+
+static void finish_stream(keeper *k)
+{
+    int error = funnel_finish(k->funnel);
+    k->funnel = NULL;
+    if (error)
+        cli_say("the output stream: %s; what the program did after that is not recorded",
+                strerror(error));
+    for (size_t i = 0; error && i < k->outcomes.count; i++)
+        k->outcomes.items[i] = (outcome){0};
+}
+
+void closing_finish_files(keeper *k)
+{
+    if (k->funnel)
+        finish_stream(k);
+    size_t losses = 0;
+    for (size_t i = 0; i < k->outcomes.count; i++) {
+        const outcome *file = &k->outcomes.items[i];
+        mp_error verdict = {MP_OK, 0, 0, NULL};
+        if (file->path && !file->has_symbols)
+            verdict = symbols_append(file, k->settings->max_size);
+        char loss[256];
+        describe_loss(loss, sizeof loss, file, verdict);
+        if (!loss[0] || ++losses > MOST_LOSS_LINES)
+            continue;
+        if (file->path)
+            cli_say("%s: %s", destination_short_path(file->path), loss);
+        else
+            cli_say("process %u: %s", file->pid, loss);
+    }
+    symbols_release();
+    if (losses > MOST_LOSS_LINES)
+        cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
+    if (k->unrecorded)
+        cli_say("%zu process%s could not be recorded: %s", k->unrecorded,
+                k->unrecorded == 1 ? "" : "es", strerror(k->unrecorded_errno));
+}
+
+static void say_totals(mp_reader *reader)
+{
+    mp_totals totals;
+    if (mp_reader_start(reader) != MP_OK || mp_totals_read(reader, &totals) != MP_OK)
+        return;
+    const char *about = totals.sampled ? "about " : "";
+    cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
+            totals.culled ? "at least " : "", about, text_bytes(totals.peak_bytes).text,
+            totals.interrupted ? "still live" : "leaked", about,
+            text_bytes(totals.leaked_bytes).text, text_count(totals.leaked_blocks).text,
+            text_plural(totals.leaked_blocks), about, text_count(totals.allocations).text,
+            text_plural(totals.allocations), totals.lossy ? " (incomplete)" : "");
+}
+
+static void say_files(const keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
+{
+    uint64_t size = 0;
+    const char *first = NULL;
+    for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
+        const mp_input_report *input = mp_reader_input(reader, i);
+        size += input->size;
+        if (input->size && (!first || strlen(input->name) < strlen(first)))
+            first = input->name;
+    }
+    first = destination_short_path(first ? first : "");
+    if (count == 1)
+        cli_say("wrote %s (%s)", first, text_bytes(size).text);
+    else
+        cli_say("wrote %s and %zu more (%s in all)", first, count - 1, text_bytes(size).text);
+    char *files =
+        count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first) : destination_glob(k->pinned);
+    if (files)
+        cli_say("next: mpreport %s", files);
+    free(files);
+}
+
+void closing_summary(const keeper *k, size_t running)
+{
+    if (running)
+        cli_say("%zu process%s still running, and still being recorded", running,
+                running == 1 ? " is" : "es are");
+    mp_reader *reader;
+    if (mp_reader_new(NULL, &reader) != MP_OK)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < k->outcomes.count; i++)
+        count += k->outcomes.items[i].path &&
+                 mp_reader_add_path(reader, k->outcomes.items[i].path) == MP_OK;
+    if (count) {
+        say_totals(reader);
+        say_files(k, reader, count, running);
+    } else if (k->run.streamed && k->outcomes.count) {
+        cli_say("streamed %zu process image%s; next: mpreport on the stream's other end",
+                k->outcomes.count, text_plural(k->outcomes.count));
+    }
+    mp_reader_free(reader);
+}

@@ -1,0 +1,113 @@
+#include "tools/mprun/funnel.h"
+
+#include "libfmt/encode/payloads.h"
+#include "libfmt/encode/segment.h"
+#include "libfmt/tail/recover.h"
+#include "tools/mprun/symbols.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { WAIT_MS = 200 };
+
+struct funnel {
+    int fd, error;
+    int definitions_fd; /* a copy of all but the events, to look symbols up from */
+    void (*waiting)(void *context);
+    void *context;
+    mp_segment segment;
+    uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
+};
+
+/* The descriptor's flags are shared with whoever opened it, so each write is made not to block by
+ * asking first and writing no more than a pipe is sure to take. */
+static int put(funnel *f, const uint8_t *data, const uint8_t *end)
+{
+    while (data < end && !f->error) {
+        if (poll(&(struct pollfd){f->fd, POLLOUT, 0}, 1, WAIT_MS) <= 0) {
+            f->waiting(f->context);
+            continue;
+        }
+        ssize_t count = write(f->fd, data, end - data < PIPE_BUF ? (size_t)(end - data) : PIPE_BUF);
+        if (count >= 0)
+            data += count;
+        else if (errno != EINTR && errno != EAGAIN)
+            f->error = errno;
+        f->waiting(f->context);
+    }
+    return f->error;
+}
+
+funnel *funnel_new(int fd, void (*waiting)(void *context), void *context)
+{
+    funnel *f = calloc(1, sizeof *f);
+    if (!f)
+        return NULL;
+    f->fd = fd;
+    f->waiting = waiting;
+    f->context = context;
+    f->definitions_fd = memfd_create("mp-definitions", MFD_CLOEXEC);
+    uint8_t raw[2 * MP_PAYLOAD_OVERHEAD];
+    size_t size = (size_t)(mp_put_file(raw, "mprun " MP_VERSION, 0, 0) - raw);
+    uint8_t *end = mp_segment_begin(&f->segment, f->buffer, raw, size, MP_INDEX_RECORDS);
+    mp_sink copy = mp_fd_sink(&f->definitions_fd);
+    copy.write(copy.context, f->buffer, (size_t)(end - f->buffer));
+    put(f, f->buffer, end);
+    return f;
+}
+
+static int put_record(void *context, const mp_record *record, const uint8_t *bytes)
+{
+    funnel *f = context;
+    size_t size = MP_HEADER_SIZE + record->stored_size;
+    if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS) {
+        mp_sink copy = mp_fd_sink(&f->definitions_fd);
+        copy.write(copy.context, bytes, size);
+    }
+    f->segment.totals.streams += record->stream && record->number == 0;
+    put(f, bytes, bytes + size);
+    return put(f, f->buffer, mp_segment_count(&f->segment, f->buffer, record, NULL));
+}
+
+int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size)
+{
+    return mp_chunk_stream_records(chunk, size, put_record, f);
+}
+
+static void put_symbols(funnel *f)
+{
+    mp_buffer capture = symbols_as_capture(f->definitions_fd);
+    mp_record record;
+    for (size_t at = MP_SIGNATURE_SIZE;
+         at + MP_HEADER_SIZE <= capture.count && mp_record_decode(capture.items + at, &record);
+         at += MP_HEADER_SIZE + record.stored_size)
+        if (record.type == MP_RECORD_SYMBOLS)
+            put_record(f, &record, capture.items + at);
+    free(capture.items);
+}
+
+int funnel_finish(funnel *f)
+{
+    if (!f->error)
+        put_symbols(f);
+    int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
+    funnel_abandon(f);
+    return error;
+}
+
+void funnel_abandon(funnel *f)
+{
+    close(f->fd);
+    close(f->definitions_fd);
+    free(f);
+}
+
+uint64_t funnel_length(const funnel *f)
+{
+    return f->segment.totals.length;
+}

@@ -1,0 +1,24 @@
+/* Joins the streams of all processes into one capture on a pipe. */
+#ifndef MP_MPRUN_FUNNEL_H
+#define MP_MPRUN_FUNNEL_H
+
+#include <mp/format.h>
+
+typedef struct funnel funnel;
+
+/* While the reader is slow, `waiting` is called a few times a second. */
+funnel *funnel_new(int fd, void (*waiting)(void *context), void *context);
+
+/* Takes a chunk as it would stand in a process's own file. Returns 0 or an errno. */
+int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size);
+
+/* Adds symbols, seals the capture and frees the funnel. Returns the first errno that it ever met.
+ */
+int funnel_finish(funnel *f);
+
+/* Frees it without writing. */
+void funnel_abandon(funnel *f);
+
+uint64_t funnel_length(const funnel *f);
+
+#endif

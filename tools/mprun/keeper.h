@@ -1,0 +1,49 @@
+/* The keeper does, from outside, what would otherwise take a thread in each profiled process: it
+ * drains tails, reads RSS, and finishes the files of processes that have ended. */
+#ifndef MP_MPRUN_KEEPER_H
+#define MP_MPRUN_KEEPER_H
+
+#include "libfmt/memory.h"
+#include "libsession/run.h"
+#include "libsession/settings.h"
+#include "tools/mprun/watch.h"
+
+#include <poll.h>
+
+typedef struct {
+    mp_run run;
+    const mp_settings *settings;
+    char pinned[PATH_MAX];
+    funnel *funnel;
+
+    MP_VECTOR(watch *) watches;
+    MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
+    size_t unrecorded;           /* processes that said they could not be recorded */
+    int unrecorded_errno;
+
+    int listener, presence;
+    MP_VECTOR(int) callers;
+    MP_VECTOR(struct pollfd) polled;
+    mp_drain_scratch *scratch;
+    bool program_ended;
+    int program_status;
+} keeper;
+
+/* Starts listening, and fills in the run. `stream_fd` is -1 unless the capture is streamed. */
+bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd);
+
+/* Waits for something to do, for at most `most_ms`, and does it. It also wakes for `other_fd`,
+ * which may be -1. The first process is finished only after keeper_program_ended. */
+void keeper_step(keeper *k, int other_fd, int most_ms);
+
+void keeper_program_ended(keeper *k, int status);
+
+/* Whether any process of the run is still alive. */
+bool keeper_is_needed(keeper *k);
+
+/* Lets go of the processes, leaving their files as they are. The outcomes stay. */
+void keeper_let_go(keeper *k);
+
+void keeper_close(keeper *k);
+
+#endif

@@ -1,0 +1,136 @@
+#include "tools/mprun/options.h"
+
+#include "libfmt/os.h"
+#include "libsession/run.h"
+#include "tools/common/cli.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char MPRUN_USAGE[] =
+    "usage: mprun [OPTIONS] [--] COMMAND...\n"
+    "Runs a program and records its memory use, and that of its children.\n"
+    "\n"
+    "Output\n"
+    "  -o, --output FILE        default mp-NAME-PID.bin; other processes add .PID to the name.\n"
+    "                           %p pid, %e program, %h host, %t start time, %r MPI or Slurm rank\n"
+    "      --output-fd N        stream all processes to this descriptor; a FIFO for -o does too\n"
+    "  -f, --force              replace an earlier capture of that name\n"
+    "      --max-size SIZE      end each file cleanly at this size\n"
+    "      --rotate SIZE|TIME   go on in a new file that often\n"
+    "      --compress lz4|none\n"
+    "  -q, --quiet              say nothing at the end, unless something was lost\n"
+    "What to record\n"
+    "      --only NAME          only programs of this name\n"
+    "      --no-children        only the first process\n"
+    "      --stacks all|native|python\n"
+    "      --python-objects     also each Python object\n"
+    "      --sample SIZE        one allocation in about so many bytes\n"
+    "      --min-lifetime TIME  keep only totals for blocks that are freed sooner\n"
+    "      --no-resident        do not scan which pages are in RAM\n"
+    "      --tick TIME          resolution of times, from 1us (default 1ms)\n"
+    "When to record\n"
+    "      --paused             wait for the signal, or for mp_capture_start\n"
+    "      --delay TIME         wait this long\n"
+    "      --duration TIME      stop after this long\n"
+    "      --toggle-signal SIG  start and stop at this signal, such as USR1\n"
+    "\n"
+    "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
+
+enum { OUTPUT_FD = 256, FIRST_SETTING, OWN_OPTIONS = 5 };
+
+static int refuse(const mp_setting *setting, bool from_option, const char *value)
+{
+    cli_usage_error("%s%s is \"%s\", but must be %s", from_option ? "--" : "",
+                    from_option ? setting->option : setting->variable, value,
+                    setting->expected ? setting->expected : "0 or 1");
+    return EXIT_MPRUN_FAILED;
+}
+
+static int apply(const mp_setting *setting, const char *value)
+{
+    if (!*value || !setting->parse(&(mp_settings){0}, value))
+        return refuse(setting, true, value);
+    if (setenv(setting->variable, value, 1) == 0)
+        return -1;
+    cli_say("%s", strerror(errno));
+    return EXIT_MPRUN_FAILED;
+}
+
+static int parse_descriptor(run_options *options, const char *text)
+{
+    const char *end;
+    uint64_t fd = mp_parse_decimal(text, &end);
+    if (end == text || *end || end - text > 9) {
+        cli_usage_error("--output-fd is \"%s\", but must be a descriptor's number", text);
+        return EXIT_MPRUN_FAILED;
+    }
+    options->output_fd = (int)fd;
+    return -1;
+}
+
+static int take_option(run_options *options, int option, char **argv)
+{
+    if (option == 'o')
+        return apply(&mp_setting_table[0], optarg);
+    if (option >= FIRST_SETTING)
+        return apply(&mp_setting_table[option - FIRST_SETTING], optarg ? optarg : "1");
+    if (option == OUTPUT_FD)
+        return parse_descriptor(options, optarg);
+    if (option != 'f' && option != 'q')
+        return cli_other_option(option, argv) == EXIT_DONE ? EXIT_DONE : EXIT_MPRUN_FAILED;
+    *(option == 'f' ? &options->force : &options->quiet) = true;
+    return -1;
+}
+
+static const char *find_conflict(const run_options *options)
+{
+    const mp_settings *settings = &options->settings;
+    if (!options->command[0])
+        return "no command to run";
+    if (settings->output && options->output_fd >= 0)
+        return "give either -o or --output-fd";
+    if (settings->output && strcmp(settings->output, "-") == 0)
+        return "standard output is the program's; use --output-fd to stream a capture";
+    if (settings->paused && settings->delay)
+        return "give either --paused or --delay";
+    if (settings->max_size && settings->rotate_size >= settings->max_size)
+        return "--rotate must be below --max-size";
+    return NULL;
+}
+
+int options_parse(run_options *options, int argc, char **argv)
+{
+    struct option known[OWN_OPTIONS + MP_SETTING_COUNT + 1] = {
+        {"force", no_argument, NULL, 'f'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"output-fd", required_argument, NULL, OUTPUT_FD},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'}};
+    for (int i = 0; i < MP_SETTING_COUNT; i++) {
+        const mp_setting *setting = &mp_setting_table[i];
+        known[OWN_OPTIONS + i] =
+            (struct option){setting->option, setting->expected ? required_argument : no_argument,
+                            NULL, FIRST_SETTING + i};
+        /* Inside another run, the variables are that run's. */
+        if (getenv(MP_RUN_VARIABLE))
+            unsetenv(setting->variable);
+    }
+    *options = (run_options){.output_fd = -1};
+    for (int option; (option = getopt_long(argc, argv, "+:o:fqhV", known, NULL)) != -1;) {
+        int status = take_option(options, option, argv);
+        if (status >= 0)
+            return status;
+    }
+    options->command = argv + optind;
+    const mp_setting *bad = mp_settings_read(&options->settings, environ);
+    if (bad)
+        return refuse(bad, false, getenv(bad->variable));
+    const char *conflict = find_conflict(options);
+    if (conflict)
+        cli_usage_error("%s", conflict);
+    return conflict ? EXIT_MPRUN_FAILED : -1;
+}

@@ -1,0 +1,22 @@
+/* mprun's command line. Settings go into the environment, where the preload library reads them. */
+#ifndef MP_MPRUN_OPTIONS_H
+#define MP_MPRUN_OPTIONS_H
+
+#include "libsession/settings.h"
+
+/* As in env(1). */
+enum { EXIT_MPRUN_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+typedef struct {
+    mp_settings settings;
+    char **command;
+    int output_fd; /* or -1 */
+    bool force, quiet;
+} run_options;
+
+extern const char MPRUN_USAGE[];
+
+/* Returns -1 if there is a command to run, else the exit code. */
+int options_parse(run_options *options, int argc, char **argv);
+
+#endif

@@ -1,0 +1,152 @@
+#include "tools/mprun/signals.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WITNESS_PATIENCE_MS = 1000 };
+
+static sigset_t first_mask;
+static struct sigaction first_child_action;
+static int signal_fd = -1, witness_fd = -1;
+static pid_t program, witness;
+static bool asked_to_stop;
+
+int signals_begin(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &first_mask);
+    /* If it were ignored, the program's exit status would be thrown away. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &first_child_action);
+    signal_fd = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+    return signal_fd;
+}
+
+void signals_restore(void)
+{
+    sigaction(SIGCHLD, &first_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &first_mask, NULL);
+}
+
+static bool take_pending(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    return sigtimedwait(&one, NULL, &(struct timespec){0}) == number;
+}
+
+/* A signal does not say whether it was sent to mprun or to its whole group, and a second SIGINT or
+ * SIGTERM tells many programs to skip their clean-up. So another process of the group, which nobody
+ * would signal by itself, says whether it got the signal too. */
+static _Noreturn void be_witness(int fd)
+{
+    prctl(PR_SET_NAME, "mp-witness");
+    dup2(fd, STDIN_FILENO);
+    closefrom(STDIN_FILENO + 1);
+    for (uint8_t number; read(STDIN_FILENO, &number, 1) == 1;) {
+        uint8_t answer = take_pending(number) ? number : 0;
+        if (write(STDIN_FILENO, &answer, 1) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+void signals_relay_to(pid_t pid)
+{
+    program = pid;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    witness = fork();
+    if (witness == 0)
+        be_witness(ends[1]);
+    close(ends[1]);
+    witness_fd = ends[0];
+}
+
+static bool went_to_group(uint8_t number)
+{
+    uint8_t answers[16];
+    while (recv(witness_fd, answers, sizeof answers, MSG_DONTWAIT) > 0)
+        ;
+    return send(witness_fd, &number, 1, MSG_NOSIGNAL) == 1 &&
+           poll(&(struct pollfd){witness_fd, POLLIN, 0}, 1, WITNESS_PATIENCE_MS) == 1 &&
+           recv(witness_fd, answers, 1, 0) == 1 && answers[0] == number;
+}
+
+static void relay(const struct signalfd_siginfo *signal)
+{
+    int number = (int)signal->ssi_signo;
+    /* A closed pipe or a size limit that mprun itself ran into is not the program's business. */
+    if (number == SIGCHLD || signal->ssi_pid == (uint32_t)getpid())
+        return;
+    asked_to_stop |= number == SIGTSTP;
+    if (went_to_group((uint8_t)number) && getpgid(program) == getpgrp())
+        return;
+    /* What the program tells its parent, as an X server does when ready, must not come back. */
+    if (signal->ssi_pid == (uint32_t)program)
+        return;
+    if (signal->ssi_code == SI_QUEUE)
+        sigqueue(program, number, (union sigval){.sival_ptr = (void *)(uintptr_t)signal->ssi_ptr});
+    else
+        kill(program, number);
+}
+
+static void take_default_action(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+bool signals_handle(int *status)
+{
+    struct signalfd_siginfo signal;
+    while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
+        relay(&signal);
+    while (waitpid(program, status, WNOHANG | WUNTRACED) == program) {
+        if (!WIFSTOPPED(*status))
+            return true;
+        /* The shell must see a stopped job. But whoever stops the program alone, by SIGSTOP, will
+         * also continue it alone. */
+        if (WSTOPSIG(*status) != SIGSTOP || asked_to_stop)
+            take_default_action(WSTOPSIG(*status));
+        asked_to_stop = false;
+    }
+    return false;
+}
+
+void signals_end(void)
+{
+    if (witness > 0) {
+        kill(witness, SIGKILL);
+        waitpid(witness, NULL, 0);
+    }
+    close(witness_fd);
+    /* What is still pending was meant for the program. */
+    struct signalfd_siginfo signal;
+    while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
+        ;
+    close(signal_fd);
+}
+
+int signals_end_like(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    /* The program's core dump is the one that matters. */
+    prctl(PR_SET_DUMPABLE, 0);
+    take_default_action(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
+}

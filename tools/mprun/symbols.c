@@ -1,0 +1,88 @@
+#include "tools/mprun/symbols.h"
+
+#include "libfmt/os.h"
+#include "libreport/names/embed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+static const mp_allocator standard;
+
+/* Shared, so that the modules of many workers are each read once. */
+static mp_resolver *resolver;
+
+static int collect(void *context, const void *data, size_t size)
+{
+    mp_buffer *buffer = context;
+    if (!MP_RESERVE(&standard, *buffer, buffer->count + size))
+        return ENOMEM;
+    memcpy(buffer->items + buffer->count, data, size);
+    buffer->count += size;
+    return 0;
+}
+
+static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
+{
+    return mp_os_read_at(*(int *)context, buffer, size, offset) == size ? 0 : EIO;
+}
+
+/* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
+static mp_buffer encode(int fd, bool continuing, mp_input_report *report)
+{
+    mp_buffer buffer = {0};
+    mp_sink sink = {collect, &buffer};
+    mp_reader *reader = NULL;
+    mp_writer *writer = NULL;
+    mp_status status = mp_reader_new(NULL, &reader);
+    if (status == MP_OK)
+        status = mp_reader_add_fd(reader, fd, "capture");
+    if (reader && mp_reader_input_count(reader))
+        *report = *mp_reader_input(reader, 0);
+    if (status == MP_OK)
+        status = mp_reader_start(reader);
+    if (status == MP_OK && !resolver)
+        status = mp_resolver_new(NULL, &resolver);
+    if (status == MP_OK && continuing)
+        status =
+            mp_writer_continue(NULL, &(mp_source){read_file, &fd, report->size}, &sink, &writer);
+    else if (status == MP_OK)
+        status = mp_writer_new(NULL, &sink, &writer);
+    if (status == MP_OK)
+        status = mp_embed_symbols(resolver, reader, writer);
+    if (status != MP_OK || mp_writer_finish(writer) != MP_OK)
+        MP_CLEAR(&standard, buffer);
+    mp_writer_free(writer);
+    mp_reader_free(reader);
+    return buffer;
+}
+
+mp_error symbols_append(const outcome *file, uint64_t max_size)
+{
+    mp_files files = {.fd = mp_os_open(file->path, O_RDWR | O_NONBLOCK, 0),
+                      .identity = file->identity};
+    mp_input_report report = {
+        .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
+    if (mp_file_is(files.fd, file->identity)) {
+        mp_buffer more = encode(files.fd, true, &report);
+        bool fits = !max_size || report.size + more.count <= max_size;
+        if (more.count > MP_SEAL_RECORD_SIZE && fits &&
+            mp_files_write(&files, more.items, more.count, report.size) != 0)
+            mp_files_truncate(&files, report.size);
+        MP_CLEAR(&standard, more);
+    }
+    mp_os_close(files.fd);
+    return report.verdict;
+}
+
+mp_buffer symbols_as_capture(int fd)
+{
+    lseek(fd, 0, SEEK_SET);
+    return encode(fd, false, &(mp_input_report){0});
+}
+
+void symbols_release(void)
+{
+    mp_resolver_free(resolver);
+    resolver = NULL;
+}

@@ -1,0 +1,20 @@
+/* Embeds function names in finished captures. Failure costs only that: the names can still be
+ * looked up later, from the binaries. */
+#ifndef MP_MPRUN_SYMBOLS_H
+#define MP_MPRUN_SYMBOLS_H
+
+#include "libfmt/memory.h"
+#include "tools/mprun/watch.h"
+
+#include <mp/writer.h>
+
+/* Appends them in one write, so the file is sealed before and after. `max_size` may be 0.
+ * Returns what a check of the file's hashes found. */
+mp_error symbols_append(const outcome *file, uint64_t max_size);
+
+/* A capture that holds only the symbols for the one in `fd`. The caller frees its items. */
+mp_buffer symbols_as_capture(int fd);
+
+void symbols_release(void);
+
+#endif

@@ -1,0 +1,152 @@
+#include "tools/mprun/watch.h"
+
+#include "libfmt/os.h"
+#include "libfmt/tail/entry.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+enum {
+    DRAIN_PERIOD_NS = 250000000,
+    /* A busy process ends its window itself, and more exactly. */
+    DEADLINE_GRACE_NS = 100000000
+};
+
+static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    watch *w = context;
+    return w->funnel ? funnel_chunk(w->funnel, data, size)
+                     : mp_files_write(&w->files, data, size, offset);
+}
+
+static void truncate_file(void *context, uint64_t size)
+{
+    mp_files_truncate(&((watch *)context)->files, size);
+}
+
+watch *watch_new(uint32_t pid, const mp_files *files, mp_drain_scratch *scratch, funnel *stream)
+{
+    watch *w = calloc(1, sizeof *w);
+    if (!w)
+        return NULL;
+    w->pid = pid;
+    w->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    w->files = *files;
+    w->funnel = stream;
+    w->drain.party = MP_PARTY_OUTSIDE;
+    w->drain.scratch = scratch;
+    w->drain.output =
+        (mp_drain_output){write_chunk, truncate_file, w, stream ? 0 : mp_file_size_limit()};
+    if (files->tail_fd >= 0)
+        mp_files_attach_tail(files, &w->drain);
+    w->next_drain = stream ? 0 : mp_monotonic_now() + DRAIN_PERIOD_NS;
+    return w;
+}
+
+void watch_free(watch *w, outcome *result)
+{
+    const mp_tail *tail = w->drain.tail;
+    const mp_drain_state *state = &w->drain.state;
+    if (result) {
+        *result = (outcome){.path = w->files.path[0] ? strdup(w->files.path) : NULL,
+                            .identity = w->files.identity,
+                            .pid = w->pid,
+                            .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
+                            .dropped = tail ? tail->dropped : 0,
+                            .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
+                            .sealed = !tail || state->flags & MP_STATE_SEALED};
+    }
+    mp_os_unmap(w->drain.tail, sizeof(mp_tail));
+    mp_os_close(w->files.fd);
+    mp_os_close(w->files.tail_fd);
+    mp_os_close(w->pid_fd);
+    free(w);
+}
+
+void watch_beat(watch *w, uint64_t now)
+{
+    if (w->drain.tail)
+        atomic_store(&w->drain.tail->heartbeat, now);
+}
+
+static void drain(watch *w, mp_drain_goal goal)
+{
+    goal.now = mp_instant_now(w->drain.tail);
+    mp_drain_result result = mp_drain_run(&w->drain, &goal);
+    w->seen_generation = w->drain.state.generation;
+    w->over = result == MP_DRAIN_ENDED || result == MP_DRAIN_BROKEN;
+    /* A stream that ended unsealed goes on after an exec, and its tail's name is the next one's. */
+    if (result == MP_DRAIN_ENDED &&
+        (w->drain.state.flags & MP_STATE_SEALED || w->drain.state.end_reason != MP_END_EXEC))
+        mp_files_remove_tail(&w->files);
+}
+
+static bool has_room(const watch *w)
+{
+    uint64_t head = atomic_load(&w->drain.tail->blocks[w->block].head);
+    return head - w->drain.state.cursors[w->block] < MP_BLOCK_ENTRIES;
+}
+
+void watch_publish(watch *w, mp_entry entry)
+{
+    for (int tried = 0; !w->over && !has_room(w); tried++) {
+        w->block = (w->block + 1) % MP_OUTSIDE_BLOCKS;
+        if (tried == MP_OUTSIDE_BLOCKS)
+            drain(w, (mp_drain_goal){0});
+        if (tried == 2 * MP_OUTSIDE_BLOCKS)
+            return;
+    }
+    if (w->over)
+        return;
+    mp_block *block = &w->drain.tail->blocks[w->block];
+    uint64_t head = atomic_load(&block->head);
+    entry.stamp = mp_stamp(w->drain.tail, true);
+    mp_publish(block, &block->entries[head % MP_BLOCK_ENTRIES], head, entry);
+}
+
+static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
+{
+    watch_publish(context, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
+}
+
+void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
+{
+    mp_tail *tail = w->drain.tail;
+    if (!tail || w->over)
+        return;
+    watch_beat(w, now);
+    mp_ending expected = mp_tail_expected_ending(tail);
+    /* After an exec the readings are another program's, and during an exit they fall to nothing. */
+    if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
+        w->next_gauges = now + gauge_period;
+        mp_gauges_read(&w->gauges, w->pid);
+        mp_gauges_report(&w->gauges, tail, publish_gauge, w);
+    }
+    uint64_t deadline = w->drain.constants.deadline;
+    if (deadline && now >= deadline + DEADLINE_GRACE_NS && expected.reason == MP_END_UNKNOWN) {
+        drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
+    } else if (urged || now >= w->next_drain) {
+        w->next_drain = now + DRAIN_PERIOD_NS;
+        /* A process that fills its own records is best left to it, since those compress better. */
+        uint64_t generation = atomic_load(&tail->commit) / 4;
+        bool is_busy = generation > w->seen_generation + 1 && tail->written == generation;
+        w->seen_generation = generation;
+        if (urged || !is_busy)
+            drain(w, (mp_drain_goal){0});
+    }
+}
+
+void watch_finish(watch *w, mp_ending ending)
+{
+    if (w->drain.tail && !w->over) {
+        /* The process knows best of an exec or a stop. An exit may yet have become a crash. */
+        mp_ending expected = mp_tail_expected_ending(w->drain.tail);
+        if (expected.reason > MP_END_SIGNAL || ending.reason == MP_END_UNKNOWN ||
+            (expected.reason == MP_END_EXIT && ending.reason == MP_END_EXEC))
+            ending = expected;
+        ending.time = mp_monotonic_now();
+        drain(w, (mp_drain_goal){.everything = true, .end = true, .seal = true, .ending = ending});
+    }
+    w->over = true;
+}

@@ -1,0 +1,53 @@
+/* One stream of one process, as the keeper looks after it from outside. */
+#ifndef MP_MPRUN_WATCH_H
+#define MP_MPRUN_WATCH_H
+
+#include "libsession/files.h"
+#include "libsession/gauges.h"
+#include "tools/mprun/funnel.h"
+
+typedef struct {
+    uint32_t pid;
+    int pid_fd; /* readable once the process has ended; -1 on old kernels */
+    mp_files files;
+    mp_drain drain; /* its tail is NULL if the process keeps that to itself */
+    bool dead;
+    bool over; /* nothing more will be written */
+
+    funnel *funnel;
+    uint32_t block;
+    uint64_t next_gauges, next_drain, seen_generation;
+    mp_gauges gauges;
+} watch;
+
+/* What became of a stream. */
+typedef struct {
+    char *path; /* NULL if streamed, or if the file goes on after an exec */
+    mp_file_identity identity;
+    uint32_t pid;
+    mp_ending ending;
+    uint64_t dropped;
+    int write_errno;
+    bool sealed, has_symbols;
+} outcome;
+
+/* Takes over the descriptors in `files`. `funnel` is NULL unless the capture is streamed. */
+watch *watch_new(uint32_t pid, const mp_files *files, mp_drain_scratch *scratch, funnel *funnel);
+
+/* Frees it, and fills *result if that is not NULL. */
+void watch_free(watch *w, outcome *result);
+
+/* Shows the process that its keeper is at work. */
+void watch_beat(watch *w, uint64_t now);
+
+/* Does whatever is due. `urged`: the process has asked for it. */
+void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged);
+
+/* Records an event that was measured from outside. */
+void watch_publish(watch *w, mp_entry entry);
+
+/* The process has ended or begun another program. `ending` is what is known of that apart from the
+ * process's own word. */
+void watch_finish(watch *w, mp_ending ending);
+
+#endif
