@@ -3,6 +3,8 @@
 #include "libfmt/columns.h"
 #include "libfmt/event_types.h"
 
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
 enum { HEAD_SIZE = 3, UNKNOWN_MASK_BITS = 0x80 };
 
 /* All that the loop over events needs of a shape. An alloc's bin is never 0. */
@@ -11,9 +13,9 @@ enum { TRAIT_BIN = 0xff, TRAIT_ADDRESS = 0x100, TRAIT_FREE = 0x200 };
 typedef struct {
     mp_cursor columns[MP_COLUMNS];
     mp_events *events;
-    uint32_t *traits;      /* of each shape */
-    uint32_t *spare_below; /* for a free that put its address on a list: the old top */
-    uint64_t stack;
+    struct mp_event_links *links;
+    uint64_t shape_count, stack, literal, target, latest[MP_BINS];
+    uint16_t spare_top[MP_BINS]; /* the position of a free, which is never 0 */
 } decoder;
 
 static mp_rule check_times(mp_cursor runs, const mp_record *record, uint64_t tick)
@@ -53,7 +55,7 @@ static uint64_t number_if(mp_cursor *numbers, unsigned mask, unsigned bit, unsig
     return listed & bit ? value : 0;
 }
 
-static mp_rule add_shape(decoder *d)
+static __attribute__((noinline)) mp_rule add_shape(decoder *d)
 {
     mp_cursor head = mp_get_bytes(&d->columns[MP_COLUMN_HEADS], HEAD_SIZE);
     if (head.bad)
@@ -85,93 +87,122 @@ static mp_rule add_shape(decoder *d)
     uint32_t traits = shape.type == MP_EVENT_FREE ? TRAIT_FREE : 0;
     if (shape.type == MP_EVENT_ALLOC)
         traits = mp_alloc_bin(shape.size, mask & MP_HAS_EVEN_BINS);
-    d->traits[d->events->shapes.count] = traits | (mask & MP_HAS_ADDRESS ? TRAIT_ADDRESS : 0);
-    d->events->shapes.items[d->events->shapes.count++] = shape;
+    traits |= mask & MP_HAS_ADDRESS ? TRAIT_ADDRESS : 0;
+    d->links[d->shape_count].traits_of_shape = (uint16_t)traits;
+    d->events->shapes.items[d->shape_count++] = shape;
     d->events->has_gap |= shape.type == MP_EVENT_GAP;
     return MP_RULE_NONE;
 }
 
-/* mp_get_uvar, with the two-byte case unrolled: most codes and operands are that short. */
-static inline __attribute__((always_inline)) uint64_t get_short(mp_cursor *column)
+typedef struct {
+    uint64_t value;
+    const uint8_t *next; /* NULL if the number is malformed */
+} parsed;
+
+static __attribute__((noinline)) parsed parse_long(const uint8_t *next, const uint8_t *end)
 {
-    const uint8_t *p = column->next;
-    if (__builtin_expect(column->end - p >= 2, 1)) {
-        if (p[0] < 0x80) {
-            column->next++;
-            return p[0];
-        }
-        if ((uint8_t)(p[1] - 1) < 0x7f) {
-            column->next += 2;
-            return (uint64_t)(p[0] & 0x7f) | (uint64_t)p[1] << 7;
-        }
-    }
-    mp_cursor copy = *column; /* so that the caller's cursor can stay in registers */
-    uint64_t value = mp_get_uvar(&copy);
-    *column = copy;
-    return value;
+    mp_cursor column = {next, end, false};
+    uint64_t value = mp_get_uvar(&column);
+    return (parsed){value, column.bad ? NULL : column.next};
 }
 
-static mp_rule decode_addresses(decoder *d, uint32_t count)
+/* mp_get_uvar for the hot loop: only the position takes a register, and the one- and two-byte
+ * numbers, which are nearly all, take no call. */
+static inline __attribute__((always_inline)) bool get(const uint8_t **next, const mp_cursor *column,
+                                                      uint64_t *value)
 {
-    mp_cursor codes = d->columns[MP_COLUMN_CODES], deltas = d->columns[MP_COLUMN_DELTAS],
-              references = d->columns[MP_COLUMN_REFERENCES];
-    uint64_t *addresses = d->events->addresses.items, latest[MP_BINS] = {0}, literal = 0;
-    uint16_t *shape_of = d->events->shape_of.items;
-    const uint32_t *traits_of = d->traits;
-    uint32_t spare_top[MP_BINS] = {0}; /* the position of a free, which is never 0 */
-    uint64_t target = 0, shapes = 0;
+    const uint8_t *p = *next;
+    if (LIKELY(p < column->end && p[0] < 0x80)) {
+        *value = p[0];
+        *next = p + 1;
+        return true;
+    }
+    if (LIKELY(column->end - p >= 2 && (uint8_t)(p[1] - 1) < 0x7f)) {
+        *value = p[0] - 0x80u + ((uint64_t)p[1] << 7);
+        *next = p + 2;
+        return true;
+    }
+    parsed number = parse_long(p, column->end);
+    *value = number.value;
+    *next = number.next;
+    return number.next != NULL;
+}
 
-    for (uint32_t i = 0; i < count; i++) {
-        uint64_t code = get_short(&codes), shape = (code >> 2) - 1, address = 0;
-        if (shape >= shapes) {
-            mp_rule broken = codes.bad   ? MP_RULE_EVENTS_COLUMNS
-                             : code >> 2 ? MP_RULE_EVENTS_SHAPE
-                                         : add_shape(d);
+static inline __attribute__((always_inline)) bool take_step(decoder *d, uint64_t mode, size_t bin,
+                                                            uint64_t *address)
+{
+    mp_cursor *deltas = &d->columns[MP_COLUMN_DELTAS];
+    uint64_t step;
+    if (!get(&deltas->next, deltas, &step) || (!step && !get(&deltas->next, deltas, address)))
+        return false;
+    if (step)
+        *address = (mode ? d->literal : d->latest[bin]) + mp_unzigzag(step - 1) * MP_STEP_UNIT;
+    d->literal = d->latest[bin] = *address;
+    return true;
+}
+
+static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t count)
+{
+    mp_cursor *codes = &d->columns[MP_COLUMN_CODES],
+              *references = &d->columns[MP_COLUMN_REFERENCES];
+    const uint8_t *next_code = codes->next;
+    uint64_t *addresses = d->events->addresses.items;
+    uint16_t *shape_of = d->events->shape_of.items;
+    struct mp_event_links *links = d->links;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t code, address = 0;
+        if (!get(&next_code, codes, &code))
+            return MP_RULE_EVENTS_COLUMNS;
+        uint64_t shape = (code >> 2) - 1, mode = code & 3;
+        if (!LIKELY(shape < d->shape_count)) {
+            mp_rule broken = code >> 2 ? MP_RULE_EVENTS_SHAPE : add_shape(d);
             if (broken)
                 return broken;
-            shape = shapes++;
+            shape = d->shape_count - 1;
         }
-        uint32_t traits = traits_of[shape], bin = traits & TRAIT_BIN, mode = code & 3;
-        if (!(traits & TRAIT_ADDRESS)) {
+        shape_of[i] = (uint16_t)shape;
+        size_t traits = links[shape].traits_of_shape, bin = traits & TRAIT_BIN;
+        links[i].traits = (uint16_t)traits;
+        if (!LIKELY(traits & TRAIT_ADDRESS)) {
             if (mode)
                 return MP_RULE_EVENTS_ADDRESS;
-        } else if (mode <= MP_MODE_STEP) {
-            uint64_t step = get_short(&deltas), from = mode ? literal : latest[bin];
-            address = step ? from + mp_unzigzag(step - 1) * MP_STEP_UNIT : get_short(&deltas);
-            if (deltas.bad)
-                return MP_RULE_EVENTS_COLUMNS;
-            literal = latest[bin] = address;
-        } else if (mode == MP_MODE_PREDICTED && !(traits & TRAIT_FREE)) {
-            uint32_t top = spare_top[bin];
-            if (!bin || !top)
+        } else if (mode == MP_MODE_PREDICTED && bin) {
+            size_t top = d->spare_top[bin];
+            if (!top)
                 return MP_RULE_EVENTS_ADDRESS;
-            spare_top[bin] = d->spare_below[top];
-            latest[bin] = address = addresses[top];
-        } else {
-            uint64_t operand = get_short(&references);
-            uint64_t earlier = mode == MP_MODE_EARLIER ? i - MP_LOWER(operand, (uint64_t)i + 1)
-                                                       : target + mp_unzigzag(operand);
-            if (references.bad)
+            d->spare_top[bin] = links[top].spare_below;
+            d->latest[bin] = address = addresses[top];
+        } else if (mode >= MP_MODE_EARLIER) {
+            uint64_t operand;
+            if (mode == MP_MODE_PREDICTED && !(traits & TRAIT_FREE))
+                return MP_RULE_EVENTS_ADDRESS;
+            if (!get(&references->next, references, &operand))
                 return MP_RULE_EVENTS_COLUMNS;
-            uint32_t its_traits = earlier < i ? traits_of[shape_of[earlier]] : 0;
-            if (!(its_traits & TRAIT_ADDRESS))
+            uint64_t earlier = mode == MP_MODE_PREDICTED ? d->target + mp_unzigzag(operand)
+                               : operand <= i            ? i - operand
+                                                         : i;
+            if (earlier >= i || !(links[earlier].traits & TRAIT_ADDRESS))
                 return MP_RULE_EVENTS_ADDRESS;
             address = addresses[earlier];
-            if (traits & TRAIT_FREE) { /* the list of bin 0 is never taken from */
-                target = earlier;
-                d->spare_below[i] = spare_top[its_traits & TRAIT_BIN];
-                spare_top[its_traits & TRAIT_BIN] = i;
+            if (LIKELY(traits & TRAIT_FREE)) { /* the list of bin 0 is never taken from */
+                uint16_t *top = &d->spare_top[links[earlier].traits & TRAIT_BIN];
+                d->target = earlier;
+                links[i].spare_below = *top;
+                *top = (uint16_t)i;
             } else if (bin) {
-                latest[bin] = address;
+                d->latest[bin] = address;
             }
+        } else if (!take_step(d, mode, bin, &address)) {
+            return MP_RULE_EVENTS_COLUMNS;
         }
         addresses[i] = address;
-        shape_of[i] = (uint16_t)shape;
     }
-    bool left = mp_left(&codes) || mp_left(&deltas) || mp_left(&references);
-    for (int column = MP_COLUMN_HEADS; column <= MP_COLUMN_NUMBERS; column++)
-        left |= mp_left(&d->columns[column]) > 0;
-    return left ? MP_RULE_EVENTS_COLUMNS : MP_RULE_NONE;
+    codes->next = next_code;
+    for (int column = MP_COLUMN_HEADS; column < MP_COLUMNS; column++)
+        if (mp_left(&d->columns[column]))
+            return MP_RULE_EVENTS_COLUMNS;
+    return MP_RULE_NONE;
 }
 
 static mp_rule split_columns(mp_cursor payload, const mp_record *record, decoder *d)
@@ -206,7 +237,6 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
 {
     decoder d = {.events = events};
     events->count = events->next = events->tid = events->time_run_end = events->thread_run_end = 0;
-    events->shapes.count = 0;
     events->has_gap = false;
     *broken = split_columns(payload, record, &d);
     if (*broken)
@@ -220,10 +250,9 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
         !MP_RESERVE(allocator, events->shape_of, count) ||
         !MP_RESERVE(allocator, events->shapes, shapes) ||
         !MP_RESERVE(allocator, events->runs, times + threads) ||
-        !MP_RESERVE(allocator, *scratch, count + shapes))
+        !MP_RESERVE(allocator, *scratch, count))
         return MP_NOMEM;
-    d.spare_below = scratch->items;
-    d.traits = scratch->items + count;
+    d.links = scratch->items;
     *broken = decode_addresses(&d, record->event_count);
     if (*broken)
         return MP_OK;

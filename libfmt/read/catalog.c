@@ -105,10 +105,9 @@ static uint64_t choose_folded(const mp_extent *extents, size_t count)
         if (!extents[i].folded)
             own_end = MP_HIGHER(own_end, extents[i].end.number);
     folded_set best = {0};
-    for (size_t i = 0; i < count;) {
-        folded_set set = {.segment = extents[i].segment, .first_number = UINT64_MAX};
-        for (; i < count && extents[i].segment == set.segment; i++) {
-            const mp_extent *extent = &extents[i];
+    for (const mp_extent *extent = extents; extent < extents + count;) {
+        folded_set set = {.segment = extent->segment, .first_number = UINT64_MAX};
+        for (; extent < extents + count && extent->segment == set.segment; extent++) {
             if (!extent->folded)
                 continue;
             set.first_number = MP_LOWER(set.first_number, extent->first.number);
@@ -117,7 +116,7 @@ static uint64_t choose_folded(const mp_extent *extents, size_t count)
             set.records += extent->end.number - extent->first.number;
             set.last_time = MP_HIGHER(set.last_time, extent->end.time);
         }
-        if (set.records && set.first_number >= own_end && is_better(&set, &best))
+        if (set.first_number >= own_end && is_better(&set, &best))
             best = set;
     }
     return best.segment;
@@ -177,6 +176,8 @@ mp_status mp_catalog_plan(mp_reader *reader, mp_stream_state *stream)
     stream->needs_plan = false;
     stream->plan++;
     stream->claims.count = 0;
+    if (!stream->extents.count)
+        return MP_OK;
     MP_SORT(stream->extents, by_place);
     uint64_t folded_segment = choose_folded(stream->extents.items, stream->extents.count);
 

@@ -2,10 +2,12 @@
 
 #include "libfmt/read/streams.h"
 
-void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream)
+void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream,
+                     uint64_t start)
 {
     *cursor = (mp_stream_cursor){.walk = {.stream = stream, .types = ~0u, .from = reader->from},
-                                 .time = stream->facts.first_time};
+                                 .time = start};
+    cursor->walk.next.time = start;
 }
 
 static bool is_selected(const mp_reader *reader, uint64_t time)

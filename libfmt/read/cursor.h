@@ -15,7 +15,9 @@ typedef struct {
     mp_events events;
 } mp_stream_cursor;
 
-void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream);
+/* No event will be earlier than `start`, even if a record that is found late says so. */
+void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream,
+                     uint64_t start);
 
 /* Gives events that come before a time, which is above the cursor's. It may give none, and only
  * move on. MP_END when the stream has no more; its buffers are freed then. */

@@ -94,8 +94,7 @@ static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, mp_bat
         top->cursor = mp_resize(reader->allocator, NULL, sizeof *top->cursor);
         if (!top->cursor)
             return mp_fail_memory(reader);
-        mp_cursor_begin(reader, top->cursor, reader->ranked.items[top->rank]);
-        top->cursor->time = top->time;
+        mp_cursor_begin(reader, top->cursor, reader->ranked.items[top->rank], top->time);
     }
     const waiting *rival = &timeline->heap[first_child(timeline, 0)];
     uint64_t before = rival == top ? UINT64_MAX : rival->time + (top->rank < rival->rank);

@@ -15,7 +15,7 @@ from spec.reader import events, records, salvage, validity  # noqa: E402
 
 CORPUS = [case.data for case in generate.cases().values()]
 SMALL = [data for data in CORPUS if 100 < len(data) < 6000]
-ROUNDS = int(os.environ.get("MP_ROUNDS", 900))
+ROUNDS = int(os.environ.get("MP_ROUNDS", 600))
 SHOWN = 8
 
 

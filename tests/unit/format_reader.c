@@ -74,6 +74,24 @@ START_TEST(a_record_that_does_not_decode_becomes_a_gap_or_yields_to_a_copy)
 }
 END_TEST
 
+START_TEST(a_record_that_a_bad_one_had_hidden_does_not_turn_time_back)
+{
+    mp_record bad = {.type = MP_RECORD_DEFINITIONS, .stream = 1, .number = 1};
+    bad.first_time = bad.last_time = 9;
+    forge_begin(&files[0]);
+    forge_record(&files[0], bad, "\1", 1);
+    forge_record(&files[0], (mp_record){.type = MP_RECORD_END, .stream = 1, .number = 3}, NULL, 0);
+    mp_reader *reader = read_blobs(files, 1, READ_LAZILY);
+    size_t gaps = 0;
+    for (mp_batch batch; mp_reader_next(reader, &batch) == MP_OK;) {
+        ck_assert_uint_eq(batch.events->time, 9);
+        gaps += batch.events->type == MP_EVENT_GAP;
+    }
+    ck_assert_uint_eq(gaps, 1);
+    mp_reader_free(reader);
+}
+END_TEST
+
 START_TEST(an_unknown_required_event_is_unsupported_when_it_is_reached)
 {
     files[0] = plain_capture(1, 100);
@@ -310,6 +328,7 @@ START_TEST(values_have_the_names_of_the_spec)
 END_TEST
 
 SUITE("format reader", a_record_that_does_not_decode_becomes_a_gap_or_yields_to_a_copy,
+      a_record_that_a_bad_one_had_hidden_does_not_turn_time_back,
       an_unknown_required_event_is_unsupported_when_it_is_reached,
       an_index_that_lies_changes_no_event,
       a_range_reads_a_small_part_and_long_work_tells_its_progress,

@@ -2,7 +2,8 @@
  *
  * Add the inputs, call mp_reader_start, then ask for streams and events. Damage is never an error
  * of a call: it shows as gap events, and in each input's report. Calls fail only with MP_IO,
- * MP_NOMEM or MP_MISUSE, or as stated; mp_reader_error has the details. Pointers that a reader
+ * MP_NOMEM or MP_MISUSE, or as stated; mp_reader_error has the details. MP_IO with ESTALE means
+ * that an input changed while it was read. After MP_NOMEM every call fails. Pointers that a reader
  * returns live as long as it does, unless stated. Inputs are never written to. */
 #ifndef MP_READER_H
 #define MP_READER_H
@@ -79,7 +80,8 @@ MP_API const mp_input_report *mp_reader_input(const mp_reader *reader, size_t in
 MP_API mp_status mp_reader_start(mp_reader *reader);
 
 /* Decodes every record of every input, so that reports and streams are final. Call it before
- * anything that returns events or definitions. */
+ * anything that returns events or definitions: it may change the streams and their ranks. An input
+ * that proves unsupported says so in its report, and gives nothing. */
 MP_API mp_status mp_reader_verify(mp_reader *reader);
 
 MP_API size_t mp_reader_stream_count(const mp_reader *reader);
@@ -90,8 +92,9 @@ MP_API uint64_t mp_reader_origin(const mp_reader *reader);
 MP_API bool mp_reader_misses_streams(const mp_reader *reader, uint64_t *count);
 
 /* Starts again, with only the events at from <= time < to, and only the streams for which
- * `wanted` is true (NULL: all). `wanted` is copied. Records outside are not read. A gap that
- * began earlier and reaches into the range is given too. */
+ * `wanted` is true (NULL: all). `wanted` is copied. Records outside are not read, and a stream's
+ * start or end outside is not given. A gap from missing records or a missing end that began
+ * earlier and reaches into the range is given too. */
 MP_API mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to,
                                   const bool *wanted);
 

@@ -36,7 +36,8 @@ MP_API mp_status mp_writer_new(const mp_writer_options *options, const mp_sink *
                                mp_writer **writer);
 
 /* Continues the sealed capture in `file`; the sink must append to it. MP_TRUNCATED if the file
- * does not end in the seal of its only segment. */
+ * does not end in the seal of its only segment; after MP_IO, errno has the source's. The output of
+ * a merge takes no more streams. */
 MP_API mp_status mp_writer_continue(const mp_writer_options *options, const mp_source *file,
                                     const mp_sink *sink, mp_writer **writer);
 
@@ -45,7 +46,8 @@ MP_API void mp_writer_free(mp_writer *writer);
 MP_API mp_error mp_writer_error(const mp_writer *writer);
 
 /* One stream is open at a time. The id is not 0, and a tick of 0 means 1 ms. The stream's first
- * time is its start, rounded down to a whole number of ticks after its origin. */
+ * time is its start, rounded down to a whole number of ticks after its origin. An ending's time is
+ * rounded likewise, and raised to that of the last event. MP_END_CUT leaves the stream cut. */
 MP_API mp_status mp_writer_begin_stream(mp_writer *writer, const mp_stream_header *header);
 MP_API mp_status mp_writer_end_stream(mp_writer *writer, const mp_ending *ending);
 
@@ -69,8 +71,8 @@ MP_API mp_status mp_writer_symbols(mp_writer *writer, const mp_module *module,
 MP_API mp_status mp_writer_finish(mp_writer *writer);
 
 /* Copies all that a started reader holds into one valid capture, with its losses recorded. After
- * mp_reader_verify, this is a repair. Uses the options' codec, writer and index_records. A failure
- * is in mp_reader_error; the sink's has input SIZE_MAX. */
+ * mp_reader_verify, this is a repair; asking for a codec verifies too. Uses the options' codec,
+ * writer and index_records. A failure is in mp_reader_error; the sink's has input SIZE_MAX. */
 MP_API mp_status mp_merge(mp_reader *reader, const mp_writer_options *options, const mp_sink *sink);
 
 #ifdef __cplusplus
