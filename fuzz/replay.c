@@ -19,7 +19,7 @@ static bool succeeded(mp_status status)
     return status == MP_OK;
 }
 
-static void report_on(mp_subject subject, size_t choice)
+static void report_on(mp_subject subject, unsigned choice)
 {
     FILE *out = fopen("/dev/null", "w");
     mp_query query = {.subjects = {subject},
@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         report_on(
             (mp_subject){
                 reader, ranged ? middle : 0, ranged ? end : UINT64_MAX, {middle, end - 1}, 2},
-            size);
+            (unsigned)size);
         cut(reader, middle, ranged ? end - 1 : UINT64_MAX);
     }
     mp_reader_free(reader);

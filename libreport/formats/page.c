@@ -99,7 +99,8 @@ void mp_page_put(mp_page *page, mp_ink ink, const char *text)
 
 void mp_page_right(mp_page *page, mp_ink ink, const char *text, size_t end)
 {
-    mp_page_skip_to(page, end - MP_LOWER(end, mp_page_measure(page, text)));
+    size_t columns = mp_page_measure(page, text);
+    mp_page_skip_to(page, end - MP_LOWER(end, columns));
     mp_page_put(page, ink, text);
 }
 

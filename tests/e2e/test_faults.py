@@ -22,6 +22,8 @@ COMMANDS = [
     "mpmerge bad.bin --from=0.15 --pid=1001 -o out",
     "mpcat --format=csv --stacks bad.bin",
     "mpreport bad.bin -o out",
+    "mpreport tree --inverted --by=thread --format=folded bad.bin -o out",
+    "mpreport diff other.gz bad.bin --by=process --format=json -o out",
 ]
 CLEAR = {
     "allocation": (b"out of memory", b"Cannot allocate memory"),

@@ -1,0 +1,29 @@
+"""Reports on real forked workers."""
+from pathlib import Path
+
+import pytest
+from harness import program, run, wait_until
+from scripted import ranking, report
+
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize("mode", ["waits", "orphans"])
+def test_workers_give_the_simultaneous_peak_and_inherited_blocks_count_once(mode):
+    run("mprun", "-q", "-o", "worker.bin", "--", program("peaks"), mode)
+    files = sorted(Path().glob("worker*.bin"))
+    wait_until(lambda: run("mpcheck", *files, status=None).returncode == 0)
+    run("mpmerge", *files, "-o", "all.bin")
+    peak = [("load_shared", 8 * MIB), ("burst", 4 * MIB)]
+    assert len(files) == 5 and ranking("peak", *files) == ranking("peak", "all.bin") == peak
+    assert ranking("leaks", "all.bin") == [("load_shared", 8 * MIB), ("forget", 4000)]
+
+    summary = report("all.bin")
+    assert [row["peak_bytes"] // MIB for row in summary["processes"]] == [8, 1, 2, 3, 4]
+    assert (summary["capture"], summary["notices"]) == (["complete"], [])
+    time = summary["totals"]["peak_time"]
+    assert ranking("live", "all.bin", f"--at={time}") == peak
+
+    run("mpmerge", "all.bin", f"--from={time:.3f}", f"--to={time + 0.002:.3f}", "-o", "cut.bin")
+    assert ranking("peak", "cut.bin") == peak
+    run("mpcheck", "--heap", "all.bin", "cut.bin")
