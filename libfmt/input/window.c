@@ -15,7 +15,7 @@ int mp_window_view(mp_files *files, mp_window *window, const mp_file *file, uint
     size_t passed = (size_t)(offset - window->offset), held = bytes->count - passed;
     if (size > held || !bytes->items) {
         /* Moving no more than was passed keeps the work linear. */
-        if (passed && passed >= held) {
+        if (bytes->items && passed >= held) {
             memmove(bytes->items, bytes->items + passed, held);
             window->offset = offset;
             bytes->count = held;

@@ -100,7 +100,7 @@ static mp_status take_index(mp_auditor *auditor, uint64_t index, mp_buffer *copy
     if (status != MP_OK)
         return status;
     size_t size = mp_left(&payload.raw);
-    if (!MP_RESERVE(auditor->reader->allocator, *copy, size + 1))
+    if (!MP_RESERVE(auditor->reader->allocator, *copy, size + 1) || !copy->items)
         return mp_fail_memory(auditor->reader);
     memcpy(copy->items, payload.raw.next, size);
     mp_index_decoder decoder = mp_index_decoder_over(mp_cursor_over(copy->items, size));

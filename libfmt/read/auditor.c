@@ -59,9 +59,10 @@ static mp_status end_segment(mp_auditor *auditor, uint64_t offset)
     bool unsure = !segment->kept_streams || !segment->has_file || segment->after_exec;
     if (!loss.count && (segment->has_seal || !unsure))
         return MP_OK;
-    size_t count = input->found_losses.count;
-    const mp_missing *last = count ? &input->found_losses.items[count - 1] : NULL;
-    bool known = last && last->count == loss.count && last->witness == loss.witness;
+    const mp_missing *last = &auditor->last_loss;
+    bool known =
+        input->found_losses.count && last->count == loss.count && last->witness == loss.witness;
+    auditor->last_loss = loss;
     return known || MP_PUSH(auditor->reader->allocator, input->found_losses, loss)
                ? MP_OK
                : mp_fail_memory(auditor->reader);
@@ -129,7 +130,7 @@ static mp_rule check_seal(const mp_auditor *auditor, uint64_t offset, const mp_s
 
 static void note_writer(mp_evidence *evidence, const mp_file_fields *file)
 {
-    if (!evidence->writer[0])
+    if (!evidence->writer[0] && file->writer.next)
         memcpy(evidence->writer, file->writer.next,
                MP_LOWER(mp_left(&file->writer), sizeof evidence->writer - 1));
 }

@@ -19,6 +19,7 @@ typedef struct {
     uint64_t serial, fingerprint;
     uint64_t breaks; /* how often an unbroken run of intact records has ended */
     bool records_loss, has_time;
+    mp_missing last_loss;
     mp_segment_audit segment;
 } mp_auditor;
 

@@ -75,9 +75,12 @@ START_TEST(merging_is_associative_commutative_and_idempotent)
         blob_expect(&all, merge_pair(bc, ab));
         blob_expect(&all, merge_pair(all, all));
         MUST(verdict_of(&all).status);
-        blob *made[] = {&all, &ab, &bc, &parts[0], &parts[1], &parts[2]};
-        for (size_t i = 0; i < LENGTH(made); i++)
-            blob_free(made[i]);
+        blob_free(&all);
+        blob_free(&ab);
+        blob_free(&bc);
+        blob_free(&parts[0]);
+        blob_free(&parts[1]);
+        blob_free(&parts[2]);
     }
 }
 END_TEST
@@ -95,9 +98,10 @@ START_TEST(repair_keeps_the_reading_in_any_codec_and_changes_nothing_twice)
         blob_expect(&repaired, merge_blobs(&repaired, 1, READ_VERIFIED, &options));
         for (found_record record = {0}; options.codec && forge_next(&repaired, &record);)
             REQUIRE(!record.header.codec || record.header.codec == options.codec - MP_CODEC_NONE);
-        blob *made[] = {&whole, &damaged, &reading, &repaired};
-        for (size_t i = 0; i < LENGTH(made); i++)
-            blob_free(made[i]);
+        blob_free(&whole);
+        blob_free(&damaged);
+        blob_free(&reading);
+        blob_free(&repaired);
     }
 }
 END_TEST
@@ -151,9 +155,10 @@ START_TEST(a_selection_is_a_filter_on_one_ordered_timeline)
         }
         blob_expect(&expected, timeline_of(reader, from, to, wanted));
         mp_reader_free(reader);
-        blob *made[] = {&whole, &damaged, &expected, &all};
-        for (size_t i = 0; i < LENGTH(made); i++)
-            blob_free(made[i]);
+        blob_free(&whole);
+        blob_free(&damaged);
+        blob_free(&expected);
+        blob_free(&all);
     }
 }
 END_TEST

@@ -240,9 +240,10 @@ START_TEST(stopping_at_damage_reads_as_a_cut_there_does)
         ck_assert(blob_equal(&text, &expected));
         ck_assert_uint_eq(mp_reader_input(reader, 0)->events, 300 - RECORD_EVENTS);
         mp_reader_free(reader);
-        blob *made[] = {&text, &expected, &files[0], &files[1]};
-        for (size_t i = 0; i < LENGTH(made); i++)
-            blob_free(made[i]);
+        blob_free(&text);
+        blob_free(&expected);
+        blob_free(&files[0]);
+        blob_free(&files[1]);
     }
 }
 END_TEST
