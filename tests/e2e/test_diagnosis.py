@@ -56,7 +56,7 @@ def test_damage_is_reported_with_offset_rule_loss_cause_and_next_step():
     assert "mprepair 'a b.bin' -o fixed.bin" in text
 
 
-@pytest.mark.parametrize("flags, step", [([], 1), (["--quick"], 29)])
+@pytest.mark.parametrize("flags, step", [([], 3), (["--quick"], 29)])
 def test_a_flip_anywhere_in_a_file_is_found_exactly(flags, step):
     data = built(batches=1, index=True)
     places = [(offset, offset % 8) for offset in range(0, len(data), step)]

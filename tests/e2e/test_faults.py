@@ -39,6 +39,11 @@ def inputs(in_scratch_directory):
     saved("other.gz", gzip.compress(built(id=2, batches=1)))
 
 
+def limit_output():
+    """A tool that goes astray must not fill the disk."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (64 << 20, 64 << 20))
+
+
 def outcome(command, **fault):
     environment = {
         **os.environ,
@@ -48,7 +53,7 @@ def outcome(command, **fault):
         "LC_ALL": "C",  # another locale may fail to load, and a report then falls back to ASCII
         **fault,
     }
-    done = run(*command.split(), env=environment, text=False, status=None)
+    done = run(*command.split(), env=environment, text=False, status=None, preexec_fn=limit_output)
     written = Path("out").read_bytes() if Path("out").exists() else None
     Path("out").unlink(missing_ok=True)
     assert not list(Path().glob(".mp-*"))
@@ -74,14 +79,16 @@ def test_every_failure_is_survived_or_reported(command, kind):
                 status, _, written = result
                 assert (status, written) == (2, None), (fault, complaint)
                 assert any(words in complaint for words in CLEAR[kind]), (fault, complaint)
+                # Ways out are few and shared, so a sample of them meets further failures.
+                if kind == "allocation" and number % 8:
+                    break
 
 
 @pytest.mark.parametrize("command", ["mpcheck", "mpcheck --json", "mpcat", "mpreport"])
 def test_standard_output_may_fail_at_any_write(command):
     name, *flags = command.split()
-    size = len(run(name, *flags, "other.gz").stdout)
-    saved("a.bin", gzip.decompress(Path("other.gz").read_bytes()))
-    for room in range(0, size - 100 if size > 200 else 1, 4096):
+    size = len(run(name, *flags, saved("a.bin", built(batches=2)), text=False).stdout)
+    for room in range(0, size, 4096):
         with open("printed", "wb") as printed:
             done = subprocess.run(
                 [tool(name), *flags, "a.bin"],
