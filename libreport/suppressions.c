@@ -19,8 +19,8 @@ static bool starts_with(span text, const char *prefix)
 static span trim(span text)
 {
     static const char *const blanks[] = {" ", "\t", "\f", "\xc2\xa0", "\xef\xbb\xbf"};
-    for (span before = {0}; before.start != text.start || before.end != text.end;) {
-        before = text;
+    for (ptrdiff_t size = 0; size != text.end - text.start;) {
+        size = text.end - text.start;
         for (size_t i = 0; i < sizeof blanks / sizeof *blanks; i++) {
             size_t length = strlen(blanks[i]);
             if (starts_with(text, blanks[i]))

@@ -51,7 +51,7 @@ mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor
 {
     const mp_lineage *holder = &replay->processes[process];
     listing list = {replay, holder, replay->until, visit, context, {0}, MP_OK};
-    if (holder->public.state == MP_PROCESS_ENDED)
+    if (holder->facts.state == MP_PROCESS_ENDED)
         return MP_OK;
     give_young_blocks(&list);
     for (const mp_lineage *owner = holder; owner; owner = owner->parent) {
@@ -73,7 +73,7 @@ mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor
 bool mp_holdings_needed(const mp_replay *replay, size_t process)
 {
     const mp_lineage *lineage = &replay->processes[process];
-    return lineage->public.state != MP_PROCESS_FUTURE && lineage->needed;
+    return lineage->facts.state != MP_PROCESS_FUTURE && lineage->needed;
 }
 
 size_t mp_holdings_parent(const mp_replay *replay, size_t process)
@@ -187,7 +187,7 @@ static int compare_steps(const void *left, const void *right)
 static void give_fork(listing *list, const mp_lineage *child)
 {
     /* A child that has not begun cannot trim its own mappings, but its parent had just the same. */
-    if (child->public.state == MP_PROCESS_FORKED) {
+    if (child->facts.state == MP_PROCESS_FORKED) {
         list->process = child;
         each_ring(list, trim_mapping);
         list->process = child->parent;
@@ -226,7 +226,7 @@ mp_status mp_holdings_rebuild(mp_replay *replay, size_t process, uint64_t time,
         take_step(&list, &list.steps.items[i]);
     free(list.steps.items);
     give_young_blocks(&list);
-    if (lineage->public.state != MP_PROCESS_ENDED)
+    if (lineage->facts.state != MP_PROCESS_ENDED)
         each_ring(&list, trim_mapping);
     return list.status;
 }

@@ -14,7 +14,7 @@ static mp_status record(mp_incidents *incidents, size_t stream, const mp_event *
 
 void mp_journal_doubt(mp_replay *replay, mp_lineage *process)
 {
-    process->public.lost_events = true;
+    process->facts.lost_events = true;
     for (; process; process = process->parent) {
         for (uint32_t index = process->sites; index;) {
             mp_site *site = &replay->ledger.sites.items[index];
@@ -34,7 +34,7 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
                         !(about->header.flags & MP_STREAM_EXCERPT);
     if (!took_nothing)
         mp_journal_doubt(replay, process);
-    if (!process->public.counted)
+    if (!process->facts.counted)
         return MP_OK;
     replay->journal.lost_events += event->value;
     return record(&replay->journal.gaps, stream, event);
@@ -43,12 +43,12 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
 void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss, uint64_t time)
 {
     mp_journal *journal = &replay->journal;
-    mp_process *public = &process->public;
-    if (public->counted)
-        journal->rss += rss - public->gauges[MP_GAUGE_RSS];
-    public->gauges[MP_GAUGE_RSS] = rss;
-    if (rss > public->peak_rss)
-    public->peak_rss = rss;
+    mp_process *facts = &process->facts;
+    if (facts->counted)
+        journal->rss += rss - facts->gauges[MP_GAUGE_RSS];
+    facts->gauges[MP_GAUGE_RSS] = rss;
+    if (rss > facts->peak_rss)
+        facts->peak_rss = rss;
     if (journal->rss > journal->rss_high)
         journal->rss_high = journal->rss;
     if (journal->rss > journal->rss_peak) {
@@ -60,7 +60,7 @@ void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss, ui
 static void gauge(mp_replay *replay, size_t stream, const mp_event *event)
 {
     mp_lineage *process = mp_lineage_of(replay, stream);
-    mp_process *public = &process->public;
+    mp_process *facts = &process->facts;
     if (event->kind == MP_GAUGE_RSS) {
         mp_journal_set_rss(replay, process, event->size, event->time);
         return;
@@ -68,14 +68,14 @@ static void gauge(mp_replay *replay, size_t stream, const mp_event *event)
     if (event->kind >= MP_GAUGES)
         return;
     /* The kernel's mark belongs to the range only if it rose there. */
-    uint64_t before = public->gauges[event->kind];
+    uint64_t before = facts->gauges[event->kind];
     bool whole_life =
-        !public->blind &&
-        mp_reader_stream(replay->reader, public->first_stream)->first_time >= replay->options.from;
+        !facts->blind &&
+        mp_reader_stream(replay->reader, facts->first_stream)->first_time >= replay->options.from;
     if (event->kind == MP_GAUGE_RSS_PEAK && (before ? event->size > before : whole_life) &&
-        event->size > public->peak_rss)
-    public->peak_rss = event->size;
-    public->gauges[event->kind] = event->size;
+        event->size > facts->peak_rss)
+        facts->peak_rss = event->size;
+    facts->gauges[event->kind] = event->size;
 }
 
 static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
@@ -84,10 +84,10 @@ static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
     mp_thread_state *state = mp_thread_for(replay, stream, event->tid, &status);
     if (!state)
         return status;
-    state->public.ended = event->kind == MP_THREAD_END;
+    state->facts.ended = event->kind == MP_THREAD_END;
     if (event->text) {
-        state->public.name = event->text;
-        state->public.name_stream = (uint32_t)stream;
+        state->facts.name = event->text;
+        state->facts.name_stream = (uint32_t)stream;
     }
     return MP_OK;
 }
@@ -95,7 +95,7 @@ static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
 mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *event)
 {
     mp_journal *journal = &replay->journal;
-    bool counted = mp_lineage_of(replay, stream)->public.counted;
+    bool counted = mp_lineage_of(replay, stream)->facts.counted;
     switch (event->type) {
     case MP_EVENT_GAP:
         return gap(replay, stream, event);
@@ -124,7 +124,7 @@ void mp_journal_begin_range(mp_replay *replay)
     journal->rss_peak = journal->rss_high = journal->rss;
     journal->rss_peak_time = replay->options.from;
     for (size_t i = 0; i < replay->process_count; i++) {
-        mp_process *process = &replay->processes[i].public;
+        mp_process *process = &replay->processes[i].facts;
         process->peak_rss = process->gauges[MP_GAUGE_RSS];
         process->in_range =
             process->state == MP_PROCESS_RUNNING || process->state == MP_PROCESS_ROTATING;

@@ -30,11 +30,11 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     process->needed = 1;
     bool odd_pages = !header->page_size || header->page_size & (header->page_size - 1);
     process->page_size = odd_pages ? DEFAULT_PAGE_SIZE : header->page_size;
-    process->public.first_stream = process->public.stream = index;
-    process->public.counted = !counted || counted[index];
+    process->facts.first_stream = process->facts.stream = index;
+    process->facts.counted = !counted || counted[index];
     /* A fork event clears this again. */
-    process->public.blind = (header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC) ||
-                            header->flags & MP_STREAM_LATE_START;
+    process->facts.blind = (header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC) ||
+                           header->flags & MP_STREAM_LATE_START;
     replay->streams[index].process = process->index;
 }
 
@@ -49,9 +49,9 @@ static bool link_stream(mp_replay *replay, size_t index, mp_table *by_id)
     } else {
         add_process(replay, index, header);
     }
-    mp_lineage_of(replay, index)->public.ending = stream->ending;
+    mp_lineage_of(replay, index)->facts.ending = stream->ending;
     if (linked && header->link == MP_LINK_EXEC) {
-        mp_process *old = &mp_lineage_of(replay, linked->extra)->public;
+        mp_process *old = &mp_lineage_of(replay, linked->extra)->facts;
         old->ending = (mp_ending){MP_END_EXEC, 0, old->ending.time};
         old->replaced = true;
     }
@@ -80,7 +80,7 @@ mp_status mp_processes_link(mp_replay *replay)
 
 void mp_process_start(mp_replay *replay, size_t stream)
 {
-    mp_process *process = &mp_lineage_of(replay, stream)->public;
+    mp_process *process = &mp_lineage_of(replay, stream)->facts;
     process->state = MP_PROCESS_RUNNING;
     process->stream = stream;
     process->in_range = replay->in_range;
@@ -93,15 +93,15 @@ static mp_status adopt(mp_replay *replay, mp_lineage *parent, mp_lineage *child)
         return MP_NOMEM;
     size_t at = root->living.count - 1;
     uint32_t *living = root->living.items;
-    for (; at && replay->processes[living[at - 1]].public.ending.time < child->public.ending.time;
+    for (; at && replay->processes[living[at - 1]].facts.ending.time < child->facts.ending.time;
          at--)
         living[at] = living[at - 1];
     living[at] = child->index;
 
-    uint32_t flags = mp_reader_stream(replay->reader, child->public.stream)->header.flags;
-    child->public.state = MP_PROCESS_FORKED;
-    child->public.blind = parent->public.blind || flags & MP_STREAM_LATE_START;
-    child->public.lost_events = parent->public.lost_events;
+    uint32_t flags = mp_reader_stream(replay->reader, child->facts.stream)->header.flags;
+    child->facts.state = MP_PROCESS_FORKED;
+    child->facts.blind = parent->facts.blind || flags & MP_STREAM_LATE_START;
+    child->facts.lost_events = parent->facts.lost_events;
     child->parent = parent;
     child->root = root;
     child->fork_epoch = parent->epoch;
@@ -128,7 +128,7 @@ mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token)
         if (link->stream_id != key.stream_id || link->token != token)
             break;
         mp_lineage *child = mp_lineage_of(replay, link->child);
-        if (child->public.state == MP_PROCESS_FUTURE)
+        if (child->facts.state == MP_PROCESS_FUTURE)
             status = adopt(replay, mp_lineage_of(replay, stream), child);
     }
     return status;
@@ -136,10 +136,10 @@ mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token)
 
 bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool freed_by_another)
 {
-    bool owner_execs = owner->public.ending.reason == MP_END_EXEC;
+    bool owner_execs = owner->facts.ending.reason == MP_END_EXEC;
     if (last == owner)
         return !owner_execs;
-    return !freed_by_another && !(owner_execs && last->public.ending.reason == MP_END_EXEC);
+    return !freed_by_another && !(owner_execs && last->facts.ending.reason == MP_END_EXEC);
 }
 
 bool mp_process_interrupted(const mp_process *process)
@@ -165,14 +165,14 @@ void mp_process_end(mp_replay *replay, size_t stream)
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_sites_forget(&replay->streams[stream]);
     if (replay->streams[stream].rotates) {
-        process->public.state = MP_PROCESS_ROTATING;
+        process->facts.state = MP_PROCESS_ROTATING;
         return;
     }
-    mp_end_reason reason = process->public.ending.reason;
+    mp_end_reason reason = process->facts.ending.reason;
     if (reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR)
         mp_journal_doubt(replay, process);
-    process->public.state = MP_PROCESS_ENDED;
-    mp_journal_set_rss(replay, process, 0, process->public.ending.time);
+    process->facts.state = MP_PROCESS_ENDED;
+    mp_journal_set_rss(replay, process, 0, process->facts.ending.time);
     leave_family(process);
     mp_sharing_end(replay, process);
     mp_mappings_end(replay, process);

@@ -179,5 +179,5 @@ size_t mp_replay_process_of(const mp_replay *replay, size_t stream)
 
 const mp_process *mp_replay_process(const mp_replay *replay, size_t index)
 {
-    return &replay->processes[index].public;
+    return &replay->processes[index].facts;
 }

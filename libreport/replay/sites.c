@@ -16,7 +16,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_site site = {.process = process->index,
                     .memory = (uint8_t)memory,
-                    .counted = process->public.counted,
+                    .counted = process->facts.counted,
                     .early = early,
                     .stream = (uint32_t)stream,
                     .stack = event->stack,
@@ -56,13 +56,13 @@ mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, m
         *status = MP_NOMEM;
         return NULL;
     }
-    thread->public = (mp_thread){.process = (uint32_t)process, .tid = tid};
+    thread->facts = (mp_thread){.process = (uint32_t)process, .tid = tid};
     return thread;
 }
 
 const mp_thread *mp_replay_thread(const mp_replay *replay, size_t index)
 {
-    return index < replay->threads.count ? &replay->threads.items[index].public : NULL;
+    return index < replay->threads.count ? &replay->threads.items[index].facts : NULL;
 }
 
 const mp_thread *mp_replay_find_thread(const mp_replay *replay, size_t process, uint32_t tid)

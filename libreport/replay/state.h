@@ -52,7 +52,7 @@ typedef struct mp_piece {
 
 /* A process, with its place in the tree of forks. */
 struct mp_lineage {
-    mp_process public;
+    mp_process facts;
     uint32_t index, epoch, fork_epoch;
     uint32_t needed; /* 1 until it ends, plus 1 for each child that is needed */
     uint32_t sites;
@@ -65,7 +65,7 @@ struct mp_lineage {
 };
 
 typedef struct {
-    mp_thread public;
+    mp_thread facts;
     uint64_t latest; /* the address of its latest allocation, while `has_latest` */
     bool has_latest;
     uint8_t remap_flags; /* of the mapping that its mremap is moving */

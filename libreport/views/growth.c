@@ -37,10 +37,11 @@ static void take_reading(mp_pass *pass, watch *all, unsigned reading)
             continue;
         mp_group entry = mp_groups_entry(&all->groups, pass, i);
         trend *its = trend_for(all, entry.key);
-        if (its)
-            its->now += pass->query->by_count ? site->live.blocks : site->live.bytes;
-        else
+        if (!its) {
             pass->report->failed = true;
+            return;
+        }
+        its->now += pass->query->by_count ? site->live.blocks : site->live.bytes;
         *(reading == 0 ? &entry.before : &entry.amount) = site->live;
         if (reading == 0 || reading == READINGS - 1)
             MP_REPORT_ADD(pass->report, all->groups.entries, entry);

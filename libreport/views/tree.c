@@ -157,9 +157,31 @@ static void add_row(tree *all, mp_grid *grid, const node *at, mp_row row, size_t
         grid->cells.items[grid->cells.count - 1] = mp_text(row.label);
 }
 
+/* Adds up the children of `parent` from this one on, and counts them. */
+static size_t sum_siblings(const tree *all, const node *from, uint32_t parent, mp_amount *sum)
+{
+    const node *at = from, *end = all->nodes.items + all->nodes.count;
+    for (; at < end && at->parent == parent; at++)
+        mp_amount_add(sum, at->amount);
+    return (size_t)(at - from);
+}
+
+/* Whether a row stands here: for a child of `parent`, or for its light ones if together they weigh
+ * enough. */
+static bool is_listed(const tree *all, const node *at, uint32_t parent)
+{
+    if (at == all->nodes.items + all->nodes.count || at->parent != parent)
+        return false;
+    if (at->weight >= all->least)
+        return true;
+    mp_amount rest = {0};
+    sum_siblings(all, at, parent, &rest);
+    return weight_of(all, rest) >= all->least;
+}
+
 static void list_nodes(tree *all, mp_grid *grid, const uint32_t *first_child)
 {
-    const node *nodes = all->nodes.items, *end = nodes + all->nodes.count;
+    const node *nodes = all->nodes.items;
     MP_VECTOR(uint32_t) pending = {0}; /* positions in the sorted nodes */
     if (first_child[0])
         MP_REPORT_ADD(all->pass->report, pending, first_child[0]);
@@ -167,19 +189,17 @@ static void list_nodes(tree *all, mp_grid *grid, const uint32_t *first_child)
         uint32_t position = pending.items[--pending.count];
         const node *at = &nodes[position];
         mp_row row = {.first = first_child[at->parent] == position, .last = true};
+        node rest = {.depth = at->depth};
         if (at->weight < all->least) {
-            node rest = {.depth = at->depth};
-            size_t pruned = 0;
-            for (; at + pruned < end && at[pruned].parent == at->parent; pruned++)
-                mp_amount_add(&rest.amount, at[pruned].amount);
+            size_t pruned = sum_siblings(all, at, at->parent, &rest.amount);
             add_row(all, grid, &rest, row, pruned);
             continue;
         }
-        row.last = at + 1 == end || at[1].parent != at->parent;
+        row.last = !is_listed(all, at + 1, at->parent);
         add_row(all, grid, at, row, 0);
         if (!row.last)
             MP_REPORT_ADD(all->pass->report, pending, position + 1);
-        if (first_child[at->index])
+        if (first_child[at->index] && is_listed(all, &nodes[first_child[at->index]], at->index))
             MP_REPORT_ADD(all->pass->report, pending, first_child[at->index]);
     }
     free(pending.items);

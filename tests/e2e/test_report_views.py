@@ -108,8 +108,8 @@ def test_the_tree_goes_down_or_up_and_sums_what_it_prunes(shop):
 
     assert tree("--threshold=5") == [
         *[(0, "main", 8100), (1, "load", 5000), (1, "index", 3000), (2, "load", 3000)],
-        (1, "[1 more]", 100),
     ]
+    assert tree("--threshold=38") == [(0, "main", 8100), (1, "load", 5000), (1, "[2 more]", 3100)]
     assert tree("--inverted", "--by=function") == [
         *[(0, "load", 8000), (1, "main", 5000), (1, "index", 3000), (2, "main", 3000)],
         *[(0, "config", 100), (1, "main", 100)],

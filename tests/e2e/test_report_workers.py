@@ -19,7 +19,7 @@ def test_workers_give_the_simultaneous_peak_and_inherited_blocks_count_once(mode
     assert ranking("leaks", "all.bin") == [("load_shared", 8 * MIB), ("forget", 4000)]
 
     summary = report("all.bin")
-    assert [row["peak_bytes"] // MIB for row in summary["processes"]] == [8, 1, 2, 3, 4]
+    assert sorted(row["peak_bytes"] // MIB for row in summary["processes"]) == [1, 2, 3, 4, 8]
     assert (summary["capture"], summary["notices"]) == (["complete"], [])
     time = summary["totals"]["peak_time"]
     assert ranking("live", "all.bin", f"--at={time}") == peak

@@ -1,5 +1,5 @@
-/* A parent with 8 MiB forks four workers. One after the other, worker n takes n MiB and gives it
- * back, and each leaks 1,000 bytes. With "orphans", the parent exits before they start. */
+/* A parent with 8 MiB forks four workers. One after the other they take 4, 3, 2 and 1 MiB, give it
+ * back, and leak 1,000 bytes. With "orphans", the parent exits before they start. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -50,7 +50,7 @@ int main(int argc, char **argv)
         if (fork() == 0) {
             close(start);
             wait_for_turn(turn[0]);
-            burst(worker * MIB);
+            burst((WORKERS + 1 - worker) * MIB);
             forget();
             return 0;
         }

@@ -39,7 +39,7 @@ const char report_usage[] =
     "      --interpreter-frames  keep the interpreter's own frames in Python stacks\n"
     "      --interval=DURATION   the length of a row (timeline)\n"
     "      --inverted            start from the sites (tree)\n"
-    "      --threshold=PERCENT   sum up smaller branches (tree; default: 1)\n"
+    "      --threshold=PERCENT   prune smaller branches (tree; default: 1)\n"
     "      --format=FORMAT       text (default), json, csv or folded\n"
     "  -o, --output=FILE         write to FILE\n"
     "  -f, --force               replace FILE if it exists\n"
