@@ -91,3 +91,15 @@ const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t 
             return &all[low - 1];
     return NULL;
 }
+
+const mp_code_range *mp_store_scan_ranges(const mp_code_ranges *ranges, uint64_t address)
+{
+    const mp_code_range *best = NULL;
+    for (size_t i = 0; i < ranges->count; i++) {
+        const mp_code_range *range = &ranges->items[i];
+        if (address - range->start < range->end - range->start &&
+            (!best || compare_ranges(range, best) > 0))
+            best = range;
+    }
+    return best;
+}

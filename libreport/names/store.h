@@ -58,4 +58,7 @@ void mp_store_sort_ranges(mp_code_ranges *ranges);
 /* Of the ranges that hold the address, the one that starts last, then has the lowest owner. */
 const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t address);
 
+/* The same, for ranges that need not be sorted. */
+const mp_code_range *mp_store_scan_ranges(const mp_code_ranges *ranges, uint64_t address);
+
 #endif

@@ -5,6 +5,8 @@
 #include <gelf.h>
 #include <limits.h>
 
+enum { SCANS_BEFORE_SORTING = 100 };
+
 /* Among aliases the lowest wins: the exported name with the fewest underscores, so "strdup"
  * before "__strdup" before "__GI___strdup". The low half is where the name is. */
 static uint64_t preference(const GElf_Sym *symbol, const Elf_Data *strings)
@@ -39,12 +41,21 @@ bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type)
             mp_store_add_range(store, &table->ranges, start, start + symbol.st_size,
                                preference(&symbol, strings));
     }
-    mp_store_sort_ranges(&table->ranges);
     return true;
 }
 
-const char *mp_symtab_find(const mp_symtab *table, uint64_t address)
+/* A short run has a handful of frames in the C library, and sorting costs as much as many scans. */
+static const mp_code_range *find_range(mp_symtab *table, uint64_t address)
 {
-    const mp_code_range *range = mp_store_find_range(&table->ranges, address);
+    if (table->scans == SCANS_BEFORE_SORTING)
+        return mp_store_find_range(&table->ranges, address);
+    if (++table->scans == SCANS_BEFORE_SORTING)
+        mp_store_sort_ranges(&table->ranges);
+    return mp_store_scan_ranges(&table->ranges, address);
+}
+
+const char *mp_symtab_find(mp_symtab *table, uint64_t address)
+{
+    const mp_code_range *range = find_range(table, address);
     return range ? elf_strptr(table->elf, table->strings, (uint32_t)range->owner) : NULL;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     Elf *elf;
     size_t strings;
+    unsigned scans;
     mp_code_ranges ranges; /* the caller clears them */
 } mp_symtab;
 
@@ -17,6 +18,6 @@ bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type);
 
 /* The mangled name of the function that holds the address, or NULL. The nearest one before it
  * would be a plausible lie in a stripped file. */
-const char *mp_symtab_find(const mp_symtab *table, uint64_t address);
+const char *mp_symtab_find(mp_symtab *table, uint64_t address);
 
 #endif

@@ -2,6 +2,7 @@
 #include "libreport/names/names.h"
 
 #include "libreport/names/embed.h"
+#include "libreport/names/store.h"
 #include "tests/support/suite.h"
 
 #include <elfutils/libdwelf.h>
@@ -209,6 +210,27 @@ START_TEST(embedding_twice_stores_a_name_once)
 }
 END_TEST
 
+START_TEST(scanning_and_searching_ranges_agree)
+{
+    mp_store store = {0};
+    mp_code_ranges ranges = {0};
+    for (uint64_t i = 0; i < 60; i++)
+        mp_store_add_range(&store, &ranges, 10 + i * 37 % 23 * 9, 10 + i * 37 % 23 * 9 + i % 14, i);
+    uint64_t owners[256];
+    for (uint64_t address = 0; address < 256; address++) {
+        const mp_code_range *range = mp_store_scan_ranges(&ranges, address);
+        owners[address] = range ? range->owner : UINT64_MAX;
+    }
+    ck_assert_uint_eq(owners[10], 23);
+    mp_store_sort_ranges(&ranges);
+    for (uint64_t address = 0; address < 256; address++) {
+        const mp_code_range *range = mp_store_find_range(&ranges, address);
+        ck_assert_uint_eq(range ? range->owner : UINT64_MAX, owners[address]);
+    }
+    MP_CLEAR(&store.allocator, ranges);
+}
+END_TEST
+
 typedef struct {
     long until_failure, live;
 } failing_heap;
@@ -266,4 +288,4 @@ END_TEST
 
 SUITE("names", interpreter_frames_fold_only_beside_python_in_any_order_of_asking,
       ids_are_equal_across_runs_and_outlive_their_reader, embedding_twice_stores_a_name_once,
-      every_failed_allocation_is_a_clean_error)
+      scanning_and_searching_ranges_agree, every_failed_allocation_is_a_clean_error)
