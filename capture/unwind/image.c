@@ -147,4 +147,7 @@ void mp_image_describe(mp_image *image, const struct link_map *map)
     for (const segment *s = table.begin; s != table.end; s++)
         read_segment(image, &table, s);
     find_path(image, map->l_name);
+    image->module.dynamic = map->l_ld;
+    image->module.is_python =
+        table.begin && mp_module_export(&image->module, "PyGILState_GetThisThreadState", NULL);
 }

@@ -64,7 +64,9 @@ typedef struct mp_loaded_module {
     uintptr_t start, end;
     uint8_t build_id[MP_MAX_BUILD_ID];
     uint8_t build_id_size;
-    uint32_t serial; /* from 1; never reused in this process image */
+    bool is_python;      /* it holds a CPython */
+    uint32_t serial;     /* from 1; never reused in this process image */
+    const void *dynamic; /* its dynamic section */
 } mp_loaded_module;
 
 /* Call once, before anything else here. False if memory is short. */
@@ -78,6 +80,10 @@ void mp_trace_reset(mp_trace *trace);
 
 /* The module that holds a pc of the calling thread's stack, or NULL for generated code. */
 const mp_loaded_module *mp_module_at(uintptr_t pc);
+
+/* The address of a symbol that the module defines, or 0. The module must stay mapped meanwhile.
+ * `size` may be NULL. */
+uintptr_t mp_module_export(const mp_loaded_module *module, const char *name, uintptr_t *size);
 
 /* Private: what the inline functions read. */
 extern __attribute__((visibility("hidden"))) struct mp_loader_state {
