@@ -4,6 +4,7 @@
 #define MP_MPRUN_KEEPER_H
 
 #include "libfmt/memory.h"
+#include "libsession/messages.h"
 #include "libsession/run.h"
 #include "libsession/settings.h"
 #include "tools/mprun/watch.h"
@@ -20,6 +21,7 @@ typedef struct {
     MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
     size_t unrecorded;           /* processes that said they could not be recorded */
     int unrecorded_errno;
+    char python_warning[MP_PYTHON_WARNING_MAX];
 
     int listener, presence;
     MP_VECTOR(int) callers;
