@@ -9,11 +9,13 @@
 #define HIGHEST_ID (UINT32_MAX >> 2)
 
 mp_table mp_definitions;
+_Atomic uint32_t mp_definitions_serial;
 static uint32_t last_ids[MP_TABLE_STACK + 1];
 static uint8_t body[MP_MAX_DEFINITION];
 
 void mp_definitions_reset(void)
 {
+    mp_definitions_serial++;
     mp_table_clear(&mp_definitions);
     memset(last_ids, 0, sizeof last_ids);
 }

@@ -11,6 +11,9 @@
 
 extern MP_HIDDEN mp_table mp_definitions;
 
+/* Counts the resets. */
+extern MP_HIDDEN _Atomic uint32_t mp_definitions_serial;
+
 /* Forgets all ids, for a new stream. */
 void mp_definitions_reset(void);
 
@@ -20,13 +23,14 @@ static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
     return mp_table_find(&mp_definitions, parent, key);
 }
 
+uint32_t mp_known_frame(uint64_t key);
+
 /* The rest need mp_host.definitions_lock. */
 
 /* The text has no 0 byte; a very long one is cut. */
 uint32_t mp_define_string(const char *text, size_t size);
 uint32_t mp_define_module(const mp_loaded_module *module);
 
-uint32_t mp_known_frame(uint64_t key);
 uint32_t mp_define_frame(uint64_t key, const mp_frame *frame);
 uint32_t mp_define_stack(uint32_t parent, uint64_t key, uint32_t frame);
 

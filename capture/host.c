@@ -6,15 +6,35 @@ mp_host_state mp_host;
 mp_process_state mp_process;
 _Thread_local mp_thread_state mp_thread;
 
+static mp_skip skip_for_now(void)
+{
+    mp_mode mode = (mp_mode)atomic_load(&mp_host.mode);
+    if (mode == MP_MODE_OFF)
+        return MP_SKIP_ALL;
+    if (mp_process.vigilant)
+        return MP_SKIP_NONE;
+    if (mode == MP_MODE_RECORDING && mp_process.settings.sample_interval)
+        return MP_SKIP_UNSAMPLED;
+    return mode == MP_MODE_PAUSED ? MP_SKIP_ALL : MP_SKIP_NONE;
+}
+
+/* Looks again, since another thread may be changing the other input. */
+static void update_skip(void)
+{
+    for (mp_skip skip; (skip = skip_for_now()) != atomic_load(&mp_host.skip);)
+        atomic_store(&mp_host.skip, (uint8_t)skip);
+}
+
 void mp_set_mode(mp_mode mode)
 {
-    mp_skip skip = MP_SKIP_NONE;
-    if (mode == MP_MODE_PAUSED || mode == MP_MODE_OFF)
-        skip = MP_SKIP_ALL;
-    else if (mode == MP_MODE_RECORDING && mp_process.settings.sample_interval)
-        skip = MP_SKIP_UNSAMPLED;
     atomic_store(&mp_host.mode, (uint8_t)mode);
-    atomic_store(&mp_host.skip, (uint8_t)skip);
+    update_skip();
+}
+
+void mp_set_vigilant(bool vigilant)
+{
+    mp_process.vigilant = vigilant;
+    update_skip();
 }
 
 bool mp_is_own_process(void)

@@ -49,6 +49,7 @@ typedef struct {
     mp_run run;
     uint32_t rank_plus_one;
     bool configured, selected;
+    atomic_bool vigilant;
     char output[PATH_MAX]; /* the pinned template */
 
     /* When recording is wanted, on CLOCK_MONOTONIC. */
@@ -86,6 +87,9 @@ static inline mp_mode mp_mode_now(void)
 }
 
 void mp_set_mode(mp_mode mode);
+
+/* While vigilant, the hooks skip no call, even one that will not be recorded. It takes no lock. */
+void mp_set_vigilant(bool vigilant);
 
 /* Whether the process has only ever had one thread. */
 static inline bool mp_alone(void)

@@ -97,6 +97,20 @@ void mp_lanes_release_all(void)
     release_first(MP_LANES);
 }
 
+void mp_lanes_wait_for_holders(void)
+{
+    uint64_t deadline = mp_monotonic_now() + PATIENCE_NS;
+    for (size_t i = 0; i < MP_LANES; i++) {
+        /* A busy thread's lane is nearly always held, but each event moves its position on. */
+        uint64_t position = __atomic_load_n(&lanes[i].position, __ATOMIC_ACQUIRE);
+        for (unsigned attempt = 0; lanes[i].held && mp_monotonic_now() < deadline; attempt++) {
+            if (__atomic_load_n(&lanes[i].position, __ATOMIC_ACQUIRE) != position)
+                break;
+            mp_back_off(attempt);
+        }
+    }
+}
+
 void mp_lanes_reset(void)
 {
     stream_serial++;

@@ -74,6 +74,9 @@ static inline uint32_t mp_own_label(unsigned type, unsigned kind)
 bool mp_lanes_take_all(void);
 void mp_lanes_release_all(void);
 
+/* Waits a short while for the events that are under way. The caller holds no lane. */
+void mp_lanes_wait_for_holders(void);
+
 /* Detaches the lanes from the old stream. The caller holds them all. */
 void mp_lanes_reset(void);
 
