@@ -3,6 +3,7 @@
 #include "capture/culling.h"
 #include "capture/definitions.h"
 #include "capture/lifecycle.h"
+#include "capture/python/interpreter.h"
 #include "capture/timer.h"
 #include "libfmt/os.h"
 
@@ -25,6 +26,7 @@ static void report_module(const mp_loaded_module *module, bool loaded)
 {
     if (!loaded)
         mp_stacks_note_unload(module->start, module->end);
+    mp_python_note_module(module, loaded);
     if (!reporting_lane)
         return;
     unsigned kind = loaded ? MP_MODULE_LOAD : MP_MODULE_UNLOAD;
@@ -131,6 +133,7 @@ static inline void publish_block(mp_lane *lane, mp_call call, uintptr_t address,
 void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_registers *from)
 {
     int error = errno;
+    mp_python_note_allocation(from->pc);
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane && block))
         publish_block(lane, call, (uintptr_t)block, size, from);
@@ -183,6 +186,7 @@ static __attribute__((noinline)) void publish_thinned_free(mp_lane *lane, mp_ent
 void mp_record_free(mp_call call, const void *block)
 {
     int error = errno;
+    mp_python_note_release();
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane)) {
         mp_entry release = {.label = mp_own_label(MP_EVENT_FREE, call),
@@ -201,6 +205,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
                           size_t size)
 {
     int error = errno;
+    mp_python_note_release();
     *pending = (mp_pending){.lane = begin_event()};
     if (pending->lane && start) {
         pending->release = (mp_entry){

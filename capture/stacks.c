@@ -1,9 +1,32 @@
 #include "capture/stacks.h"
 
 #include "capture/definitions.h"
+#include "capture/python/frames.h"
+#include "capture/python/walk.h"
 #include "libfmt/os.h"
 
 enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
+
+/* With a frame's id, it makes a key that no address is. */
+#define PYTHON_KEY ((uint64_t)1 << 63)
+
+/* The bits of a root. Above them is the number of native frames that are left out. */
+enum { ROOT_CUT = 1, ROOT_MIXED = 2, ROOT_BITS = 2 };
+
+/* The stack so far, after one step of a Python walk. */
+typedef struct {
+    uint64_t key;
+    uint32_t id;
+    uint32_t natives; /* the index of the next native frame */
+} level;
+
+typedef struct mp_python_cache {
+    uint32_t serial; /* of the definitions that the memo holds */
+    uint32_t depth;
+    mp_frame_memo memo;
+    level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
+    mp_python_step steps[MP_MAX_PYTHON_STEPS + 1];
+} python_cache;
 
 /* Added to an address to make its key. It changes when code there is unloaded. Regions that share
  * an element only get their frames defined again. */
@@ -24,7 +47,7 @@ static inline uint64_t key_of(uintptr_t pc)
 void mp_stack_cache_forget(mp_stack_cache *cache)
 {
     mp_trace_reset(&cache->trace);
-    cache->known = 0;
+    cache->known = cache->root = 0;
 }
 
 static uint32_t native_frame(uint64_t key, uintptr_t pc)
@@ -34,6 +57,9 @@ static uint32_t native_frame(uint64_t key, uintptr_t pc)
         return id;
     const mp_loaded_module *module = mp_module_at(pc);
     mp_frame frame = {.kind = MP_FRAME_NATIVE, .module = module ? mp_define_module(module) : 0};
+    if (mp_python.identified && mp_process.settings.python_stacks &&
+        mp_in_range(&mp_python.module, pc))
+        frame.kind = MP_FRAME_INTERPRETER;
     frame.address = module && frame.module ? pc - module->bias : pc;
     return mp_define_frame(key, &frame);
 }
@@ -52,11 +78,12 @@ static uint32_t cut_stack(void)
 }
 
 /* Below a new stack all are new, so the lock is taken once. */
-static __attribute__((noinline)) uint32_t define_rest(mp_stack_cache *cache, uint32_t id)
+static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
+                                                         uint32_t from, uint32_t to)
 {
     mp_lock_take(&mp_host.definitions_lock);
-    for (; cache->known < cache->trace.depth; cache->ids[cache->known++] = id) {
-        uintptr_t pc = cache->trace.frames[cache->known].pc;
+    for (; from < to; cache->ids[from++] = id) {
+        uintptr_t pc = cache->trace.frames[from].pc;
         uint64_t key = key_of(pc);
         id = mp_define_stack(id, key, native_frame(key, pc));
         if (!id)
@@ -66,25 +93,191 @@ static __attribute__((noinline)) uint32_t define_rest(mp_stack_cache *cache, uin
     return id;
 }
 
+/* 0 if that fails. */
+static inline uint32_t add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to)
+{
+    const mp_native_frame *frames = cache->trace.frames;
+    uint32_t *ids = cache->ids;
+    for (size_t i = from; i < to; i++) {
+        uint32_t next = mp_known_stack(id, key_of(frames[i].pc));
+        if (MP_UNLIKELY(!next))
+            return define_natives(cache, id, (uint32_t)i, to);
+        ids[i] = id = next;
+    }
+    return id;
+}
+
+static inline uint32_t native_stack_id(mp_stack_cache *cache)
+{
+    const mp_trace *trace = &cache->trace;
+    uint32_t known = trace->kept < cache->known ? trace->kept : cache->known;
+    known = trace->cut == cache->root ? known : 0;
+    cache->root = trace->cut;
+    uint32_t id = known ? cache->ids[known - 1] : trace->cut ? cut_stack() : 0;
+    id = add_natives(cache, id, known, trace->depth);
+    cache->known = id ? trace->depth : 0;
+    return id;
+}
+
+static __attribute__((noinline)) uint32_t define_python(uint32_t parent, uint32_t frame)
+{
+    mp_lock_take(&mp_host.definitions_lock);
+    uint32_t id = mp_define_stack(parent, PYTHON_KEY | frame, frame);
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+/* False if that fails. */
+static inline bool add_python(python_cache *python, uint32_t *id, const mp_python_step *step)
+{
+    uint32_t frame = mp_python_frame_id(&python->memo, step->key, step->frame);
+    if (MP_UNLIKELY(frame == MP_HIDDEN_FRAME))
+        return true;
+    uint32_t next = mp_known_stack(*id, PYTHON_KEY | frame);
+    *id = MP_LIKELY(next) ? next : define_python(*id, frame);
+    return *id;
+}
+
+static __attribute__((noinline)) void renew_python_cache(mp_stack_cache *cache)
+{
+    mp_os_unmap(cache->python, sizeof *cache->python);
+    cache->python = mp_os_map(sizeof *cache->python, -1);
+    if (cache->python)
+        cache->python->serial = mp_definitions_serial;
+}
+
+/* NULL if memory is short. */
+static inline python_cache *python_cache_of(mp_stack_cache *cache)
+{
+    if (MP_UNLIKELY(!cache->python || cache->python->serial != mp_definitions_serial))
+        renew_python_cache(cache);
+    return cache->python;
+}
+
+/* How many outermost steps are as they were in the previous walk. */
+static inline size_t count_same(const python_cache *python, size_t count)
+{
+    size_t most = count < python->depth ? count : python->depth, same = 0;
+    const mp_python_step *step = python->steps + count;
+    while (same < most && python->levels[same].key == (--step)->key)
+        same++;
+    return same;
+}
+
+/* The levels need no thread or native frame to be the same, so only a cut can void them. */
+static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache, uintptr_t caller)
+{
+    python_cache *python = python_cache_of(cache);
+    if (!python)
+        return 0;
+    size_t count = mp_python_walk(python->steps, NULL, caller);
+    bool cut = count >= MP_MAX_PYTHON_STEPS;
+    size_t done = cut ? 0 : count_same(python, count);
+    uint32_t id = done ? python->levels[done - 1].id : cut ? cut_stack() : 0;
+    for (; done < count; done++) {
+        const mp_python_step *step = &python->steps[count - 1 - done];
+        if (!add_python(python, &id, step))
+            break;
+        python->levels[done] = (level){step->key, id, 0};
+    }
+    python->depth = cut ? 0 : (uint32_t)done;
+    return id;
+}
+
+/* The index after the native frame that holds an anchor, and at least `from`. */
+static inline uint32_t natives_up_to(const mp_trace *trace, uint32_t from, uint64_t anchor)
+{
+    if (from ? trace->frames[from - 1].sp <= anchor
+             : trace->cut && trace->depth && trace->frames[0].sp <= anchor)
+        return from;
+    while (from < trace->depth && trace->frames[from++].sp > anchor)
+        continue;
+    return from;
+}
+
+/* Native frames are left out beyond a cut in the Python frames, and beyond the start of a greenlet,
+ * where the stack holds whatever another greenlet left there. */
+static __attribute__((noinline)) uint32_t unusual_root(const mp_trace *trace,
+                                                       const mp_python_step *steps, size_t count)
+{
+    size_t outermost = count;
+    while (outermost && steps[outermost - 1].frame)
+        outermost--;
+    uint32_t index = outermost ? natives_up_to(trace, 0, steps[outermost - 1].key) : trace->depth;
+    if (count >= MP_MAX_PYTHON_STEPS)
+        return index << ROOT_BITS | ROOT_MIXED | ROOT_CUT;
+    while (index--)
+        if (mp_in_range(&mp_python.greenlet, trace->frames[index].pc))
+            return index << ROOT_BITS | ROOT_MIXED;
+    return ROOT_MIXED | trace->cut;
+}
+
+/* Where the previous stack and this one part. `*ready` is set to the end of the native frames that
+ * followed there directly, and so still have their ids. */
+static inline size_t find_fork(const mp_stack_cache *cache, size_t count, uint32_t *ready)
+{
+    const python_cache *python = cache->python;
+    uint32_t kept = cache->trace.kept;
+    size_t same = kept ? count_same(python, count) : 0;
+    while (same && python->levels[same - 1].natives > kept)
+        same--;
+    uint32_t followed = same < python->depth ? python->levels[same].natives : cache->known;
+    *ready = followed < kept ? followed : kept;
+    return same;
+}
+
+static inline bool advance(mp_stack_cache *cache, level *at, uint32_t ready, uint32_t to)
+{
+    ready = ready < to ? ready : to;
+    if (ready > at->natives)
+        *at = (level){0, cache->ids[ready - 1], ready};
+    if (at->natives >= to)
+        return true;
+    *at = (level){0, add_natives(cache, at->id, at->natives, to), to};
+    return at->id;
+}
+
+static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache, uintptr_t caller)
+{
+    python_cache *python = python_cache_of(cache);
+    if (!python)
+        return native_stack_id(cache);
+    const mp_trace *trace = &cache->trace;
+    size_t count = mp_python_walk(python->steps, trace, caller);
+    uint32_t root = ROOT_MIXED | trace->cut;
+    if (MP_UNLIKELY(mp_python.greenlet.size || count >= MP_MAX_PYTHON_STEPS))
+        root = unusual_root(trace, python->steps, count);
+
+    uint32_t ready = 0;
+    size_t done = root == cache->root ? find_fork(cache, count, &ready) : 0;
+    level at = done ? python->levels[done - 1]
+                    : (level){0, root & ROOT_CUT ? cut_stack() : 0, root >> ROOT_BITS};
+    cache->root = cache->known = 0;
+    for (; done < count; done++, ready = 0) {
+        const mp_python_step *step = &python->steps[count - 1 - done];
+        if (step->frame ? !add_python(python, &at.id, step)
+                        : !advance(cache, &at, ready, natives_up_to(trace, at.natives, step->key)))
+            return 0;
+        python->levels[done] = (level){step->key, at.id, at.natives};
+    }
+    if (!advance(cache, &at, ready, trace->depth))
+        return 0;
+    python->depth = (uint32_t)count;
+    cache->known = trace->depth;
+    cache->root = root;
+    return at.id;
+}
+
 uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)
 {
+    const mp_settings *settings = &mp_process.settings;
+    /* An interpreter that cannot be read gets native stacks, rather than none. */
+    if (MP_UNLIKELY(!settings->native_stacks) && mp_python_phase_now() != MP_PYTHON_UNKNOWN)
+        return mp_python_phase_now() == MP_PYTHON_RUNNING ? python_stack_id(cache, from->pc) : 0;
     if (MP_UNLIKELY(!cache->ids) && !(cache->ids = mp_os_map(MP_MAX_DEPTH * sizeof(uint32_t), -1)))
         return 0;
-    const mp_trace *trace = &cache->trace;
     mp_unwind(&cache->trace, *from);
-
-    uint32_t known = trace->kept < cache->known ? trace->kept : cache->known;
-    known = trace->cut == cache->cut ? known : 0;
-    cache->cut = trace->cut;
-    uint32_t id = known ? cache->ids[known - 1] : trace->cut ? cut_stack() : 0;
-    for (; known < trace->depth; known++) {
-        uint32_t next = mp_known_stack(id, key_of(trace->frames[known].pc));
-        if (MP_UNLIKELY(!next)) {
-            cache->known = known;
-            return define_rest(cache, id);
-        }
-        cache->ids[known] = id = next;
-    }
-    cache->known = known;
-    return id;
+    if (mp_python_phase_now() == MP_PYTHON_RUNNING && settings->python_stacks)
+        return mixed_stack_id(cache, from->pc);
+    return native_stack_id(cache);
 }

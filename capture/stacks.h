@@ -9,7 +9,8 @@ typedef struct {
     mp_trace trace;
     uint32_t *ids;  /* of the stack that ends in each frame of the trace */
     uint32_t known; /* how many of them are set */
-    bool cut;
+    uint32_t root;  /* how that stack began; another beginning voids the ids */
+    struct mp_python_cache *python;
 } mp_stack_cache;
 
 /* For another thread or another stream. */

@@ -2,6 +2,7 @@
 
 #include "capture/forking.h"
 #include "capture/lifecycle.h"
+#include "capture/python/interpreter.h"
 #include "capture/real.h"
 #include "capture/record.h"
 #include "capture/toggle.h"
@@ -194,6 +195,7 @@ __attribute__((constructor)) static void start(void)
         on_exit(at_exit, NULL);
         mp_forking_install();
         mp_toggle_install();
+        mp_python_start();
     }
     mp_thread.busy = MP_IDLE;
     /* Other processes get a file only if they allocate. */

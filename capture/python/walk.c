@@ -1,0 +1,119 @@
+#include "capture/python/walk.h"
+
+#include "capture/python/frames.h"
+
+static const mp_python_layout *const layout = &mp_python.layout;
+
+/* The offsets that each step needs, where the compiler can keep them in registers. */
+typedef struct {
+    uintptr_t previous, code, position, owner;
+} frame_fields;
+
+static inline frame_fields fields_of_frames(void)
+{
+    return (frame_fields){layout->frame_previous, layout->frame_code, layout->frame_position,
+                          layout->frame_owner};
+}
+
+/* The owner is part of the key, since it decides whether a frame at its very start is shown. */
+static inline mp_python_step step_for(uintptr_t frame, frame_fields at, uint64_t owner)
+{
+    uint64_t key = mp_code_key(mp_code_of(frame, at.code));
+    return (mp_python_step){key + mp_word_at(frame, at.position) + (owner << 56), frame};
+}
+
+/* From 3.12, each call of the evaluator links in an entry frame, which lies on the C stack. */
+static inline mp_python_step *walk_with_entry_frames(mp_python_step *step, uintptr_t thread,
+                                                     bool anchored)
+{
+    const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
+    const frame_fields at = fields_of_frames();
+    const uint64_t entry_owner = layout->entry_owner;
+    uintptr_t frame = layout->thread_frame
+                          ? mp_word_at(thread, layout->thread_frame)
+                          : mp_word_at(mp_word_at(thread, layout->thread_call), layout->call_frame);
+    for (; frame && step < end; frame = mp_word_at(frame, at.previous)) {
+        uint64_t owner = mp_byte_at(frame, at.owner);
+        if (owner < entry_owner)
+            *step++ = step_for(frame, at, owner);
+        else if (anchored)
+            *step++ = (mp_python_step){frame, 0};
+    }
+    return step;
+}
+
+/* In 3.11, a call's frames end where those of the previous call begin. */
+static inline mp_python_step *walk_with_calls(mp_python_step *step, uintptr_t thread, bool anchored)
+{
+    const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
+    const frame_fields at = fields_of_frames();
+    uintptr_t call = mp_word_at(thread, layout->thread_call);
+    uintptr_t frame = mp_word_at(call, layout->call_frame);
+    while (frame && step < end) {
+        uintptr_t outer = anchored ? mp_word_at(call, layout->call_previous) : 0;
+        uintptr_t last = outer ? mp_word_at(outer, layout->call_frame) : 0;
+        for (; frame && frame != last && step < end; frame = mp_word_at(frame, at.previous))
+            *step++ = step_for(frame, at, mp_byte_at(frame, at.owner));
+        if (outer)
+            *step++ = (mp_python_step){call, 0};
+        call = outer;
+    }
+    return step;
+}
+
+/* The next call of the evaluator outwards from the native frame at *index, or 0. */
+static uintptr_t next_evaluator(const mp_trace *native, size_t *index)
+{
+    while (*index > 0)
+        if (mp_in_range(&mp_python.evaluator, native->frames[--*index].pc))
+            return native->frames[*index].sp;
+    return 0;
+}
+
+/* The same from 3.10's own records, the last of which is not on the stack. */
+static uintptr_t next_call(uintptr_t *call)
+{
+    uintptr_t current = *call, outer = mp_word_at(current, layout->call_previous);
+    if (!outer)
+        return 0;
+    *call = outer;
+    return current;
+}
+
+/* Up to 3.10, each frame is an object and has a call of the evaluator to itself. */
+static __attribute__((noinline)) mp_python_step *
+walk_frame_objects(mp_python_step *step, uintptr_t thread, const mp_trace *native)
+{
+    const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
+    const frame_fields at = fields_of_frames();
+    uintptr_t call = layout->thread_call ? mp_word_at(thread, layout->thread_call) : 0;
+    size_t index = native ? native->depth : 0;
+    uintptr_t frame = mp_word_at(thread, layout->thread_frame);
+    while (frame && step < end) {
+        uint64_t key = mp_code_key(mp_code_of(frame, at.code));
+        *step++ = (mp_python_step){key + (uint32_t)mp_int_at(frame, at.position), frame};
+        uintptr_t anchor = !native ? 0 : call ? next_call(&call) : next_evaluator(native, &index);
+        if (anchor)
+            *step++ = (mp_python_step){anchor, 0};
+        frame = mp_word_at(frame, at.previous);
+    }
+    return step;
+}
+
+size_t mp_python_walk(mp_python_step steps[MP_MAX_PYTHON_STEPS + 1], const mp_trace *native,
+                      uintptr_t caller)
+{
+    uintptr_t thread = mp_python.own_thread();
+    if (!thread)
+        return 0;
+    /* Finalisation frees the state of every thread but its own. Asking for the attached thread may
+     * call the loader, for thread-local storage. */
+    if (MP_UNLIKELY(mp_python.is_finalizing()) &&
+        (mp_called_by_loader(caller) || mp_python.attached_thread() != thread))
+        return 0;
+    if (layout->entry_owner)
+        return (size_t)(walk_with_entry_frames(steps, thread, native) - steps);
+    if (layout->minor == 11)
+        return (size_t)(walk_with_calls(steps, thread, native) - steps);
+    return (size_t)(walk_frame_objects(steps, thread, native) - steps);
+}
