@@ -1,0 +1,179 @@
+"""mprun is transparent to the program and to whoever started it."""
+import os
+import pty
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, program, rows, run, tool, wait_until
+from puppets import Puppet, captures, events, sizes, verdict
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def test_it_ends_with_totals_files_and_the_next_command():
+    puppet = Puppet()
+    puppet("leak 3 1024", "free 1", "fork", "leak 1 1024", "exit 0")
+    lines = puppet.end().splitlines()
+    assert lines[0] == "mprun: peak heap 3.0 KiB, leaked 3.0 KiB in 3 blocks, 4 allocations"
+    assert re.fullmatch(r"mprun: wrote c\.bin and 1 more \(.* in all\)", lines[1])
+    assert lines[2:] == ["mprun: next: mpreport c*.bin"]
+    assert Puppet(arguments=["-qf"]).end() == ""
+
+
+def test_the_default_name_holds_the_program_and_its_pid():
+    pid = run("mprun", "sh", "-c", "echo $$").stdout.strip()
+    assert os.listdir() == [f"mp-sh-{pid}.bin"]
+
+
+def test_placeholders_are_filled_in():
+    environment = {**os.environ, "SLURM_PROCID": "7"}
+    pid = run("mprun", "-o", "%e %h %r %p %t %%.bin", "sh", "-c", "echo $$", env=environment).stdout
+    (name,) = os.listdir()
+    began = re.sub(r"[-:]|\.\d*", "", events(name, kinds="start")[0]["wall"])
+    start, time, end = name.rsplit(" ", 2)
+    assert (start, end) == (f"sh {socket.gethostname()} 7 {pid.strip()}", "%.bin")
+    assert time[:4] == began[:4] and time <= began and re.fullmatch(r"\d{8}T\d{6}Z", time)
+
+
+@pytest.mark.parametrize(
+    "last, status", [("exit 0", 0), ("exit 42", 42), ("raise 15", -15), ("raise 11", -11)]
+)
+def test_it_ends_as_the_program_did(last, status):
+    puppet = Puppet()
+    puppet.send(last)
+    puppet.end(status)
+    end = events("c.bin", kinds="end")[0]
+    assert (end["kind"], end.get("code", 0)) == ("signal" if status < 0 else "exit", abs(status))
+
+
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        (["no-such-program"], 127, "no-such-program: command not found"),
+        (["/etc/passwd"], 126, "/etc/passwd: Permission denied"),
+        ([], 125, "no command to run"),
+        (["--frobnicate", "true"], 125, "--frobnicate"),
+        (["-o", "nowhere/c.bin", "true"], 125, "nowhere/c.bin: cannot write: No such file"),
+        (["-o", "/proc/c.bin", "true"], 125, "/proc/c.bin: cannot write"),
+        (["-o", ".", "true"], 125, "is a directory"),
+        (["-o", "%z.bin", "true"], 125, "% is followed by"),
+        (["--sample", "lots", "true"], 125, '--sample is "lots", but must be a size'),
+        (["--rotate", "10m", "true"], 125, "such as 100MiB, or a duration such as 10min"),
+        (["--tick", "1ns", "true"], 125, "from 1us to 1s"),
+        (["--toggle-signal", "KILL", "true"], 125, "USR1"),
+        (["--output-fd", "9", "true"], 125, "descriptor 9 is not open"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_anything_runs(arguments, status, message):
+    errors = run("mprun", *arguments, status=status).stderr
+    assert message in errors and errors.count("\n") == 1
+    assert os.listdir() == []
+
+
+def test_only_force_replaces_a_run_and_then_all_of_it():
+    puppet = Puppet()
+    puppet("fork", "leak 1 8", "exit 0")
+    assert "still writing" in run("mprun", "-fo", "c.bin", "true", status=125).stderr
+    puppet.end()
+    run("mprun", "-o", "c.1.bin", "true")
+    assert "already exists; add -f" in run("mprun", "-o", "c.bin", "true", status=125).stderr
+    assert len(captures()) == 3
+    run("mprun", "-fo", "c.bin", "true")
+    assert captures() == ["c.bin", "c.1.bin"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGRTMIN])
+def test_the_program_gets_each_signal_once(number):
+    puppet = Puppet(popen={"start_new_session": True})
+    puppet(f"handle {int(number)}", f"handle {int(signal.SIGRTMAX)}")
+    os.killpg(puppet.process.pid, number)
+    # Signals are relayed in order of number, so this one comes after any second copy.
+    puppet.process.send_signal(signal.SIGRTMAX)
+    wait_until(lambda: puppet("signals") >= 2)
+    assert puppet("sleep 50", "signals") == 2
+    puppet.process.send_signal(number)
+    wait_until(lambda: puppet("signals") == 3)
+    puppet.end()
+
+
+def test_it_stops_and_continues_with_the_program():
+    puppet = Puppet(popen={"process_group": 0})
+    puppet.process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: state_of(puppet.pid) == state_of(puppet.process.pid) == "T")
+    puppet.process.send_signal(signal.SIGCONT)
+    assert puppet("pid") == puppet.pid
+    puppet.end()
+
+
+def test_the_program_inherits_signals_limits_and_descriptors_unchanged():
+    def arrange():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.close(0)
+
+    for command in (
+        ["grep", "^Sig[BI]", "/proc/self/status"],
+        ["cat", "/proc/self/limits"],
+        ["sh", "-c", "for n in 0 1 2 3 4 5 6 7 8 9; do [ -e /dev/fd/$n ] && echo $n; done; true"],
+    ):
+        plain = subprocess.run(command, capture_output=True, text=True, preexec_fn=arrange)
+        assert run("mprun", "-fo", "c.bin", *command, preexec_fn=arrange).stdout == plain.stdout
+
+
+def test_the_program_has_the_terminal():
+    script = "trap 'echo interrupted; exit 7' INT; read x </dev/tty; echo got $x; read y"
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execv(tool("mprun"), ["mprun", "-q", "sh", "-c", script])
+    seen = b""
+    for keys, answer in ((b"this\n", b"got this"), (b"\x03", b"interrupted")):
+        os.write(terminal, keys)
+        while answer not in seen:
+            seen += os.read(terminal, 100)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 7
+
+
+def test_a_reader_sees_the_end_when_the_program_closes_its_output():
+    command = [tool("mprun"), "-q", "sh", "-c", "exec >&-; read line"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read() == b"" and process.poll() is None
+
+
+def test_a_process_that_outlives_the_first_is_still_finished():
+    os.mkfifo("in")
+    script = f"'{program('puppet')}' <in >out 2>&1 & exec >&- 2>&-; until [ -s out ]; do :; done"
+    with open(os.open("in", os.O_RDWR), "w", buffering=1) as commands:
+        commands.write("pid\n")
+        assert "still running" in run("mprun", "-o", "c.bin", "sh", "-c", script).stderr
+        commands.write("leak 4 55\nraise 9\n")
+        name = f"c.{int(Path('out').read_text().split()[0])}.bin"
+        wait_until(lambda: verdict(name)["verdict"] == "valid")
+    assert sizes(name) == [55] * 4
+
+
+def test_names_stay_readable_when_the_binary_is_gone():
+    shutil.copy(program("puppet"), "app")
+    run("mprun", "-o", "c.bin", "./app", input="leak 1 8\n")
+    os.unlink("app")
+    (row,) = rows("--events=alloc", "c.bin")
+    assert (row["function"], os.path.basename(row["file"])) == ("leak", "puppet.c")
+
+
+def test_it_works_from_a_directory_with_a_space():
+    for part in ("bin/mprun", "lib/libmpcapture.so"):
+        Path("my tools", part).parent.mkdir(parents=True)
+        shutil.copy(BUILD / part, Path("my tools", part))
+    command = ["my tools/bin/mprun", "-o", "c.bin", program("puppet")]
+    subprocess.run(command, input=b"leak 1 8\n", check=True, capture_output=True)
+    assert sizes("c.bin") == [8]
+    os.unlink("my tools/lib/libmpcapture.so")
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 125 and "cannot find libmpcapture.so" in done.stderr
