@@ -37,6 +37,7 @@ typedef struct {
     _Alignas(MP_LARGEST_PAGE) _Atomic uint8_t mode;
     _Atomic uint8_t skip;
     uint32_t pid;
+    _Atomic uint64_t dropped;     /* events that the tail has not been told of yet */
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
     _Alignas(128) mp_lock session_lock, definitions_lock, drain_lock, descriptor_lock;

@@ -110,7 +110,8 @@ static void take_stock(void)
     const mp_drain_state *state = &drain->state;
     if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
         ended = true;
-        if (mp_mode_now() == MP_MODE_RECORDING)
+        /* During a rotation, threads must wait for the next stream, not pass it by. */
+        if (mp_mode_now() == MP_MODE_RECORDING && state->end_reason != MP_END_ROTATION)
             mp_set_mode(MP_MODE_PAUSED);
         return;
     }

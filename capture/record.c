@@ -70,21 +70,12 @@ static inline void end_event(mp_lane *lane)
         mp_timer_fire();
 }
 
-/* A signal handler has called a hook in mid-event. The interrupted thread's lane, if it has one,
- * keeps the tail in place. */
-static void count_dropped(void)
-{
-    const mp_lane *lane = mp_thread.lane;
-    if (mp_mode_now() == MP_MODE_RECORDING && (mp_alone() || (lane && lane->held)))
-        atomic_fetch_add(&mp_output_tail->dropped, 1);
-}
-
 bool mp_enter_unusually(uintptr_t caller, const void *released)
 {
     uint8_t busy = mp_thread.busy;
     int error = errno;
     if (busy == MP_IN_RECORD)
-        count_dropped();
+        mp_timer_count_dropped();
     if (busy == MP_IDLE)
         mp_lifecycle_prepare();
     if (mp_called_by_loader(caller) && mp_mode_now() != MP_MODE_UNSET) {

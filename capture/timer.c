@@ -23,6 +23,20 @@ void mp_timer_reset(void)
     mp_host.timer_stamp = 0;
 }
 
+void mp_timer_count_dropped(void)
+{
+    if (mp_mode_now() != MP_MODE_RECORDING)
+        return;
+    atomic_fetch_add(&mp_host.dropped, 1);
+    mp_host.timer_stamp = 0;
+}
+
+/* Needs a lane. */
+static void pass_on_dropped(void)
+{
+    atomic_fetch_add(&mp_output_tail->dropped, atomic_exchange(&mp_host.dropped, 0));
+}
+
 static void publish_gauge(void *lane, uint8_t gauge, uint64_t value)
 {
     mp_lane_publish(lane, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
@@ -68,7 +82,8 @@ void mp_timer_fire(void)
     }
     mp_instant now = mp_instant_now(mp_output_tail);
     uint64_t deadline = mp_output_drain.constants.deadline;
-    set_next(now, deadline);
+    set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
+    pass_on_dropped();
     mp_culling_sweep(lane, now);
     if (mp_output_is_kept()) {
         mp_output_catch_up();
@@ -93,6 +108,7 @@ void mp_timer_last_look(void)
     mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lane_take() : NULL;
     if (!lane)
         return;
+    pass_on_dropped();
     if (!atomic_flag_test_and_set(&in_use)) {
         /* The keeper may have reported other values since this process last did. */
         memset(gauges.reported, 0, sizeof gauges.reported);

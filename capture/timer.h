@@ -9,6 +9,9 @@
 /* For a new stream. */
 void mp_timer_reset(void);
 
+/* For a hook that a signal handler has called in mid-event, when the tail may be changing. */
+void mp_timer_count_dropped(void);
+
 /* The rest need the thread to be marked busy, and to hold no lane. */
 
 /* Call when an event's stamp has reached mp_host.timer_stamp. */

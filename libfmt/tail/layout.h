@@ -152,6 +152,8 @@ static inline size_t mp_tail_file_size(bool culling)
     return culling ? sizeof(mp_tail) : offsetof(mp_tail, parked);
 }
 
-_Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192, "the layout is specified");
+_Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
+                   offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9576448,
+               "spec/tail.md gives these");
 
 #endif

@@ -13,7 +13,7 @@ static const char allocator_functions[] =
     "mallocx|rallocx|xallocx|mmap|mmap64|mremap|operator new|operator new[]|"
     "PyMem_*|_PyMem_*|PyObject_Malloc|PyObject_Calloc|PyObject_Realloc|"
     "_PyObject_Malloc|_PyObject_Calloc|_PyObject_Realloc|"
-    "rust_alloc*|rust_realloc|rdl_*|rustc::__r*|";
+    "rust_alloc*|rust_realloc|rdl_*|rustc::__r*|mp_capture_note_alloc|";
 
 static const char runtime_modules[] =
     "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"

@@ -34,7 +34,11 @@ static mp_owner describe_owner(mp_pass *pass, const mp_site *site)
     mp_owner owner = {.pid = mp_pass_header(pass, stream)->pid, .stream = (uint32_t)stream + 1};
     if (pass->query->by == MP_BY_PROCESS) {
         owner.name = mp_pass_command(pass, stream);
-        owner.label = mp_report_text(pass->report, "%" PRIu32 " %s", owner.pid, owner.name);
+        owner.rank_plus_one = mp_pass_header(pass, stream)->rank_plus_one;
+        const char *rank = owner.rank_plus_one ? mp_report_text(pass->report, "rank %" PRIu32 ": ",
+                                                                owner.rank_plus_one - 1)
+                                               : "";
+        owner.label = mp_report_text(pass->report, "%" PRIu32 " %s%s", owner.pid, rank, owner.name);
     } else {
         const mp_thread *thread = mp_replay_find_thread(pass->replay, site->process, site->tid);
         owner.tid = site->tid;
@@ -233,6 +237,10 @@ void mp_groups_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
     mp_report_cell(report, grid, "pid", NULL, mp_known(MP_VALUE_ID, owner.pid));
     if (pass->query->by == MP_BY_THREAD)
         mp_report_cell(report, grid, "tid", NULL, mp_known(MP_VALUE_ID, owner.tid));
+    else
+        mp_report_cell(report, grid, "rank", NULL,
+                       owner.rank_plus_one ? mp_number(MP_VALUE_ID, owner.rank_plus_one - 1)
+                                           : mp_known(MP_VALUE_ID, 0));
     mp_report_cell(report, grid, "name", NULL, mp_text(owner.name));
 }
 

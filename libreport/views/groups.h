@@ -7,6 +7,7 @@
 /* A process or a thread. Between two runs only the name is compared, and the numbers are 0. */
 typedef struct {
     uint32_t pid, tid, stream; /* the stream counts from 1 */
+    uint32_t rank_plus_one;
     const char *name, *label;
 } mp_owner;
 

@@ -152,7 +152,14 @@ static void wait_for_work(keeper *k, int other_fd, int most_ms)
                                              : other_fd;
         k->polled.items[i] = (struct pollfd){fd, POLLIN, 0};
     }
-    poll(k->polled.items, k->polled.count, MP_LOWER(most_ms, PERIOD_MS));
+    /* Whoever dies during the wait does so as it ends, unless the keeper itself was held up. */
+    uint64_t start = mp_monotonic_now();
+    bool all_alive = poll(k->polled.items, k->polled.count, 0) == 0;
+    if (all_alive)
+        poll(k->polled.items, k->polled.count, MP_LOWER(most_ms, PERIOD_MS));
+    uint64_t end = mp_monotonic_now();
+    for (size_t i = 0; all_alive && i < k->watches.count; i++)
+        k->watches.items[i]->alive_until = end - start < 2 * PERIOD_MS * MILLISECOND ? end : start;
 }
 
 /* Files that close while the program runs on get their symbols at once, but not at the cost of

@@ -145,7 +145,9 @@ void watch_finish(watch *w, mp_ending ending)
         if (expected.reason > MP_END_SIGNAL || ending.reason == MP_END_UNKNOWN ||
             (expected.reason == MP_END_EXIT && ending.reason == MP_END_EXEC))
             ending = expected;
-        ending.time = mp_monotonic_now();
+        /* A process that saw its end coming left an event then. Any later time would have its
+         * blocks overlap those of the process that replaced it. */
+        ending.time = expected.reason == MP_END_UNKNOWN ? w->alive_until : 0;
         drain(w, (mp_drain_goal){.everything = true, .end = true, .seal = true, .ending = ending});
     }
     w->over = true;

@@ -12,7 +12,8 @@ typedef struct {
     mp_files files;
     mp_drain drain; /* its tail is NULL if the process keeps that to itself */
     bool dead;
-    bool over; /* nothing more will be written */
+    uint64_t alive_until; /* on CLOCK_MONOTONIC */
+    bool over;            /* nothing more will be written */
 
     funnel *funnel;
     uint32_t block;

@@ -1,55 +1,95 @@
 /* Lets a program steer its own capture.
  *
- * Nothing needs to be linked. Without the preload library each call does nothing, at the cost of
- * one test. Any thread may call them, and none changes errno. */
+ * Nothing needs to be linked (before glibc 2.34: -ldl). Without the preload library each call does
+ * nothing, at the cost of one test. Any thread may call them, and none changes errno. */
 #ifndef MP_CAPTURE_H
 #define MP_CAPTURE_H
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+#ifdef MP_CAPTURE_IMPLEMENTATION
+#define MP_CAPTURE_API
+#else
+#define MP_CAPTURE_API static inline
+#endif
+
 /* Opens a window, unless one is open. Returns 1 if the process is now being recorded, else 0. */
-int mp_capture_start(void);
+MP_CAPTURE_API int mp_capture_start(void);
 
 /* Closes the window. Its file is complete when this returns. */
-void mp_capture_stop(void);
+MP_CAPTURE_API void mp_capture_stop(void);
 
 /* Names this moment, for --from, --to and --at. */
-void mp_capture_mark(const char *name);
+MP_CAPTURE_API void mp_capture_mark(const char *name);
 
 /* For an allocator that hands out parts of its own memory. Note an allocation after making it,
  * and a free before it. */
-void mp_capture_note_alloc(const void *block, size_t size);
-void mp_capture_note_free(const void *block);
+MP_CAPTURE_API void mp_capture_note_alloc(const void *block, size_t size);
+MP_CAPTURE_API void mp_capture_note_free(const void *block);
 
 #ifndef MP_CAPTURE_IMPLEMENTATION
-#pragma weak mp_capture_start
-#pragma weak mp_capture_stop
-#pragma weak mp_capture_mark
-#pragma weak mp_capture_note_alloc
-#pragma weak mp_capture_note_free
+/* The library exports functions of the same names. Weak references would not do: linkers settle
+ * those as absent for good in some kinds of program. */
+static inline void *mp_capture_find_(void **cache, const char *name)
+{
+    void *function = __atomic_load_n(cache, __ATOMIC_RELAXED);
+    if (!function) {
+        int error = errno;
+        function = dlsym(NULL, name);
+        if (!function && dlerror())
+            dlerror();
+        errno = error;
+        function = function ? function : (void *)cache;
+        __atomic_store_n(cache, function, __ATOMIC_RELAXED);
+    }
+    return function == (void *)cache ? NULL : function;
+}
 
-/* The address is read from data, since in code that is not position-independent the linker would
- * settle a plain weak reference as absent for good. */
-#define MP_CAPTURE_ADDRESS(name) \
-    static __typeof__(&(name)) volatile name##_address __attribute__((unused)) = name
-MP_CAPTURE_ADDRESS(mp_capture_start);
-MP_CAPTURE_ADDRESS(mp_capture_stop);
-MP_CAPTURE_ADDRESS(mp_capture_mark);
-MP_CAPTURE_ADDRESS(mp_capture_note_alloc);
-MP_CAPTURE_ADDRESS(mp_capture_note_free);
-#undef MP_CAPTURE_ADDRESS
+#define MP_CAPTURE_FIND_(name) \
+    static void *cache;        \
+    __typeof__(&(name)) found = __extension__(__typeof__(&(name))) mp_capture_find_(&cache, #name)
 
-#define mp_capture_start() (mp_capture_start_address ? mp_capture_start_address() : 0)
-#define mp_capture_stop() (mp_capture_stop_address ? mp_capture_stop_address() : (void)0)
-#define mp_capture_mark(name) (mp_capture_mark_address ? mp_capture_mark_address(name) : (void)0)
-#define mp_capture_note_alloc(block, size) \
-    (mp_capture_note_alloc_address ? mp_capture_note_alloc_address(block, size) : (void)0)
-#define mp_capture_note_free(block) \
-    (mp_capture_note_free_address ? mp_capture_note_free_address(block) : (void)0)
+static inline int mp_capture_start(void)
+{
+    MP_CAPTURE_FIND_(mp_capture_start);
+    return found ? found() : 0;
+}
+
+static inline void mp_capture_stop(void)
+{
+    MP_CAPTURE_FIND_(mp_capture_stop);
+    if (found)
+        found();
+}
+
+static inline void mp_capture_mark(const char *name)
+{
+    MP_CAPTURE_FIND_(mp_capture_mark);
+    if (found)
+        found(name);
+}
+
+static inline void mp_capture_note_alloc(const void *block, size_t size)
+{
+    MP_CAPTURE_FIND_(mp_capture_note_alloc);
+    if (found)
+        found(block, size);
+}
+
+static inline void mp_capture_note_free(const void *block)
+{
+    MP_CAPTURE_FIND_(mp_capture_note_free);
+    if (found)
+        found(block);
+}
+
+#undef MP_CAPTURE_FIND_
 #endif
 
 #ifdef __cplusplus
