@@ -1,4 +1,4 @@
-/* Any capture replays into every view and format, and its excerpts are valid. */
+/* Any capture replays into the views and formats, and its excerpts are valid. */
 #include "libreport/excerpt.h"
 #include "libreport/formats/formats.h"
 #include "libreport/heap_check.h"
@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const char *const views[] = {"summary",   "peak",     "leaks",  "live", "allocations",
                                     "temporary", "timeline", "growth", "tree", "diff"};
 static const char *const formats[] = {"text", "json", "csv", "folded"};
+enum { VIEW_STRIDE = 3 }; /* an input gets only some views, so that more inputs are tried */
 
 /* A later version's event is the one thing in a capture that may stop a replay. */
 static bool succeeded(mp_status status)
@@ -32,7 +33,7 @@ static void report_on(mp_subject subject, unsigned choice)
     /* No file of this machine is opened for a module that the input names. */
     REQUIRE(out && mp_names_new(&(mp_names_options){.resolver.sysroot = "/dev/null"},
                                 &query.names) == MP_OK);
-    for (size_t i = 0; i < LENGTH(views); i++) {
+    for (size_t i = choice % VIEW_STRIDE; i < LENGTH(views); i += VIEW_STRIDE) {
         const mp_view *view = mp_view_named(views[i]);
         query.measure = i + 1 == LENGTH(views) ? MP_MEASURE_LIVE : view->measure;
         mp_report report;

@@ -54,6 +54,7 @@ typedef struct {
     uint64_t whole;            /* if not 0, people see each row's share of it */
     const char *footer;        /* what was left out, or NULL */
     bool only_for_programs;
+    bool places_line_up;
     bool tree;
     bool bars;    /* people see a bar for each row's weight */
     bool callers; /* people see the callers of each row's site */

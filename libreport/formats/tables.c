@@ -14,7 +14,7 @@ enum { GAP = 2, SHARE_WIDTH = 6, BAR_WIDTH = 30, CALLERS_SHOWN = 3, NARROWEST_LA
 typedef struct {
     const mp_grid *grid;
     size_t ends[MP_MOST_COLUMNS]; /* the column after each, or 0 if it is not shown */
-    size_t share_end, label_start;
+    size_t share_end, label_start, place_start;
     uint64_t heaviest;
     MP_VECTOR(uint32_t) levels; /* of a tree: how far each depth is indented */
     MP_VECTOR(bool) open;       /* whether a line still runs down each level */
@@ -40,7 +40,7 @@ static cell_text spell(const mp_report *report, mp_value value)
 }
 
 /* Empty columns are left out, and so are the last ones if names would have no room. */
-static layout lay_out(const mp_page *page, const mp_grid *grid)
+static layout lay_out(mp_page *page, const mp_grid *grid)
 {
     layout table = {.grid = grid};
     size_t end = 0, last = page->style->width ? page->style->width : SIZE_MAX;
@@ -63,6 +63,10 @@ static layout lay_out(const mp_page *page, const mp_grid *grid)
     table.label_start = end + GAP;
     for (size_t row = 0; row < grid->rows.count; row++)
         table.heaviest = MP_HIGHER(table.heaviest, grid->rows.items[row].weight);
+    for (size_t row = 0; row < grid->rows.count && grid->places_line_up; row++) {
+        size_t start = table.label_start + mp_page_measure(page, grid->rows.items[row].label) + GAP;
+        table.place_start = MP_HIGHER(table.place_start, start);
+    }
     return table;
 }
 
@@ -189,9 +193,14 @@ static void put_row(mp_page *page, layout *table, size_t index)
         put_branches(page, table, row);
     if (grid->bars)
         put_bar(page, table, row->weight);
-    if (row->label)
+    if (grid->places_line_up) {
+        mp_page_put(page, INK_PLAIN, row->label);
+        mp_page_skip_to(page, table->place_start);
+        mp_page_put(page, INK_CYAN, row->place);
+    } else if (row->label) {
         put_name(page, grid->callers || (grid->tree && !row->depth) ? INK_BOLD : INK_PLAIN,
                  row->label, row->place);
+    }
     mp_page_end_line(page);
     if (row->remark) {
         mp_page_skip_to(page, table->label_start + GAP);

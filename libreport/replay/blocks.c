@@ -4,6 +4,9 @@
 /* How many events ahead a slot is fetched, and the size of table from which that pays. */
 enum { LOOKAHEAD = 12, PREFETCH_SLOTS = 1 << 14 };
 
+/* The heap gets its own copy of the code, in which its tables are at fixed places. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 /* What stays the same through a run of one thread's events. */
 typedef struct {
     mp_replay *replay;
@@ -11,6 +14,8 @@ typedef struct {
     mp_lineage *process;
     mp_thread_state *thread;
     bool shares; /* it has forked, or was forked */
+    uint64_t site_key;
+    uint32_t site_tag, site_offset;
 } run;
 
 static mp_memory memory_of(const mp_event *event)
@@ -88,24 +93,24 @@ static mp_status replace_shared(const run *at, mp_memory memory, const mp_event 
     return mp_sharing_release(at->replay, at->process, memory, id);
 }
 
+/* Stack ids are mostly small and dense, so a cache indexed by them seldom misses. */
 static inline uint32_t find_site(const run *at, mp_memory memory, const mp_event *event,
                                  mp_status *status)
 {
     mp_replay *replay = at->replay;
-    if (!event->value) {
-        const mp_table *sites = &replay->streams[at->stream].sites[memory][!replay->in_range];
-        uint64_t key = mp_table_key(replay->options.by_thread ? event->tid : 0, event->stack);
-        const mp_slot *known = mp_table_find(sites, key);
-        if (known)
-            return known->value;
-    }
-    return mp_site_for(replay, at->stream, memory, event, event->value, status);
+    if (event->value || memory != MP_MEMORY_HEAP)
+        return mp_site_for(replay, at->stream, memory, event, event->value, status);
+    uint64_t key = at->site_key | event->stack;
+    mp_slot *recent = &replay->recent_sites[(event->stack + at->site_offset) % MP_RECENT_SITES];
+    if (recent->key != key || recent->extra != at->site_tag)
+        *recent =
+            (mp_slot){key, mp_site_for(replay, at->stream, memory, event, 0, status), at->site_tag};
+    return recent->value;
 }
 
-static inline mp_status allocate(const run *at, const mp_event *event)
+static ALWAYS_INLINE mp_status allocate(const run *at, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = at->replay;
-    mp_memory memory = memory_of(event);
     mp_status status = MP_OK;
     mp_slot block = {event->address, find_site(at, memory, event, &status), (uint32_t)event->size};
     if (!block.value)
@@ -133,9 +138,9 @@ static inline mp_status allocate(const run *at, const mp_event *event)
     *slot = block;
 
     mp_site *site = &replay->ledger.sites.items[block.value];
-    mp_ledger_raise(&replay->ledger, site, amount, event->time);
+    mp_ledger_raise(&replay->ledger, site, memory, amount, event->time);
     if (event->type == MP_EVENT_ALLOC) {
-        mp_ledger_count(&replay->ledger, site, amount, event->size);
+        mp_ledger_count(&replay->ledger, site, memory, amount, event->size);
         /* A survivor of culling is written late, so it says nothing about what came next. */
         at->thread->has_latest = !event->value && replay->in_range;
         at->thread->latest = event->address;
@@ -143,10 +148,9 @@ static inline mp_status allocate(const run *at, const mp_event *event)
     return status;
 }
 
-static inline mp_status release(const run *at, const mp_event *event)
+static ALWAYS_INLINE mp_status release(const run *at, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = at->replay;
-    mp_memory memory = memory_of(event);
     mp_table *young = &at->process->heaps[memory].young;
     mp_slot *slot = mp_table_find(young, event->address);
     if (!slot) {
@@ -159,7 +163,7 @@ static inline mp_status release(const run *at, const mp_event *event)
     mp_site *site = &replay->ledger.sites.items[slot->value];
     mp_amount amount = retire(replay, slot->extra);
     mp_table_remove(young, slot);
-    mp_ledger_lower(&replay->ledger, site, amount);
+    mp_ledger_lower(&replay->ledger, site, memory, amount);
     if (at->thread->latest == event->address && at->thread->has_latest) {
         at->thread->has_latest = false;
         if (site->counted)
@@ -174,26 +178,29 @@ mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *eve
     mp_lineage *process = mp_lineage_of(replay, stream);
     const mp_table *young = &process->heaps[MP_MEMORY_HEAP].young;
     mp_status status = MP_OK;
-    uint32_t tid = events[0].tid;
-    run at = {replay, stream, process, mp_thread_for(replay, stream, tid, &status),
-              process->parent || process->epoch};
+    uint32_t tid = events[0].tid, site_tid = replay->options.by_thread ? tid : 0;
+    const run at = {.replay = replay,
+                    .stream = stream,
+                    .process = process,
+                    .thread = mp_thread_for(replay, stream, tid, &status),
+                    .shares = process->parent || process->epoch,
+                    .site_key = mp_table_key(site_tid, 0),
+                    .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range,
+                    .site_offset = ((uint32_t)stream + site_tid) * 0x9e3779b9};
     size_t i = 0;
-    for (; i < count && status == MP_OK; i++) {
+    for (; at.thread && i < count && events[i].tid == tid && status == MP_OK; i++) {
         const mp_event *event = &events[i];
         if (young->size >= PREFETCH_SLOTS && i + LOOKAHEAD < count)
             __builtin_prefetch(&young->slots[mp_table_home(young, event[LOOKAHEAD].address)]);
-        if (event->tid != tid) {
-            tid = event->tid;
-            at.thread = mp_thread_for(replay, stream, tid, &status);
-        }
-        if (!at.thread)
+        if (!mp_is_block_event(event))
             break;
-        if (event->type == MP_EVENT_FREE)
-            status = release(&at, event);
-        else if (event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_HELD)
-            status = allocate(&at, event);
+        if (memory_of(event) == MP_MEMORY_POOL)
+            status = event->type == MP_EVENT_FREE ? release(&at, MP_MEMORY_POOL, event)
+                                                  : allocate(&at, MP_MEMORY_POOL, event);
+        else if (event->type == MP_EVENT_FREE)
+            status = release(&at, MP_MEMORY_HEAP, event);
         else
-            break;
+            status = allocate(&at, MP_MEMORY_HEAP, event);
     }
     *done = i;
     return status;
@@ -207,7 +214,8 @@ mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event
         return status;
     mp_site *site = &replay->ledger.sites.items[index];
     mp_amount amount = mp_amount_of(event->size, event->weight, event->value);
-    mp_ledger_count(&replay->ledger, site, amount, event->value ? event->size / event->value : 0);
+    mp_ledger_count(&replay->ledger, site, site->memory, amount,
+                    event->value ? event->size / event->value : 0);
     if (site->counted)
         mp_amount_add(&site->temporary, amount);
     return MP_OK;

@@ -46,7 +46,7 @@ uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site)
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked)
 {
     mp_site *at = &ledger->sites.items[site];
-    mp_ledger_lower(ledger, at, amount);
+    mp_ledger_lower(ledger, at, at->memory, amount);
     if (leaked && at->counted)
         mp_amount_add(&at->leaked, amount);
 }

@@ -92,9 +92,10 @@ static inline mp_amount mp_site_at_peak(const mp_ledger *ledger, const mp_site *
     return site->serial == ledger->levels[site->memory].serial ? site->saved : site->live;
 }
 
-static inline mp_level *mp_ledger_touch(mp_ledger *ledger, mp_site *site)
+/* In these, `memory` is the site's. The inner loop knows it without a load. */
+static inline mp_level *mp_ledger_touch(mp_ledger *ledger, mp_site *site, mp_memory memory)
 {
-    mp_level *level = &ledger->levels[site->memory];
+    mp_level *level = &ledger->levels[memory];
     if (site->serial != level->serial) {
         site->serial = level->serial;
         site->saved = site->live;
@@ -102,14 +103,14 @@ static inline mp_level *mp_ledger_touch(mp_ledger *ledger, mp_site *site)
     return level;
 }
 
-static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_amount amount,
-                                   uint64_t time)
+static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_memory memory,
+                                   mp_amount amount, uint64_t time)
 {
     if (!site->counted)
         return;
-    mp_level *level = mp_ledger_touch(ledger, site);
+    mp_level *level = mp_ledger_touch(ledger, site, memory);
     mp_amount_add(&site->live, amount);
-    mp_share *share = &ledger->shares[site->process][site->memory];
+    mp_share *share = &ledger->shares[site->process][memory];
     share->live += amount.bytes;
     if (share->live > share->peak)
         share->peak = share->live;
@@ -124,23 +125,24 @@ static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_amount a
     }
 }
 
-static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_amount amount)
+static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_memory memory,
+                                   mp_amount amount)
 {
     if (!site->counted)
         return;
-    mp_ledger_touch(ledger, site)->live -= amount.bytes;
-    ledger->shares[site->process][site->memory].live -= amount.bytes;
+    mp_ledger_touch(ledger, site, memory)->live -= amount.bytes;
+    ledger->shares[site->process][memory].live -= amount.bytes;
     mp_amount_subtract(&site->live, amount);
 }
 
 /* Counts an allocation whose blocks have `size` bytes each. `active` has room for every site. */
-static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_amount amount,
-                                   uint64_t size)
+static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory memory,
+                                   mp_amount amount, uint64_t size)
 {
     if (!site->counted)
         return;
     mp_amount_add(&site->allocated, amount);
-    mp_level *level = &ledger->levels[site->memory];
+    mp_level *level = &ledger->levels[memory];
     int size_class = size > 1 ? 64 - __builtin_clzll(size - 1) : 0;
     level->class_blocks[size_class] += amount.blocks;
     level->class_bytes[size_class] += amount.bytes;

@@ -85,8 +85,8 @@ static bool split(mp_replay *replay, mp_piece *piece, uint64_t address)
         rest = add_piece(each->holder, &model, rest);
         each = each->ring_next;
     } while (rest && each != piece);
-    mp_ledger *ledger = &replay->ledger;
-    mp_ledger_raise(ledger, &ledger->sites.items[piece->site], (mp_amount){0, MP_ONE_BLOCK, 0}, 0);
+    mp_site *site = &replay->ledger.sites.items[piece->site];
+    mp_ledger_raise(&replay->ledger, site, site->memory, (mp_amount){0, MP_ONE_BLOCK, 0}, 0);
     return rest != NULL;
 }
 
@@ -154,9 +154,9 @@ mp_status mp_mappings_map(mp_replay *replay, size_t stream, const mp_event *even
         return MP_NOMEM;
     mp_site *site = &replay->ledger.sites.items[piece.site];
     mp_amount amount = {piece.end - piece.start, MP_ONE_BLOCK, 0};
-    mp_ledger_raise(&replay->ledger, site, amount, event->time);
+    mp_ledger_raise(&replay->ledger, site, memory, amount, event->time);
     if (event->type == MP_EVENT_MAP)
-        mp_ledger_count(&replay->ledger, site, amount, amount.bytes);
+        mp_ledger_count(&replay->ledger, site, memory, amount, amount.bytes);
     return MP_OK;
 }
 

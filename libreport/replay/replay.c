@@ -90,8 +90,7 @@ static mp_status replay_events(mp_replay *replay, size_t stream, const mp_event 
     const mp_replay_options *options = &replay->options;
     mp_status status = MP_OK;
     for (size_t i = 0, done; i < count && status == MP_OK; i += done) {
-        uint8_t type = events[i].type;
-        if (type == MP_EVENT_ALLOC || type == MP_EVENT_FREE || type == MP_EVENT_HELD) {
+        if (mp_is_block_event(&events[i])) {
             status = mp_blocks_replay(replay, stream, events + i, count - i, &done);
             continue;
         }

@@ -83,6 +83,8 @@ typedef struct {
     size_t child;
 } mp_fork_link;
 
+enum { MP_RECENT_SITES = 1 << 14 };
+
 struct mp_replay {
     mp_reader *reader;
     mp_replay_options options;
@@ -100,6 +102,7 @@ struct mp_replay {
     MP_VECTOR(mp_detail) details;
     MP_VECTOR(mp_shared_block) shared;
     uint32_t unused_detail, unused_shared;
+    mp_slot recent_sites[MP_RECENT_SITES]; /* of the heap; `extra` tells the stream and `early` */
 };
 
 static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
@@ -129,7 +132,13 @@ mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, m
 void mp_sites_forget(mp_stream_state *stream);
 
 /* blocks.c */
-/* Replays allocations and frees up to the first event of another type, and counts them. */
+static inline bool mp_is_block_event(const mp_event *event)
+{
+    return event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_FREE ||
+           event->type == MP_EVENT_HELD;
+}
+
+/* Replays block events up to the first of another type or thread, and counts them. */
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done);
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event);

@@ -192,6 +192,7 @@ static void add_processes(mp_pass *pass, const census *all)
     }
     mp_grid *grid = mp_report_grid(pass->report, "processes", "Processes, by what each allocated");
     grid->label_title = "END";
+    grid->places_line_up = true;
     grid->only_for_programs = all->images == 1;
     size_t top = pass->query->top ? pass->query->top * PROCESSES_PER_SITE : SIZE_MAX, hidden = 0;
     for (size_t i = 0; i < count; i++) {
