@@ -85,11 +85,12 @@ def python(rounds: int) -> None:
     work = Command([MEMRAY_PYTHON, *script])
     objects = "--trace-python-allocators"
     heading("`pywork.py 100`", "Alone", "mp", "memray", "Ratio", "mp, B/event", "memray, B/event")
-    for title, ours, theirs in (
+    modes: list[tuple[str, list[str], list[str]]] = [
         ("Python stacks", ["--stacks=python"], []),
         ("and objects", ["--stacks=python", "--python-objects"], [objects]),
         ("and native stacks", ["--python-objects"], [objects, "--native"]),
-    ):
+    ]
+    for title, ours, theirs in modes:
         compare_capture(
             rounds, title, work, under_mprun(work, *ours), under_memray(script, *theirs)
         )
