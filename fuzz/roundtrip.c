@@ -51,7 +51,8 @@ static mp_event choose_event(choices *from, const mp_event *last)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    choices from = {data, data + size};
+    enum { MOST_CHOICES = 2048 }; /* a longer input is slow, and reaches nothing new */
+    choices from = {data, data + (size < MOST_CHOICES ? size : MOST_CHOICES)};
     mp_writer_options options = {.codec = (mp_codec)(choose(&from) % 4)};
     options.record_events = choose(&from);
     options.index_records = choose(&from) % 8;

@@ -79,12 +79,17 @@ START_TEST(a_header_and_an_ending_are_read_back_with_times_rounded)
     ck_assert(stream->ending.reason == MP_END_SIGNAL && stream->ending.code == 9);
     text.size = 0;
     collect_events(reader, 0, &text);
-    ck_assert_mem_eq(text.data, (&(mp_event){.type = MP_EVENT_FORK, .time = 1032, .value = 5}),
-                     sizeof event);
+    const mp_event stored = {.type = MP_EVENT_FORK, .time = 1032, .value = 5};
+    blob_expect(&text, blob_of(&stored, sizeof stored));
     mp_reader_free(reader);
     blob_free(&text);
 }
 END_TEST
+
+static void expect_refusal(mp_status status, mp_stream_header header)
+{
+    ck_assert_int_eq(mp_writer_begin_stream(writer, &header), status);
+}
 
 START_TEST(what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on)
 {
@@ -92,13 +97,12 @@ START_TEST(what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on)
     const char *fits = long_text + 1, *many[17];
     for (size_t i = 0; i < LENGTH(many); i++)
         many[i] = fits;
-    const mp_stream_header bad[] = {{.id = 0},
-                                    {.id = 1, .origin = 1},
-                                    {.id = 1, .start = UINT64_MAX},
-                                    {.id = 1, .host = long_text},
-                                    {.id = 1, .arguments = many, .argument_count = LENGTH(many)}};
-    for (size_t i = 0; i < LENGTH(bad); i++)
-        ck_assert_int_eq(mp_writer_begin_stream(writer, &bad[i]), i < 3 ? MP_MISUSE : MP_LIMIT);
+    expect_refusal(MP_MISUSE, (mp_stream_header){.id = 0});
+    expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .origin = 1});
+    expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .start = UINT64_MAX});
+    expect_refusal(MP_LIMIT, (mp_stream_header){.id = 1, .host = long_text});
+    expect_refusal(MP_LIMIT,
+                   (mp_stream_header){.id = 1, .arguments = many, .argument_count = LENGTH(many)});
     ck_assert_int_eq(mp_writer_error(writer).status, MP_LIMIT);
     ck_assert_int_eq(mp_writer_string(writer, 1, "early"), MP_MISUSE);
     ck_assert_int_eq(mp_writer_end_stream(writer, &(mp_ending){0}), MP_MISUSE);
