@@ -8,6 +8,7 @@ import sys
 from collections import namedtuple
 from pathlib import Path
 
+import pytest
 from harness import LIBRARY, ROOT, program, rows, run
 
 sys.path.append(str(ROOT / "tests" / "corpus"))
@@ -101,3 +102,17 @@ def killed(name, blocks):
 def snapshot():
     """Every file of the working directory, hidden ones too."""
     return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+def on_small_disk(size, script, *arguments):
+    """Runs a script that alone sees a file system of this size at disk/."""
+
+    def attempt(script):
+        mounting = f"mount -t tmpfs -o size={size} none disk && {script}"
+        alone = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounting, "sh", *arguments]
+        return subprocess.run(alone, capture_output=True, text=True)
+
+    os.mkdir("disk")
+    if attempt("true").returncode:
+        pytest.skip("a small tmpfs cannot be mounted here")
+    return attempt(script)

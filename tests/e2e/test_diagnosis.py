@@ -9,9 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROOT, program, run
+from harness import ROOT, program, run, tool
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import generate, killed, overwritten, records, saved, story, waiting
+from specimens import generate, killed, on_small_disk, overwritten, records, saved, story, waiting
 
 GOOD = built()
 THIRD = batch(GOOD, 2)
@@ -234,6 +234,12 @@ def test_a_real_write_failure_is_named():
 
     run("mprun", "-o", "a.bin", "--", program("churn"), 1, 200_000, preexec_fn=limit, status=None)
     assert {"size-cap", "size-cap?"} & causes(checked("--strict", "a.bin", status=1))
+
+
+def test_a_real_full_disk_is_named():
+    script = '"$1" -o disk/a.bin -- "$2" 1 100000; cp disk/a.bin .'
+    on_small_disk("200k", script, tool("mprun"), program("churn"))
+    assert causes(checked("--strict", "a.bin", status=1)) == {"disk-full"}
 
 
 def memray_file(*flags):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, run, tool, wait_until
-from specimens import built, saved, snapshot
+from specimens import built, on_small_disk, saved, snapshot
 
 GOOD = built(batches=20)
 pytestmark = pytest.mark.parametrize(
@@ -60,16 +60,8 @@ def test_a_file_size_limit_leaves_no_half_file(writer, before):
 
 
 def test_a_full_disk_leaves_no_half_file(writer):
-    def on_small_disk(script, *command):
-        mounting = f"mount -t tmpfs -o size=4k none disk && {script}"
-        alone = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounting, "sh", *command]
-        return subprocess.run(alone, capture_output=True, text=True)
-
-    os.mkdir("disk")
-    if on_small_disk("true").returncode:
-        pytest.skip("a small tmpfs cannot be mounted here")
     done = on_small_disk(
-        '"$@" a.bin -o disk/out; echo $?; ls -A disk', tool(writer[0]), *writer[1:]
+        "4k", '"$@" a.bin -o disk/out; echo $?; ls -A disk', tool(writer[0]), *writer[1:]
     )
     assert done.stdout == "2\n" and "disk/out: cannot write: No space left" in done.stderr
 
