@@ -3,11 +3,12 @@
 #include "capture/host.h"
 #include "libfmt/os.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-/* The thread inside dup2 may be this one, interrupted by a signal. */
+/* A thread may never come back from close: it can be cancelled there, or be this very one. */
 enum { MOST_ATTEMPTS = 1000 };
 
 /* Higher numbers would make the kernel's table larger. */
@@ -16,8 +17,11 @@ enum { HIGHEST_DESCRIPTOR = 1023, SPARE_DESCRIPTORS = 7 };
 void mp_descriptors_lock(void)
 {
     mp_lock_take(&mp_host.descriptor_lock);
-    for (unsigned attempt = 0; atomic_load(&mp_host.duplications) && attempt < MOST_ATTEMPTS;)
-        mp_back_off(attempt++);
+    for (unsigned attempt = 0; atomic_load(&mp_host.descriptor_users); attempt++) {
+        if (attempt == MOST_ATTEMPTS)
+            atomic_store(&mp_host.descriptor_users, 0);
+        mp_back_off(attempt);
+    }
 }
 
 void mp_descriptors_unlock(void)
@@ -25,22 +29,26 @@ void mp_descriptors_unlock(void)
     mp_lock_release(&mp_host.descriptor_lock);
 }
 
-void mp_duplication_begin(void)
+void mp_descriptors_lend(void)
 {
     for (unsigned attempt = 0;; attempt++) {
-        atomic_fetch_add(&mp_host.duplications, 1);
-        if (!atomic_load(&mp_host.descriptor_lock.state))
+        atomic_fetch_add(&mp_host.descriptor_users, 1);
+        /* A child of vfork has descriptors of its own. */
+        if (!atomic_load(&mp_host.descriptor_lock.state) || !mp_is_own_process())
             return;
-        atomic_fetch_sub(&mp_host.duplications, 1);
+        mp_descriptors_take_back();
+        int error = errno;
         mp_back_off(attempt);
+        errno = error;
     }
 }
 
-void mp_duplication_end(void)
+void mp_descriptors_take_back(void)
 {
-    /* A signal handler may have forked in between, which zeroed the count. */
-    if (atomic_load(&mp_host.duplications))
-        atomic_fetch_sub(&mp_host.duplications, 1);
+    /* The count may have been zeroed in between, by a fork or for taking too long. */
+    uint32_t users = atomic_load(&mp_host.descriptor_users);
+    while (users && !atomic_compare_exchange_weak(&mp_host.descriptor_users, &users, users - 1))
+        ;
 }
 
 int mp_descriptor_hide(int fd)

@@ -1,4 +1,4 @@
-/* Keeps the host from replacing a descriptor while this library is using it. */
+/* Keeps the host from closing or replacing a descriptor while this library is using it. */
 #ifndef MP_CAPTURE_DESCRIPTORS_H
 #define MP_CAPTURE_DESCRIPTORS_H
 
@@ -6,9 +6,10 @@
 void mp_descriptors_lock(void);
 void mp_descriptors_unlock(void);
 
-/* Around the host's dup2 and dup3. Signal-safe. */
-void mp_duplication_begin(void);
-void mp_duplication_end(void);
+/* Around each call of the host's that could close, replace or inherit a descriptor of ours. They
+ * are signal-safe, and leave errno alone. */
+void mp_descriptors_lend(void);
+void mp_descriptors_take_back(void);
 
 /* Moves a descriptor that is to be kept out of the range that programs count on. -1 stays -1. */
 int mp_descriptor_hide(int fd);

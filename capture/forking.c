@@ -1,6 +1,7 @@
 #include "capture/forking.h"
 
 #include "capture/culling.h"
+#include "capture/descriptors.h"
 #include "capture/lifecycle.h"
 #include "capture/record.h"
 
@@ -27,10 +28,12 @@ void mp_before_fork(void)
     }
     mp_visit_end(&visit);
     mp_thread.forking = true;
+    mp_descriptors_lend();
 }
 
 void mp_after_fork_in_parent(void)
 {
+    mp_descriptors_take_back();
     mp_thread.forking = false;
     /* daemon ends the parent with an _exit that no hook sees. */
     if (mp_thread.daemonising)
@@ -44,7 +47,8 @@ void mp_after_fork_in_child(void)
     mp_thread.daemonising = false;
     /* An earlier handler may have allocated, and so have set the child up. */
     if (mp_host.pid != pid) {
-        memset(&mp_host, 0, offsetof(mp_host_state, duplications) + sizeof mp_host.duplications);
+        memset(&mp_host, 0,
+               offsetof(mp_host_state, descriptor_users) + sizeof mp_host.descriptor_users);
         mp_host.pid = pid;
     }
     if (mp_thread.busy == MP_IDLE) {

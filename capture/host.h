@@ -41,7 +41,7 @@ typedef struct {
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
     _Alignas(128) mp_lock session_lock, definitions_lock, drain_lock, descriptor_lock;
-    _Atomic uint32_t duplications; /* threads of the host that are inside dup2 */
+    _Atomic uint32_t descriptor_users; /* host threads that are closing, replacing or forking */
 } mp_host_state;
 
 /* What a forked child inherits. */

@@ -37,12 +37,11 @@ static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t
     int error = mp_files_write(files, data, size, offset);
     if (error == EBADF && files->path[0]) {
         /* The host has closed the descriptor, or put one of its own there. */
-        files->fd = mp_descriptor_hide(mp_os_open(files->path, O_RDWR | O_NONBLOCK, 0));
+        files->fd = mp_os_open(files->path, O_RDWR | O_NONBLOCK, 0);
         error = mp_files_write(files, data, size, offset);
-        if (error == EBADF) {
+        if (error == EBADF)
             mp_os_close(files->fd);
-            files->fd = -1;
-        }
+        files->fd = error == EBADF ? -1 : mp_descriptor_hide(files->fd);
     }
     mp_descriptors_unlock();
     return error == EBADF ? EAGAIN : error;

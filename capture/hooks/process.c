@@ -1,5 +1,4 @@
-/* Calls that end or fork a process without its handlers, or that could take our descriptor. */
-#include "capture/descriptors.h"
+/* Calls that end or fork a process without its handlers. */
 #include "capture/forking.h"
 #include "capture/hooks/hooks.h"
 
@@ -39,23 +38,5 @@ MP_HOOK int daemon(int keep_directory, int keep_descriptors)
     mp_thread.daemonising = true;
     int result = MP_REAL(daemon)(keep_directory, keep_descriptors);
     mp_thread.daemonising = false;
-    return result;
-}
-
-MP_NEXT(dup2);
-MP_HOOK int dup2(int from, int to)
-{
-    mp_duplication_begin();
-    int result = MP_REAL(dup2)(from, to);
-    mp_duplication_end();
-    return result;
-}
-
-MP_NEXT(dup3);
-MP_HOOK int dup3(int from, int to, int flags)
-{
-    mp_duplication_begin();
-    int result = MP_REAL(dup3)(from, to, flags);
-    mp_duplication_end();
     return result;
 }
