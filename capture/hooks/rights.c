@@ -1,0 +1,31 @@
+/* Calls after which a process may be unable to create its capture. Without a keeper to do that for
+ * it, the file is made now, although the process has had no event yet. */
+#include "capture/hooks/hooks.h"
+
+#include <unistd.h>
+
+static void open_while_allowed(bool gives_up_rights)
+{
+    if (gives_up_rights && !mp_process.run.keeper_pid)
+        mp_record_nothing();
+}
+
+static bool is_another_user(uid_t user)
+{
+    return user != (uid_t)-1 && user != geteuid();
+}
+
+#define RIGHTS_HOOK(name, gives_up_rights, parameters, arguments) \
+    MP_NEXT(name);                                                \
+    MP_HOOK int name parameters                                   \
+    {                                                             \
+        open_while_allowed(gives_up_rights);                      \
+        return MP_REAL(name) arguments;                           \
+    }
+
+RIGHTS_HOOK(setuid, is_another_user(user), (uid_t user), (user))
+RIGHTS_HOOK(seteuid, is_another_user(user), (uid_t user), (user))
+RIGHTS_HOOK(setreuid, is_another_user(user), (uid_t real, uid_t user), (real, user))
+RIGHTS_HOOK(setresuid, is_another_user(user), (uid_t real, uid_t user, uid_t saved),
+            (real, user, saved))
+RIGHTS_HOOK(chroot, true, (const char *path), (path))
