@@ -213,7 +213,11 @@ void mp_stream_after_fork(void)
     adopted_file_id = 0;
 }
 
-bool mp_stream_survives_exec(void)
+bool mp_stream_survives_exec(char *const *environment)
 {
-    return is_watched || files->tail_path[0];
+    if (is_watched)
+        return true;
+    const char *preloads = mp_find_variable(environment, "LD_PRELOAD");
+    return preloads && *preloads && mp_find_variable(environment, MP_RUN_VARIABLE) &&
+           access(files->tail_path, R_OK | W_OK) == 0;
 }

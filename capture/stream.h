@@ -22,6 +22,6 @@ void mp_stream_discard(void);
 void mp_stream_after_fork(void);
 
 /* Whether the tail can be found after an exec, by the keeper or by the next program. */
-bool mp_stream_survives_exec(void);
+bool mp_stream_survives_exec(char *const *environment);
 
 #endif

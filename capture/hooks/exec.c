@@ -13,7 +13,7 @@ static bool is_recording_here(void)
     return mp_mode_now() == MP_MODE_RECORDING && mp_is_own_process();
 }
 
-static void before_exec(const char *path)
+static void before_exec(const char *path, char *const *environment)
 {
     if (!is_recording_here())
         return;
@@ -29,7 +29,7 @@ static void before_exec(const char *path)
             mp_output_flush();
         mp_lane_release(lane);
     }
-    if (!mp_stream_survives_exec())
+    if (!mp_stream_survives_exec(environment))
         mp_lifecycle_end_for_exec();
     mp_visit_end(&visit);
 }
@@ -48,23 +48,23 @@ static int exec_failed(int result)
     return result;
 }
 
-#define EXEC_HOOK(name, path, parameters, arguments) \
-    MP_NEXT(name);                                   \
-    MP_HOOK int name parameters                      \
-    {                                                \
-        before_exec(path);                           \
-        return exec_failed(MP_REAL(name) arguments); \
+#define EXEC_HOOK(name, path, environment, parameters, arguments) \
+    MP_NEXT(name);                                                \
+    MP_HOOK int name parameters                                   \
+    {                                                             \
+        before_exec(path, environment);                           \
+        return exec_failed(MP_REAL(name) arguments);              \
     }
 
-EXEC_HOOK(execve, path, (const char *path, char *const argv[], char *const envp[]),
+EXEC_HOOK(execve, path, envp, (const char *path, char *const argv[], char *const envp[]),
           (path, argv, envp))
-EXEC_HOOK(execv, path, (const char *path, char *const argv[]), (path, argv))
-EXEC_HOOK(execvp, file, (const char *file, char *const argv[]), (file, argv))
-EXEC_HOOK(execvpe, file, (const char *file, char *const argv[], char *const envp[]),
+EXEC_HOOK(execv, path, environ, (const char *path, char *const argv[]), (path, argv))
+EXEC_HOOK(execvp, file, environ, (const char *file, char *const argv[]), (file, argv))
+EXEC_HOOK(execvpe, file, envp, (const char *file, char *const argv[], char *const envp[]),
           (file, argv, envp))
-EXEC_HOOK(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
+EXEC_HOOK(fexecve, NULL, envp, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
 #if __GLIBC_PREREQ(2, 34)
-EXEC_HOOK(execveat, path,
+EXEC_HOOK(execveat, path, envp,
           (int fd, const char *path, char *const argv[], char *const envp[], int flags),
           (fd, path, argv, envp, flags))
 #endif
@@ -86,7 +86,7 @@ static int exec_list(list_form form, const char *path, const char *first, va_lis
     for (size_t i = 1; i <= count; i++)
         argv[i] = va_arg(rest, char *);
     char *const *envp = form == WITH_ENVIRONMENT ? va_arg(rest, char *const *) : environ;
-    before_exec(path);
+    before_exec(path, envp);
     return exec_failed(form == SEARCHING ? MP_REAL(execvp)(path, argv)
                                          : MP_REAL(execve)(path, argv, envp));
 }
