@@ -1,5 +1,6 @@
 #include "capture/startup.h"
 
+#include "capture/exits.h"
 #include "capture/forking.h"
 #include "capture/lifecycle.h"
 #include "capture/python/interpreter.h"
@@ -176,14 +177,7 @@ static void export_run(void)
     environ = extended;
 }
 
-static void at_exit(int status, void *unused)
-{
-    (void)unused;
-    mp_record_exit(status);
-}
-
-/* These may allocate or lock, so they wait for the constructor. An exit handler that is registered
- * now runs after the program's own, and after every destructor. */
+/* These may allocate or lock, so they wait for the constructor. */
 __attribute__((constructor)) static void start(void)
 {
     int error = errno;
@@ -192,7 +186,7 @@ __attribute__((constructor)) static void start(void)
     if (begins_run && mp_process.output[0])
         export_run();
     if (mp_process.selected) {
-        on_exit(at_exit, NULL);
+        mp_exits_install();
         mp_forking_install();
         mp_toggle_install();
         mp_python_start();

@@ -1,22 +1,9 @@
-/* Calls that end or fork a process without its handlers. */
+/* Calls that fork or end a process without its handlers. */
 #include "capture/forking.h"
 #include "capture/hooks/hooks.h"
 
 #include <stdlib.h>
 #include <unistd.h>
-
-MP_NEXT(_exit);
-MP_HOOK void _exit(int status)
-{
-    mp_record_exit(status);
-    MP_REAL(_exit)(status);
-    __builtin_unreachable();
-}
-
-MP_HOOK void _Exit(int status)
-{
-    _exit(status);
-}
 
 #if __GLIBC_PREREQ(2, 34)
 MP_NEXT(_Fork);
