@@ -2,7 +2,6 @@
 
 #include "libfmt/os.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -54,9 +53,12 @@ void mp_table_clear(mp_table *table)
     for (size_t shard = 0; shard < MP_SHARDS; shard++) {
         if (!table->shards[shard])
             continue;
-        for (unsigned bits = FIRST_BITS; bits < MP_SHARD_GENERATIONS; bits++)
-            mp_os_unmap(table->generations[shard][bits], sizeof(mp_cell) << bits);
-        memset(table->generations[shard], 0, sizeof table->generations[shard]);
+        for (unsigned bits = FIRST_BITS; bits < MP_SHARD_GENERATIONS; bits++) {
+            /* Forgotten first: a child forked meanwhile would unmap whatever is there by then. */
+            mp_cell *cells = table->generations[shard][bits];
+            table->generations[shard][bits] = NULL;
+            mp_os_unmap(cells, sizeof *cells << bits);
+        }
         table->shards[shard] = table->counts[shard] = 0;
     }
 }
