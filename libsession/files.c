@@ -203,6 +203,9 @@ int mp_files_write(const mp_files *files, const uint8_t *data, size_t size, uint
         return EBADF;
     if (status.st_nlink == 0)
         return ENOENT;
+    /* Writing on would leave a hole, and turn a true prefix into a corrupt file. */
+    if ((uint64_t)status.st_size < offset)
+        return ERANGE;
     uint64_t end = offset + size;
     if (!within_limit(end))
         return EFBIG;

@@ -43,7 +43,8 @@ bool mp_files_attach_tail(const mp_files *files, mp_drain *drain);
 /* Removes only names that still lead to this tail. */
 void mp_files_remove_tail(const mp_files *files);
 
-/* EBADF if the descriptor is no longer this file, and ENOENT if the file was deleted. */
+/* EBADF if the descriptor is no longer this file, ENOENT if the file was deleted, and ERANGE if it
+ * was truncated. */
 int mp_files_write(const mp_files *files, const uint8_t *data, size_t size, uint64_t offset);
 void mp_files_truncate(const mp_files *files, uint64_t size);
 

@@ -148,30 +148,56 @@ static mp_drain_result give_up(mp_drain *drain, int error)
     atomic_compare_exchange_strong(&drain->tail->write_errno, &none, (uint32_t)error);
     if (state->end_reason == MP_END_WRITE_ERROR || state->chunk_offset == 0 || drain->folding)
         return MP_DRAIN_ENDED;
-    uint64_t offset = state->chunk_offset;
     mp_chunk_instead(drain, spare_chunk(drain), MP_END_WRITE_ERROR, (uint32_t)error);
     commit_state(drain);
-    if (drain->commit)
-        drain->output.truncate(drain->output.context, offset);
     return MP_DRAIN_MORE;
+}
+
+/* An ending that stands in for a chunk also removes whatever was written of that. */
+static int write_chunk(mp_drain *drain, const uint8_t *chunk)
+{
+    const mp_drain_state *state = &drain->state;
+    const mp_drain_output *output = &drain->output;
+    if (!state->chunk_size)
+        return 0;
+    int error = output->write(output->context, chunk, state->chunk_size, state->chunk_offset);
+    if (state->end_reason == MP_END_WRITE_ERROR && !drain->folding && error != EAGAIN)
+        output->truncate(output->context, state->chunk_offset + (error ? 0 : state->chunk_size));
+    return error;
+}
+
+/* If the other party gave up on the chunk while this one was writing it, the ending that it put
+ * there may have been overwritten. True if so, with the state brought up to date. */
+static bool was_replaced(mp_drain *drain)
+{
+    const mp_drain_state *state = &drain->state;
+    if (state->end_reason == MP_END_WRITE_ERROR || commit_unchanged(drain, drain->commit))
+        return false;
+    uint64_t offset = state->chunk_offset;
+    return mp_drain_refresh(drain) && state->end_reason == MP_END_WRITE_ERROR &&
+           state->chunk_offset == offset;
 }
 
 static mp_drain_result write_staged(mp_drain *drain)
 {
     const mp_drain_state *state = &drain->state;
-    if (atomic_load(&drain->tail->written) < state->generation) {
-        unsigned slot = (unsigned)(drain->commit % SLOTS);
+    for (bool due = atomic_load(&drain->tail->written) < state->generation; due;) {
+        uint64_t commit = drain->commit;
+        unsigned slot = (unsigned)(commit % SLOTS);
         const uint8_t *chunk = drain->tail->slots[slot].chunk;
         if (slot / 2 != drain->party) {
             chunk = memcpy(drain->scratch->buffer, chunk, state->chunk_size);
-            if (!commit_unchanged(drain, drain->commit))
+            if (!commit_unchanged(drain, commit))
                 return MP_DRAIN_MORE;
             if (mp_hash(chunk, state->chunk_size) != state->chunk_hash)
                 return MP_DRAIN_BROKEN;
         }
-        int error = state->chunk_size ? drain->output.write(drain->output.context, chunk,
-                                                            state->chunk_size, state->chunk_offset)
-                                      : 0;
+        int error = write_chunk(drain, chunk);
+        due = was_replaced(drain);
+        if (due)
+            continue;
+        if (drain->commit != commit)
+            return MP_DRAIN_MORE;
         if (error)
             return error == EAGAIN ? MP_DRAIN_BLOCKED : give_up(drain, error);
         mark_written(drain);

@@ -20,6 +20,8 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
     *out = 0;
     if (error == ENOENT)
         snprintf(out, size, "was deleted while it was being written, so its events are lost");
+    else if (error == ERANGE)
+        snprintf(out, size, "was cut short while it was being written; the rest is lost");
     else if (error)
         snprintf(out, size, "%s; what the program did after that is not recorded", strerror(error));
     else if (file->ending.reason == MP_END_SIZE_CAP)
