@@ -91,7 +91,7 @@ static void open_stream(void)
     mp_stream_discard();
     int error = mp_stream_open();
     if (error) {
-        mp_startup_complain_of_output(error);
+        mp_startup_report_failure(error);
         mp_set_mode(MP_MODE_PAUSED);
         return;
     }

@@ -137,7 +137,7 @@ static mp_drain_result drain_once(mp_drain_goal *goal)
     mp_drain *drain = &mp_output_drain;
     if (!goal->now.stamp)
         goal->now = mp_instant_now(drain->tail);
-    drain->output.size_limit = mp_file_size_limit();
+    drain->output.size_limit = mp_output_files.path[0] ? mp_file_size_limit() : 0;
     mp_drain_result result = mp_drain_step(drain, goal);
     if (result == MP_DRAIN_BLOCKED && is_watched) {
         mp_descriptors_lock();
@@ -236,7 +236,7 @@ mp_block *mp_output_exchange_block(mp_block *full)
     mp_block *block;
     while (!(block = take_empty_block()) && make_room(false))
         ;
-    if (!block)
+    if (!block && !ended)
         atomic_fetch_add(&mp_output_tail->dropped, 1);
     return block;
 }

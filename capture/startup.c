@@ -1,5 +1,6 @@
 #include "capture/startup.h"
 
+#include "capture/descriptors.h"
 #include "capture/exits.h"
 #include "capture/forking.h"
 #include "capture/lifecycle.h"
@@ -8,6 +9,7 @@
 #include "capture/record.h"
 #include "capture/toggle.h"
 #include "libfmt/os.h"
+#include "libsession/messages.h"
 #include "libsession/naming.h"
 
 #include <errno.h>
@@ -42,7 +44,7 @@ static void complain(const char *subject, const char *problem, const char *detai
         syscall(SYS_writev, STDERR_FILENO, parts, sizeof words / sizeof *words);
 }
 
-void mp_startup_complain_of_output(int error)
+void mp_startup_report_failure(int error)
 {
     char number[MP_DECIMAL_MAX];
     mp_put_decimal(number, (uint64_t)error);
@@ -50,6 +52,9 @@ void mp_startup_complain_of_output(int error)
     extern const char *strerrordesc_np(int) __attribute__((weak));
     const char *cause = strerrordesc_np ? strerrordesc_np(error) : NULL;
     complain(mp_process.output, cause ? ": " : ": error ", cause ? cause : number);
+    mp_descriptors_lock();
+    mp_tell_keeper(&mp_process.run, MP_MESSAGE_FAILED, (uint32_t)error, NULL);
+    mp_descriptors_unlock();
 }
 
 void mp_startup_claim_page(void)
@@ -137,12 +142,15 @@ void mp_startup_configure(void)
     const char *command = (const char *)getauxval(AT_EXECFN);
     if (!mp_template_pin(mp_process.output, settings->output, command ? command : "",
                          mp_host.pid)) {
-        mp_startup_complain_of_output(ENAMETOOLONG);
+        mp_startup_report_failure(ENAMETOOLONG);
         mp_process.output[0] = 0;
         return;
     }
     mp_process.rank_plus_one = mp_rank_plus_one(environment);
-    mp_process.selected = is_selected() && mp_unwind_init();
+    bool wanted = is_selected();
+    mp_process.selected = wanted && mp_unwind_init();
+    if (wanted && !mp_process.selected)
+        mp_startup_report_failure(ENOMEM);
     set_first_window();
     if (mp_process.run.keeper_pid && (mp_process.selected || !settings->no_children))
         show_presence(&mp_process.run);

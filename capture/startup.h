@@ -8,7 +8,8 @@ void mp_startup_claim_page(void);
 /* Fills mp_process. It may run before the C library's constructor. */
 void mp_startup_configure(void);
 
-/* Tells the user, if no keeper will and the host's standard error is still the user's. */
-void mp_startup_complain_of_output(int error);
+/* Says why this process is not being recorded: to the keeper, or else on the host's standard error
+ * while that is still the user's. */
+void mp_startup_report_failure(int error);
 
 #endif

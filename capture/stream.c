@@ -167,7 +167,6 @@ int mp_stream_open(void)
             unlink(files->path);
         close_capture();
         unmap_tail();
-        mp_tell_keeper(&mp_process.run, MP_MESSAGE_FAILED, (uint32_t)error, NULL);
     }
     files->fd = mp_descriptor_hide(files->fd);
     adopted_file_id = 0;
@@ -179,7 +178,11 @@ int mp_stream_open(void)
     mp_lanes_reset();
     mp_output_begin(is_watched);
     mp_output_flush();
-    return 0;
+    /* A keeper that has the tail learns of a failure there. */
+    error = is_watched ? 0 : (int)atomic_load(&drain->tail->write_errno);
+    if (error)
+        mp_files_remove_tail(files);
+    return error;
 }
 
 void mp_stream_close(mp_end_reason reason, uint32_t code)
