@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { PARTS = 5, ANSWER_SECONDS = 2 };
+enum { PARTS = 5, ANSWER_SECONDS = 2, UNMAPPED_USER = 65534 };
 
 typedef union {
     char bytes[CMSG_SPACE(2 * sizeof(int))];
@@ -74,6 +74,17 @@ bool mp_message_receive(int socket, mp_message *message, mp_files *files)
     return size >= (long)sizeof *message;
 }
 
+/* Once the keeper is gone, any user can take its name, and must not be handed our files. A user
+ * namespace may hide the keeper's user, but then its pid still tells. */
+static bool is_trusted(const mp_run *run, int socket)
+{
+    struct ucred who;
+    socklen_t size = sizeof who;
+    return syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 &&
+           (who.uid == 0 || who.uid == geteuid() ||
+            (who.uid == UNMAPPED_USER && (uint64_t)who.pid == run->keeper_pid));
+}
+
 static int call_keeper(const mp_run *run, mp_message_kind kind, uint32_t value,
                        const mp_files *files)
 {
@@ -83,7 +94,7 @@ static int call_keeper(const mp_run *run, mp_message_kind kind, uint32_t value,
     struct sockaddr_un address;
     socklen_t size = mp_keeper_address(run, &address);
     mp_message message = {run->password, kind, value};
-    if (fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0 &&
+    if (fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0 && is_trusted(run, fd) &&
         mp_message_send(fd, &message, files))
         return fd;
     mp_os_close(fd);

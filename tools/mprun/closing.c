@@ -1,5 +1,6 @@
 #include "tools/mprun/closing.h"
 
+#include "libfmt/os.h"
 #include "libreport/text.h"
 #include "libreport/totals.h"
 #include "tools/common/cli.h"
@@ -7,10 +8,48 @@
 #include "tools/mprun/symbols.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_LOSS_LINES = 5 };
+
+/* *held is -1, or a descriptor that must outlive the reader. */
+static bool add_file(mp_reader *reader, const outcome *file, int *held)
+{
+    *held = file->path && file->foreign ? distrust_open(file->path, file->identity, O_RDONLY) : -1;
+    if (file->foreign)
+        return *held >= 0 && mp_reader_add_fd(reader, *held, file->path) == MP_OK;
+    return file->path && mp_reader_add_path(reader, file->path) == MP_OK;
+}
+
+static void learn_from_file(outcome *file)
+{
+    mp_reader *reader;
+    mp_totals totals;
+    int held;
+    if (mp_reader_new(NULL, &reader) != MP_OK)
+        return;
+    if (add_file(reader, file, &held) && mp_reader_start(reader) == MP_OK &&
+        mp_reader_stream_count(reader) && mp_totals_read(reader, &totals) == MP_OK) {
+        file->ending = mp_reader_stream(reader, mp_reader_stream_count(reader) - 1)->ending;
+        file->dropped = totals.lost_events;
+    }
+    mp_reader_free(reader);
+    mp_os_close(held);
+}
+
+/* Unless the user chose the programs, an exec that no stream follows is news. */
+static bool lost_at_exec(const keeper *k, size_t index)
+{
+    const outcome *file = &k->outcomes.items[index];
+    if (file->ending.reason != MP_END_EXEC || !file->sealed || k->settings->only)
+        return false;
+    while (++index < k->outcomes.count)
+        if (k->outcomes.items[index].pid == file->pid)
+            return false;
+    return true;
+}
 
 /* Empty if nothing was lost. */
 static void describe_loss(char *out, size_t size, const outcome *file, mp_error verdict)
@@ -53,12 +92,18 @@ void closing_finish_files(keeper *k)
         finish_stream(k);
     size_t losses = 0;
     for (size_t i = 0; i < k->outcomes.count; i++) {
-        const outcome *file = &k->outcomes.items[i];
+        outcome *file = &k->outcomes.items[i];
+        if (file->unseen)
+            learn_from_file(file);
         mp_error verdict = {MP_OK, 0, 0, NULL};
         if (file->path && !file->has_symbols)
             verdict = symbols_append(file, k->settings->max_size);
         char loss[256];
         describe_loss(loss, sizeof loss, file, verdict);
+        if (!loss[0] && lost_at_exec(k, i))
+            snprintf(loss, sizeof loss,
+                     "the process went on as a program that was not recorded; "
+                     "it must be dynamically linked, and keep LD_PRELOAD and the MP_ variables");
         if (!loss[0] || ++losses > MOST_LOSS_LINES)
             continue;
         if (file->path)
@@ -121,9 +166,9 @@ void closing_summary(const keeper *k, size_t running)
     if (mp_reader_new(NULL, &reader) != MP_OK)
         return;
     size_t count = 0;
-    for (size_t i = 0; i < k->outcomes.count; i++)
-        count += k->outcomes.items[i].path &&
-                 mp_reader_add_path(reader, k->outcomes.items[i].path) == MP_OK;
+    int *held = calloc(k->outcomes.count + 1, sizeof *held);
+    for (size_t i = 0; held && i < k->outcomes.count; i++)
+        count += add_file(reader, &k->outcomes.items[i], &held[i]);
     if (count) {
         say_totals(reader);
         say_files(k, reader, count, running);
@@ -132,4 +177,7 @@ void closing_summary(const keeper *k, size_t running)
                 k->outcomes.count, text_plural(k->outcomes.count));
     }
     mp_reader_free(reader);
+    for (size_t i = 0; held && i < k->outcomes.count; i++)
+        mp_os_close(held[i]);
+    free(held);
 }

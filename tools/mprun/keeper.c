@@ -16,6 +16,8 @@
 enum {
     PERIOD_MS = 50,
     MILLISECOND = 1000000,
+    /* Anyone can connect, and must not use up the descriptors by saying nothing. */
+    MOST_SILENT_CALLERS = 256,
     /* Reading one process's gauges takes some 20 us, so this keeps them near 1% of a core. */
     GAUGE_NS_PER_PROCESS = 2000000
 };
@@ -51,8 +53,9 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
 }
 
 /* A new stream means that the process's earlier ones are over. */
-static void start_watching(keeper *k, uint32_t pid, mp_files *files)
+static void start_watching(keeper *k, const peer *process, mp_files *files)
 {
+    uint32_t pid = process->pid;
     for (size_t i = 0; i < k->watches.count; i++) {
         watch *old = k->watches.items[i];
         if (old->pid == pid && old->drain.tail)
@@ -62,7 +65,8 @@ static void start_watching(keeper *k, uint32_t pid, mp_files *files)
     }
     if (!MP_RESERVE(&standard, k->watches, k->watches.count + 1))
         return;
-    watch *w = watch_new(pid, files, k->scratch, k->funnel);
+    distrust_files(files);
+    watch *w = watch_new(process, files, k->scratch, k->funnel);
     if (w) {
         k->watches.items[k->watches.count++] = w;
         files->fd = files->tail_fd = -1;
@@ -96,16 +100,15 @@ static bool hear(keeper *k, int caller)
 {
     mp_message message;
     mp_files files;
-    struct ucred peer;
+    peer process;
     errno = 0;
     bool heard = mp_message_receive(caller, &message, &files);
     if (!heard && errno == EAGAIN)
         return false;
-    if (heard && message.password == k->run.password &&
-        getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0) {
-        uint32_t pid = (uint32_t)peer.pid;
+    if (heard && message.password == k->run.password && peer_identify(&process, caller)) {
+        uint32_t pid = process.pid;
         if (message.kind == MP_MESSAGE_WATCH)
-            start_watching(k, pid, &files);
+            start_watching(k, &process, &files);
         else if (message.kind == MP_MESSAGE_CREATE && files.fd < 0 && files.tail_fd < 0)
             create_for(k, caller, pid, &message, &files);
         else if (message.kind == MP_MESSAGE_LOOK)
@@ -124,7 +127,7 @@ static void hear_all(keeper *k)
 {
     size_t waiting = 0;
     for (size_t i = 0; i < k->callers.count; i++) {
-        if (hear(k, k->callers.items[i]))
+        if (hear(k, k->callers.items[i]) || k->callers.count - i > MOST_SILENT_CALLERS)
             close(k->callers.items[i]);
         else
             k->callers.items[waiting++] = k->callers.items[i];

@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -112,6 +113,7 @@ static int run(const run_options *options, keeper *k)
     if (program < 0)
         return status;
     signals_relay_to(program);
+    distrust_tail_sizes(program);
     drop_inherited_descriptors();
     status = supervise(k, signal_fd);
 
@@ -124,6 +126,9 @@ static int run(const run_options *options, keeper *k)
         k->funnel = NULL;
     }
     keeper_let_go(k);
+    /* A closed pipe or a size limit must not replace the program's exit status. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     signals_restore();
     closing_finish_files(k);
     if (!k->outcomes.count && !goes_on && !k->unrecorded)

@@ -59,7 +59,7 @@ static mp_buffer encode(int fd, bool continuing, mp_input_report *report)
 
 mp_error symbols_append(const outcome *file, uint64_t max_size)
 {
-    mp_files files = {.fd = mp_os_open(file->path, O_RDWR | O_NONBLOCK, 0),
+    mp_files files = {.fd = distrust_open(file->path, file->identity, O_RDWR),
                       .identity = file->identity};
     mp_input_report report = {
         .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};

@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 enum {
     DRAIN_PERIOD_NS = 250000000,
@@ -25,13 +24,15 @@ static void truncate_file(void *context, uint64_t size)
     mp_files_truncate(&((watch *)context)->files, size);
 }
 
-watch *watch_new(uint32_t pid, const mp_files *files, mp_drain_scratch *scratch, funnel *stream)
+watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *scratch,
+                 funnel *stream)
 {
     watch *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
-    w->pid = pid;
-    w->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    w->pid = process->pid;
+    w->pid_fd = peer_open_pid(process);
+    w->foreign = process->foreign;
     w->files = *files;
     w->funnel = stream;
     w->drain.party = MP_PARTY_OUTSIDE;
@@ -55,6 +56,8 @@ void watch_free(watch *w, outcome *result)
                             .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
                             .dropped = tail ? tail->dropped : 0,
                             .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
+                            .foreign = w->foreign,
+                            .unseen = !tail,
                             .sealed = !tail || state->flags & MP_STATE_SEALED};
     }
     mp_os_unmap(w->drain.tail, sizeof(mp_tail));
@@ -79,7 +82,7 @@ static void drain(watch *w, mp_drain_goal goal)
     /* A stream that ended unsealed goes on after an exec, and its tail's name is the next one's. */
     if (result == MP_DRAIN_ENDED &&
         (w->drain.state.flags & MP_STATE_SEALED || w->drain.state.end_reason != MP_END_EXEC))
-        mp_files_remove_tail(&w->files);
+        distrust_remove_tail(&w->files);
 }
 
 static bool has_room(const watch *w)

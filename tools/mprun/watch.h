@@ -4,6 +4,7 @@
 
 #include "libsession/files.h"
 #include "libsession/gauges.h"
+#include "tools/mprun/distrust.h"
 #include "tools/mprun/funnel.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     int pid_fd; /* readable once the process has ended; -1 on old kernels */
     mp_files files;
     mp_drain drain; /* its tail is NULL if the process keeps that to itself */
+    bool foreign;   /* the process is another user's, so its paths may lead anywhere */
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
     bool over;            /* nothing more will be written */
@@ -29,11 +31,13 @@ typedef struct {
     mp_ending ending;
     uint64_t dropped;
     int write_errno;
-    bool sealed, has_symbols;
+    bool sealed, has_symbols, foreign;
+    bool unseen; /* the keeper had no tail, so only the file knows of the ending and of losses */
 } outcome;
 
 /* Takes over the descriptors in `files`. `funnel` is NULL unless the capture is streamed. */
-watch *watch_new(uint32_t pid, const mp_files *files, mp_drain_scratch *scratch, funnel *funnel);
+watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *scratch,
+                 funnel *funnel);
 
 /* Frees it, and fills *result if that is not NULL. */
 void watch_free(watch *w, outcome *result);
