@@ -2,17 +2,17 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <string.h>
 
-/* Before glibc 2.34, dlsym itself allocates. */
-enum { ARENA_SIZE = 4096, ALIGNMENT = 16 };
+/* dlsym itself allocates, and the look-ups may be set off by an allocator that holds its own lock
+ * while it maps memory. So until they are done, blocks come from here. */
+enum { ARENA_SIZE = 32768, ALIGNMENT = 16 };
 static _Alignas(ALIGNMENT) char arena[ARENA_SIZE];
-static size_t arena_used;
+static size_t arena_used, arena_blocks;
 
-static bool begun;
+static bool begun, resolved;
 static mp_real_allocator next;
-static uintptr_t allocator_start, allocator_end;
+static uintptr_t allocator_start, allocator_size;
 
 static bool in_arena(const void *block)
 {
@@ -22,38 +22,43 @@ static bool in_arena(const void *block)
 static void *first_malloc(size_t size)
 {
     mp_real_resolve();
-    if (next.malloc)
+    if (resolved)
         return next.malloc(size);
     if (size >= ARENA_SIZE - arena_used)
         return NULL;
     char *block = arena + arena_used;
     arena_used += (size / ALIGNMENT + 1) * ALIGNMENT;
-    return block;
+    arena_blocks++;
+    return memset(block, 0, size);
 }
 
 static void *first_calloc(size_t count, size_t size)
 {
     mp_real_resolve();
-    return next.calloc ? next.calloc(count, size) : first_malloc(count * size);
-}
-
-static void *first_realloc(void *old, size_t size)
-{
-    mp_real_resolve();
-    if (next.realloc && !in_arena(old))
-        return next.realloc(old, size);
-    char *block = first_malloc(size);
-    size_t most = old ? (size_t)(arena + ARENA_SIZE - (char *)old) : 0;
-    if (block && old)
-        memmove(block, old, size < most ? size : most);
-    return block;
+    return resolved ? next.calloc(count, size) : first_malloc(count * size);
 }
 
 static void first_free(void *block)
 {
     mp_real_resolve();
-    if (next.free && !in_arena(block))
+    if (resolved && !in_arena(block))
         next.free(block);
+    else if (!resolved && in_arena(block) && --arena_blocks == 0)
+        arena_used = 0;
+}
+
+static void *first_realloc(void *old, size_t size)
+{
+    mp_real_resolve();
+    if (resolved && !in_arena(old))
+        return next.realloc(old, size);
+    char *block = first_malloc(size);
+    size_t most = old ? (size_t)(arena + ARENA_SIZE - (char *)old) : 0;
+    if (block && old) {
+        memmove(block, old, size < most ? size : most);
+        first_free(old);
+    }
+    return block;
 }
 
 mp_real_allocator mp_real = {first_malloc, first_calloc, first_realloc, first_free};
@@ -77,38 +82,23 @@ void *mp_find_next(const char *name)
     return find(RTLD_NEXT, name);
 }
 
-typedef struct {
-    uintptr_t address, start, end;
-} segment_search;
-
-static int find_segment(struct dl_phdr_info *object, size_t size, void *context)
+void *mp_find_first(const char *name)
 {
-    (void)size;
-    segment_search *search = context;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && search->address - start < segment->p_memsz) {
-            *search = (segment_search){search->address, start, start + segment->p_memsz};
-            return 1;
-        }
-    }
-    return 0;
+    return find(RTLD_DEFAULT, name);
 }
 
-static segment_search segment_of(uintptr_t address)
+static bool share_segment(const void *function, const void *other)
 {
-    segment_search search = {.address = address};
-    dl_iterate_phdr(find_segment, &search);
-    return search;
+    mp_object object;
+    return mp_segment_at((uintptr_t)function, &object) == mp_segment_at((uintptr_t)other, &object);
 }
 
 bool mp_is_interposed(const char *name)
 {
     /* A program that is not position-independent and takes a function's address defines a stub
      * for it, which still leads here. */
-    void *function = find(RTLD_DEFAULT, name);
-    if (segment_of((uintptr_t)function).start == segment_of((uintptr_t)find).start)
+    void *function = mp_find_first(name);
+    if (share_segment(function, find))
         return true;
     Dl_info place;
     const ElfW(Sym) *symbol = NULL;
@@ -118,7 +108,19 @@ bool mp_is_interposed(const char *name)
 
 bool mp_in_allocator(uintptr_t address)
 {
-    return address - allocator_start < allocator_end - allocator_start;
+    return address - allocator_start < allocator_size;
+}
+
+static void find_allocator(void)
+{
+    mp_object library;
+    const ElfW(Phdr) *code = mp_segment_at((uintptr_t)next.malloc, &library);
+    if (!code || share_segment(next.malloc, mp_find_next("gnu_get_libc_version")))
+        return;
+    allocator_start = library.bias + code->p_vaddr;
+    allocator_size = code->p_memsz;
+    if (!mp_program_has_malloc)
+        mp_hook_allocator(&library);
 }
 
 void mp_real_resolve(void)
@@ -130,18 +132,16 @@ void mp_real_resolve(void)
     int error = errno;
     next = (mp_real_allocator){mp_find_next("malloc"), mp_find_next("calloc"),
                                mp_find_next("realloc"), mp_find_next("free")};
-    mp_real = next;
-    if (arena_used) {
-        mp_real.realloc = first_realloc;
-        mp_real.free = first_free;
-    }
-    segment_search allocator = segment_of((uintptr_t)next.malloc);
-    if (allocator.start != segment_of((uintptr_t)mp_find_next("gnu_get_libc_version")).start) {
-        allocator_start = allocator.start;
-        allocator_end = allocator.end;
-    }
     for (mp_next_function *each = __start_mp_next; each < __stop_mp_next; each++)
         each->function = mp_find_next(each->name);
     mp_program_has_malloc = !mp_is_interposed("malloc");
+    find_allocator();
+    mp_examine_operators();
+    resolved = true;
+    mp_real = next;
+    if (arena_blocks) {
+        mp_real.realloc = first_realloc;
+        mp_real.free = first_free;
+    }
     errno = error;
 }

@@ -3,6 +3,7 @@
 #define MP_CAPTURE_REAL_H
 
 #include "capture/host.h"
+#include "capture/linkage.h"
 
 #include <sys/types.h>
 
@@ -26,6 +27,9 @@ void mp_real_resolve(void);
  * the loader's lock and clears dlerror, so it is for start-up. */
 void *mp_find_next(const char *name);
 
+/* Likewise, the definition that the program uses. */
+void *mp_find_first(const char *name);
+
 /* MP_NEXT(name) declares a look-up at start-up, and MP_REAL(name) is its result. */
 typedef struct {
     const char *name;
@@ -48,5 +52,9 @@ bool mp_in_allocator(uintptr_t address);
 
 /* Whether a name's first definition is this library's. It is not if the program has its own. */
 bool mp_is_interposed(const char *name);
+
+/* The steps of mp_real_resolve that the hooks provide. `library` is the one that defines malloc. */
+void mp_hook_allocator(const mp_object *library);
+void mp_examine_operators(void);
 
 #endif

@@ -40,6 +40,16 @@
         mp_leave();                                                                          \
     } while (0)
 
+/* As mp_leave_allocated, for a function that returns its error as posix_memalign does. */
+static inline void mp_leave_aligned(mp_call call, int failure, void *const *block, size_t size,
+                                    const mp_registers *from)
+{
+    int error = errno;
+    errno = failure;
+    mp_leave_allocated(call, failure ? NULL : *block, size, from);
+    errno = error;
+}
+
 /* A product too large for memory is recorded as the largest size. */
 static inline size_t mp_product(size_t count, size_t size)
 {

@@ -97,11 +97,7 @@ MP_HOOK int posix_memalign(void **block, size_t alignment, size_t size)
     if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL))
         return MP_REAL(posix_memalign)(block, alignment, size);
     int failure = MP_REAL(posix_memalign)(block, alignment, size);
-    int error = errno;
-    errno = failure;
-    mp_leave_allocated(MP_CALL_POSIX_MEMALIGN, failure ? NULL : *block, size,
-                       &MP_CALLER_REGISTERS());
-    errno = error;
+    mp_leave_aligned(MP_CALL_POSIX_MEMALIGN, failure, block, size, &MP_CALLER_REGISTERS());
     return failure;
 }
 

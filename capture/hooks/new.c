@@ -1,9 +1,12 @@
 /* C++'s operator new and delete, in all twenty forms, by their 64-bit Itanium names.
  *
  * The standard ones only wrap malloc and free, and so do these. No exception and no new-handler
- * ever runs inside a hook: on failure the real operator is called, as a tail call, to do that.
- * If the program replaces any operator, all calls go on untouched, since the standard forms must
- * then call the program's; whatever those take from malloc is recorded there. */
+ * ever runs while the thread is marked as inside a hook.
+ *
+ * If the program replaces any operator, the C++ runtime's forms must call the program's, so calls
+ * go on untouched, and whatever they take from malloc is recorded there. The same holds for a
+ * runtime that comes with a plug-in: that may replace operators for itself alone, so a form that
+ * is undefined at the start is withdrawn, and the plug-in is linked as it would be without us. */
 #include "capture/hooks/hooks.h"
 
 #include <dlfcn.h>
@@ -31,13 +34,22 @@
 #define ALL_DELETE(X) \
     DELETE_FORMS(X, _ZdlPv, MP_CALL_DELETE) DELETE_FORMS(X, _ZdaPv, MP_CALL_DELETE_ARRAY)
 
+#define ALL_FORMS(X) ALL_NEW(X) ALL_DELETE(X)
+
+typedef void new_handler(void);
+new_handler *_ZSt15get_new_handlerv(void);
+void _ZSt17__throw_bad_allocv(void);
+MP_NEXT(_ZSt15get_new_handlerv);
+MP_NEXT(_ZSt17__throw_bad_allocv);
 MP_NEXT(posix_memalign);
 
 #define DECLARE(name, call, alignment, parameters, arguments) MP_NEXT(name);
-ALL_NEW(DECLARE)
-ALL_DELETE(DECLARE)
+ALL_FORMS(DECLARE)
 
-static _Atomic enum { UNKNOWN, STANDARD, REPLACED } operators;
+#define ADDRESS(name, call, alignment, parameters, arguments) &next_##name,
+static const mp_next_function *const forms[] = {ALL_FORMS(ADDRESS)};
+
+static bool all_standard;
 
 static bool is_standard(const mp_next_function *next)
 {
@@ -50,31 +62,30 @@ static bool is_standard(const mp_next_function *next)
            (strstr(place.dli_fname, "libstdc++") || strstr(place.dli_fname, "libc++"));
 }
 
-/* Also a constructor, so that this is settled before there are threads to hold the loader's lock.
- */
-__attribute__((constructor)) static void examine_operators(void)
+void mp_examine_operators(void)
 {
-    mp_real_resolve();
-    int error = errno;
+    mp_object self;
+    mp_segment_at((uintptr_t)is_standard, &self);
     bool standard = !mp_program_has_malloc;
-#define EXAMINE(name, call, alignment, parameters, arguments) \
-    standard = standard && is_standard(&next_##name);
-    if (operators == UNKNOWN) {
-        ALL_NEW(EXAMINE)
-        ALL_DELETE(EXAMINE)
-        operators = standard ? STANDARD : REPLACED;
+    for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
+        standard = standard && is_standard(forms[i]);
+        if (!forms[i]->function)
+            mp_object_redefine(&self, forms[i]->name, NULL);
     }
-    errno = error;
+    all_standard = standard;
 }
 
-static inline bool are_standard(void)
+/* Whether the hook does the operator's work itself. An allocator's forms never call the program's,
+ * nor the hook of malloc. */
+static inline bool stands_in_for(const mp_next_function *next)
 {
-    if (MP_UNLIKELY(operators == UNKNOWN))
-        examine_operators();
-    return operators == STANDARD;
+    if (MP_LIKELY(all_standard))
+        return true;
+    mp_real_resolve();
+    return all_standard || (!mp_program_has_malloc && mp_in_allocator((uintptr_t)next->function));
 }
 
-/* A C program may load the C++ runtime later, for a plug-in alone. RTLD_NEXT cannot see it then. */
+/* A plug-in's calls come here only if the system forbade withdrawing the form. */
 static void *find_real(mp_next_function *next, uintptr_t caller)
 {
     if (next->function)
@@ -102,27 +113,49 @@ static inline void *allocate(size_t size, size_t alignment)
     return MP_REAL(posix_memalign)(&block, alignment, size ? size : 1) ? NULL : block;
 }
 
-/* An allocator's own operator does not call malloc, so its result must be recorded here. */
-#define DEFINE_NEW(name, call, alignment, parameters, arguments)                            \
-    void *name parameters;                                                                  \
-    MP_HOOK void *name parameters                                                           \
-    {                                                                                       \
-        bool standard = are_standard();                                                     \
-        bool recording =                                                                    \
-            standard && !mp_skips_allocation(size, MP_CALLER) && mp_enter(MP_CALLER, NULL); \
-        void *block = standard ? allocate(size, alignment) : NULL;                          \
-        if (MP_UNLIKELY(!block)) {                                                          \
-            if (recording)                                                                  \
-                mp_leave();                                                                 \
-            __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);                  \
-            if (!recording || !mp_in_allocator((uintptr_t)real))                            \
-                return real arguments;                                                      \
-            block = real arguments;                                                         \
-            recording = mp_enter(MP_CALLER, NULL);                                          \
-        }                                                                                   \
-        if (recording)                                                                      \
-            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());                  \
-        return block;                                                                       \
+/* After a failure, does what the standard operator does: true if it is worth trying again. The
+ * real operator would record its block as malloc's. It is left to catch what a handler throws in a
+ * nothrow form, for which it calls the hook of the throwing one. */
+static bool make_room(const mp_next_function *next)
+{
+    if (!next->function || mp_in_allocator((uintptr_t)next->function) ||
+        strstr(next->name, "nothrow") || !next__ZSt15get_new_handlerv.function ||
+        !next__ZSt17__throw_bad_allocv.function)
+        return false;
+    new_handler *handler = MP_REAL(_ZSt15get_new_handlerv)();
+    (handler ? handler : MP_REAL(_ZSt17__throw_bad_allocv))();
+    return true;
+}
+
+static inline bool enter(size_t size, uintptr_t caller)
+{
+    return !mp_skips_allocation(size, caller) && mp_enter(caller, NULL);
+}
+
+/* A failure is recorded once: here, unless the runtime's nothrow form is about to try again. */
+#define DEFINE_NEW(name, call, alignment, parameters, arguments)                       \
+    void *name parameters;                                                             \
+    MP_HOOK void *name parameters                                                      \
+    {                                                                                  \
+        if (!stands_in_for(&next_##name))                                              \
+            return ((__typeof__(&(name)))find_real(&next_##name, MP_CALLER))arguments; \
+        void *block;                                                                   \
+        do {                                                                           \
+            bool recording = enter(size, MP_CALLER);                                   \
+            block = allocate(size, alignment);                                         \
+            if (recording && (block || !strstr(#name, "nothrow") ||                    \
+                              mp_in_allocator((uintptr_t)next_##name.function)))       \
+                mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());         \
+            else if (recording)                                                        \
+                mp_leave();                                                            \
+            if (MP_LIKELY(block))                                                      \
+                return block;                                                          \
+        } while (make_room(&next_##name));                                             \
+        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);                 \
+        block = real arguments;                                                        \
+        if (block && mp_in_allocator((uintptr_t)real) && enter(size, MP_CALLER))       \
+            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());             \
+        return block;                                                                  \
     }
 ALL_NEW(DEFINE_NEW)
 
@@ -130,7 +163,7 @@ ALL_NEW(DEFINE_NEW)
     void name parameters;                                                        \
     MP_HOOK void name parameters                                                 \
     {                                                                            \
-        if (are_standard())                                                      \
+        if (stands_in_for(&next_##name))                                         \
             MP_RELEASE(call, block, mp_real.free(block));                        \
         else                                                                     \
             ((__typeof__(&(name)))find_real(&next_##name, MP_CALLER)) arguments; \

@@ -1,0 +1,119 @@
+/* What jemalloc, tcmalloc and mimalloc offer beside the standard functions, by shape of hook.
+ *
+ * Every parameter is an integer or a pointer, so each goes by its position: a, b, c, d, e, f. A
+ * function with no kind of its own in the format has that of the standard function it resembles. */
+#ifndef MP_CAPTURE_ENTRY_POINTS_H
+#define MP_CAPTURE_ENTRY_POINTS_H
+
+/* X(shape, name, kind, the block or text that it is given, the size that it is asked for) */
+#define MP_ENTRY_POINTS(X) MP_JEMALLOC(X) MP_TCMALLOC(X) MP_MIMALLOC(X) MP_ALIASES(X)
+
+#define MP_JEMALLOC(X)                         \
+    X(ALLOCATE, mallocx, MALLOCX, 0, a)        \
+    X(RESIZE, rallocx, RALLOCX, a, b)          \
+    X(RESIZE_TO_RANGE, xallocx, XALLOCX, a, b) \
+    X(RELEASE, dallocx, DALLOCX, a, 0)         \
+    X(RELEASE, sdallocx, SDALLOCX, a, 0)       \
+    X(CONTROL, mallctl, NONE, a, 0)            \
+    X(CONTROL, mallctlnametomib, NONE, a, 0)
+
+#define MP_TC_OPERATORS(X, suffix, new_kind, delete_kind)              \
+    X(CONSTRUCT, tc_new##suffix, new_kind, 0, a)                       \
+    X(CONSTRUCT, tc_new##suffix##_nothrow, new_kind, 0, a)             \
+    X(CONSTRUCT, tc_new##suffix##_aligned, new_kind, 0, a)             \
+    X(CONSTRUCT, tc_new##suffix##_aligned_nothrow, new_kind, 0, a)     \
+    X(RELEASE, tc_delete##suffix, delete_kind, a, 0)                   \
+    X(RELEASE, tc_delete##suffix##_nothrow, delete_kind, a, 0)         \
+    X(RELEASE, tc_delete##suffix##_sized, delete_kind, a, 0)           \
+    X(RELEASE, tc_delete##suffix##_aligned, delete_kind, a, 0)         \
+    X(RELEASE, tc_delete##suffix##_aligned_nothrow, delete_kind, a, 0) \
+    X(RELEASE, tc_delete##suffix##_sized_aligned, delete_kind, a, 0)
+
+/* The standard functions under a prefix. */
+#define MP_PREFIXED(X, prefix)                               \
+    X(ALLOCATE, prefix##malloc, MALLOC, 0, a)                \
+    X(ALLOCATE, prefix##calloc, CALLOC, 0, mp_product(a, b)) \
+    X(ALLOCATE, prefix##memalign, MEMALIGN, 0, b)            \
+    X(ALLOCATE, prefix##valloc, VALLOC, 0, a)                \
+    X(ALLOCATE, prefix##pvalloc, PVALLOC, 0, a)              \
+    X(RESIZE, prefix##realloc, REALLOC, a, b)                \
+    X(RELEASE, prefix##free, FREE, a, 0)                     \
+    X(RELEASE, prefix##cfree, FREE, a, 0)
+
+#define MP_TCMALLOC(X)                                        \
+    MP_PREFIXED(X, tc_)                                       \
+    MP_TC_OPERATORS(X, , NEW, DELETE)                         \
+    MP_TC_OPERATORS(X, array, NEW_ARRAY, DELETE_ARRAY)        \
+    X(ALLOCATE, tc_malloc_skip_new_handler, MALLOC, 0, a)     \
+    X(ALLOCATE_INTO, tc_posix_memalign, POSIX_MEMALIGN, a, c) \
+    X(RELEASE, tc_free_sized, FREE_SIZED, a, 0)
+
+#define MP_MI_ALIGNED(X, shape, name, kind, given, size) \
+    X(shape, name, kind, given, size)                    \
+    X(shape, name##_aligned, kind, given, size)          \
+    X(shape, name##_aligned_at, kind, given, size)
+
+/* These exist twice: for the default heap, and with a heap as the first parameter. */
+#define MP_MI_HEAP(X, prefix, first, second, third)                                            \
+    MP_MI_ALIGNED(X, ALLOCATE, prefix##zalloc, CALLOC, 0, first)                               \
+    MP_MI_ALIGNED(X, RESIZE, prefix##rezalloc, REALLOC, first, second)                         \
+    MP_MI_ALIGNED(X, RESIZE, prefix##recalloc, REALLOCARRAY, first, mp_product(second, third)) \
+    X(ALLOCATE, prefix##malloc_small, MALLOC, 0, first)                                        \
+    X(ALLOCATE, prefix##malloc_aligned, MALLOC, 0, first)                                      \
+    X(ALLOCATE, prefix##malloc_aligned_at, MALLOC, 0, first)                                   \
+    X(ALLOCATE, prefix##mallocn, MALLOC, 0, mp_product(first, second))                         \
+    X(ALLOCATE, prefix##calloc_aligned, CALLOC, 0, mp_product(first, second))                  \
+    X(ALLOCATE, prefix##calloc_aligned_at, CALLOC, 0, mp_product(first, second))               \
+    X(RESIZE, prefix##realloc_aligned, REALLOC, first, second)                                 \
+    X(RESIZE, prefix##realloc_aligned_at, REALLOC, first, second)                              \
+    X(RESIZE, prefix##reallocn, REALLOCARRAY, first, mp_product(second, third))                \
+    X(RESIZE_OR_FREE, prefix##reallocf, REALLOC, first, second)                                \
+    X(DUPLICATE, prefix##strdup, MALLOC, first, SIZE_MAX)                                      \
+    X(DUPLICATE, prefix##strndup, MALLOC, first, second)                                       \
+    X(UNRECORDED, prefix##realpath, NONE, 0, 0)
+
+#define MP_MIMALLOC(X)                                                       \
+    MP_PREFIXED(X, mi_)                                                      \
+    MP_MI_HEAP(X, mi_, a, b, c)                                              \
+    MP_MI_HEAP(X, mi_heap_, b, c, d)                                         \
+    X(ALLOCATE, mi_heap_malloc, MALLOC, 0, b)                                \
+    X(ALLOCATE, mi_heap_calloc, CALLOC, 0, mp_product(b, c))                 \
+    X(RESIZE, mi_heap_realloc, REALLOC, b, c)                                \
+    X(ALLOCATE, mi_zalloc_small, CALLOC, 0, a)                               \
+    X(ALLOCATE, mi_aligned_alloc, ALIGNED_ALLOC, 0, b)                       \
+    X(ALLOCATE_INTO, mi_posix_memalign, POSIX_MEMALIGN, a, c)                \
+    X(DUPLICATE, mi_mbsdup, MALLOC, a, SIZE_MAX)                             \
+    X(CONSTRUCT, mi_new, NEW, 0, a)                                          \
+    X(CONSTRUCT, mi_new_nothrow, NEW, 0, a)                                  \
+    X(CONSTRUCT, mi_new_aligned, NEW, 0, a)                                  \
+    X(CONSTRUCT, mi_new_aligned_nothrow, NEW, 0, a)                          \
+    X(CONSTRUCT, mi_new_n, NEW_ARRAY, 0, mp_product(a, b))                   \
+    X(CONSTRUCT, mi_heap_alloc_new, NEW, 0, b)                               \
+    X(CONSTRUCT, mi_heap_alloc_new_n, NEW_ARRAY, 0, mp_product(b, c))        \
+    X(RESIZE, mi_reallocarray, REALLOCARRAY, a, mp_product(b, c))            \
+    X(RESIZE, mi_aligned_recalloc, REALLOCARRAY, a, mp_product(b, c))        \
+    X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a, mp_product(b, c)) \
+    X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)                             \
+    X(RESIZE_IN_PLACE, mi__expand, REALLOC, a, b)                            \
+    X(RELEASE, mi_free_size, FREE_SIZED, a, 0)                               \
+    X(RELEASE, mi_free_aligned, FREE, a, 0)                                  \
+    X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED, a, 0)               \
+    X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)                                \
+    X(UNRECORDED, mi_new_realloc, NONE, 0, 0)                                \
+    X(UNRECORDED, mi_new_reallocn, NONE, 0, 0)                               \
+    X(UNRECORDED, mi_reallocarr, NONE, 0, 0)                                 \
+    X(UNRECORDED, mi_wcsdup, NONE, 0, 0)                                     \
+    X(UNRECORDED, mi_dupenv_s, NONE, 0, 0)                                   \
+    X(UNRECORDED, mi_wdupenv_s, NONE, 0, 0)
+
+/* Names from C libraries, which these allocators also answer to. */
+#define MP_ALIASES(X)                                        \
+    MP_PREFIXED(X, __libc_)                                  \
+    X(ALLOCATE, _aligned_malloc, MEMALIGN, 0, b)             \
+    X(ALLOCATE_INTO, __posix_memalign, POSIX_MEMALIGN, a, c) \
+    X(RESIZE_OR_FREE, reallocf, REALLOC, a, b)               \
+    X(RELEASE, cfree, FREE, a, 0)                            \
+    X(RELEASE, vfree, FREE, a, 0)                            \
+    X(UNRECORDED, reallocarr, NONE, 0, 0)
+
+#endif
