@@ -70,7 +70,8 @@ START_TEST(a_header_and_an_ending_are_read_back_with_times_rounded)
     blob_print(&text, "%s %s %s %s %s[%s][%s]", read->host, read->boot_id, read->executable,
                read->source, read->arguments[0], read->arguments[1], read->arguments[2]);
     ck_assert_str_eq((char *)text.data, "host boot exe source a[][]");
-    ck_assert_mem_eq(read, &header, offsetof(mp_stream_header, host));
+    ck_assert(read->id == 1 && read->start == 1027 && read->origin == 1002 && read->tick == 10);
+    ck_assert(read->monotonic_origin == 3 && read->pid == 4 && read->parent_pid == 5);
     ck_assert(read->link == MP_LINK_FORK && read->linked_stream == 6 && read->fork_token == 7);
     ck_assert(read->flags == MP_STREAM_REDACTED && read->page_size == 16384);
     ck_assert(read->sample_interval == 8 && read->minimum_lifetime == 9 &&
