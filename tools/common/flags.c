@@ -16,10 +16,8 @@ int flags_ids(const char *flag, char *list, mp_ids *ids)
         unsigned long long id = strtoull(text, &end, 10);
         if (*text < '0' || *text > '9' || *end || id > UINT32_MAX)
             return cli_usage_error("%s: '%s' is not an id, such as 4242", flag, text);
-        if (!MP_APPEND(*ids)) {
-            cli_say("out of memory");
-            return EXIT_USAGE;
-        }
+        if (!MP_APPEND(*ids))
+            return cli_out_of_memory();
         ids->items[ids->count - 1] = (uint32_t)id;
     }
     return EXIT_DONE;

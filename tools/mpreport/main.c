@@ -16,12 +16,6 @@
 
 enum { LARGEST_SUPPRESSIONS = 1 << 20, NARROWEST = 20, WIDEST = 10000 };
 
-static int out_of_memory(void)
-{
-    cli_say("out of memory");
-    return EXIT_USAGE;
-}
-
 static void warn(void *context, const char *message)
 {
     (void)context;
@@ -43,7 +37,7 @@ static int load_suppressions(const char *path, mp_suppressions *suppressions)
     }
     mp_status status = mp_suppressions_parse(suppressions, text, size, &line);
     if (status == MP_NOMEM)
-        return out_of_memory();
+        return cli_out_of_memory();
     if (status != MP_OK)
         cli_say("%s:%zu: not a suppression; write leak:PATTERN, or # before a comment", path, line);
     return status == MP_OK ? EXIT_DONE : EXIT_USAGE;
@@ -83,7 +77,7 @@ static int prepare(report_options *options)
                             &query->subjects[query->subject_count++]);
     options->names.resolver.warn = warn;
     if (code == EXIT_DONE && mp_names_new(&options->names, &query->names) != MP_OK)
-        code = out_of_memory();
+        code = cli_out_of_memory();
     return code;
 }
 
@@ -96,7 +90,7 @@ static int explain(const mp_query *query, mp_status status)
         return cli_usage_error(
             "--interval gives over %s rows; use a longer one, or --from and --to",
             text_count(MP_MOST_INTERVALS).text);
-    return out_of_memory();
+    return cli_out_of_memory();
 }
 
 static mp_style style_for(const report_options *options, int fd)
@@ -121,7 +115,7 @@ static int write_report(const report_options *options, const mp_report *report, 
 {
     mp_style style = style_for(options, fd);
     if (strcmp(options->output, "-") == 0)
-        return options->format->write(stdout, report, &style) ? EXIT_DONE : out_of_memory();
+        return options->format->write(stdout, report, &style) ? EXIT_DONE : cli_out_of_memory();
     int copy = dup(fd);
     FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
     bool written = out && options->format->write(out, report, &style);
@@ -129,7 +123,7 @@ static int write_report(const report_options *options, const mp_report *report, 
     if (out ? fclose(out) != 0 : copy >= 0 && close(copy) != 0)
         cause = cause ? cause : errno;
     if (!cause)
-        return written ? EXIT_DONE : out_of_memory();
+        return written ? EXIT_DONE : cli_out_of_memory();
     cli_say("%s: cannot write: %s", options->output, strerror(cause));
     return EXIT_USAGE;
 }

@@ -51,14 +51,8 @@ static const struct option long_options[] = {
     {"version", no_argument, NULL, 'V'},
     {0}};
 
-static int no_memory(void)
-{
-    cli_say("out of memory");
-    return EXIT_USAGE;
-}
-
 #define ADD(list, item) \
-    (MP_APPEND(list) ? (list).items[(list).count - 1] = (item), EXIT_DONE : no_memory())
+    (MP_APPEND(list) ? (list).items[(list).count - 1] = (item), EXIT_DONE : cli_out_of_memory())
 
 static int choose(const char *flag, const char *word, const char *const *words, unsigned *choice)
 {
