@@ -103,8 +103,8 @@ static struct rlimit usual_limit;
 static void lift_limit()
 {
     puts("handler");
-    free(malloc(384000));
     setrlimit(RLIMIT_AS, &usual_limit);
+    free(malloc(384000));
 }
 
 static void impose_limit()
