@@ -60,6 +60,21 @@ void mp_ledger_begin_interval(mp_ledger *ledger)
         ledger->levels[memory].high = ledger->levels[memory].live;
 }
 
+void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time)
+{
+    mp_ledger_begin_interval(ledger);
+    for (size_t i = 1; i < ledger->sites.count; i++) {
+        mp_site *site = &ledger->sites.items[i];
+        site->closed |= site->live.blocks || site->live.bytes || site->leaked.blocks;
+    }
+    for (int memory = 0; memory < MP_MEMORY_KINDS; memory++) {
+        mp_level *level = &ledger->levels[memory];
+        level->peak = level->live;
+        level->peak_time = time;
+        level->serial++;
+    }
+}
+
 void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time)
 {
     mp_ledger_begin_interval(ledger);

@@ -41,6 +41,7 @@ typedef struct {
     uint32_t stream, stack, tid;
     uint32_t tag;  /* the caller's own */
     uint32_t next; /* the next site of its process, or 0 */
+    bool closed;   /* its blocks are of an earlier generation, and it takes no more */
 } mp_site;
 
 typedef struct {
@@ -161,6 +162,7 @@ void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool lea
 /* Forgets all but what is live, which becomes the peak so far. */
 void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time);
 void mp_ledger_begin_interval(mp_ledger *ledger);
+void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time);
 
 typedef struct {
     mp_amount live, peak, allocated, temporary;

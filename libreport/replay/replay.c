@@ -2,6 +2,7 @@
 #include "libreport/replay/state.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_replay **result)
 {
@@ -154,6 +155,12 @@ void mp_replay_begin_interval(mp_replay *replay)
 {
     mp_ledger_begin_interval(&replay->ledger);
     replay->journal.rss_high = replay->journal.rss;
+}
+
+void mp_replay_begin_generation(mp_replay *replay, uint64_t time)
+{
+    mp_ledger_begin_generation(&replay->ledger, time);
+    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
 }
 
 const mp_ledger *mp_replay_ledger(const mp_replay *replay)

@@ -86,6 +86,10 @@ mp_status mp_replay_run(mp_replay *replay, uint64_t until);
 /* Restarts the levels' and the journal's `high`, and empties the list of active sites. */
 void mp_replay_begin_interval(mp_replay *replay);
 
+/* Restarts the levels' peaks at `time`, and closes each site that holds blocks. Later blocks of
+ * that stack go to a new site, so a site tells in which generation its blocks were allocated. */
+void mp_replay_begin_generation(mp_replay *replay, uint64_t time);
+
 const mp_ledger *mp_replay_ledger(const mp_replay *replay);
 const mp_journal *mp_replay_journal(const mp_replay *replay);
 

@@ -10,7 +10,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     uint64_t key = mp_table_key(tid, event->stack);
     mp_table *table = &replay->streams[stream].sites[memory][early];
     const mp_slot *known = mp_table_find(table, key);
-    if (known)
+    if (known && !replay->ledger.sites.items[known->value].closed)
         return known->value;
 
     mp_lineage *process = mp_lineage_of(replay, stream);

@@ -161,6 +161,17 @@ bool mp_pass_run_measure(mp_pass *pass)
     return mp_pass_run_all(pass);
 }
 
+uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most)
+{
+    static const unsigned steps[] = {1, 2, 5};
+    uint64_t least = (pass->end - pass->start) / most + 1;
+    least = least > pass->tick ? least : pass->tick;
+    for (uint64_t power = 1;; power *= 10)
+        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+            if (power * steps[i] >= least)
+                return power * steps[i];
+}
+
 mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
 {
     const mp_site *site = &pass->ledger->sites.items[index];

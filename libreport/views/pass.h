@@ -43,6 +43,10 @@ bool mp_pass_run_all(mp_pass *pass);
 bool mp_pass_run_at(mp_pass *pass, uint64_t time);
 bool mp_pass_run_measure(mp_pass *pass);
 
+/* The shortest of 1, 2, 5, 10, 20... ns that is no less than a tick, and of which `most` cover the
+ * range. */
+uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most);
+
 /* A site's amount, or 0 if it is of another memory. Suppressed leaks are left out. */
 mp_amount mp_pass_measure(const mp_pass *pass, size_t site, mp_measure measure);
 mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);

@@ -11,18 +11,6 @@ typedef struct {
     MP_VECTOR(mp_amount) counted; /* what each site had allocated before this interval */
 } timeline;
 
-/* The shortest of 1, 2, 5, 10, 20... ns that is no less than a tick and gives few enough rows. */
-static uint64_t round_interval(const mp_pass *pass)
-{
-    static const unsigned steps[] = {1, 2, 5};
-    uint64_t least = (pass->end - pass->start) / DEFAULT_ROWS + 1;
-    least = least > pass->tick ? least : pass->tick;
-    for (uint64_t power = 1;; power *= 10)
-        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
-            if (power * steps[i] >= least)
-                return power * steps[i];
-}
-
 /* Ranks what was allocated in the interval, and gives its sum. */
 static mp_amount rank_interval(mp_pass *pass, timeline *line)
 {
@@ -66,7 +54,8 @@ static void add_row(mp_pass *pass, timeline *line, mp_grid *grid, uint64_t time)
 void mp_view_timeline(mp_pass *pass)
 {
     mp_report *report = pass->report;
-    uint64_t interval = pass->query->interval ? pass->query->interval : round_interval(pass);
+    uint64_t interval =
+        pass->query->interval ? pass->query->interval : mp_pass_round_interval(pass, DEFAULT_ROWS);
     if ((pass->end - pass->start) / interval >= MP_MOST_INTERVALS)
         pass->status = MP_LIMIT;
     uint64_t time = pass->start, to = pass->subject->to;
