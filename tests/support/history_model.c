@@ -26,8 +26,9 @@ static void look_for_peak(model *m)
 {
     for (size_t memory = 0; memory < HISTORY_MEMORIES; memory++) {
         uint64_t total = 0;
-        for (size_t i = 0; i < m->count; i++)
-            total += m->units[i].holders && m->units[i].memory == memory ? m->units[i].bytes : 0;
+        for (size_t stream = 0; stream < HISTORY_STREAMS; stream++)
+            for (size_t stack = 0; stack <= HISTORY_STACKS; stack++)
+                total += m->outcome->live[memory][stream][stack];
         if (total > m->peaks[memory]) {
             m->peaks[memory] = total;
             memcpy(m->outcome->peak[memory], m->outcome->live[memory], sizeof *m->outcome->peak);

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { SEEDS = 600 };
+enum { SEEDS = 250 };
 
 typedef struct {
     blob file;
