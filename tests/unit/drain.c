@@ -99,7 +99,7 @@ START_TEST(a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing)
         _exit(0);
     }
     const mp_tail *tail = &r->memory->tail;
-    uint64_t seen = 0;
+    uint64_t seen = 0, written_before = tail->written;
     size_t steps = 0;
     size_t checks = 0;
     for (int status; waitpid(host, &status, 0) == host && WIFSTOPPED(status); steps++) {
@@ -111,7 +111,8 @@ START_TEST(a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing)
         }
         seen = progress;
         /* Once the chunk is marked as written, only the return is left. */
-        bool is_done = tail->written == tail->commit / 4 && checks > 100;
+        bool is_done =
+            tail->written != written_before && tail->written == tail->commit / 4 && checks > 100;
         if (ptrace(is_done ? PTRACE_CONT : PTRACE_SINGLESTEP, host, NULL, NULL) != 0)
             ptrace(PTRACE_CONT, host, NULL, NULL);
     }
