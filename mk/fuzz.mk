@@ -39,7 +39,7 @@ check: check-fuzz
 check-fuzz: $(FUZZERS:%=$(B)/fuzz/%.replayed)
 
 $(FUZZERS:%=$(B)/fuzz/%.replay): $(B)/fuzz/%.replay: $(B)/obj/fuzz/%.o \
-		$(call objects,fuzz/replay) $(FUZZ_ARCHIVES)
+		$(call objects,fuzz/driver) $(FUZZ_ARCHIVES)
 	$(call step,LD)
 	$(Q)$(fuzz_link)
 
