@@ -2,10 +2,12 @@
 
 #include "capture/culling.h"
 #include "capture/definitions.h"
+#include "capture/descriptors.h"
 #include "capture/lifecycle.h"
 #include "capture/python/interpreter.h"
 #include "capture/timer.h"
 #include "libfmt/os.h"
+#include "libsession/messages.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -312,6 +314,11 @@ void mp_record_text(mp_event_type type, unsigned kind, const char *text)
     if (mp_visit_begin(&visit, true))
         mp_lane_publish(visit.lane,
                         (mp_entry){.label = mp_own_label(type, kind), .extra = mp_string_id(text)});
+    if (visit.lane && type == MP_EVENT_NOTE) {
+        mp_descriptors_lock();
+        mp_tell_keeper_note(&mp_process.run, text);
+        mp_descriptors_unlock();
+    }
     mp_visit_end(&visit);
 }
 

@@ -85,20 +85,40 @@ static bool is_trusted(const mp_run *run, int socket)
             (who.uid == UNMAPPED_USER && (uint64_t)who.pid == run->keeper_pid));
 }
 
-static int call_keeper(const mp_run *run, mp_message_kind kind, uint32_t value,
-                       const mp_files *files)
+static int connect_to_keeper(const mp_run *run)
 {
     if (!run->address)
         return -1;
     int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct sockaddr_un address;
     socklen_t size = mp_keeper_address(run, &address);
-    mp_message message = {run->password, kind, value};
-    if (fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0 && is_trusted(run, fd) &&
-        mp_message_send(fd, &message, files))
+    if (fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0 && is_trusted(run, fd))
         return fd;
     mp_os_close(fd);
     return -1;
+}
+
+static int call_keeper(const mp_run *run, mp_message_kind kind, uint32_t value,
+                       const mp_files *files)
+{
+    int fd = connect_to_keeper(run);
+    if (fd >= 0 && mp_message_send(fd, &(mp_message){run->password, kind, value}, files))
+        return fd;
+    mp_os_close(fd);
+    return -1;
+}
+
+void mp_tell_keeper_note(const mp_run *run, const char *text)
+{
+    mp_message message = {run->password, MP_MESSAGE_NOTE, 0};
+    uint8_t present[2] = {0};
+    struct iovec parts[PARTS];
+    struct msghdr header = describe(parts, &message, present, NULL);
+    parts[header.msg_iovlen++] = (struct iovec){(void *)text, strnlen(text, PATH_MAX - 1) + 1};
+    int fd = connect_to_keeper(run);
+    if (fd >= 0)
+        syscall(SYS_sendmsg, fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    mp_os_close(fd);
 }
 
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files)

@@ -15,6 +15,7 @@ typedef enum {
     MP_MESSAGE_CREATE,         /* I may not create files; answered by a message with them */
     MP_MESSAGE_LOOK,           /* look at my tail now */
     MP_MESSAGE_UNKNOWN_PYTHON, /* my stacks lack Python frames; the value is the version */
+    MP_MESSAGE_NOTE,           /* tell the user this; it arrives as the first path */
     MP_MESSAGE_FAILED          /* I am not being recorded */
 } mp_message_kind;
 
@@ -32,6 +33,7 @@ bool mp_message_receive(int socket, mp_message *message, mp_files *files);
 
 /* False if there is no keeper to hear it. */
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files);
+void mp_tell_keeper_note(const mp_run *run, const char *text);
 
 /* Waits a short while for the keeper to create the files. */
 bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files);

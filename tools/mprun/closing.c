@@ -90,6 +90,7 @@ void closing_finish_files(keeper *k)
 {
     if (k->funnel)
         finish_stream(k);
+    notes_say(&k->notes);
     size_t losses = 0;
     for (size_t i = 0; i < k->outcomes.count; i++) {
         outcome *file = &k->outcomes.items[i];

@@ -115,6 +115,8 @@ static bool hear(keeper *k, int caller)
             look_at(k, pid);
         else if (message.kind == MP_MESSAGE_UNKNOWN_PYTHON)
             mp_unknown_python_warning(k->python_warning, message.value);
+        else if (message.kind == MP_MESSAGE_NOTE)
+            notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_FAILED && ++k->unrecorded == 1)
             k->unrecorded_errno = (int)(message.value & 0xfff);
     }

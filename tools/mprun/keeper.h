@@ -7,6 +7,7 @@
 #include "libsession/messages.h"
 #include "libsession/run.h"
 #include "libsession/settings.h"
+#include "tools/mprun/notes.h"
 #include "tools/mprun/watch.h"
 
 #include <poll.h>
@@ -21,6 +22,7 @@ typedef struct {
     MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
     size_t unrecorded;           /* processes that said they could not be recorded */
     int unrecorded_errno;
+    notes notes;
     char python_warning[MP_PYTHON_WARNING_MAX];
 
     int listener, presence;

@@ -1,0 +1,21 @@
+/* The notes that the run's processes have sent, kept to be shown once each at the end. */
+#ifndef MP_MPRUN_NOTES_H
+#define MP_MPRUN_NOTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MOST_NOTES = 8 };
+
+typedef struct {
+    char *texts[MOST_NOTES];
+    size_t count;
+    bool more;
+} notes;
+
+void notes_add(notes *all, const char *text);
+
+/* Leaves the list empty. */
+void notes_say(notes *all);
+
+#endif
