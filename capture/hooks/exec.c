@@ -3,6 +3,7 @@
 #include "capture/hooks/hooks.h"
 #include "capture/lifecycle.h"
 #include "capture/stream.h"
+#include "capture/successor.h"
 #include "capture/timer.h"
 
 #include <stdarg.h>
@@ -48,26 +49,50 @@ static int exec_failed(int result)
     return result;
 }
 
-#define EXEC_HOOK(name, path, environment, parameters, arguments) \
-    MP_NEXT(name);                                                \
-    MP_HOOK int name parameters                                   \
-    {                                                             \
-        before_exec(path, environment);                           \
-        return exec_failed(MP_REAL(name) arguments);              \
+#define EXEC_HOOK(name, path, parameters, arguments) \
+    MP_NEXT(name);                                   \
+    MP_HOOK int name parameters                      \
+    {                                                \
+        before_exec(path, envp);                     \
+        return exec_failed(MP_REAL(name) arguments); \
     }
 
-EXEC_HOOK(execve, path, envp, (const char *path, char *const argv[], char *const envp[]),
-          (path, argv, envp))
-EXEC_HOOK(execv, path, environ, (const char *path, char *const argv[]), (path, argv))
-EXEC_HOOK(execvp, file, environ, (const char *file, char *const argv[]), (file, argv))
-EXEC_HOOK(execvpe, file, envp, (const char *file, char *const argv[], char *const envp[]),
-          (file, argv, envp))
-EXEC_HOOK(fexecve, NULL, envp, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
+EXEC_HOOK(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
 #if __GLIBC_PREREQ(2, 34)
-EXEC_HOOK(execveat, path, envp,
+EXEC_HOOK(execveat, path,
           (int fd, const char *path, char *const argv[], char *const envp[], int flags),
           (fd, path, argv, envp, flags))
 #endif
+
+MP_NEXT(execve);
+MP_NEXT(execvpe);
+
+static int exec_named(const char *name, bool searching, char *const argv[], char *const envp[])
+{
+    MP_PREPARE_SUCCESSOR(name, searching, envp);
+    before_exec(name, envp);
+    return exec_failed((searching ? MP_REAL(execvpe) : MP_REAL(execve))(name, argv, envp));
+}
+
+MP_HOOK int execve(const char *path, char *const argv[], char *const envp[])
+{
+    return exec_named(path, false, argv, envp);
+}
+
+MP_HOOK int execv(const char *path, char *const argv[])
+{
+    return exec_named(path, false, argv, environ);
+}
+
+MP_HOOK int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+    return exec_named(file, true, argv, envp);
+}
+
+MP_HOOK int execvp(const char *file, char *const argv[])
+{
+    return exec_named(file, true, argv, environ);
+}
 
 typedef enum { PLAIN, SEARCHING, WITH_ENVIRONMENT } list_form;
 
@@ -86,9 +111,7 @@ static int exec_list(list_form form, const char *path, const char *first, va_lis
     for (size_t i = 1; i <= count; i++)
         argv[i] = va_arg(rest, char *);
     char *const *envp = form == WITH_ENVIRONMENT ? va_arg(rest, char *const *) : environ;
-    before_exec(path, envp);
-    return exec_failed(form == SEARCHING ? MP_REAL(execvp)(path, argv)
-                                         : MP_REAL(execve)(path, argv, envp));
+    return exec_named(path, form == SEARCHING, argv, envp);
 }
 
 #define EXEC_LIST_HOOK(name, form)                             \

@@ -1,7 +1,9 @@
 #include "tools/mprun/launch.h"
 
+#include "libsession/programs.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/destination.h"
+#include "tools/mprun/examine.h"
 #include "tools/mprun/signals.h"
 
 #include <errno.h>
@@ -12,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LIBRARY "libmpcapture.so"
+#define LIBRARY MP_LIBRARY_NAME
 
 /* In an installed prefix or in the build tree. The caller frees it. */
 static char *find_library(void)
@@ -77,7 +79,8 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
     }
     char shared[MP_RUN_TEXT_MAX];
     mp_run_format(run, shared);
-    if (!set_preload() || setenv("MP_OUTPUT", pinned, 1) || setenv(MP_RUN_VARIABLE, shared, 1) ||
+    if ((examine_command(options->command[0]) && !set_preload()) ||
+        setenv("MP_OUTPUT", pinned, 1) || setenv(MP_RUN_VARIABLE, shared, 1) ||
         (!run->streamed && !destination_clear(path, options->force)))
         return EXIT_MPRUN_FAILED;
     signals_restore();

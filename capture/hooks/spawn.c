@@ -1,0 +1,34 @@
+/* posix_spawn, whose exec no hook sees. */
+#include "capture/hooks/hooks.h"
+#include "capture/successor.h"
+
+#include <dlfcn.h>
+#include <spawn.h>
+
+#define SPAWN_HOOK(name, searching)                                                               \
+    MP_NEXT(name);                                                                                \
+    MP_HOOK int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
+                     const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
+    {                                                                                             \
+        MP_PREPARE_SUCCESSOR(path, searching, envp);                                              \
+        return MP_REAL(name)(pid, path, actions, attributes, argv, envp);                         \
+    }
+
+SPAWN_HOOK(posix_spawn, false)
+SPAWN_HOOK(posix_spawnp, true)
+
+#ifdef __x86_64__
+/* Before glibc 2.36, dlsym can give the oldest version, which hands unknown files to the shell. */
+static void prefer_current_version(mp_next_function *next)
+{
+    if (next->function == dlvsym(RTLD_NEXT, next->name, "GLIBC_2.2.5"))
+        next->function = dlvsym(RTLD_NEXT, next->name, "GLIBC_2.15");
+}
+
+__attribute__((constructor)) static void prefer_current_versions(void)
+{
+    mp_real_resolve();
+    prefer_current_version(&next_posix_spawn);
+    prefer_current_version(&next_posix_spawnp);
+}
+#endif

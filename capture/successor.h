@@ -1,0 +1,23 @@
+/* The program that this process is about to run, in its own place or in a child's.
+ * Safe in a signal handler and in a child of vfork. Nothing here changes errno. */
+#ifndef MP_CAPTURE_SUCCESSOR_H
+#define MP_CAPTURE_SUCCESSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Leaves a note if the program will not be recorded. Returns 0, or if this library would harm the
+ * program, the room that mp_environment_without_library needs. */
+size_t mp_successor_examine(const char *name, bool searching, char *const *environment);
+
+char *const *mp_environment_without_library(void *room, char *const *environment);
+
+/* Makes the variable `environment` fit for the program. It lasts until the caller returns. */
+#define MP_PREPARE_SUCCESSOR(name, searching, environment)                                       \
+    do {                                                                                         \
+        size_t room = mp_successor_examine(name, searching, environment);                        \
+        if (room)                                                                                \
+            (environment) = mp_environment_without_library(__builtin_alloca(room), environment); \
+    } while (0)
+
+#endif
