@@ -42,10 +42,13 @@ static void advance_time(mp_gather *g, uint64_t stamp)
     g->next_tick_stamp = stamp + (uint64_t)bounded((double)left / g->nanoseconds_per_stamp);
 }
 
-static void add_gap(mp_gather *g, uint8_t cause, uint64_t count)
+static void add_gap(mp_gather *g, uint8_t cause, uint64_t count, uint64_t span)
 {
-    mp_event gap = {
-        .time = g->state->position.time, .type = MP_EVENT_GAP, .kind = cause, .value = count};
+    mp_event gap = {.time = g->state->position.time,
+                    .type = MP_EVENT_GAP,
+                    .kind = cause,
+                    .size = span,
+                    .value = count};
     mp_event_encoder_add(g->encoder, &gap);
 }
 
@@ -248,10 +251,24 @@ static bool take_parked(mp_gather *g)
     return *cursor < g->constants->parked_count;
 }
 
+/* Events were dropped at some time since the last step. The gap comes first, so that it precedes
+ * every event that follows from a lost one. */
+static void report_dropped(mp_gather *g)
+{
+    mp_drain_state *state = g->state;
+    uint64_t dropped = atomic_load(&g->tail->dropped);
+    uint64_t now = mp_tick_time(g->constants, state->synchronised.nanoseconds);
+    if (dropped <= state->dropped)
+        return;
+    add_gap(g, MP_GAP_DROPPED, dropped - state->dropped,
+            now > state->position.time ? now - state->position.time : 0);
+    state->dropped = dropped;
+}
+
 bool mp_gather_events(mp_gather *g)
 {
-    uint64_t dropped = atomic_load(&g->tail->dropped);
     find_published(g);
+    report_dropped(g);
     /* The last place is kept for a gap, so that no loss waits for a later record. */
     g->encoder->max_events--;
     while (g->count && !mp_event_encoder_full(g->encoder)) {
@@ -268,11 +285,7 @@ bool mp_gather_events(mp_gather *g)
         g->state->release_count = 0;
         more = take_parked(g);
     }
-    if (g->damaged) {
-        add_gap(g, MP_GAP_TAIL, 0);
-    } else if (dropped > g->state->dropped && !g->count) {
-        add_gap(g, MP_GAP_DROPPED, dropped - g->state->dropped);
-        g->state->dropped = dropped;
-    }
-    return more || dropped > g->state->dropped;
+    if (g->damaged)
+        add_gap(g, MP_GAP_TAIL, 0, 0);
+    return more;
 }

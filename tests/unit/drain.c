@@ -247,7 +247,7 @@ START_TEST(damaged_and_dropped_entries_become_gaps)
             ((uint8_t *)&r->memory->tail.blocks[MP_OUTSIDE_BLOCKS].entries[1])[bit / 8] ^=
                 1 << bit % 8;
         contents c = finished(r);
-        const mp_event *gap = &c.events[c.count - 1];
+        const mp_event *gap = &c.events[drops ? 0 : c.count - 1];
         REQUIRE(!c.complete && c.count == (drops ? 4 : 3) && gap->type == MP_EVENT_GAP);
         REQUIRE(gap->kind == (drops ? MP_GAP_DROPPED : MP_GAP_TAIL) &&
                 gap->value == (drops ? 5 : 0));
@@ -282,6 +282,34 @@ START_TEST(a_full_disk_or_a_limit_ends_the_file_validly_with_its_reason)
     r->drains[0].output.size_limit = r->drains[1].output.size_limit = LIMIT;
     c = fill(r);
     ck_assert(c.ending.code == EFBIG && r->memory->size <= LIMIT);
+    rig_free(r);
+}
+END_TEST
+
+static rig *contested;
+static mp_drain_output real_output;
+
+/* The keeper gives up on the chunk and ends the file, just before the host's bytes arrive. */
+static int write_too_late(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    contested->drains[MP_PARTY_HOST].output = real_output;
+    contested->memory->room = (size_t)offset + MP_ENDING_SIZE;
+    REQUIRE(rig_drain(contested, MP_PARTY_OUTSIDE, false) == MP_DRAIN_ENDED);
+    contested->memory->room = 0;
+    return real_output.write(context, data, size, offset);
+}
+
+START_TEST(a_late_write_does_not_spoil_the_ending_that_replaced_it)
+{
+    rig *r = contested = rig_new(0);
+    publish_numbered(r, 0, 10);
+    ck_assert(rig_drain(r, MP_PARTY_HOST, false) == MP_DRAIN_DONE);
+    publish_numbered(r, 10, 1000);
+    real_output = r->drains[MP_PARTY_HOST].output;
+    r->drains[MP_PARTY_HOST].output.write = write_too_late;
+    ck_assert(rig_drain(r, MP_PARTY_HOST, false) == MP_DRAIN_ENDED);
+    contents c = numbered_contents(rig_file(r));
+    ck_assert(c.count == 10 && c.ending.reason == MP_END_WRITE_ERROR);
     rig_free(r);
 }
 END_TEST
@@ -383,6 +411,7 @@ SUITE("drain", a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing,
       a_release_counts_from_when_its_memory_is_handed_out_again,
       damaged_and_dropped_entries_become_gaps,
       a_full_disk_or_a_limit_ends_the_file_validly_with_its_reason,
+      a_late_write_does_not_spoil_the_ending_that_replaced_it,
       any_60_kib_may_be_lost_without_losing_a_definition,
       a_log_wraps_and_a_damaged_entry_costs_only_itself,
       a_tail_with_damaged_constants_or_state_is_refused, a_weight_is_the_size_over_its_chance)
