@@ -66,7 +66,7 @@ static void prepare_process(void)
 
 void mp_lifecycle_prepare(void)
 {
-    if (MP_LIKELY(mp_mode_now() != MP_MODE_UNSET))
+    if (MP_LIKELY(mp_mode_now() != MP_MODE_UNSET) || mp_startup_is_too_early())
         return;
     uint8_t busy = mp_thread.busy;
     mp_thread.busy = MP_IN_CALL;

@@ -24,7 +24,7 @@
 
 #define OUTPUT_VARIABLE "MP_OUTPUT"
 
-static bool begins_run, main_has_begun;
+static bool begins_run, constructor_has_begun, main_has_begun;
 
 /* As the kernel laid them out: a count, the arguments, NULL, the environment. */
 static char *const *first_environment(void)
@@ -55,6 +55,15 @@ void mp_startup_report_failure(int error)
     mp_descriptors_lock();
     mp_tell_keeper(&mp_process.run, MP_MESSAGE_FAILED, (uint32_t)error, NULL);
     mp_descriptors_unlock();
+}
+
+bool mp_startup_is_too_early(void)
+{
+    extern void __sanitizer_print_stack_trace(void) __attribute__((weak, visibility("default")));
+    if (constructor_has_begun || !__sanitizer_print_stack_trace)
+        return false;
+    mp_process.late_start = true;
+    return true;
 }
 
 void mp_startup_claim_page(void)
@@ -189,6 +198,7 @@ static void export_run(void)
 __attribute__((constructor)) static void start(void)
 {
     int error = errno;
+    constructor_has_begun = true;
     mp_thread.busy = MP_IN_CALL;
     mp_lifecycle_prepare();
     if (begins_run && mp_process.output[0])

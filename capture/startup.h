@@ -2,6 +2,12 @@
 #ifndef MP_CAPTURE_STARTUP_H
 #define MP_CAPTURE_STARTUP_H
 
+#include <stdbool.h>
+
+/* A sanitizer allocates while it starts, when its stand-ins for the C library would crash. True
+ * until our constructor runs in such a program. */
+bool mp_startup_is_too_early(void);
+
 /* Makes mp_host this process's own. */
 void mp_startup_claim_page(void);
 
