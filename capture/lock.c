@@ -6,21 +6,36 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { FREE, HELD, CONTENDED, YIELDS = 16, SLEEP_NS = 100000 };
+enum { FREE, HELD, CONTENDED, YIELDS = 16, SLEEP_NS = 100000, STACK_NEEDED = 3072 };
 
 #define BIT(signal) ((uint64_t)1 << ((signal)-1))
 
+static _Thread_local unsigned locks_held;
+
+/* A stack must overflow before a lock is taken or not at all: language runtimes catch that, and
+ * never come back. Only reads, since a coroutine's stack may have no guard. */
+static __attribute__((noinline)) void probe_stack(void)
+{
+    char room[STACK_NEEDED];
+    char *volatile deepest = room;
+    (void)*(volatile char *)deepest; // NOLINT(clang-analyzer-core.*): any value will do
+}
+
 static uint64_t block_signals(void)
 {
+    if (!locks_held)
+        probe_stack();
     /* The kernel kills a process that has these blocked when it causes one. */
     uint64_t all = ~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGSYS) | BIT(SIGTRAP) | BIT(SIGILL));
     uint64_t before = 0;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof all);
+    locks_held++;
     return before;
 }
 
 static void restore_signals(uint64_t mask)
 {
+    locks_held--;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
