@@ -1,0 +1,111 @@
+"""Awkward stacks neither harm the program nor get the wrong callers."""
+import shutil
+
+import pytest
+from harness import program, run
+from hosts import (
+    CAPTURE,
+    FIRST,
+    SECOND,
+    assert_whole,
+    both_ways,
+    count,
+    endings,
+    only_size,
+    stacks,
+    totals,
+    unharmed,
+)
+
+HOST = program("host_stacks")
+
+
+def callers(stack):
+    return stack[stack.index("leaf") + 1 :]
+
+
+@pytest.mark.parametrize(
+    "scenario, inner, reaches_main",
+    [
+        ("jumps", "jumper", True),
+        ("contexts", "coroutine", False),
+        ("signals", "handler", True),
+        ("stretches", "stretcher", True),
+    ],
+)
+def test_stacks_are_right_on_both_sides_of_a_change(scenario, inner, reaches_main):
+    unharmed("mprun", [HOST, scenario])
+    assert_whole()
+    outside, inside = stacks(FIRST), stacks(SECOND)
+    assert len(outside) == len(inside) == 100
+    assert all(callers(stack)[0] == scenario and "main" in stack for stack in outside)
+    assert {callers(stack)[0] for stack in inside} == {inner}
+    assert {scenario in stack and "main" in stack for stack in inside} == {reaches_main}
+    assert totals()["cut_stacks"] == 0
+
+
+@both_ways
+def test_exceptions_pass_through_the_allocator(way):
+    unharmed(way, [program("host_exceptions")])
+    assert_whole()
+    assert [stack[0] for stack in stacks(FIRST)] == ["main"] * 100
+    assert [("thrower" in str(stack), "main" in stack) for stack in stacks(SECOND)] == [
+        (1, 1)
+    ] * 100
+
+
+@both_ways
+def test_a_small_thread_stack_has_room_for_every_slow_path(way):
+    unharmed(way, [HOST, "small_stack"])
+    assert_whole(files=2)
+    assert (count(FIRST), count(SECOND)) == (1, 1)
+
+
+def test_deep_recursion_is_whole_and_deeper_is_marked_and_counted():
+    unharmed("mprun", [HOST, "recursion"])
+    assert_whole()
+    [deep], [deeper] = stacks(FIRST), stacks(SECOND)
+    assert deep.count("descend") == 10_000 and "main" in deep and "cut" not in deep
+    assert deeper[-1] == "cut" and "main" not in deeper
+    assert totals()["cut_stacks"] == 1
+
+
+@both_ways
+def test_a_program_may_survive_the_overflow_of_its_stack(way):
+    unharmed(way, [HOST, "overflows"], complains=True)
+    run("mpcheck", CAPTURE)
+    assert (count(FIRST), endings()) == (20, [("exit", 0)])
+
+
+def test_a_hundred_thousand_short_lived_threads():
+    unharmed("mprun", [HOST, "many_threads"])
+    assert_whole()
+    assert count(FIRST) == 100_000
+    assert (
+        run("mpcat", "--format=csv", "--events=thread", CAPTURE).stdout.count(",start,") == 100_001
+    )
+
+
+def test_a_million_distinct_stacks():
+    unharmed("mprun", [HOST, "many_stacks"])
+    assert_whole()
+    lines = run(
+        "mpcat", "--format=csv", "--events=alloc", *only_size(FIRST), CAPTURE
+    ).stdout.splitlines()
+    column = lines[0].split(",").index("stack")
+    ids = {line.split(",", column + 1)[column] for line in lines[1:]}
+    assert len(ids) == len(lines) - 1 == 1_000_000
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_generated_code_has_no_unwind_data():
+    script = f"""
+        function hot(n) {{ let sum = 0; for (let i = 0; i < n; i++) sum += i % 7; return sum; }}
+        let total = 0;
+        for (let i = 0; i < 2000; i++) total += hot(1000) + new ArrayBuffer({FIRST}).byteLength;
+        console.log(total);"""
+    unharmed("mprun", ["node", "-e", script])
+    assert_whole()
+    found = stacks(FIRST)
+    assert len(found) == 2000
+    assert all(stack[-1] == "cut" or "__libc_start_main" in stack for stack in found)

@@ -1,0 +1,235 @@
+/* Allocates from stacks of every awkward kind. */
+#include "tests/programs/host.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+/* Keeps the call before it from becoming a jump. */
+#define STAY() __asm__ volatile("" ::: "memory")
+
+enum { SMALL_STACK = 16 << 10, OTHER_STACK = 64 << 10, PAINT = 0xa5 };
+
+static NOINLINE void leaf(size_t size)
+{
+    leak(size, 1);
+}
+
+static jmp_buf target;
+
+static NOINLINE void jumper(void)
+{
+    leaf(SECOND);
+    longjmp(target, 1);
+}
+
+static void jumps(void)
+{
+    for (volatile int i = 0; i < 100; i++) {
+        if (!setjmp(target))
+            jumper();
+        leaf(FIRST);
+    }
+}
+
+static ucontext_t outside, inside;
+
+static void coroutine(void)
+{
+    for (;;) {
+        leaf(SECOND);
+        swapcontext(&inside, &outside);
+    }
+}
+
+static void contexts(void)
+{
+    getcontext(&inside);
+    inside.uc_stack = (stack_t){.ss_sp = allocate(OTHER_STACK), .ss_size = OTHER_STACK};
+    makecontext(&inside, coroutine, 0);
+    for (int i = 0; i < 100; i++) {
+        swapcontext(&outside, &inside);
+        leaf(FIRST);
+    }
+}
+
+static void handler(int number)
+{
+    (void)number;
+    leaf(SECOND); // NOLINT(bugprone-signal-handler,cert-sig30-c): the signal is raised in place
+    STAY();
+}
+
+static void handle_elsewhere(int number, void (*action)(int))
+{
+    static char other[OTHER_STACK];
+    REQUIRE(sigaltstack(&(stack_t){.ss_sp = other, .ss_size = sizeof other}, NULL) == 0);
+    sigaction(number, &(struct sigaction){.sa_handler = action, .sa_flags = SA_ONSTACK}, NULL);
+}
+
+static void signals(void)
+{
+    signal(SIGUSR1, handler);
+    handle_elsewhere(SIGUSR2, handler);
+    for (int i = 0; i < 100; i++) {
+        raise(i % 2 ? SIGUSR1 : SIGUSR2);
+        leaf(FIRST);
+    }
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    dprintf(STDOUT_FILENO, "%d\n", sigisemptyset(&blocked));
+}
+
+static NOINLINE void stretcher(size_t size)
+{
+    char *volatile room = __builtin_alloca(size);
+    memset(room, PAINT, size);
+    leaf(SECOND);
+    STAY();
+}
+
+static void stretches(void)
+{
+    for (size_t i = 0; i < 100; i++) {
+        stretcher(1 + i * 997 % 5000);
+        leaf(FIRST);
+    }
+}
+
+/* Takes every slow path: a first event, definitions, drains, the timer and the exit. */
+static void *in_little_room(void *unused)
+{
+    char *volatile room = __builtin_alloca(SMALL_STACK / 4);
+    memset(room, PAINT, SMALL_STACK / 4);
+    churn(300000);
+    leaf(FIRST);
+    pid_t pid = fork();
+    if (pid == 0) {
+        leaf(SECOND);
+        _exit(0);
+    }
+    await_success(pid);
+    _exit(0);
+    return unused;
+}
+
+static void small_stack(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    /* Some processors have a larger minimum, which then stands. */
+    pthread_attr_setstacksize(&attributes, SMALL_STACK);
+    REQUIRE(pthread_create(&thread, &attributes, in_little_room, NULL) == 0);
+    pthread_join(thread, NULL);
+}
+
+static NOINLINE void descend(int depth, size_t size) // NOLINT(misc-no-recursion)
+{
+    if (depth > 1)
+        descend(depth - 1, size);
+    else
+        leaf(size);
+    STAY();
+}
+
+static void recursion(void)
+{
+    descend(10000, FIRST);
+    descend(50000, SECOND);
+    STAY();
+}
+
+static void *live_briefly(void *unused)
+{
+    free(allocate(FIRST));
+    return unused;
+}
+
+static void many_threads(void)
+{
+    pthread_t threads[50];
+    for (size_t done = 0; done < 100000; done += COUNT(threads)) {
+        for (size_t i = 0; i < COUNT(threads); i++)
+            threads[i] = start_thread(live_briefly, NULL);
+        for (size_t i = 0; i < COUNT(threads); i++)
+            pthread_join(threads[i], NULL);
+    }
+}
+
+/* Ten calls from ten places, so six levels make a million stacks. */
+static NOINLINE void branch(int levels) // NOLINT(misc-no-recursion)
+{
+    if (!levels) {
+        free(allocate(FIRST));
+        return;
+    }
+#define TWICE(step) step step
+    TWICE(TWICE(TWICE(branch(levels - 1);)) branch(levels - 1);)
+    STAY();
+}
+
+static void many_stacks(void)
+{
+    branch(6);
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number)
+{
+    (void)number;
+    siglongjmp(recovery, 1);
+}
+
+/* Mapping takes no lock of the C library's, so a program may well be interrupted in it. */
+static NOINLINE void plunge(int depth) // NOLINT(misc-no-recursion)
+{
+    munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    if (depth >= 0)
+        plunge(depth + 1);
+    STAY();
+}
+
+static NOINLINE void plunge_from(size_t offset)
+{
+    char *volatile room = __builtin_alloca(offset);
+    room[0] = 0;
+    plunge(0);
+    STAY();
+}
+
+static void *overflow(void *offset)
+{
+    handle_elsewhere(SIGSEGV, recover);
+    if (!sigsetjmp(recovery, 1))
+        plunge_from(*(size_t *)offset);
+    return NULL;
+}
+
+/* As language runtimes do, it catches the overflow of a stack. Another thread then goes on. */
+static void overflows(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 128 << 10);
+    for (int i = 0; i < 20; i++) {
+        pthread_t thread;
+        /* Each goes deeper than the last, so that its final stacks are new. */
+        size_t offset = (100 << 10) - (size_t)i * 1040;
+        REQUIRE(pthread_create(&thread, &attributes, overflow, &offset) == 0);
+        pthread_join(thread, NULL);
+        descend(i + 1, FIRST);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const scenario all[] = {
+        SCENARIO(jumps),       SCENARIO(contexts),    SCENARIO(signals),
+        SCENARIO(stretches),   SCENARIO(small_stack), SCENARIO(recursion),
+        SCENARIO(many_stacks), SCENARIO(overflows),   SCENARIO(many_threads)};
+    (void)argc;
+    return run_scenario(all, COUNT(all), argv);
+}
