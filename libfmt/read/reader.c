@@ -148,6 +148,12 @@ void mp_reader_stop_at_damage(mp_reader *reader, bool stop)
     reader->stop_at_damage = stop;
 }
 
+void mp_reader_expect_more(mp_reader *reader, size_t input)
+{
+    reader->inputs.items[input]->growing = true;
+    reader->inputs.items[input]->report.verdict = (mp_error){.status = MP_OK};
+}
+
 size_t mp_reader_input_count(const mp_reader *reader)
 {
     return reader->inputs.count;

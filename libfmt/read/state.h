@@ -70,7 +70,7 @@ typedef struct {
     mp_file file;
     size_t index;
     mp_check check;
-    bool stops_at_damage, bare_records;
+    bool stops_at_damage, bare_records, growing;
     uint64_t fingerprint; /* of its headers, to notice a change between two audits */
     mp_stream_list streams;
     MP_VECTOR(mp_file_record) file_records;

@@ -50,6 +50,8 @@ static mp_status summarise(mp_reader *reader, mp_stream_state *stream)
         facts.events = walk.next.event - facts.lost_events;
         facts.folded = walk.passed_folded;
         facts.input = stream->extents.items[0].input;
+        if (facts.ending.reason == MP_END_CUT && reader->inputs.items[facts.input]->growing)
+            facts.ending = (mp_ending){MP_END_STOP, 0, MP_MAX_TIME};
         stream->facts = facts;
     } else { /* all that it was known by has proved bad */
         stream->facts.events = stream->facts.gaps = stream->facts.lost_events = 0;

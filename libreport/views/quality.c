@@ -83,7 +83,7 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
         NOTICE(pass,
                "Blocks freed within %s were culled. They count as allocated and temporary, but "
                "never as live, and the others only from that age on: the true peak may be higher, "
-               "and a killed process loses its youngest blocks.",
+               "and a kill can lose the block that each thread was moving.",
                text_duration(header->minimum_lifetime).text);
     if (*header->source)
         NOTICE(pass, "This capture was imported from %s.", header->source);

@@ -1,7 +1,9 @@
 /* mpcat prints the events of captures. */
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
+#include "tools/common/follow.h"
 #include "tools/common/inputs.h"
+#include "tools/mpcat/bookmarks.h"
 #include "tools/mpcat/options.h"
 
 #include <inttypes.h>
@@ -20,6 +22,7 @@ typedef struct {
     mp_names *names;
     printer *printer;
     filter_matches matches;
+    bookmarks printed;
     uint64_t hidden[EVENT_TYPES];
     recent_stack recent[RECENT_STACKS];
 } session;
@@ -38,7 +41,7 @@ static int failed(const session *s, mp_status status)
     return EXIT_USAGE;
 }
 
-static int select_events(const session *s)
+static int select_events(session *s)
 {
     uint64_t from, to;
     int code = flags_range(s->reader, s->options->from, s->options->to, &from, &to);
@@ -52,9 +55,11 @@ static int select_events(const session *s)
         return failed(s, MP_NOMEM);
     for (size_t i = 0; i < count; i++)
         any |= wanted[i] = mp_ids_take(pids, mp_reader_stream(s->reader, i)->header.pid);
-    if (pids->count && !any)
+    if (pids->count && !any && !s->options->follow)
         cli_say("--pid matches no process; --events=start lists them");
-    mp_status status = mp_reader_select(s->reader, from, to, wanted);
+    mp_status status = s->options->follow && !bookmarks_open(&s->printed, s->reader, wanted, &from)
+                           ? MP_NOMEM
+                           : mp_reader_select(s->reader, MP_LOWER(from, to), to, wanted);
     free(wanted);
     return status == MP_OK ? EXIT_DONE : failed(s, status);
 }
@@ -69,12 +74,16 @@ static mp_status look_up(session *s, size_t stream, uint32_t stack, recent_stack
     return status;
 }
 
-static mp_status print_batch(session *s, const mp_batch *batch)
+static mp_status print_batch(session *s, mp_batch *batch)
 {
     const filter_rules *rules = &s->options->rules;
     bool filtered = rules->by_size || rules->tids.count || rules->function_count;
     printer *p = s->printer;
-    printer_set_stream(p, batch->stream);
+    /* A process that is found later must not change the numbers that rows have shown. */
+    size_t place = s->options->follow ? s->printed.places.items[batch->stream] : batch->stream;
+    printer_set_stream(p, batch->stream, place + 1);
+    if (s->options->follow)
+        bookmarks_advance(&s->printed, batch);
     const mp_event *event = batch->events, *end = event + batch->count;
     for (; event < end && p->status == MP_OK && !p->out.failed; event++) {
         if (!rules->types[event->type]) {
@@ -115,42 +124,67 @@ static void say_what_is_not_shown(const session *s)
         cli_say("short-lived blocks have no rows; --events=culled shows their totals");
 }
 
-static int print_events(session *s)
+/* `last`: no other reader will follow. */
+static int print_events(session *s, bool last)
 {
-    mp_names_options naming = s->options->names;
-    naming.resolver.warn = warn;
-    if (mp_names_new(&naming, &s->names) != MP_OK ||
+    /* --strict promises mpcheck's verdict, which needs every record. */
+    mp_status status = last && s->options->strict ? mp_reader_verify(s->reader) : MP_OK;
+    int code = status == MP_OK ? select_events(s) : failed(s, status);
+    if (code != EXIT_DONE)
+        return code;
+    if (!s->printer &&
         !(s->printer = printer_new(s->options->format, s->options->stacks, s->reader, s->names)))
         return failed(s, MP_NOMEM);
+    printer_set_reader(s->printer, s->reader);
     mp_batch batch;
-    mp_status status = MP_OK;
     while (status == MP_OK && !s->printer->out.failed &&
            (status = mp_reader_next(s->reader, &batch)) == MP_OK)
         status = print_batch(s, &batch);
     buffer_flush(&s->printer->out);
     if (status != MP_OK && status != MP_END)
         return failed(s, status);
-    if (!s->printer->out.failed)
+    if (last && !s->printer->out.failed)
         say_what_is_not_shown(s);
-    return inputs_verdict(s->reader, s->options->strict);
+    return last ? inputs_verdict(s->reader, s->options->strict) : EXIT_DONE;
+}
+
+static int print_once(session *s)
+{
+    const cat_options *options = s->options;
+    bool in_part = options->from || options->to || options->rules.pids.count;
+    int code =
+        inputs_open(options->inputs, options->input_count, in_part && !options->strict, &s->reader);
+    return code == EXIT_DONE ? print_events(s, true) : code;
+}
+
+static int print_as_it_comes(session *s)
+{
+    follower files = {0};
+    int code = follow_begin(&files, s->options->inputs, s->options->input_count);
+    while (code == EXIT_DONE && files.running && !(s->printer && s->printer->out.failed) &&
+           (code = follow_next(&files, &s->reader)) == EXIT_DONE && s->reader) {
+        code = print_events(s, !files.running);
+        fflush(stdout);
+        mp_names_release(s->names, s->reader, SIZE_MAX);
+        memset(s->recent, 0, sizeof s->recent);
+        mp_reader_free(s->reader);
+        s->reader = NULL;
+    }
+    follow_end(&files);
+    return code;
 }
 
 static int run(const cat_options *options)
 {
     static session s;
     s.options = options;
-    /* --strict promises mpcheck's verdict, which needs every record. */
-    bool in_part = options->from || options->to || options->rules.pids.count;
-    int code =
-        inputs_open(options->inputs, options->input_count, in_part && !options->strict, &s.reader);
-    if (code != EXIT_DONE)
-        return code;
-    mp_status status = options->strict ? mp_reader_verify(s.reader) : MP_OK;
-    code = status == MP_OK ? select_events(&s) : failed(&s, status);
-    if (code == EXIT_DONE)
-        code = print_events(&s);
-    code = cli_finish(code);
+    mp_names_options naming = options->names;
+    naming.resolver.warn = warn;
+    if (mp_names_new(&naming, &s.names) != MP_OK)
+        return cli_out_of_memory();
+    int code = cli_finish(options->follow ? print_as_it_comes(&s) : print_once(&s));
     printer_free(s.printer);
+    bookmarks_free(&s.printed);
     free(s.matches.frames.items);
     free(s.matches.stacks.items);
     mp_names_free(s.names);

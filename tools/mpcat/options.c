@@ -13,6 +13,7 @@ static const char usage[] =
     "      --format=FORMAT       text (default), csv or jsonl\n"
     "      --stacks              print whole stacks, innermost frame first\n"
     "      --interpreter-frames  keep the interpreter's own frames in Python stacks\n"
+    "      --follow              go on as the files grow, and as their run adds more\n"
     "      --from=TIME           start at TIME\n"
     "      --to=TIME             stop just before TIME\n"
     "      --events=LIST         these events (default: alloc,free,map,unmap,gap), or all\n"
@@ -38,6 +39,7 @@ static const char usage[] =
 enum {
     FORMAT = 256,
     STACKS,
+    FOLLOW,
     INTERPRETER_FRAMES,
     FROM,
     TO,
@@ -54,6 +56,7 @@ enum {
 
 static const struct option long_options[] = {
     {"format", required_argument, NULL, FORMAT},
+    {"follow", no_argument, NULL, FOLLOW},
     {"stacks", no_argument, NULL, STACKS},
     {"interpreter-frames", no_argument, NULL, INTERPRETER_FRAMES},
     {"from", required_argument, NULL, FROM},
@@ -132,6 +135,9 @@ static int apply(cat_options *options, int option, char *value)
         break;
     case TO:
         options->to = value;
+        break;
+    case FOLLOW:
+        options->follow = true;
         break;
     case STRICT:
         options->strict = true;

@@ -8,7 +8,7 @@
 typedef struct {
     const row_format *format;
     const char *from, *to; /* NULL: no bound */
-    bool stacks, strict;
+    bool stacks, strict, follow;
     filter_rules rules;
     mp_names_options names;
     const char **debug_dirs;

@@ -2,10 +2,12 @@
 #include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
+#include "tools/common/follow.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/mpreport/options.h"
+#include "tools/mpreport/screen.h"
 
 #include <errno.h>
 #include <langinfo.h>
@@ -72,7 +74,7 @@ static int prepare(report_options *options)
     size_t first = options->first_run_inputs;
     if (code == EXIT_DONE && first)
         code = open_subject(options, 0, first, &query->subjects[query->subject_count++]);
-    if (code == EXIT_DONE)
+    if (code == EXIT_DONE && !options->follow)
         code = open_subject(options, first, options->inputs.count - first,
                             &query->subjects[query->subject_count++]);
     options->names.resolver.warn = warn;
@@ -168,12 +170,64 @@ static int run(const report_options *options)
     return code;
 }
 
+/* Once the run is over nothing is live, so the last word is what was left. */
+static int show_round(report_options *options, const follower *files)
+{
+    mp_query query = options->query;
+    mp_subject *subject = &query.subjects[0];
+    const mp_view *view = options->view;
+    int code = flags_range(subject->reader, options->from, NULL, &subject->from, &subject->to);
+    if (code != EXIT_DONE || subject->from > files->latest)
+        return code;
+    if (files->running && mp_reader_stream_count(subject->reader))
+        subject->to =
+            files->latest + MP_HIGHER(1, mp_reader_stream(subject->reader, 0)->header.tick);
+    if (query.measure == MP_MEASURE_LIVE && files->running) {
+        subject->at[subject->at_count++] = files->latest;
+    } else if (query.measure == MP_MEASURE_LIVE) {
+        query.measure = MP_MEASURE_LEAKED;
+        view = view->any_measure ? view : mp_view_named("leaks");
+    }
+    bool on_screen = options->format->for_people && isatty(STDOUT_FILENO);
+    if (on_screen && options->fills_screen)
+        query.top = screen_rows_for_table();
+    mp_report report;
+    mp_status status = mp_view_report(view, &query, &report);
+    mp_style style = style_for(options, STDOUT_FILENO);
+    if (status != MP_OK)
+        code = explain(&query, status);
+    else if (on_screen ? !screen_show(options->format, &report, &style, files)
+                       : !options->format->write(stdout, &report, &style))
+        code = cli_out_of_memory();
+    else if (!files->running)
+        code = conclude(options, &report);
+    mp_report_free(&report);
+    return code;
+}
+
+static int follow(report_options *options)
+{
+    follower files = {0};
+    mp_reader **reader = &options->query.subjects[0].reader;
+    options->query.subject_count = 1;
+    int code = follow_begin(&files, options->inputs.items, options->inputs.count);
+    while (code == EXIT_DONE && files.running && fflush(stdout) == 0 &&
+           (code = follow_next(&files, reader)) == EXIT_DONE && *reader) {
+        code = show_round(options, &files);
+        mp_names_release(options->query.names, *reader, SIZE_MAX);
+        mp_reader_free(*reader);
+        *reader = NULL;
+    }
+    follow_end(&files);
+    return code;
+}
+
 int main(int argc, char **argv)
 {
     report_options options;
     int code;
     if (options_parse(argc, argv, &options, &code) && (code = prepare(&options)) == EXIT_DONE)
-        code = run(&options);
+        code = options.follow ? follow(&options) : run(&options);
     mp_names_free(options.query.names);
     for (size_t i = 0; i < options.query.subject_count; i++)
         mp_reader_free(options.query.subjects[i].reader);

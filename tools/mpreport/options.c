@@ -38,6 +38,7 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(MAX_LEAKED, "max-leaked", required_argument)           \
     X(MAX_ALLOCATIONS, "max-allocations", required_argument) \
     X(SUPPRESSIONS, "suppressions", required_argument)       \
+    X(FOLLOW, "follow", no_argument)                         \
     X(STRICT, "strict", no_argument)
 
 #define ENUMERATOR(code, name, argument) code,
@@ -156,14 +157,13 @@ static int apply_to_query(mp_query *query, int option, char *value)
 
 static int add_operand(report_options *options, char *text)
 {
-    if (options->view)
+    if (options->view || options->inputs.count)
         return ADD(options->inputs, text);
     options->view = mp_view_named(text);
     if (options->view)
         return EXIT_DONE;
     if (!strpbrk(text, "./-") && access(text, F_OK) != 0 && errno == ENOENT)
         return cli_usage_error("%s: no such view or file", text);
-    options->view = mp_view_named("summary");
     return ADD(options->inputs, text);
 }
 
@@ -230,7 +230,7 @@ static int settle_measure(report_options *options, const bool *seen)
         return cli_usage_error("--measure is for tree and diff, not %s", view->name);
     if (!seen[MEASURE])
         query->measure = seen[AT] && view->any_measure ? MP_MEASURE_LIVE : view->measure;
-    if (query->measure == MP_MEASURE_LIVE && !seen[AT])
+    if (query->measure == MP_MEASURE_LIVE && !seen[AT] && !seen[FOLLOW])
         return cli_usage_error("live at what time? Add --at TIME");
     if (query->measure != MP_MEASURE_LIVE && seen[AT])
         return cli_usage_error("--at asks what is live, so it is for live, tree and diff");
@@ -246,7 +246,11 @@ static int settle(report_options *options, const bool *seen)
 {
     mp_query *query = &options->query;
     if (!options->view)
-        options->view = mp_view_named("summary");
+        options->view = mp_view_named(seen[FOLLOW] ? "live" : "summary");
+    if (seen[FOLLOW] && (seen[AT] || seen[TO] || seen['o'] || is_view(options, "diff")))
+        return cli_usage_error(
+            "--follow shows the present on standard output, so it takes no --at, --to, -o or diff");
+    options->follow = seen[FOLLOW];
     bool tree = is_view(options, "tree"), timeline = is_view(options, "timeline");
     if ((seen[INVERTED] || seen[THRESHOLD]) && !tree)
         return cli_usage_error("%s is for tree", seen[INVERTED] ? "--inverted" : "--threshold");
@@ -257,6 +261,7 @@ static int settle(report_options *options, const bool *seen)
                                tree ? "--threshold" : "--interval");
     if (!seen[TOP] && options->format->for_people)
         query->top = is_view(options, "summary") ? ROWS_IN_SUMMARY : ROWS_FOR_PEOPLE;
+    options->fills_screen = seen[FOLLOW] && !seen[TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[STACKS];
     query->inverted = seen[INVERTED];
     query->has_budget[MP_BUDGET_PEAK] = seen[MAX_PEAK];

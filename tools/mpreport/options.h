@@ -16,7 +16,8 @@ typedef struct {
     MP_VECTOR(char *) inputs;
     size_t first_run_inputs; /* if two runs are compared; else 0 */
     const char *from, *to, *output;
-    bool force, strict;
+    bool force, strict, follow;
+    bool fills_screen; /* the number of rows is the terminal's to decide */
 } report_options;
 
 /* False if the program should end now, with `status`. Free the options either way. */

@@ -41,6 +41,7 @@ const char report_usage[] =
     "      --inverted            start from the sites (tree)\n"
     "      --threshold=PERCENT   prune smaller branches (tree; default: 1)\n"
     "      --format=FORMAT       text (default), json, csv or folded\n"
+    "      --follow              show it again as the files grow (default view: live)\n"
     "  -o, --output=FILE         write to FILE\n"
     "  -f, --force               replace FILE if it exists\n"
     "      --debug-dir=DIR       look for debug files in DIR too; may be repeated\n"

@@ -3,11 +3,10 @@
 #include "libfmt/tail/recover.h"
 #include "libreport/text.h"
 #include "tools/common/cli.h"
+#include "tools/common/siblings.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <mp/reader.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -62,20 +61,6 @@ bool destination_open_stream(const run_options *options, const mp_name_facts *fa
     return *fd < 0 || check_descriptor(*fd);
 }
 
-/* Tells which run a capture is from. 0 if it is no capture. */
-static uint64_t origin_of(const char *path)
-{
-    mp_reader *reader;
-    uint64_t origin = 0;
-    if (mp_reader_new(&(mp_reader_options){.use_index = true}, &reader) != MP_OK)
-        return 0;
-    if (mp_reader_add_path(reader, path) == MP_OK && mp_reader_start(reader) == MP_OK &&
-        mp_reader_stream_count(reader))
-        origin = mp_reader_origin(reader);
-    mp_reader_free(reader);
-    return origin;
-}
-
 /* False if it is still being written. */
 static bool remove_capture(const char *path)
 {
@@ -95,38 +80,22 @@ static bool remove_capture(const char *path)
 }
 
 /* Left alone, the earlier run's workers would be merged with this one's by the same glob. */
-static void remove_siblings(const char *path, uint64_t origin)
+static void remove_if_of_run(void *origin, const char *sibling)
 {
-    const char *name = strrchr(path, '/') + 1;
-    const char *extension = mp_extension(path);
-    size_t stem = (size_t)(extension - name);
-    char sibling[PATH_MAX + NAME_MAX];
-    snprintf(sibling, sizeof sibling, "%.*s", (int)(name - path), path);
-    DIR *directory = opendir(sibling);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        if (strncmp(entry->d_name, name, stem) != 0 || entry->d_name[stem] != '.')
-            continue;
-        const char *number = entry->d_name + stem + 1;
-        size_t digits = strspn(number, "0123456789-");
-        snprintf(sibling + (name - path), NAME_MAX + 1, "%s", entry->d_name);
-        if (digits && strcmp(number + digits, extension) == 0 && origin_of(sibling) == origin)
-            remove_capture(sibling);
-    }
-    if (directory)
-        closedir(directory);
+    if (siblings_origin(sibling) == *(uint64_t *)origin)
+        remove_capture(sibling);
 }
 
 static bool replace(const char *path)
 {
-    struct stat status;
-    uint64_t origin = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? origin_of(path) : 0;
+    uint64_t origin = siblings_origin(path);
     if (!remove_capture(path)) {
         cli_say("%s: a running program is still writing it; choose another name",
                 destination_short_path(path));
         return false;
     }
     if (origin)
-        remove_siblings(path, origin);
+        siblings_visit(path, remove_if_of_run, &origin);
     return true;
 }
 

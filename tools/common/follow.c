@@ -1,0 +1,168 @@
+#include "tools/common/follow.h"
+
+#include "libfmt/evidence.h"
+#include "libfmt/tail/entry.h"
+#include "libfmt/tail/owner.h"
+#include "tools/common/cli.h"
+#include "tools/common/inputs.h"
+#include "tools/common/siblings.h"
+#include "tools/common/tail.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A round reads everything again, so the rest after it grows with its cost. */
+enum { SHORTEST_REST_MS = 200, REST_PER_WORK = 3 };
+
+static const mp_allocator standard;
+
+static void add_file(void *context, const char *path)
+{
+    follower *f = context;
+    for (size_t i = 0; i < f->files.count; i++)
+        if (strcmp(f->files.items[i].path, path) == 0)
+            return;
+    followed_file file = {.path = strdup(path)};
+    if (!file.path || !MP_PUSH(&standard, f->files, file)) {
+        free(file.path);
+        f->out_of_memory = true;
+    }
+}
+
+int follow_begin(follower *f, char *const *names, size_t count)
+{
+    if (!count)
+        return cli_usage_error("--follow needs the name of a capture");
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        bool exists = stat(names[i], &status) == 0;
+        if (strcmp(names[i], "-") == 0 || (exists && !S_ISREG(status.st_mode)))
+            return cli_usage_error("%s: --follow reads files; save a stream to one", names[i]);
+        if (!exists)
+            cli_say("%s: %s; waiting for it", names[i], strerror(errno));
+        if (inputs_wanted(names, count, i))
+            add_file(f, names[i]);
+    }
+    for (size_t i = 0; i < f->files.count; i++)
+        f->files.items[i].named = true;
+    f->running = true;
+    return f->out_of_memory ? cli_out_of_memory() : EXIT_DONE;
+}
+
+static bool is_of_a_named_run(const follower *f, uint64_t origin)
+{
+    for (size_t i = 0; i < f->files.count && f->files.items[i].named; i++)
+        if (f->files.items[i].origin == origin)
+            return true;
+    return false;
+}
+
+static bool is_read(const followed_file *file)
+{
+    return file->size && (file->named || (file->origin && !file->foreign));
+}
+
+/* True if a file has appeared, grown or gone. */
+static bool survey(follower *f)
+{
+    bool changed = false;
+    for (size_t i = 0; i < f->files.count; i++) {
+        followed_file *file = &f->files.items[i];
+        struct stat status;
+        uint64_t size = stat(file->path, &status) == 0 ? (uint64_t)status.st_size : 0;
+        bool was_read = is_read(file);
+        if (size != file->size && !file->origin) {
+            file->origin = siblings_origin(file->path);
+            file->foreign = file->origin && !is_of_a_named_run(f, file->origin);
+        }
+        bool resized = size != file->size;
+        file->size = size;
+        changed |= resized && (was_read || is_read(file));
+        if (file->named && file->origin)
+            siblings_visit(file->path, add_file, f);
+    }
+    return changed;
+}
+
+/* Between two windows or two rotated files, only the process itself shows that more will come. */
+static bool may_resume(const mp_stream *stream, const mp_owner *self)
+{
+    char state;
+    if ((stream->ending.reason != MP_END_STOP && stream->ending.reason != MP_END_ROTATION) ||
+        !stream->header.pid || strcmp(stream->header.boot_id, self->boot_id) != 0)
+        return false;
+    mp_proc_stat_field(stream->header.pid, 1, &state);
+    return state && state != 'Z';
+}
+
+static int open_round(follower *f, mp_reader **reader)
+{
+    if (mp_reader_new(NULL, reader) != MP_OK)
+        return cli_out_of_memory();
+    f->running = false;
+    f->latest = 0;
+    for (size_t i = 0; i < f->files.count; i++) {
+        const followed_file *file = &f->files.items[i];
+        f->running |= file->named && !file->size && !file->origin;
+        if (!is_read(file))
+            continue;
+        size_t input = mp_reader_input_count(*reader);
+        if (mp_reader_add_path(*reader, file->path) != MP_OK)
+            return inputs_failed(*reader);
+        const mp_input_report *report = mp_reader_input(*reader, input);
+        f->latest = MP_HIGHER(f->latest, report->last_time);
+        tail_file tail;
+        tail_assess(*reader, input, &tail);
+        /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
+        if (report->verdict.status == MP_TRUNCATED && tail.state != TAIL_ORPHANED) {
+            mp_reader_expect_more(*reader, input);
+            f->running = true;
+        }
+    }
+    if (mp_reader_start(*reader) != MP_OK)
+        return inputs_failed(*reader);
+    mp_owner self = mp_owner_self();
+    for (size_t i = 0; !f->running && i < mp_reader_stream_count(*reader); i++)
+        f->running = may_resume(mp_reader_stream(*reader, i), &self);
+    return EXIT_DONE;
+}
+
+/* False if nobody reads the output any more. */
+static bool rest(uint64_t milliseconds)
+{
+    return poll(&(struct pollfd){STDOUT_FILENO, 0, 0}, 1, (int)MP_LOWER(milliseconds, 60000)) <= 0;
+}
+
+int follow_next(follower *f, mp_reader **reader)
+{
+    for (;;) {
+        *reader = NULL;
+        uint64_t work_ms = (mp_monotonic_now() - f->round_began) / 1000000;
+        if (f->round_began && !rest(MP_HIGHER(SHORTEST_REST_MS, REST_PER_WORK * work_ms)))
+            return EXIT_DONE;
+        f->round_began = mp_monotonic_now();
+        bool changed = survey(f);
+        /* A writer's death changes no size, so even without a change the files are looked at. */
+        int code = f->out_of_memory ? cli_out_of_memory() : open_round(f, reader);
+        /* A file may have been added between the survey and the end of its parent. */
+        if (code == EXIT_DONE && !f->running && survey(f))
+            changed = f->running = true;
+        if (code == EXIT_DONE && (!f->running || (changed && mp_reader_stream_count(*reader))))
+            return EXIT_DONE;
+        mp_reader_free(*reader);
+        *reader = NULL;
+        if (code != EXIT_DONE)
+            return code;
+    }
+}
+
+void follow_end(follower *f)
+{
+    for (size_t i = 0; i < f->files.count; i++)
+        free(f->files.items[i].path);
+    MP_CLEAR(&standard, f->files);
+}

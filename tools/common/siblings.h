@@ -1,0 +1,14 @@
+/* Finds the other files of the run that wrote a capture. */
+#ifndef MP_TOOLS_SIBLINGS_H
+#define MP_TOOLS_SIBLINGS_H
+
+#include <stdint.h>
+
+/* Visits the names that other processes and later windows would have beside `path`. */
+void siblings_visit(const char *path, void (*visit)(void *context, const char *sibling),
+                    void *context);
+
+/* The same for all files of one run. 0 if the file is no capture, or has no stream yet. */
+uint64_t siblings_origin(const char *path);
+
+#endif
