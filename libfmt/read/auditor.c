@@ -214,7 +214,7 @@ static mp_status take_stream_record(mp_auditor *auditor, const mp_finding *found
     if (!stream)
         return mp_fail_memory(auditor->reader);
     mp_stream_audit *seen = &stream->audit;
-    bool adjacent = seen->kept && seen->breaks == auditor->breaks &&
+    bool adjacent = seen->kept && seen->breaks_when_kept == auditor->breaks &&
                     segment->totals.records - seen->records <= MOST_RECORDS_BETWEEN;
     if (record->number >= seen->next.number)
         seen->next = mp_position_after(record);
@@ -238,6 +238,7 @@ static mp_status take_stream_record(mp_auditor *auditor, const mp_finding *found
         segment->lowest_kept_id = record->stream;
     seen->kept = true;
     seen->records = segment->totals.records;
+    seen->breaks_when_kept = auditor->breaks;
     return mp_catalog_add(auditor->reader, stream, auditor->input, segment->serial, found->offset,
                           record, adjacent);
 }

@@ -43,6 +43,7 @@ typedef struct {
     mp_position next;
     uint64_t breaks, records; /* the audit's counts at the stream's last record */
     bool closed, kept;
+    uint64_t breaks_when_kept; /* at its last record other than a GAP or a CUT */
 } mp_stream_audit;
 
 typedef struct {
