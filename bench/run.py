@@ -179,8 +179,36 @@ def sampling(rounds: int) -> None:
         row(title, *(f"{cell:.1f}" for cell in cells), *([] if jemalloc else ["not installed"]))
 
 
+def pauses(rounds: int) -> None:
+    hoard: list[object] = [BUILD / "programs/hoard", 48, 10_000_000, 0]
+    heading("Longest step, 48 threads, 10 M blocks", "CPU")
+    modes = ["", "--sample=512K", "--min-lifetime=1s", "--rotate=1s"]
+    prefixes: dict[str, list[object]] = {"without mp": []}
+    for mode in modes:
+        prefixes[f"`mprun {mode}`"] = [BUILD / "bin/mprun", "-qfo", "mp.bin", *mode.split()]
+    for title, prefix in prefixes.items():
+        longest = max(float(output_of(*prefix, *hoard)) for _ in range(rounds))
+        row(title, f"{longest:.1f} ms")
+
+
+def steady(rounds: int) -> None:
+    output_of(BUILD / "bin/mprun", "-qfo", "mp.bin", BUILD / "programs/hoard", 4, 100_000, 600)
+    lines = output_of(BUILD / "bin/mpcat", "--format=jsonl", "--events=gauge", "mp.bin")
+    readings = [json.loads(line) for line in lines.splitlines()]
+    minutes = (1, 2, 5, 10)
+    heading("A steady heap, at minute", *map(str, minutes))
+    for gauge in ("rss", "profiler"):
+        series = [
+            (reading["time"], reading["size"]) for reading in readings if reading["kind"] == gauge
+        ]
+        sizes = [
+            max(point for point in series if point[0] < 60 * minute - 1)[1] for minute in minutes
+        ]
+        row(f"`{gauge}`", *(f"{size / 2**20:.1f} MiB" for size in sizes))
+
+
 GROUPS: dict[str, Callable[[int], None]] = {
-    group.__name__: group for group in (native, python, tools, scale, sampling)
+    group.__name__: group for group in (native, python, tools, scale, sampling, pauses, steady)
 }
 
 
