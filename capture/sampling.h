@@ -12,7 +12,7 @@ extern MP_HIDDEN _Atomic uint8_t mp_sample_filter[1 << MP_FILTER_BITS];
 
 static inline _Atomic uint8_t *mp_filter_for(uintptr_t address)
 {
-    return &mp_sample_filter[address * 0x9e3779b97f4a7c15u >> (64 - MP_FILTER_BITS)];
+    return &mp_sample_filter[(uint32_t)address * 0x9e3779b1u >> (32 - MP_FILTER_BITS)];
 }
 
 static inline bool mp_may_be_sampled(const void *block)

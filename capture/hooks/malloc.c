@@ -4,14 +4,14 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-/* Out of line, so that passing a call on costs no stack frame. */
-static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t pc, uintptr_t sp,
-                                                     uintptr_t fp)
+/* Out of line, so that passing a call on costs no stack frame. As a tail call it has the hook's
+ * caller for its own; without optimisation, stacks just show the hook too. */
+static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t caller)
 {
-    if (!mp_enter(pc, NULL))
+    if (!mp_enter(caller, NULL))
         return mp_real.malloc(size);
     void *block = mp_real.malloc(size);
-    mp_leave_allocated(MP_CALL_MALLOC, block, size, &(mp_registers){pc, sp, fp});
+    mp_leave_allocated(MP_CALL_MALLOC, block, size, &MP_CALLER_REGISTERS());
     return block;
 }
 
@@ -19,8 +19,7 @@ MP_HOOK void *malloc(size_t size)
 {
     if (mp_skips_allocation(size, MP_CALLER))
         return mp_real.malloc(size);
-    mp_registers from = MP_CALLER_REGISTERS();
-    return record_malloc(size, from.pc, from.sp, from.fp);
+    return record_malloc(size, MP_CALLER);
 }
 
 static __attribute__((noinline)) void record_free(void *block, mp_call call, uintptr_t caller)
