@@ -6,10 +6,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 /* Without O_NONBLOCK a FIFO of that name would hang the tool. */
 static int open_tail(const char *path)
@@ -64,7 +62,6 @@ int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor
 }
 
 typedef struct {
-    mp_tail tail;
     mp_drain drain;
     mp_drain_scratch scratch;
     const mp_sink *sink;
@@ -85,11 +82,11 @@ static int pass_chunk(void *context, const uint8_t *chunk, size_t size, uint64_t
     return f->sink_error ? EAGAIN : 0;
 }
 
-static mp_error run_fold(fold *f, const mp_sink *sink)
+static mp_error run_fold(fold *f, mp_tail *tail, const mp_sink *sink)
 {
     f->sink = sink;
     mp_drain *drain = &f->drain;
-    drain->tail = &f->tail;
+    drain->tail = tail;
     drain->party = MP_PARTY_OUTSIDE;
     drain->output = (mp_drain_output){.write = pass_chunk, .context = f};
     drain->scratch = &f->scratch;
@@ -100,49 +97,43 @@ static mp_error run_fold(fold *f, const mp_sink *sink)
     /* The capture at hand may be an earlier copy, so give the last chunk even if it was written.
      * Its records have their own hashes. */
     const mp_drain_state *state = &drain->state;
-    pass_chunk(f, f->tail.slots[drain->commit % (2 * MP_PARTIES)].chunk, state->chunk_size, 0);
-    atomic_store(&f->tail.written, state->generation);
+    pass_chunk(f, tail->slots[drain->commit % (2 * MP_PARTIES)].chunk, state->chunk_size, 0);
+    atomic_store(&tail->written, state->generation);
 
     mp_drain_goal goal = {.now = state->synchronised,
                           .everything = true,
                           .end = true,
-                          .ending = mp_tail_expected_ending(&f->tail)};
+                          .ending = mp_tail_expected_ending(tail)};
     mp_drain_result result = f->sink_error ? MP_DRAIN_BLOCKED : mp_drain_run(drain, &goal);
     if (f->sink_error)
         return (mp_error){.status = MP_IO, .sys_errno = f->sink_error};
     return (mp_error){.status = result == MP_DRAIN_ENDED ? MP_OK : MP_CORRUPT};
 }
 
-/* Works on a copy, which the drain may change. A tail that was cut short is given zeros. */
-static mp_error fold_from(int fd, const void *bytes, size_t size, const mp_sink *sink)
+static const mp_error NO_MEMORY = {.status = MP_NOMEM, .sys_errno = ENOMEM};
+
+mp_error mp_tail_fold_copy(void *tail, const mp_sink *sink)
 {
-    char *memory = calloc(1, sizeof(fold) + _Alignof(fold));
-    if (!memory)
-        return (mp_error){.status = MP_NOMEM, .sys_errno = ENOMEM};
-    fold *f = (fold *)(memory + _Alignof(fold) - (uintptr_t)memory % _Alignof(fold));
-    errno = 0;
-    mp_error error;
-    if (bytes)
-        memcpy(&f->tail, bytes, size < sizeof f->tail ? size : sizeof f->tail);
-    if (!bytes && mp_os_read_at(fd, &f->tail, sizeof f->tail, 0) < sizeof f->tail && errno)
-        error = (mp_error){.status = MP_IO, .sys_errno = errno};
-    else
-        error = run_fold(f, sink);
-    free(memory);
+    fold *f = mp_os_map(sizeof *f, -1);
+    mp_error error = f ? run_fold(f, tail, sink) : NO_MEMORY;
+    mp_os_unmap(f, sizeof *f);
     return error;
 }
 
+/* A tail that was cut short is given zeros. */
 mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink)
 {
     int fd = open_tail(tail_path);
     if (fd < 0)
         return (mp_error){.status = MP_IO, .sys_errno = errno};
-    mp_error error = fold_from(fd, NULL, 0, sink);
+    mp_tail *copy = mp_os_map(sizeof *copy, -1);
+    mp_error error = NO_MEMORY;
+    errno = 0;
+    if (copy && mp_os_read_at(fd, copy, sizeof *copy, 0) < sizeof *copy && errno)
+        error = (mp_error){.status = MP_IO, .sys_errno = errno};
+    else if (copy)
+        error = mp_tail_fold_copy(copy, sink);
+    mp_os_unmap(copy, sizeof *copy);
     mp_os_close(fd);
     return error;
-}
-
-mp_error mp_tail_fold_bytes(const void *tail, size_t size, const mp_sink *sink)
-{
-    return fold_from(-1, size ? tail : "", size, sink);
 }

@@ -37,7 +37,7 @@ mp_drain_result rig_drain(rig *r, mp_party party, bool end);
 /* A copy of the capture so far. */
 blob rig_file(const rig *r);
 
-/* The capture with these bytes of a tail folded in. Empty if the tail is unusable. */
-blob rig_fold(blob *file, const void *tail, size_t size);
+/* The file with the rig's tail folded in, which stays as it is. Empty if that is unusable. */
+blob rig_fold(blob *file, const rig *r);
 
 #endif

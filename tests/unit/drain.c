@@ -9,6 +9,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -75,9 +76,7 @@ static void expect_recovery(const rig *r, size_t count, bool by_folding)
     blob file = rig_file(copy);
     if (!by_folding)
         REQUIRE(rig_drain(copy, MP_PARTY_OUTSIDE, true) == MP_DRAIN_ENDED);
-    contents c = numbered_contents(
-        by_folding ? rig_fold(&file, &copy->memory->tail, mp_tail_file_size(false))
-                   : rig_file(copy));
+    contents c = numbered_contents(by_folding ? rig_fold(&file, r) : rig_file(copy));
     REQUIRE(c.count == count && c.complete);
     blob_free(&file);
     rig_free(copy);
@@ -386,10 +385,11 @@ START_TEST(a_tail_with_damaged_constants_or_state_is_refused)
                                &tail->slots[tail->commit % 4].state.cursors[20]};
     for (size_t i = 0; i < LENGTH(words); i++) {
         ++*words[i];
-        ck_assert_uint_eq(rig_fold(&file, tail, mp_tail_file_size(false)).size, 0);
+        ck_assert_uint_eq(rig_fold(&file, r).size, 0);
         --*words[i];
     }
-    ck_assert_uint_eq(rig_fold(&file, tail, 100).size, 0);
+    memset(tail->slots, 0, sizeof tail->slots);
+    ck_assert_uint_eq(rig_fold(&file, r).size, 0);
     blob_free(&file);
     rig_free(r);
 }
