@@ -84,7 +84,7 @@ def test_a_plug_in_that_uses_the_preloaded_allocator_is_recorded(allocator):
 def test_threads_and_forks_count_exactly_and_arenas_not_at_all(allocator, tmp_path):
     profile(program("families"), env=preloading(SONAMES[allocator]))
     files = list(tmp_path.glob("run*.bin"))
-    assert sum(row["size"] == "1001" for row in rows(*files)) == 3 * 4 * 5000
+    assert sum(row["size"] == "1001" for row in rows(*files)) == 6 * 5000
     assert not mappings(*files)
 
 

@@ -1,11 +1,11 @@
-/* Three generations of processes, each forked while its parent's four threads allocate. Every
- * thread takes 5,000 blocks of 1,001 bytes, and keeps each hundredth. */
+/* Forks a child while four threads allocate, and that forks a grandchild. All six take 5,000 blocks
+ * of 1,001 bytes, and keep each hundredth. The two start no thread: qemu 7 would crash. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { GENERATIONS = 3, THREADS = 4, BLOCKS = 5000 };
+enum { THREADS = 4, BLOCKS = 5000 };
 
 static void *volatile kept;
 
@@ -18,28 +18,32 @@ static __attribute__((noinline)) void take_block(int keep)
         free(block);
 }
 
-static void *work(void *unused)
+static __attribute__((noinline)) void *work(void *unused)
 {
     for (int i = 0; i < BLOCKS; i++)
         take_block(i % 100 == 0);
     return unused;
 }
 
+static int fork_descendants(int generations)
+{
+    pid_t child = generations ? fork() : -1;
+    if (child == 0) {
+        work(NULL);
+        exit(fork_descendants(generations - 1));
+    }
+    int status = 0;
+    return generations && (waitpid(child, &status, 0) != child || status != 0);
+}
+
 int main(void)
 {
-    for (int generation = 1;; generation++) {
-        pthread_t threads[THREADS];
-        for (int i = 0; i < THREADS; i++)
-            if (pthread_create(&threads[i], NULL, work, NULL) != 0)
-                return 1;
-        pid_t child = generation < GENERATIONS ? fork() : -1;
-        if (child == 0)
-            continue;
-        for (int i = 0; i < THREADS; i++)
-            pthread_join(threads[i], NULL);
-        int status = 0;
-        if (generation < GENERATIONS && waitpid(child, &status, 0) != child)
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        if (pthread_create(&threads[i], NULL, work, NULL) != 0)
             return 1;
-        return status != 0;
-    }
+    int status = fork_descendants(2);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    return status;
 }
