@@ -138,12 +138,3 @@ bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files
     mp_os_close(answer.fd);
     return answered;
 }
-
-void mp_unknown_python_warning(char out[MP_PYTHON_WARNING_MAX], uint32_t version)
-{
-    char *end = stpcpy(out, "this build of Python");
-    for (int shift = 16; shift >= 0; shift -= 8)
-        end = mp_put_decimal(stpcpy(end, shift == 16 ? " " : "."), version >> shift & 0xff);
-    stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.14), so it has native stacks only, "
-                "and its objects are not traced");
-}

@@ -11,12 +11,11 @@
 #include <sys/un.h>
 
 typedef enum {
-    MP_MESSAGE_WATCH = 1,      /* here are my files: drain them, and finish them when I end */
-    MP_MESSAGE_CREATE,         /* I may not create files; answered by a message with them */
-    MP_MESSAGE_LOOK,           /* look at my tail now */
-    MP_MESSAGE_UNKNOWN_PYTHON, /* my stacks lack Python frames; the value is the version */
-    MP_MESSAGE_NOTE,           /* tell the user this; it arrives as the first path */
-    MP_MESSAGE_FAILED          /* I am not being recorded */
+    MP_MESSAGE_WATCH = 1, /* here are my files: drain them, and finish them when I end */
+    MP_MESSAGE_CREATE,    /* I may not create files; answered by a message with them */
+    MP_MESSAGE_LOOK,      /* look at my tail now */
+    MP_MESSAGE_NOTE,      /* tell the user this; it arrives as the first path */
+    MP_MESSAGE_FAILED     /* I am not being recorded */
 } mp_message_kind;
 
 typedef struct {
@@ -37,10 +36,5 @@ void mp_tell_keeper_note(const mp_run *run, const char *text);
 
 /* Waits a short while for the keeper to create the files. */
 bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files);
-
-enum { MP_PYTHON_WARNING_MAX = 192 };
-
-/* The version has a byte each for major, minor and patch. */
-void mp_unknown_python_warning(char out[MP_PYTHON_WARNING_MAX], uint32_t version);
 
 #endif

@@ -1,14 +1,13 @@
 #include "capture/python/interpreter.h"
 
 #include "capture/definitions.h"
-#include "capture/descriptors.h"
 #include "capture/python/frames.h"
 #include "capture/python/objects.h"
 #include "capture/record.h"
 #include "libfmt/os.h"
-#include "libsession/messages.h"
 
 #include <link.h>
+#include <string.h>
 
 mp_python_state mp_python;
 
@@ -110,14 +109,6 @@ static bool identify(void)
     return true;
 }
 
-static void give_up(void)
-{
-    enter_phase(MP_PYTHON_UNKNOWN);
-    mp_descriptors_lock();
-    mp_tell_keeper(&mp_process.run, MP_MESSAGE_UNKNOWN_PYTHON, version, NULL);
-    mp_descriptors_unlock();
-}
-
 /* Each stream gets the warning, since each may be read alone. */
 static void note_unknown_version(void)
 {
@@ -126,8 +117,12 @@ static void note_unknown_version(void)
     if (mp_mode_now() != MP_MODE_RECORDING || noted == stream ||
         atomic_exchange(&noted, stream) == stream)
         return;
-    char text[MP_PYTHON_WARNING_MAX];
-    mp_unknown_python_warning(text, version);
+    char text[192];
+    char *end = stpcpy(text, "this build of Python");
+    for (int shift = 16; shift >= 0; shift -= 8)
+        end = mp_put_decimal(stpcpy(end, shift == 16 ? " " : "."), version >> shift & 0xff);
+    stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.14), so it has native stacks only, "
+                "and its objects are not traced");
     mp_thread.busy = MP_IDLE;
     mp_record_text(MP_EVENT_NOTE, 0, text);
     mp_thread.busy = MP_IN_CALL;
@@ -161,7 +156,7 @@ void mp_python_attend(uintptr_t caller)
 {
     if (mp_in_range(&mp_python.module, caller) && claim()) {
         if (!mp_python.identified && !identify())
-            give_up();
+            enter_phase(MP_PYTHON_UNKNOWN);
         else if (has_started())
             begin_run();
         else
@@ -186,7 +181,7 @@ void mp_python_start(void)
     if (mp_python.identified || identify())
         enter_phase(MP_PYTHON_RUNNING);
     else
-        give_up();
+        enter_phase(MP_PYTHON_UNKNOWN);
 }
 
 void mp_python_end_walks(void)

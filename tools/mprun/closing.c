@@ -115,8 +115,6 @@ void closing_finish_files(keeper *k)
     symbols_release();
     if (losses > MOST_LOSS_LINES)
         cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
-    if (k->python_warning[0])
-        cli_say("%s", k->python_warning);
     if (k->unrecorded)
         cli_say("%zu process%s could not be recorded: %s", k->unrecorded,
                 k->unrecorded == 1 ? "" : "es", strerror(k->unrecorded_errno));

@@ -113,8 +113,6 @@ static bool hear(keeper *k, int caller)
             create_for(k, caller, pid, &message, &files);
         else if (message.kind == MP_MESSAGE_LOOK)
             look_at(k, pid);
-        else if (message.kind == MP_MESSAGE_UNKNOWN_PYTHON)
-            mp_unknown_python_warning(k->python_warning, message.value);
         else if (message.kind == MP_MESSAGE_NOTE)
             notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_FAILED && ++k->unrecorded == 1)

@@ -4,7 +4,6 @@
 #define MP_MPRUN_KEEPER_H
 
 #include "libfmt/memory.h"
-#include "libsession/messages.h"
 #include "libsession/run.h"
 #include "libsession/settings.h"
 #include "tools/mprun/notes.h"
@@ -23,7 +22,6 @@ typedef struct {
     size_t unrecorded;           /* processes that said they could not be recorded */
     int unrecorded_errno;
     notes notes;
-    char python_warning[MP_PYTHON_WARNING_MAX];
 
     int listener, presence;
     MP_VECTOR(int) callers;
