@@ -105,7 +105,9 @@ def test_file_capabilities_are_explained():
             shutil.copy(part, f"{directory}/{name}")
         path = shutil.copy(build("greeter.c"), directory)
         revision_2, wake_alarm = 0x02000000, 1 << 3
-        os.setxattr(path, "security.capability", struct.pack("<5I", revision_2, 0, 0, 0, wake_alarm))
+        os.setxattr(
+            path, "security.capability", struct.pack("<5I", revision_2, 0, 0, 0, wake_alarm)
+        )
         command = [f"{directory}/bin/mprun", "-q", path]
         done = subprocess.run(command, cwd=directory, user=NOBODY, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "hello\n")
