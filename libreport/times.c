@@ -1,3 +1,6 @@
+/* Or a 32-bit system would misprint times from 2038 on. No time_t leaves this file. */
+#define _TIME_BITS 64
+
 #include "libreport/times.h"
 
 #include "libfmt/quantities.h"
