@@ -168,7 +168,7 @@ static void *bind_import(const mp_object *importer, const char *name, void *boun
     if (importer->segments == allocator.segments)
         return bind_within_allocator(name, bound);
     const entry_point *entry = mp_in_allocator((uintptr_t)bound) ? entry_point_named(name) : NULL;
-    return entry && bound == entry->real ? entry->hook : bound;
+    return entry && bound == entry->real ? (void *)entry->hook : bound;
 }
 
 void mp_hook_allocator(const mp_object *library)

@@ -25,15 +25,19 @@ static __attribute__((noinline)) void *work(void *unused)
     return unused;
 }
 
-static int fork_descendants(int generations)
+static int fork_descendants(void)
 {
-    pid_t child = generations ? fork() : -1;
+    pid_t child = fork();
     if (child == 0) {
         work(NULL);
-        exit(fork_descendants(generations - 1));
+        child = fork();
     }
-    int status = 0;
-    return generations && (waitpid(child, &status, 0) != child || status != 0);
+    if (child == 0) {
+        work(NULL);
+        return 0;
+    }
+    int status;
+    return waitpid(child, &status, 0) != child || status != 0;
 }
 
 int main(void)
@@ -42,8 +46,9 @@ int main(void)
     for (int i = 0; i < THREADS; i++)
         if (pthread_create(&threads[i], NULL, work, NULL) != 0)
             return 1;
-    int status = fork_descendants(2);
-    for (int i = 0; i < THREADS; i++)
+    pid_t first = getpid();
+    int status = fork_descendants();
+    for (int i = 0; i < THREADS && getpid() == first; i++)
         pthread_join(threads[i], NULL);
     return status;
 }
