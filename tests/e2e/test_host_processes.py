@@ -75,7 +75,7 @@ def test_an_exec_that_leaves_us_behind_ends_the_file(way):
     said = unharmed(way, [HOST, "exec_unrecorded"], complains=True)
     assert_whole()
     assert (count(FIRST), count(SECOND), endings(), tails()) == (1, 0, [("exec", 0)], [])
-    assert ("went on as a program that was not recorded" in said) == (way == "mprun")
+    assert said.count("not recorded") == (way == "mprun")
 
 
 def wrapper(last_line):

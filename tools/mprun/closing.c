@@ -39,18 +39,6 @@ static void learn_from_file(outcome *file)
     mp_os_close(held);
 }
 
-/* Unless the user chose the programs, an exec that no stream follows is news. */
-static bool lost_at_exec(const keeper *k, size_t index)
-{
-    const outcome *file = &k->outcomes.items[index];
-    if (file->ending.reason != MP_END_EXEC || !file->sealed || k->settings->only)
-        return false;
-    while (++index < k->outcomes.count)
-        if (k->outcomes.items[index].pid == file->pid)
-            return false;
-    return true;
-}
-
 /* Empty if nothing was lost. */
 static void describe_loss(char *out, size_t size, const outcome *file, mp_error verdict)
 {
@@ -101,10 +89,6 @@ void closing_finish_files(keeper *k)
             verdict = symbols_append(file, k->settings->max_size);
         char loss[256];
         describe_loss(loss, sizeof loss, file, verdict);
-        if (!loss[0] && lost_at_exec(k, i))
-            snprintf(loss, sizeof loss,
-                     "the process went on as a program that was not recorded; "
-                     "it must be dynamically linked, and keep LD_PRELOAD and the MP_ variables");
         if (!loss[0] || ++losses > MOST_LOSS_LINES)
             continue;
         if (file->path)
