@@ -2,6 +2,7 @@
 
 #include "capture/lifecycle.h"
 #include "capture/record.h"
+#include "capture/timer.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -12,9 +13,10 @@
 enum { PATIENCE_NS = 200000000 };
 
 static mp_lane lanes[MP_LANES];
-static _Atomic uint32_t threads_seen;
+static _Atomic uint32_t threads_seen, lanes_abandoned;
 static uint32_t stream_serial;
 
+/* NULL if the lanes may never come free. */
 static mp_lane *take_any(void)
 {
     size_t at = mp_thread.lane ? (size_t)(mp_thread.lane - lanes)
@@ -25,6 +27,8 @@ static mp_lane *take_any(void)
             if (!atomic_load_explicit(&lane->held, memory_order_relaxed) && mp_lane_try(lane))
                 return lane;
         }
+        if (lanes_abandoned >= MP_LANES / 2)
+            return NULL;
         mp_back_off(attempt);
     }
 }
@@ -41,6 +45,10 @@ mp_lane *mp_lane_find(void)
 {
     while (mp_lifecycle_advance()) {
         mp_lane *lane = take_any();
+        if (!lane) {
+            mp_timer_count_dropped();
+            break;
+        }
         if (mp_mode_now() != MP_MODE_RECORDING) {
             mp_lane_release(lane);
             continue;
@@ -69,6 +77,12 @@ bool mp_lane_refill(mp_lane *lane)
     lane->position = atomic_load_explicit(&lane->block->head, memory_order_relaxed);
     lane->room = MP_BLOCK_ENTRIES;
     return true;
+}
+
+void mp_lane_abandon(void)
+{
+    if (mp_thread.lane && mp_thread.lane->held)
+        atomic_fetch_add(&lanes_abandoned, 1);
 }
 
 static void release_first(size_t count)
@@ -122,6 +136,7 @@ void mp_lanes_reset(void)
 
 void mp_lanes_after_fork(void)
 {
+    lanes_abandoned = 0;
     /* Its holder may have been half-way through growing the arrays. */
     for (size_t i = 0; i < MP_LANES; i++)
         if (lanes[i].held)

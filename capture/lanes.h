@@ -70,6 +70,10 @@ static inline uint32_t mp_own_label(unsigned type, unsigned kind)
     return mp_label(mp_thread.tid, type, kind);
 }
 
+/* For a thread that jumps out of an event. If it holds a lane, that stays held for good: the jump
+ * may end inside the signal handler, which would then return to the event. */
+void mp_lane_abandon(void);
+
 /* Takes every lane, or none if one stays held for too long. They need the session lock. */
 bool mp_lanes_take_all(void);
 void mp_lanes_release_all(void);

@@ -77,6 +77,15 @@ def test_a_program_may_survive_the_overflow_of_its_stack(way):
     assert (count(FIRST), endings()) == (20, [("exit", 0)])
 
 
+@both_ways
+@pytest.mark.parametrize("scenario", ["timeouts", "endless_timeouts"])
+def test_a_signal_handler_may_jump_out_of_a_hook(way, scenario):
+    unharmed(way, [HOST, scenario], complains=True)
+    run("mpcheck", "--heap", CAPTURE)
+    run("mpcheck", "--strict", CAPTURE, status=1)
+    assert count(FIRST) >= 100
+
+
 def test_a_hundred_thousand_short_lived_threads():
     unharmed("mprun", [HOST, "many_threads"])
     assert_whole()

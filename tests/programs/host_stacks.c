@@ -224,12 +224,38 @@ static void overflows(void)
     }
 }
 
+static void time_out(int times)
+{
+    signal(SIGALRM, recover);
+    for (volatile int i = 0; i < times; i++) {
+        if (sigsetjmp(recovery, 1)) {
+            leaf(FIRST);
+            continue;
+        }
+        ualarm(200, 0);
+        for (;;)
+            munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    }
+}
+
+static void timeouts(void)
+{
+    time_out(100);
+}
+
+static void endless_timeouts(void)
+{
+    time_out(2000);
+}
+
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {
-        SCENARIO(jumps),       SCENARIO(contexts),    SCENARIO(signals),
-        SCENARIO(stretches),   SCENARIO(small_stack), SCENARIO(recursion),
-        SCENARIO(many_stacks), SCENARIO(overflows),   SCENARIO(many_threads)};
+    static const scenario all[] = {SCENARIO(jumps),       SCENARIO(contexts),
+                                   SCENARIO(signals),     SCENARIO(stretches),
+                                   SCENARIO(small_stack), SCENARIO(recursion),
+                                   SCENARIO(many_stacks), SCENARIO(overflows),
+                                   SCENARIO(timeouts),    SCENARIO(endless_timeouts),
+                                   SCENARIO(many_threads)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

@@ -1,0 +1,33 @@
+/* A signal handler may jump out of a hook that it interrupted, as timeouts and runtimes that catch
+ * a stack overflow do. The thread would stay marked as busy, and never be recorded again. */
+#undef _FORTIFY_SOURCE
+
+#include "capture/hooks/hooks.h"
+#include "capture/timer.h"
+
+#include <setjmp.h>
+
+static void abandon_event(void)
+{
+    if (MP_LIKELY(!mp_thread.busy))
+        return;
+    mp_lane_abandon();
+    mp_timer_count_dropped();
+    mp_leave();
+}
+
+void __longjmp_chk(jmp_buf target, int value) __attribute__((noreturn));
+
+#define JUMP_HOOK(name)                          \
+    MP_NEXT(name);                               \
+    MP_HOOK void name(jmp_buf target, int value) \
+    {                                            \
+        abandon_event();                         \
+        MP_REAL(name)(target, value);            \
+        __builtin_unreachable();                 \
+    }
+
+JUMP_HOOK(longjmp)
+JUMP_HOOK(_longjmp)
+JUMP_HOOK(siglongjmp)
+JUMP_HOOK(__longjmp_chk)
