@@ -1,12 +1,21 @@
 /* Calls after which a process may be unable to create its capture. Without a keeper to do that for
  * it, the file is made now, although the process has had no event yet. */
+#include "capture/descriptors.h"
 #include "capture/hooks/hooks.h"
+#include "libsession/messages.h"
 
 #include <unistd.h>
 
 static void open_while_allowed(bool gives_up_rights)
 {
-    if (gives_up_rights && !mp_process.run.keeper_pid)
+    if (!gives_up_rights || mp_mode_now() != MP_MODE_READY || !mp_is_own_process())
+        return;
+    int error = errno;
+    mp_descriptors_lock();
+    bool kept = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+    errno = error;
+    if (!kept)
         mp_record_nothing();
 }
 

@@ -134,6 +134,13 @@ def test_a_child_may_give_up_its_rights_before_its_first_event(way, scenario):
     assert (count(FIRST), count(SECOND)) == (2, 1)
 
 
+@needs_root
+def test_a_child_may_give_up_its_rights_where_mprun_cannot_be_reached():
+    unharmed("mprun", [*need_namespaces("--net"), HOST, "unprivileged_child"])
+    assert_whole(files=2)
+    assert (count(FIRST), count(SECOND)) == (2, 1)
+
+
 @both_ways
 def test_a_reused_pid_gets_a_new_file(way):
     around = need_namespaces("--pid", "--fork", "--mount-proc")
