@@ -62,6 +62,7 @@ mp_lane *mp_lane_find(void)
         if (is_new || lane->tid != mp_thread.tid)
             mp_stack_cache_forget(&lane->stack);
         lane->tid = mp_thread.tid;
+        lane->abandoned = false;
         if (is_new)
             introduce_thread(lane);
         return lane;
@@ -81,21 +82,32 @@ bool mp_lane_refill(mp_lane *lane)
 
 void mp_lane_abandon(void)
 {
-    if (mp_thread.lane && mp_thread.lane->held)
+    mp_lane *lane = mp_thread.lane;
+    if (lane && lane->held && lane->tid == mp_thread.tid) {
+        /* Should it come free after all, its next holder must pass through mp_lane_find. */
+        lane->tid = 0;
+        lane->abandoned = true;
         atomic_fetch_add(&lanes_abandoned, 1);
+    }
 }
+
+/* Guarded by the session lock. */
+static bool taken[MP_LANES];
 
 static void release_first(size_t count)
 {
-    while (count)
-        mp_lane_release(&lanes[--count]);
+    while (count--)
+        if (taken[count])
+            mp_lane_release(&lanes[count]);
 }
 
 bool mp_lanes_take_all(void)
 {
     uint64_t deadline = mp_monotonic_now() + PATIENCE_NS;
     for (size_t i = 0; i < MP_LANES; i++) {
-        for (unsigned attempt = 0; !mp_lane_try(&lanes[i]); attempt++) {
+        for (unsigned attempt = 0; !(taken[i] = mp_lane_try(&lanes[i])); attempt++) {
+            if (lanes[i].abandoned)
+                break;
             if (mp_monotonic_now() > deadline) {
                 release_first(i);
                 return false;
@@ -118,7 +130,8 @@ void mp_lanes_wait_for_holders(void)
         /* A busy thread's lane is nearly always held, but each event moves its position on. */
         uint64_t position = __atomic_load_n(&lanes[i].position, __ATOMIC_ACQUIRE);
         for (unsigned attempt = 0; lanes[i].held && mp_monotonic_now() < deadline; attempt++) {
-            if (__atomic_load_n(&lanes[i].position, __ATOMIC_ACQUIRE) != position)
+            if (__atomic_load_n(&lanes[i].position, __ATOMIC_ACQUIRE) != position ||
+                lanes[i].abandoned)
                 break;
             mp_back_off(attempt);
         }

@@ -17,6 +17,7 @@ typedef struct mp_lane {
     _Alignas(128) _Atomic uint32_t held;
     uint32_t tid; /* of the last thread to hold it */
     uint32_t room;
+    atomic_bool abandoned; /* its holder has jumped out of its event */
     mp_block *block;
     uint64_t position;
     uint64_t last_stamp;
@@ -74,7 +75,8 @@ static inline uint32_t mp_own_label(unsigned type, unsigned kind)
  * may end inside the signal handler, which would then return to the event. */
 void mp_lane_abandon(void);
 
-/* Takes every lane, or none if one stays held for too long. They need the session lock. */
+/* Takes every lane that is not abandoned, or none if one stays held for too long. They need the
+ * session lock. */
 bool mp_lanes_take_all(void);
 void mp_lanes_release_all(void);
 

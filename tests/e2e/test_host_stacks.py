@@ -9,6 +9,7 @@ from hosts import (
     SECOND,
     assert_whole,
     both_ways,
+    captures,
     count,
     endings,
     only_size,
@@ -84,6 +85,13 @@ def test_a_signal_handler_may_jump_out_of_a_hook(way, scenario):
     run("mpcheck", "--heap", CAPTURE)
     run("mpcheck", "--strict", CAPTURE, status=1)
     assert count(FIRST) >= 100
+
+
+def test_rotation_goes_on_after_such_a_jump():
+    unharmed("mprun", [HOST, "timeouts"], complains=True, rotate="16K")
+    run("mpcheck", *captures())
+    assert count(FIRST) == 100
+    assert len(captures()) > 3 and count(SECOND, [CAPTURE]) == 0 and count(SECOND) == 1
 
 
 def test_a_hundred_thousand_short_lived_threads():

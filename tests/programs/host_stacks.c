@@ -241,11 +241,13 @@ static void time_out(int times)
 static void timeouts(void)
 {
     time_out(100);
+    churn(300000);
+    leaf(SECOND);
 }
 
 static void endless_timeouts(void)
 {
-    time_out(2000);
+    time_out(1000);
 }
 
 int main(int argc, char **argv)
