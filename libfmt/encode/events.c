@@ -11,6 +11,13 @@ static inline uint32_t slot_of(uint64_t key)
     return (uint32_t)(key * 0x9e3779b97f4a7c15u >> (64 - SLOT_BITS));
 }
 
+/* Neighbouring blocks get neighbouring slots: they never collide, and they share cache lines. */
+static inline uint32_t slot_of_address(uint64_t address)
+{
+    uint64_t units = address / MP_STEP_UNIT;
+    return (uint32_t)(units + slot_of(units >> SLOT_BITS)) % MP_ENCODER_SLOTS;
+}
+
 static inline void put(mp_event_encoder *e, int column, uint64_t value)
 {
     e->end[column] = mp_put_uvar(e->end[column], value);
@@ -30,14 +37,14 @@ void mp_event_encoder_begin(mp_event_encoder *e, uint64_t tick, uint32_t max_eve
         e->end[column] = e->columns[column];
 }
 
-static void close_time_run(mp_event_encoder *e)
+static __attribute__((noinline)) void close_time_run(mp_event_encoder *e)
 {
     put(e, MP_COLUMN_TIMES, e->run_advance);
     put(e, MP_COLUMN_TIMES, e->count - e->time_run_start);
     e->time_run_start = e->count;
 }
 
-static void close_thread_run(mp_event_encoder *e)
+static __attribute__((noinline)) void close_thread_run(mp_event_encoder *e)
 {
     put(e, MP_COLUMN_THREADS, mp_zigzag((uint64_t)e->tid - e->previous_tid));
     put(e, MP_COLUMN_THREADS, e->count - e->thread_run_start);
@@ -45,7 +52,7 @@ static void close_thread_run(mp_event_encoder *e)
     e->previous_tid = e->tid;
 }
 
-static void check_size(mp_event_encoder *e, const mp_event *event)
+static __attribute__((noinline)) void check_size(mp_event_encoder *e, const mp_event *event)
 {
     if (e->count == 0) {
         e->first_time = e->last_time = event->time;
@@ -64,12 +71,20 @@ static inline bool uses_even_bins(const mp_event *event)
     return event->kind >= MP_CALL_PY_MALLOC;
 }
 
-static void add_shape(mp_event_encoder *e, const mp_event *event, uint32_t slot)
+/* In an order that keeps compilers from merging the loads. One load of two bytes that were just
+ * stored apart waits for both stores. */
+static inline uint32_t traits_of(const mp_event *event)
+{
+    return (uint32_t)event->kind << 16 | (uint32_t)event->type << 1 | (event->address != 0);
+}
+
+static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_event *event,
+                                                uint32_t slot)
 {
     e->shape_in_slot[slot] = (uint16_t)e->shape_count;
-    e->shapes[e->shape_count++] = (mp_encoder_shape){
-        event->size, event->weight, event->value, event->stack,       event->text,
-        slot,        event->type,   event->kind,  event->address != 0};
+    e->shapes[e->shape_count++] =
+        (mp_encoder_shape){event->size, event->weight, event->value,    event->stack,
+                           slot,        event->text,   traits_of(event)};
 
     unsigned mask = event->address ? MP_HAS_ADDRESS : 0;
     if (event->type == MP_EVENT_ALLOC && uses_even_bins(event))
@@ -92,10 +107,12 @@ static void add_shape(mp_event_encoder *e, const mp_event *event, uint32_t slot)
 }
 
 /* The shape's number, or 0 if it is new. */
-static inline uint32_t find_or_add_shape(mp_event_encoder *e, const mp_event *event)
+static inline __attribute__((always_inline)) uint32_t find_or_add_shape(mp_event_encoder *e,
+                                                                        const mp_event *event)
 {
+    uint32_t traits = traits_of(event);
     uint64_t key = (event->size + event->value + event->text) * 0x2545f4914f6cdd1du +
-                   ((uint64_t)event->stack << 16 | (unsigned)event->type << 8 | event->kind);
+                   ((uint64_t)event->stack << 24 | traits);
     for (uint32_t slot = slot_of(key + event->weight);; slot = (slot + 1) % MP_ENCODER_SLOTS) {
         uint32_t index = e->shape_in_slot[slot];
         const mp_encoder_shape *shape = &e->shapes[index];
@@ -103,12 +120,22 @@ static inline uint32_t find_or_add_shape(mp_event_encoder *e, const mp_event *ev
             add_shape(e, event, slot);
             return 0;
         }
-        if (shape->size == event->size && shape->stack == event->stack &&
-            shape->type == event->type && shape->kind == event->kind &&
+        if (shape->size == event->size && shape->stack == event->stack && shape->traits == traits &&
             shape->weight == event->weight && shape->value == event->value &&
-            shape->text == event->text && shape->has_address == (event->address != 0))
+            shape->text == event->text)
             return index + 1;
     }
+}
+
+/* Nearly half of all events have the shape of the previous free. */
+static inline uint32_t shape_of(mp_event_encoder *e, const mp_event *event)
+{
+    if (event->size | event->stack | event->weight | event->value | event->text)
+        return find_or_add_shape(e, event);
+    if (e->bare_shape && e->bare_traits == traits_of(event))
+        return e->bare_shape;
+    e->bare_traits = traits_of(event);
+    return e->bare_shape = find_or_add_shape(e, event);
 }
 
 /* The stored form of a step, or UINT64_MAX if the addresses are not whole units apart. */
@@ -159,7 +186,7 @@ static inline unsigned put_free_of(mp_event_encoder *e, uint32_t position)
 static inline unsigned put_address(mp_event_encoder *e, const mp_event *event)
 {
     uint64_t address = event->address;
-    uint16_t *seen = &e->position_of_address[slot_of(address)];
+    uint16_t *seen = &e->position_of_address[slot_of_address(address)];
     uint32_t position = *seen;
     *seen = (uint16_t)e->count;
 
@@ -195,7 +222,7 @@ void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
         close_thread_run(e);
         e->tid = event->tid;
     }
-    uint64_t shape = find_or_add_shape(e, event);
+    uint64_t shape = shape_of(e, event);
     e->address[e->count] = event->address;
     e->bin[e->count] = 0;
     put(e, MP_COLUMN_CODES, shape << 2 | (event->address ? put_address(e, event) : 0));

@@ -14,10 +14,8 @@ enum {
 
 typedef struct {
     uint64_t size, weight, value;
-    uint32_t stack, text;
-    uint32_t slot;
-    uint8_t type, kind;
-    bool has_address;
+    uint32_t stack, slot, text;
+    uint32_t traits; /* the type, the kind, and whether there is an address */
 } mp_encoder_shape;
 
 typedef struct {
@@ -29,6 +27,7 @@ typedef struct {
     uint32_t time_run_start, thread_run_start, tid, previous_tid, previous_stack;
     uint64_t literal;
     uint32_t target;
+    uint32_t bare_shape, bare_traits; /* of the latest event without numbers */
     uint8_t *end[MP_COLUMNS];
 
     uint64_t latest[MP_BINS];
