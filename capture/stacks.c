@@ -1,3 +1,6 @@
+/* Stacks form a tree, and a lane remembers the path to its latest one, so only the frames that
+ * changed are looked up. A Python program jumps about in that tree much more than a native one, so
+ * its lanes also have shortcuts, from a digest of all the frames straight to the id. */
 #include "capture/stacks.h"
 
 #include "capture/definitions.h"
@@ -5,7 +8,7 @@
 #include "capture/python/walk.h"
 #include "libfmt/os.h"
 
-enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
+enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1, SHORTCUT_BITS = 14 };
 
 /* With a frame's id, it makes a key that no address is. */
 #define PYTHON_KEY ((uint64_t)1 << 63)
@@ -20,9 +23,17 @@ typedef struct {
     uint32_t natives; /* the index of the next native frame */
 } level;
 
+typedef struct {
+    uint64_t digest;
+    uint32_t id;
+} shortcut;
+
 typedef struct mp_python_cache {
-    uint32_t serial; /* of the definitions that the memo holds */
-    uint32_t depth;
+    uint32_t serial; /* of the definitions that the ids here belong to */
+    uint32_t depth;  /* of the levels */
+    uint32_t kept;   /* this many native frames are as they were when the levels were set */
+    shortcut shortcuts[1 << SHORTCUT_BITS];
+    uint64_t digests[MP_MAX_DEPTH + 1]; /* of so many outermost native frames */
     mp_frame_memo memo;
     level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
     mp_python_step steps[MP_MAX_PYTHON_STEPS + 1];
@@ -37,6 +48,7 @@ void mp_stacks_note_unload(uintptr_t start, uintptr_t end)
     size_t first = start >> REGION_BITS;
     for (size_t region = first; region <= end >> REGION_BITS && region - first < REGIONS; region++)
         atomic_fetch_add(&salts[region % REGIONS], 0x9e3779b97f4a7c15u);
+    mp_code_epoch++;
 }
 
 static inline uint64_t key_of(uintptr_t pc)
@@ -140,6 +152,7 @@ static inline bool add_python(python_cache *python, uint32_t *id, const mp_pytho
 
 static __attribute__((noinline)) void renew_python_cache(mp_stack_cache *cache)
 {
+    cache->root = cache->known = 0;
     mp_os_unmap(cache->python, sizeof *cache->python);
     cache->python = mp_os_map(sizeof *cache->python, -1);
     if (cache->python)
@@ -165,12 +178,9 @@ static inline size_t count_same(const python_cache *python, size_t count)
 }
 
 /* The levels need no thread or native frame to be the same, so only a cut can void them. */
-static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache, uintptr_t caller)
+static __attribute__((noinline)) uint32_t find_python_stack(python_cache *python, uintptr_t thread)
 {
-    python_cache *python = python_cache_of(cache);
-    if (!python)
-        return 0;
-    size_t count = mp_python_walk(python->steps, NULL, caller);
+    size_t count = mp_python_walk(thread, NULL, python->steps);
     bool cut = count >= MP_MAX_PYTHON_STEPS;
     size_t done = cut ? 0 : count_same(python, count);
     uint32_t id = done ? python->levels[done - 1].id : cut ? cut_stack() : 0;
@@ -217,7 +227,7 @@ static __attribute__((noinline)) uint32_t unusual_root(const mp_trace *trace,
 static inline size_t find_fork(const mp_stack_cache *cache, size_t count, uint32_t *ready)
 {
     const python_cache *python = cache->python;
-    uint32_t kept = cache->trace.kept;
+    uint32_t kept = python->kept;
     size_t same = kept ? count_same(python, count) : 0;
     while (same && python->levels[same - 1].natives > kept)
         same--;
@@ -237,13 +247,11 @@ static inline bool advance(mp_stack_cache *cache, level *at, uint32_t ready, uin
     return at->id;
 }
 
-static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache, uintptr_t caller)
+static __attribute__((noinline)) uint32_t find_mixed_stack(mp_stack_cache *cache, uintptr_t thread)
 {
-    python_cache *python = python_cache_of(cache);
-    if (!python)
-        return native_stack_id(cache);
+    python_cache *python = cache->python;
     const mp_trace *trace = &cache->trace;
-    size_t count = mp_python_walk(python->steps, trace, caller);
+    size_t count = mp_python_walk(thread, trace, python->steps);
     uint32_t root = ROOT_MIXED | trace->cut;
     if (MP_UNLIKELY(mp_python.greenlet.size || count >= MP_MAX_PYTHON_STEPS))
         root = unusual_root(trace, python->steps, count);
@@ -263,9 +271,52 @@ static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache, 
     if (!advance(cache, &at, ready, trace->depth))
         return 0;
     python->depth = (uint32_t)count;
-    cache->known = trace->depth;
+    cache->known = python->kept = trace->depth;
     cache->root = root;
     return at.id;
+}
+
+static inline uint64_t digest_natives(mp_stack_cache *cache, python_cache *python)
+{
+    const mp_trace *trace = &cache->trace;
+    uint32_t kept = trace->kept;
+    if (MP_UNLIKELY(!(cache->root & ROOT_MIXED))) {
+        cache->root = ROOT_MIXED;
+        kept = 0;
+    }
+    python->kept = kept < python->kept ? kept : python->kept;
+    uint64_t digest = python->digests[kept];
+    const mp_native_frame *frames = trace->frames;
+    for (size_t i = kept, depth = trace->depth; i < depth; i++)
+        python->digests[i + 1] = digest = mp_digest(digest, frames[i].pc);
+    return mp_digest(digest, trace->cut);
+}
+
+static inline __attribute__((always_inline)) uint32_t
+stack_id_by_shortcut(mp_stack_cache *cache, uintptr_t caller, bool mixed)
+{
+    python_cache *python = python_cache_of(cache);
+    if (!python)
+        return mixed ? native_stack_id(cache) : 0;
+    uintptr_t thread = mp_python_thread(caller);
+    uint64_t digest = mp_digest(mixed ? digest_natives(cache, python) : 0,
+                                atomic_load_explicit(&mp_code_epoch, memory_order_relaxed));
+    digest = mp_python_digest(thread, digest);
+    shortcut *known = &python->shortcuts[digest >> (64 - SHORTCUT_BITS)];
+    if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
+        *known = (shortcut){digest, mixed ? find_mixed_stack(cache, thread)
+                                          : find_python_stack(python, thread)};
+    return known->id;
+}
+
+static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache, uintptr_t caller)
+{
+    return stack_id_by_shortcut(cache, caller, false);
+}
+
+static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache, uintptr_t caller)
+{
+    return stack_id_by_shortcut(cache, caller, true);
 }
 
 uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)

@@ -14,7 +14,7 @@ typedef struct {
     size_t length, width;
 } text;
 
-_Atomic uint64_t mp_code_salts[1 << MP_CODE_SALT_BITS];
+_Atomic uint64_t mp_code_salts[1 << MP_CODE_SALT_BITS], mp_code_epoch = 1;
 static const mp_python_layout *const layout = &mp_python.layout;
 static destructor *real_destructor;
 
@@ -22,6 +22,7 @@ static void destroy_code(void *code)
 {
     atomic_fetch_add(&mp_code_salts[mp_code_hash((uintptr_t)code) >> (64 - MP_CODE_SALT_BITS)],
                      SALT_STEP);
+    mp_code_epoch++;
     real_destructor(code);
 }
 
@@ -36,6 +37,7 @@ void mp_python_forget_code(void)
 {
     for (size_t i = 0; i < sizeof mp_code_salts / sizeof *mp_code_salts; i++)
         atomic_fetch_add_explicit(&mp_code_salts[i], SALT_STEP, memory_order_relaxed);
+    mp_code_epoch++;
 }
 
 static text text_of(uintptr_t string)

@@ -26,6 +26,9 @@ typedef struct {
 
 extern MP_HIDDEN _Atomic uint64_t mp_code_salts[1 << MP_CODE_SALT_BITS];
 
+/* Changes whenever any code dies, Python's or native. */
+extern MP_HIDDEN _Atomic uint64_t mp_code_epoch;
+
 static inline uint64_t mp_code_hash(uintptr_t code)
 {
     return code * 0x9e3779b97f4a7c15u;

@@ -15,6 +15,32 @@ static inline frame_fields fields_of_frames(void)
                           layout->frame_owner};
 }
 
+static inline uintptr_t top_frame(uintptr_t thread)
+{
+    if (layout->thread_frame)
+        return mp_word_at(thread, layout->thread_frame);
+    return mp_word_at(mp_word_at(thread, layout->thread_call), layout->call_frame);
+}
+
+uint64_t mp_python_digest(uintptr_t thread, uint64_t digest)
+{
+    const frame_fields at = fields_of_frames();
+    size_t left = MP_MAX_PYTHON_STEPS;
+    uintptr_t frame = thread ? top_frame(thread) : 0;
+    if (layout->minor >= 11) {
+        /* The position is a pointer into the code, so it stands for both. It is even, and
+         * the owner of a frame with code is 0 or 1. */
+        for (; frame && --left; frame = mp_word_at(frame, at.previous))
+            digest =
+                mp_digest(digest, mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner));
+    } else {
+        for (; frame && --left; frame = mp_word_at(frame, at.previous))
+            digest = mp_digest(mp_digest(digest, mp_word_at(frame, at.code)),
+                               (uint32_t)mp_int_at(frame, at.position));
+    }
+    return left ? digest : 0;
+}
+
 /* The owner is part of the key, since it decides whether a frame at its very start is shown. */
 static inline mp_python_step step_for(uintptr_t frame, frame_fields at, uint64_t owner)
 {
@@ -29,9 +55,7 @@ static inline mp_python_step *walk_with_entry_frames(mp_python_step *step, uintp
     const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
     const frame_fields at = fields_of_frames();
     const uint64_t entry_owner = layout->entry_owner;
-    uintptr_t frame = layout->thread_frame
-                          ? mp_word_at(thread, layout->thread_frame)
-                          : mp_word_at(mp_word_at(thread, layout->thread_call), layout->call_frame);
+    uintptr_t frame = top_frame(thread);
     for (; frame && step < end; frame = mp_word_at(frame, at.previous)) {
         uint64_t owner = mp_byte_at(frame, at.owner);
         if (owner < entry_owner)
@@ -48,7 +72,7 @@ static inline mp_python_step *walk_with_calls(mp_python_step *step, uintptr_t th
     const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
     const frame_fields at = fields_of_frames();
     uintptr_t call = mp_word_at(thread, layout->thread_call);
-    uintptr_t frame = mp_word_at(call, layout->call_frame);
+    uintptr_t frame = top_frame(thread);
     while (frame && step < end) {
         uintptr_t outer = anchored ? mp_word_at(call, layout->call_previous) : 0;
         uintptr_t last = outer ? mp_word_at(outer, layout->call_frame) : 0;
@@ -88,7 +112,7 @@ walk_frame_objects(mp_python_step *step, uintptr_t thread, const mp_trace *nativ
     const frame_fields at = fields_of_frames();
     uintptr_t call = layout->thread_call ? mp_word_at(thread, layout->thread_call) : 0;
     size_t index = native ? native->depth : 0;
-    uintptr_t frame = mp_word_at(thread, layout->thread_frame);
+    uintptr_t frame = top_frame(thread);
     while (frame && step < end) {
         uint64_t key = mp_code_key(mp_code_of(frame, at.code));
         *step++ = (mp_python_step){key + (uint32_t)mp_int_at(frame, at.position), frame};
@@ -100,16 +124,10 @@ walk_frame_objects(mp_python_step *step, uintptr_t thread, const mp_trace *nativ
     return step;
 }
 
-size_t mp_python_walk(mp_python_step steps[MP_MAX_PYTHON_STEPS + 1], const mp_trace *native,
-                      uintptr_t caller)
+size_t mp_python_walk(uintptr_t thread, const mp_trace *native,
+                      mp_python_step steps[MP_MAX_PYTHON_STEPS + 1])
 {
-    uintptr_t thread = mp_python.own_thread();
     if (!thread)
-        return 0;
-    /* Finalisation frees the state of every thread but its own. Asking for the attached thread may
-     * call the loader, for thread-local storage. */
-    if (MP_UNLIKELY(mp_python.is_finalizing()) &&
-        (mp_called_by_loader(caller) || mp_python.attached_thread() != thread))
         return 0;
     if (layout->entry_owner)
         return (size_t)(walk_with_entry_frames(steps, thread, native) - steps);

@@ -3,7 +3,7 @@
 #ifndef MP_CAPTURE_PYTHON_WALK_H
 #define MP_CAPTURE_PYTHON_WALK_H
 
-#include "capture/unwind/unwind.h"
+#include "capture/python/interpreter.h"
 
 enum { MP_MAX_PYTHON_STEPS = 2 * MP_MAX_DEPTH };
 
@@ -13,9 +13,30 @@ typedef struct {
     uintptr_t frame; /* 0 for an anchor */
 } mp_python_step;
 
+/* The calling thread's state, or 0 if it has none that is safe to read. `caller` is the hook's. */
+static inline uintptr_t mp_python_thread(uintptr_t caller)
+{
+    uintptr_t thread = mp_python.own_thread();
+    /* Finalisation frees the state of every thread but its own. Asking for the attached thread may
+     * call the loader, for thread-local storage. */
+    if (MP_UNLIKELY(mp_python.is_finalizing()) &&
+        (mp_called_by_loader(caller) || mp_python.attached_thread() != thread))
+        return 0;
+    return thread;
+}
+
+static inline uint64_t mp_digest(uint64_t digest, uint64_t word)
+{
+    return (digest + word) * 0x9e3779b97f4a7c15u;
+}
+
+/* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
+ * frames as long as no code has died in between. 0 if there are too many frames. */
+uint64_t mp_python_digest(uintptr_t thread, uint64_t digest);
+
 /* Fills in the steps, innermost first, and returns their count, which is at least
  * MP_MAX_PYTHON_STEPS if the walk was cut. There are anchors only if `native` is not NULL. */
-size_t mp_python_walk(mp_python_step steps[MP_MAX_PYTHON_STEPS + 1], const mp_trace *native,
-                      uintptr_t caller);
+size_t mp_python_walk(uintptr_t thread, const mp_trace *native,
+                      mp_python_step steps[MP_MAX_PYTHON_STEPS + 1]);
 
 #endif
