@@ -88,6 +88,14 @@ static const mp_python_layout *find_layout(void)
     return NULL;
 }
 
+/* A program that names a library's variable gets a copy of it, which is then the one in use. */
+static uintptr_t find_code_type(void)
+{
+    const mp_loaded_module *program = mp_module_at((uintptr_t)_r_debug.r_map->l_ld);
+    uintptr_t copy = program ? mp_module_export(program, "PyCode_Type", NULL) : 0;
+    return copy ? copy : (uintptr_t)exported("PyCode_Type");
+}
+
 static bool identify(void)
 {
     const mp_python_layout *layout = find_layout();
@@ -95,7 +103,7 @@ static bool identify(void)
     mp_python.attached_thread = (uintptr_t(*)(void))exported_either("PyThreadState_GetUnchecked",
                                                                     "_PyThreadState_UncheckedGet");
     mp_python.is_finalizing = (int (*)(void))exported_either("Py_IsFinalizing", "_Py_IsFinalizing");
-    mp_python.code_type = (uintptr_t)exported("PyCode_Type");
+    mp_python.code_type = find_code_type();
     mp_python.evaluator.start =
         mp_module_export(library, "_PyEval_EvalFrameDefault", &mp_python.evaluator.size);
     /* The size gives away a build with other object headers, or a patched interpreter. */
