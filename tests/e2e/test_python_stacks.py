@@ -1,0 +1,179 @@
+"""Recorded Python stacks are the ones that Python itself reports."""
+import json
+import subprocess
+import sysconfig
+
+import pytest
+from harness import ROOT, program, run
+from pythons import (
+    PROGRAMS,
+    SYSTEM,
+    VARIABLE,
+    VERSIONS,
+    each_python,
+    events,
+    functions,
+    interpreters,
+    need,
+    python_frames,
+    record,
+    version_of,
+)
+
+PROBES = ["--events=alloc", "--min-size=30000000", "--max-size=30100000"]
+SCENES = "reused_code calls callback generators coroutines long_code names threads profiled".split()
+LIBPYTHON = sysconfig.get_config_var("INSTSONAME")
+
+
+def as_printed(text):
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def play(directory, python, *scenes, options=()):
+    """The probes' events with all their frames, after holding them against Python's own view."""
+    _, captures = record(directory, python, PROGRAMS / "scenes.py", *scenes, options=options)
+    probes = events(captures, "--interpreter-frames", *PROBES)
+    recorded = {(event["pid"], event["size"]): python_frames(event) for event in probes}
+    expected = [json.loads(line) for line in (directory / "expected.jsonl").open()]
+    assert len(probes) == len(expected) > 0
+    for pid, size, frames in expected:
+        wanted = [[name, as_printed(file), line] for name, file, line in frames]
+        assert recorded[pid, size] == ([] if "--stacks=native" in options else wanted)
+    return probes
+
+
+def native_frames(event):
+    return [
+        (frame.get("module"), frame.get("offset"))
+        for frame in event["frames"]
+        if frame["kind"] != "python" and not frame.get("inlined")
+    ]
+
+
+def test_every_known_version_is_at_hand():
+    missing = [v for v in VERSIONS if v not in map(version_of, interpreters())]
+    if missing:
+        pytest.skip(f"Python {', '.join(missing)} not tested: name them in {VARIABLE}")
+    assert len(interpreters()) >= len(VERSIONS)
+
+
+@each_python
+@pytest.mark.parametrize("options", [["--stacks=python"], ["--python-objects"]], ids="".join)
+def test_stacks_equal_those_of_getframe(tmp_path, python, options):
+    probes = play(tmp_path, python, *SCENES, options=options)
+    assert len(probes) > 400
+    assert all(bool(native_frames(e)) == ("--stacks=python" not in options) for e in probes)
+
+
+@each_python
+def test_python_frames_lie_between_the_same_native_frames(tmp_path, python):
+    (tmp_path / "native").mkdir()
+    scenes = ["calls", "coroutines", "callback"]
+    mixed = play(tmp_path, python, *scenes)
+    native = play(tmp_path / "native", python, *scenes, options=["--stacks=native"])
+    assert sorted(map(native_frames, mixed)) == sorted(map(native_frames, native))
+    for event in mixed:
+        frames = event["frames"]
+        for index, (inner, outer) in enumerate(zip(frames, frames[1:])):
+            if inner["kind"] == "python" and outer["kind"] != "python":
+                place = [f for f in frames[index + 1 :] if f.get("offset") == outer["offset"]]
+                assert any("_PyEval_EvalFrameDefault" in f.get("function", "") for f in place)
+    names = functions(mixed[-1])
+    sort = next(index for index, name in enumerate(names) if "qsort" in name)
+    assert names.index("probe") < sort < names.index("callback")
+
+
+@each_python
+def test_children_of_every_start_method_have_stacks(tmp_path, python):
+    assert len({event["pid"] for event in play(tmp_path, python, "processes")}) == 4
+
+
+@each_python
+@pytest.mark.parametrize("module", ["greenlet", "gevent"])
+def test_a_greenlet_has_only_its_own_frames(tmp_path, python, module):
+    need(python, module)
+    probes = play(tmp_path, python, module + "s", options=["--python-objects"])
+    inside = [e for e in probes if python_frames(e)[-1][0] != "<module>"]
+    assert len(inside) >= 9
+    assert all("_greenlet." in event["frames"][-1]["module"] for event in inside)
+
+
+def test_rotation_loses_no_event_and_no_name_of_any_thread(tmp_path):
+    play(tmp_path, SYSTEM, "threads", options=["--rotate=10ms"])
+    assert len(list(tmp_path.glob("run*"))) > 1
+
+
+def test_numpy_shows_the_line_and_the_c_function_but_no_interpreter(tmp_path):
+    source = "import numpy\ndef grid():\n    return numpy.zeros(3750000)\ngrid()"
+    _, captures = record(tmp_path, SYSTEM, "-c", source)
+    [event] = events(captures, *PROBES)
+    assert (event["function"], event["file"], event["line"]) == ("grid", "<string>", 3)
+    assert "_multiarray_umath" in event["frames"][0]["module"]
+    assert "interpreter" not in {frame["kind"] for frame in event["frames"]}
+    [whole] = events(captures, "--interpreter-frames", *PROBES)
+    assert "_PyEval_EvalFrameDefault" in functions(whole)
+
+
+@pytest.mark.parametrize("stacks", ["all", "python"])
+def test_a_stack_beyond_the_limit_keeps_its_inner_frames_and_is_marked(tmp_path, stacks):
+    source = (
+        "import sys\nsys.setrecursionlimit(50000)\n"
+        "def down(n):\n    return down(n - 1) if n else bytes(30000000)\n"
+        "down(40000)\ndown(3)"
+    )
+    _, captures = record(tmp_path, SYSTEM, "-c", source, options=[f"--stacks={stacks}"])
+    deep, shallow = events(captures, *PROBES)
+    assert deep["frames"][-1]["kind"] == "cut"
+    assert python_frames(deep) == [["down", "<string>", 4]] * 32768
+    assert [frame[0] for frame in python_frames(shallow)] == ["down"] * 4 + ["<module>"]
+
+
+@each_python
+def test_daemon_threads_survive_finalisation(tmp_path, python):
+    for attempt in range(3):
+        command = [python, "-X", "dev", PROGRAMS / "daemons.py", program("libendless.so")]
+        done, _ = record(tmp_path, *command, options=["-f", "--sample=1K"] if attempt else [])
+        assert done.stdout == "done\n"
+
+
+@pytest.mark.parametrize("option", ["--stacks=all", "--python-objects", "--sample=1M"])
+def test_a_library_from_dlopen_is_followed_through_restarts_and_reloads(tmp_path, option):
+    first, second, third = (f"def run{n}():\n    bytes(30000000)\nrun{n}()" for n in range(3))
+    command = [program("embed_python"), LIBPYTHON, first, second, "unload", third, "unload"]
+    _, captures = record(tmp_path, *command, options=[option])
+    probes = events(captures, *PROBES)
+    assert [python_frames(event) for event in probes] == [
+        [[f"run{n}", "<string>", 2], ["<module>", "<string>", 3]] for n in range(3)
+    ]
+    assert all("run_source" in " ".join(functions(event)) for event in probes)
+    assert {e["kind"] for e in probes} == {"py_calloc" if "objects" in option else "calloc"}
+
+
+def test_a_program_that_links_the_library_and_names_its_types_has_stacks(tmp_path):
+    source = """#include <Python.h>
+    int main(int argc, char **argv) { return !PyCode_Type.tp_name || Py_BytesMain(argc, argv); }"""
+    flags = ["-I", sysconfig.get_path("include"), "-o", tmp_path / "linked", f"-l:{LIBPYTHON}"]
+    subprocess.run(["cc", "-xc", "-", *flags], input=source, text=True, check=True)
+    _, captures = record(tmp_path, "./linked", "-c", "\nbytes(30000000)")
+    assert list(map(python_frames, events(captures, *PROBES))) == [[["<module>", "<string>", 2]]]
+
+
+@each_python
+def test_the_table_of_offsets_is_what_the_headers_say(python):
+    script = [SYSTEM, ROOT / "scripts" / "python_layouts.py", python]
+    printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
+    row = printed[printed.index("{.minor") : printed.index("{0}")]
+    assert row in (ROOT / "capture" / "python" / "layouts.c").read_text()
+
+
+@pytest.mark.parametrize("stacks", ["all", "python"])
+def test_an_unknown_version_gets_native_stacks_and_one_warning(tmp_path, stacks):
+    twice = ["sh", "-c", '"$@" && "$@"', "sh", program("embed_python")]
+    command = [*twice, program("libfuture_python.so"), "pass"]
+    done, captures = record(tmp_path, *command, options=["-q", f"--stacks={stacks}"])
+    warning = "this build of Python 3.99.1 is not one that mp knows"
+    assert done.stderr.count(warning) == 1
+    assert run("mpreport", *captures).stdout.count("3.99.1") == 1
+    assert run("mpcat", "--events=note", *captures).stdout.count(warning) == 2
+    blocks = events(captures, "--min-size=12345", "--max-size=12345")
+    assert [event["function"] for event in blocks] == ["PyRun_SimpleString"] * 2
