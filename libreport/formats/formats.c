@@ -10,6 +10,10 @@ static const mp_format formats[] = {
     {.name = "json", .write = mp_write_json, .holds_notices = true},
     {.name = "csv", .write = mp_write_csv},
     {.name = "folded", .write = mp_write_folded},
+    {.name = "svg", .write = mp_write_svg, .content = MP_HOLDS_STACKS},
+    {.name = "pprof", .write = mp_write_pprof, .content = MP_HOLDS_STACKS, .binary = true},
+    {.name = "speedscope", .write = mp_write_speedscope, .content = MP_HOLDS_STACKS},
+    {.name = "massif", .write = mp_write_massif, .content = MP_HOLDS_SNAPSHOTS},
 };
 
 const mp_format *mp_format_named(const char *name)

@@ -11,14 +11,22 @@ typedef struct {
     bool colour;
     bool unicode;      /* the locale's text is UTF-8 */
     bool whole_stacks; /* show people every frame */
+    bool inverted;     /* a graph starts from the sites */
 } mp_style;
 
 /* False if there is no memory. The caller tests the file for errors. */
 typedef bool mp_format_writer(FILE *out, const mp_report *report, const mp_style *style);
 
+typedef enum {
+    MP_HOLDS_ANY_VIEW,
+    MP_HOLDS_STACKS,   /* one profile, with no time */
+    MP_HOLDS_SNAPSHOTS /* bytes over time, and the stacks that were live at one time */
+} mp_format_content;
+
 typedef struct {
     const char *name;
     mp_format_writer *write;
+    mp_format_content content;
     bool for_people;    /* so a few rows are enough */
     bool holds_notices; /* if not, the caller passes on the notices and the quality */
     bool binary;
@@ -29,6 +37,7 @@ const mp_format *mp_format_named(const char *name);
 
 /* For the formats themselves. */
 mp_format_writer mp_write_text, mp_write_json, mp_write_csv, mp_write_folded;
+mp_format_writer mp_write_svg, mp_write_pprof, mp_write_speedscope, mp_write_massif;
 
 /* A value that is not text as programs read it: unrounded, in bytes or seconds. */
 void mp_write_number(FILE *out, const mp_report *report, mp_value value);

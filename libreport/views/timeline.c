@@ -78,7 +78,7 @@ void mp_view_timeline(mp_pass *pass)
         mp_figures_measure(pass, MP_MEASURE_PEAK);
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
         line.groups.entries.count = 0;
-        mp_groups_collect(&line.groups, pass, MP_MEASURE_ALLOCATED, false);
+        mp_groups_collect(&line.groups, pass, pass->query->measure, false);
         mp_groups_merge_stacks(&line.groups, pass);
         mp_groups_add_profile(&line.groups, pass);
     }

@@ -109,6 +109,7 @@ static mp_style style_for(const report_options *options, int fd)
         .width = width > 0 ? (unsigned)MP_HIGHER(NARROWEST, MP_LOWER(width, WIDEST)) : 0,
         .colour = terminal && !(no_colour && *no_colour) && !(term && strcmp(term, "dumb") == 0),
         .unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
+        .inverted = options->query.inverted,
         .whole_stacks = options->query.whole_stacks};
 }
 

@@ -241,6 +241,34 @@ static int settle_measure(report_options *options, const bool *seen)
     return EXIT_DONE;
 }
 
+static int settle_format(report_options *options)
+{
+    const mp_format *format = options->format;
+    mp_query *query = &options->query;
+    bool timeline = is_view(options, "timeline");
+    if (format->content != MP_HOLDS_ANY_VIEW && options->follow)
+        return cli_usage_error("%s holds one report, and --follow makes many", format->name);
+    if (format->content == MP_HOLDS_STACKS && timeline)
+        return cli_usage_error("%s holds stacks, not a timeline; try allocations, or "
+                               "--format=massif",
+                               format->name);
+    if (format->content != MP_HOLDS_SNAPSHOTS)
+        return EXIT_DONE;
+    if (timeline)
+        query->measure = MP_MEASURE_PEAK;
+    if (is_view(options, "diff") ||
+        (query->measure != MP_MEASURE_PEAK && query->measure != MP_MEASURE_LIVE))
+        return cli_usage_error("%s holds what is live over time; try peak, timeline or live, or "
+                               "--format=pprof",
+                               format->name);
+    if (query->by_count)
+        return cli_usage_error("%s holds only bytes, so it takes no --sort=count", format->name);
+    /* The summary has the same profile, and the series to go with it. */
+    if (query->measure == MP_MEASURE_PEAK && !timeline)
+        options->view = mp_view_named("summary");
+    return EXIT_DONE;
+}
+
 /* Refuses what the view would ignore, and fills in the defaults. */
 static int settle(report_options *options, const bool *seen)
 {
@@ -298,6 +326,8 @@ bool options_parse(int argc, char **argv, report_options *options, int *status)
         *status = ADD(options->inputs, argv[i]);
     if (!*status)
         *status = settle(options, seen);
+    if (!*status)
+        *status = settle_format(options);
     return *status == EXIT_DONE;
 }
 
