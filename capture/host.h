@@ -1,6 +1,6 @@
 /* The state of the profiled process, and of each of its threads.
  *
- * Locks are taken in this order: session, a lane, definitions, drain, descriptors. */
+ * Locks are taken in this order: session, a lane, timer, definitions, drain, descriptors. */
 #ifndef MP_CAPTURE_HOST_H
 #define MP_CAPTURE_HOST_H
 
@@ -40,7 +40,7 @@ typedef struct {
     _Atomic uint64_t dropped;     /* events that the tail has not been told of yet */
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
-    _Alignas(128) mp_lock session_lock, definitions_lock, drain_lock, descriptor_lock;
+    _Alignas(128) mp_lock session_lock, timer_lock, definitions_lock, drain_lock, descriptor_lock;
     _Atomic uint32_t descriptor_users; /* host threads that are closing, replacing or forking */
 } mp_host_state;
 

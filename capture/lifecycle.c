@@ -203,8 +203,10 @@ void mp_lifecycle_exit(int status)
     mp_timer_last_look();
     mp_lock_take(&mp_host.session_lock);
     uint32_t code = (uint32_t)status & 0xff;
-    if (mp_mode_now() == MP_MODE_RECORDING)
+    if (mp_mode_now() == MP_MODE_RECORDING) {
+        mp_timer_pass_on_dropped();
         mp_tail_expect_ending(mp_output_tail, MP_END_EXIT, code);
+    }
     /* The keeper can wait for the very end, and so gets what other threads still do. */
     if (mp_mode_now() != MP_MODE_RECORDING || !keeper_will_finish()) {
         if (mp_mode_now() != MP_MODE_RECORDING && mp_output_tail)

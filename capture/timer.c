@@ -10,8 +10,7 @@
 
 enum { PERIOD_NS = 50000000, FLUSH_NS = 250000000 };
 
-/* Guarded by `in_use`, which is only ever tried. */
-static atomic_flag in_use;
+/* Guarded by the timer lock, which is only ever tried. */
 static mp_gauges gauges;
 static uint64_t last_flush;
 
@@ -19,7 +18,6 @@ void mp_timer_reset(void)
 {
     memset(gauges.reported, 0, sizeof gauges.reported);
     last_flush = mp_monotonic_now();
-    atomic_flag_clear(&in_use);
     mp_host.timer_stamp = 0;
 }
 
@@ -31,8 +29,7 @@ void mp_timer_count_dropped(void)
     mp_host.timer_stamp = 0;
 }
 
-/* Needs a lane. */
-static void pass_on_dropped(void)
+void mp_timer_pass_on_dropped(void)
 {
     atomic_fetch_add(&mp_output_tail->dropped, atomic_exchange(&mp_host.dropped, 0));
 }
@@ -76,14 +73,14 @@ void mp_timer_fire(void)
     mp_lane *lane = mp_lane_take();
     if (!lane)
         return;
-    if (atomic_flag_test_and_set(&in_use)) {
+    if (!mp_lock_try(&mp_host.timer_lock)) {
         mp_lane_release(lane);
         return;
     }
     mp_instant now = mp_instant_now(mp_output_tail);
     uint64_t deadline = mp_output_drain.constants.deadline;
     set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
-    pass_on_dropped();
+    mp_timer_pass_on_dropped();
     mp_culling_sweep(lane, now);
     if (mp_output_is_kept()) {
         mp_output_catch_up();
@@ -94,7 +91,7 @@ void mp_timer_fire(void)
             mp_output_flush();
         }
     }
-    atomic_flag_clear(&in_use);
+    mp_lock_release(&mp_host.timer_lock);
     mp_lane_release(lane);
 
     if (deadline && now.nanoseconds >= deadline)
@@ -108,12 +105,12 @@ void mp_timer_last_look(void)
     mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lane_take() : NULL;
     if (!lane)
         return;
-    pass_on_dropped();
-    if (!atomic_flag_test_and_set(&in_use)) {
+    mp_timer_pass_on_dropped();
+    if (mp_lock_try(&mp_host.timer_lock)) {
         /* The keeper may have reported other values since this process last did. */
         memset(gauges.reported, 0, sizeof gauges.reported);
         read_gauges(lane);
-        atomic_flag_clear(&in_use);
+        mp_lock_release(&mp_host.timer_lock);
     }
     mp_lane_release(lane);
 }

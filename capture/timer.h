@@ -12,6 +12,9 @@ void mp_timer_reset(void);
 /* For a hook that a signal handler has called in mid-event, when the tail may be changing. */
 void mp_timer_count_dropped(void);
 
+/* Tells the tail of those. Needs a lane, or the session lock and an open stream. */
+void mp_timer_pass_on_dropped(void);
+
 /* The rest need the thread to be marked busy, and to hold no lane. */
 
 /* Call when an event's stamp has reached mp_host.timer_stamp. */
