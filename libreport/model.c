@@ -1,5 +1,6 @@
 #include "libreport/model.h"
 
+#include "libreport/html/history.h"
 #include "libreport/times.h"
 
 #include <assert.h>
@@ -25,6 +26,7 @@ void mp_report_free(mp_report *report)
     free(report->series.items);
     free(report->marks.items);
     free(report->gaps.items);
+    mp_history_free(report->history);
     *report = (mp_report){0};
 }
 

@@ -105,6 +105,8 @@ typedef MP_VECTOR(mp_moment) mp_moments;
 typedef enum { MP_QUALITIES(MP_ENUMERATOR) MP_QUALITY_KINDS } mp_quality;
 #undef MP_ENUMERATOR
 
+typedef struct mp_history mp_history;
+
 enum { MP_MOST_GRIDS = 12 };
 
 typedef struct {
@@ -127,6 +129,7 @@ typedef struct {
     MP_VECTOR(mp_sample) profile;
     MP_VECTOR(mp_point) series;
     mp_moments marks, gaps;
+    mp_history *history; /* only after mp_history_add */
     MP_VECTOR(char *) texts;
     bool failed;
 } mp_report;

@@ -1,5 +1,5 @@
 # `make -j lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
-SOURCE_TREES := $(filter-out build/,$(wildcard */)) .ci
+SOURCE_TREES := $(filter-out build/ node_modules/,$(wildcard */)) .ci
 find_sources = $(sort $(shell find $(SOURCE_TREES) -type f \( $(1) \)))
 C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
 PYTHON_FILES = $(call find_sources,-name '*.py')

@@ -7,6 +7,11 @@
 
 static const mp_format formats[] = {
     {.name = "text", .write = mp_write_text, .for_people = true, .holds_notices = true},
+    {.name = "html",
+     .write = mp_write_html,
+     .for_people = true,
+     .holds_notices = true,
+     .needs_history = true},
     {.name = "json", .write = mp_write_json, .holds_notices = true},
     {.name = "csv", .write = mp_write_csv},
     {.name = "folded", .write = mp_write_folded},

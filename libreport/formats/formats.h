@@ -30,12 +30,14 @@ typedef struct {
     bool for_people;    /* so a few rows are enough */
     bool holds_notices; /* if not, the caller passes on the notices and the quality */
     bool binary;
+    bool needs_history; /* the caller adds it to the report */
 } mp_format;
 
 /* NULL if there is no such format. */
 const mp_format *mp_format_named(const char *name);
 
 /* For the formats themselves. */
+mp_format_writer mp_write_html;
 mp_format_writer mp_write_text, mp_write_json, mp_write_csv, mp_write_folded;
 mp_format_writer mp_write_svg, mp_write_pprof, mp_write_speedscope, mp_write_massif;
 

@@ -1,4 +1,5 @@
 /* mpreport replays captures and says where their memory went. */
+#include "libreport/html/history.h"
 #include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
@@ -160,6 +161,8 @@ static int run(const report_options *options)
     mp_report report;
     progress_begin("replaying", NULL);
     mp_status status = mp_view_report(options->view, &options->query, &report);
+    if (status == MP_OK && options->format->needs_history)
+        status = mp_history_add(&options->query, &report);
     progress_end();
     int code =
         status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);

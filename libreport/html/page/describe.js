@@ -1,0 +1,64 @@
+// Says exactly what the graph and the table show.
+import { AMOUNT_CHOICES, amounts, sumOf } from "./amounts.js";
+import { data, isComparison } from "./data.js";
+import { byId, fill } from "./dom.js";
+import { isWholeRun, sliceCount, sliceTime, state, watch } from "./state.js";
+import { blocksText, bytesText, changeText, countText, secondsText, timeText } from "./units.js";
+
+/** @param {import("./amounts.js").Sum} sum */
+export function amountText({ bytes, blocks, bytesBefore, blocksBefore }) {
+  const about = data.capture.includes("sampled") ? "about " : "";
+  if (!isComparison) return `${about}${bytesText(bytes)} in ${blocksText(blocks)}`;
+  const [before, after, text] =
+    state.unit === "bytes" ? [bytesBefore, bytes, bytesText] : [blocksBefore, blocks, countText];
+  return `${about}${changeText(after - before, text)} (${text(before)} → ${text(after)})`;
+}
+
+function meaningText() {
+  const whole = isWholeRun();
+  const within = whole ? "" : " in the range";
+  const colours = "Orange grew and blue shrank. Widths show";
+  const time = timeText(amounts.now.time ?? 0);
+  /** @type {Record<string, string>} */
+  const meanings = {
+    peak: `live at the peak${within}, at ${time}`,
+    leaked: whole ? "never freed" : "allocated in the range and not freed by its end",
+    allocated: `allocated${within}, freed or not`,
+    temporary: `freed${within} before their thread allocated again`,
+    live: "live at the chosen time",
+    change: `${colours} how much each stack changed, up or down.`,
+    before: `${colours} what was there before.`,
+    after: `${colours} what was there after.`,
+  };
+  return meanings[state.measure];
+}
+
+/** The view and the options that give the same numbers. */
+function commandText() {
+  if (!data.timeline) return "";
+  const view = { leaked: "leaks", allocated: "allocations" }[state.measure] ?? state.measure;
+  const { boundedStart, boundedEnd } = data.timeline;
+  const words = ["mpreport", view];
+  if (data.memory !== "heap") words.push(`--memory=${data.memory}`);
+  if (state.from || boundedStart) words.push(`--from=${secondsText(sliceTime(state.from))}s`);
+  if (state.to < sliceCount || boundedEnd) words.push(`--to=${secondsText(sliceTime(state.to))}s`);
+  return words.join(" ") + (data.filtered ? ", with this report's filters" : "");
+}
+
+/** @param {import("./amounts.js").Sum} sum */
+function caveatText({ doubtful }) {
+  if (doubtful) return `Up to ${bytesText(doubtful)} may be false: its frees may be in a gap.`;
+  const afterGap = data.timeline && data.gaps.some((gap) => gap.time <= sliceTime(state.to));
+  return afterGap ? "Events were lost in or before this range." : "";
+}
+
+export function startDescription() {
+  watch(AMOUNT_CHOICES, () => {
+    const sum = sumOf(amounts.cells);
+    const exact = `${countText(sum.bytes)} bytes in ${blocksText(sum.blocks)}`;
+    fill(byId("total"), { title: exact }).textContent = amountText(sum);
+    byId("meaning").textContent = meaningText();
+    byId("caveat").textContent = caveatText(sum);
+    byId("command").textContent = commandText();
+  });
+}

@@ -1,0 +1,15 @@
+import { startControls } from "./controls.js";
+import { startDescription } from "./describe.js";
+import { startFlame } from "./flame.js";
+import { showHeading } from "./heading.js";
+import { startSearch } from "./search.js";
+import { startTable } from "./table.js";
+import { startTimeline } from "./timeline.js";
+
+showHeading();
+startControls();
+startDescription();
+startSearch();
+startTable();
+startTimeline();
+startFlame();

@@ -1,0 +1,182 @@
+/* Replays a run slice by slice, and notes what changed at each site.
+ *
+ * Each slice is a generation of the replay, so all live blocks of a site were born in one slice. */
+#include "libreport/html/history.h"
+#include "libreport/views/groups.h"
+
+enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS };
+
+typedef struct {
+    uint64_t bytes[LAYERS], blocks[LAYERS]; /* after the previous slice */
+    uint32_t cell_plus_one;
+    uint8_t born;
+} tracked_site;
+
+typedef struct {
+    mp_pass pass;
+    mp_query query;
+    mp_history *history;
+    mp_groups threads, processes;
+    mp_table cell_index;
+    MP_VECTOR(tracked_site) sites;
+} recorder;
+
+static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, size_t site)
+{
+    record->query.by = by;
+    uint32_t owner = mp_groups_entry(groups, &record->pass, site).owner;
+    record->query.by = MP_BY_THREAD;
+    return owner;
+}
+
+static uint32_t find_thread(recorder *record, size_t site)
+{
+    mp_history *history = record->history;
+    mp_report *report = record->pass.report;
+    uint32_t thread = find_owner(record, &record->threads, MP_BY_THREAD, site);
+    if (thread < history->threads.count)
+        return thread;
+    uint32_t process = find_owner(record, &record->processes, MP_BY_PROCESS, site);
+    if (report->failed)
+        return 0;
+    if (process == history->processes.count)
+        MP_REPORT_ADD(report, history->processes, record->processes.owners.items[process].label);
+    MP_REPORT_ADD(report, history->threads,
+                  (mp_history_thread){record->threads.owners.items[thread].label, process});
+    return thread;
+}
+
+static uint32_t find_cell(recorder *record, size_t site)
+{
+    mp_history *history = record->history;
+    mp_cell cell = {find_thread(record, site), record->pass.ledger->sites.items[site].tag};
+    uint64_t key = mp_table_key(cell.thread, cell.stack);
+    const mp_slot *known = mp_table_find(&record->cell_index, key);
+    if (known)
+        return known->value - 1;
+    MP_REPORT_ADD(record->pass.report, history->cells, cell);
+    if (!mp_table_put(&record->cell_index, (mp_slot){key, (uint32_t)history->cells.count, 0}))
+        record->pass.report->failed = true;
+    return (uint32_t)history->cells.count - 1;
+}
+
+static void note_site(recorder *record, size_t index, uint8_t slice)
+{
+    mp_pass *pass = &record->pass;
+    const mp_site *site = &pass->ledger->sites.items[index];
+    tracked_site *tracked = &record->sites.items[index];
+    if (!site->closed)
+        tracked->born = slice;
+    mp_amount now[LAYERS] = {[PEAK] = mp_site_at_peak(pass->ledger, site),
+                             [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
+                             [DOUBTFUL].bytes = site->doubtful ? mp_pass_doubtful(pass, index) : 0,
+                             [ALLOCATED] = site->allocated,
+                             [TEMPORARY] = site->temporary};
+    for (unsigned layer = 0; layer < LAYERS; layer++) {
+        mp_step step = {.bytes = now[layer].bytes - tracked->bytes[layer],
+                        .blocks = now[layer].blocks - tracked->blocks[layer],
+                        .layer = (uint8_t)layer,
+                        .born = layer == LEAKED || layer == DOUBTFUL ? tracked->born : slice,
+                        .slice = slice};
+        if (!step.bytes && !step.blocks)
+            continue;
+        if (!tracked->cell_plus_one)
+            tracked->cell_plus_one = find_cell(record, index) + 1;
+        step.cell = tracked->cell_plus_one - 1;
+        MP_REPORT_ADD(pass->report, record->history->steps, step);
+        tracked->bytes[layer] = now[layer].bytes;
+        tracked->blocks[layer] = now[layer].blocks;
+    }
+}
+
+static void note_slice(recorder *record, uint8_t slice)
+{
+    const mp_ledger *ledger = record->pass.ledger;
+    mp_report *report = record->pass.report;
+    mp_memory memory = record->query.memory;
+    record->history->layers[PEAK].levels[slice] = ledger->levels[memory].peak;
+    record->history->layers[PEAK].times[slice] = ledger->levels[memory].peak_time;
+    if (!MP_EXTEND(record->sites, ledger->sites.count))
+        report->failed = true;
+    for (size_t i = 1; i < ledger->sites.count && !report->failed; i++)
+        if (ledger->sites.items[i].counted && ledger->sites.items[i].memory == memory)
+            note_site(record, i, slice);
+}
+
+static void run_slice(recorder *record, unsigned slice)
+{
+    mp_pass *pass = &record->pass;
+    mp_history *history = record->history;
+    uint64_t time = history->start + slice * history->slice_length, to = pass->subject->to;
+    uint64_t length = history->slice_length / history->points_in_slice;
+    mp_replay_begin_generation(pass->replay, MP_HIGHER(time, pass->start));
+    for (unsigned point = 0; point < history->points_in_slice; point++, time += length) {
+        bool last = length > pass->end - time || time + length >= to;
+        mp_replay_begin_interval(pass->replay);
+        if (!mp_pass_run(pass, last ? to : time + length))
+            return;
+        MP_REPORT_ADD(pass->report, history->points,
+                      (mp_point){time, pass->ledger->levels[record->query.memory].high,
+                                 mp_replay_journal(pass->replay)->rss_high});
+        if (last)
+            break;
+    }
+    note_slice(record, (uint8_t)slice);
+}
+
+static void plan_slices(mp_history *history, const mp_pass *pass)
+{
+    enum { MOST_POINTS_IN_SLICE = 10 };
+    /* One slice is spare, for a start that moves back to a round time. */
+    uint64_t length = history->slice_length = mp_pass_round_interval(pass, MP_MOST_SLICES - 1);
+    history->start = pass->start;
+    if (!pass->subject->from && pass->start > pass->report->origin)
+        history->start -= (pass->start - pass->report->origin) % length;
+    uint64_t last = pass->end - (pass->end == pass->subject->to && pass->end > pass->start);
+    history->slices = (unsigned)((last - history->start) / length) + 1;
+    history->bounded_start = pass->subject->from != 0;
+    history->bounded_end = pass->subject->to <= pass->end;
+    unsigned points = MOST_POINTS_IN_SLICE;
+    while (points > 1 && (length % points || length / points % pass->tick))
+        points--;
+    history->points_in_slice = points;
+}
+
+/* Whatever the view, the page shows leaks and threads, so the notices on them are due. */
+static void complete_heading(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    report->gaps.count = report->marks.count = 0;
+    pass->shows_leaks = true;
+    mp_quality_assess(pass);
+    mp_figures_command(pass);
+}
+
+mp_status mp_history_replay(const mp_query *query, mp_report *report)
+{
+    static const mp_view unobserved;
+    static const char *const names[] = {"peak", "leaked", "doubtful", "allocated", "temporary"};
+    mp_history *history = report->history;
+    history->knows_processes = history->knows_threads = true;
+    for (; history->layer_count < LAYERS; history->layer_count++)
+        history->layers[history->layer_count].name = names[history->layer_count];
+    history->layers[PEAK].has_levels = true;
+
+    recorder record = {.query = *query, .history = history};
+    mp_pass *pass = &record.pass;
+    record.query.by = MP_BY_THREAD;
+    mp_pass_begin(pass, &unobserved, &record.query, 0, report);
+    if (pass->status == MP_OK) {
+        plan_slices(history, pass);
+        mp_pass_run(pass, MP_LOWER(history->start, pass->subject->to));
+    }
+    for (unsigned slice = 0; slice < history->slices && pass->status == MP_OK; slice++)
+        run_slice(&record, slice);
+    if (pass->status == MP_OK)
+        complete_heading(pass);
+    mp_groups_free(&record.threads);
+    mp_groups_free(&record.processes);
+    mp_table_clear(&record.cell_index);
+    free(record.sites.items);
+    return mp_pass_end(pass);
+}

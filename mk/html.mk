@@ -1,0 +1,36 @@
+# The HTML report's page. Building embeds its sources with the shell alone; only lint needs Node.js.
+PAGE := libreport/html/page
+PAGE_MODULES := data dom units state amounts describe search heading controls chart timeline tree \
+	colours flame sites table main
+PAGE_SOURCES := $(PAGE)/page.html $(sort $(wildcard $(PAGE)/*.css)) $(PAGE_MODULES:%=$(PAGE)/%.js)
+
+$(B)/generated/page.c: scripts/embed-page mk/html.mk $(PAGE_SOURCES)
+	$(call step,GEN)
+	$(Q)scripts/embed-page $(PAGE_SOURCES) >$@
+
+$(B)/obj/page.o: $(B)/generated/page.c
+	$(call step,CC)
+	$(Q)$(CC) $(MP_CFLAGS) $(CFLAGS) -c $< -o $@
+
+$(B)/lib/libmpreport.a: $(B)/obj/page.o
+
+# The browser tests are skipped in a sanitized build.
+check-e2e: export MP_SANITIZED := $(SANITIZE)
+
+NODE_TOOLS := node_modules/.bin
+NODE_STAMP := node_modules/.package-lock.json
+
+.PHONY: lint-page format-page
+lint: lint-page
+format: format-page
+
+$(NODE_STAMP):
+	@echo "The page's linters are missing. Install them with: npm ci --ignore-scripts" >&2; exit 1
+
+lint-page: $(NODE_STAMP)
+	$(Q)$(NODE_TOOLS)/prettier --log-level warn --check $(PAGE) eslint.config.js
+	$(Q)$(NODE_TOOLS)/eslint --max-warnings 0 $(PAGE)
+	$(Q)$(NODE_TOOLS)/tsc -p $(PAGE)
+
+format-page: $(NODE_STAMP)
+	$(Q)$(NODE_TOOLS)/prettier --log-level warn --write $(PAGE) eslint.config.js

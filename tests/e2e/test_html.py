@@ -1,0 +1,62 @@
+"""The HTML report's file, as it is without a browser."""
+import json
+import random
+import re
+
+import pytest
+from harness import run
+from scripted import Script, report
+
+VIEWS = {"peak": "peak", "leaked": "leaks", "allocated": "allocations", "temporary": "temporary"}
+
+
+def page_data(*args):
+    page = run("mpreport", *args, "--format=html", encoding="utf-8").stdout
+    return json.loads(re.search('id="data">([^<]*)</script>\n</body>\n</html>\n$', page)[1])
+
+
+def whole_run(data, measure):
+    (layer,) = (layer for layer in data["layers"] if layer["name"] == measure)
+    levels = [level for level, _ in layer["levels"]]
+    last = levels.index(max(levels)) if levels else len(layer["steps"]) + 255
+    steps = zip(*(layer["steps"][member::5] for member in (2, 3, 4)))
+    counted = [(size, blocks) for slice, size, blocks in steps if slice <= last]
+    return sum(size for size, _ in counted), sum(n for _, n in counted) / data["oneBlock"]
+
+
+@pytest.fixture
+def capture():
+    script, chance = Script(), random.Random(1)
+    for time in range(0, 1000, 3):
+        until = chance.choice([None, time, time + chance.randrange(300)])
+        script.alloc(time, chance.randrange(1, 9999), f"main f{time % 7}", until=until)
+    return script.save("a.bin")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["", "--from=123ms --to=777ms", "--to=500ms", "--from=9s", "--function=f3", "--pid=9"],
+)
+def test_the_page_holds_the_totals_of_the_report_under_any_filter(capture, options):
+    data, totals = page_data(capture, *options.split()), report(capture, *options.split())["totals"]
+    for measure in VIEWS:
+        assert whole_run(data, measure) == (totals[f"{measure}_bytes"], totals[f"{measure}_blocks"])
+
+
+def test_every_view_gives_a_page_that_opens_on_its_measure(capture):
+    views = {**VIEWS, "live": "live --at=5ms"}
+    for measure, view in [*views.items(), ("peak", "tree"), ("allocated", "timeline")]:
+        data = page_data(*view.split(), capture)
+        assert data["measure"] == measure and whole_run(data, measure)[0] > 0
+
+
+def test_long_names_are_pruned_until_the_page_fits():
+    files = []
+    for pid in range(1, 5):
+        script = Script(pid)
+        for number in range(200):
+            script.alloc(0, 1 + number**2, ["main", f"{pid}/{number}{'<' * 4000}"])
+        files.append(script.save(f"{pid}.bin"))
+    data = page_data(*files)
+    assert data["pruned"] and 100 < len(data["frames"]) < 800
+    assert whole_run(data, "leaked") == (4 * sum(1 + n**2 for n in range(200)), 800)
