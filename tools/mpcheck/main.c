@@ -7,7 +7,7 @@
 #include <getopt.h>
 
 static const char usage[] =
-    "usage: mpcheck [OPTIONS] FILE...\n"
+    "Usage: mpcheck [OPTIONS] FILE...\n"
     "\n"
     "Decodes each capture. Says whether it is whole and, if not, how much is good, the likely\n"
     "cause and what to do. No FILE, or -, is standard input.\n"

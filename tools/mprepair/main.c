@@ -15,7 +15,7 @@
 #include <string.h>
 
 static const char usage[] =
-    "usage: mprepair FILE -o OUT [OPTIONS]\n"
+    "Usage: mprepair FILE -o OUT [OPTIONS]\n"
     "\n"
     "Writes a valid capture with every intact record of FILE, also those after damage, and a gap\n"
     "for what is lost. If the process was killed, adds the events that it left in FILE.tail.\n"

@@ -4,6 +4,8 @@
 #include "libreport/text.h"
 #include "libreport/totals.h"
 #include "tools/common/cli.h"
+#include "tools/common/inputs.h"
+#include "tools/common/progress.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/symbols.h"
 
@@ -28,7 +30,7 @@ static void learn_from_file(outcome *file)
     mp_reader *reader;
     mp_totals totals;
     int held;
-    if (mp_reader_new(NULL, &reader) != MP_OK)
+    if (inputs_new_reader(false, &reader) != MP_OK)
         return;
     if (add_file(reader, file, &held) && mp_reader_start(reader) == MP_OK &&
         mp_reader_stream_count(reader) && mp_totals_read(reader, &totals) == MP_OK) {
@@ -107,7 +109,10 @@ void closing_finish_files(keeper *k)
 static void say_totals(mp_reader *reader)
 {
     mp_totals totals;
-    if (mp_reader_start(reader) != MP_OK || mp_totals_read(reader, &totals) != MP_OK)
+    progress_begin("adding up", NULL);
+    bool done = mp_reader_start(reader) == MP_OK && mp_totals_read(reader, &totals) == MP_OK;
+    progress_end();
+    if (!done)
         return;
     const char *about = totals.sampled ? "about " : "";
     cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",

@@ -11,7 +11,7 @@
 #include <string.h>
 
 const char MPRUN_USAGE[] =
-    "usage: mprun [OPTIONS] [--] COMMAND...\n"
+    "Usage: mprun [OPTIONS] [--] COMMAND...\n"
     "Runs a program and records its memory use, and that of its children.\n"
     "\n"
     "Output\n"
