@@ -91,7 +91,8 @@ static const mp_python_layout *find_layout(void)
 /* A program that names a library's variable gets a copy of it, which is then the one in use. */
 static uintptr_t find_code_type(void)
 {
-    const mp_loaded_module *program = mp_module_at((uintptr_t)_r_debug.r_map->l_ld);
+    const struct link_map *first = _r_debug.r_map;
+    const mp_loaded_module *program = first ? mp_module_at((uintptr_t)first->l_ld) : NULL;
     uintptr_t copy = program ? mp_module_export(program, "PyCode_Type", NULL) : 0;
     return copy ? copy : (uintptr_t)exported("PyCode_Type");
 }
