@@ -54,8 +54,25 @@ static bool add_location(const mp_allocator *allocator, struct mp_symbol_store *
         if (!symbols[i].function || !symbols[i].file)
             return false;
     }
+    size_t known = mp_map_find(&store->location_of_key, key);
+    if (known != MP_NOWHERE) {
+        store->locations.items[known] = (location){symbols, count};
+        return true;
+    }
     return MP_PUSH(allocator, store->locations, ((location){symbols, count})) &&
            mp_map_add(allocator, &store->location_of_key, key, store->locations.count - 1);
+}
+
+/* Names with a line replace those without, which came from poorer debug files. */
+static bool is_news(const struct mp_symbol_store *store, uint64_t key,
+                    const mp_symbol_decoder *decoder)
+{
+    size_t position = mp_map_find(&store->location_of_key, key);
+    if (position == MP_NOWHERE)
+        return true;
+    const location *known = &store->locations.items[position];
+    return decoder->level_count && decoder->levels[0].line &&
+           !(known->count && known->symbols->line);
 }
 
 static bool add_payload(const mp_allocator *allocator, struct mp_symbol_store *store, mp_cursor raw)
@@ -70,8 +87,7 @@ static bool add_payload(const mp_allocator *allocator, struct mp_symbol_store *s
                                  decoder.path.next, mp_left(&decoder.path));
     while (mp_next_location(&decoder)) {
         uint64_t key = mp_digest_next(module, decoder.address);
-        if (mp_map_find(&store->location_of_key, key) == MP_NOWHERE &&
-            !add_location(allocator, store, key, &decoder))
+        if (is_news(store, key, &decoder) && !add_location(allocator, store, key, &decoder))
             return false;
     }
     return true;
