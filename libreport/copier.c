@@ -6,15 +6,22 @@
 static void check(mp_copier *copier, mp_status status)
 {
     if (copier->status == MP_OK)
-        copier->status = status;
+        copier->status = copier->aliases && copier->aliases->store.failed ? MP_NOMEM : status;
+}
+
+/* One string has an alias for each kind of use. */
+static uint64_t key_of(size_t stream, unsigned use, uint32_t id)
+{
+    return mp_table_key(stream * MP_ALIAS_KIND_COUNT + use, id);
 }
 
 /* Replaces an id by its new one. True if that is its first use, so that it needs its definition. */
-static bool renumber(mp_copier *copier, mp_table *table, size_t stream, uint32_t *id)
+static bool renumber_use(mp_copier *copier, mp_table *table, size_t stream, unsigned use,
+                         uint32_t *id)
 {
     if (!*id)
         return false;
-    uint64_t key = mp_table_key(stream, *id);
+    uint64_t key = key_of(stream, use, *id);
     const mp_slot *known = mp_table_find(table, key);
     *id = known ? known->value : (uint32_t)table->count + 1;
     if (known)
@@ -24,11 +31,23 @@ static bool renumber(mp_copier *copier, mp_table *table, size_t stream, uint32_t
     return copier->status == MP_OK;
 }
 
-static uint32_t copy_string(mp_copier *copier, size_t stream, uint32_t old)
+static bool renumber(mp_copier *copier, mp_table *table, size_t stream, uint32_t *id)
+{
+    return renumber_use(copier, table, stream, 0, id);
+}
+
+static mp_module as_written(const mp_copier *copier, const mp_module *module)
+{
+    return copier->aliases ? mp_alias_module(copier->aliases, module) : *module;
+}
+
+static uint32_t copy_string(mp_copier *copier, size_t stream, mp_alias_kind kind, uint32_t old)
 {
     uint32_t id = old;
-    if (renumber(copier, &copier->strings, stream, &id)) {
+    if (renumber_use(copier, &copier->strings, stream, copier->aliases ? kind : 0, &id)) {
         const char *text = mp_reader_string(copier->reader, stream, old);
+        if (text && copier->aliases)
+            text = mp_alias(copier->aliases, kind, text);
         if (text)
             check(copier, mp_writer_string(copier->writer, id, text));
     }
@@ -40,8 +59,10 @@ static uint32_t copy_module(mp_copier *copier, size_t stream, uint32_t old)
     uint32_t id = old;
     if (renumber(copier, &copier->modules, stream, &id)) {
         const mp_module *module = mp_reader_module(copier->reader, stream, old);
-        if (module)
-            check(copier, mp_writer_module(copier->writer, id, module));
+        if (module) {
+            mp_module written = as_written(copier, module);
+            check(copier, mp_writer_module(copier->writer, id, &written));
+        }
     }
     return id;
 }
@@ -63,8 +84,10 @@ static uint32_t copy_frame(mp_copier *copier, size_t stream, uint32_t old)
             check(copier, MP_NOMEM);
     }
     frame.module = copy_module(copier, stream, frame.module);
-    frame.function = copy_string(copier, stream, frame.function);
-    frame.file = copy_string(copier, stream, frame.file);
+    frame.function = copy_string(copier, stream, MP_ALIAS_FUNCTION, frame.function);
+    frame.file =
+        copy_string(copier, stream, frame.kind == MP_FRAME_PYTHON ? MP_ALIAS_SCRIPT : MP_ALIAS_FILE,
+                    frame.file);
     check(copier, mp_writer_frame(copier->writer, id, &frame));
     return id;
 }
@@ -74,7 +97,7 @@ static uint32_t copy_stack(mp_copier *copier, size_t stream, uint32_t stack)
     uint32_t parent, frame, id = 0;
     copier->path.count = 0;
     while (stack && copier->status == MP_OK) {
-        const mp_slot *known = mp_table_find(&copier->stacks, mp_table_key(stream, stack));
+        const mp_slot *known = mp_table_find(&copier->stacks, key_of(stream, 0, stack));
         if (known) {
             id = known->value;
             break;
@@ -98,10 +121,21 @@ static uint32_t copy_stack(mp_copier *copier, size_t stream, uint32_t stack)
     return id;
 }
 
+void mp_copier_fit_times(mp_stream_header *header, uint64_t first_time)
+{
+    if (!header->tick || header->origin > header->start || header->origin > first_time) {
+        header->tick = 1;
+        header->origin = MP_LOWER(header->origin, first_time);
+    }
+    if (header->start < header->origin ||
+        header->start - (header->start - header->origin) % header->tick > first_time)
+        header->start = first_time;
+}
+
 void mp_copier_event(mp_copier *copier, size_t stream, mp_event event)
 {
     event.stack = copy_stack(copier, stream, event.stack);
-    event.text = copy_string(copier, stream, event.text);
+    event.text = copy_string(copier, stream, mp_alias_kind_of(&event), event.text);
     if (event.type == MP_EVENT_MODULE && event.value <= UINT32_MAX)
         event.value = copy_module(copier, stream, (uint32_t)event.value);
     if (copier->status == MP_OK)
@@ -133,6 +167,24 @@ static int compare_addresses(const void *left, const void *right)
     return order ? order : MP_ORDER(a->address, b->address);
 }
 
+/* MP_END if there is nothing to store. */
+static mp_status find_location(const mp_copier *copier, const mp_used_address *used,
+                               mp_location *found)
+{
+    *found = (mp_location){.address = used->address};
+    mp_status status = copier->names
+                           ? mp_names_symbols(copier->names, copier->reader, used->module,
+                                              used->address, &found->symbols, &found->count)
+                           : mp_reader_symbols(copier->reader, used->module, used->address,
+                                               &found->symbols, &found->count);
+    if (status != MP_OK || !copier->aliases)
+        return status;
+    if (!found->count)
+        return MP_END;
+    found->symbols = mp_alias_symbols(copier->aliases, found->symbols, found->count);
+    return found->symbols ? MP_OK : MP_NOMEM;
+}
+
 static void copy_symbols(mp_copier *copier)
 {
     MP_VECTOR(mp_location) locations = {0};
@@ -142,16 +194,16 @@ static void copy_symbols(mp_copier *copier)
         bool last = i + 1 == copier->addresses.count;
         if (!last && !compare_addresses(used, used + 1))
             continue;
-        mp_location location = {.address = used->address};
-        mp_status status = mp_reader_symbols(copier->reader, used->module, used->address,
-                                             &location.symbols, &location.count);
+        mp_location location;
+        mp_status status = find_location(copier, used, &location);
         if (status == MP_OK && MP_APPEND(locations))
             locations.items[locations.count - 1] = location;
         else if (status != MP_END)
             check(copier, status == MP_OK ? MP_NOMEM : status);
         if (locations.count && (last || compare_modules(used->module, used[1].module))) {
-            check(copier, mp_writer_symbols(copier->writer, used->module, locations.items,
-                                            locations.count));
+            mp_module written = as_written(copier, used->module);
+            check(copier,
+                  mp_writer_symbols(copier->writer, &written, locations.items, locations.count));
             locations.count = 0;
         }
     }

@@ -3,6 +3,8 @@
 #ifndef MP_LIBREPORT_COPIER_H
 #define MP_LIBREPORT_COPIER_H
 
+#include "libreport/aliases.h"
+#include "libreport/names/names.h"
 #include "libreport/replay/table.h"
 #include "libreport/vector.h"
 
@@ -13,15 +15,21 @@ typedef struct {
     uint64_t address;
 } mp_used_address;
 
-/* Set the reader and the writer, and zero the rest. Definitions are loaded and stay so. */
+/* Set the members up to `aliases`, and zero the rest. Definitions are loaded and stay so. */
 typedef struct {
     mp_reader *reader;
     mp_writer *writer;
+    mp_names *names;     /* if not NULL, it names what the inputs do not; only with aliases */
+    mp_aliases *aliases; /* if not NULL, they replace every text */
+
     mp_status status;                          /* the first failure, after which calls do nothing */
     mp_table strings, modules, frames, stacks; /* from a stream and id to the new id */
     MP_VECTOR(uint32_t) path;
     MP_VECTOR(mp_used_address) addresses;
 } mp_copier;
+
+/* Moves a header's times as far as is needed for a writer to take events from `first_time` on. */
+void mp_copier_fit_times(mp_stream_header *header, uint64_t first_time);
 
 /* Writes an event of `stream` to the writer's open stream. */
 void mp_copier_event(mp_copier *copier, size_t stream, mp_event event);

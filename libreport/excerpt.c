@@ -60,14 +60,10 @@ static mp_stream_header header_for(const cutter *cut, bool early)
     header.id = cut->first_id + cut->stream;
     header.flags |= MP_STREAM_EXCERPT;
     if (early)
-        header.start = cut->range.from - 1;
-    if (!header.tick || header.origin > header.start || header.origin > stream->first_time) {
-        header.tick = 1;
-        header.origin = header.origin < stream->first_time ? header.origin : stream->first_time;
-    }
-    if (!early &&
-        (header.start < header.origin || round_to_tick(&header, header.start) > stream->first_time))
         header.start = stream->first_time;
+    mp_copier_fit_times(&header, stream->first_time);
+    if (early)
+        header.start = cut->range.from - 1;
 
     size_t parent = mp_holdings_parent(cut->replay, index);
     const mp_slot *linked = mp_table_find(&cut->written, header.linked_stream);

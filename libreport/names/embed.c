@@ -9,6 +9,7 @@
 typedef struct {
     uint64_t address;
     mp_detail detail;
+    bool is_named; /* by the inputs, but with no line */
 } wanted_address;
 
 /* The modules of all streams that one SYMBOLS record would apply to. */
@@ -21,6 +22,7 @@ typedef struct {
 
 typedef struct {
     mp_store store;
+    bool may_find_lines;
     mp_texts keys, paths;
     MP_VECTOR(wanted_module) modules; /* in the order of their keys */
     MP_VECTOR(mp_location) locations;
@@ -56,12 +58,15 @@ static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, cons
     const mp_symbol *symbols;
     size_t count;
     mp_status status = mp_reader_symbols(reader, module, frame->address, &symbols, &count);
-    if (status != MP_END)
+    if (status != MP_OK && status != MP_END)
         return status;
     /* Nobody is sent to a line of the runtime or the interpreter, and their debug files are large
      * and compressed: unpacking the C library's would cost more than all else in a short run. */
     bool brief = wanted->is_runtime || frame->kind == MP_FRAME_INTERPRETER;
-    wanted_address address = {frame->address, brief ? MP_DETAIL_FUNCTION : MP_DETAIL_LINES};
+    if (status == MP_OK && (brief || !e->may_find_lines || (count && symbols->line)))
+        return MP_OK;
+    wanted_address address = {frame->address, brief ? MP_DETAIL_FUNCTION : MP_DETAIL_LINES,
+                              count != 0};
     MP_STORE_PUSH(&e->store, wanted->addresses, address);
     return MP_OK;
 }
@@ -96,6 +101,8 @@ static mp_status write_module(embedding *e, wanted_module *wanted, mp_resolver *
                                                addresses[i].detail, &found.symbols, &found.count);
         if (status != MP_OK)
             return status;
+        if (found.count && addresses[i].is_named && !found.symbols->line)
+            continue;
         for (size_t level = 0; level < found.count; level++)
             MP_STORE_PUSH(&e->store, e->symbols, found.symbols[level]);
         if (found.count)
@@ -114,7 +121,8 @@ static mp_status write_module(embedding *e, wanted_module *wanted, mp_resolver *
 
 mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *writer)
 {
-    embedding e = {.store.allocator = mp_resolver_allocator(resolver)};
+    embedding e = {.store.allocator = mp_resolver_allocator(resolver),
+                   .may_find_lines = mp_resolver_has_more_debug_files(resolver)};
     mp_status status = MP_OK;
     for (size_t i = 0; status == MP_OK && i < mp_reader_stream_count(reader); i++)
         status = want_stream(&e, reader, i);

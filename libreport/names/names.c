@@ -2,7 +2,6 @@
  * frames, for when Python frames lie in it or inside it. */
 #include "libreport/names/names.h"
 
-#include "libreport/names/files.h"
 #include "libreport/names/tree.h"
 
 typedef struct {
@@ -23,7 +22,6 @@ struct mp_names {
     mp_store store;
     mp_names_options options;
     mp_resolver *resolver;
-    bool has_more_debug_files; /* perhaps than when the names were embedded */
     mp_name_tree tree;
     MP_VECTOR(stream_cache) caches;
     mp_map cache_indexes;
@@ -39,8 +37,6 @@ mp_status mp_names_new(const mp_names_options *options, mp_names **names)
         return MP_NOMEM;
     made->store = store;
     made->options = given;
-    made->has_more_debug_files =
-        given.resolver.debug_dir_count || given.resolver.sysroot || mp_may_download();
     mp_name_tree_start(&made->tree, &made->store, &made->options);
     if (!made->store.failed && mp_resolver_new(&given.resolver, &made->resolver) == MP_OK)
         return MP_OK;
@@ -99,15 +95,15 @@ void mp_names_release(mp_names *names, mp_reader *reader, size_t stream)
     }
 }
 
-static mp_status find_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
-                              uint64_t address, const mp_symbol **symbols, size_t *count)
+mp_status mp_names_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, const mp_symbol **symbols, size_t *count)
 {
     mp_status status = mp_reader_symbols(reader, module, address, symbols, count);
     if (status == MP_END)
         *count = 0;
     else if (status != MP_OK)
         return status;
-    if (*count && ((*symbols)->line || !names->has_more_debug_files))
+    if (*count && ((*symbols)->line || !mp_resolver_has_more_debug_files(names->resolver)))
         return MP_OK;
     const mp_symbol *found;
     size_t found_count;
@@ -135,7 +131,7 @@ static mp_status add_native_levels(mp_names *names, stream_cache *cache, const m
     if (module) {
         named.module = module->path;
         mp_status status =
-            find_symbols(names, cache->reader, module, frame->address, &symbols, &count);
+            mp_names_symbols(names, cache->reader, module, frame->address, &symbols, &count);
         if (status != MP_OK)
             return status;
     } else if (frame->module) {

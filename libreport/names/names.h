@@ -58,6 +58,11 @@ void mp_names_free(mp_names *names);
 mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
                            uint32_t *named);
 
+/* The names that stacks get for an address, innermost first: the inputs' own, or else this
+ * machine's. The count may be 0. They are valid until the next call with these names. */
+mp_status mp_names_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, const mp_symbol **symbols, size_t *count);
+
 /* Drops what is cached for a stream (SIZE_MAX: all of the reader's) and unloads its definitions.
  * Ids stay valid. Call it before freeing a reader, if the mp_names will serve another. */
 void mp_names_release(mp_names *names, mp_reader *reader, size_t stream);

@@ -45,6 +45,11 @@ mp_allocator mp_resolver_allocator(const mp_resolver *resolver)
     return resolver->store.allocator;
 }
 
+bool mp_resolver_has_more_debug_files(const mp_resolver *resolver)
+{
+    return resolver->options.debug_dir_count || resolver->options.sysroot || mp_may_download();
+}
+
 static void close_module(mp_store *store, open_module *module)
 {
     mp_units_free(store, &module->units);

@@ -35,6 +35,9 @@ typedef enum {
 mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
                               mp_detail detail, const mp_symbol **symbols, size_t *count);
 
+/* Whether it looks beyond the usual places, and so may find lines that embedded names lack. */
+bool mp_resolver_has_more_debug_files(const mp_resolver *resolver);
+
 /* The allocator of its options. */
 mp_allocator mp_resolver_allocator(const mp_resolver *resolver);
 

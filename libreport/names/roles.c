@@ -5,23 +5,26 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* Each list holds patterns, with a '|' after each. A '*' may stand at either end of one. */
-static const char allocator_modules[] = "libmpcapture.*|libjemalloc*|libtcmalloc*|libmimalloc*|";
+/* Each list holds patterns, with a '|' after each. A '*' may stand at either end of one. Those
+ * such as "runtime-file-*" are for the aliases in a redacted capture. */
+static const char allocator_modules[] =
+    "libmpcapture.*|libjemalloc*|libtcmalloc*|libmimalloc*|allocator-module-*|";
 static const char allocator_prefixes[][10] = {"__GI_", "__libc_", "__", "je_", "tc_", "mi_"};
 static const char allocator_functions[] =
     "malloc|calloc|realloc|reallocarray|posix_memalign|aligned_alloc|memalign|valloc|pvalloc|"
     "mallocx|rallocx|xallocx|mmap|mmap64|mremap|operator new|operator new[]|"
     "PyMem_*|_PyMem_*|PyObject_Malloc|PyObject_Calloc|PyObject_Realloc|"
     "_PyObject_Malloc|_PyObject_Calloc|_PyObject_Realloc|"
-    "rust_alloc*|rust_realloc|rdl_*|rustc::__r*|mp_capture_note_alloc|";
+    "rust_alloc*|rust_realloc|rdl_*|rustc::__r*|mp_capture_note_alloc|allocator-function-*|";
 
 static const char runtime_modules[] =
     "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"
-    "libc++.*|libc++abi.*|libstd-*|linux-vdso*|";
+    "libc++.*|libc++abi.*|libstd-*|linux-vdso*|runtime-module-*|";
 static const char runtime_functions[] =
     "_start|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|hashbrown::*|"
-    "<hashbrown::*|__rust*|*::operator new|*::operator new[]|";
-static const char runtime_files[] = "*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/*|";
+    "<hashbrown::*|__rust*|*::operator new|*::operator new[]|runtime-function-*|";
+static const char runtime_files[] =
+    "*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/*|runtime-file-*|";
 
 static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|do_allocate|";
 static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zalloc",   "xalloc",
@@ -30,9 +33,11 @@ static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zal
 
 static const char library_modules[] = "/lib/*|/lib64/*|/usr/lib/*|/usr/lib64/*|/usr/local/lib/*|"
                                       "/usr/local/lib64/*|/nix/store/*|";
-static const char library_files[] = "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|";
+static const char library_files[] =
+    "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|library-file-*|";
 static const char python_libraries[] =
-    "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|";
+    "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|"
+    "library-script-*|library-module-*|";
 
 static bool matches(const char *text, const char *patterns)
 {

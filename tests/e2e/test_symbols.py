@@ -225,3 +225,37 @@ def test_debuginfod_is_asked_only_when_its_variable_is_set(monkeypatch):
         monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{server.server_port}")
         expect_shop_lines()
         server.shutdown()
+
+
+def embed(*flags):
+    done = run("mpmerge", "--embed-symbols", *flags, "a.bin", "-o", "-", text=False)
+    Path("a.bin").write_bytes(done.stdout)
+    run("mpcheck", "--strict", "a.bin")
+    return done.stderr.decode()
+
+
+@pytest.mark.parametrize("flags", ["", "--from=0 --compress=zlib"])
+def test_mpmerge_embeds_names_afterwards(flags):
+    build("-g")
+    capture_without_names()
+    split_debug_file(by_build_id("root/usr/lib/debug"))
+    os.remove("shop")
+    assert embed(*flags.split()).count("shop: no names") == 1
+    expect_shop_offsets(warnings=1)
+    assert embed("--sysroot=root", *flags.split()) == ""
+    shutil.rmtree("root")
+    expect_shop_lines()
+
+
+def test_mpmerge_adds_lines_to_embedded_names_that_have_none():
+    build("-g")
+    sh("objcopy", "--only-keep-debug", "shop", "shop.debug")
+    sh("objcopy", "--strip-debug", "shop")
+    capture_with_names()
+    assert "line" not in stack_of(1001)[0]
+    os.renames("shop.debug", by_build_id("debug"))
+    embed("--debug-dir=debug")
+    shutil.rmtree("debug")
+    expect_shop_lines()
+    embed()
+    expect_shop_lines()

@@ -1,14 +1,18 @@
 /* mpmerge: joins captures by copying their records, or cuts a smaller capture out of them. */
 #include "libreport/text.h"
 #include "tools/common/cli.h"
+#include "tools/common/flags.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/mpmerge/cut.h"
+#include "tools/mpmerge/naming.h"
+#include "tools/mpmerge/writing.h"
 
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char usage[] =
     "usage: mpmerge FILE... -o OUT [OPTIONS]\n"
@@ -23,6 +27,10 @@ static const char usage[] =
     "      --from=T        keep only what happens from this time on, and the blocks live then\n"
     "      --to=T          keep only what happens before this time\n"
     "      --pid=N[,N...]  keep only these processes\n"
+    "      --embed-symbols store the names of native frames, so that OUT needs no binaries\n"
+    "      --redact        replace every name, path and command line, for a public report\n"
+    "      --debug-dir=DIR look for debug files in DIR too; may be repeated\n"
+    "      --sysroot=DIR   look for the profiled machine's files under DIR\n"
     "      --strict        exit with 1 if an input is unfinished or records a loss\n"
     "  -v, --verbose       say what was written\n"
     "  -h, --help          show this help\n"
@@ -35,14 +43,23 @@ static const char usage[] =
     "\n"
     "Examples:\n"
     "  mpmerge worker*.bin -o all.bin\n"
-    "  mpmerge all.bin --from=9m --to=10m --compress=zlib -o spike.bin\n";
+    "  mpmerge all.bin --from=9m --to=10m --compress=zlib -o spike.bin\n"
+    "  mpmerge all.bin --redact -o public.bin\n";
 
 typedef struct {
     output_request output;
     mp_writer_options writing;
     cut_request cut;
-    bool strict, verbose;
+    mp_resolver_options search;
+    MP_VECTOR(const char *) debug_dirs;
+    bool embed, redact, strict, verbose;
 } settings;
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    cli_say("%s", message);
+}
 
 static bool parse_codec(const char *name, mp_codec *codec)
 {
@@ -53,55 +70,110 @@ static bool parse_codec(const char *name, mp_codec *codec)
     return *codec != MP_CODEC_DEFAULT;
 }
 
+enum { COMPRESS = 256, FROM, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
+
+/* False if the option is not one of this tool's own. */
+static bool set_switch(settings *wish, int option)
+{
+    bool *flag = option == 'f'      ? &wish->output.force
+                 : option == 'v'    ? &wish->verbose
+                 : option == EMBED  ? &wish->embed
+                 : option == REDACT ? &wish->redact
+                 : option == STRICT ? &wish->strict
+                                    : NULL;
+    if (flag)
+        *flag = true;
+    return flag != NULL;
+}
+
+static int set_value(settings *wish, int option, char *value)
+{
+    switch (option) {
+    case COMPRESS:
+        if (!parse_codec(value, &wish->writing.codec))
+            return cli_usage_error("--compress takes lz4, zlib or none, not '%s'", value);
+        return EXIT_DONE;
+    case FROM:
+        wish->cut.from = value;
+        return EXIT_DONE;
+    case TO:
+        wish->cut.to = value;
+        return EXIT_DONE;
+    case PID:
+        return flags_ids("--pid", value, &wish->cut.pids);
+    case DEBUG_DIR:
+        if (!MP_APPEND(wish->debug_dirs))
+            return cli_out_of_memory();
+        wish->debug_dirs.items[wish->search.debug_dir_count++] = value;
+        wish->search.debug_dirs = wish->debug_dirs.items;
+        return flags_directory("--debug-dir", value);
+    case SYSROOT:
+        wish->search.sysroot = value;
+        return flags_directory("--sysroot", value);
+    default:
+        wish->output.path = value;
+        return EXIT_DONE;
+    }
+}
+
 static int parse_arguments(int argc, char **argv, settings *wish)
 {
-    enum { COMPRESS = 256, FROM, TO, PID, STRICT };
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"force", no_argument, NULL, 'f'},
                                             {"compress", required_argument, NULL, COMPRESS},
                                             {"from", required_argument, NULL, FROM},
                                             {"to", required_argument, NULL, TO},
                                             {"pid", required_argument, NULL, PID},
+                                            {"embed-symbols", no_argument, NULL, EMBED},
+                                            {"redact", no_argument, NULL, REDACT},
+                                            {"debug-dir", required_argument, NULL, DEBUG_DIR},
+                                            {"sysroot", required_argument, NULL, SYSROOT},
                                             {"strict", no_argument, NULL, STRICT},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'V'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, ":o:fvhV", options, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            wish->output.path = optarg;
-            break;
-        case 'f':
-            wish->output.force = true;
-            break;
-        case COMPRESS:
-            if (!parse_codec(optarg, &wish->writing.codec))
-                return cli_usage_error("--compress takes lz4, zlib or none, not '%s'", optarg);
-            break;
-        case FROM:
-            wish->cut.from = optarg;
-            break;
-        case TO:
-            wish->cut.to = optarg;
-            break;
-        case PID:
-            if (!cut_add_pids(&wish->cut, optarg))
-                return EXIT_USAGE;
-            break;
-        case STRICT:
-            wish->strict = true;
-            break;
-        case 'v':
-            wish->verbose = true;
-            break;
-        default:
+        if (set_switch(wish, option))
+            continue;
+        if (option < COMPRESS && option != 'o')
             return cli_other_option(option, argv);
-        }
+        int code = set_value(wish, option, optarg);
+        if (code != EXIT_DONE)
+            return code;
     }
+    if ((wish->search.sysroot || wish->search.debug_dir_count) && !wish->embed && !wish->redact)
+        return cli_usage_error("--debug-dir and --sysroot are for --embed-symbols and --redact");
     wish->output.inputs = argv + optind;
     wish->output.input_count = (size_t)(argc - optind);
     return wish->output.path ? KEEP_GOING : cli_usage_error("name the output with -o");
+}
+
+/* Redacting embeds the aliases of all names, so it takes the place of embedding. */
+static int write_whole(mp_reader *reader, const settings *wish)
+{
+    if (wish->redact)
+        return naming_redact(reader, &wish->search, &wish->writing);
+    if (wish->embed)
+        return naming_embed(reader, &wish->search, &wish->writing);
+    return inputs_copy(reader, &wish->writing);
+}
+
+static int write_cut_with_names(mp_reader *reader, const settings *wish, size_t *streams)
+{
+    int fd = -1, code = writing_open_scratch(&fd);
+    mp_sink sink = mp_fd_sink(&fd);
+    mp_reader *cut = NULL;
+    if (code == EXIT_DONE)
+        code = cut_write(reader, &wish->cut, &wish->writing, &sink, streams);
+    if (code == EXIT_DONE)
+        code = writing_read_scratch(fd, &cut);
+    if (code == EXIT_DONE)
+        code = write_whole(cut, wish);
+    mp_reader_free(cut);
+    if (fd >= 0)
+        close(fd);
+    return code;
 }
 
 static int write_output(mp_reader *reader, const settings *wish, size_t *streams)
@@ -111,10 +183,14 @@ static int write_output(mp_reader *reader, const settings *wish, size_t *streams
     if (wish->strict && mp_reader_verify(reader) != MP_OK)
         return inputs_failed(reader);
     progress_begin("merging", NULL);
-    if (wish->cut.from || wish->cut.to || wish->cut.pid_count)
-        return cut_write(reader, &wish->cut, &wish->writing, streams);
-    *streams = mp_reader_stream_count(reader);
-    return inputs_copy(reader, &wish->writing);
+    if (!wish->cut.from && !wish->cut.to && !wish->cut.pids.count) {
+        *streams = mp_reader_stream_count(reader);
+        return write_whole(reader, wish);
+    }
+    if (wish->embed || wish->redact)
+        return write_cut_with_names(reader, wish, streams);
+    mp_sink sink = output_sink();
+    return cut_write(reader, &wish->cut, &wish->writing, &sink, streams);
 }
 
 static int merge(const settings *wish)
@@ -144,10 +220,12 @@ static int merge(const settings *wish)
 int main(int argc, char **argv)
 {
     cli_start("mpmerge", usage);
-    settings wish = {.output.binary = true, .writing.writer = "mpmerge " MP_VERSION};
+    settings wish = {
+        .output.binary = true, .writing.writer = "mpmerge " MP_VERSION, .search.warn = warn};
     int code = parse_arguments(argc, argv, &wish);
     if (code == KEEP_GOING)
         code = cli_finish(merge(&wish));
-    free(wish.cut.pids);
+    free(wish.cut.pids.items);
+    free(wish.debug_dirs.items);
     return code;
 }
