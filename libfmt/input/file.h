@@ -31,6 +31,7 @@ typedef struct {
         int fd;
     } open[MP_OPEN_PATHS];
     size_t next_open;
+    bool takes_foreign; /* copy and unpack other formats too, and recognise none */
     bool has_spool;
     int spool; /* one temporary file holds every pipe and unpacked input */
     uint64_t spool_size;

@@ -62,7 +62,7 @@ static int create_spool(mp_files *files)
 /* Zeros become holes, so that a wrapper full of them fills no disk. */
 static int put(copier *copy, const uint8_t *data, size_t size)
 {
-    if (!copy->written)
+    if (!copy->written && !copy->files->takes_foreign)
         copy->file->foreign = mp_recognise_foreign(data, size);
     if (copy->file->foreign || !size)
         return 0;
@@ -124,7 +124,8 @@ int mp_spool_if_needed(mp_files *files, mp_file *file, bool sequential)
     if (error)
         return error;
     file->wrapper = mp_recognise_wrapper(start, size);
-    file->foreign = file->wrapper ? MP_FOREIGN_NONE : mp_recognise_foreign(start, size);
+    if (!file->wrapper && !files->takes_foreign)
+        file->foreign = mp_recognise_foreign(start, size);
     if (file->foreign || (!file->wrapper && !sequential))
         return 0;
 
