@@ -29,7 +29,7 @@ objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 FMT_LIBS := -llz4 -lz
 REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
-ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools report session fmt)
+ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools import report session fmt)
 
 .PHONY: all clean
 all: $(addprefix $(B)/bin/,$(TOOLS)) $(B)/lib/libmpfmt.a $(B)/lib/libmpfmt.so $(B)/lib/libmpcapture.so
@@ -40,6 +40,7 @@ $(B)/obj/%.o: %.c
 
 $(B)/lib/libmpfmt.a: $(call objects,libfmt)
 $(B)/lib/libmpreport.a: $(call objects,libreport)
+$(B)/lib/libmpimport.a: $(call objects,libimport) $(B)/obj/capture/python/lines.o
 $(B)/lib/libmptools.a: $(call objects,tools/common)
 $(B)/lib/libmpsession.a: $(call objects,libsession)
 $(B)/lib/%.a:
