@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("agreement", "harness", "hosts")
+pytest.register_assert_rewrite("agreement", "harness", "hosts", "imports")
 
 
 @pytest.fixture(autouse=True)

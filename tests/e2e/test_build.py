@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, HANG_SECONDS, ROOT, program
 
-TOOLS = ["mpcat", "mpcheck", "mpmerge", "mprepair", "mpreport", "mprun"]
+TOOLS = ["mpcat", "mpcheck", "mpimport", "mpmerge", "mprepair", "mpreport", "mprun"]
 LIBRARY_USER = """
 #include <mp/writer.h>
 #include <stdio.h>

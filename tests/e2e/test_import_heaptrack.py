@@ -1,0 +1,57 @@
+"""An import agrees with heaptrack_print, on captures that heaptrack makes here."""
+import gzip
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import HANG_SECONDS, program, run
+from imports import assert_sound, events, report
+
+pytestmark = pytest.mark.skipif(not shutil.which("heaptrack"), reason="heaptrack is not installed")
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, check=True, timeout=HANG_SECONDS).stdout
+
+
+def printed(path, cost):
+    """The text of heaptrack_print, and its exact costs by stack."""
+    flags = ["--disable-builtin-suppressions", "--disable-embedded-suppressions", "-t0", "-m0"]
+    flags += ["--flamegraph-cost-type", cost, "-F", "stacks", "-H", "sizes"]
+    text = output_of("heaptrack_print", *flags, path).decode()
+    costs = Counter()
+    for line in Path("stacks").read_text().splitlines():
+        stack, amount = line.rsplit(" ", 1)
+        costs[stack] += int(amount)
+    return text, costs
+
+
+@pytest.mark.parametrize("command", [["churn", "2", "3000"], ["peaks"]], ids=lambda c: c[0])
+def test_counts_bytes_peak_and_sites_agree_with_heaptrack_print(command):
+    output_of("heaptrack", "-o", "capture", program(command[0]), *command[1:])
+    (path,) = Path().glob("capture.*")
+    zstd = path.suffix == ".zst"
+    content = output_of("zstd", "-dc", path) if zstd else gzip.decompress(path.read_bytes())
+    assert run("mpimport", "-o", "out.bin", input=content, text=False).stderr == b""
+    assert_sound()
+
+    totals = report("out.bin")["totals"]
+    text, counts = printed(path, "allocations")
+    assert totals["allocated_blocks"] == sum(counts.values()) > 5
+    assert totals["peak_bytes"] == sum(printed(path, "peak")[1].values())
+    assert totals["leaked_bytes"] == sum(printed(path, "leaked")[1].values())
+
+    allocs = events("--stacks", "out.bin", kinds="alloc")
+    sizes = dict(map(int, line.split()) for line in Path("sizes").read_text().splitlines())
+    assert Counter(e["size"] for e in allocs) == sizes
+    assert totals["allocated_bytes"] == sum(size * count for size, count in sizes.items())
+
+    stacks = Counter(e["stack"] for e in allocs)
+    sites = {(stacks[e["stack"]], e["frames"][0]["function"]) for e in allocs}
+    pattern = r"^(\d+) calls to allocation functions with .* from:?\n +(.*)"
+    top = {(int(count), name) for count, name in re.findall(pattern, text, re.M)}
+    named = {site for site in top if not site[1].startswith("0x")}
+    assert named and named <= sites and max(top)[0] == max(sites)[0]
