@@ -14,6 +14,7 @@ fuzz_link = $(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-
 $(SEEDS).made: $(wildcard tests/corpus/*.py)
 	$(call step,GEN)
 	$(Q)rm -rf $(SEEDS) && mkdir $(SEEDS) && $(PYTHON) -B tests/corpus/generate.py $(SEEDS)
+	$(Q)$(PYTHON) -B tests/corpus/foreign.py $(SEEDS)
 	$(Q)touch $@
 
 .PHONY: fuzz fuzz-each check-fuzz
