@@ -77,6 +77,14 @@ static void explain_profile(const char *tool, const char *reader_command, findin
     finding_advise(found, "read it with %s, or capture the program with mprun", reader_command);
 }
 
+static void explain_importable(const char *tool, bool zstd, const char *name, finding *found)
+{
+    finding_set(found, "other-tool", true, "it was written by %s", tool);
+    finding_advise(found, "to convert it, run: %s %s%s -o imported.bin",
+                   zstd ? "zstd -dc" : "mpimport", finding_word(name).text,
+                   zstd ? " | mpimport" : "");
+}
+
 static void explain_packing(const char *how, const char *command, const char *name, finding *found)
 {
     finding_set(found, "packed", true, "it is %s", how);
@@ -98,10 +106,10 @@ static void explain_foreign(const char *name, const mp_evidence *evidence, findi
         format = MP_FOREIGN_HEAPTRACK;
     switch (format) {
     case MP_FOREIGN_MEMRAY:
-        explain_profile("memray", "memray summary", found);
+        explain_importable("memray", false, name, found);
         break;
     case MP_FOREIGN_HEAPTRACK:
-        explain_profile("heaptrack", "heaptrack_print", found);
+        explain_importable("heaptrack", evidence->foreign == MP_FOREIGN_ZSTD, name, found);
         break;
     case MP_FOREIGN_MASSIF:
         explain_profile("Valgrind's massif", "ms_print", found);
