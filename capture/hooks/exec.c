@@ -54,7 +54,8 @@ static int exec_failed(int result)
     MP_HOOK int name parameters                      \
     {                                                \
         before_exec(path, envp);                     \
-        return exec_failed(MP_REAL(name) arguments); \
+        __typeof__(&(name)) real = MP_REAL(name);    \
+        return exec_failed(real arguments);          \
     }
 
 EXEC_HOOK(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))

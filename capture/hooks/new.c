@@ -133,39 +133,43 @@ static inline bool enter(size_t size, uintptr_t caller)
 }
 
 /* A failure is recorded once: here, unless the runtime's nothrow form is about to try again. */
-#define DEFINE_NEW(name, call, alignment, parameters, arguments)                       \
-    void *name parameters;                                                             \
-    MP_HOOK void *name parameters                                                      \
-    {                                                                                  \
-        if (!stands_in_for(&next_##name))                                              \
-            return ((__typeof__(&(name)))find_real(&next_##name, MP_CALLER))arguments; \
-        void *block;                                                                   \
-        do {                                                                           \
-            bool recording = enter(size, MP_CALLER);                                   \
-            block = allocate(size, alignment);                                         \
-            if (recording && (block || !strstr(#name, "nothrow") ||                    \
-                              mp_in_allocator((uintptr_t)next_##name.function)))       \
-                mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());         \
-            else if (recording)                                                        \
-                mp_leave();                                                            \
-            if (MP_LIKELY(block))                                                      \
-                return block;                                                          \
-        } while (make_room(&next_##name));                                             \
-        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);                 \
-        block = real arguments;                                                        \
-        if (block && mp_in_allocator((uintptr_t)real) && enter(size, MP_CALLER))       \
-            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());             \
-        return block;                                                                  \
+#define DEFINE_NEW(name, call, alignment, parameters, arguments)                 \
+    void *name parameters;                                                       \
+    MP_HOOK void *name parameters                                                \
+    {                                                                            \
+        if (!stands_in_for(&next_##name)) {                                      \
+            __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);       \
+            return real arguments;                                               \
+        }                                                                        \
+        void *block;                                                             \
+        do {                                                                     \
+            bool recording = enter(size, MP_CALLER);                             \
+            block = allocate(size, alignment);                                   \
+            if (recording && (block || !strstr(#name, "nothrow") ||              \
+                              mp_in_allocator((uintptr_t)next_##name.function))) \
+                mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());   \
+            else if (recording)                                                  \
+                mp_leave();                                                      \
+            if (MP_LIKELY(block))                                                \
+                return block;                                                    \
+        } while (make_room(&next_##name));                                       \
+        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);           \
+        block = real arguments;                                                  \
+        if (block && mp_in_allocator((uintptr_t)real) && enter(size, MP_CALLER)) \
+            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());       \
+        return block;                                                            \
     }
 ALL_NEW(DEFINE_NEW)
 
-#define DEFINE_DELETE(name, call, alignment, parameters, arguments)              \
-    void name parameters;                                                        \
-    MP_HOOK void name parameters                                                 \
-    {                                                                            \
-        if (stands_in_for(&next_##name))                                         \
-            MP_RELEASE(call, block, mp_real.free(block));                        \
-        else                                                                     \
-            ((__typeof__(&(name)))find_real(&next_##name, MP_CALLER)) arguments; \
+#define DEFINE_DELETE(name, call, alignment, parameters, arguments)    \
+    void name parameters;                                              \
+    MP_HOOK void name parameters                                       \
+    {                                                                  \
+        if (stands_in_for(&next_##name)) {                             \
+            MP_RELEASE(call, block, mp_real.free(block));              \
+            return;                                                    \
+        }                                                              \
+        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER); \
+        real arguments;                                                \
     }
 ALL_DELETE(DEFINE_DELETE)

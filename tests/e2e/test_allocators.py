@@ -116,6 +116,10 @@ def test_what_cannot_be_recorded_is_noted_and_said_once(allocator, subjects):
         assert all(subject in line for subject, line in zip(subjects, lines))
 
 
+def test_a_system_that_forbids_the_redirection_gets_a_note():
+    assert "forbids redirecting" in profile(build("hardened.c"), user_of("jemalloc"))
+
+
 def redis(*words):
     with socket.socket(socket.AF_UNIX) as client:
         client.settimeout(HANG_SECONDS)

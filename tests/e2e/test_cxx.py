@@ -86,3 +86,9 @@ def test_a_runtime_that_comes_with_a_plug_in_counts_once(flags):
 def test_a_plug_in_of_a_c_program_keeps_its_own_operators():
     profile(build("plugin_host.c", "-ldl"), build("operators.cc", *PLUGIN, "-DREPLACE_ALL"))
     assert freed_sizes() == [size + HEADER for size in SIZES]
+
+
+def test_a_plug_in_counts_once_where_our_operators_cannot_be_withdrawn():
+    host, plugin = build("plugin_host.c", "-ldl"), build("operators.cc", *PLUGIN)
+    profile(build("hardened.c"), host, plugin, "fail")
+    assert freed_sizes() == [384000, LARGE, 384000, LARGE + 64, *SIZES]
