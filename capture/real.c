@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 /* dlsym itself allocates, and the look-ups may be set off by an allocator that holds its own lock
  * while it maps memory. So until they are done, blocks come from here. */
@@ -121,6 +122,16 @@ static void find_allocator(void)
     allocator_size = code->p_memsz;
     if (!mp_program_has_malloc)
         mp_hook_allocator(&library);
+}
+
+bool mp_real_resolve_for(uintptr_t caller)
+{
+    mp_object object;
+    if (!begun && mp_segment_at(caller, &object) &&
+        (uintptr_t)object.segments == getauxval(AT_PHDR))
+        return false;
+    mp_real_resolve();
+    return true;
 }
 
 void mp_real_resolve(void)

@@ -23,6 +23,10 @@ extern MP_HIDDEN bool mp_program_has_malloc;
 /* Looks all these up, once. */
 void mp_real_resolve(void);
 
+/* The same, unless the program's own code calls this early. That is its malloc, which may hold a
+ * lock, and the look-ups would call it again. */
+bool mp_real_resolve_for(uintptr_t caller);
+
 /* The next definition of a name, or NULL. The look-up's own allocations are not recorded. It takes
  * the loader's lock and clears dlerror, so it is for start-up. */
 void *mp_find_next(const char *name);

@@ -17,14 +17,14 @@ MP_NEXT(mremap);
 
 static bool enter(uintptr_t caller)
 {
-    mp_real_resolve();
-    return mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) && mp_enter(caller, NULL);
+    return mp_real_resolve_for(caller) && mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) &&
+           mp_enter(caller, NULL);
 }
 
 /* An allocator may map memory while the real functions are still being looked up. */
 static void *real_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    if (!MP_REAL(mmap))
+    if (!next_mmap.function)
         return (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
     return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
 }
@@ -45,7 +45,8 @@ MP_HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd,
 
 static int real_munmap(void *start, size_t size)
 {
-    return MP_REAL(munmap) ? MP_REAL(munmap)(start, size) : (int)syscall(SYS_munmap, start, size);
+    return next_munmap.function ? MP_REAL(munmap)(start, size)
+                                : (int)syscall(SYS_munmap, start, size);
 }
 
 MP_HOOK int munmap(void *start, size_t size)

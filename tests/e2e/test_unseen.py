@@ -118,6 +118,7 @@ def test_file_capabilities_are_explained():
     "flags,words",
     [
         (["-DOWN=malloc"], "a malloc of its own"),
+        (["-DOWN=malloc", "-l:libstdc++.so.6"], "a malloc of its own"),  # called before we start
         (["-DOWN=malloc", "-Wl,--version-script=hide"], "a private malloc built in"),
         (["-DOWN=_rjem_malloc"], "jemalloc built in"),
         (["-s", '-DMESSAGE="<jemalloc>: Invalid conf pair"'], "jemalloc built in"),

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef OWN
 static _Alignas(16) char pool[1 << 20];
@@ -10,6 +11,11 @@ static _Alignas(16) char pool[1 << 20];
 void *OWN(size_t size)
 {
     static size_t used;
+    static volatile int locked;
+    if (locked++)
+        abort();
+    munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    locked--;
     used += (size / 16 + 1) * 16;
     return pool + sizeof pool - used;
 }
