@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
 #define LENDING_HOOK(name, parameters, arguments) \
     MP_NEXT(name);                                \
     MP_HOOK int name parameters                   \
@@ -15,6 +16,7 @@
         mp_descriptors_take_back();               \
         return result;                            \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 LENDING_HOOK(close, (int fd), (fd))
 LENDING_HOOK(dup2, (int from, int to), (from, to))

@@ -24,6 +24,7 @@ static bool is_another_user(uid_t user)
     return user != (uid_t)-1 && user != geteuid();
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
 #define RIGHTS_HOOK(name, gives_up_rights, parameters, arguments) \
     MP_NEXT(name);                                                \
     MP_HOOK int name parameters                                   \
@@ -31,6 +32,7 @@ static bool is_another_user(uid_t user)
         open_while_allowed(gives_up_rights);                      \
         return MP_REAL(name) arguments;                           \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 RIGHTS_HOOK(setuid, is_another_user(user), (uid_t user), (user))
 RIGHTS_HOOK(seteuid, is_another_user(user), (uid_t user), (user))

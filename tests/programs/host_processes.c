@@ -243,7 +243,7 @@ static void fork_now(int number)
 /* Each child returns into whatever the signal interrupted. */
 static void forks_in_handler(void)
 {
-    signal(SIGALRM, fork_now);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_now}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 200}, NULL);
     while (forks_left)
         churn(1);

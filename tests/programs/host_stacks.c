@@ -57,7 +57,7 @@ static void contexts(void)
 static void handler(int number)
 {
     (void)number;
-    leaf(SECOND); // NOLINT(bugprone-signal-handler,cert-sig30-c): the signal is raised in place
+    leaf(SECOND); /* safe, since the signal is raised in place */
     STAY();
 }
 
@@ -70,7 +70,7 @@ static void handle_elsewhere(int number, void (*action)(int))
 
 static void signals(void)
 {
-    signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     handle_elsewhere(SIGUSR2, handler);
     for (int i = 0; i < 100; i++) {
         raise(i % 2 ? SIGUSR1 : SIGUSR2);
