@@ -50,6 +50,10 @@ def test_every_view_gives_a_page_that_opens_on_its_measure(capture):
         assert data["measure"] == measure and whole_run(data, measure)[0] > 0
 
 
+def test_a_page_cannot_follow_a_growing_capture(capture):
+    assert "--follow" in run("mpreport", capture, "--format=html", "--follow", status=2).stderr
+
+
 def test_long_names_are_pruned_until_the_page_fits():
     files = []
     for pid in range(1, 5):

@@ -278,6 +278,9 @@ static int settle(report_options *options, const bool *seen)
     if (seen[FOLLOW] && (seen[AT] || seen[TO] || seen['o'] || is_view(options, "diff")))
         return cli_usage_error(
             "--follow shows the present on standard output, so it takes no --at, --to, -o or diff");
+    if (seen[FOLLOW] && options->format->needs_history)
+        return cli_usage_error("--format=%s writes one page, so it takes no --follow",
+                               options->format->name);
     options->follow = seen[FOLLOW];
     bool tree = is_view(options, "tree"), timeline = is_view(options, "timeline");
     if ((seen[INVERTED] || seen[THRESHOLD]) && !tree)
