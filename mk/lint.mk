@@ -7,6 +7,9 @@ SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --
 	$(SOURCE_TREES)))
 TIDY_STAMPS := $(patsubst %,$(B)/lint/%.ok,$(filter %.c,$(C_FILES)))
 
+# How far the analyzer explores each function. Its own default, 225000, takes five times as long.
+ANALYZER_NODES ?= 20000
+
 # Workloads are programs to profile, as those under tests/ are.
 TYPED_FILES = $(filter-out tests/% bench/workloads/%,$(PYTHON_FILES))
 
@@ -27,7 +30,8 @@ lint-python:
 
 $(B)/lint/%.ok: % .clang-tidy
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet $< -- -std=c11 $(MP_CPPFLAGS) -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- -std=c11 $(MP_CPPFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	$(Q)$(CC) $(MP_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $<
 	$(Q)touch $@
 

@@ -120,7 +120,7 @@ typedef struct {
     uint64_t check; /* hash of the above */
 } mp_tail_constants;
 
-typedef struct {
+typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep to their own lines
     mp_tail_constants constants;
 
     /* 4 x the current state's generation, plus its slot. */

@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("agreement", "harness", "hosts", "imports")
+
+# A run in the background inherits these as ignored, and would pass that on to every program.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
