@@ -174,8 +174,6 @@ void mp_lifecycle_rotate(void)
     if (!mp_is_own_process() || !mp_lock_try(&mp_host.session_lock))
         return;
     if (mp_mode_now() == MP_MODE_RECORDING && mp_timer_rotation_due() && mp_lanes_take_all()) {
-        /* Other threads now wait for the next stream. The end of this one would pause them. */
-        mp_set_mode(MP_MODE_READY);
         mp_stream_close(MP_END_ROTATION, 0);
         bool whole = mp_output_drain.state.end_reason == MP_END_ROTATION;
         link_to(whole ? MP_LINK_ROTATION : MP_LINK_WINDOW, mp_output_drain.constants.stream_id, 0,
