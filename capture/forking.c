@@ -4,6 +4,7 @@
 #include "capture/descriptors.h"
 #include "capture/lifecycle.h"
 #include "capture/record.h"
+#include "capture/resident.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -20,6 +21,7 @@ void mp_before_fork(void)
     if (mp_visit_begin(&visit, false)) {
         /* The child can only inherit blocks that are in the stream. */
         mp_culling_release_all(visit.lane);
+        mp_resident_note_fork();
         uint32_t token = atomic_fetch_add(&last_token, 1) + 1;
         mp_lane_publish(visit.lane,
                         (mp_entry){.label = mp_own_label(MP_EVENT_FORK, 0), .extra = token});

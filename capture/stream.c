@@ -210,6 +210,7 @@ void mp_stream_discard(void)
 
 void mp_stream_after_fork(void)
 {
+    mp_os_note_mapping(drain->tail, 0);
     drain->tail = mp_output_tail = NULL;
     close_capture();
     next_attempt = 0;

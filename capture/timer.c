@@ -4,6 +4,7 @@
 #include "capture/descriptors.h"
 #include "capture/lanes.h"
 #include "capture/lifecycle.h"
+#include "capture/resident.h"
 #include "libsession/gauges.h"
 
 #include <string.h>
@@ -18,6 +19,7 @@ void mp_timer_reset(void)
 {
     memset(gauges.reported, 0, sizeof gauges.reported);
     last_flush = mp_monotonic_now();
+    mp_resident_reset();
     mp_host.timer_stamp = 0;
 }
 
@@ -82,6 +84,7 @@ void mp_timer_fire(void)
     set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
     mp_timer_pass_on_dropped();
     mp_culling_sweep(lane, now);
+    mp_resident_tend(lane, now.nanoseconds);
     if (mp_output_is_kept()) {
         mp_output_catch_up();
     } else {
@@ -100,7 +103,7 @@ void mp_timer_fire(void)
         mp_lifecycle_rotate();
 }
 
-void mp_timer_last_look(void)
+static void look(bool is_last)
 {
     mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lane_take() : NULL;
     if (!lane)
@@ -112,5 +115,16 @@ void mp_timer_last_look(void)
         read_gauges(lane);
         mp_lock_release(&mp_host.timer_lock);
     }
+    mp_resident_look(lane, is_last);
     mp_lane_release(lane);
+}
+
+void mp_timer_look(void)
+{
+    look(false);
+}
+
+void mp_timer_last_look(void)
+{
+    look(true);
 }

@@ -23,6 +23,9 @@ void mp_timer_fire(void);
 /* Takes the readings that would be too late once the stream or the process has ended. */
 void mp_timer_last_look(void);
 
+/* The same for a mark, but with less patience when marks come thick and fast. */
+void mp_timer_look(void);
+
 bool mp_timer_rotation_due(void);
 
 #endif

@@ -24,14 +24,14 @@ static const char *const calls[] = {
     "pool_alloc", "pool_free", "mallocx", "rallocx", "xallocx", "dallocx", "sdallocx"};
 static const char *const gauges[] = {
     "rss", "rss_anon", "rss_file", "rss_shmem", "swap", "rss_peak", "pss", "profiler", "waits",
-    "wait_ns", "longest_wait_ns"};
+    "wait_ns", "longest_wait_ns", "hugetlb"};
 /* clang-format on */
 static const char *const causes[] = {"damage", "cut", "dropped", "tail"};
 static const char *const thread_steps[] = {"start", "name", "end"};
 static const char *const module_steps[] = {"load", "unload"};
-static const char *const scan_steps[] = {"begin", "end"};
+static const char *const scan_steps[] = {"begin", "end", "restart"};
 static const char *const classes[] = {"anonymous", "heap", "stack", "file", "shared", "profiler"};
-static const char *const states[] = {"absent", "resident", "swapped"};
+static const char *const states[] = {"absent", "resident", "swapped", "shared"};
 
 static const struct {
     const char *name;

@@ -58,13 +58,18 @@ void *mp_os_map(size_t size, int fd)
 #else
     void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
 #endif
-    return address == MAP_FAILED ? NULL : address;
+    if (address == MAP_FAILED)
+        return NULL;
+    mp_os_note_mapping(address, size);
+    return address;
 }
 
 void mp_os_unmap(void *address, size_t size)
 {
-    if (address)
-        syscall(SYS_munmap, address, size);
+    if (!address)
+        return;
+    mp_os_note_mapping(address, 0);
+    syscall(SYS_munmap, address, size);
 }
 
 char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t pid, const char *name)

@@ -25,6 +25,16 @@ size_t mp_os_read_text(const char *path, char *text, size_t size);
 void *mp_os_map(size_t size, int fd);
 void mp_os_unmap(void *address, size_t size);
 
+/* The preload library defines this, to know its own memory from the host's. It is told after each
+ * mapping is made, and with size 0 before one is removed. */
+__attribute__((weak, visibility("hidden"))) void mp_own_memory_note(const void *start, size_t size);
+
+static inline void mp_os_note_mapping(const void *start, size_t size)
+{
+    if (mp_own_memory_note)
+        mp_own_memory_note(start, size);
+}
+
 /* "/proc/PID/NAME", or "/proc/self/NAME" for pid 0. Returns `path`. */
 char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t pid, const char *name);
 

@@ -4,22 +4,24 @@
 
 #include <string.h>
 
-void mp_gauges_read(mp_gauges *gauges, uint32_t pid)
+bool mp_gauges_read(mp_gauges *gauges, uint32_t pid)
 {
-    static const char *const labels[] = {
-        [MP_GAUGE_RSS] = "\nVmRSS:",        [MP_GAUGE_RSS_ANON] = "\nRssAnon:",
-        [MP_GAUGE_RSS_FILE] = "\nRssFile:", [MP_GAUGE_RSS_SHMEM] = "\nRssShmem:",
-        [MP_GAUGE_SWAP] = "\nVmSwap:",      [MP_GAUGE_RSS_PEAK] = "\nVmHWM:"};
+    static const char *const labels[MP_GAUGE_COUNT] = {
+        [MP_GAUGE_RSS] = "\nVmRSS:",           [MP_GAUGE_RSS_ANON] = "\nRssAnon:",
+        [MP_GAUGE_RSS_FILE] = "\nRssFile:",    [MP_GAUGE_RSS_SHMEM] = "\nRssShmem:",
+        [MP_GAUGE_SWAP] = "\nVmSwap:",         [MP_GAUGE_RSS_PEAK] = "\nVmHWM:",
+        [MP_GAUGE_HUGETLB] = "\nHugetlbPages:"};
     /* Once the main thread has ended, only the other threads' files have these lines. */
     char path[MP_PROC_PATH_MAX];
     mp_os_read_text(pid ? mp_proc_path(path, pid, "status") : "/proc/thread-self/status",
                     gauges->text, sizeof gauges->text);
-    for (unsigned gauge = MP_GAUGE_RSS; gauge <= MP_GAUGE_RSS_PEAK; gauge++) {
-        const char *line = strstr(gauges->text, labels[gauge]);
+    for (unsigned gauge = MP_GAUGE_RSS; gauge < MP_GAUGE_COUNT; gauge++) {
+        const char *line = labels[gauge] ? strstr(gauges->text, labels[gauge]) : NULL;
         if (line)
             gauges->values[gauge] =
                 1024 * mp_parse_decimal(line + strcspn(line, "0123456789"), NULL);
     }
+    return strstr(gauges->text, labels[MP_GAUGE_RSS]);
 }
 
 void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,

@@ -4,7 +4,7 @@
 
 #include "libfmt/tail/layout.h"
 
-enum { MP_GAUGE_COUNT = MP_GAUGE_LONGEST_WAIT_NS + 1 };
+enum { MP_GAUGE_COUNT = MP_GAUGE_HUGETLB + 1 };
 
 /* Zero at first. */
 typedef struct {
@@ -12,8 +12,8 @@ typedef struct {
     char text[4096];
 } mp_gauges;
 
-/* Pid 0 is this process. Values that cannot be read stay as they were. */
-void mp_gauges_read(mp_gauges *gauges, uint32_t pid);
+/* Pid 0 is this process. Values that cannot be read stay as they were. False if none could. */
+bool mp_gauges_read(mp_gauges *gauges, uint32_t pid);
 
 /* Reports the values that differ from those last reported. */
 void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,

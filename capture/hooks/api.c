@@ -29,7 +29,7 @@ MP_HOOK void mp_capture_stop(void)
 MP_HOOK void mp_capture_mark(const char *name)
 {
     mp_record_nothing();
-    run_marked_busy(mp_timer_last_look);
+    run_marked_busy(mp_timer_look);
     mp_record_text(MP_EVENT_MARK, 0, name ? name : "");
 }
 

@@ -1,5 +1,7 @@
 #include "capture/unwind/system.h"
 
+#include "libfmt/os.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -9,11 +11,15 @@ void *mp_unwind_map(size_t size)
 {
     long pages = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
                          (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L);
-    return pages == -1 ? NULL : (void *)pages;
+    if (pages == -1)
+        return NULL;
+    mp_os_note_mapping((void *)pages, size);
+    return (void *)pages;
 }
 
 void mp_unwind_unmap(void *pages, size_t size)
 {
+    mp_os_note_mapping(pages, 0);
     syscall(SYS_munmap, pages, size);
 }
 

@@ -121,6 +121,11 @@ static bool unpack_extra(const mp_gather *g, const mp_entry *entry, mp_event *ev
         event->value = entry->extra & 3;
         event->text = entry->extra >> 2;
         return true;
+    case MP_EVENT_REGION:
+        event->value = (uint64_t)entry->stack * MP_ENTRY_OFFSET_UNIT;
+        event->stack = 0;
+        event->text = entry->extra;
+        return true;
     case MP_EVENT_EXEC:
     case MP_EVENT_THREAD:
     case MP_EVENT_MARK:

@@ -18,6 +18,7 @@ enum {
     MP_MAX_STREAM_HEADER = 32 << 10,
     MP_CHUNK_SIZE = 512 << 10,
     MP_MAX_RELEASES = 512,
+    MP_OWN_RANGES = 4096,
     MP_PARKED_ENTRIES = 160 << 10
 };
 
@@ -41,6 +42,23 @@ typedef struct {
     uint32_t label; /* thread id, type and kind */
     uint32_t check;
 } mp_entry;
+
+/* In a region's entry, `stack` is the offset in its file, in this unit. */
+enum { MP_ENTRY_OFFSET_UNIT = 4096 };
+
+/* A range of the profiler's own memory is one word, so that it is never seen torn: its start and,
+ * in the low bits, its size, both in units of 4 KiB. 0 is no range. */
+enum { MP_OWN_UNIT = 4096, MP_OWN_SIZE_BITS = 22 };
+
+static inline uint64_t mp_own_start(uint64_t range)
+{
+    return (range >> MP_OWN_SIZE_BITS) * MP_OWN_UNIT;
+}
+
+static inline uint64_t mp_own_end(uint64_t range)
+{
+    return mp_own_start(range) + (range & ((1 << MP_OWN_SIZE_BITS) - 1)) * MP_OWN_UNIT;
+}
 
 /* A ring with one writer at a time. Entry n is at n modulo MP_BLOCK_ENTRIES. */
 typedef struct {
@@ -136,10 +154,19 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
 
     _Alignas(256) _Atomic uint64_t logical_clock;
 
+    /* For scans of resident pages. */
+    _Alignas(256) _Atomic uint64_t scan_claim; /* raised by each scanner that starts afresh */
+    _Atomic uint64_t address;                  /* of the tail in the host, once `own` is filled */
+    _Atomic uint32_t scans_asked, scans_answered;
+    _Atomic uint32_t scans_refused; /* the keeper cannot look into the host */
+    _Atomic uint32_t forked;        /* the host is a parent or a child */
+    _Atomic uint32_t own_count;
+
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
     mp_slot slots[2 * MP_PARTIES];
+    _Atomic uint64_t own[MP_OWN_RANGES]; /* the profiler's own memory in the host */
 
     /* Under culling: young blocks and running totals, in no order. An entry is empty if its label
      * is 0. Those that are left when the stream ends become its last events. */
@@ -153,7 +180,7 @@ static inline size_t mp_tail_file_size(bool culling)
 }
 
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
-                   offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9576448,
+                   offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9609216,
                "spec/tail.md gives these");
 
 #endif

@@ -38,7 +38,7 @@ typedef enum {
     MP_PROCESS_ENDED
 } mp_process_state;
 
-enum { MP_GAUGES = MP_GAUGE_LONGEST_WAIT_NS + 1 };
+enum { MP_GAUGES = MP_GAUGE_HUGETLB + 1 };
 
 typedef struct {
     mp_process_state state;

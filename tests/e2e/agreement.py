@@ -28,7 +28,7 @@ VALUE_KEYS = {
     "exec-failed": "errno",
     "gap": "lost",
     "culled": "blocks",
-    "region": "resident",
+    "region": "offset",
 }
 MAPPINGS = {"file": 1, "shared": 2, "shared-file": 3}
 CSV_NUMBERS = "pid tid size weight stream stack line".split()

@@ -88,7 +88,7 @@ static void describe_numbers(const mp_event *event, event_details *details)
         add_number(details, "blocks", event->value);
         break;
     case MP_EVENT_REGION:
-        add_number(details, "resident", event->value);
+        add_number(details, "offset", event->value);
         break;
     case MP_EVENT_END:
         if (event->kind == MP_END_EXIT || event->value)

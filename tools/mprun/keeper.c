@@ -209,7 +209,7 @@ static bool has_died(const keeper *k, size_t index, size_t polled_watches)
 
 void keeper_step(keeper *k, int other_fd, int most_ms)
 {
-    wait_for_work(k, other_fd, most_ms);
+    wait_for_work(k, other_fd, k->scans.under_way ? 0 : most_ms);
     size_t known = k->watches.count;
     size_t polled_watches = k->polled.count ? known : 0;
     for (size_t i = 0; i < known; i++)
@@ -227,6 +227,8 @@ void keeper_step(keeper *k, int other_fd, int most_ms)
         else
             watch_finish(w, death_cause(w->pid, w->pid_fd));
     }
+    if (!k->settings->no_resident)
+        scans_step(&k->scans, k->watches.items, k->watches.count);
     size_t kept = 0;
     for (size_t i = 0; i < k->watches.count; i++) {
         if (k->watches.items[i]->over)

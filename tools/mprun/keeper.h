@@ -7,7 +7,7 @@
 #include "libsession/run.h"
 #include "libsession/settings.h"
 #include "tools/mprun/notes.h"
-#include "tools/mprun/watch.h"
+#include "tools/mprun/scans.h"
 
 #include <poll.h>
 
@@ -27,6 +27,7 @@ typedef struct {
     MP_VECTOR(int) callers;
     MP_VECTOR(struct pollfd) polled;
     mp_drain_scratch *scratch;
+    scan_schedule scans;
     bool program_ended;
     int program_status;
 } keeper;

@@ -1,5 +1,6 @@
 #include "tools/mprun/watch.h"
 
+#include "libfmt/bytes.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
 
@@ -11,6 +12,11 @@ enum {
     /* A busy process ends its window itself, and more exactly. */
     DEADLINE_GRACE_NS = 100000000
 };
+
+/* The process numbers its own strings from 1. */
+#define FIRST_STRING_ID UINT32_C(0x80000000)
+
+static const mp_allocator standard;
 
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
@@ -41,6 +47,7 @@ watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *s
         (mp_drain_output){write_chunk, truncate_file, w, stream ? 0 : mp_file_size_limit()};
     if (files->tail_fd >= 0)
         mp_files_attach_tail(files, &w->drain);
+    w->last_scan = mp_monotonic_now();
     w->next_drain = stream ? 0 : mp_monotonic_now() + DRAIN_PERIOD_NS;
     return w;
 }
@@ -64,6 +71,8 @@ void watch_free(watch *w, outcome *result)
     mp_os_close(w->files.fd);
     mp_os_close(w->files.tail_fd);
     mp_os_close(w->pid_fd);
+    mp_scanner_free(w->scanner);
+    mp_map_clear(&standard, &w->strings);
     free(w);
 }
 
@@ -91,21 +100,47 @@ static bool has_room(const watch *w)
     return head - w->drain.state.cursors[w->block] < MP_BLOCK_ENTRIES;
 }
 
-void watch_publish(watch *w, mp_entry entry)
+bool watch_publish(watch *w, mp_entry entry)
 {
     for (int tried = 0; !w->over && !has_room(w); tried++) {
         w->block = (w->block + 1) % MP_OUTSIDE_BLOCKS;
         if (tried == MP_OUTSIDE_BLOCKS)
             drain(w, (mp_drain_goal){0});
         if (tried == 2 * MP_OUTSIDE_BLOCKS)
-            return;
+            return false;
     }
     if (w->over)
-        return;
+        return false;
     mp_block *block = &w->drain.tail->blocks[w->block];
     uint64_t head = atomic_load(&block->head);
     entry.stamp = mp_stamp(w->drain.tail, true);
     mp_publish(block, &block->entries[head % MP_BLOCK_ENTRIES], head, entry);
+    return true;
+}
+
+static bool log_string(watch *w, uint32_t id, const uint8_t *body, size_t size)
+{
+    return !w->over && mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
+                                     w->drain.state.logs[MP_PARTY_OUTSIDE].repeated,
+                                     MP_TABLE_STRING, id, body, size);
+}
+
+uint32_t watch_string(watch *w, const char *text)
+{
+    uint8_t body[MP_MAX_DEFINITION];
+    size_t length = strnlen(text, sizeof body - MP_MAX_UVAR);
+    uint64_t key = mp_hash(text, length);
+    size_t known = mp_map_find(&w->strings, key);
+    if (known != MP_NOWHERE)
+        return FIRST_STRING_ID + (uint32_t)known;
+    uint32_t id = FIRST_STRING_ID + (uint32_t)w->strings.count;
+    size_t size = (size_t)(mp_put_blob(body, text, length) - body);
+    if (!log_string(w, id, body, size)) {
+        drain(w, (mp_drain_goal){.free_logs = true});
+        if (!log_string(w, id, body, size))
+            return 0;
+    }
+    return mp_map_add(&standard, &w->strings, key, w->strings.count) ? id : 0;
 }
 
 static void publish_gauge(void *context, uint8_t gauge, uint64_t value)

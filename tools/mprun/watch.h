@@ -2,8 +2,9 @@
 #ifndef MP_MPRUN_WATCH_H
 #define MP_MPRUN_WATCH_H
 
+#include "libfmt/map.h"
 #include "libsession/files.h"
-#include "libsession/gauges.h"
+#include "libsession/resident/scanner.h"
 #include "tools/mprun/distrust.h"
 #include "tools/mprun/funnel.h"
 
@@ -21,6 +22,11 @@ typedef struct {
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
+    mp_map strings; /* from a text's hash to its id */
+
+    mp_scanner *scanner; /* NULL until the first scan */
+    uint64_t last_scan;  /* when it ended, or else when the watch began */
+    uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
 } watch;
 
 /* What became of a stream. */
@@ -48,8 +54,11 @@ void watch_beat(watch *w, uint64_t now);
 /* Does whatever is due. `urged`: the process has asked for it. */
 void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged);
 
-/* Records an event that was measured from outside. */
-void watch_publish(watch *w, mp_entry entry);
+/* Records an event that was measured from outside. False if there was no room. */
+bool watch_publish(watch *w, mp_entry entry);
+
+/* Gives a text's string id, or 0 if there was no room. */
+uint32_t watch_string(watch *w, const char *text);
 
 /* The process has ended or begun another program. `ending` is what is known of that apart from the
  * process's own word. */

@@ -1,0 +1,198 @@
+#include "capture/resident.h"
+
+#include "capture/descriptors.h"
+#include "capture/lifecycle.h"
+#include "capture/own_memory.h"
+#include "capture/record.h"
+#include "libfmt/memory.h"
+#include "libsession/messages.h"
+#include "libsession/resident/scanner.h"
+
+enum {
+    PERIOD_NS = 40000000,
+    /* A scan of a gibibyte takes some 5 ms, or four times that after a fork. */
+    LEAST_PATIENCE_NS = 1000000000,
+    PATIENCE_NS_PER_MIB = 30000,
+    /* Marks may get ahead of their share of the time by this much scanning. */
+    MARK_ALLOWANCE_NS = 100000000,
+    MOST_ATTEMPTS = 100
+};
+#define MOST_PATIENCE_NS UINT64_C(10000000000)
+
+/* Guarded by `in_use`, which is only ever tried. */
+static atomic_flag in_use;
+static mp_scanner *scanner;
+static mp_gauges gauges;
+static uint64_t next_slice, marks_paid_off;
+static bool has_failed;
+
+static uint32_t last_pid;
+static _Atomic bool has_forked;
+
+void mp_resident_reset(void)
+{
+    if (mp_process.settings.no_resident)
+        return;
+    /* Another thread of the parent may have been inside the scanner, so a child leaves it be. */
+    bool is_child = last_pid && last_pid != mp_host.pid;
+    bool is_torn = atomic_flag_test_and_set(&in_use);
+    mp_descriptors_lock();
+    if (scanner)
+        (is_torn ? mp_scanner_forget : mp_scanner_free)(scanner);
+    mp_descriptors_unlock();
+    scanner = NULL;
+    memset(gauges.values, 0, sizeof gauges.values);
+    memset(gauges.reported, 0, sizeof gauges.reported);
+    next_slice = 0;
+    has_failed = false;
+    has_forked = has_forked || is_child || mp_process.link == MP_LINK_FORK;
+    last_pid = mp_host.pid;
+    atomic_store(&mp_output_tail->forked, has_forked);
+    mp_own_memory_publish(mp_output_tail);
+    atomic_flag_clear(&in_use);
+}
+
+void mp_resident_note_fork(void)
+{
+    has_forked = true;
+    atomic_store(&mp_output_tail->forked, true);
+}
+
+static bool publish(void *lane, mp_entry entry)
+{
+    bool has_room = ((mp_lane *)lane)->room || mp_lane_refill(lane);
+    if (has_room)
+        mp_lane_publish(lane, entry);
+    return has_room;
+}
+
+static uint32_t name(void *lane, const char *text)
+{
+    (void)lane;
+    return mp_string_id(text);
+}
+
+static mp_scan_target target_for(mp_lane *lane)
+{
+    return (mp_scan_target){.tail = mp_output_tail,
+                            .gauges = &gauges,
+                            .tid = mp_host.pid,
+                            .publish = publish,
+                            .name = name,
+                            .context = lane,
+                            .lock = mp_descriptors_lock,
+                            .unlock = mp_descriptors_unlock,
+                            .hide = mp_descriptor_hide};
+}
+
+static bool keeper_scans(void)
+{
+    return mp_output_is_kept() && !atomic_load(&mp_output_tail->scans_refused);
+}
+
+/* Reads the gauges too. */
+static bool is_slight(uint64_t now)
+{
+    mp_descriptors_lock();
+    mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
+    return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges);
+}
+
+static mp_scan_result scan_slice(mp_lane *lane)
+{
+    if (!scanner)
+        scanner = mp_scanner_new();
+    mp_scan_target target = target_for(lane);
+    mp_scan_result result = scanner ? mp_scanner_slice(scanner, &target) : MP_SCAN_FAILED;
+    if (result == MP_SCAN_FAILED && !has_failed) {
+        const char *note = "a scan of resident pages failed; it needs to read the process's maps "
+                           "and pagemap in /proc";
+        mp_lane_publish(
+            lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0), .extra = mp_string_id(note)});
+        has_failed = true;
+    }
+    return result;
+}
+
+static bool wants_slice(mp_lane *lane, uint64_t now)
+{
+    if (scanner && mp_scanner_is_busy(scanner))
+        return true;
+    mp_scan_target target = target_for(lane);
+    return !is_slight(now) && (!scanner || mp_scanner_is_due(scanner, &target, now));
+}
+
+void mp_resident_tend(mp_lane *lane, uint64_t now)
+{
+    if (mp_process.settings.no_resident || atomic_flag_test_and_set(&in_use))
+        return;
+    if (keeper_scans()) {
+        if (scanner)
+            mp_scanner_start_over(scanner);
+    } else if (now >= next_slice) {
+        next_slice = now + PERIOD_NS;
+        uint64_t start = mp_monotonic_now();
+        if (wants_slice(lane, now)) {
+            scan_slice(lane);
+            mp_output_count_wait(start);
+            next_slice = now + MP_SCAN_SHARE * (mp_monotonic_now() - start);
+        }
+    }
+    atomic_flag_clear(&in_use);
+}
+
+/* False if the keeper will not do it. */
+static bool ask_keeper(uint64_t deadline)
+{
+    mp_tail *tail = mp_output_tail;
+    if (!keeper_scans())
+        return false;
+    uint32_t asked = atomic_fetch_add(&tail->scans_asked, 1) + 1;
+    mp_descriptors_lock();
+    bool heard = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+    for (unsigned attempt = 0; heard && keeper_scans(); attempt++) {
+        if (atomic_load(&tail->scans_answered) == asked || mp_monotonic_now() >= deadline ||
+            mp_mode_now() != MP_MODE_RECORDING || tail->ending)
+            return true;
+        mp_back_off(attempt);
+    }
+    return false;
+}
+
+static void scan_wholly(mp_lane *lane, uint64_t now)
+{
+    uint64_t patience = (gauges.values[MP_GAUGE_RSS] >> 20) * PATIENCE_NS_PER_MIB;
+    uint64_t deadline = now + MP_LOWER(LEAST_PATIENCE_NS + patience, MOST_PATIENCE_NS);
+    if (ask_keeper(deadline))
+        return;
+    if (scanner)
+        mp_scanner_start_over(scanner);
+    while (scan_slice(lane) == MP_SCAN_MORE && mp_monotonic_now() < deadline)
+        ;
+}
+
+void mp_resident_look(mp_lane *lane, bool is_last)
+{
+    if (mp_process.settings.no_resident)
+        return;
+    for (unsigned attempt = 0; atomic_flag_test_and_set(&in_use); attempt++) {
+        if (!is_last || attempt == MOST_ATTEMPTS)
+            return;
+        mp_back_off(attempt);
+    }
+    uint64_t now = mp_monotonic_now();
+    if (is_last) {
+        /* The one that was asked for always gets its scan; a script's many small steps do not. */
+        if (!is_slight(now) || mp_host.pid == mp_process.run.first_pid)
+            scan_wholly(lane, now);
+    } else if (marks_paid_off < now + (uint64_t)MARK_ALLOWANCE_NS * MP_SCAN_SHARE) {
+        is_slight(now);
+        scan_wholly(lane, now);
+        mp_output_count_wait(now);
+        marks_paid_off =
+            MP_HIGHER(marks_paid_off, now) + MP_SCAN_SHARE * (mp_monotonic_now() - now);
+    }
+    atomic_flag_clear(&in_use);
+}
