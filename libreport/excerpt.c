@@ -6,6 +6,7 @@
 #include "libfmt/record.h"
 #include "libreport/copier.h"
 #include "libreport/replay/holdings.h"
+#include "libreport/resident/picture.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,8 @@ typedef struct {
     mp_table forks;   /* of the fork events copied, by stream id and token */
     size_t stream;    /* the one being written */
     uint64_t prelude_time;
-    bool scan_open, scan_finished; /* in its prelude */
+    mp_scans scans; /* before its prelude */
+    mp_picture picture;
 } cutter;
 
 static uint64_t first_id_for(const mp_reader *reader, const mp_excerpt_range *range)
@@ -119,9 +121,28 @@ static void add_state(cutter *cut, size_t index)
                                       .size = process->gauges[kind]});
 }
 
-/* Carries an event from before the range if it still matters. All scans become one. */
+static void add_scan_event(void *cut, size_t stream, mp_event event)
+{
+    add_to_prelude(cut, stream, event);
+}
+
+/* All the scans before the range become one. */
+static void follow_scans(cutter *cut, size_t stream, const mp_event *event)
+{
+    mp_picture next;
+    mp_scans_step step = mp_scans_take(&cut->scans, stream, event);
+    if (step == MP_SCANS_ENDED && mp_scans_apply(&cut->scans, event->time, &cut->picture, &next)) {
+        mp_picture_free(&cut->picture);
+        cut->picture = next;
+    } else if (step == MP_SCANS_ENDED || step == MP_SCANS_NOMEM) {
+        cut->copier.status = MP_NOMEM;
+    }
+}
+
+/* Carries an event from before the range if it still matters. */
 static void carry(cutter *cut, size_t stream, const mp_event *event)
 {
+    follow_scans(cut, stream, event);
     mp_event copy = *event;
     switch (event->type) {
     case MP_EVENT_GAP:
@@ -129,16 +150,8 @@ static void carry(cutter *cut, size_t stream, const mp_event *event)
                         ? event->size - (cut->prelude_time - event->time)
                         : 0;
         break;
-    case MP_EVENT_SCAN:
-        cut->scan_finished = event->kind == MP_SCAN_END;
-        if (cut->scan_open || cut->scan_finished)
-            return;
-        cut->scan_open = true;
-        break;
     case MP_EVENT_NOTE:
     case MP_EVENT_MODULE:
-    case MP_EVENT_REGION:
-    case MP_EVENT_PAGES:
         break;
     default:
         return;
@@ -181,10 +194,10 @@ static void write_prelude(cutter *cut, size_t process)
     size_t last = mp_replay_process(cut->replay, process)->stream;
     for (size_t i = 0; i <= last; i++)
         cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
-    cut->scan_open = false;
     each_selected(cut, 0, cut->range.from, carry);
-    if (cut->scan_open && cut->scan_finished)
-        add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_SCAN, .kind = MP_SCAN_END});
+    mp_scans_rebuild(&cut->scans, &cut->picture, cut->stream, add_scan_event, cut);
+    mp_scans_free(&cut->scans);
+    mp_picture_free(&cut->picture);
     for (size_t i = 0; i <= last; i++)
         cut->selected[i] = false;
 }

@@ -1,12 +1,15 @@
 /* What changed between two runs, or between two times of one. Sites are matched by name. */
 #include "libreport/text.h"
 #include "libreport/views/groups.h"
+#include "libreport/views/residence.h"
 
 static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const char *where)
 {
     mp_report *report = pass->report;
     mp_measure measure = pass->query->measure;
     mp_amount total = mp_pass_total(pass, measure);
+    if (measure == MP_MEASURE_RESIDENT && !pass->residence->account.process_count)
+        mp_report_notice(report, "There is no scan of resident pages, so this run counts as 0.");
     pass->shows_leaks = measure == MP_MEASURE_LEAKED;
     mp_groups_collect(groups, pass, measure, before);
     mp_report_fact(report, before ? "before_bytes" : "after_bytes",

@@ -1,6 +1,6 @@
 /* The totals at the top of a report. */
 #include "libreport/text.h"
-#include "libreport/views/pass.h"
+#include "libreport/views/residence.h"
 
 const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit)
 {
@@ -62,6 +62,10 @@ static const char *describe_leaks(mp_pass *pass, const char *text)
 void mp_figures_measure(mp_pass *pass, mp_measure measure)
 {
     static const char *const labels[] = {"Peak heap", "Leaked", "Live", "Allocated", "Temporary"};
+    if (measure == MP_MEASURE_RESIDENT) {
+        mp_resident_figures(pass);
+        return;
+    }
     mp_report *report = pass->report;
     const char *name = mp_measure_names[measure], *label = labels[measure];
     mp_amount total = mp_pass_total(pass, measure);

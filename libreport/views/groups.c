@@ -3,6 +3,7 @@
 #include "libfmt/record.h"
 #include "libreport/names/files.h"
 #include "libreport/text.h"
+#include "libreport/views/residence.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -91,6 +92,10 @@ void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, boo
         *(before ? &entry.before : &entry.amount) = amount;
         if (measure == MP_MEASURE_LEAKED)
             entry.doubtful = mp_pass_doubtful(pass, i);
+        if (measure == MP_MEASURE_RESIDENT) {
+            entry.requested = mp_residence_of(pass, i).requested.bytes;
+            entry.swapped = mp_whole_bytes(mp_residence_of(pass, i).swapped);
+        }
         MP_REPORT_ADD(pass->report, groups->entries, entry);
     }
 }
@@ -112,6 +117,8 @@ static void add(mp_group *sum, const mp_group *entry)
     mp_amount_add(&sum->amount, entry->amount);
     mp_amount_add(&sum->before, entry->before);
     sum->doubtful += entry->doubtful;
+    sum->requested += entry->requested;
+    sum->swapped += entry->swapped;
 }
 
 static uint64_t weigh(const mp_pass *pass, const mp_group *group)

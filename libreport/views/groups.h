@@ -16,9 +16,10 @@ typedef struct {
     uint64_t key;
     mp_amount amount, before;
     uint64_t doubtful;
-    uint64_t weight;        /* what it is ranked by */
-    uint32_t stack, stacks; /* the heaviest named stack, and how many there are */
-    uint32_t owner;         /* an index, where rows are by process or thread */
+    uint64_t requested, swapped; /* beside a resident amount */
+    uint64_t weight;             /* what it is ranked by */
+    uint32_t stack, stacks;      /* the heaviest named stack, and how many there are */
+    uint32_t owner;              /* an index, where rows are by process or thread */
 } mp_group;
 
 /* Zeroed when empty. It may be filled from several passes of one query. */

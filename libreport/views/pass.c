@@ -2,6 +2,7 @@
 
 #include "libreport/frames.h"
 #include "libreport/text.h"
+#include "libreport/views/residence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +63,8 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     mp_pass *pass = context;
     if (pass->view->observe)
         pass->view->observe(pass, stream, event);
+    if (pass->residence && pass->status == MP_OK)
+        pass->status = mp_residence_observe(pass, stream, event);
     if (event->type == MP_EVENT_END)
         mp_names_release(pass->query->names, pass->reader, stream);
     return pass->status;
@@ -120,6 +123,7 @@ void mp_pass_begin(mp_pass *pass, const mp_view *view, const mp_query *query, si
 
 mp_status mp_pass_end(mp_pass *pass)
 {
+    mp_residence_free(pass->residence);
     mp_replay_free(pass->replay);
     mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
     free(pass->counted);
@@ -138,7 +142,8 @@ bool mp_pass_run(mp_pass *pass, uint64_t until)
 
 bool mp_pass_run_all(mp_pass *pass)
 {
-    return mp_pass_run(pass, pass->subject->to);
+    pass->finished = pass->finished || mp_pass_run(pass, pass->subject->to);
+    return pass->status == MP_OK;
 }
 
 /* What a process leaves when it ends at this very time counts as live, so that its last printed
@@ -156,6 +161,8 @@ bool mp_pass_run_at(mp_pass *pass, uint64_t time)
 
 bool mp_pass_run_measure(mp_pass *pass)
 {
+    if (pass->query->measure == MP_MEASURE_RESIDENT)
+        return mp_residence_run(pass);
     if (pass->query->measure == MP_MEASURE_LIVE)
         return mp_pass_run_at(pass, pass->subject->at[0]);
     return mp_pass_run_all(pass);
@@ -170,6 +177,12 @@ uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most)
         for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
             if (power * steps[i] >= least)
                 return power * steps[i];
+}
+
+static mp_amount resident_amount(const mp_pass *pass, size_t index)
+{
+    mp_site_residence site = mp_residence_of(pass, index);
+    return (mp_amount){mp_whole_bytes(site.resident), site.requested.blocks, site.variance};
 }
 
 mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
@@ -187,6 +200,8 @@ mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
         if (sums.leaked.blocks && index < pass->left_earlier.count)
             mp_amount_subtract(&sums.leaked, pass->left_earlier.items[index]);
         return sums.leaked;
+    case MP_MEASURE_RESIDENT:
+        return resident_amount(pass, index);
     case MP_MEASURE_ALLOCATED:
         return sums.allocated;
     default:

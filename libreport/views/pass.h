@@ -12,6 +12,8 @@ typedef struct {
     bool wanted, python, cut, unknown;
 } mp_traits;
 
+typedef struct mp_residence mp_residence;
+
 struct mp_pass {
     const mp_view *view;
     void *view_state; /* for the view's `observe` */
@@ -26,7 +28,9 @@ struct mp_pass {
     uint64_t tick;       /* the finest */
     bool sampled;
     bool shows_leaks; /* so that the notices on them are due */
+    bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;
+    mp_residence *residence; /* NULL unless the view looks at resident pages */
     MP_VECTOR(mp_traits) stack_traits, frame_traits;
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
 };
@@ -63,6 +67,7 @@ const char *mp_pass_command(mp_pass *pass, size_t stream);
 
 /* The views. */
 void mp_view_ranking(mp_pass *pass);
+void mp_view_resident(mp_pass *pass);
 void mp_view_summary(mp_pass *pass);
 void mp_view_timeline(mp_pass *pass);
 void mp_view_growth(mp_pass *pass);

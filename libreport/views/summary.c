@@ -2,6 +2,7 @@
 #include "libreport/text.h"
 #include "libreport/times.h"
 #include "libreport/views/groups.h"
+#include "libreport/views/residence.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -86,6 +87,7 @@ static void add_gauges(mp_pass *pass, const census *all)
             report, "Peak RSS",
             mp_report_text(report, "%s%s", text_bytes(rss).text,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
+    mp_divergence_add(pass, rss, all->processes);
     mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));
     mp_report_fact(report, "wait_time", mp_number(MP_VALUE_DURATION, all->wait_time));
     mp_report_fact(report, "longest_wait", mp_number(MP_VALUE_DURATION, all->longest_wait));
@@ -212,6 +214,7 @@ static void add_processes(mp_pass *pass, const census *all)
 
 void mp_view_summary(mp_pass *pass)
 {
+    mp_residence_survey_along(pass);
     if (!run_with_chart(pass))
         return;
     census all = take_census(pass);

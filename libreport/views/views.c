@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-const char *const mp_measure_names[] = {"peak", "leaked", "live", "allocated", "temporary", NULL};
+const char *const mp_measure_names[] = {"peak",      "leaked",   "live", "allocated",
+                                        "temporary", "resident", NULL};
 const char *const mp_grouping_names[] = {"line",    "function", "module", "stack",
                                          "process", "thread",   NULL};
 const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", NULL};
@@ -15,6 +16,7 @@ static const mp_view views[] = {
     {.name = "live", .fill = mp_view_ranking, .measure = MP_MEASURE_LIVE},
     {.name = "allocations", .fill = mp_view_ranking, .measure = MP_MEASURE_ALLOCATED},
     {.name = "temporary", .fill = mp_view_ranking, .measure = MP_MEASURE_TEMPORARY},
+    {.name = "resident", .fill = mp_view_resident, .measure = MP_MEASURE_RESIDENT},
     {.name = "timeline", .fill = mp_view_timeline, .measure = MP_MEASURE_ALLOCATED},
     {.name = "growth", .fill = mp_view_growth, .measure = MP_MEASURE_LEAKED},
     {.name = "tree", .fill = mp_view_tree, .measure = MP_MEASURE_PEAK, .any_measure = true},

@@ -13,6 +13,7 @@ typedef enum {
     MP_MEASURE_LIVE,
     MP_MEASURE_ALLOCATED,
     MP_MEASURE_TEMPORARY,
+    MP_MEASURE_RESIDENT,
     MP_MEASURES
 } mp_measure;
 

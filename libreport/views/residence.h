@@ -1,0 +1,44 @@
+/* The resident memory of one moment, as a pass works it out for its view. */
+#ifndef MP_LIBREPORT_VIEWS_RESIDENCE_H
+#define MP_LIBREPORT_VIEWS_RESIDENCE_H
+
+#include "libreport/resident/account.h"
+#include "libreport/views/pass.h"
+
+struct mp_residence {
+    mp_survey survey;
+    mp_account account;
+    bool surveying; /* or else accounting */
+};
+
+/* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. */
+bool mp_residence_run(mp_pass *pass);
+
+/* For another view: has its own replay, which must not have begun, make the survey. */
+void mp_residence_survey_along(mp_pass *pass);
+
+/* Accounts for the survey that `surveyed` has made, in a pass that has not begun. */
+bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed);
+
+/* For the pass itself. */
+mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event);
+void mp_residence_free(mp_residence *residence);
+
+/* Zeros for a site that held nothing then, or is of another memory. */
+mp_site_residence mp_residence_of(const mp_pass *pass, size_t site);
+
+static inline uint64_t mp_whole_bytes(double bytes)
+{
+    double half = 0.5;
+    return bytes < 0x1p63 ? (uint64_t)(bytes + half) : INT64_MAX;
+}
+
+/* resident.c */
+void mp_resident_figures(mp_pass *pass);
+const char *mp_cause_words(mp_cause cause);
+uint64_t mp_resident_total(const mp_account *account);
+
+/* divergence.c: a line for a summary that has run, if its RSS is far from its heap. */
+void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes);
+
+#endif
