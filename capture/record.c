@@ -5,6 +5,7 @@
 #include "capture/descriptors.h"
 #include "capture/lifecycle.h"
 #include "capture/python/interpreter.h"
+#include "capture/resident.h"
 #include "capture/timer.h"
 #include "libfmt/os.h"
 #include "libsession/messages.h"
@@ -128,6 +129,7 @@ void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_r
     int error = errno;
     mp_python_note_allocation(from->pc);
     mp_lane *lane = begin_event();
+    mp_resident_note_block((uintptr_t)block, size);
     if (MP_LIKELY(lane && block))
         publish_block(lane, call, (uintptr_t)block, size, from);
     else if (lane)
@@ -182,6 +184,7 @@ void mp_record_free(mp_call call, const void *block)
     mp_python_note_release();
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane)) {
+        mp_resident_before_free(lane, (uintptr_t)block);
         mp_entry release = {.label = mp_own_label(MP_EVENT_FREE, call),
                             .address = (uintptr_t)block};
         if (MP_UNLIKELY(is_thinned(call)))
@@ -201,6 +204,8 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
     mp_python_note_release();
     *pending = (mp_pending){.lane = begin_event()};
     if (pending->lane && start) {
+        if (call == MP_CALL_MUNMAP)
+            mp_resident_before_release(pending->lane, size);
         pending->release = (mp_entry){
             .label = mp_own_label(type, call), .address = (uintptr_t)start, .size = size};
         if (type == MP_EVENT_FREE && is_thinned(call))
@@ -244,6 +249,7 @@ void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size
 {
     int error = errno;
     mp_lane *lane = settle_release(pending, block || !size);
+    mp_resident_note_block((uintptr_t)block, size);
     if (lane && block)
         publish_block(lane, call, (uintptr_t)block, size, from);
     else if (lane && size)

@@ -13,18 +13,23 @@ enum {
     /* A scan of a gibibyte takes some 5 ms, or four times that after a fork. */
     LEAST_PATIENCE_NS = 1000000000,
     PATIENCE_NS_PER_MIB = 30000,
-    /* Marks may get ahead of their share of the time by this much scanning. */
-    MARK_ALLOWANCE_NS = 100000000,
+    /* Looks may get ahead of their share of the time by this much. */
+    ALLOWANCE_NS = 250000000,
+    LEAST_PART_OF_RSS = 8,
+    LEAST_RISE = 32,
+    MOST_WORK_NS = 8000000,
     MOST_ATTEMPTS = 100
 };
 #define MOST_PATIENCE_NS UINT64_C(10000000000)
 
-/* Guarded by `in_use`, which is only ever tried. */
-static atomic_flag in_use;
+/* Guarded by mp_host.scan_lock. A fork clears that, but leaves `in_use` as it was. */
+static _Atomic bool in_use;
 static mp_scanner *scanner;
 static mp_gauges gauges;
-static uint64_t next_slice, marks_paid_off;
+static uint64_t next_slice, next_release_check, paid_off, highest_look;
 static bool has_failed;
+
+mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
 
 static uint32_t last_pid;
 static _Atomic bool has_forked;
@@ -35,7 +40,7 @@ void mp_resident_reset(void)
         return;
     /* Another thread of the parent may have been inside the scanner, so a child leaves it be. */
     bool is_child = last_pid && last_pid != mp_host.pid;
-    bool is_torn = atomic_flag_test_and_set(&in_use);
+    bool is_torn = atomic_exchange(&in_use, false);
     mp_descriptors_lock();
     if (scanner)
         (is_torn ? mp_scanner_forget : mp_scanner_free)(scanner);
@@ -43,19 +48,33 @@ void mp_resident_reset(void)
     scanner = NULL;
     memset(gauges.values, 0, sizeof gauges.values);
     memset(gauges.reported, 0, sizeof gauges.reported);
-    next_slice = 0;
+    next_slice = highest_look = 0;
+    paid_off = is_child ? 0 : paid_off;
     has_failed = false;
     has_forked = has_forked || is_child || mp_process.link == MP_LINK_FORK;
     last_pid = mp_host.pid;
     atomic_store(&mp_output_tail->forked, has_forked);
     mp_own_memory_publish(mp_output_tail);
-    atomic_flag_clear(&in_use);
 }
 
 void mp_resident_note_fork(void)
 {
     has_forked = true;
     atomic_store(&mp_output_tail->forked, true);
+}
+
+static bool enter(void)
+{
+    if (!mp_lock_try(&mp_host.scan_lock))
+        return false;
+    in_use = true;
+    return true;
+}
+
+static void leave(void)
+{
+    in_use = false;
+    mp_lock_release(&mp_host.scan_lock);
 }
 
 static bool publish(void *lane, mp_entry entry)
@@ -90,12 +109,17 @@ static bool keeper_scans(void)
     return mp_output_is_kept() && !atomic_load(&mp_output_tail->scans_refused);
 }
 
-/* Reads the gauges too. */
-static bool is_slight(uint64_t now)
+static void read_gauges(void)
 {
     mp_descriptors_lock();
     mp_gauges_read(&gauges, 0);
     mp_descriptors_unlock();
+}
+
+/* Reads the gauges too. */
+static bool is_slight(uint64_t now)
+{
+    read_gauges();
     return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges);
 }
 
@@ -125,7 +149,7 @@ static bool wants_slice(mp_lane *lane, uint64_t now)
 
 void mp_resident_tend(mp_lane *lane, uint64_t now)
 {
-    if (mp_process.settings.no_resident || atomic_flag_test_and_set(&in_use))
+    if (mp_process.settings.no_resident || !enter())
         return;
     if (keeper_scans()) {
         if (scanner)
@@ -139,7 +163,7 @@ void mp_resident_tend(mp_lane *lane, uint64_t now)
             next_slice = now + MP_SCAN_SHARE * (mp_monotonic_now() - start);
         }
     }
-    atomic_flag_clear(&in_use);
+    leave();
 }
 
 /* False if the keeper will not do it. */
@@ -161,23 +185,38 @@ static bool ask_keeper(uint64_t deadline)
     return false;
 }
 
-static void scan_wholly(mp_lane *lane, uint64_t now)
+/* What it leaves undone of its own scan after `most_work` goes on with the timer. */
+static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
 {
-    uint64_t patience = (gauges.values[MP_GAUGE_RSS] >> 20) * PATIENCE_NS_PER_MIB;
-    uint64_t deadline = now + MP_LOWER(LEAST_PATIENCE_NS + patience, MOST_PATIENCE_NS);
-    if (ask_keeper(deadline))
+    uint64_t rss = gauges.values[MP_GAUGE_RSS];
+    uint64_t patience =
+        MP_LOWER(LEAST_PATIENCE_NS + (rss >> 20) * PATIENCE_NS_PER_MIB, MOST_PATIENCE_NS);
+    highest_look = MP_HIGHER(highest_look, rss);
+    if (ask_keeper(now + patience))
         return;
     if (scanner)
         mp_scanner_start_over(scanner);
-    while (scan_slice(lane) == MP_SCAN_MORE && mp_monotonic_now() < deadline)
+    while (scan_slice(lane) == MP_SCAN_MORE &&
+           mp_monotonic_now() - now < MP_LOWER(patience, most_work))
         ;
+}
+
+static bool can_afford(uint64_t now)
+{
+    return paid_off < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE;
+}
+
+static void charge(uint64_t start)
+{
+    mp_output_count_wait(start);
+    paid_off = MP_HIGHER(paid_off, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
 }
 
 void mp_resident_look(mp_lane *lane, bool is_last)
 {
     if (mp_process.settings.no_resident)
         return;
-    for (unsigned attempt = 0; atomic_flag_test_and_set(&in_use); attempt++) {
+    for (unsigned attempt = 0; !enter(); attempt++) {
         if (!is_last || attempt == MOST_ATTEMPTS)
             return;
         mp_back_off(attempt);
@@ -186,13 +225,30 @@ void mp_resident_look(mp_lane *lane, bool is_last)
     if (is_last) {
         /* The one that was asked for always gets its scan; a script's many small steps do not. */
         if (!is_slight(now) || mp_host.pid == mp_process.run.first_pid)
-            scan_wholly(lane, now);
-    } else if (marks_paid_off < now + (uint64_t)MARK_ALLOWANCE_NS * MP_SCAN_SHARE) {
-        is_slight(now);
-        scan_wholly(lane, now);
-        mp_output_count_wait(now);
-        marks_paid_off =
-            MP_HIGHER(marks_paid_off, now) + MP_SCAN_SHARE * (mp_monotonic_now() - now);
+            scan_wholly(lane, now, UINT64_MAX);
+    } else if (can_afford(now)) {
+        read_gauges();
+        scan_wholly(lane, now, UINT64_MAX);
+        charge(now);
     }
-    atomic_flag_clear(&in_use);
+    leave();
+}
+
+/* The release must be a good part of RSS, so that the scan takes no longer than it does itself. */
+void mp_resident_before_release(mp_lane *lane, size_t size)
+{
+    if (mp_process.settings.no_resident || !(size >> MP_LARGE_BLOCK_BITS) || !enter())
+        return;
+    uint64_t now = mp_monotonic_now();
+    if (now >= next_release_check && can_afford(now)) {
+        read_gauges();
+        uint64_t rss = gauges.values[MP_GAUGE_RSS];
+        next_release_check = now + MP_SCAN_SHARE * (mp_monotonic_now() - now);
+        if (size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS &&
+            rss > highest_look + highest_look / LEAST_RISE) {
+            scan_wholly(lane, now, MOST_WORK_NS);
+            charge(now);
+        }
+    }
+    leave();
 }
