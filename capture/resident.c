@@ -17,6 +17,7 @@ enum {
     ALLOWANCE_NS = 250000000,
     LEAST_PART_OF_RSS = 8,
     LEAST_RISE = 32,
+    LEAST_GROWTH = 16 << 20,
     MOST_WORK_NS = 8000000,
     MOST_ATTEMPTS = 100
 };
@@ -27,6 +28,7 @@ static _Atomic bool in_use;
 static mp_scanner *scanner;
 static mp_gauges gauges;
 static uint64_t next_slice, next_release_check, paid_off, highest_look;
+static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
 static bool has_failed;
 
 mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
@@ -44,9 +46,12 @@ void mp_resident_reset(void)
     mp_descriptors_lock();
     if (scanner)
         (is_torn ? mp_scanner_forget : mp_scanner_free)(scanner);
-    mp_descriptors_unlock();
     scanner = NULL;
     memset(gauges.values, 0, sizeof gauges.values);
+    if (is_child)
+        mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
+    inherited_size = gauges.values[MP_GAUGE_RSS_ANON];
     memset(gauges.reported, 0, sizeof gauges.reported);
     next_slice = highest_look = 0;
     paid_off = is_child ? 0 : paid_off;
@@ -120,7 +125,9 @@ static void read_gauges(void)
 static bool is_slight(uint64_t now)
 {
     read_gauges();
-    return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges);
+    bool inherited =
+        gauges.values[MP_GAUGE_RSS_ANON] < inherited_size + LEAST_GROWTH && inherited_size;
+    return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges, inherited);
 }
 
 static mp_scan_result scan_slice(mp_lane *lane)

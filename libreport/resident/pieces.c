@@ -39,7 +39,9 @@ static mp_status each_piece(mp_piece_cutter *cutter, size_t process, piece_user 
                             mp_page_pieces *out)
 {
     static const mp_extent nowhere = {.start = UINT64_MAX, .end = UINT64_MAX};
-    const mp_picture *picture = &mp_survey_snapshot(cutter->survey, process)->picture;
+    const mp_snapshot *snapshot = mp_survey_snapshot(cutter->survey, process);
+    const mp_picture *picture = &snapshot->picture;
+    bool forked = mp_snapshot_forked(snapshot, cutter->survey->time);
     const mp_extents *regions = &picture->regions;
     uint64_t family = (uint64_t)(cutter->survey->processes[process].family + 1) << 32;
     mp_status status = MP_OK;
@@ -52,11 +54,12 @@ static mp_status each_piece(mp_piece_cutter *cutter, size_t process, piece_user 
                 next++;
             const mp_extent *region = next < regions->count ? &regions->items[next] : &nowhere;
             bool inside = region->start <= at;
-            mp_page_piece piece = {.start = at,
-                                   .end = MP_LOWER(run->end, inside ? region->end : region->start),
-                                   .sharers = 1,
-                                   .region = inside ? region->kind : 0,
-                                   .state = run->kind};
+            mp_page_piece piece = {
+                .start = at,
+                .end = MP_LOWER(run->end, inside ? region->end : region->start),
+                .sharers = 1,
+                .region = inside ? region->kind : 0,
+                .state = forked && run->kind == MP_PAGES_RESIDENT ? MP_PAGES_SHARED : run->kind};
             status = inside ? name_of(cutter, region, &piece.name) : MP_OK;
             mp_sharing_edge first = {family, at, 1};
             if (piece.name)

@@ -70,19 +70,29 @@ static void replace(const mp_survey *survey, mp_surveyed *process, mp_snapshot n
     process->latest = next;
 }
 
-/* Good enough to compare moments: a family's shared pages count as its largest holder's. */
+static void add_to_family(mp_family_sums *sums, const mp_snapshot *snapshot)
+{
+    uint64_t all = snapshot->picture.unshared + snapshot->picture.shared;
+    uint64_t shared = snapshot->fork_time ? all : snapshot->picture.shared;
+    sums->unshared += all - shared;
+    sums->largest = MP_HIGHER(sums->largest, all);
+    sums->next_most_shared = MP_HIGHER(sums->next_most_shared, MP_LOWER(sums->most_shared, shared));
+    sums->most_shared = MP_HIGHER(sums->most_shared, shared);
+}
+
+/* Good enough to compare moments. It takes two to share, so what only one process of a family
+ * shows as shared is left out: its picture may be older than the end of the sharing. */
 static uint64_t level_now(mp_survey *survey)
 {
     mp_surveyed *all = survey->processes;
+    const size_t *pictured = survey->pictured.items;
     uint64_t level = 0;
     for (size_t i = 0; i < survey->pictured.count; i++)
-        all[all[survey->pictured.items[i]].family].family_shared = 0;
+        add_to_family(&all[all[pictured[i]].family].sums, &all[pictured[i]].latest);
     for (size_t i = 0; i < survey->pictured.count; i++) {
-        const mp_surveyed *process = &all[survey->pictured.items[i]];
-        uint64_t *most = &all[process->family].family_shared;
-        uint64_t shared = MP_HIGHER(*most, process->latest.picture.shared);
-        level += process->latest.picture.unshared + shared - *most;
-        *most = shared;
+        mp_family_sums *sums = &all[all[pictured[i]].family].sums;
+        level += MP_HIGHER(sums->largest, sums->unshared + sums->next_most_shared);
+        *sums = (mp_family_sums){0};
     }
     return level;
 }
@@ -103,6 +113,8 @@ static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
 {
     mp_surveyed *process = &survey->processes[index];
     mp_snapshot next = {.rss = process->rss, .hugetlb = process->hugetlb, .pss = process->pss};
+    if (process->fork_time > process->scans.begin_time)
+        next.fork_time = process->fork_time;
     if (!process->latest.picture.number) {
         if (!MP_APPEND(survey->pictured))
             return false;
@@ -153,6 +165,11 @@ bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
     }
     if (!process->running)
         return true;
+    if (event->type == MP_EVENT_FORK) {
+        process->fork_time = event->time;
+        if (!process->latest.fork_time)
+            process->latest.fork_time = event->time;
+    }
     if (event->type == MP_EVENT_GAUGE)
         take_gauge(process, event);
     if (event->type == MP_EVENT_END &&

@@ -11,7 +11,13 @@
 typedef struct {
     mp_picture picture;
     uint64_t rss, hugetlb, pss; /* as the scan read them */
+    uint64_t fork_time;         /* of the first fork since the scan began, or 0 */
 } mp_snapshot;
+
+/* The pages of the processes that forks connect, as they are added up. */
+typedef struct {
+    uint64_t unshared, largest, most_shared, next_most_shared;
+} mp_family_sums;
 
 typedef struct {
     mp_scans scans;
@@ -19,7 +25,8 @@ typedef struct {
     uint64_t serial;
     uint64_t rss, hugetlb, pss, rss_peak; /* the latest readings */
     size_t family;                        /* the first process of those that forks connect */
-    uint64_t family_shared;               /* scratch */
+    mp_family_sums sums;                  /* scratch, in that first process */
+    uint64_t fork_time;                   /* of its latest fork */
     bool running;
 } mp_surveyed;
 
@@ -43,5 +50,11 @@ void mp_survey_free(mp_survey *survey);
 
 /* NULL if the process had no picture at the moment. */
 const mp_snapshot *mp_survey_snapshot(const mp_survey *survey, size_t process);
+
+/* Whether pages that the scan found unshared may have been shared by the time given. */
+static inline bool mp_snapshot_forked(const mp_snapshot *snapshot, uint64_t time)
+{
+    return snapshot->fork_time && snapshot->fork_time <= time;
+}
 
 #endif

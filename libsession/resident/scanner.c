@@ -153,9 +153,9 @@ static uint64_t rss_of(const mp_gauges *gauges)
     return gauges->values[MP_GAUGE_RSS] + gauges->values[MP_GAUGE_HUGETLB];
 }
 
-bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges)
+bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges, bool inherited)
 {
-    return age < SLIGHT_AGE_NS && rss_of(gauges) < SLIGHT_RSS;
+    return age < SLIGHT_AGE_NS && (inherited || rss_of(gauges) < SLIGHT_RSS);
 }
 
 bool mp_scanner_is_due(mp_scanner *s, const mp_scan_target *target, uint64_t now)

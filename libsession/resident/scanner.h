@@ -47,7 +47,8 @@ typedef enum { MP_SCAN_MORE, MP_SCAN_DONE, MP_SCAN_FAILED } mp_scan_result;
 /* Begins a scan if none is under way. */
 mp_scan_result mp_scanner_slice(mp_scanner *scanner, const mp_scan_target *target);
 
-/* Whether a process is so young and small that a scan would be much of its cost, and dull. */
-bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges);
+/* Whether a process is so young and small that a scan would be much of its cost, and dull.
+ * `inherited`: its RSS may be a parent's, as between a fork and an exec. */
+bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges, bool inherited);
 
 #endif

@@ -45,7 +45,7 @@ static bool has_asked(const watch *w)
 static bool is_due(watch *w, uint64_t now)
 {
     if (!w->scanner)
-        return !mp_too_slight_to_scan(now - w->last_scan, &w->gauges);
+        return !mp_too_slight_to_scan(now - w->last_scan, &w->gauges, w->drain.tail->forked);
     mp_scan_target target = target_of(w);
     return mp_scanner_is_due(w->scanner, &target, now);
 }

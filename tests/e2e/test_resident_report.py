@@ -1,0 +1,124 @@
+"""What mpreport makes of scans whose every page is known beforehand."""
+from harness import run
+from scripted import Script, report
+
+PAGE, BASE = 4096, 0x10_0000
+BEGIN, END, RESTART = 1, 2, 3
+HEAP, FILE = 2, 4
+ABSENT, RESIDENT, SWAPPED, SHARED = 1, 2, 3, 4
+MALLOC, FREE, RSS, RSS_PEAK, DROPPED = 1, 10, 1, 6, 3
+LINK, LINKED_STREAM, FORK_TOKEN, FORK = 11, 12, 13, 1
+
+
+class Scanned(Script):
+    def block(self, time, site, offset, size):
+        self.add("alloc", time, MALLOC, site, address=BASE + offset, size=size)
+        return self
+
+    def scan(self, time, *runs, rss, step=BEGIN, end=0, scanner=0, region=(HEAP, None)):
+        """A run is a state, a first page and a count. With `end` None, the scan has no end."""
+        self.add("scan", time, step, thread=scanner)
+        if step == RESTART:
+            whole = {"address": BASE, "size": 1000 * PAGE}
+            self.add("region", time, region[0], text=region[1], thread=scanner, **whole)
+        for state, first, count in runs:
+            pages = {"address": BASE + first * PAGE, "size": count * PAGE}
+            self.add("pages", time, state, thread=scanner, **pages)
+        if end is not None:
+            self.add("gauge", time + end, RSS, size=rss * PAGE, thread=0)
+            self.add("scan", time + end, END, thread=scanner)
+        return self
+
+
+def resident(*args):
+    found = report("resident", *args)
+    found["sites"] = {row["function"]: row["bytes"] for row in found["rows"]}
+    found["by_cause"] = {row["cause"]: row["bytes"] for row in found["causes"]}
+    return found
+
+
+def test_a_page_is_split_by_overlap_and_the_whole_rss_is_accounted_for():
+    script = Scanned().block(1, "a", 0, 1000).block(1, "b", 1016, 2 * PAGE)
+    script.add("gauge", 1, RSS_PEAK, size=9 * PAGE, thread=0)
+    script.scan(2, (RESIDENT, 0, 1), (SWAPPED, 1, 1), (RESIDENT, 5, 1), rss=3, step=RESTART)
+    found = resident(script.save("c.bin"))
+    assert found["sites"] == {"a": 1000, "b": PAGE - 1016}
+    assert (found["rows"][0]["requested"], found["rows"][0]["swapped"]) == (2 * PAGE, PAGE)
+    assert found["by_cause"] == dict(blocks=PAGE - 16, overhead=16, freed=PAGE, remainder=PAGE)
+    assert found["totals"]["below_high_water"] == 6 * PAGE
+
+
+def rise_and_fall():
+    script = Scanned().block(1, "a", 0, 100 * PAGE)
+    script.scan(10, (RESIDENT, 0, 10), rss=10, step=RESTART, scanner=7)
+    script.scan(20, (RESIDENT, 10, 40), rss=50, scanner=7)
+    script.scan(25, (RESIDENT, 50, 50), rss=100, scanner=7, end=None)
+    script.scan(27, (RESIDENT, 50, 50), rss=100, scanner=0)
+    script.scan(30, (ABSENT, 5, 20), rss=30, scanner=7, end=5)
+    return script.scan(40, (RESIDENT, 90, 1), rss=31, scanner=7).save("c.bin", end=50)
+
+
+def test_the_highest_scan_or_the_last_by_a_time_is_used_and_no_unfinished_or_foreign_one():
+    path = rise_and_fall()
+    for options, pages in [
+        ([], 50),
+        (["--at=19ms"], 10),
+        (["--at=34ms"], 50),
+        (["--at=50ms"], 31),
+        (["--to=20ms"], 10),
+        (["--from=21ms"], 31),
+        (["--from=45ms"], 31),
+    ]:
+        assert resident(path, *options)["sites"] == {"a": pages * PAGE}, options
+    assert "no scan" in " ".join(resident(path, "--at=5ms")["notices"])
+
+
+def test_an_excerpt_keeps_the_picture_and_a_scan_that_it_cuts():
+    run("mpmerge", rise_and_fall(), "--from=33ms", "-o", "cut.bin")
+    assert resident("cut.bin")["sites"] == {"a": 50 * PAGE}
+    assert resident("cut.bin", "--at=40ms")["sites"] == {"a": 31 * PAGE}
+
+
+def test_a_large_block_freed_during_a_scan_keeps_its_pages():
+    script = Scanned().block(1, "a", 0, 100 * PAGE)
+    script.add("free", 3, FREE, address=BASE)
+    script.scan(2, (RESIDENT, 0, 100), rss=100, step=RESTART, end=2)
+    assert resident(script.save("c.bin"))["sites"] == {"a": 100 * PAGE}
+
+
+def test_a_gap_casts_doubt_until_a_restart_even_through_an_excerpt():
+    script = Scanned().scan(1, (RESIDENT, 0, 1), rss=1, step=RESTART)
+    script.add("gap", 2, DROPPED, value=5)
+    script.scan(3, rss=1).scan(9, (RESIDENT, 0, 1), rss=1, step=RESTART)
+    run("mpmerge", script.save("c.bin"), "--from=5ms", "-o", "cut.bin")
+    for path in "c.bin", "cut.bin":
+        doubts = ["may be wrong" in str(resident(path, f"--at={t}ms")["notices"]) for t in (6, 9)]
+        assert doubts == [True, False]
+    assert "untracked" in resident("c.bin", "--at=9ms")["by_cause"]
+
+
+def test_unrelated_processes_share_a_files_pages_but_not_an_address():
+    for region, pages in ((FILE, "/lib/x.so"), 15), ((HEAP, None), 20):
+        for pid, first in (1, 0), (2, 5):
+            script = Scanned(pid).scan(
+                pid, (SHARED, first, 10), rss=10, step=RESTART, region=region
+            )
+            script.save(f"{pid}.bin", end=9)
+        assert resident("1.bin", "2.bin")["totals"]["total_bytes"] == pages * PAGE
+
+
+def test_long_after_the_last_scan_the_blocks_are_those_of_the_time_asked():
+    script = Scanned().block(1, "a", 0, PAGE).scan(2, (RESIDENT, 0, 1), rss=1, step=RESTART)
+    script.add("free", 3, FREE, address=BASE)
+    path = script.block(4, "b", 0, PAGE).save("c.bin", end=9000)
+    assert resident(path, "--at=5s")["sites"] == {"b": PAGE}
+
+
+def test_a_scan_from_before_a_fork_does_not_count_the_childs_pages_twice():
+    parent = Scanned(1).block(1, "a", 0, 10 * PAGE)
+    parent.scan(2, (RESIDENT, 0, 10), rss=10, step=RESTART).add("fork", 3, value=1)
+    child = Scanned(2, start=4, fields=[(LINK, FORK), (LINKED_STREAM, 1), (FORK_TOKEN, 1)])
+    child.scan(5, (SHARED, 0, 10), (RESIDENT, 20, 5), rss=15, step=RESTART)
+    found = resident(parent.save("1.bin", end=9), child.save("2.bin", end=9))
+    assert found["sites"] == {"a": 10 * PAGE}
+    assert (found["totals"]["total_bytes"], found["totals"]["rss"]) == (15 * PAGE, 25 * PAGE)
