@@ -31,7 +31,7 @@ void mp_job_damaged(mp_import_job *job, const char *what)
 
 bool mp_job_allocated(mp_import_job *job, bool success)
 {
-    if (!success && job->status == MP_OK)
+    if (!success)
         job->status = MP_NOMEM;
     return success;
 }

@@ -1,6 +1,7 @@
 /* One pass over an input: what the parsers read from, and the stream that they build.
  *
- * The first failure sticks. After it the calls here do nothing, and give the id 0. */
+ * The first failure sticks, unless memory then runs out. After it the calls here do nothing, and
+ * give the id 0. */
 #ifndef MP_LIBIMPORT_JOB_H
 #define MP_LIBIMPORT_JOB_H
 
