@@ -7,10 +7,13 @@
 
 #include <errno.h>
 
+enum { MAGIC_MAX = 32 };
+
 static void parse(mp_import_job *job)
 {
     mp_import_input *input = &job->input;
-    mp_foreign format = mp_recognise_foreign(input->block, input->filled);
+    /* Further on, a name in the file could pass for another format's mark. */
+    mp_foreign format = mp_recognise_foreign(input->block, MP_LOWER(input->filled, MAGIC_MAX));
     if (input->sys_errno)
         mp_job_end(job, false, NULL);
     else if (format == MP_FOREIGN_MEMRAY)

@@ -14,6 +14,9 @@ CALLS = {
     "aligned_alloc memalign valloc pvalloc mmap munmap".split(),
 }
 
+# For a Python release: a line table whose second instruction is two lines on, and its position.
+LINE_TABLES = {9: (b"\x02\x02", 2), 10: (b"\x02\x00\x02\x02", 1), 12: (b"\xe8\x00\xe8\x04", 2)}
+
 
 def text(value):
     return value.encode(errors="surrogateescape") + b"\0"
@@ -22,8 +25,8 @@ def text(value):
 class Memray:
     """Gathers records. `events` lists what an import must give: (kind, tid, address, size)."""
 
-    def __init__(self, version, native=False, pid=812, start=START_MS, layout=0):
-        self.version, self.old = version, version == 11
+    def __init__(self, version, native=False, pid=812, start=START_MS, layout=0, python=12):
+        self.version, self.old, self.python = version, version == 11, python
         self.native, self.pid, self.start, self.layout = native, pid, start, layout
         self.body, self.events, self.recent, self.last = b"", [], [], {}
         self.frames = self.nodes = 0
@@ -47,9 +50,10 @@ class Memray:
             self.body += bytes([3 if entry else 0x13]) + self.change("frame", self.frames) + names
             self.body += self.change("line", line) + b"\x04" + self.change("frame", self.frames)
         else:
-            # In Python 3.12's table: one instruction on the first line, and one two lines on.
+            table, position = LINE_TABLES[self.python]
             self.body += b"\x0e" + uvar(self.frames) + names + self.change("line", line - 2)
-            self.body += b"\x04\xe8\x00\xe8\x04" + bytes([64 + entry]) + uvar(self.frames) + svar(2)
+            self.body += uvar(len(table)) + table
+            self.body += bytes([64 + entry]) + uvar(self.frames) + svar(position)
 
     def pop(self, count):
         self.body += bytes([9 | count - 1 << 4 if self.old else 15 + count])
@@ -90,7 +94,7 @@ class Memray:
 
     def header(self, duration=50):
         head = b"memray\0" + struct.pack("<I", self.version)
-        head += b"" if self.old else struct.pack("<I", 0x030C00F0)
+        head += b"" if self.old else struct.pack("<I", 0x030000F0 | self.python << 16)
         head += bytes([self.native, self.layout])
         head += struct.pack("<4Q", len(self.events), 0, self.start, self.start + duration)
         head += text("app.py --fast") + struct.pack("<IQQBB", self.pid, 1, 0, 1, 1)

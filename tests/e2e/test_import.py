@@ -48,6 +48,13 @@ def test_every_memray_record_arrives(version, native):
     assert any("innermost native frames" in notice for notice in summary["notices"]) == native
 
 
+@pytest.mark.parametrize("python", [9, 10])
+def test_older_pythons_line_tables_are_read(python):
+    imported(foreign.memray(12, python=python).file())
+    first = events("--stacks", "out.bin", kinds="alloc")[0]
+    assert stack_of(first) == [("load", 20), ("main", 10)]
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_heaptrack_line_arrives(version):
     assert imported(foreign.heaptrack(version)) == ""
@@ -74,6 +81,11 @@ def test_the_same_content_counts_once_however_it_comes(content):
     Path("piped.bin").write_bytes(run("mpimport", "-o", "-", input=content, text=False).stdout)
     run("mpmerge", "plain.bin", "out.bin", "piped.bin", "-o", "all.bin")
     assert calls("all.bin") == calls("plain.bin") != []
+
+
+def test_a_command_that_spells_the_mark_of_tar_is_imported():
+    content = HEAPTRACK.replace(b"X app", b"X " + b"m" * 245 + b"ustard")
+    assert content[257:262] == b"ustar" and imported(content) == ""
 
 
 def test_workers_share_one_timeline():
