@@ -49,6 +49,7 @@ void mp_startup_report_failure(int error)
     char number[MP_DECIMAL_MAX];
     mp_put_decimal(number, (uint64_t)error);
     /* strerror may allocate, to translate. */
+    // NOLINTNEXTLINE(readability-redundant-declaration): weak, since glibc 2.31 lacks it
     extern const char *strerrordesc_np(int) __attribute__((weak));
     const char *cause = strerrordesc_np ? strerrordesc_np(error) : NULL;
     complain(mp_process.output, cause ? ": " : ": error ", cause ? cause : number);

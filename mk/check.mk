@@ -34,5 +34,10 @@ check-unit: $(addsuffix .run,$(UNIT_TESTS))
 $(B)/tests/%.run: $(B)/tests/%
 	$(Q)MP_BUILD=$(abspath $(B)) $<
 
+# These are about the preload library, which is the same in a sanitized build.
+PRELOAD_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
+	allocators cxx host_descriptors host_loader host_processes host_races host_stacks python_* unwind))
+
 check-e2e: all programs
-	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q $(PYTEST_FLAGS)
+	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q \
+		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS))) $(PYTEST_FLAGS)

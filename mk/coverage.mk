@@ -1,11 +1,10 @@
-# `make coverage` runs tests in a counting build, and fails if too few of libfmt's lines ran.
+# `make coverage` runs libfmt's own suites in a counting build, and fails if too few of its lines ran.
 COVERAGE_PERCENT := 95
-COVERAGE_E2E ?= $(wildcard tests/e2e/test_corpus.py tests/e2e/test_diagnosis.py \
-	tests/e2e/test_ordinary_files.py tests/e2e/test_repair.py tests/e2e/test_merge.py)
+COVERAGE_SUITES := $(basename $(notdir $(wildcard tests/unit/format_*.c))) drain quantities
 
 .PHONY: coverage
 coverage:
 	$(Q)mkdir -p $(B)/coverage && find $(B)/coverage -name '*.gcda' -delete
-	$(Q)$(MAKE) --no-print-directory check B=$(B)/coverage CFLAGS='-O1 -g' INSTRUMENT=--coverage \
-		PYTEST_FLAGS='-n auto $(COVERAGE_E2E)'
+	$(Q)$(MAKE) --no-print-directory $(COVERAGE_SUITES:%=$(B)/coverage/tests/%.run) B=$(B)/coverage \
+		CFLAGS=-O1 INSTRUMENT=--coverage ARCHIVES=$(B)/coverage/lib/libmpfmt.a
 	$(Q)$(PYTHON) scripts/coverage.py $(B)/coverage/obj libfmt $(COVERAGE_PERCENT)

@@ -104,6 +104,14 @@ def test_rss_is_recorded_over_time(keeper):
     assert any(40e6 < reading < 60e6 for reading in readings) and readings[-1] > 80e6
 
 
+def test_rss_is_still_read_once_the_main_thread_has_ended():
+    puppet = Puppet()
+    puppet.send("retire")
+    puppet("sleep 20", "leak 10000 4000")
+    wait_until(lambda: max(rss_readings(), default=0) > 40e6)
+    puppet.end()
+
+
 def rss_readings():
     return [e["size"] for e in events("c.bin", kinds="gauge") if e["kind"] == "rss"]
 

@@ -3,6 +3,7 @@
 #include "libfmt/include/mp/capture.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -81,6 +82,16 @@ static long fork_and_wait(void)
     return 0;
 }
 
+static void *serve(void *unused);
+
+/* Another thread takes the commands from here on. */
+static void end_main_thread(void)
+{
+    pthread_t heir;
+    pthread_create(&heir, NULL, serve, NULL);
+    pthread_exit(NULL);
+}
+
 static long obey(const char *verb, char *rest)
 {
     char *end;
@@ -104,6 +115,8 @@ static long obey(const char *verb, char *rest)
         return execl("/proc/self/exe", "puppet", "answer", NULL);
     else if (strcmp(verb, "exit") == 0)
         exit((int)first);
+    else if (strcmp(verb, "retire") == 0)
+        end_main_thread();
     else if (strcmp(verb, "raise") == 0)
         return raise((int)first);
     else if (strcmp(verb, "handle") == 0)
@@ -129,15 +142,21 @@ static void answer(long value)
         _exit(1);
 }
 
-int main(int argc, char **argv)
+static void *serve(void *unused)
 {
-    if (argc > 1 && strcmp(argv[1], "answer") == 0)
-        answer(0);
     for (char line[256]; read_line(line, sizeof line);) {
         char *rest = strchrnul(line, ' ');
         if (*rest)
             *rest++ = 0;
         answer(obey(line, rest));
     }
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "answer") == 0)
+        answer(0);
+    serve(NULL);
     return 0;
 }

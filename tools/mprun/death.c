@@ -1,7 +1,9 @@
 #include "tools/mprun/death.h"
 
+#include "libfmt/os.h"
 #include "libfmt/tail/owner.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -26,6 +28,20 @@ bool death_has_come(uint32_t pid, int pid_fd)
     char state;
     return (kill((pid_t)pid, 0) != 0 && errno == ESRCH) ||
            (mp_proc_stat_field(pid, THREADS_FIELD, &state) == 1 && state == 'Z');
+}
+
+uint32_t death_find_survivor(uint32_t pid)
+{
+    char path[MP_PROC_PATH_MAX];
+    DIR *threads = opendir(mp_proc_path(path, pid, "task"));
+    uint32_t found = pid;
+    if (!threads)
+        return found;
+    for (const struct dirent *entry; found == pid && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            found = (uint32_t)mp_parse_decimal(entry->d_name, NULL);
+    closedir(threads);
+    return found;
 }
 
 mp_ending death_from_status(int status)

@@ -3,6 +3,7 @@
 #include "libfmt/bytes.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
+#include "tools/mprun/death.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +37,7 @@ watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *s
     watch *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
-    w->pid = process->pid;
+    w->pid = w->living_tid = process->pid;
     w->pid_fd = peer_open_pid(process);
     w->foreign = process->foreign;
     w->files = *files;
@@ -158,7 +159,8 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     /* After an exec the readings are another program's, and during an exit they fall to nothing. */
     if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
         w->next_gauges = now + gauge_period;
-        mp_gauges_read(&w->gauges, w->pid);
+        if (!mp_gauges_read(&w->gauges, w->living_tid))
+            w->living_tid = death_find_survivor(w->pid);
         mp_gauges_report(&w->gauges, tail, publish_gauge, w);
     }
     uint64_t deadline = w->drain.constants.deadline;

@@ -10,7 +10,8 @@
 
 typedef struct {
     uint32_t pid;
-    int pid_fd; /* readable once the process has ended; -1 on old kernels */
+    uint32_t living_tid; /* /proc shows no memory under a main thread that has ended */
+    int pid_fd;          /* readable once the process has ended; -1 on old kernels */
     mp_files files;
     mp_drain drain; /* its tail is NULL if the process keeps that to itself */
     bool foreign;   /* the process is another user's, so its paths may lead anywhere */
