@@ -10,7 +10,7 @@
 
 enum {
     PERIOD_NS = 40000000,
-    /* A scan of a gibibyte takes some 5 ms, or four times that after a fork. */
+    /* A scan of a gibibyte takes up to 25 ms, after a fork. */
     LEAST_PATIENCE_NS = 1000000000,
     PATIENCE_NS_PER_MIB = 30000,
     /* Looks may get ahead of their share of the time by this much. */
