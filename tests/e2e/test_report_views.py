@@ -260,7 +260,7 @@ def test_a_line_that_is_no_suppression_is_refused(shop, line):
     [
         ("leak shop.bin", "no such view or file"),
         ("live shop.bin", "--at"),
-        ("peak shop.bin --at=1", "live, tree and diff"),
+        ("peak shop.bin --at=1", "live, resident, tree and diff"),
         ("diff shop.bin", "two runs"),
         ("diff shop.bin --at=2 --at=1", "earlier"),
         ("peak shop.bin --inverted", "for tree"),
