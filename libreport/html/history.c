@@ -58,5 +58,6 @@ void mp_history_free(mp_history *history)
     free(history->threads.items);
     free(history->cells.items);
     free(history->steps.items);
+    free(history->resident_notices.items);
     free(history);
 }

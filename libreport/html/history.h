@@ -45,6 +45,8 @@ struct mp_history {
     MP_VECTOR(mp_history_thread) threads;
     MP_VECTOR(mp_cell) cells;
     MP_VECTOR(mp_step) steps;
+    MP_VECTOR(const char *) resident_notices; /* which say nothing of the other layers */
+    bool resident_is_estimate;
     bool knows_processes, knows_threads;
     bool filtered, bounded_start, bounded_end; /* by the query */
     /* How the page opens. */

@@ -3,8 +3,11 @@
  * Each slice is a generation of the replay, so all live blocks of a site were born in one slice. */
 #include "libreport/html/history.h"
 #include "libreport/views/groups.h"
+#include "libreport/views/residence.h"
 
-enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS };
+enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS, RESIDENT = LAYERS };
+
+static const mp_view unobserved;
 
 typedef struct {
     uint64_t bytes[LAYERS], blocks[LAYERS]; /* after the previous slice */
@@ -13,7 +16,7 @@ typedef struct {
 } tracked_site;
 
 typedef struct {
-    mp_pass pass;
+    mp_pass *pass;
     mp_query query;
     mp_history *history;
     mp_groups threads, processes;
@@ -24,7 +27,7 @@ typedef struct {
 static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, size_t site)
 {
     record->query.by = by;
-    uint32_t owner = mp_groups_entry(groups, &record->pass, site).owner;
+    uint32_t owner = mp_groups_entry(groups, record->pass, site).owner;
     record->query.by = MP_BY_THREAD;
     return owner;
 }
@@ -32,7 +35,7 @@ static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, 
 static uint32_t find_thread(recorder *record, size_t site)
 {
     mp_history *history = record->history;
-    mp_report *report = record->pass.report;
+    mp_report *report = record->pass->report;
     uint32_t thread = find_owner(record, &record->threads, MP_BY_THREAD, site);
     if (thread < history->threads.count)
         return thread;
@@ -49,20 +52,20 @@ static uint32_t find_thread(recorder *record, size_t site)
 static uint32_t find_cell(recorder *record, size_t site)
 {
     mp_history *history = record->history;
-    mp_cell cell = {find_thread(record, site), record->pass.ledger->sites.items[site].tag};
+    mp_cell cell = {find_thread(record, site), record->pass->ledger->sites.items[site].tag};
     uint64_t key = mp_table_key(cell.thread, cell.stack);
     const mp_slot *known = mp_table_find(&record->cell_index, key);
     if (known)
         return known->value - 1;
-    MP_REPORT_ADD(record->pass.report, history->cells, cell);
+    MP_REPORT_ADD(record->pass->report, history->cells, cell);
     if (!mp_table_put(&record->cell_index, (mp_slot){key, (uint32_t)history->cells.count, 0}))
-        record->pass.report->failed = true;
+        record->pass->report->failed = true;
     return (uint32_t)history->cells.count - 1;
 }
 
 static void note_site(recorder *record, size_t index, uint8_t slice)
 {
-    mp_pass *pass = &record->pass;
+    mp_pass *pass = record->pass;
     const mp_site *site = &pass->ledger->sites.items[index];
     tracked_site *tracked = &record->sites.items[index];
     if (!site->closed)
@@ -91,8 +94,8 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
 
 static void note_slice(recorder *record, uint8_t slice)
 {
-    const mp_ledger *ledger = record->pass.ledger;
-    mp_report *report = record->pass.report;
+    const mp_ledger *ledger = record->pass->ledger;
+    mp_report *report = record->pass->report;
     mp_memory memory = record->query.memory;
     record->history->layers[PEAK].levels[slice] = ledger->levels[memory].peak;
     record->history->layers[PEAK].times[slice] = ledger->levels[memory].peak_time;
@@ -105,7 +108,7 @@ static void note_slice(recorder *record, uint8_t slice)
 
 static void run_slice(recorder *record, unsigned slice)
 {
-    mp_pass *pass = &record->pass;
+    mp_pass *pass = record->pass;
     mp_history *history = record->history;
     uint64_t time = history->start + slice * history->slice_length, to = pass->subject->to;
     uint64_t length = history->slice_length / history->points_in_slice;
@@ -152,9 +155,46 @@ static void complete_heading(mp_pass *pass)
     mp_figures_command(pass);
 }
 
+static void note_resident(recorder *record)
+{
+    mp_pass *pass = record->pass;
+    mp_report *report = pass->report;
+    mp_history *history = record->history;
+    for (size_t i = 1; i < pass->ledger->sites.count && !report->failed; i++) {
+        mp_amount amount = mp_pass_measure(pass, i, MP_MEASURE_RESIDENT);
+        if (!amount.bytes && !amount.blocks)
+            continue;
+        uint32_t cell = find_cell(record, i);
+        MP_REPORT_ADD(report, history->steps,
+                      (mp_step){amount.bytes, amount.blocks, cell, RESIDENT, 0, 0});
+    }
+    history->resident_is_estimate = pass->residence->account.process_count > 1;
+    size_t lines = report->lines.count, notices = report->notices.count;
+    mp_resident_figures(pass);
+    for (size_t i = notices; i < report->notices.count; i++)
+        MP_REPORT_ADD(report, history->resident_notices, report->notices.items[i]);
+    report->lines.count = lines;
+    report->notices.count = notices;
+}
+
+/* Each scan would take a replay of its own, so every slice has the same one: the highest. */
+static void add_resident(recorder *record)
+{
+    mp_pass scanned, *sliced = record->pass;
+    mp_layer *layer = &record->history->layers[record->history->layer_count++];
+    *layer = (mp_layer){.name = "resident", .has_levels = true};
+    for (unsigned slice = 0; slice < record->history->slices; slice++)
+        layer->times[slice] = sliced->residence->survey.time;
+    record->pass = &scanned;
+    mp_pass_begin(&scanned, &unobserved, &record->query, 0, sliced->report);
+    if (mp_residence_run_after(&scanned, sliced))
+        note_resident(record);
+    sliced->status = mp_pass_end(&scanned);
+    record->pass = sliced;
+}
+
 mp_status mp_history_replay(const mp_query *query, mp_report *report)
 {
-    static const mp_view unobserved;
     static const char *const names[] = {"peak", "leaked", "doubtful", "allocated", "temporary"};
     mp_history *history = report->history;
     history->knows_processes = history->knows_threads = true;
@@ -162,10 +202,11 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
         history->layers[history->layer_count].name = names[history->layer_count];
     history->layers[PEAK].has_levels = true;
 
-    recorder record = {.query = *query, .history = history};
-    mp_pass *pass = &record.pass;
+    mp_pass sliced, *pass = &sliced;
+    recorder record = {.pass = pass, .query = *query, .history = history};
     record.query.by = MP_BY_THREAD;
     mp_pass_begin(pass, &unobserved, &record.query, 0, report);
+    mp_residence_survey_along(pass);
     if (pass->status == MP_OK) {
         plan_slices(history, pass);
         mp_pass_run(pass, MP_LOWER(history->start, pass->subject->to));
@@ -174,6 +215,8 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
         run_slice(&record, slice);
     if (pass->status == MP_OK)
         complete_heading(pass);
+    if (pass->status == MP_OK && pass->residence->survey.level)
+        add_resident(&record);
     mp_groups_free(&record.threads);
     mp_groups_free(&record.processes);
     mp_table_clear(&record.cell_index);

@@ -12,6 +12,7 @@ VIEWS = {"peak": "peak", "leaked": "leaks", "allocated": "allocations", "tempora
 
 def page_data(*args):
     page = run("mpreport", *args, "--format=html", encoding="utf-8").stdout
+    assert len(page.encode()) < 20_000_000
     return json.loads(re.search('id="data">([^<]*)</script>\n</body>\n</html>\n$', page)[1])
 
 

@@ -35,6 +35,8 @@
  * @property {number} decimals
  * @property {string[]} capture
  * @property {string[]} notices
+ * @property {boolean} residentIsEstimate
+ * @property {string[]} residentNotices
  * @property {string[]} overruns
  * @property {{label: string, text: string, alarming: boolean}[]} lines
  * @property {Moment[]} gaps

@@ -7,7 +7,8 @@ import { blocksText, bytesText, changeText, countText, secondsText, timeText } f
 
 /** @param {import("./amounts.js").Sum} sum */
 export function amountText({ bytes, blocks, bytesBefore, blocksBefore }) {
-  const about = data.capture.includes("sampled") ? "about " : "";
+  const shared = state.measure === "resident" && data.residentIsEstimate;
+  const about = shared || data.capture.includes("sampled") ? "about " : "";
   if (!isComparison) return `${about}${bytesText(bytes)} in ${blocksText(blocks)}`;
   const [before, after, text] =
     state.unit === "bytes" ? [bytesBefore, bytes, bytesText] : [blocksBefore, blocks, countText];
@@ -25,6 +26,9 @@ function meaningText() {
     leaked: whole ? "never freed" : "allocated in the range and not freed by its end",
     allocated: `allocated${within}, freed or not`,
     temporary: `freed${within} before their thread allocated again`,
+    resident: data.timeline
+      ? `in RAM at the highest scan, at ${time}`
+      : "in RAM at the chosen time",
     live: "live at the chosen time",
     change: `${colours} how much each stack changed, up or down.`,
     before: `${colours} what was there before.`,
@@ -33,20 +37,26 @@ function meaningText() {
   return meanings[state.measure];
 }
 
-/** The view and the options that give the same numbers. */
-function commandText() {
+/**
+ * The view and the options that give the numbers of a range.
+ * @param {{from: number, to: number}} range
+ */
+function commandText({ from, to }) {
   if (!data.timeline) return "";
   const view = { leaked: "leaks", allocated: "allocations" }[state.measure] ?? state.measure;
   const { boundedStart, boundedEnd } = data.timeline;
   const words = ["mpreport", view];
   if (data.memory !== "heap") words.push(`--memory=${data.memory}`);
-  if (state.from || boundedStart) words.push(`--from=${secondsText(sliceTime(state.from))}s`);
-  if (state.to < sliceCount || boundedEnd) words.push(`--to=${secondsText(sliceTime(state.to))}s`);
+  if (from || boundedStart) words.push(`--from=${secondsText(sliceTime(from))}s`);
+  if (to < sliceCount || boundedEnd) words.push(`--to=${secondsText(sliceTime(to))}s`);
   return words.join(" ") + (data.filtered ? ", with this report's filters" : "");
 }
 
 /** @param {import("./amounts.js").Sum} sum */
 function caveatText({ doubtful }) {
+  if (state.measure === "resident" && !isWholeRun()) {
+    return `The page holds only this scan. For the range's own: ${commandText(state)}`;
+  }
   if (doubtful) return `Up to ${bytesText(doubtful)} may be false: its frees may be in a gap.`;
   const afterGap = data.timeline && data.gaps.some((gap) => gap.time <= sliceTime(state.to));
   return afterGap ? "Events were lost in or before this range." : "";
@@ -59,6 +69,8 @@ export function startDescription() {
     fill(byId("total"), { title: exact }).textContent = amountText(sum);
     byId("meaning").textContent = meaningText();
     byId("caveat").textContent = caveatText(sum);
-    byId("command").textContent = commandText();
+    const resident = state.measure === "resident";
+    byId("command").textContent = commandText(resident ? { from: 0, to: sliceCount } : state);
+    byId("scan-notices").textContent = resident ? data.residentNotices.join(" ") : "";
   });
 }
