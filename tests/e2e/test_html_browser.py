@@ -239,7 +239,7 @@ def test_a_stack_ten_thousand_deep_can_be_followed_to_its_end(page):
 def test_pruned_stacks_still_count_in_the_totals_and_for_their_site(page):
     run("mprun", "-o", "many.bin", "--", program("many_stacks"), 16)
     page.open("many.bin")
-    assert page.find("#pruned").is_displayed()
+    assert "[smaller stacks]" in page.text("#notices")
     sizes = [16 + call * 7919 % 1000 for call in range(2**16)]
     for measure, blocks in ("allocated", sizes), ("leaked", sizes[::3]):
         page.choose(measure=measure)

@@ -3,6 +3,10 @@ import { data } from "./data.js";
 import { byId, html, setChildren } from "./dom.js";
 import { bytesText, capitalised, countText, timeText } from "./units.js";
 
+const PRUNED_NOTICE =
+  "To keep this page small, the lightest stacks are pooled as [smaller stacks]. They count in " +
+  "every total, but a search does not see their inner frames.";
+
 /** @param {import("./data.js").Value} value */
 function valueText(value) {
   if (typeof value === "string") return value;
@@ -53,7 +57,7 @@ export function showHeading() {
     ...data.overruns.map((text) => html("li", { class: "alarming" }, text)),
     ...data.notices.map((text) => html("li", {}, text)),
   );
-  byId("pruned").hidden = !data.pruned;
+  if (data.pruned) byId("notices").append(html("li", {}, PRUNED_NOTICE));
   const moments = [
     momentTable("Gaps", "CAUSE", data.gaps),
     momentTable("Marks", "NAME", data.marks),
