@@ -7,22 +7,24 @@ enum { LARGEST_DATA = 16 << 20, FINEST_SHARE = 1 << 22 };
 /* Made by scripts/embed-page. It ends inside the element that holds the data. */
 extern const unsigned char mp_html_page[];
 
+typedef struct {
+    char *text;
+    size_t size;
+    size_t most_parts; /* of a digest that is worth writing out, after one was too long */
+} attempt;
+
 /* The caller frees the text, whatever the result. */
-static mp_status render(const mp_report *report, const mp_weights *weights, double least,
-                        char **text, size_t *size)
+static mp_status render(attempt *data, const mp_report *report, const mp_digest *digest, bool last)
 {
-    mp_digest digest;
-    mp_status status = mp_digest_make(&digest, report, weights, least);
-    if (status == MP_OK) {
-        FILE *memory = open_memstream(text, size);
-        bool written = memory && mp_html_write_data(memory, report, &digest) && !ferror(memory);
-        if (!memory || fclose(memory) != 0 || !written)
-            status = MP_NOMEM;
-        else if (*size > LARGEST_DATA && least < weights->total)
-            status = MP_LIMIT;
-    }
-    mp_digest_free(&digest);
-    return status;
+    size_t parts = digest->frames.pairs.count + digest->cells.pairs.count + digest->steps.count;
+    if (parts > data->most_parts && !last)
+        return MP_LIMIT;
+    data->most_parts = parts - parts / 4;
+    FILE *memory = open_memstream(&data->text, &data->size);
+    bool written = memory && mp_html_write_data(memory, report, digest) && !ferror(memory);
+    if (!memory || fclose(memory) != 0 || !written)
+        return MP_NOMEM;
+    return data->size > LARGEST_DATA && !last ? MP_LIMIT : MP_OK;
 }
 
 bool mp_write_html(FILE *out, const mp_report *report, const mp_style *style)
@@ -31,17 +33,21 @@ bool mp_write_html(FILE *out, const mp_report *report, const mp_style *style)
     mp_weights weights;
     mp_status status =
         mp_weights_find(&weights, report->history, report->names) ? MP_LIMIT : MP_NOMEM;
+    attempt data = {.most_parts = SIZE_MAX};
     double least = 0;
     while (status == MP_LIMIT) {
-        char *text = NULL;
-        size_t size = 0;
-        status = render(report, &weights, least, &text, &size);
+        mp_digest digest;
+        status = mp_digest_make(&digest, report, &weights, least);
+        if (status == MP_OK)
+            status = render(&data, report, &digest, least >= weights.total);
+        mp_digest_free(&digest);
         if (status == MP_OK) {
             fputs((const char *)mp_html_page, out);
-            fwrite(text, 1, size, out);
+            fwrite(data.text, 1, data.size, out);
             fputs("</script>\n</body>\n</html>\n", out);
         }
-        free(text);
+        free(data.text);
+        data.text = NULL;
         least = least > 0 ? least * 2 : weights.total / FINEST_SHARE;
     }
     mp_weights_free(&weights);

@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import run
 from scripted import Script, report
+from test_resident_report import rise_and_fall
 
 VIEWS = {"peak": "peak", "leaked": "leaks", "allocated": "allocations", "temporary": "temporary"}
 
@@ -49,6 +50,13 @@ def test_every_view_gives_a_page_that_opens_on_its_measure(capture):
     for measure, view in [*views.items(), ("peak", "tree"), ("allocated", "timeline")]:
         data = page_data(*view.split(), capture)
         assert data["measure"] == measure and whole_run(data, measure)[0] > 0
+
+
+@pytest.mark.parametrize("options", ["", "--from=28ms", "--at=12ms"])
+def test_the_page_holds_the_scan_that_the_resident_view_reports(options):
+    command = "resident", rise_and_fall(), *options.split()
+    expected = report(*command)["totals"]["resident_bytes"]
+    assert whole_run(page_data(*command), "resident")[0] == expected > 0
 
 
 def test_a_page_cannot_follow_a_growing_capture(capture):
