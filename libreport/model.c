@@ -38,6 +38,15 @@ const char *mp_quality_name(mp_quality quality)
     return names[quality];
 }
 
+size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS])
+{
+    size_t count = 0;
+    for (unsigned quality = 0; quality < MP_QUALITY_KINDS; quality++)
+        if (report->quality[quality])
+            names[count++] = mp_quality_name(quality);
+    return count;
+}
+
 const char *mp_report_text(mp_report *report, const char *format, ...)
 {
     char **text = report->failed ? NULL : MP_APPEND(report->texts);

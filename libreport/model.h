@@ -138,6 +138,9 @@ void mp_report_free(mp_report *report);
 
 const char *mp_quality_name(mp_quality quality);
 
+/* Lists the names of the qualities that hold, and gives their number. */
+size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS]);
+
 /* Text that lives as long as the report. */
 const char *mp_report_text(mp_report *report, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -95,10 +95,7 @@ bool mp_write_json(FILE *out, const mp_report *report, const mp_style *style)
     write_member(out, report, ",\n  ", "start", mp_number(MP_VALUE_TIME, report->start));
     write_member(out, report, ",\n  ", "end", mp_number(MP_VALUE_TIME, report->end));
     const char *qualities[MP_QUALITY_KINDS];
-    size_t count = 0;
-    for (unsigned quality = 0; quality < MP_QUALITY_KINDS; quality++)
-        if (report->quality[quality])
-            qualities[count++] = mp_quality_name(quality);
+    size_t count = mp_report_qualities(report, qualities);
     write_texts(out, "capture", qualities, count);
     write_texts(out, "notices", report->notices.items, report->notices.count);
     write_texts(out, "overruns", report->overruns.items, report->overruns.count);

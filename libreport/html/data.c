@@ -80,10 +80,7 @@ static void write_heading(writer *json)
     write_flag(json, "knowsThreads", history->knows_threads);
     fprintf(json->out, ",\"decimals\":%u", report->decimals);
     const char *qualities[MP_QUALITY_KINDS];
-    size_t count = 0;
-    for (unsigned quality = 0; quality < MP_QUALITY_KINDS; quality++)
-        if (report->quality[quality])
-            qualities[count++] = mp_quality_name(quality);
+    size_t count = mp_report_qualities(report, qualities);
     write_texts(json, "capture", qualities, count);
     write_texts(json, "notices", report->notices.items, report->notices.count);
     write_flag(json, "residentIsEstimate", history->resident_is_estimate);
