@@ -84,13 +84,15 @@ def test_the_page_of_a_real_forking_program_agrees_with_mpreport(page):
         program("many_stacks"),
     )
     files = sorted(Path().glob("real*.bin"))
-    page.open(*files, "--function=take_block").drag(0.3, 0.99)
+    page.open("allocations", *files, "--function=take_block")
+    assert page.total()[1] == 2**12 + 2**13
+    page.drag(0.3, 0.9)
     options = page.text("#command").removesuffix(", with this report's filters").split()[2:]
     totals = report(*files, "--function=take_block", *options)["totals"]
-    for measure in VIEWS:
+    # A temporary block may straddle the range's start, where the two count differently.
+    for measure in "peak", "leaked", "allocated":
         page.choose(measure=measure)
         assert page.total() == (totals[f"{measure}_bytes"], totals[f"{measure}_blocks"])
-    assert totals["allocated_blocks"] > 0
 
 
 def test_resident_shows_the_highest_scan_and_says_that_a_range_does_not_move_it(page):
