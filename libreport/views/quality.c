@@ -185,7 +185,9 @@ static void assess_processes(mp_pass *pass)
         if (!process->counted || !process->in_range)
             continue;
         in_range++;
-        if (process->blind)
+        if (process->blind && *mp_pass_header(pass, process->stream)->source)
+            NOTICE(pass, "Memory from before the other tool began to record is not counted.");
+        else if (process->blind)
             NOTICE(pass, "Memory from before a process's capture began is not counted. If it was "
                          "forked or rotated, name the earlier files too.");
         if (process->state != MP_PROCESS_ENDED)
@@ -235,8 +237,9 @@ static void assess_stacks(mp_pass *pass)
     if (unknown)
         NOTICE(pass, "Some frames were lost and show as [unknown]. That changes no total.");
     if (pooled && pass->shows_leaks)
-        NOTICE(pass, "Python keeps freed objects in pools, which can look leaked and are blamed on "
-                     "the line that first needed them. Record with --python-objects to be sure.");
+        NOTICE(pass,
+               "Python keeps freed objects in pools, which can look leaked and are blamed on "
+               "the line that first needed them. To be sure, record with mprun --python-objects.");
     if (!counted && (pass->query->tids.count || pass->query->functions.count))
         NOTICE(pass, "No allocation matches the filters.");
 }
