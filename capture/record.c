@@ -233,7 +233,7 @@ void mp_begin_unmap(mp_pending *pending, mp_call call, const void *start, size_t
     begin_release(pending, MP_EVENT_UNMAP, call, start, size);
 }
 
-/* Returns the lane, if there is one. */
+/* Returns the lane, if the call's result is to be recorded. */
 static mp_lane *settle_release(mp_pending *pending, bool succeeded)
 {
     mp_thread.busy = MP_IN_RECORD;
@@ -241,6 +241,11 @@ static mp_lane *settle_release(mp_pending *pending, bool succeeded)
         confirm_release(pending);
     else if (pending->lane)
         cancel_release(pending);
+    /* If the window closed meanwhile, the result may be memory whose release went unrecorded. */
+    if (MP_UNLIKELY(pending->lane && mp_mode_now() != MP_MODE_RECORDING)) {
+        end_event(pending->lane);
+        return NULL;
+    }
     return pending->lane;
 }
 

@@ -38,8 +38,8 @@ static mp_status take_record(mp_reader *reader, mp_stream_cursor *cursor)
     cursor->walk = walk;
     if (status == MP_END) {
         cursor->stage = walk.ended ? MP_AT_END : MP_AT_CUT;
-        if (!walk.ended && walk.stream->facts.ending.reason != MP_END_CUT)
-            cursor->stage = MP_AT_REST; /* it is still being written */
+        if (!walk.ended && reader->inputs.items[walk.stream->facts.input]->growing)
+            cursor->stage = MP_AT_REST;
         cursor->time = MP_HIGHER(cursor->time, walk.next.time);
         mp_events_clear(reader->allocator, &cursor->events);
         return MP_OK;

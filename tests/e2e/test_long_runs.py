@@ -153,7 +153,8 @@ def test_rotated_files_are_valid_alone_and_rejoin_exactly(options):
     done = run("mprun", "-o", "c.bin", "--rotate", *options, program("churn"), 4, 50_000)
     assert len(captures()) > 2
     run("mpcheck", "--heap", "--strict", *captures())
-    assert set(folded("allocations", captures()[1])) <= {"churn_leaf"}
+    for name in captures()[1:3]:
+        assert "[unknown]" not in run("mpreport", "allocations", "--format=folded", name).stdout
     run("mpmerge", *captures(), "-o", "all")
     run("mpcheck", "--heap", "--strict", "all")
     assert folded("allocations", "all")["churn_leaf"] == int(done.stdout.split()[1])
