@@ -112,7 +112,7 @@ def bare_system(tmp_path):
 
 def test_bootstrap_lists_what_is_missing_where_there_is_no_apt(bare_system):
     done = shell(ROOT / "scripts/bootstrap", "demo", status=1, PATH=bare_system())
-    assert "libdw-dev" in done.stdout and "elfutils/libdwfl.h" in done.stdout
+    assert "libdw-dev" in done.stdout and "elfutils/libdw.h" in done.stdout
     assert "no apt-get" in done.stderr
 
 
