@@ -3,6 +3,9 @@
 PRELOAD_CFLAGS := -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE
 preload_objects = $(patsubst %.c,$(B)/preload/%.o,$(call sources,$(1)))
 
+# A hook leaves no frame of its own only if it ends in a tail call, whatever CFLAGS says.
+$(B)/preload/capture/hooks/%.o: PRELOAD_CFLAGS += -O2
+
 $(B)/preload/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(MP_CPPFLAGS) $(CPPFLAGS) $(MP_CFLAGS) $(CFLAGS) $(PRELOAD_CFLAGS) -MMD -MP -c $< -o $@

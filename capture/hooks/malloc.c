@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Out of line, so that passing a call on costs no stack frame. As a tail call it has the hook's
- * caller for its own; without optimisation, stacks just show the hook too. */
+ * caller for its own. */
 static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t caller)
 {
     if (!mp_enter(caller, NULL))

@@ -239,7 +239,7 @@ static void *load_copy(const char *name, const char *scratch)
 {
     static char bytes[1 << 20];
     static unsigned copies;
-    char path[PATH_MAX];
+    char path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/%u.so", scratch, copies++);
     int from = open(path_of(name), O_RDONLY), to = open(path, O_WRONLY | O_CREAT, 0700);
     ssize_t size = read(from, bytes, sizeof bytes);
