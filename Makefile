@@ -40,7 +40,7 @@ $(B)/obj/%.o: %.c
 
 $(B)/lib/libmpfmt.a: $(call objects,libfmt)
 $(B)/lib/libmpreport.a: $(call objects,libreport)
-$(B)/lib/libmpimport.a: $(call objects,libimport) $(B)/obj/capture/python/lines.o
+$(B)/lib/libmpimport.a: $(call objects,libimport)
 $(B)/lib/libmptools.a: $(call objects,tools/common)
 $(B)/lib/libmpsession.a: $(call objects,libsession)
 $(B)/lib/%.a:

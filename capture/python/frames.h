@@ -7,7 +7,7 @@
 #define MP_CAPTURE_PYTHON_FRAMES_H
 
 #include "capture/python/interpreter.h"
-#include "capture/python/lines.h"
+#include "libfmt/python_lines.h"
 
 enum { MP_CODE_SALT_BITS = 12, MP_MEMO_BITS = 13 };
 

@@ -2,8 +2,8 @@
  * type whose flags are the bits below; with none set, the byte is the type. */
 #include "libimport/memray/state.h"
 
-#include "capture/python/lines.h"
 #include "libfmt/bytes.h"
+#include "libfmt/python_lines.h"
 
 enum { END_MARK = 1, SAMPLE = 2, CODE = 14, POP = 16, OBJECT = 32, PUSH = 64, CALL = 128 };
 

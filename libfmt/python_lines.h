@@ -1,6 +1,6 @@
-/* Reads the line tables of code objects. */
-#ifndef MP_CAPTURE_PYTHON_LINES_H
-#define MP_CAPTURE_PYTHON_LINES_H
+/* Reads the line tables of Python's code objects, for capturing and for importing. */
+#ifndef MP_LIBFMT_PYTHON_LINES_H
+#define MP_LIBFMT_PYTHON_LINES_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "capture/python/lines.h"
+#include "libfmt/python_lines.h"
 
 #include <stdbool.h>
 
