@@ -23,6 +23,12 @@ uint64_t mp_memray_change(mp_memray *in, uint64_t *last)
     return *last += mp_unzigzag(mp_memray_number(in));
 }
 
+uint32_t mp_memray_string(mp_memray *in)
+{
+    mp_input_until(in->input, 0, in->job->text);
+    return mp_job_sound(in->job) ? mp_job_string(in->job, in->job->text) : 0;
+}
+
 /* memray counts threads from 1. An id too wide for a capture gets one from the top of the range. */
 void mp_memray_switch_thread(mp_memray *in, uint64_t id)
 {
@@ -91,12 +97,12 @@ void mp_memray_read_sample(mp_memray *in)
 
 static void read_thread_name(mp_memray *in)
 {
-    mp_input_until(in->input, 0, in->job->text);
+    uint32_t name = mp_memray_string(in);
     if (mp_job_sound(in->job))
         mp_job_event(in->job, (mp_event){.type = MP_EVENT_THREAD,
                                          .kind = MP_THREAD_NAME,
                                          .tid = in->thread->tid,
-                                         .text = mp_job_string(in->job, in->job->text)});
+                                         .text = name});
 }
 
 void mp_memray_read_other(mp_memray *in, unsigned type)

@@ -83,6 +83,7 @@ typedef struct {
 /* records.c: what all versions have in common. Those that read take a record's body. */
 uint64_t mp_memray_number(mp_memray *in);
 uint64_t mp_memray_change(mp_memray *in, uint64_t *last);
+uint32_t mp_memray_string(mp_memray *in); /* gives its id */
 void mp_memray_switch_thread(mp_memray *in, uint64_t id);
 void mp_memray_push(mp_memray *in, uint32_t frame, bool is_entry);
 void mp_memray_pop(mp_memray *in, unsigned count);

@@ -22,10 +22,8 @@ static void read_frame(mp_memray *in, bool is_entry)
     mp_import_job *job = in->job;
     uint64_t number = mp_memray_change(in, &in->last.frame);
     mp_frame frame = {.kind = MP_FRAME_PYTHON};
-    mp_input_until(in->input, 0, job->text);
-    frame.function = mp_job_string(job, job->text);
-    mp_input_until(in->input, 0, job->text);
-    frame.file = mp_job_string(job, job->text);
+    frame.function = mp_memray_string(in);
+    frame.file = mp_memray_string(in);
     uint32_t line = (uint32_t)mp_memray_change(in, &in->last.line);
     frame.line = line <= INT32_MAX ? line : 0;
     if (mp_map_find(&in->frames, number) != MP_NOWHERE)

@@ -47,10 +47,8 @@ static void read_code(mp_memray *in)
     mp_import_job *job = in->job;
     uint64_t number = mp_memray_number(in);
     mp_memray_code code = {.table_start = in->line_tables.count};
-    mp_input_until(in->input, 0, job->text);
-    code.function = mp_job_string(job, job->text);
-    mp_input_until(in->input, 0, job->text);
-    code.file = mp_job_string(job, job->text);
+    code.function = mp_memray_string(in);
+    code.file = mp_memray_string(in);
     code.first_line = (int32_t)(mp_memray_change(in, &in->last.line) & INT32_MAX);
     for (uint64_t left = mp_memray_number(in); left && mp_job_sound(job); left--)
         mp_job_allocated(job, MP_PUSH(job->allocator, in->line_tables, mp_input_byte(in->input)));
