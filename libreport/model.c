@@ -1,6 +1,6 @@
 #include "libreport/model.h"
 
-#include "libreport/html/history.h"
+#include "libreport/history.h"
 #include "libreport/times.h"
 
 #include <assert.h>
@@ -8,6 +8,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static void free_history(mp_history *history)
+{
+    if (!history)
+        return;
+    free(history->points.items);
+    free(history->processes.items);
+    free(history->threads.items);
+    free(history->cells.items);
+    free(history->steps.items);
+    free(history->resident_notices.items);
+    free(history);
+}
 
 void mp_report_free(mp_report *report)
 {
@@ -26,7 +39,7 @@ void mp_report_free(mp_report *report)
     free(report->series.items);
     free(report->marks.items);
     free(report->gaps.items);
-    mp_history_free(report->history);
+    free_history(report->history);
     *report = (mp_report){0};
 }
 

@@ -262,11 +262,11 @@ static void write_layer(writer *json, unsigned index, uint64_t block_unit)
 
 static void write_layers(writer *json)
 {
-    unsigned unit = MP_ONE_BLOCK;
+    unsigned one_block = json->history->one_block, unit = one_block;
     for (size_t i = 0; i < json->digest->steps.count; i++)
-        if (json->digest->steps.items[i].blocks % MP_ONE_BLOCK)
+        if (json->digest->steps.items[i].blocks % one_block)
             unit = 1;
-    fprintf(json->out, ",\n\"oneBlock\":%u,\"layers\":[", MP_ONE_BLOCK / unit);
+    fprintf(json->out, ",\n\"oneBlock\":%u,\"layers\":[", one_block / unit);
     for (unsigned layer = 0; layer < json->history->layer_count; layer++)
         write_layer(json, layer, unit);
     putc(']', json->out);

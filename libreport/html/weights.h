@@ -2,7 +2,7 @@
 #ifndef MP_LIBREPORT_HTML_WEIGHTS_H
 #define MP_LIBREPORT_HTML_WEIGHTS_H
 
-#include "libreport/html/history.h"
+#include "libreport/history.h"
 
 typedef struct {
     double *stacks; /* with all that they call */

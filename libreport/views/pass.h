@@ -87,6 +87,9 @@ bool mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process);
 
+/* slices.c: the part of mp_history_add that replays. */
+mp_status mp_history_replay(const mp_query *query, mp_report *report);
+
 /* budgets.c */
 bool mp_budgets_given(const mp_query *query);
 void mp_budgets_check(mp_pass *pass, bool lossy);

@@ -80,4 +80,8 @@ const mp_view *mp_view_named(const char *name);
  * for a timeline of more than MP_MOST_INTERVALS, or as a reader does. */
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report);
 
+/* Adds the history to a filled report, which may take a replay of its own. A view of one time or
+ * of a change has only its own profile to show. Fails as mp_view_report does. */
+mp_status mp_history_add(const mp_query *query, mp_report *report);
+
 #endif

@@ -1,5 +1,4 @@
 /* mpreport replays captures and says where their memory went. */
-#include "libreport/html/history.h"
 #include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"

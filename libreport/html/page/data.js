@@ -1,4 +1,4 @@
-// What libreport/html/data.c wrote. history.h says how a layer's steps add up.
+// What libreport/html/data.c wrote. libreport/history.h says how a layer's steps add up.
 
 /**
  * @typedef {{time: number, span: number, pid: number, text: string}} Moment

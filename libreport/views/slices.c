@@ -1,7 +1,7 @@
 /* Replays a run slice by slice, and notes what changed at each site.
  *
  * Each slice is a generation of the replay, so all live blocks of a site were born in one slice. */
-#include "libreport/html/history.h"
+#include "libreport/history.h"
 #include "libreport/views/groups.h"
 #include "libreport/views/residence.h"
 

@@ -5,10 +5,10 @@
  * the slices from A to B, a cell's amount is the sum of its steps:
  *   - in a layer with levels, those up to the first of these slices with the highest level;
  *   - in any other, those up to B that were born in A or later. */
-#ifndef MP_LIBREPORT_HTML_HISTORY_H
-#define MP_LIBREPORT_HTML_HISTORY_H
+#ifndef MP_LIBREPORT_HISTORY_H
+#define MP_LIBREPORT_HISTORY_H
 
-#include "libreport/views/views.h"
+#include "libreport/model.h"
 
 enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 6 };
 
@@ -18,7 +18,7 @@ typedef struct {
 } mp_cell;
 
 typedef struct {
-    uint64_t bytes, blocks; /* as in mp_amount, but changes, in two's complement */
+    uint64_t bytes, blocks; /* changes, in two's complement */
     uint32_t cell;
     uint8_t layer, born, slice;
 } mp_step;
@@ -38,6 +38,7 @@ typedef struct {
 struct mp_history {
     uint64_t start, slice_length; /* both 0 where there is one slice, which stands for no time */
     unsigned slices, points_in_slice;
+    unsigned one_block; /* what a step's blocks are for a whole block */
     MP_VECTOR(mp_point) points;
     mp_layer layers[MP_MOST_LAYERS];
     unsigned layer_count;
@@ -53,14 +54,5 @@ struct mp_history {
     const char *by;
     bool inverted;
 };
-
-/* Adds the history to a filled report, which may take a replay of its own. A view of one time or
- * of a change has only its own profile to show. Fails as mp_view_report does. */
-mp_status mp_history_add(const mp_query *query, mp_report *report);
-
-void mp_history_free(mp_history *history);
-
-/* slices.c: the part of mp_history_add that replays. */
-mp_status mp_history_replay(const mp_query *query, mp_report *report);
 
 #endif

@@ -1,4 +1,7 @@
-#include "libreport/html/history.h"
+/* Gives a report its history: from a replay, or where that has no meaning, from its profile. */
+#include "libreport/history.h"
+
+#include "libreport/views/pass.h"
 
 static void add_step(mp_report *report, uint8_t layer, uint64_t bytes, uint64_t blocks)
 {
@@ -40,6 +43,7 @@ mp_status mp_history_add(const mp_query *query, mp_report *report)
     report->history = calloc(1, sizeof *report->history);
     if (!report->history)
         return MP_NOMEM;
+    report->history->one_block = MP_ONE_BLOCK;
     report->history->by = mp_grouping_names[query->by];
     report->history->inverted = query->inverted;
     report->history->filtered = query->pids.count || query->tids.count || query->functions.count;
@@ -47,17 +51,4 @@ mp_status mp_history_add(const mp_query *query, mp_report *report)
         return mp_history_replay(query, report);
     copy_profile(query, report);
     return report->failed ? MP_NOMEM : MP_OK;
-}
-
-void mp_history_free(mp_history *history)
-{
-    if (!history)
-        return;
-    free(history->points.items);
-    free(history->processes.items);
-    free(history->threads.items);
-    free(history->cells.items);
-    free(history->steps.items);
-    free(history->resident_notices.items);
-    free(history);
 }
