@@ -1,12 +1,36 @@
 #include "libreport/frames.h"
 
+#include "libreport/text.h"
+
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <string.h>
 
 bool mp_function_matches(const char *pattern, const char *label)
 {
     /* A name such as "operator new[]" must match itself, though it reads as a pattern. */
     return strcmp(pattern, label) == 0 || fnmatch(pattern, label, 0) == 0;
+}
+
+uint32_t mp_frame_alike(const mp_names *names, uint32_t frame, mp_likeness likeness)
+{
+    const mp_named_frame *named = mp_names_frame(names, frame);
+    if (likeness == MP_ALIKE_MODULE)
+        return named->same_module;
+    bool by_line = likeness == MP_ALIKE_LINE ||
+                   (likeness == MP_ALIKE_IN_GRAPH && named->kind == MP_FRAME_PYTHON);
+    return by_line ? named->same_line : named->same_function;
+}
+
+char *mp_frame_graph_label(const mp_named_frame *frame, const char *file)
+{
+    char *placed = NULL;
+    if (frame->kind == MP_FRAME_PYTHON &&
+        asprintf(&placed, "%s (%s:%" PRIu32 ")", frame->label, file, frame->line) < 0)
+        return NULL;
+    char *label = text_escaped(TEXT_TERMINAL, placed ? placed : frame->label);
+    free(placed);
+    return label;
 }
 
 uint32_t mp_stack_from_headline(const mp_names *names, uint32_t stack)

@@ -43,20 +43,15 @@ void mp_report_free(mp_report *report)
     *report = (mp_report){0};
 }
 
-const char *mp_quality_name(mp_quality quality)
-{
-#define NAME(name, text) text,
-    static const char *const names[] = {MP_QUALITIES(NAME)};
-#undef NAME
-    return names[quality];
-}
-
 size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS])
 {
+#define NAME(name, text) text,
+    static const char *const all[] = {MP_QUALITIES(NAME)};
+#undef NAME
     size_t count = 0;
     for (unsigned quality = 0; quality < MP_QUALITY_KINDS; quality++)
         if (report->quality[quality])
-            names[count++] = mp_quality_name(quality);
+            names[count++] = all[quality];
     return count;
 }
 

@@ -136,8 +136,6 @@ typedef struct {
 
 void mp_report_free(mp_report *report);
 
-const char *mp_quality_name(mp_quality quality);
-
 /* Lists the names of the qualities that hold, and gives their number. */
 size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS]);
 
@@ -162,6 +160,7 @@ void mp_report_line(mp_report *report, const char *label, const char *text);
 
 /* Adds a notice, unless the same one is there. */
 void mp_report_notice(mp_report *report, const char *text);
+#define MP_NOTICE(report, ...) mp_report_notice(report, mp_report_text(report, __VA_ARGS__))
 
 mp_grid *mp_report_grid(mp_report *report, const char *key, const char *title);
 

@@ -23,10 +23,8 @@ static bool find_alike(folder *fold)
     bool ok = MP_EXTEND(fold->alike, mp_names_stack_count(names));
     for (uint32_t id = 1; ok && id < fold->alike.count; id++) {
         const mp_named_stack *stack = mp_names_stack(names, id);
-        const mp_named_frame *frame = mp_names_frame(names, stack->frame);
-        uint64_t key =
-            mp_table_key(fold->alike.items[stack->parent],
-                         frame->kind == MP_FRAME_PYTHON ? frame->same_line : frame->same_function);
+        uint64_t key = mp_table_key(fold->alike.items[stack->parent],
+                                    mp_frame_alike(names, stack->frame, MP_ALIKE_IN_GRAPH));
         const mp_slot *first = mp_table_find(&firsts, key);
         fold->alike.items[id] = first ? first->value : id;
         ok = first || mp_table_put(&firsts, (mp_slot){key, id, 0});
@@ -43,26 +41,19 @@ static int compare_lines(const void *left, const void *right)
 }
 
 /* A semicolon would split the frame in two. */
-static char *escape(const char *text)
+static char *without_semicolons(char *text)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
-    for (char *at = escaped; at && (at = strchr(at, ';'));)
+    for (char *at = text; at && (at = strchr(at, ';'));)
         *at = ',';
-    return escaped;
+    return text;
 }
 
 static const char *label_of(folder *fold, uint32_t id)
 {
     const mp_named_frame *frame = mp_names_frame(fold->report->names, id);
-    char **label = &fold->labels.items[id], *text;
-    if (*label)
-        return *label;
-    if (frame->kind != MP_FRAME_PYTHON)
-        return *label = escape(frame->label);
-    if (asprintf(&text, "%s (%s:%" PRIu32 ")", frame->label, frame->file, frame->line) < 0)
-        return NULL;
-    *label = escape(text);
-    free(text);
+    char **label = &fold->labels.items[id];
+    if (!*label)
+        *label = without_semicolons(mp_frame_graph_label(frame, frame->file));
     return *label;
 }
 
@@ -73,7 +64,7 @@ static bool write_line(FILE *out, folder *fold, const mp_sample *line)
     uint64_t value = report->by_count ? line->blocks : line->bytes;
     if (!before && !value)
         return true;
-    char *root = line->root ? escape(line->root) : NULL;
+    char *root = line->root ? without_semicolons(text_escaped(TEXT_TERMINAL, line->root)) : NULL;
     if (root)
         fprintf(out, "%s;", root);
     bool ok = (root || !line->root) && mp_stack_frames(report->names, line->stack, &fold->frames);

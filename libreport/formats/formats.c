@@ -1,5 +1,6 @@
 #include "libreport/formats/formats.h"
 
+#include "libreport/text.h"
 #include "libreport/times.h"
 
 #include <inttypes.h>
@@ -18,7 +19,10 @@ static const mp_format formats[] = {
     {.name = "svg", .write = mp_write_svg, .content = MP_HOLDS_STACKS},
     {.name = "pprof", .write = mp_write_pprof, .content = MP_HOLDS_STACKS, .binary = true},
     {.name = "speedscope", .write = mp_write_speedscope, .content = MP_HOLDS_STACKS},
-    {.name = "massif", .write = mp_write_massif, .content = MP_HOLDS_SNAPSHOTS},
+    {.name = "massif",
+     .write = mp_write_massif,
+     .content = MP_HOLDS_SNAPSHOTS,
+     .most_depth = MP_MASSIF_DEPTH},
 };
 
 const mp_format *mp_format_named(const char *name)
@@ -27,6 +31,21 @@ const mp_format *mp_format_named(const char *name)
         if (strcmp(formats[i].name, name) == 0)
             return &formats[i];
     return NULL;
+}
+
+void mp_format_add_notice(const mp_format *format, mp_report *report)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; format->most_depth && i < report->profile.count; i++) {
+        const mp_sample *sample = &report->profile.items[i];
+        uint32_t depth = mp_names_stack(report->names, sample->stack)->depth + !!sample->root;
+        bytes += depth > format->most_depth ? sample->bytes : 0;
+    }
+    if (bytes)
+        MP_NOTICE(report,
+                  "%s holds the innermost %" PRIu32 " frames of a stack, so %s is shown without "
+                  "its outer callers. --format=pprof holds them all.",
+                  format->name, format->most_depth, text_bytes(bytes).text);
 }
 
 void mp_write_number(FILE *out, const mp_report *report, mp_value value)
@@ -45,7 +64,7 @@ void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report)
 {
     char *end = text;
     *end = 0;
-    for (unsigned quality = 0; quality < MP_QUALITY_KINDS; quality++)
-        if (report->quality[quality])
-            end = stpcpy(stpcpy(end, end == text ? "" : ", "), mp_quality_name(quality));
+    const char *names[MP_QUALITY_KINDS];
+    for (size_t i = 0, count = mp_report_qualities(report, names); i < count; i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
 }

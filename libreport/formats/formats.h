@@ -27,14 +27,21 @@ typedef struct {
     const char *name;
     mp_format_writer *write;
     mp_format_content content;
-    bool for_people;    /* so a few rows are enough */
-    bool holds_notices; /* if not, the caller passes on the notices and the quality */
+    uint32_t most_depth; /* of the stacks that it holds whole, or 0 for any */
+    bool for_people;     /* so a few rows are enough */
+    bool holds_notices;  /* if not, the caller passes on the notices and the quality */
     bool binary;
     bool needs_history; /* the caller adds it to the report */
 } mp_format;
 
 /* NULL if there is no such format. */
 const mp_format *mp_format_named(const char *name);
+
+/* Adds a notice on what the format will leave out of a filled report, if anything. */
+void mp_format_add_notice(const mp_format *format, mp_report *report);
+
+/* Massif's own limit. Lines are indented by their depth, so a file grows with its square. */
+enum { MP_MASSIF_DEPTH = 200 };
 
 /* For the formats themselves. */
 mp_format_writer mp_write_html;

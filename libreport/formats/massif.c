@@ -1,14 +1,11 @@
-/* Valgrind's massif.out: a snapshot for each point of the series, and one with a tree of callers.
- */
-#include "libreport/formats/calls.h"
+/* Valgrind's massif.out: a snapshot for each point of the series, one with a tree of callers. */
+#include "libreport/calls.h"
 #include "libreport/formats/heading.h"
 #include "libreport/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Massif's own limit. Lines are indented by their depth, so a file grows with its square. */
-enum { MOST_DEPTH = 200 };
 #define LEAST_SHARE 0.001
 
 typedef struct {
@@ -84,7 +81,7 @@ static uint32_t write_light_siblings(const massif *file, uint32_t id)
 static void write_node(massif *file, uint32_t id)
 {
     const mp_call_node *node = &file->tree.items[id];
-    bool deepest = node->depth == MOST_DEPTH;
+    bool deepest = node->depth == MP_MASSIF_DEPTH && node->unfollowed;
     uint32_t children = deepest;
     for (uint32_t child = node->first_child; child; children++)
         child = is_light(file, child) ? 0 : file->tree.items[child].next_sibling;
@@ -95,8 +92,8 @@ static void write_node(massif *file, uint32_t id)
         fputs("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.", file->out);
     putc('\n', file->out);
     if (deepest) {
-        begin_node(file, MOST_DEPTH + 1, 0, node->after);
-        fputs("0x0: [any further callers are left out]\n", file->out);
+        begin_node(file, MP_MASSIF_DEPTH + 1, 0, node->unfollowed);
+        fputs("0x0: [further callers are left out]\n", file->out);
     }
 }
 
@@ -137,8 +134,10 @@ static void write_snapshots(massif *file)
 bool mp_write_massif(FILE *out, const mp_report *report, const mp_style *style)
 {
     (void)style;
-    static const mp_call_tree_options callers = {
-        .inverted = true, .by_line = true, .least_share = LEAST_SHARE, .most_depth = MOST_DEPTH};
+    static const mp_call_tree_options callers = {.likeness = MP_ALIKE_LINE,
+                                                 .inverted = true,
+                                                 .least_share = LEAST_SHARE,
+                                                 .most_depth = MP_MASSIF_DEPTH};
     massif file = {.out = out, .report = report};
     char heading[MP_HEADING_SIZE];
     mp_heading(heading, report);

@@ -1,5 +1,5 @@
 /* speedscope's own JSON: one sampled profile, or two in a comparison. */
-#include "libreport/formats/calls.h"
+#include "libreport/calls.h"
 #include "libreport/formats/heading.h"
 #include "libreport/text.h"
 
@@ -18,12 +18,8 @@ static bool write_frame(const speedscope *scope, const mp_call_node *node)
 {
     const mp_named_frame *frame = mp_names_frame(scope->report->names, node->frame);
     const char *file = *frame->file ? frame->file : frame->module;
-    char *name = NULL;
-    if (frame->kind == MP_FRAME_PYTHON &&
-        asprintf(&name, "%s (%s:%" PRIu32 ")", frame->label, file, frame->line) < 0)
-        return false;
-    char *shown = text_escaped(TEXT_TERMINAL, node->root ? node->root : name ? name : frame->label);
-    free(name);
+    char *shown =
+        node->root ? text_escaped(TEXT_TERMINAL, node->root) : mp_frame_graph_label(frame, file);
     if (!shown)
         return false;
     fputs("{\"name\": ", scope->out);

@@ -1,7 +1,7 @@
 /* A flame graph with its root at the top. It has no script, so it also shows where only images may,
  * and its elements are not nested, so any depth parses. */
 #include "libfmt/record.h"
-#include "libreport/formats/calls.h"
+#include "libreport/calls.h"
 #include "libreport/formats/heading.h"
 #include "libreport/names/files.h"
 #include "libreport/names/roles.h"
@@ -203,16 +203,11 @@ static void write_tooltip(canvas *svg, const mp_call_node *node, const char *lab
 static void write_box(canvas *svg, const mp_call_node *node, double x)
 {
     const mp_named_frame *frame = mp_names_frame(svg->report->names, node->frame);
-    const char *label = !node->depth ? "all" : node->root ? node->root : frame->label;
-    char *placed = NULL;
-    if (frame->kind == MP_FRAME_PYTHON) {
-        if (asprintf(&placed, "%s (%s:%" PRIu32 ")", label, mp_base_name(frame->file),
-                     frame->line) < 0) {
-            svg->failed = true;
-            return;
-        }
-        label = placed;
-    }
+    const char *root = node->depth ? node->root : "all";
+    char *label = root ? strdup(root) : mp_frame_graph_label(frame, mp_base_name(frame->file));
+    svg->failed |= !label;
+    if (!label)
+        return;
     double width = node->depth ? (double)node->weight * svg->scale : GRAPH_WIDTH;
     uint64_t y = svg->y + (uint64_t)node->depth * ROW;
     fputs("<g class=\"box\">", svg->out);
@@ -227,7 +222,7 @@ static void write_box(canvas *svg, const mp_call_node *node, double x)
         fputs("</text>", svg->out);
     }
     fputs("</g>\n", svg->out);
-    free(placed);
+    free(label);
 }
 
 static bool is_visible(const canvas *svg, const mp_call_node *node)
@@ -308,6 +303,7 @@ bool mp_write_svg(FILE *out, const mp_report *report, const mp_style *style)
 {
     canvas svg = {.out = out, .report = report};
     mp_call_tree_options options = {.inverted = style->inverted,
+                                    .from_headline = !style->whole_stacks,
                                     .least_share = NARROWEST_BOX / GRAPH_WIDTH,
                                     .most_depth = UINT32_MAX};
     bool ok = mp_call_tree_grow(&svg.tree, report, &options);

@@ -1,7 +1,7 @@
 /* What changed between two runs, or between two times of one. Sites are matched by name. */
 #include "libreport/text.h"
-#include "libreport/views/groups.h"
 #include "libreport/views/residence.h"
+#include "libreport/views/rows.h"
 
 static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const char *where)
 {
@@ -81,12 +81,11 @@ void mp_view_diff(mp_pass *pass)
             text = mp_report_text(report, "%s (%s%.1f%%)", text, sign,
                                   100.0 * (double)change.number / (double)before.bytes);
         mp_report_line(report, "Change", text);
-        mp_groups_merge_stacks(&groups, pass);
         mp_groups_add_profile(&groups, pass);
         mp_groups_rank(&groups, pass);
         mp_grid *grid = mp_report_grid(report, "rows", NULL);
         grid->callers = true;
-        mp_groups_tabulate(&groups, pass, grid, pass->query->top, mp_groups_change_cells, NULL);
+        mp_rows_tabulate(&groups, pass, grid, pass->query->top, mp_rows_change_cells, NULL);
         report->main_grid = grid;
     }
     mp_groups_free(&groups);

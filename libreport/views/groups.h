@@ -1,7 +1,8 @@
-/* Gathers sites into the rows that the query asks for: by line, function, process and so on. */
+/* Gathers sites into the groups that the query asks for: by line, function, process and so on. */
 #ifndef MP_LIBREPORT_VIEWS_GROUPS_H
 #define MP_LIBREPORT_VIEWS_GROUPS_H
 
+#include "libreport/frames.h"
 #include "libreport/views/pass.h"
 
 /* A process or a thread. Between two runs only the name is compared, and the numbers are 0. */
@@ -31,41 +32,24 @@ typedef struct {
 
 void mp_groups_free(mp_groups *groups);
 
+static inline bool mp_groups_by_owner(const mp_query *query)
+{
+    return query->by == MP_BY_PROCESS || query->by == MP_BY_THREAD;
+}
+
+mp_likeness mp_groups_likeness(const mp_query *query);
+void mp_group_add(mp_group *sum, const mp_group *entry);
+
 /* The key of a site's group, with its stack and owner, and no amounts. */
 mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t site);
 
 /* Adds every site's measure, as its `amount` or as its `before`. */
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before);
 
-/* Leaves an entry for each named stack of each group. */
-void mp_groups_merge_stacks(mp_groups *groups, const mp_pass *pass);
+/* Leaves an entry for each named stack of each group, and copies them to the report's profile. */
+void mp_groups_add_profile(mp_groups *groups, mp_pass *pass);
 
-/* Copies those entries to the report's profile. */
-void mp_groups_add_profile(const mp_groups *groups, mp_pass *pass);
-
-/* Merges stacks, then leaves an entry for each group that has a weight, the heaviest first. */
+/* Leaves an entry for each group that has a weight, the heaviest first. */
 void mp_groups_rank(mp_groups *groups, const mp_pass *pass);
-
-/* A row is mp_groups_row, the view's own cells, then mp_groups_name_cells. */
-void mp_groups_row(const mp_groups *groups, mp_pass *pass, mp_grid *grid, const mp_group *group);
-void mp_groups_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
-                          const mp_group *group);
-
-/* Adds a row for each of the first `top` ranked groups (0: all), with `cells` for its numbers. */
-typedef void mp_cell_writer(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context);
-void mp_groups_tabulate(const mp_groups *groups, mp_pass *pass, mp_grid *grid, size_t top,
-                        mp_cell_writer *cells, void *context);
-
-/* The cells of an amount, and of a change from `before`. */
-mp_cell_writer mp_groups_amount_cells, mp_groups_change_cells;
-
-/* A frame's label and place in a row, and its cells, as far as the query's grouping goes. */
-void mp_groups_label_frame(mp_pass *pass, uint32_t frame, mp_row *row);
-void mp_groups_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blank);
-uint32_t mp_groups_frame_key(const mp_query *query, uint32_t frame);
-
-/* ranking.c: a table of one measure. It also becomes the profile if `profile` is set. */
-mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size_t top,
-                        bool profile);
 
 #endif

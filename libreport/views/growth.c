@@ -1,7 +1,7 @@
 /* Sites whose live memory keeps rising. It is read at even steps inside the range, which leaves out
  * most of a program's start-up and tear-down. */
 #include "libreport/text.h"
-#include "libreport/views/groups.h"
+#include "libreport/views/rows.h"
 
 #include <stdlib.h>
 
@@ -67,7 +67,7 @@ static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, vo
 {
     const watch *all = context;
     const mp_slot *slot = group->stacks ? mp_table_find(&all->trend_index, group->key) : NULL;
-    mp_groups_change_cells(pass, grid, group, NULL);
+    mp_rows_change_cells(pass, grid, group, NULL);
     mp_report_cell(pass->report, grid, "rises", "RISES",
                    mp_number(MP_VALUE_COUNT, slot ? all->trends.items[slot->extra].rises : 0));
 }
@@ -117,13 +117,12 @@ void mp_view_growth(mp_pass *pass)
             if (keeps_rising(trend_for(&all, all.groups.entries.items[i].key)))
                 all.groups.entries.items[kept++] = all.groups.entries.items[i];
         all.groups.entries.count = kept;
-        mp_groups_merge_stacks(&all.groups, pass);
         mp_groups_add_profile(&all.groups, pass);
         mp_groups_rank(&all.groups, pass);
         describe(pass, &all, first, time);
         mp_grid *grid = mp_report_grid(pass->report, "rows", NULL);
         grid->callers = true;
-        mp_groups_tabulate(&all.groups, pass, grid, pass->query->top, growth_cells, &all);
+        mp_rows_tabulate(&all.groups, pass, grid, pass->query->top, growth_cells, &all);
         pass->report->main_grid = grid;
     }
     mp_groups_free(&all.groups);

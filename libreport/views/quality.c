@@ -7,9 +7,6 @@
 
 enum { NAMED_IN_NOTICES = 5 };
 
-#define NOTICE(pass, ...) \
-    mp_report_notice((pass)->report, mp_report_text((pass)->report, __VA_ARGS__))
-
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
 {
     /* Only these have the same number wherever Linux runs. */
@@ -53,18 +50,18 @@ static bool assess_inputs(mp_pass *pass)
         lossy = true;
         quality[input->verdict.status == MP_TRUNCATED ? MP_QUALITY_CUT : MP_QUALITY_DAMAGED] = true;
         if (named++ < NAMED_IN_NOTICES)
-            NOTICE(pass, "%s is %s; all that is intact in it was used.", input->name,
-                   mp_status_name(input->verdict.status));
+            MP_NOTICE(pass->report, "%s is %s; all that is intact in it was used.", input->name,
+                      mp_status_name(input->verdict.status));
     }
     uint64_t missing;
     if (!mp_reader_misses_streams(pass->reader, &missing))
         return lossy;
     quality[MP_QUALITY_DAMAGED] |= missing || !lossy;
     if (missing)
-        NOTICE(pass, "The events of %s whole process%s are missing.", text_count(missing).text,
-               missing == 1 ? "" : "es");
+        MP_NOTICE(pass->report, "The events of %s whole process%s are missing.",
+                  text_count(missing).text, missing == 1 ? "" : "es");
     else
-        NOTICE(pass, "Whole processes may be missing.");
+        MP_NOTICE(pass->report, "Whole processes may be missing.");
     return true;
 }
 
@@ -75,22 +72,23 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
     quality[MP_QUALITY_CULLED] |= header->minimum_lifetime != 0;
     quality[MP_QUALITY_EXCERPT] |= (header->flags & MP_STREAM_EXCERPT) != 0;
     if (header->sample_interval)
-        NOTICE(pass,
-               "Blocks were sampled, once in about %s, so their numbers are estimates. "
-               "+/- gives a 95%% interval; a peak tends to be overestimated.",
-               text_bytes(header->sample_interval).text);
+        MP_NOTICE(pass->report,
+                  "Blocks were sampled, once in about %s, so their numbers are estimates. "
+                  "+/- gives a 95%% interval; a peak tends to be overestimated.",
+                  text_bytes(header->sample_interval).text);
     if (header->minimum_lifetime)
-        NOTICE(pass,
-               "Blocks freed within %s were culled. They count as allocated and temporary, but "
-               "never as live, and the others only from that age on: the true peak may be higher, "
-               "and a kill can lose the block that each thread was moving.",
-               text_duration(header->minimum_lifetime).text);
+        MP_NOTICE(
+            pass->report,
+            "Blocks freed within %s were culled. They count as allocated and temporary, but "
+            "never as live, and the others only from that age on: the true peak may be higher, "
+            "and a kill can lose the block that each thread was moving.",
+            text_duration(header->minimum_lifetime).text);
     if (*header->source)
-        NOTICE(pass, "This capture was imported from %s.", header->source);
+        MP_NOTICE(pass->report, "This capture was imported from %s.", header->source);
     if (header->flags & MP_STREAM_COARSE_TIME)
-        NOTICE(pass, "Times are coarser than they are shown.");
+        MP_NOTICE(pass->report, "Times are coarser than they are shown.");
     if (header->flags & MP_STREAM_UNKNOWN_THREADS && pass->query->by == MP_BY_THREAD)
-        NOTICE(pass, "This capture does not tell threads apart.");
+        MP_NOTICE(pass->report, "This capture does not tell threads apart.");
 }
 
 static bool assess_streams(mp_pass *pass)
@@ -110,10 +108,10 @@ static bool assess_streams(mp_pass *pass)
             stream->folded || (valid && (stream->gaps || reason == MP_END_CUT));
         lossy |= capped || reason == MP_END_CUT || stream->gaps;
         if (capped && named++ < NAMED_IN_NOTICES)
-            NOTICE(pass, "Nothing of process %" PRIu32 " was recorded after %s: %s.",
-                   stream->header.pid, mp_report_time(pass->report, stream->ending.time),
-                   reason == MP_END_SIZE_CAP ? "the file reached its size cap"
-                                             : "the file could not be written");
+            MP_NOTICE(pass->report, "Nothing of process %" PRIu32 " was recorded after %s: %s.",
+                      stream->header.pid, mp_report_time(pass->report, stream->ending.time),
+                      reason == MP_END_SIZE_CAP ? "the file reached its size cap"
+                                                : "the file could not be written");
     }
     return lossy;
 }
@@ -125,7 +123,7 @@ static void describe_gap(mp_pass *pass, const mp_incident *gap)
     uint32_t pid = mp_pass_header(pass, gap->stream)->pid;
     const char *from = mp_report_time(report, event->time);
     if (event->kind == MP_GAP_CUT) {
-        NOTICE(pass, "Whatever process %" PRIu32 " did after %s is missing.", pid, from);
+        MP_NOTICE(pass->report, "Whatever process %" PRIu32 " did after %s is missing.", pid, from);
         return;
     }
     const mp_stream *stream = mp_reader_stream(pass->reader, gap->stream);
@@ -135,10 +133,10 @@ static void describe_gap(mp_pass *pass, const mp_incident *gap)
     if (event->value)
         lost = mp_report_text(report, "%s event%s", text_count(event->value).text,
                               text_plural(event->value));
-    NOTICE(pass, "Process %" PRIu32 " lost %s from %s to %s: %s.", pid, lost, from,
-           mp_report_time(report, event->time + event->size),
-           event->kind == MP_GAP_DROPPED ? "the profiler could not record them"
-                                         : "the capture was damaged");
+    MP_NOTICE(pass->report, "Process %" PRIu32 " lost %s from %s to %s: %s.", pid, lost, from,
+              mp_report_time(report, event->time + event->size),
+              event->kind == MP_GAP_DROPPED ? "the profiler could not record them"
+                                            : "the capture was damaged");
 }
 
 static void list_incidents(mp_pass *pass)
@@ -158,15 +156,16 @@ static void list_incidents(mp_pass *pass)
             describe_gap(pass, gap);
     }
     if (journal->gaps.count > NAMED_IN_NOTICES)
-        NOTICE(pass, "There are %s gaps in all, with at least %s events lost.",
-               text_count(journal->gaps.count).text, text_count(journal->lost_events).text);
+        MP_NOTICE(pass->report, "There are %s gaps in all, with at least %s events lost.",
+                  text_count(journal->gaps.count).text, text_count(journal->lost_events).text);
     if (journal->gaps.count)
-        NOTICE(pass, "Allocations in a gap are not counted, and blocks freed in one seem to live "
-                     "on. Leaks that may be false for that reason are marked.");
+        MP_NOTICE(pass->report,
+                  "Allocations in a gap are not counted, and blocks freed in one seem to live "
+                  "on. Leaks that may be false for that reason are marked.");
     for (size_t i = 0; i < journal->notes.first.count; i++) {
         const mp_incident *note = &journal->notes.first.items[i];
-        NOTICE(pass, "The profiler noted: %s",
-               mp_pass_string(pass, note->stream, note->event.text));
+        MP_NOTICE(pass->report, "The profiler noted: %s",
+                  mp_pass_string(pass, note->stream, note->event.text));
     }
     for (size_t i = 0; i < journal->marks.first.count && !report->comparison; i++) {
         const mp_incident *mark = &journal->marks.first.items[i];
@@ -186,28 +185,31 @@ static void assess_processes(mp_pass *pass)
             continue;
         in_range++;
         if (process->blind && *mp_pass_header(pass, process->stream)->source)
-            NOTICE(pass, "Memory from before the other tool began to record is not counted.");
+            MP_NOTICE(pass->report,
+                      "Memory from before the other tool began to record is not counted.");
         else if (process->blind)
-            NOTICE(pass, "Memory from before a process's capture began is not counted. If it was "
-                         "forked or rotated, name the earlier files too.");
+            MP_NOTICE(pass->report,
+                      "Memory from before a process's capture began is not counted. If it was "
+                      "forked or rotated, name the earlier files too.");
         if (process->state != MP_PROCESS_ENDED)
             running++;
         else if (mp_process_interrupted(process) && pass->shows_leaks &&
                  interrupted++ < NAMED_IN_NOTICES)
-            NOTICE(pass,
-                   "Process %" PRIu32 " did not exit (%s): its \"leaks\" are what was live then.",
-                   mp_pass_header(pass, process->stream)->pid, mp_quality_ending(pass, process));
+            MP_NOTICE(pass->report,
+                      "Process %" PRIu32
+                      " did not exit (%s): its \"leaks\" are what was live then.",
+                      mp_pass_header(pass, process->stream)->pid, mp_quality_ending(pass, process));
     }
     if (interrupted > NAMED_IN_NOTICES)
-        NOTICE(pass, "The same holds for %s more.",
-               text_count(interrupted - NAMED_IN_NOTICES).text);
+        MP_NOTICE(pass->report, "The same holds for %s more.",
+                  text_count(interrupted - NAMED_IN_NOTICES).text);
     if (pass->shows_leaks && (running || pass->subject->from))
-        NOTICE(pass,
-               "In a range, \"leaks\" are what was allocated in it and still live at its end.");
+        MP_NOTICE(pass->report,
+                  "In a range, \"leaks\" are what was allocated in it and still live at its end.");
     if (!in_range)
-        NOTICE(pass, "No process%s ran in this %s.",
-               pass->query->pids.count ? " with that pid" : "",
-               pass->subject->from || pass->subject->to != UINT64_MAX ? "range" : "capture");
+        MP_NOTICE(pass->report, "No process%s ran in this %s.",
+                  pass->query->pids.count ? " with that pid" : "",
+                  pass->subject->from || pass->subject->to != UINT64_MAX ? "range" : "capture");
 }
 
 static void assess_stacks(mp_pass *pass)
@@ -231,17 +233,19 @@ static void assess_stacks(mp_pass *pass)
     if (!pass->report->comparison)
         mp_report_fact(pass->report, "cut_stacks", mp_number(MP_VALUE_COUNT, cuts));
     if (cuts)
-        NOTICE(pass,
-               "%s allocation%s had a stack whose outer frames are missing; it starts at [cut].",
-               text_count(cuts).text, text_plural(cuts));
+        MP_NOTICE(pass->report,
+                  "%s allocation%s had a stack whose outer frames are missing; it starts at [cut].",
+                  text_count(cuts).text, text_plural(cuts));
     if (unknown)
-        NOTICE(pass, "Some frames were lost and show as [unknown]. That changes no total.");
+        MP_NOTICE(pass->report,
+                  "Some frames were lost and show as [unknown]. That changes no total.");
     if (pooled && pass->shows_leaks)
-        NOTICE(pass,
-               "Python keeps freed objects in pools, which can look leaked and are blamed on "
-               "the line that first needed them. To be sure, record with mprun --python-objects.");
+        MP_NOTICE(
+            pass->report,
+            "Python keeps freed objects in pools, which can look leaked and are blamed on "
+            "the line that first needed them. To be sure, record with mprun --python-objects.");
     if (!counted && (pass->query->tids.count || pass->query->functions.count))
-        NOTICE(pass, "No allocation matches the filters.");
+        MP_NOTICE(pass->report, "No allocation matches the filters.");
 }
 
 bool mp_quality_assess(mp_pass *pass)

@@ -34,8 +34,10 @@ static inline uint64_t mp_whole_bytes(double bytes)
 }
 
 /* resident.c */
-void mp_resident_figures(mp_pass *pass);
 const char *mp_cause_words(mp_cause cause);
+
+/* scan_figures.c */
+void mp_resident_figures(mp_pass *pass);
 uint64_t mp_resident_total(const mp_account *account);
 
 /* divergence.c: a line for a summary that has run, if its RSS is far from its heap. */

@@ -1,8 +1,8 @@
 /* The default view: a little of everything. */
 #include "libreport/text.h"
 #include "libreport/times.h"
-#include "libreport/views/groups.h"
 #include "libreport/views/residence.h"
+#include "libreport/views/rows.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

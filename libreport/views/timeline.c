@@ -1,6 +1,6 @@
 /* A row for each interval of time. */
 #include "libreport/text.h"
-#include "libreport/views/groups.h"
+#include "libreport/views/rows.h"
 
 #include <stdlib.h>
 
@@ -38,7 +38,7 @@ static void add_row(mp_pass *pass, timeline *line, mp_grid *grid, uint64_t time)
     uint64_t rss = mp_replay_journal(pass->replay)->rss_high;
     mp_amount total = rank_interval(pass, line);
     mp_group top = line->groups.entries.count ? line->groups.entries.items[0] : (mp_group){0};
-    mp_groups_row(&line->groups, pass, grid, &top);
+    mp_rows_begin(&line->groups, pass, grid, &top);
     mp_report_cell(report, grid, "time", "TIME", mp_number(MP_VALUE_TIME, time));
     mp_report_cell(report, grid, "peak_bytes", "HIGHEST", mp_number(MP_VALUE_BYTES, level->high));
     mp_report_cell(report, grid, "live_bytes", "AT END", mp_number(MP_VALUE_BYTES, level->live));
@@ -47,7 +47,7 @@ static void add_row(mp_pass *pass, timeline *line, mp_grid *grid, uint64_t time)
                    mp_number(MP_VALUE_BYTES, total.bytes));
     mp_report_cell(report, grid, "allocated_blocks", "BLOCKS",
                    mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
-    mp_groups_name_cells(&line->groups, pass, grid, &top);
+    mp_rows_name_cells(&line->groups, pass, grid, &top);
     MP_REPORT_ADD(report, report->series, (mp_point){time, level->high, rss});
 }
 
@@ -79,7 +79,6 @@ void mp_view_timeline(mp_pass *pass)
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
         line.groups.entries.count = 0;
         mp_groups_collect(&line.groups, pass, pass->query->measure, false);
-        mp_groups_merge_stacks(&line.groups, pass);
         mp_groups_add_profile(&line.groups, pass);
     }
     mp_groups_free(&line.groups);

@@ -175,8 +175,17 @@ def test_a_stack_ten_thousand_deep_works(read):
     frames = tuple(f"f{depth % 7}" for depth in range(10_000))
     stacks = read("peak", Script().alloc(0, 64, frames).save("deep.bin"))[1]
     if read is read_massif:
-        frames = ("[any further callers are left out]", *frames[-200:])
+        frames = ("[further callers are left out]", *frames[-200:])
     assert stacks == {frames: 64}
+
+
+def test_massif_says_which_bytes_lose_their_outer_callers():
+    fits = tuple(f"f{depth}" for depth in range(200))
+    script = Script().alloc(0, 64, fits)
+    assert run("mpreport", script.save("a.bin"), "--format=massif").stderr == ""
+    name = script.alloc(0, 32, ("main", *fits)).save("b.bin")
+    assert "so 32 B is shown without" in run("mpreport", name, "--format=massif").stderr
+    assert read_massif(name)[1] == {fits: 64, ("[further callers are left out]", *fits): 32}
 
 
 @pytest.mark.parametrize("read", READERS)
@@ -188,6 +197,7 @@ def test_an_unfinished_capture_says_so_and_an_empty_one_opens(read):
 
 def test_an_inverted_graph_starts_from_the_sites(shop):
     assert read_svg("tree", "--inverted", shop)[1][("cache", "serve", "main")] == 1000
+    assert read_svg("tree", "--inverted", "--skip=cache", shop)[1][("serve", "main")] == 6000
 
 
 def test_a_graph_of_a_change_has_room_for_what_is_gone(shop):

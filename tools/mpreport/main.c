@@ -163,6 +163,10 @@ static int run(const report_options *options)
     if (status == MP_OK && options->format->needs_history)
         status = mp_history_add(&options->query, &report);
     progress_end();
+    if (status == MP_OK)
+        mp_format_add_notice(options->format, &report);
+    if (status == MP_OK && report.failed)
+        status = MP_NOMEM;
     int code =
         status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);
     if (code == EXIT_DONE)

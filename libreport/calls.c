@@ -1,4 +1,4 @@
-#include "libreport/formats/calls.h"
+#include "libreport/calls.h"
 
 #include "libreport/names/store.h"
 #include "libreport/replay/table.h"
@@ -7,7 +7,7 @@
 
 /* A sample on its way into the tree. */
 typedef struct {
-    uint32_t node, stack;
+    uint32_t sample, node, stack;
     uint64_t before, after;
 } climber;
 
@@ -45,21 +45,25 @@ static uint32_t child_of(grower *grow, uint32_t parent, uint32_t key, const char
 
 static uint32_t step(grower *grow, uint32_t parent, uint32_t stack)
 {
-    const mp_named_frame *frame =
-        mp_names_frame(grow->names, mp_names_stack(grow->names, stack)->frame);
-    bool by_line = grow->options->by_line || frame->kind == MP_FRAME_PYTHON;
-    return child_of(grow, parent, by_line ? frame->same_line : frame->same_function, NULL);
+    mp_likeness likeness = grow->options->likeness;
+    uint32_t frame =
+        mp_frame_alike(grow->names, mp_names_stack(grow->names, stack)->frame, likeness);
+    const mp_call_node *above = &grow->tree->items[parent];
+    if (likeness == MP_ALIKE_MODULE && parent && !above->root && above->frame == frame)
+        return parent;
+    return child_of(grow, parent, frame, NULL);
 }
 
 static void add_climbers(grower *grow, const mp_report *report)
 {
     for (size_t i = 0; i < report->profile.count && !grow->store.failed; i++) {
         const mp_sample *sample = &report->profile.items[i];
-        climber one = {.stack = sample->stack,
+        climber one = {.sample = (uint32_t)i,
+                       .stack = sample->stack,
                        .before = report->by_count ? sample->blocks_before : sample->bytes_before,
                        .after = report->by_count ? sample->blocks : sample->bytes};
-        if (!one.before && !one.after)
-            continue;
+        if (grow->options->inverted && grow->options->from_headline)
+            one.stack = mp_stack_from_headline(grow->names, one.stack);
         if (sample->root)
             one.node = child_of(
                 grow, 0, ROOT_KEY | mp_store_number(&grow->store, &grow->roots, sample->root),
@@ -72,6 +76,8 @@ static void settle(grower *grow, const climber *one)
 {
     grow->tree->items[one->node].own_before += one->before;
     grow->tree->items[one->node].own_after += one->after;
+    if (grow->options->ends)
+        grow->options->ends[one->sample] = one->node;
 }
 
 /* Each named stack is placed once for each root, however many samples lie beneath it. */
@@ -102,6 +108,17 @@ static void grow_down(grower *grow)
     MP_CLEAR(&grow->store.allocator, path);
 }
 
+static void climb(grower *grow, climber *one)
+{
+    uint32_t from = one->node;
+    do {
+        one->node = step(grow, from, one->stack);
+        one->stack = mp_names_stack(grow->names, one->stack)->parent;
+    } while (one->node == from && one->stack);
+    if (one->node != from)
+        grow->tree->items[one->node].weight += MP_HIGHER(one->before, one->after);
+}
+
 /* Inverted stacks share little, so all climb one level at a time and light branches stop early. */
 static void grow_up(grower *grow)
 {
@@ -109,21 +126,21 @@ static void grow_up(grower *grow)
     size_t count = grow->climbers.count;
     double least = 0;
     for (size_t i = 0; i < count; i++)
-        least += (double)MP_HIGHER(all[i].before, all[i].after) * grow->options->least_share;
+        least += (double)MP_HIGHER(all[i].before, all[i].after);
+    least *= grow->options->least_share;
     while (count && !grow->store.failed) {
-        for (size_t i = 0; i < count; i++) {
-            all[i].node = step(grow, all[i].node, all[i].stack);
-            all[i].stack = mp_names_stack(grow->names, all[i].stack)->parent;
-            grow->tree->items[all[i].node].weight += MP_HIGHER(all[i].before, all[i].after);
-        }
+        for (size_t i = 0; i < count; i++)
+            climb(grow, &all[i]);
         size_t kept = 0;
         for (size_t i = 0; i < count; i++) {
-            const mp_call_node *node = &grow->tree->items[all[i].node];
+            mp_call_node *node = &grow->tree->items[all[i].node];
             if (all[i].stack && (double)node->weight >= least &&
-                node->depth < grow->options->most_depth)
+                node->depth < grow->options->most_depth) {
                 all[kept++] = all[i];
-            else
-                settle(grow, &all[i]);
+                continue;
+            }
+            node->unfollowed += all[i].stack ? all[i].after : 0;
+            settle(grow, &all[i]);
         }
         count = kept;
     }

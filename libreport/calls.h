@@ -1,7 +1,8 @@
-/* A report's profile as a tree of calls, for the formats that draw or nest it. */
-#ifndef MP_LIBREPORT_FORMATS_CALLS_H
-#define MP_LIBREPORT_FORMATS_CALLS_H
+/* A report's profile as a tree of calls. */
+#ifndef MP_LIBREPORT_CALLS_H
+#define MP_LIBREPORT_CALLS_H
 
+#include "libreport/frames.h"
 #include "libreport/model.h"
 
 /* Node 0 is the whole profile, so as a link 0 means none. Values are bytes, or blocks if the report
@@ -12,17 +13,20 @@ typedef struct {
     uint32_t parent, first_child, next_sibling, depth;
     uint64_t before, after;
     uint64_t own_before, own_after;
-    uint64_t weight; /* `after`, widened in a comparison so that what shrank still has room */
+    uint64_t unfollowed; /* of `own_after`, what has callers that an inverted tree leaves out */
+    uint64_t weight;     /* `after`, widened in a comparison so that what shrank still has room */
 } mp_call_node;
 
 typedef MP_VECTOR(mp_call_node) mp_call_tree;
 
 typedef struct {
-    bool inverted; /* the sites come first, and their callers below them */
-    bool by_line;  /* tell the lines of a native function apart, as Python's always are */
+    mp_likeness likeness; /* by module, a run of calls within one module is one node */
+    bool inverted;        /* the innermost frames come first, and their callers below them */
+    bool from_headline;   /* an inverted tree starts at the frames to blame */
     /* An inverted tree has no callers below a node with less than this share, or this deep. */
     double least_share;
     uint32_t most_depth;
+    uint32_t *ends; /* if not NULL, gets the node at which each sample of the profile ends */
 } mp_call_tree_options;
 
 /* Fills an empty tree, with the heaviest of siblings first. False if there is no memory. The caller
