@@ -84,7 +84,7 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
     frame.same_line = first_with(tree, &tree->lines, in_file << 32 | frame.line, id);
     frame.same_function = first_with(tree, &tree->functions,
                                      label << 32 | (frame.kind == MP_FRAME_PYTHON ? file : 0), id);
-    frame.same_module = first_with(tree, &tree->modules, module, id);
+    frame.same_module = first_with(tree, &tree->modules, module ? module : file, id);
     uint8_t role = (uint8_t)mp_role_of(&frame, tree->options);
     if (tree->store->failed || !MP_STORE_PUSH(tree->store, tree->roles, role) ||
         !MP_STORE_PUSH(tree->store, tree->frames, frame))

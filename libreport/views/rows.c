@@ -25,7 +25,9 @@ void mp_rows_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blan
     const mp_named_frame *named = mp_names_frame(pass->query->names, blank ? 0 : frame);
     if (by != MP_BY_MODULE && by != MP_BY_FUNCTION)
         mp_report_cell(report, grid, "line", NULL, mp_known(MP_VALUE_ID, named->line));
-    mp_report_cell(report, grid, "module", NULL, mp_text(named->module));
+    bool file_is_module = by == MP_BY_MODULE && !*named->module;
+    mp_report_cell(report, grid, "module", NULL,
+                   mp_text(file_is_module ? named->file : named->module));
     if (by == MP_BY_MODULE)
         return;
     mp_report_cell(report, grid, "file", NULL, mp_text(named->file));

@@ -75,6 +75,17 @@ def test_rows_may_be_threads_or_processes_and_ranked_by_count(shop):
     assert ranking(*by_count, name="pid", value="blocks") == [(1, 5), (2, 1)]
 
 
+def test_each_python_file_is_a_module():
+    script = Script().alloc(0, 5, "app.py:1 db.py:2 db.py:3").alloc(0, 4, "app.py:1 web.py:7")
+    name = script.alloc(0, 2, "app.py:2 db.py:9").save("a.bin")
+    assert ranking("peak", name, "--by=module", name="module") == [("db.py", 7), ("web.py", 4)]
+    down, up = (report("tree", name, "--by=module", *how)["rows"] for how in ([], ["--inverted"]))
+    assert [(row["module"], row["bytes"]) for row in down + up] == [
+        *[("app.py", 11), ("db.py", 7), ("web.py", 4)],
+        *[("db.py", 7), ("app.py", 7), ("web.py", 4), ("app.py", 4)],
+    ]
+
+
 def test_a_block_is_not_temporary_once_its_thread_has_allocated_again():
     script = Script().alloc(0, 10, "outer", until=3).alloc(1, 20, "inner", until=2)
     assert ranking("temporary", script.save("a.bin")) == [("inner", 20)]
