@@ -88,15 +88,34 @@ static bool survey(follower *f)
     return changed;
 }
 
+static bool is_alive(uint32_t pid)
+{
+    char state;
+    mp_proc_stat_field(pid, 1, &state);
+    return state && state != 'Z';
+}
+
 /* Between two windows or two rotated files, only the process itself shows that more will come. */
 static bool may_resume(const mp_stream *stream, const mp_owner *self)
 {
-    char state;
-    if ((stream->ending.reason != MP_END_STOP && stream->ending.reason != MP_END_ROTATION) ||
-        !stream->header.pid || strcmp(stream->header.boot_id, self->boot_id) != 0)
-        return false;
-    mp_proc_stat_field(stream->header.pid, 1, &state);
-    return state && state != 'Z';
+    return (stream->ending.reason == MP_END_STOP || stream->ending.reason == MP_END_ROTATION) &&
+           stream->header.pid && strcmp(stream->header.boot_id, self->boot_id) == 0 &&
+           is_alive(stream->header.pid);
+}
+
+/* A writer's death changes no file's size. */
+static bool writers_changed(const follower *f)
+{
+    char path[PATH_MAX];
+    for (size_t i = 0; i < f->files.count; i++) {
+        const followed_file *file = &f->files.items[i];
+        if (!file->unsealed)
+            continue;
+        tail_locate(file->path, path);
+        if (mp_tail_inspect(path).condition != file->tail)
+            return true;
+    }
+    return f->resting_pid && !is_alive(f->resting_pid);
 }
 
 static int open_round(follower *f, mp_reader **reader)
@@ -104,9 +123,10 @@ static int open_round(follower *f, mp_reader **reader)
     if (mp_reader_new(NULL, reader) != MP_OK)
         return cli_out_of_memory();
     f->running = false;
-    f->latest = 0;
+    f->latest = f->resting_pid = 0;
     for (size_t i = 0; i < f->files.count; i++) {
-        const followed_file *file = &f->files.items[i];
+        followed_file *file = &f->files.items[i];
+        file->unsealed = false;
         f->running |= file->named && !file->size && !file->origin;
         if (!is_read(file))
             continue;
@@ -117,8 +137,10 @@ static int open_round(follower *f, mp_reader **reader)
         f->latest = MP_HIGHER(f->latest, report->last_time);
         tail_file tail;
         tail_assess(*reader, input, &tail);
+        file->unsealed = report->verdict.status == MP_TRUNCATED;
+        file->tail = tail.facts.condition;
         /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
-        if (report->verdict.status == MP_TRUNCATED && tail.state != TAIL_ORPHANED) {
+        if (file->unsealed && tail.state != TAIL_ORPHANED) {
             mp_reader_expect_more(*reader, input);
             f->running = true;
         }
@@ -126,8 +148,11 @@ static int open_round(follower *f, mp_reader **reader)
     if (mp_reader_start(*reader) != MP_OK)
         return inputs_failed(*reader);
     mp_owner self = mp_owner_self();
-    for (size_t i = 0; !f->running && i < mp_reader_stream_count(*reader); i++)
-        f->running = may_resume(mp_reader_stream(*reader, i), &self);
+    for (size_t i = 0; !f->running && i < mp_reader_stream_count(*reader); i++) {
+        const mp_stream *stream = mp_reader_stream(*reader, i);
+        f->running = may_resume(stream, &self);
+        f->resting_pid = f->running ? stream->header.pid : 0;
+    }
     return EXIT_DONE;
 }
 
@@ -144,12 +169,15 @@ int follow_next(follower *f, mp_reader **reader)
         uint64_t work_ms = (mp_monotonic_now() - f->round_began) / 1000000;
         if (f->round_began && !rest(MP_HIGHER(SHORTEST_REST_MS, REST_PER_WORK * work_ms)))
             return EXIT_DONE;
+        bool first = !f->round_began;
         f->round_began = mp_monotonic_now();
-        bool changed = survey(f);
-        /* A writer's death changes no size, so even without a change the files are looked at. */
+        bool changed = survey(f) || f->unread;
+        if (!first && !changed && !f->out_of_memory && !writers_changed(f))
+            continue;
         int code = f->out_of_memory ? cli_out_of_memory() : open_round(f, reader);
         /* A file may have been added between the survey and the end of its parent. */
-        if (code == EXIT_DONE && !f->running && survey(f))
+        f->unread = code == EXIT_DONE && !f->running && survey(f);
+        if (f->unread)
             changed = f->running = true;
         if (code == EXIT_DONE && (!f->running || (changed && mp_reader_stream_count(*reader))))
             return EXIT_DONE;

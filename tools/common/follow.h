@@ -3,6 +3,7 @@
 #define MP_TOOLS_FOLLOW_H
 
 #include "libfmt/memory.h"
+#include "libfmt/tail/recover.h"
 
 #include <mp/reader.h>
 
@@ -10,17 +11,21 @@ typedef struct {
     char *path;
     uint64_t size, origin;
     bool named, foreign; /* on the command line; of another run */
+    bool unsealed;       /* when it was last read, with its tail in this condition: */
+    mp_tail_condition tail;
 } followed_file;
 
 /* Starts zeroed. */
 typedef struct {
     MP_VECTOR(followed_file) files;
     uint64_t round_began;
+    bool unread; /* a change was seen after the latest round had read its files */
     bool out_of_memory;
 
     /* Of the latest round. */
-    bool running;    /* more may come */
-    uint64_t latest; /* the time of its last record */
+    bool running;         /* more may come */
+    uint64_t latest;      /* the time of its last record */
+    uint32_t resting_pid; /* if only a process between two of its files keeps the run going */
 } follower;
 
 /* These return EXIT_DONE, or say what is wrong and return the exit code. */
