@@ -12,8 +12,6 @@ static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_t
         totals->lossy |= process->lost_events;
         totals->sampled |= header->sample_interval != 0;
         totals->culled |= header->minimum_lifetime != 0;
-        if (process->peak_rss > totals->peak_rss)
-            totals->peak_rss = process->peak_rss;
     }
 }
 
@@ -30,15 +28,9 @@ mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
         uint64_t missing;
         *totals =
             (mp_totals){.peak_bytes = heap.peak.bytes,
-                        .peak_time = heap.peak.bytes ? ledger->levels[MP_MEMORY_HEAP].peak_time
-                                                     : mp_reader_origin(reader),
                         .leaked_bytes = heap.leaked.bytes,
                         .leaked_blocks = mp_amount_blocks(heap.leaked),
-                        .allocated_bytes = heap.allocated.bytes,
                         .allocations = mp_amount_blocks(heap.allocated),
-                        .failed_allocations = journal->failures,
-                        .peak_mapped_bytes = ledger->levels[MP_MEMORY_ANONYMOUS].peak,
-                        .gaps = journal->gaps.count,
                         .lost_events = journal->lost_events,
                         .lossy = journal->gaps.count || mp_reader_misses_streams(reader, &missing)};
         add_processes(reader, replay, totals);

@@ -6,12 +6,10 @@
 
 /* Bytes are those of the heap, over all processes at once, and estimates if `sampled`. */
 typedef struct {
-    uint64_t peak_bytes, peak_time;
+    uint64_t peak_bytes;
     uint64_t leaked_bytes, leaked_blocks;
-    uint64_t allocated_bytes, allocations, failed_allocations;
-    uint64_t peak_mapped_bytes; /* anonymous mappings */
-    uint64_t peak_rss;          /* the highest of any one process, or 0 if never read */
-    uint64_t gaps, lost_events; /* a gap of unknown size adds no events */
+    uint64_t allocations;
+    uint64_t lost_events; /* a gap of unknown size adds no events */
     size_t processes;
     size_t interrupted; /* killed, cut or stopped: their "leaks" are what was live then */
     bool lossy;         /* a gap, a missing end or stream, a size cap or a write error */

@@ -48,7 +48,7 @@ static mp_amount collect_earlier_run(mp_groups *groups, mp_pass *later)
     mp_report *report = later->report;
     uint64_t origin = report->origin;
     mp_pass pass;
-    mp_pass_begin(&pass, later->view, later->query, 0, report);
+    mp_pass_begin(&pass, later->query, 0, report);
     report->origin = mp_reader_origin(pass.reader);
     mp_amount total = collect_run(groups, &pass, true);
     if (pass.status == MP_OK)

@@ -64,7 +64,7 @@ static const char *explain(mp_pass *summary, uint64_t rss, uint64_t heap)
         return "no scan of resident pages says why";
     mp_pass pass;
     const char *cause = NULL;
-    mp_pass_begin(&pass, summary->view, summary->query, 0, summary->report);
+    mp_pass_begin(&pass, summary->query, 0, summary->report);
     if (mp_residence_run_after(&pass, summary))
         cause =
             rss > heap ? explain_excess(&pass, rss - heap) : explain_shortfall(&pass, heap - rss);

@@ -61,8 +61,6 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
 static mp_status observe(void *context, size_t stream, const mp_event *event)
 {
     mp_pass *pass = context;
-    if (pass->view->observe)
-        pass->view->observe(pass, stream, event);
     if (pass->residence && pass->status == MP_OK)
         pass->status = mp_residence_observe(pass, stream, event);
     if (event->type == MP_EVENT_END)
@@ -96,12 +94,10 @@ static void survey_streams(mp_pass *pass)
         pass->end = pass->start;
 }
 
-void mp_pass_begin(mp_pass *pass, const mp_view *view, const mp_query *query, size_t subject,
-                   mp_report *report)
+void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report)
 {
     mp_reader *reader = query->subjects[subject].reader;
-    *pass = (mp_pass){.view = view,
-                      .query = query,
+    *pass = (mp_pass){.query = query,
                       .subject = &query->subjects[subject],
                       .report = report,
                       .reader = reader,

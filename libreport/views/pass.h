@@ -15,8 +15,6 @@ typedef struct {
 typedef struct mp_residence mp_residence;
 
 struct mp_pass {
-    const mp_view *view;
-    void *view_state; /* for the view's `observe` */
     const mp_query *query;
     const mp_subject *subject;
     mp_report *report;
@@ -36,8 +34,7 @@ struct mp_pass {
 };
 
 /* Whatever the status after mp_pass_begin, call mp_pass_end. */
-void mp_pass_begin(mp_pass *pass, const mp_view *view, const mp_query *query, size_t subject,
-                   mp_report *report);
+void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report);
 mp_status mp_pass_end(mp_pass *pass);
 
 /* Each replays further, and gives false after a failure: up to a time, through the whole range,

@@ -7,8 +7,6 @@
 
 enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS, RESIDENT = LAYERS };
 
-static const mp_view unobserved;
-
 typedef struct {
     uint64_t bytes[LAYERS], blocks[LAYERS]; /* after the previous slice */
     uint32_t cell_plus_one;
@@ -186,7 +184,7 @@ static void add_resident(recorder *record)
     for (unsigned slice = 0; slice < record->history->slices; slice++)
         layer->times[slice] = sliced->residence->survey.time;
     record->pass = &scanned;
-    mp_pass_begin(&scanned, &unobserved, &record->query, 0, sliced->report);
+    mp_pass_begin(&scanned, &record->query, 0, sliced->report);
     if (mp_residence_run_after(&scanned, sliced))
         note_resident(record);
     sliced->status = mp_pass_end(&scanned);
@@ -205,7 +203,7 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     mp_pass sliced, *pass = &sliced;
     recorder record = {.pass = pass, .query = *query, .history = history};
     record.query.by = MP_BY_THREAD;
-    mp_pass_begin(pass, &unobserved, &record.query, 0, report);
+    mp_pass_begin(pass, &record.query, 0, report);
     mp_residence_survey_along(pass);
     if (pass->status == MP_OK) {
         plan_slices(history, pass);

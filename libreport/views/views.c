@@ -45,7 +45,7 @@ mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *
                           .by_count = query->by_count,
                           .quality[MP_QUALITY_COMPLETE] = true};
     mp_pass pass;
-    mp_pass_begin(&pass, view, query, subject, report);
+    mp_pass_begin(&pass, query, subject, report);
     report->start = pass.start;
     report->end = pass.end;
     if (pass.status == MP_OK)

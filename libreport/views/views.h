@@ -13,8 +13,7 @@ typedef enum {
     MP_MEASURE_LIVE,
     MP_MEASURE_ALLOCATED,
     MP_MEASURE_TEMPORARY,
-    MP_MEASURE_RESIDENT,
-    MP_MEASURES
+    MP_MEASURE_RESIDENT
 } mp_measure;
 
 typedef enum {
@@ -67,8 +66,6 @@ typedef struct {
     void (*fill)(mp_pass *pass);
     mp_measure measure; /* its own, or its default */
     bool any_measure;
-    /* If not NULL, sees each event other than an `alloc`, a `held` or a `free`. */
-    void (*observe)(mp_pass *pass, size_t stream, const mp_event *event);
 } mp_view;
 
 enum { MP_MOST_INTERVALS = 100000 };

@@ -60,7 +60,7 @@ bool refusal_explain_text_mode(mp_reader *reader, size_t input, finding *found)
     return false;
 }
 
-void refusal_explain_tail(const char *name, finding *found)
+static void explain_tail(const char *name, finding *found)
 {
     char capture[PATH_MAX] = "FILE";
     size_t length = strlen(name), suffix = strlen(MP_TAIL_SUFFIX);
@@ -137,7 +137,7 @@ static void explain_foreign(const char *name, const mp_evidence *evidence, findi
         explain_archive("tar", "tar -xf", name, found);
         break;
     case MP_FOREIGN_TAIL:
-        refusal_explain_tail(name, found);
+        explain_tail(name, found);
         break;
     case MP_FOREIGN_ELF:
         finding_set(found, "not-capture", true, "it is a program, a library or a core dump");

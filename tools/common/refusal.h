@@ -12,7 +12,4 @@ void refusal_explain(mp_reader *reader, size_t input, mp_error error, finding *f
 /* True, with the finding, if the input's first bytes show a transfer as text. */
 bool refusal_explain_text_mode(mp_reader *reader, size_t input, finding *found);
 
-/* For a tail that was named in place of its capture. */
-void refusal_explain_tail(const char *name, finding *found);
-
 #endif
