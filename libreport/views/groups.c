@@ -22,10 +22,11 @@ mp_likeness mp_groups_likeness(const mp_query *query)
     return query->by == MP_BY_FUNCTION ? MP_ALIKE_FUNCTION : MP_ALIKE_LINE;
 }
 
-static mp_owner describe_owner(mp_pass *pass, const mp_site *site)
+static mp_group_owner describe_owner(mp_pass *pass, const mp_site *site)
 {
     size_t stream = mp_replay_process(pass->replay, site->process)->first_stream;
-    mp_owner owner = {.pid = mp_pass_header(pass, stream)->pid, .stream = (uint32_t)stream + 1};
+    mp_group_owner owner = {.pid = mp_pass_header(pass, stream)->pid,
+                            .stream = (uint32_t)stream + 1};
     if (pass->query->by == MP_BY_PROCESS) {
         owner.name = mp_pass_command(pass, stream);
         owner.rank_plus_one = mp_pass_header(pass, stream)->rank_plus_one;
@@ -45,7 +46,7 @@ static mp_owner describe_owner(mp_pass *pass, const mp_site *site)
     const char *name = pass->query->by == MP_BY_PROCESS
                            ? mp_base_name(mp_pass_header(pass, stream)->executable)
                            : owner.name;
-    return (mp_owner){.name = name, .label = *name ? name : "[unnamed]"};
+    return (mp_group_owner){.name = name, .label = *name ? name : "[unnamed]"};
 }
 
 mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)

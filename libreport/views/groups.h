@@ -10,7 +10,7 @@ typedef struct {
     uint32_t pid, tid, stream; /* the stream counts from 1 */
     uint32_t rank_plus_one;
     const char *name, *label;
-} mp_owner;
+} mp_group_owner;
 
 /* A site's amounts at first, then a named stack's, then a whole group's. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
 /* Zeroed when empty. It may be filled from several passes of one query. */
 typedef struct {
     MP_VECTOR(mp_group) entries;
-    MP_VECTOR(mp_owner) owners;
+    MP_VECTOR(mp_group_owner) owners;
     mp_table owner_index;
 } mp_groups;
 

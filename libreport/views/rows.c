@@ -62,7 +62,7 @@ void mp_rows_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
                             !group->stacks);
         return;
     }
-    mp_owner owner = group->stacks ? groups->owners.items[group->owner] : (mp_owner){0};
+    mp_group_owner owner = group->stacks ? groups->owners.items[group->owner] : (mp_group_owner){0};
     mp_report_cell(report, grid, "stream", NULL, mp_known(MP_VALUE_ID, owner.stream));
     mp_report_cell(report, grid, "pid", NULL, mp_known(MP_VALUE_ID, owner.pid));
     if (pass->query->by == MP_BY_THREAD)

@@ -1,10 +1,10 @@
 #include "tools/common/progress.h"
 
+#include "libfmt/tail/entry.h"
 #include "libreport/text.h"
 
 #include <stdbool.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { FIRST_DELAY_MS = 500, REDRAW_MS = 100, SUBJECT_BYTES = 40 };
@@ -17,9 +17,7 @@ static struct {
 
 static uint64_t now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return mp_monotonic_now() / 1000000;
 }
 
 void progress_begin(const char *verb, const char *subject)
