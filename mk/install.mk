@@ -1,5 +1,7 @@
+# `make install` and `make uninstall`. docs/installing.md says what goes where.
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
+DOCDIR ?= $(PREFIX)/share/doc/mp
 INSTALL ?= install
 
 # mprun finds the preload library from its own path, so that one does not follow LIBDIR.
@@ -7,25 +9,54 @@ bin_dir = "$(DESTDIR)$(PREFIX)/bin"
 preload_dir = "$(DESTDIR)$(PREFIX)/lib/mp"
 lib_dir = "$(DESTDIR)$(LIBDIR)"
 header_dir = "$(DESTDIR)$(PREFIX)/include/mp"
-PUBLIC_HEADERS := $(sort $(wildcard libfmt/include/mp/*.h capture/include/mp/*.h))
+man_dir = "$(DESTDIR)$(PREFIX)/share/man"
+completion_dir = "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
+doc_dir = "$(DESTDIR)$(DOCDIR)"
+
+$(B)/lib/libmpcapture.so: private override LDFLAGS += -Wl,-soname,libmpcapture.so
+
+PUBLIC_HEADERS := $(sort $(wildcard libfmt/include/mp/*.h))
+MANUAL := README.md $(sort $(wildcard docs/* spec/*.md))
+LIBRARY_FILE := libmpfmt.so.$(VERSION)
+installed_page = $(man_dir)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+
+# A libdir under ${prefix} lets pkg-config follow an installation that was moved.
+pc_libdir = $(if $(findstring ^$(PREFIX)/,^$(LIBDIR)),$(subst ^$(PREFIX)/,$${prefix}/,^$(LIBDIR)),$(LIBDIR))
+
+# Installs the template $(1) as $(2).
+sed_text = $(subst |,\|,$(subst &,\&,$(1)))
+install_filled = sed -e 's|@prefix@|$(call sed_text,$(PREFIX))|g' \
+	-e 's|@docdir@|$(call sed_text,$(DOCDIR))|g' -e 's|@version@|$(VERSION)|' -e 's|@libs@|$(FMT_LIBS)|' \
+	-e 's|@libdir@|$(call sed_text,$(pc_libdir))|' $(1) >$(2) && chmod 644 $(2)
+
+# The loader finds a new library in its own directories only once its cache lists it.
+refresh_loader = PATH=$$PATH:/sbin; if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ] && \
+	ldconfig -vNX 2>/dev/null | cut -d : -f 1 | grep -qxF $(lib_dir); then ldconfig; fi
 
 .PHONY: install uninstall
 install: all
-	$(Q)$(INSTALL) -d $(bin_dir) $(preload_dir) $(lib_dir)/pkgconfig $(header_dir)
+	$(Q)$(INSTALL) -d $(bin_dir) $(preload_dir) $(lib_dir)/pkgconfig $(header_dir) $(man_dir)/man1 \
+		$(man_dir)/man7 $(completion_dir) $(doc_dir)/docs $(doc_dir)/spec
 	$(Q)$(INSTALL) -m 755 $(addprefix $(B)/bin/,$(TOOLS)) $(bin_dir)
 	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpcapture.so $(preload_dir)
-	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpfmt.a $(B)/lib/$(SONAME) $(lib_dir)
-	$(Q)ln -sf $(SONAME) $(lib_dir)/libmpfmt.so
+	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpfmt.a $(lib_dir)
+	$(Q)$(INSTALL) -m 644 $(B)/lib/$(SONAME) $(lib_dir)/$(LIBRARY_FILE)
+	$(Q)ln -sf $(LIBRARY_FILE) $(lib_dir)/$(SONAME) && ln -sf $(SONAME) $(lib_dir)/libmpfmt.so
 	$(Q)$(INSTALL) -m 644 $(PUBLIC_HEADERS) $(header_dir)
-	$(Q)printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' 'includedir=$${prefix}/include' '' \
-		'Name: mpfmt' 'Description: Reads, writes, checks and merges mp memory captures' \
-		'Version: $(VERSION)' 'Cflags: -I"$${includedir}"' 'Libs: -L"$${libdir}" -lmpfmt' \
-		'Libs.private: $(FMT_LIBS)' | $(INSTALL) -m 644 /dev/stdin $(lib_dir)/pkgconfig/mpfmt.pc
-	@echo "Installed $(TOOLS) in $(DESTDIR)$(PREFIX)/bin"
+	$(Q)$(call install_filled,packaging/mpfmt.pc.in,$(lib_dir)/pkgconfig/mpfmt.pc)
+	$(Q)$(foreach page,$(MAN_PAGES),$(call install_filled,$(page),$(call installed_page,$(page))) &&) :
+	$(Q)$(INSTALL) -m 644 completion/mp.bash $(completion_dir)/mprun
+	$(Q)for tool in $(filter-out mprun,$(TOOLS)); do ln -sf mprun $(completion_dir)/$$tool || exit; done
+	$(Q)for file in $(MANUAL); do $(INSTALL) -m 644 $$file $(doc_dir)/$$file || exit; done
+	$(Q)$(refresh_loader)
+	$(if $(SILENT),,@echo "Installed $(TOOLS) in" $(bin_dir))
 
 uninstall:
 	$(Q)rm -f $(addprefix $(bin_dir)/,$(TOOLS)) $(preload_dir)/libmpcapture.so \
-		$(addprefix $(lib_dir)/,libmpfmt.a libmpfmt.so $(SONAME) pkgconfig/mpfmt.pc) \
-		$(addprefix $(header_dir)/,$(notdir $(PUBLIC_HEADERS)))
-	$(Q)for directory in $(preload_dir) $(header_dir); do \
+		$(addprefix $(lib_dir)/,libmpfmt.a libmpfmt.so $(SONAME) $(LIBRARY_FILE) pkgconfig/mpfmt.pc) \
+		$(addprefix $(header_dir)/,$(notdir $(PUBLIC_HEADERS))) \
+		$(foreach page,$(MAN_PAGES),$(call installed_page,$(page))) \
+		$(addprefix $(completion_dir)/,$(TOOLS)) $(addprefix $(doc_dir)/,$(MANUAL))
+	$(Q)for directory in $(preload_dir) $(header_dir) $(doc_dir)/docs $(doc_dir)/spec $(doc_dir); do \
 		[ ! -d "$$directory" ] || rmdir --ignore-fail-on-non-empty "$$directory"; done
+	$(Q)$(refresh_loader)
