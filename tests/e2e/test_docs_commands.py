@@ -1,0 +1,186 @@
+"""Runs every block of README.md, docs/ and the manual pages, as it stands, with installed tools."""
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import HANG_SECONDS, program, rows, run, wait_until
+from manual import PAGES, blocks_of, man_examples
+from stand_ins import furnish, provide_inputs
+from test_build import make, plain_build_only
+
+pytestmark = plain_build_only
+BLOCKS = [block for page in PAGES for block in blocks_of(page)] + list(man_examples())
+
+# A line that one of these matches is not run. test_docs_references.py checks what it names.
+LEFT_OUT = {
+    r"mp\w+ .*(\[-|\[OPTION)": "a synopsis",
+    r"scripts/bootstrap ": "it installs packages; test_build.py covers it",
+    r"(\S+=\S+ )*make .*\b(check|lint|bench|cross|fuzz|coverage)": "it runs tests or benchmarks",
+    r"(sudo )?make( |$)": "test_build.py and tests/ship/ do the same in a directory of their own",
+    r"sudo apt install ": "it changes the system; tests/ship/ unpacks the package instead",
+    r"npm ci ": "the lint stage runs it",
+}
+
+# A block that starts with one of these holds no commands.
+NOT_COMMANDS = {
+    "program --hooks-->": "a diagram",
+    "mpimport: ": "a message",
+    "# Loaded once": "a suppression file, which the budgets are run with",
+    "#include <inttypes.h>": "total.c, which the commands of its page build and run",
+}
+
+# Commands that are meant to fail.
+STATUSES = {"mpcheck copy.bin": 3, "mpreport leaks run*.bin --max-leaked=0": 1}
+
+# What a section's text says that its first commands show.
+CLAIMS = {
+    "recipes.md#a-pre-fork-server": [r"(web[.\d]*bin: valid.*){6}", r" 5 [^\n]*application"],
+    "recipes.md#a-training-job-whose-rss-grew-while-its-heap-did-not": [
+        r"Diverges",
+        r"96\.0 MiB[^\n]*load_dataset",
+        r"alloc,[^\n]*train\.py",
+    ],
+    "recipes.md#a-cluster-job": [r"sampled", r"rank 3"],
+    "recipes.md#a-server-that-runs-for-days": [r"sampled", r"culled"],
+    "recipes.md#a-huge-reservation": [r"SITE\n[^\n]*reserve_arena.*SITE\n[^\n]*load_table"],
+    "recipes.md#a-budget-in-ci": [r"config_\*_load"],
+    "library.md#reading": [r"\A[1-9]\d* [1-9]\d*\n\Z"],
+    "mpcat.md#mpcat": [r"load_batch", r"\n72 \d"],
+}
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("prefix")
+    make("install", f"PREFIX={directory}")
+    return directory
+
+
+@pytest.fixture
+def bash(prefix):
+    environment = dict(
+        os.environ,
+        PATH=f"{furnish()}:{prefix}/bin:{os.environ['PATH']}",
+        PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig",
+        LD_LIBRARY_PATH=f"{prefix}/lib",
+    )
+
+    def run_command(command, status=0):
+        # Files, since a daemon would hold a pipe open. `wait` is for a process substitution.
+        script = command.replace("/usr/local/", f"{prefix}/") + "\nwait"
+        with open("output", "w+") as output:
+            done = subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", script],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                timeout=HANG_SECONDS,
+            )
+        shown = Path("output").read_text()
+        assert done.returncode == status, f"$ {command}\n{shown}"
+        return shown
+
+    return run_command
+
+
+def commands_of(block):
+    lines = block.text.replace("\\\n", "").splitlines()
+    if block.language == "console" or block.text.startswith("$ "):
+        lines = [line[2:] for line in lines if line.startswith("$ ")]
+    lines = [re.sub(r"(^| +)# .*", "", line) for line in lines]
+    return [line for line in lines if line and not any(re.match(key, line) for key in LEFT_OUT)]
+
+
+def has_commands(block):
+    return not block.text.startswith(tuple(NOT_COMMANDS)) and commands_of(block)
+
+
+def each(blocks):
+    assert blocks
+    return pytest.mark.parametrize("block", blocks, ids=lambda block: block.place)
+
+
+RUN = [block for block in BLOCKS if has_commands(block)]
+C_PARTS = [block for block in RUN if block.language == "c"]
+PYTHON_PARTS = [block for block in RUN if block.language == "python"]
+WINDOWS = [block for block in RUN if "kill -USR1 PID" in block.text]
+SCRIPTS = [block for block in RUN if block not in C_PARTS + PYTHON_PARTS + WINDOWS]
+
+
+def assert_wrote(command):
+    """A wrong LD_PRELOAD or a failed stream would leave no file, and no bad status either."""
+    for name in re.findall(r"(?:-o |OUTPUT=|cat > )([\w.%-]+)", command):
+        assert [path for path in Path().glob(re.sub("%.", "*", name)) if path.stat().st_size]
+
+
+@each(SCRIPTS)
+def test_the_commands_succeed_and_show_what_is_claimed(block, bash):
+    for needed in "go", "ms_print", "mpirun", "zstd":
+        if re.search(rf"(?m)(^|&& ){needed} ", block.text) and not shutil.which(needed):
+            pytest.skip(f"{needed} is not installed")
+    shown = ""
+    for command in commands_of(block):
+        provide_inputs(command)
+        status = next((code for start, code in STATUSES.items() if command.startswith(start)), 0)
+        shown += bash(command, status)
+        assert_wrote(command)
+    is_first = block == next(other for other in SCRIPTS if other.place == block.place)
+    for claim in CLAIMS.get(block.place, []) if is_first else []:
+        assert re.search(claim, shown, re.DOTALL), shown
+
+
+@each(WINDOWS)
+def test_a_signal_opens_and_closes_a_window(block, bash):
+    start, *rest = commands_of(block)
+    words = shlex.split(start)
+    capture = words[words.index("-o") + 1]
+    Path("server").write_text(f"#!/bin/sh\nexec '{program('stand_in')}' --daemon\n")
+
+    def captures():
+        return [str(path) for path in Path().glob(capture.replace(".bin", "*.bin"))]
+
+    def events():
+        return run("mpcat", *captures(), status=None).stdout
+
+    try:
+        bash(start)
+        toggles = [command for command in rest if command.startswith("kill ")]
+        toggle = toggles[0].replace("PID", Path("server.pid").read_text().strip())
+        assert "alloc" not in events()
+        bash(toggle)
+        wait_until(lambda: "alloc" in events())
+        bash(toggle)
+        wait_until(lambda: run("mpcheck", *captures(), status=None).returncode == 0)
+        for command in rest[len(toggles) :]:
+            bash(command)
+    finally:
+        Path("server.pid").unlink(missing_ok=True)
+
+
+@each(C_PARTS)
+def test_a_c_program_steers_its_capture(block, bash, prefix):
+    include, body = block.text.split("\n\n", 1)
+    stubs = "#include <stdlib.h>\n#define load_model() malloc(7001)\n#define serve() malloc(7002)"
+    Path("user.c").write_text(f"{include}\n{stubs}\nint main(void) {{ {body} }}\n")
+    bash(f"cc -w -fno-builtin -I{prefix}/include user.c -o user && mprun --paused -o a.bin ./user")
+    events = rows("--events=alloc,mark", "a.bin")
+    assert [row["size"] or row["function"] for row in events][-3:] == ["7001", "loaded", "7002"]
+
+
+@each(PYTHON_PARTS)
+def test_a_python_program_marks_its_capture(block, bash):
+    Path("user.py").write_text(block.text)
+    bash("python3 user.py && mprun -o a.bin python3 user.py")
+    assert [row["function"] for row in rows("--events=mark", "a.bin")] == ["loaded"]
+
+
+def test_no_exception_or_claim_has_outlived_its_block():
+    lines = [line for block in BLOCKS for line in block.text.splitlines()]
+    assert [key for key in LEFT_OUT if not any(re.match(key, line) for line in lines)] == []
+    assert [key for key in NOT_COMMANDS if not any(line.startswith(key) for line in lines)] == []
+    assert set(CLAIMS) - {block.place for block in SCRIPTS} == set()
