@@ -7,7 +7,11 @@
 typedef struct {
     mp_reader *reader;
     size_t stream;
-    mp_map stacks;              /* from 2 x id + folded, to a named stack */
+    /* From 2 x id + folded, to a named stack. Writers mostly count from 1, so most keys are low
+     * enough to index an array, which holds the named stack plus 1. */
+    MP_VECTOR(uint32_t) low_stacks;
+    mp_map high_stacks;
+    size_t stack_count;
     mp_map frames;              /* from an id, to where its levels start */
     MP_VECTOR(uint32_t) levels; /* named frames: for each frame, outermost first and then a 0 */
 } stream_cache;
@@ -47,7 +51,9 @@ mp_status mp_names_new(const mp_names_options *options, mp_names **names)
 
 static void empty_cache(mp_store *store, stream_cache *cache)
 {
-    mp_map_clear(&store->allocator, &cache->stacks);
+    MP_CLEAR(&store->allocator, cache->low_stacks);
+    mp_map_clear(&store->allocator, &cache->high_stacks);
+    cache->stack_count = 0;
     mp_map_clear(&store->allocator, &cache->frames);
     MP_CLEAR(&store->allocator, cache->levels);
 }
@@ -194,11 +200,34 @@ static uint64_t stack_key(uint32_t stack, bool folded)
     return (uint64_t)stack << 1 | folded;
 }
 
+static bool recall(const stream_cache *cache, uint32_t stack, bool folded, uint32_t *named)
+{
+    uint64_t key = stack_key(stack, folded);
+    if (key >= cache->low_stacks.count || !cache->low_stacks.items[key])
+        return mp_store_get(&cache->high_stacks, key, named);
+    *named = cache->low_stacks.items[key] - 1;
+    return true;
+}
+
+/* The array stays in proportion to what it holds, whatever ids a file has. */
+static void remember(mp_store *store, stream_cache *cache, uint64_t key, uint32_t named)
+{
+    enum { KEYS_PER_STACK = 8, KEYS_AT_FIRST = 256 };
+    if (key >= KEYS_AT_FIRST + (uint64_t)KEYS_PER_STACK * cache->stack_count++) {
+        mp_store_put(store, &cache->high_stacks, key, named);
+        return;
+    }
+    while (cache->low_stacks.count <= key)
+        if (!MP_STORE_PUSH(store, cache->low_stacks, 0))
+            return;
+    cache->low_stacks.items[key] = named + 1;
+}
+
 /* A folded stack without Python frames is only the outer part of others. */
 static bool find_folded(const mp_names *names, const stream_cache *cache, uint32_t stack,
                         uint32_t *named)
 {
-    return mp_store_get(&cache->stacks, stack_key(stack, true), named) &&
+    return recall(cache, stack, true, named) &&
            mp_names_frame(names, mp_names_stack(names, *named)->site)->kind == MP_FRAME_PYTHON;
 }
 
@@ -210,7 +239,7 @@ static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_
     while (stack && !names->store.failed) {
         uint32_t named, parent = 0;
         *folded = *folded || find_folded(names, cache, stack, &named);
-        if (mp_store_get(&cache->stacks, stack_key(stack, *folded), &named))
+        if (recall(cache, stack, *folded, &named))
             return named;
         pending_call call = {.stack = stack};
         mp_frame frame;
@@ -233,8 +262,7 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
     stream_cache *cache = find_cache(names, reader, stream, true);
     if (names->store.failed)
         return MP_NOMEM;
-    if (!stack || mp_store_get(&cache->stacks, stack_key(stack, false), named) ||
-        find_folded(names, cache, stack, named))
+    if (!stack || recall(cache, stack, false, named) || find_folded(names, cache, stack, named))
         return MP_OK;
     mp_status status = mp_reader_load_definitions(reader, stream);
     if (status != MP_OK)
@@ -247,7 +275,7 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
             status = push_call(names, cache, call, named);
         if (status != MP_OK)
             return status;
-        mp_store_put(&names->store, &cache->stacks, stack_key(call->stack, folded), *named);
+        remember(&names->store, cache, stack_key(call->stack, folded), *named);
     }
     return names->store.failed ? MP_NOMEM : MP_OK;
 }

@@ -12,6 +12,7 @@ void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_opti
     *tree = (mp_name_tree){.store = store, .options = options};
     mp_name_tree_frame(tree, (mp_named_frame){.label = "[no stack]"});
     MP_STORE_PUSH(store, tree->stacks, (mp_named_stack){0});
+    MP_STORE_PUSH(store, tree->first_callees, 0);
 }
 
 void mp_name_tree_free(mp_name_tree *tree)
@@ -20,6 +21,7 @@ void mp_name_tree_free(mp_name_tree *tree)
     MP_CLEAR(allocator, tree->frames);
     MP_CLEAR(allocator, tree->roles);
     MP_CLEAR(allocator, tree->stacks);
+    MP_CLEAR(allocator, tree->first_callees);
     mp_map_clear(allocator, &tree->frame_ids);
     mp_map_clear(allocator, &tree->stack_ids);
     mp_map_clear(allocator, &tree->functions);
@@ -108,7 +110,10 @@ uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
     uint32_t id = (uint32_t)tree->stacks.count;
     if (tree->store->failed)
         return 0;
-    if (mp_store_get(&tree->stack_ids, key, &id))
+    uint32_t first = tree->first_callees.items[parent];
+    if (first && tree->stacks.items[first].frame == frame)
+        return first;
+    if (first && mp_store_get(&tree->stack_ids, key, &id))
         return id;
     const uint8_t *roles = tree->roles.items;
     const mp_named_stack *outer = &tree->stacks.items[parent];
@@ -119,8 +124,12 @@ uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
         .site = is_better_site(tree, frame, outer->site) ? frame : outer->site,
         .headline = roles[frame] >= roles[outer->headline] ? frame : outer->headline,
     };
-    if (!MP_STORE_PUSH(tree->store, tree->stacks, stack))
+    if (!MP_STORE_PUSH(tree->store, tree->first_callees, 0) ||
+        !MP_STORE_PUSH(tree->store, tree->stacks, stack))
         return 0;
-    mp_store_put(tree->store, &tree->stack_ids, key, id);
+    if (first)
+        mp_store_put(tree->store, &tree->stack_ids, key, id);
+    else
+        tree->first_callees.items[parent] = id;
     return id;
 }

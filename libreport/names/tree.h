@@ -12,6 +12,8 @@ typedef struct {
     MP_VECTOR(mp_named_frame) frames;
     MP_VECTOR(uint8_t) roles;
     MP_VECTOR(mp_named_stack) stacks;
+    /* Most stacks have one callee, so only their later ones are in `stack_ids`. */
+    MP_VECTOR(uint32_t) first_callees;
     mp_map frame_ids, stack_ids, functions, lines, modules;
 } mp_name_tree;
 

@@ -20,6 +20,7 @@ typedef struct {
     mp_groups threads, processes;
     mp_table cell_index;
     MP_VECTOR(tracked_site) sites;
+    uint64_t serial, previous_serial; /* the ledger's, when this slice and the one before began */
 } recorder;
 
 static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, size_t site)
@@ -61,6 +62,14 @@ static uint32_t find_cell(recorder *record, size_t site)
     return (uint32_t)history->cells.count - 1;
 }
 
+/* Most sites rest in most slices. What one held at a peak changes once more after its last event.
+ */
+static bool is_at_rest(const recorder *record, const mp_site *site, const tracked_site *tracked)
+{
+    return site->serial < record->previous_serial && !site->doubtful &&
+           site->allocated.blocks == tracked->blocks[ALLOCATED];
+}
+
 static void note_site(recorder *record, size_t index, uint8_t slice)
 {
     mp_pass *pass = record->pass;
@@ -68,6 +77,8 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
     tracked_site *tracked = &record->sites.items[index];
     if (!site->closed)
         tracked->born = slice;
+    if (is_at_rest(record, site, tracked))
+        return;
     mp_amount now[LAYERS] = {[PEAK] = mp_site_at_peak(pass->ledger, site),
                              [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
                              [DOUBTFUL].bytes = site->doubtful ? mp_pass_doubtful(pass, index) : 0,
@@ -111,6 +122,8 @@ static void run_slice(recorder *record, unsigned slice)
     uint64_t time = history->start + slice * history->slice_length, to = pass->subject->to;
     uint64_t length = history->slice_length / history->points_in_slice;
     mp_replay_begin_generation(pass->replay, MP_HIGHER(time, pass->start));
+    record->previous_serial = record->serial;
+    record->serial = pass->ledger->levels[record->query.memory].serial;
     for (unsigned point = 0; point < history->points_in_slice; point++, time += length) {
         bool last = length > pass->end - time || time + length >= to;
         mp_replay_begin_interval(pass->replay);
