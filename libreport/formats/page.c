@@ -73,23 +73,41 @@ static void emit(mp_page *page, mp_ink ink, const char *text, size_t bytes, size
     page->column += columns;
 }
 
-void mp_page_fit(mp_page *page, mp_ink ink, const char *text, size_t room)
+static void fit(mp_page *page, mp_ink ink, const char *text, size_t room, bool keep_end)
 {
     const char *dots = page->style->unicode ? "…" : "...";
-    size_t dots_width = page->style->unicode ? 1 : 3, columns;
+    size_t dots_width = page->style->unicode ? 1 : 3, whole, columns;
     char *escaped = escape(page, text);
     if (!escaped)
         return;
     room = MP_LOWER(room, mp_page_room(page));
-    size_t bytes = prefix(page, escaped, room, &columns);
-    if (!escaped[bytes]) {
-        emit(page, ink, escaped, bytes, columns);
+    size_t size = prefix(page, escaped, SIZE_MAX / 2, &whole);
+    if (whole <= room) {
+        emit(page, ink, escaped, size, whole);
+    } else if (room >= dots_width && keep_end) {
+        /* One column more if a wide character straddles the cut. */
+        size_t excess = whole - (room - dots_width),
+               dropped = prefix(page, escaped, excess, &columns);
+        if (columns < excess)
+            dropped = prefix(page, escaped, excess + 1, &columns);
+        emit(page, ink, dots, strlen(dots), dots_width);
+        emit(page, ink, escaped + dropped, size - dropped, whole - columns);
     } else if (room >= dots_width) {
-        bytes = prefix(page, escaped, room - dots_width, &columns);
-        emit(page, ink, escaped, bytes, columns);
+        size = prefix(page, escaped, room - dots_width, &columns);
+        emit(page, ink, escaped, size, columns);
         emit(page, ink, dots, strlen(dots), dots_width);
     }
     free(escaped);
+}
+
+void mp_page_fit(mp_page *page, mp_ink ink, const char *text, size_t room)
+{
+    fit(page, ink, text, room, false);
+}
+
+void mp_page_fit_end(mp_page *page, mp_ink ink, const char *text, size_t room)
+{
+    fit(page, ink, text, room, true);
 }
 
 void mp_page_put(mp_page *page, mp_ink ink, const char *text)

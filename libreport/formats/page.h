@@ -26,6 +26,9 @@ size_t mp_page_measure(mp_page *page, const char *text);
 void mp_page_fit(mp_page *page, mp_ink ink, const char *text, size_t room);
 void mp_page_put(mp_page *page, mp_ink ink, const char *text);
 
+/* As mp_page_fit, but cuts the start: a path's name and line are at its end. */
+void mp_page_fit_end(mp_page *page, mp_ink ink, const char *text, size_t room);
+
 /* Writes text so that it ends at a column. */
 void mp_page_right(mp_page *page, mp_ink ink, const char *text, size_t end);
 

@@ -3,6 +3,7 @@
 #include "libreport/formats/page.h"
 #include "libreport/frames.h"
 #include "libreport/names/files.h"
+#include "libreport/names/roles.h"
 #include "libreport/text.h"
 #include "libreport/times.h"
 
@@ -87,9 +88,10 @@ static void put_name(mp_page *page, mp_ink ink, const char *label, const char *p
 {
     size_t room = mp_page_room(page),
            kept = place && *place ? mp_page_measure(page, place) + GAP : 0;
-    mp_page_fit(page, ink, label, room - MP_LOWER(kept, room / 2));
+    (*label == '/' ? mp_page_fit_end : mp_page_fit)(page, ink, label,
+                                                    room - MP_LOWER(kept, room / 2));
     mp_page_skip_to(page, page->column + GAP);
-    mp_page_put(page, ink == INK_FAINT ? INK_FAINT : INK_CYAN, place ? place : "");
+    mp_page_fit_end(page, ink == INK_FAINT ? INK_FAINT : INK_CYAN, place ? place : "", SIZE_MAX);
 }
 
 static void put_frame(mp_page *page, size_t column, mp_ink ink, const char *word, uint32_t id)
@@ -107,11 +109,18 @@ static void put_frame(mp_page *page, size_t column, mp_ink ink, const char *word
     mp_page_end_line(page);
 }
 
-/* Above these there is only the C library's start-up. */
-static bool is_outermost(const mp_names *names, uint32_t stack)
+/* Whether a stack holds only what starts a program or a thread: the C library's frames, perhaps
+ * under the program's entry point. */
+static bool is_start_up(const mp_names *names, uint32_t stack)
 {
-    const mp_named_frame *frame = mp_names_frame(names, mp_names_stack(names, stack)->frame);
-    return strcmp(frame->label, "main") == 0 && frame->kind != MP_FRAME_PYTHON;
+    bool any = false;
+    for (const mp_named_stack *at = mp_names_stack(names, stack); at->depth;
+         at = mp_names_stack(names, at->parent)) {
+        if (!mp_is_runtime_module(mp_names_frame(names, at->frame)->module))
+            return any && at->depth == 1;
+        any = true;
+    }
+    return true;
 }
 
 static void put_callers(mp_page *page, const layout *table, const mp_row *row)
@@ -127,7 +136,7 @@ static void put_callers(mp_page *page, const layout *table, const mp_row *row)
                       stack == row->stack ? "  in" : "from", named->frame);
             shown++;
         }
-        stack = !whole && is_outermost(names, stack) ? 0 : named->parent;
+        stack = !whole && is_start_up(names, named->parent) ? 0 : named->parent;
     }
     if (row->stack && row->stacks > 1) {
         char text[64];

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -82,6 +83,22 @@ def test_a_stack_ten_thousand_deep_works(format):
         text = run("mpreport", *view, name, f"--format={format}").stdout
         whole = format != "csv" or view[0] == "tree"
         assert text.count("f6") == frames.count("f6") * whole
+
+
+def test_a_narrow_terminal_keeps_a_line_number_and_the_end_of_a_path():
+    name = Script().alloc(0, 1, [f"/{'長' * 40}/last.py:1234"]).save("a.bin")
+    for width in "60", "61":
+        options = dict(env={**os.environ, "COLUMNS": width, "LC_ALL": "C.UTF-8"}, encoding="utf-8")
+        row = run("mpreport", "peak", name, "--by=module", **options).stdout.splitlines()[-1]
+        assert "…長" in row and row.endswith("/last.py") and columns(row) <= int(width)
+    options["env"]["COLUMNS"] = "30"
+    assert run("mpreport", "peak", name, **options).stdout.endswith("…py:1234\n")
+
+
+def test_callers_leave_out_the_start_of_the_program():
+    run("mprun", "-o", "a.bin", "--", sys.executable, "-c", "bytearray(10**8)")
+    assert "__libc_start" not in run("mpreport", "peak", "a.bin", "--top=1").stdout
+    assert "__libc_start" in run("mpreport", "peak", "a.bin", "--top=1", "--stacks").stdout
 
 
 def on_terminal(name, **variables):
