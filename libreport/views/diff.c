@@ -9,7 +9,9 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
     mp_measure measure = pass->query->measure;
     mp_amount total = mp_pass_total(pass, measure);
     if (measure == MP_MEASURE_RESIDENT && !pass->residence->account.process_count)
-        mp_report_notice(report, "There is no scan of resident pages, so this run counts as 0.");
+        MP_NOTICE(report, "There is no scan of resident pages %s, so that counts as 0.", where);
+    else if (measure == MP_MEASURE_RESIDENT)
+        mp_resident_notices(pass);
     pass->shows_leaks = measure == MP_MEASURE_LEAKED;
     mp_groups_collect(groups, pass, measure, before);
     mp_report_fact(report, before ? "before_bytes" : "after_bytes",
@@ -36,10 +38,23 @@ static mp_amount collect_run(mp_groups *groups, mp_pass *pass, bool before)
 static mp_amount collect_time(mp_groups *groups, mp_pass *pass, bool before)
 {
     uint64_t time = pass->subject->at[!before];
-    if (!mp_pass_run_at(pass, time))
+    bool resident = pass->query->measure == MP_MEASURE_RESIDENT;
+    if (!(resident ? mp_residence_run : mp_pass_run_at)(pass, time))
         return (mp_amount){0};
     return collect(groups, pass, before,
                    mp_report_text(pass->report, "at %s", mp_report_time(pass->report, time)));
+}
+
+/* A pass accounts for the pages of one moment only. */
+static mp_amount collect_earlier_time(mp_groups *groups, mp_pass *later)
+{
+    if (later->query->measure != MP_MEASURE_RESIDENT)
+        return collect_time(groups, later, true);
+    mp_pass pass;
+    mp_pass_begin(&pass, later->query, 0, later->report);
+    mp_amount total = collect_time(groups, &pass, true);
+    later->status = mp_pass_end(&pass);
+    return total;
 }
 
 /* Its notices say which run they are about, and give times from that run's own origin. */
@@ -68,7 +83,7 @@ void mp_view_diff(mp_pass *pass)
     bool two_runs = pass->query->subject_count > 1;
     report->comparison = true;
     mp_amount before =
-        two_runs ? collect_earlier_run(&groups, pass) : collect_time(&groups, pass, true);
+        two_runs ? collect_earlier_run(&groups, pass) : collect_earlier_time(&groups, pass);
     mp_amount after =
         two_runs ? collect_run(&groups, pass, false) : collect_time(&groups, pass, false);
     if (pass->status == MP_OK) {

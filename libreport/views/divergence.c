@@ -85,7 +85,8 @@ void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes)
                       !query->functions.count && most_rss && pass->status == MP_OK;
     const char *text = NULL;
     if (comparable && is_far_above(least_rss, heap))
-        text = mp_report_text(pass->report, "RSS is %s above the peak heap; %s",
+        text = mp_report_text(pass->report, "%s is %s above the peak heap; %s",
+                              processes > 1 ? "RSS, with shared pages counted once," : "RSS",
                               text_bytes(least_rss - heap).text, explain(pass, least_rss, heap));
     else if (comparable && is_far_above(heap, most_rss))
         text = mp_report_text(pass->report, "RSS is %s below the peak heap; %s",

@@ -158,7 +158,7 @@ bool mp_pass_run_at(mp_pass *pass, uint64_t time)
 bool mp_pass_run_measure(mp_pass *pass)
 {
     if (pass->query->measure == MP_MEASURE_RESIDENT)
-        return mp_residence_run(pass);
+        return mp_residence_run(pass, pass->subject->at_count ? pass->subject->at[0] : 0);
     if (pass->query->measure == MP_MEASURE_LIVE)
         return mp_pass_run_at(pass, pass->subject->at[0]);
     return mp_pass_run_all(pass);

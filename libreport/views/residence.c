@@ -57,10 +57,9 @@ static bool account_for(mp_pass *pass, const mp_survey *survey, uint64_t at)
     return account->process_count ? mp_pass_run(pass, moment + 1) : mp_pass_run_all(pass);
 }
 
-bool mp_residence_run(mp_pass *pass)
+bool mp_residence_run(mp_pass *pass, uint64_t at)
 {
     const mp_subject *subject = pass->subject;
-    uint64_t at = subject->at_count ? subject->at[0] : 0;
     if (!begin_survey(pass, at ? UINT64_MAX : subject->from))
         return false;
     pass->status = read_scans(pass, at ? at + 1 : subject->to, at);

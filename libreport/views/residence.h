@@ -11,8 +11,9 @@ struct mp_residence {
     bool surveying; /* or else accounting */
 };
 
-/* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. */
-bool mp_residence_run(mp_pass *pass);
+/* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. That is the
+ * last scan by the time `at`, or the highest if `at` is 0. */
+bool mp_residence_run(mp_pass *pass, uint64_t at);
 
 /* For another view: has its own replay, which must not have begun, make the survey. */
 void mp_residence_survey_along(mp_pass *pass);
@@ -38,6 +39,7 @@ const char *mp_cause_words(mp_cause cause);
 
 /* scan_figures.c */
 void mp_resident_figures(mp_pass *pass);
+void mp_resident_notices(mp_pass *pass); /* which the figures include */
 uint64_t mp_resident_total(const mp_account *account);
 
 /* divergence.c: a line for a summary that has run, if its RSS is far from its heap. */

@@ -97,15 +97,17 @@ static void add_lines(mp_pass *pass, const scan_totals *all)
             mp_report_text(report, "%s more", text_bytes(mp_whole_bytes(account->swapped)).text));
 }
 
-static void add_notices(mp_pass *pass, const scan_totals *all)
+void mp_resident_notices(mp_pass *pass)
 {
     const mp_account *account = &pass->residence->account;
+    const scan_totals sums = add_up(account->cutter.survey), *all = &sums;
     size_t unscanned = account->cutter.survey->unscanned;
     uint64_t notable = MP_HIGHER(all->rss / NOTABLE_DIVISOR, LEAST_NOTABLE);
     if (account->process_count > 1)
         MP_NOTICE(pass->report,
                   "Figures over several processes are estimates: each was scanned at its own "
-                  "time, and a page that n of them share counts 1/n in each.");
+                  "time, and a page that n of them share counts 1/n in each. A block that children "
+                  "inherit is requested once, but is resident again for each that writes to it.");
     if (unscanned)
         MP_NOTICE(pass->report, "%s more process%s had not been scanned by then, and %s left out.",
                   text_count(unscanned).text, unscanned == 1 ? "" : "es",
@@ -157,5 +159,5 @@ void mp_resident_figures(mp_pass *pass)
                    mp_report_text(report, "%s%s of %s", estimated ? "about " : "",
                                   text_bytes(resident.bytes).text,
                                   mp_figures_amount(pass, requested, "block")));
-    add_notices(pass, &all);
+    mp_resident_notices(pass);
 }

@@ -93,10 +93,10 @@ static void add_gauges(mp_pass *pass, const census *all)
     mp_report_fact(report, "longest_wait", mp_number(MP_VALUE_DURATION, all->longest_wait));
     if (all->waits)
         mp_report_line(report, "Waited",
-                       mp_report_text(report, "%s for the profiler, in %s wait%s of up to %s",
+                       mp_report_text(report, "%s for the profiler, in %s wait%s of up to %.1f ms",
                                       text_duration(all->wait_time).text,
                                       text_count(all->waits).text, text_plural(all->waits),
-                                      text_duration(all->longest_wait).text));
+                                      (double)all->longest_wait / 1e6));
 }
 
 static void add_failures(mp_pass *pass)

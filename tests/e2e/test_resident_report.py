@@ -73,6 +73,15 @@ def test_the_highest_scan_or_the_last_by_a_time_is_used_and_no_unfinished_or_for
     assert "no scan" in " ".join(resident(path, "--at=5ms")["notices"])
 
 
+def test_diff_compares_what_was_resident_at_two_times():
+    command = "diff", rise_and_fall(), "--measure=resident"
+    (row,) = report(*command, "--at=19ms", "--at=50ms")["rows"]
+    assert (row["before"], row["after"]) == (10 * PAGE, 31 * PAGE)
+    early = report(*command, "--at=5ms", "--at=20ms")
+    assert early["totals"]["change_bytes"] == 50 * PAGE
+    assert "no scan of resident pages at 0.005 s" in early["notices"][0]
+
+
 def test_an_excerpt_keeps_the_picture_and_a_scan_that_it_cuts():
     run("mpmerge", rise_and_fall(), "--from=33ms", "-o", "cut.bin")
     assert resident("cut.bin")["sites"] == {"a": 50 * PAGE}

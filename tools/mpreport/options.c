@@ -232,8 +232,6 @@ static int settle_measure(report_options *options, const bool *seen)
         query->measure = seen[AT] && view->any_measure ? MP_MEASURE_LIVE : view->measure;
     if (query->measure == MP_MEASURE_LIVE && !seen[AT] && !seen[FOLLOW])
         return cli_usage_error("live at what time? Add --at TIME");
-    if (query->measure == MP_MEASURE_RESIDENT && options->at.count > 1)
-        return cli_usage_error("resident memory is reported at one time, so give one --at");
     if (query->measure != MP_MEASURE_LIVE && query->measure != MP_MEASURE_RESIDENT && seen[AT])
         return cli_usage_error(
             "--at asks what is live, so it is for live, resident, tree and diff");
