@@ -92,7 +92,7 @@ def test_a_narrow_terminal_keeps_a_line_number_and_the_end_of_a_path():
         row = run("mpreport", "peak", name, "--by=module", **options).stdout.splitlines()[-1]
         assert "…長" in row and row.endswith("/last.py") and columns(row) <= int(width)
     options["env"]["COLUMNS"] = "30"
-    assert run("mpreport", "peak", name, **options).stdout.endswith("…py:1234\n")
+    assert run("mpreport", "peak", name, **options).stdout.endswith("….py:1234\n")
 
 
 def test_callers_leave_out_the_start_of_the_program():
