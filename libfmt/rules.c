@@ -63,8 +63,15 @@ bool mp_header_fits_type(const mp_record *record)
 
 const char *mp_status_name(mp_status status)
 {
-#define TEXT(name, text) text,
-    static const char *const names[] = {MP_STATUSES(TEXT)};
-#undef TEXT
+    static const char *const names[] = {[MP_OK] = "valid",
+                                        [MP_END] = "end",
+                                        [MP_TRUNCATED] = "unfinished",
+                                        [MP_CORRUPT] = "corrupt",
+                                        [MP_UNSUPPORTED] = "unsupported",
+                                        [MP_NOT_CAPTURE] = "not a capture",
+                                        [MP_LIMIT] = "past a limit",
+                                        [MP_IO] = "I/O error",
+                                        [MP_NOMEM] = "out of memory",
+                                        [MP_MISUSE] = "misuse"};
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
 }

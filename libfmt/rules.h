@@ -58,6 +58,13 @@ static inline bool mp_refuses(mp_status verdict)
     return verdict > MP_CORRUPT;
 }
 
+/* Whether the `reserved` member of a public struct is zero, as it must be to get a meaning later.
+ */
+static inline bool mp_is_unused(const uint64_t reserved[4])
+{
+    return !(reserved[0] | reserved[1] | reserved[2] | reserved[3]);
+}
+
 /* Rules 8 to 12, and rule 14. */
 mp_rule mp_header_refusal(const mp_record *record);
 bool mp_header_fits_type(const mp_record *record);

@@ -8,6 +8,9 @@
 mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader)
 {
     mp_reader_options chosen = options ? *options : (mp_reader_options){0};
+    *reader = NULL;
+    if (!mp_is_unused(chosen.reserved))
+        return MP_MISUSE;
     mp_reader *fresh = *reader = mp_zeroed(&chosen.allocator, sizeof *fresh);
     if (!fresh)
         return MP_NOMEM;

@@ -43,7 +43,7 @@ static size_t compress_zlib(void *context, const uint8_t *raw, size_t size, uint
 bool mp_output_accepts(const mp_writer_options *options, const mp_sink *sink)
 {
     return sink && sink->write && (unsigned)options->codec <= MP_CODEC_ZLIB &&
-           options->record_events <= MP_MAX_EVENTS &&
+           options->record_events <= MP_MAX_EVENTS && mp_is_unused(options->reserved) &&
            (!options->writer || strlen(options->writer) <= MP_MAX_TEXT);
 }
 

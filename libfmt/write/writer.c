@@ -138,7 +138,8 @@ static mp_status check_header(const mp_writer *writer, const mp_stream_header *h
 {
     if (!header->id || mp_map_find(&writer->stream_ids, header->id) != MP_NOWHERE ||
         writer->streams_are_counted || header->origin > header->start ||
-        header->start > MP_MAX_TIME)
+        header->start > MP_MAX_TIME || (unsigned)header->link > MP_LINK_WINDOW ||
+        !mp_is_unused(header->reserved))
         return MP_MISUSE;
     bool fits = mp_text_fits(header->host) && mp_text_fits(header->boot_id) &&
                 mp_text_fits(header->executable) && mp_text_fits(header->source) &&
@@ -185,7 +186,8 @@ mp_status mp_writer_end_stream(mp_writer *writer, const mp_ending *ending)
     mp_status status = mp_writer_require(writer, true);
     if (status != MP_OK)
         return status;
-    if (ending->time > MP_MAX_TIME)
+    bool known = (unsigned)ending->reason <= MP_END_WRITE_ERROR || ending->reason == MP_END_CUT;
+    if (!known || ending->time > MP_MAX_TIME)
         return mp_writer_refuse(writer, MP_MISUSE);
     put_buffered(writer);
     mp_writer_put_copies(writer, true);
@@ -207,7 +209,7 @@ static bool are_storable(const mp_writer *writer, const mp_event *events, size_t
     uint64_t time = writer->event_time;
     for (size_t i = 0; i < count; i++) {
         if (events[i].time < time || events[i].time > MP_MAX_TIME ||
-            mp_event_type_mask(events[i].type) < 0)
+            mp_event_type_mask(events[i].type) < 0 || events[i].reserved)
             return false;
         if (events[i].time - time >= writer->tick)
             time = round_down(writer, events[i].time);

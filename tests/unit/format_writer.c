@@ -101,6 +101,8 @@ START_TEST(what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on)
     expect_refusal(MP_MISUSE, (mp_stream_header){.id = 0});
     expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .origin = 1});
     expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .start = UINT64_MAX});
+    expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .link = MP_LINK_WINDOW + 1});
+    expect_refusal(MP_MISUSE, (mp_stream_header){.id = 1, .reserved[3] = 1});
     expect_refusal(MP_LIMIT, (mp_stream_header){.id = 1, .host = long_text});
     expect_refusal(MP_LIMIT,
                    (mp_stream_header){.id = 1, .arguments = many, .argument_count = LENGTH(many)});
@@ -120,12 +122,14 @@ START_TEST(what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on)
     ck_assert_int_eq(mp_writer_stack(writer, 2, 2, 1), MP_MISUSE);
     const mp_event seconds[] = {{.type = MP_EVENT_MARK, .time = 6},
                                 {.type = MP_EVENT_MARK, .time = UINT64_MAX},
+                                {.type = MP_EVENT_MARK, .time = 7, .reserved = 1},
                                 {.type = MP_EVENT_START, .time = 7}};
     for (size_t i = 0; i < LENGTH(seconds); i++) {
         const mp_event pair[] = {{.type = MP_EVENT_MARK, .time = 7}, seconds[i]};
         ck_assert_int_eq(mp_writer_events(writer, pair, 2), MP_MISUSE);
     }
     ck_assert_int_eq(mp_writer_end_stream(writer, &(mp_ending){.time = UINT64_MAX}), MP_MISUSE);
+    ck_assert_int_eq(mp_writer_end_stream(writer, &(mp_ending){.reason = 8}), MP_MISUSE);
     MUST(mp_writer_end_stream(writer, &(mp_ending){.reason = MP_END_CUT}));
     ck_assert_int_eq(mp_writer_begin_stream(writer, &header), MP_MISUSE);
 
@@ -144,6 +148,10 @@ START_TEST(what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on)
     mp_sink sink = blob_sink(&file);
     ck_assert_int_eq(mp_writer_new(&(mp_writer_options){.codec = 9}, &sink, &writer), MP_MISUSE);
     ck_assert_int_eq(mp_writer_new(NULL, NULL, &writer), MP_MISUSE);
+    ck_assert_int_eq(mp_writer_new(&(mp_writer_options){.reserved[0] = 1}, &sink, &writer),
+                     MP_MISUSE);
+    ck_assert_int_eq(mp_reader_new(&(mp_reader_options){.reserved[1] = 1}, &reader), MP_MISUSE);
+    ck_assert(!writer && !reader);
 }
 END_TEST
 

@@ -1,8 +1,16 @@
 /* The values of the mp capture format, and the conventions of libmpfmt.
  *
  * The library has no global state, never prints and never exits. An object may be used by one
- * thread at a time. A zeroed options struct, or NULL, means the defaults. Structs may use their
- * `reserved` members later, so zero them. Times are nanoseconds since the Unix epoch. */
+ * thread at a time. A zeroed options struct, or NULL, means the defaults. No other pointer may be
+ * NULL unless stated. Times are nanoseconds since the Unix epoch.
+ *
+ * Programs built against this release keep working with later ones:
+ * - No struct changes its size or layout, except that mp_input_report and mp_stream, which only
+ *   the library makes, may grow at their ends.
+ * - `reserved` members may get a meaning. Zero them: anything else is MP_MISUSE today.
+ * - Enumerations and flags may gain values. Take an unknown status as a failure, skip an event of
+ *   an unknown type, and treat other unknown values as the spec says. A type that the spec adds
+ *   as required stays MP_UNSUPPORTED unless the caller asks for it. */
 #ifndef MP_FORMAT_H
 #define MP_FORMAT_H
 
@@ -18,21 +26,18 @@
 extern "C" {
 #endif
 
-#define MP_STATUSES(X)                 \
-    X(MP_OK, "valid")                  \
-    X(MP_END, "end")                   \
-    X(MP_TRUNCATED, "unfinished")      \
-    X(MP_CORRUPT, "corrupt")           \
-    X(MP_UNSUPPORTED, "unsupported")   \
-    X(MP_NOT_CAPTURE, "not a capture") \
-    X(MP_LIMIT, "past a limit")        \
-    X(MP_IO, "I/O error")              \
-    X(MP_NOMEM, "out of memory")       \
-    X(MP_MISUSE, "misuse")
-
-#define MP_ENUMERATOR(name, text) name,
-typedef enum { MP_STATUSES(MP_ENUMERATOR) } mp_status;
-#undef MP_ENUMERATOR
+typedef enum {
+    MP_OK,
+    MP_END,       /* nothing is left to give */
+    MP_TRUNCATED, /* the spec's "unfinished"; the next four are its other verdicts */
+    MP_CORRUPT,
+    MP_UNSUPPORTED,
+    MP_NOT_CAPTURE,
+    MP_LIMIT,
+    MP_IO,
+    MP_NOMEM,
+    MP_MISUSE /* a call out of turn, or an argument out of range */
+} mp_status;
 
 typedef struct {
     mp_status status;
@@ -41,7 +46,7 @@ typedef struct {
     const char *rule; /* a static id from the spec, such as "record.sync", or NULL */
 } mp_error;
 
-/* Acts as realloc; size 0 frees. A NULL function means the C library's. */
+/* Acts as realloc, with its alignment; size 0 frees. A NULL function means the C library's. */
 typedef struct {
     void *(*resize)(void *context, void *block, size_t size);
     void *context;
@@ -154,7 +159,7 @@ enum { MP_PAGES_ABSENT = 1, MP_PAGES_RESIDENT, MP_PAGES_SWAPPED, MP_PAGES_SHARED
 /* Bits of a map event's value. */
 enum { MP_MAP_FILE = 1, MP_MAP_SHARED = 2 };
 
-/* spec/events.md says which members each type uses. */
+/* spec/events.md says which members each type uses. The skippable types, 64 to 127, keep all. */
 typedef struct {
     uint64_t time, address, size, weight, value;
     uint32_t tid, stack, text;
@@ -205,7 +210,8 @@ enum {
     MP_STREAM_COARSE_TIME = 0x100
 };
 
-/* A reader gives "" for absent text; a writer also takes NULL. */
+/* The fields of a STREAM record. A reader gives "" for absent text, MP_LINK_NONE for an unknown
+ * link and 4,096 for an unusable page size. A writer also takes NULL for text. */
 typedef struct {
     uint64_t id, start, origin, monotonic_origin, tick;
     uint32_t pid, parent_pid;

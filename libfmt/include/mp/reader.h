@@ -57,7 +57,7 @@ typedef struct {
 } mp_batch;
 
 MP_API mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader);
-MP_API void mp_reader_free(mp_reader *reader);
+MP_API void mp_reader_free(mp_reader *reader); /* takes NULL */
 
 /* The latest failure, and the input at fault (SIZE_MAX for none) if `input` is not NULL. */
 MP_API mp_error mp_reader_error(const mp_reader *reader, size_t *input);
@@ -73,6 +73,7 @@ MP_API mp_status mp_reader_add_path(mp_reader *reader, const char *path);
 MP_API mp_status mp_reader_add_fd(mp_reader *reader, int fd, const char *name);
 MP_API mp_status mp_reader_add_source(mp_reader *reader, const mp_source *source, const char *name);
 
+/* Here and for streams, indexes count from 0, and one out of range gives NULL. */
 MP_API size_t mp_reader_input_count(const mp_reader *reader);
 MP_API const mp_input_report *mp_reader_input(const mp_reader *reader, size_t index);
 
@@ -88,13 +89,14 @@ MP_API size_t mp_reader_stream_count(const mp_reader *reader);
 MP_API const mp_stream *mp_reader_stream(const mp_reader *reader, size_t index);
 MP_API uint64_t mp_reader_origin(const mp_reader *reader);
 
-/* Whether whole streams are or may be missing. `count` gets how many are known to be. */
+/* Whether whole streams are or may be missing. `count`, unless NULL, gets how many are known
+ * to be. */
 MP_API bool mp_reader_misses_streams(const mp_reader *reader, uint64_t *count);
 
 /* Starts again, with only the events at from <= time < to, and only the streams for which
- * `wanted` is true (NULL: all). `wanted` is copied. Records outside are not read, and a stream's
- * start or end outside is not given. A gap from missing records or a missing end that began
- * earlier and reaches into the range is given too. */
+ * `wanted` is true (NULL: all). `wanted` has an entry for each stream, and is copied. Records
+ * outside are not read, and a stream's start or end outside is not given. A gap from missing
+ * records or a missing end that began earlier and reaches into the range is given too. */
 MP_API mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to,
                                   const bool *wanted);
 

@@ -1,8 +1,9 @@
 /* Writes captures: anew from events, or by merging what a reader holds.
  *
  * Calls fail with MP_IO (the sink's errno is in mp_writer_error), MP_NOMEM, MP_LIMIT, or
- * MP_MISUSE for a value that would make the file invalid. After MP_IO or MP_NOMEM every call
- * fails. Arguments are copied. */
+ * MP_MISUSE for a value that would make the file invalid or that this version does not know. After
+ * MP_IO or MP_NOMEM every call fails, as it does once a record has proved impossible to store.
+ * Arguments are copied. */
 #ifndef MP_WRITER_H
 #define MP_WRITER_H
 
@@ -41,7 +42,7 @@ MP_API mp_status mp_writer_new(const mp_writer_options *options, const mp_sink *
 MP_API mp_status mp_writer_continue(const mp_writer_options *options, const mp_source *file,
                                     const mp_sink *sink, mp_writer **writer);
 
-/* Does not seal: without mp_writer_finish the file stays unfinished. */
+/* Takes NULL. Does not seal: without mp_writer_finish the file stays unfinished. */
 MP_API void mp_writer_free(mp_writer *writer);
 MP_API mp_error mp_writer_error(const mp_writer *writer);
 
@@ -70,9 +71,11 @@ MP_API mp_status mp_writer_symbols(mp_writer *writer, const mp_module *module,
 /* Seals the file. Not while a stream is open. */
 MP_API mp_status mp_writer_finish(mp_writer *writer);
 
-/* Copies all that a started reader holds into one valid capture, with its losses recorded. After
- * mp_reader_verify, this is a repair; asking for a codec verifies too. Uses the options' codec,
- * writer and index_records. A failure is in mp_reader_error; the sink's has input SIZE_MAX. */
+/* Copies all that a started reader holds into one capture, with its losses recorded. It checks
+ * hashes only, so it copies a record that was written wrong. After mp_reader_verify, this is a
+ * repair, whose output is always valid; asking for a codec verifies too. An input that proves
+ * unsupported then gives nothing, so read the reports. Uses the options' codec, writer and
+ * index_records. A failure is in mp_reader_error; the sink's has input SIZE_MAX. */
 MP_API mp_status mp_merge(mp_reader *reader, const mp_writer_options *options, const mp_sink *sink);
 
 #ifdef __cplusplus
