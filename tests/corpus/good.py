@@ -1,4 +1,6 @@
 """Valid files. Each function yields cases, with what sets them apart."""
+from dataclasses import replace
+
 from encoder import DEFINITIONS, END, FILE, FOLDED, LZ4, MIB, MISSING, NONE, STREAM, TICK
 from encoder import ZLIB, Event, File, blob, events_payload, fields, run, svar, uvar, zigzag
 from story import CALLOC, FREE, LOAD, MAIN, MALLOC, MODULE, NATIVE, REALLOC, TABLES
@@ -156,6 +158,20 @@ def addresses():
     yield "address-state-starts-anew-in-each-record", finish(stream, events)
 
 
+def every_kind():
+    releases = {10, 11, 12, 15, 16, 23, 25, 29, 30}
+    events = []
+    for kind in [*range(1, 17), *range(20, 31)]:
+        type, size = ("free", 0) if kind in releases else ("alloc", kind)
+        events.append(Event(type, 1, kind, 0x100 * kind, size))
+    for type, kind, value in ("map", 17, 2), ("unmap", 19, 0), ("map", 19, 0), ("unmap", 18, 0):
+        events.append(Event(type, 1, kind, 0x8000, size=4096, value=value))
+    events += [Event("thread", 1, kind, text=6 * (kind < 3)) for kind in (1, 2, 3)]
+    events += [Event("module", 1, kind, 0x9000, size=4096, value=1) for kind in (1, 2)]
+    events += [Event("gauge", 1, kind, size=1000 + kind) for kind in range(1, 13)]
+    return events
+
+
 def event_columns():
     threads = [7, 7, 2**32 - 1, 0, 7]
     yield "events-threads", one_record([Event("mark", 1, text=6, thread=id) for id in threads])
@@ -163,6 +179,7 @@ def event_columns():
     yield "events-skippable-types", one_record(
         [Event(64, 1, 9, 0x5000, 1, 2, 3, 4, 5), free(0x5000, 2, uvar(1)), Event(127, 2)]
     )
+    yield "events-every-kind", one_record(every_kind())
     sizes = [*range(1, 41), 40, 1]
     yield "events-two-byte-codes", one_record([Event("gauge", 1, 1, size=n) for n in sizes])
 
@@ -179,6 +196,28 @@ def event_columns():
     stream = Stream(File()).begin()
     events = stream.events([Event(64, 1)] * 65535 + [Event("mark", 2, text=6)], codec=LZ4)
     yield "events-most-in-a-record", finish(stream, events)
+
+
+def scan(ticks, kind, scanner, regions=(), pages=(), ends=True):
+    """A range is its kind, its first page and how many pages it has."""
+
+    def ranges(type, listed):
+        return [Event(type, ticks, it[0], 4096 * it[1], 4096 * it[2]) for it in listed]
+
+    events = [Event("scan", ticks, kind), *ranges("region", regions), *ranges("pages", pages)]
+    events += [Event("scan", ticks, 2)] * ends
+    return [replace(event, thread=scanner) for event in events]
+
+
+def scans():
+    """The block has 4 resident pages after the first scan, and 6 after the last."""
+    events = [Event("alloc", 1, MALLOC, 4096 * 16, size=4096 * 16, stack=1)]
+    classes = [(kind, 16 * kind, 16) for kind in range(1, 7)]
+    events += scan(2, 3, 7, classes, [(2, 16, 4), (3, 20, 1), (4, 64, 2), (2, 96, 1)])
+    events += scan(3, 1, 8, pages=[(2, 16, 16)])  # by another scanner, so it does not count
+    events += scan(4, 1, 7, pages=[(2, 16, 16)], ends=False)
+    events += scan(5, 1, 7, [(0, 96, 16)], [(1, 16, 1), (2, 24, 3), (1, 96, 1)])
+    yield "scans-of-two-scanners", one_record(events)
 
 
 def uses(stacks):
@@ -282,6 +321,21 @@ def skippable_things():
     yield "skippable-fields-tables-flags-and-values", Case(stream.file.data, events)
 
 
+def private_values():
+    """Only values that no later edition gives a meaning, so that the file can be frozen."""
+    stream = Stream(File()).begin((1024, b"private"), (11, 128))
+    stream.file.record(192, b"of the file")
+    stream.record(255, b"of the stream")
+    tables = run(128, 1, b"private") + run(3, 4, uvar(128, 1, 2, 3)) + run(4, 4, uvar(3, 4))
+    stream.record(DEFINITIONS, tables)
+    stream.stacks = {0: [], 4: [UNKNOWN, MAIN]}
+    unknown = [Event("alloc", 1, 128, 0x1000, size=48, stack=4), Event("gauge", 1, 255, size=9)]
+    events = stream.events([Event(112, 1, 1, 0x1000, size=5), *unknown, Event(127, 2)])
+    stream.end(reason=255)
+    stream.file.seal()
+    yield "private-values", Case(stream.file.data, events)
+
+
 def endings():
     names = "unknown exit signal exec stop rotation size-cap write-error".split()
     for reason, name in enumerate(names):
@@ -295,6 +349,8 @@ def endings():
 def losses():
     dropped = Event("gap", 1, 3, size=TICK, value=17, thread=0)
     yield "gap-event", one_record([dropped, *block(2)], complete=False)
+    gaps = [Event("gap", 1, cause, thread=0) for cause in (1, 2, 3, 4)]
+    yield "gap-events-of-every-cause", one_record(gaps, complete=False)
 
     for name, lost in ("of-events", 50), ("of-no-events", 0):
         stream = Stream(File()).begin()
@@ -363,6 +419,18 @@ def folds():
     yield "folded-set-with-the-most-events", Case(file.data, events)
 
 
+def stream_fields():
+    """A stream for each reason to end. The first has every field, and the next ones each link."""
+    file = File()
+    rest = [(5, 55), (8, "boot"), (10, ""), (10, "-v"), (14, 0x1FF), (16, 66), (17, 77), (18, 3)]
+    links = [[(11, link), (12, link), (13, 88 * (link == 1))] for link in (1, 2, 3, 4)]
+    for reason, more in enumerate([[*rest, (19, "tool")], *links, [], [], []]):
+        stream = Stream(file, id=reason + 1, rank=reason + 1, ticks=reason).begin(*more)
+        stream.end(reason, {1: 3, 2: 9, 7: 28}.get(reason, 0))
+    file.seal()
+    yield "streams-every-field", Case(file.data, complete=False)
+
+
 def several_streams():
     file = File(streams=3)
     late = Stream(file, id=1, rank=3, ticks=1).begin()
@@ -421,11 +489,14 @@ FAMILIES = [
     codecs,
     addresses,
     event_columns,
+    scans,
     definitions,
     symbol_tables,
     skippable_things,
+    private_values,
     endings,
     losses,
     folds,
+    stream_fields,
     several_streams,
 ]

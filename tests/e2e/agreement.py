@@ -30,7 +30,7 @@ VALUE_KEYS = {
     "culled": "blocks",
     "region": "offset",
 }
-MAPPINGS = {"file": 1, "shared": 2, "shared-file": 3}
+MAPPINGS = {"file": 1, "shared-anonymous": 2, "shared-file": 3}
 CSV_NUMBERS = "pid tid size weight stream stack line".split()
 
 
@@ -41,7 +41,7 @@ def kind_names():
     return {
         row[1].strip("`"): dict(re.findall(r"(\d+) `(.+?)`", lists.get(row[2], row[2])))
         for row in cells
-        if len(row) > 2 and re.fullmatch(r"\| \d+", row[0])
+        if len(row) > 3 and re.fullmatch(r"\| \d+", row[0])
     }
 
 
@@ -73,7 +73,7 @@ def expected_event(capture, event):
     """An event of the second reader, as far as mpcat shows it."""
     name, kind = event["event"], str(event.get("kind", 0))
     shown = {key: value for key, value in event.items() if key != "frames"}
-    shown["time"] -= capture.origin
+    shown["time"] = event.get("time", 0) - capture.origin
     shown["pid"] = capture.streams[event["stream"] - 1].info.number("pid")
     shown["kind"] = KIND_NAMES[name].get(kind, kind) if kind != "0" else None
     shown["text"] = printable(event.get("text", ""))

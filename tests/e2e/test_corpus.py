@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from agreement import CASES, assert_mpcat_agrees, assert_mpcheck_agrees, assert_mprepair_agrees
-from agreement import events_of, generate, salvage, validity
-from harness import ROOT
+from agreement import REFUSED, assert_holds_just, events_of, generate, salvage, validity
+from harness import ROOT, run
 
-FROZEN = sorted((ROOT / "tests" / "corpus" / "frozen").glob("*.bin"))
+BREAKING = {case.rule: case for case in reversed(CASES.values()) if case.rule}
 
 
 def rules_in_the_spec():
@@ -63,10 +63,25 @@ def test_the_tools_say_what_the_generator_does(name):
     assert_mprepair_agrees(path)
 
 
-@pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.stem)
-def test_both_readers_still_read_a_frozen_file(path):
-    command = [sys.executable, "-B", "-m", "spec.reader", "dump", path]
-    printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
-    assert printed.stdout == path.with_suffix(".jsonl").read_text()
-    assert assert_mpcheck_agrees(path).verdict == "valid"
-    assert assert_mpcat_agrees(path)
+@pytest.mark.parametrize("rule", BREAKING)
+def test_a_merge_checks_what_a_quick_check_does_and_a_strict_one_everything(rule):
+    case, output = BREAKING[rule], Path("out.bin")
+    Path("in.bin").write_bytes(case.data)
+    quick = run("mpcheck", "--quick", "in.bin", status=None).returncode
+    merged = run("mpmerge", "in.bin", "-o", output, status=0 if quick == 1 else quick)
+    assert bool(merged.stderr) == bool(quick) and output.exists() == (quick != REFUSED)
+    if quick != 0:
+        assert quick == REFUSED or validity.read(output.read_bytes()).verdict.verdict == "valid"
+    else:
+        assert validity.read(output.read_bytes()).verdict.rule == (
+            None if rule == "index.entries" else rule
+        )
+
+    expected = {"unfinished": 1, "corrupt": 3}.get(case.verdict, REFUSED)
+    for flag, status in ("--strict", expected), ("--compress=zlib", expected * (expected != 1)):
+        output.unlink(missing_ok=True)
+        assert "in.bin" in run("mpmerge", flag, "in.bin", "-o", output, status=status).stderr
+        if status == REFUSED:
+            assert not output.exists()
+        else:
+            assert_holds_just(output, "in.bin")
