@@ -1,4 +1,5 @@
 /* mpmerge: joins captures by copying their records, or cuts a smaller capture out of them. */
+#include "libfmt/rules.h"
 #include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
@@ -19,6 +20,9 @@ static const char usage[] =
     "\n"
     "Joins captures into one, on one timeline. A record that several inputs hold counts once.\n"
     "No FILE, or -, is standard input.\n"
+    "\n"
+    "It checks every hash, which finds all damage, but decodes no events: a record that was\n"
+    "written wrong is copied as it is. --strict and --compress decode, and leave it out.\n"
     "\n"
     "  -o, --output=OUT    the capture to write; - is standard output\n"
     "  -f, --force         replace OUT if it exists\n"
@@ -176,12 +180,25 @@ static int write_cut_with_names(mp_reader *reader, const settings *wish, size_t 
     return code;
 }
 
+/* An input may prove unsupported only now, and would then be left out of the output. */
+static int decode_inputs(mp_reader *reader)
+{
+    progress_begin("checking", NULL);
+    if (mp_reader_verify(reader) != MP_OK)
+        return inputs_failed(reader);
+    for (size_t i = 0; i < mp_reader_input_count(reader); i++)
+        if (mp_refuses(mp_reader_input(reader, i)->verdict.status))
+            return inputs_verdict(reader, false);
+    return EXIT_DONE;
+}
+
 static int write_output(mp_reader *reader, const settings *wish, size_t *streams)
 {
     /* Only decoding finds the gaps that the writer itself recorded. */
-    progress_begin("checking", NULL);
-    if (wish->strict && mp_reader_verify(reader) != MP_OK)
-        return inputs_failed(reader);
+    bool decodes = wish->strict || wish->writing.codec != MP_CODEC_DEFAULT;
+    int code = decodes ? decode_inputs(reader) : EXIT_DONE;
+    if (code != EXIT_DONE)
+        return code;
     progress_begin("merging", NULL);
     if (!wish->cut.from && !wish->cut.to && !wish->cut.pids.count) {
         *streams = mp_reader_stream_count(reader);
