@@ -14,6 +14,7 @@ from harness import LIBRARY, ROOT, program, rows, run
 sys.path.append(str(ROOT / "tests" / "corpus"))
 import encoder  # noqa: E402
 import generate  # noqa: E402, F401
+import mutants  # noqa: E402, F401
 import story  # noqa: E402
 
 Record = namedtuple("Record", "start end type events")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import rows, run
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import kept_blocks, killed, overwritten, records, saved, snapshot, waiting
+from specimens import kept_blocks, killed, mutants, overwritten, records, saved, snapshot, waiting
 
 GOOD = built(index=True)
 THIRD = batch(GOOD, 2)
@@ -163,3 +163,17 @@ def test_the_report_keeps_out_of_a_piped_capture():
 
 def test_several_inputs_are_refused():
     assert "one capture" in run("mprepair", "a", "b", "-o", "c", status=2).stderr
+
+
+@pytest.mark.parametrize("record", records(mutants.original()), ids=lambda record: record.start)
+def test_whichever_record_is_lost_the_repair_passes_and_opens_in_a_report(record):
+    """Which records are left is all that a repair depends on. format_sweeps.c tries every byte."""
+    whole = mutants.original()
+    damaged = flipped(whole, record.start)
+    for data, flags in (damaged, []), (damaged, ["--truncate"]), (whole[: record.end - 1], []):
+        done = run("mprepair", saved("a.bin", data), *flags, "-fo", "b.bin", status=None)
+        if done.returncode:
+            assert done.returncode == 3 and record.type in (encoder.FILE, encoder.STREAM)
+        else:
+            run("mpcheck", "b.bin")
+            run("mpreport", "b.bin")
