@@ -238,7 +238,8 @@ static bool take_parked(mp_gather *g)
     uint64_t *cursor = &g->state->parked_cursor;
     for (; *cursor < g->constants->parked_count && !mp_event_encoder_full(g->encoder); ++*cursor) {
         mp_entry entry = g->tail->parked[*cursor];
-        if (!entry.label)
+        /* A host that runs on may have freed the address's earlier block after the cutoff. */
+        if (!entry.label || entry.stamp >= g->cutoff)
             continue;
         bool is_block = mp_label_type(entry.label) == MP_EVENT_ALLOC;
         if (entry.check != mp_entry_check(&entry, *cursor)) {
@@ -251,7 +252,8 @@ static bool take_parked(mp_gather *g)
             uint64_t birth = mp_tick_time(g->constants, nanoseconds_at(g, entry.stamp));
             entry.extra = mp_age_in_ticks(g->state->position.time - birth, g->constants->tick);
         }
-        add_entry(g, &entry);
+        /* If a release had to come first, the next round takes this entry again. */
+        *cursor -= !add_entry(g, &entry);
     }
     return *cursor < g->constants->parked_count;
 }
@@ -286,10 +288,8 @@ bool mp_gather_events(mp_gather *g)
         sift_down(g, 0);
     }
     bool more = g->count;
-    if (!more && g->ending) {
-        g->state->release_count = 0;
+    if (!more && g->ending)
         more = take_parked(g);
-    }
     if (g->damaged)
         add_gap(g, MP_GAP_TAIL, 0, 0);
     return more;

@@ -234,6 +234,36 @@ START_TEST(a_release_counts_from_when_its_memory_is_handed_out_again)
 }
 END_TEST
 
+static void park(rig *r, size_t place, uint64_t address)
+{
+    mp_tail *tail = &r->memory->tail;
+    mp_entry block = {.stamp = mp_stamp(tail, true),
+                      .address = address,
+                      .label = mp_label(2, MP_EVENT_ALLOC, MP_CALL_MALLOC)};
+    block.check = mp_entry_check(&block, place);
+    tail->parked[place] = block;
+    r->drains[MP_PARTY_OUTSIDE].constants.parked_count = MP_PARKED_ENTRIES;
+}
+
+START_TEST(a_parked_block_never_joins_a_live_one_at_its_address)
+{
+    rig *r = rig_new(0);
+    publish_step(r, 1, MP_EVENT_ALLOC, 0x100, 8);
+    publish_step(r, 1, MP_EVENT_ALLOC, 0x200, 8);
+    publish_step(r, 1, MP_ENTRY_WILL_FREE, 0x100, 0);
+    park(r, 0, 0x100);
+    mp_drain_goal goal = rig_goal(r, true);
+    publish_step(r, 3, MP_EVENT_FREE, 0x200, 0);
+    park(r, 1, 0x200);
+    mp_drain_run(&r->drains[MP_PARTY_OUTSIDE], &goal);
+    contents c = finished(r);
+    ck_assert_uint_eq(c.count, 4);
+    ck_assert(c.events[2].type == MP_EVENT_FREE && c.events[2].address == 0x100);
+    ck_assert(c.events[3].type == MP_EVENT_ALLOC && c.events[3].address == 0x100);
+    blob_free(&c.list);
+}
+END_TEST
+
 START_TEST(damaged_and_dropped_entries_become_gaps)
 {
     for (size_t bit = 0; bit <= 8 * sizeof(mp_entry); bit++) {
@@ -409,7 +439,7 @@ SUITE("drain", a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing,
       either_party_may_be_stopped_or_killed_while_both_drain,
       a_late_entry_comes_next_and_time_does_not_step_back,
       a_release_counts_from_when_its_memory_is_handed_out_again,
-      damaged_and_dropped_entries_become_gaps,
+      a_parked_block_never_joins_a_live_one_at_its_address, damaged_and_dropped_entries_become_gaps,
       a_full_disk_or_a_limit_ends_the_file_validly_with_its_reason,
       a_late_write_does_not_spoil_the_ending_that_replaced_it,
       any_60_kib_may_be_lost_without_losing_a_definition,
