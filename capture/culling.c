@@ -38,9 +38,9 @@ static bool try_lock(size_t bucket, unsigned *used)
 static unsigned lock(size_t bucket)
 {
     unsigned used;
-    for (unsigned attempt = 0; !try_lock(bucket, &used); attempt++)
-        mp_back_off(attempt);
-    return used;
+    for (unsigned attempt = 0; !try_lock(bucket, &used) && mp_lane_await_holder(attempt); attempt++)
+        ;
+    return used & (LOCKED - 1);
 }
 
 static void unlock(size_t bucket, unsigned used)

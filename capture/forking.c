@@ -1,5 +1,6 @@
 #include "capture/forking.h"
 
+#include "capture/caveats.h"
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lifecycle.h"
@@ -22,6 +23,8 @@ void mp_before_fork(void)
         /* The child can only inherit blocks that are in the stream. */
         mp_culling_release_all(visit.lane);
         mp_resident_note_fork();
+        if (!mp_output_is_kept())
+            mp_caveats_check_rights(visit.lane);
         uint32_t token = atomic_fetch_add(&last_token, 1) + 1;
         mp_lane_publish(visit.lane,
                         (mp_entry){.label = mp_own_label(MP_EVENT_FORK, 0), .extra = token});

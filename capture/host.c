@@ -31,6 +31,13 @@ void mp_set_mode(mp_mode mode)
     update_skip();
 }
 
+void mp_pause(void)
+{
+    uint8_t recording = MP_MODE_RECORDING;
+    if (atomic_compare_exchange_strong(&mp_host.mode, &recording, MP_MODE_PAUSED))
+        update_skip();
+}
+
 void mp_set_vigilant(bool vigilant)
 {
     mp_process.vigilant = vigilant;

@@ -57,7 +57,7 @@ typedef struct {
     char output[PATH_MAX]; /* the pinned template */
 
     /* When recording is wanted, on CLOCK_MONOTONIC. */
-    uint64_t window_start, window_end;
+    _Atomic uint64_t window_start, window_end;
 
     /* How the next stream follows an earlier one. */
     uint32_t link;
@@ -91,6 +91,9 @@ static inline mp_mode mp_mode_now(void)
 }
 
 void mp_set_mode(mp_mode mode);
+
+/* Only from MP_MODE_RECORDING, so it needs no lock. */
+void mp_pause(void);
 
 /* While vigilant, the hooks skip no call, even one that will not be recorded. It takes no lock. */
 void mp_set_vigilant(bool vigilant);

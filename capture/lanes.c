@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A holder may be suspended by a collector that is waiting for us. */
-enum { PATIENCE_NS = 200000000 };
+enum { PATIENCE_NS = 200000000, PATIENCE_ATTEMPTS = 1000 };
 
 static mp_lane lanes[MP_LANES];
 static _Atomic uint32_t threads_seen, lanes_abandoned;
@@ -89,6 +89,12 @@ void mp_lane_abandon(void)
         lane->abandoned = true;
         atomic_fetch_add(&lanes_abandoned, 1);
     }
+}
+
+bool mp_lane_await_holder(unsigned attempt)
+{
+    mp_back_off(attempt);
+    return attempt < PATIENCE_ATTEMPTS || !lanes_abandoned;
 }
 
 /* Guarded by the session lock. */

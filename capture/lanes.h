@@ -75,6 +75,10 @@ static inline uint32_t mp_own_label(unsigned type, unsigned kind)
  * may end inside the signal handler, which would then return to the event. */
 void mp_lane_abandon(void);
 
+/* Backs off from a spin lock that is only taken with a lane. False if its holder seems to have
+ * jumped out of its event: the lock is then the caller's. */
+bool mp_lane_await_holder(unsigned attempt);
+
 /* Takes every lane that is not abandoned, or none if one stays held for too long. They need the
  * session lock. */
 bool mp_lanes_take_all(void);

@@ -144,6 +144,9 @@ static void close_stream(mp_end_reason reason, uint32_t code, mp_mode next)
 void mp_lifecycle_start_window(void)
 {
     mp_lifecycle_prepare();
+    /* A window that ran out while the process was idle has not been noticed yet. */
+    if (mp_monotonic_now() >= mp_process.window_end)
+        mp_lifecycle_stop_window();
     mp_lock_take(&mp_host.session_lock);
     if (mp_mode_now() == MP_MODE_PAUSED || mp_mode_now() == MP_MODE_DELAYED) {
         uint64_t duration = mp_process.settings.duration;

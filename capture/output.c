@@ -110,8 +110,8 @@ static void take_stock(void)
     if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
         ended = true;
         /* During a rotation, threads must wait for the next stream, not pass it by. */
-        if (mp_mode_now() == MP_MODE_RECORDING && state->end_reason != MP_END_ROTATION)
-            mp_set_mode(MP_MODE_PAUSED);
+        if (state->end_reason != MP_END_ROTATION)
+            mp_pause();
         return;
     }
     seen_commit = drain->commit;

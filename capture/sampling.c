@@ -1,5 +1,7 @@
 #include "capture/sampling.h"
 
+#include "capture/lanes.h"
+#include "capture/timer.h"
 #include "libfmt/os.h"
 
 #include <string.h>
@@ -98,8 +100,9 @@ static bool grow(shard *s)
 static shard *lock_shard(uintptr_t address)
 {
     shard *s = &shards[hash_of(address) >> (64 - SHARD_BITS)];
-    for (unsigned attempt = 0; atomic_flag_test_and_set(&s->locked); attempt++)
-        mp_back_off(attempt);
+    for (unsigned attempt = 0;
+         atomic_flag_test_and_set(&s->locked) && mp_lane_await_holder(attempt); attempt++)
+        ;
     return s;
 }
 
@@ -122,6 +125,8 @@ bool mp_sampling_remember(uintptr_t address)
         *find(s->cells, address) = address;
     }
     atomic_flag_clear(&s->locked);
+    if (!room)
+        mp_timer_count_dropped();
     return room;
 }
 

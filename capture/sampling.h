@@ -32,7 +32,7 @@ static inline bool mp_passes_unsampled(size_t size)
 /* Decides for a block whose bytes have not been counted off, and remembers it if it is picked. */
 bool mp_sampling_pick(uintptr_t address, size_t size);
 
-/* False if memory is short. */
+/* False if memory is short, which counts as a dropped event. */
 bool mp_sampling_remember(uintptr_t address);
 
 /* True if the block was sampled. */

@@ -1,5 +1,6 @@
 #include "capture/startup.h"
 
+#include "capture/caveats.h"
 #include "capture/descriptors.h"
 #include "capture/exits.h"
 #include "capture/forking.h"
@@ -207,16 +208,17 @@ __attribute__((constructor)) static void start(void)
     if (mp_process.selected) {
         mp_exits_install();
         mp_forking_install();
-        mp_toggle_install();
         mp_python_start();
     }
+    /* Even if not selected: the signal may go to a wrapper or to the whole group, and would kill.
+     */
+    mp_toggle_install();
     mp_thread.busy = MP_IDLE;
     /* Other processes get a file only if they allocate. */
     if (mp_process.run.first_pid == mp_host.pid || mp_process.link == MP_LINK_EXEC)
         mp_record_nothing();
     if (mp_process.selected && mp_program_has_malloc)
-        mp_record_text(MP_EVENT_NOTE, 0,
-                       "the program has a malloc of its own, so only its mappings are recorded");
+        mp_caveats_add(MP_CAVEAT_OWN_MALLOC);
     main_has_begun = true;
     errno = error;
 }

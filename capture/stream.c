@@ -20,6 +20,7 @@ static mp_drain *const drain = &mp_output_drain;
 
 static unsigned next_attempt;
 static bool is_watched;
+static char directory[PATH_MAX]; /* of the capture; empty if that is streamed */
 
 /* What an adopted file has come to. */
 static mp_segment adopted_segment;
@@ -55,8 +56,10 @@ static bool is_own_tail(int fd)
 
 static bool attach_named_tail(void)
 {
-    files->tail_fd = mp_os_open(files->tail_path, O_RDWR | O_NONBLOCK, 0);
-    if (files->tail_fd >= 0 && is_own_tail(files->tail_fd) && mp_files_attach_tail(files, drain)) {
+    int fd = mp_os_open(files->tail_path, O_RDONLY | O_NONBLOCK, 0);
+    files->tail_fd = fd >= 0 && is_own_tail(fd) ? mp_files_reopen_tail(files, fd) : -1;
+    mp_os_close(fd);
+    if (files->tail_fd >= 0 && mp_files_attach_tail(files, drain)) {
         if (mp_tail_expected_ending(drain->tail).reason == MP_END_EXEC)
             files->fd = mp_descriptor_hide(mp_os_open(files->path, O_RDWR | O_NONBLOCK, 0));
         if (files->fd < 0)
@@ -174,6 +177,8 @@ int mp_stream_open(void)
     if (error)
         return error;
 
+    const char *slash = strrchr(files->path, '/');
+    *(char *)mempcpy(directory, files->path, slash ? (size_t)(slash + 1 - files->path) : 0) = 0;
     mp_definitions_reset();
     mp_lanes_reset();
     mp_output_begin(is_watched);
@@ -217,11 +222,23 @@ void mp_stream_after_fork(void)
     adopted_file_id = 0;
 }
 
+bool mp_stream_could_get_files(void)
+{
+    /* EPERM comes from filters that do not know the call. */
+    if (!directory[0] || faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) == 0 ||
+        errno == EPERM)
+        return true;
+    mp_descriptors_lock();
+    bool kept = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+    return kept;
+}
+
 bool mp_stream_survives_exec(char *const *environment)
 {
     if (is_watched)
         return true;
     const char *preloads = mp_find_variable(environment, "LD_PRELOAD");
     return preloads && *preloads && mp_find_variable(environment, MP_RUN_VARIABLE) &&
-           access(files->tail_path, R_OK | W_OK) == 0;
+           access(files->tail_path, R_OK) == 0;
 }

@@ -21,6 +21,10 @@ void mp_stream_discard(void);
 /* The same in a child, which has not inherited the tail. */
 void mp_stream_after_fork(void);
 
+/* Whether this process, or the keeper for it, may create another capture. A lane will do in place
+ * of the lock. */
+bool mp_stream_could_get_files(void);
+
 /* Whether the tail can be found after an exec, by the keeper or by the next program. */
 bool mp_stream_survives_exec(char *const *environment);
 

@@ -2,6 +2,7 @@
 
 #include "capture/descriptors.h"
 #include "capture/record.h"
+#include "libfmt/os.h"
 #include "libsession/messages.h"
 #include "libsession/programs.h"
 
@@ -9,6 +10,39 @@
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD"
+
+const char *mp_successor_path(char room[PATH_MAX], int fd, const char *name)
+{
+    if (!name || fd < 0 || name[0] == '/')
+        return name;
+    int error = errno;
+    char link[MP_PROC_PATH_MAX];
+    mp_put_decimal(stpcpy(link, "/proc/thread-self/fd/"), (uint64_t)fd);
+    ssize_t size = readlink(link, room, PATH_MAX - 1);
+    room[size > 0 ? size : 0] = 0;
+    /* A file that is deleted, or only in memory, has no better name. */
+    if (access(room, F_OK) != 0)
+        stpcpy(room, link);
+    errno = error;
+    if (strlen(room) + strlen(name) + 2 > PATH_MAX)
+        return NULL;
+    stpcpy(stpcpy(room + strlen(room), *name ? "/" : ""), name);
+    return room;
+}
+
+void mp_successor_announce(pid_t pid)
+{
+    if (!mp_process.run.keeper_pid || mp_process.settings.no_children)
+        return;
+    int error = errno;
+    bool own = mp_is_own_process();
+    if (own)
+        mp_descriptors_lock();
+    mp_tell_keeper(&mp_process.run, MP_MESSAGE_STARTING, (uint32_t)pid, NULL);
+    if (own)
+        mp_descriptors_unlock();
+    errno = error;
+}
 
 static bool is_wanted(void)
 {

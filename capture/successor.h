@@ -3,8 +3,17 @@
 #ifndef MP_CAPTURE_SUCCESSOR_H
 #define MP_CAPTURE_SUCCESSOR_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
+
+/* A path for what execveat would run; fexecve's `name` is empty. It may lie in `room`. */
+const char *mp_successor_path(char room[PATH_MAX], int fd, const char *name);
+
+/* A process that is loading a program shows the keeper no sign of life, so the keeper is asked to
+ * stay for it. Pid 0 is this process. */
+void mp_successor_announce(pid_t pid);
 
 /* Leaves a note if the program will not be recorded. Returns 0, or if this library would harm the
  * program, the room that mp_environment_without_library needs. */

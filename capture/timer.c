@@ -1,5 +1,6 @@
 #include "capture/timer.h"
 
+#include "capture/caveats.h"
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lanes.h"
@@ -20,6 +21,7 @@ void mp_timer_reset(void)
     memset(gauges.reported, 0, sizeof gauges.reported);
     last_flush = mp_monotonic_now();
     mp_resident_reset();
+    mp_caveats_reset();
     mp_host.timer_stamp = 0;
 }
 
@@ -83,6 +85,7 @@ void mp_timer_fire(void)
     uint64_t deadline = mp_output_drain.constants.deadline;
     set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
     mp_timer_pass_on_dropped();
+    mp_caveats_publish(lane);
     mp_culling_sweep(lane, now);
     mp_resident_tend(lane, now.nanoseconds);
     if (mp_output_is_kept()) {
@@ -95,11 +98,12 @@ void mp_timer_fire(void)
         }
     }
     mp_lock_release(&mp_host.timer_lock);
+    bool rotates = mp_timer_rotation_due() && mp_caveats_check_rights(lane);
     mp_lane_release(lane);
 
     if (deadline && now.nanoseconds >= deadline)
         mp_lifecycle_stop_window();
-    else if (mp_timer_rotation_due())
+    else if (rotates)
         mp_lifecycle_rotate();
 }
 
@@ -109,6 +113,7 @@ static void look(bool is_last)
     if (!lane)
         return;
     mp_timer_pass_on_dropped();
+    mp_caveats_publish(lane);
     if (mp_lock_try(&mp_host.timer_lock)) {
         /* The keeper may have reported other values since this process last did. */
         memset(gauges.reported, 0, sizeof gauges.reported);

@@ -9,7 +9,7 @@
 /* For a new stream. */
 void mp_timer_reset(void);
 
-/* For a hook that a signal handler has called in mid-event, when the tail may be changing. */
+/* Needs no lane, so a signal handler may call it in mid-event, when the tail may be changing. */
 void mp_timer_count_dropped(void);
 
 /* Tells the tail of those. Needs a lane, or the session lock and an open stream. */

@@ -19,13 +19,10 @@ static void toggle(void)
     mp_thread.busy = MP_IN_RECORD;
     mp_lifecycle_prepare();
     if (mp_monotonic_now() >= mp_process.window_end || mp_mode_now() == MP_MODE_PAUSED ||
-        mp_mode_now() == MP_MODE_DELAYED) {
-        /* A window that ran out while the process was idle has not been noticed yet. */
-        mp_lifecycle_stop_window();
+        mp_mode_now() == MP_MODE_DELAYED)
         mp_lifecycle_start_window();
-    } else {
+    else
         mp_lifecycle_stop_window();
-    }
     mp_visit_end(&visit);
 }
 

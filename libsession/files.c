@@ -17,6 +17,9 @@
 
 enum { DISK_BLOCK = 4096, MOST_ATTEMPTS = 1 << 20 };
 
+/* Not even its owner may open a tail for writing: cutting it short would crash the host. */
+enum { TAIL_MODE = S_IRUSR };
+
 void mp_files_clear(mp_files *files)
 {
     files->fd = files->tail_fd = -1;
@@ -127,7 +130,7 @@ static int prepare_tail(int fd, const char *path, size_t size)
 
 static int create_tail_at(const char *path, size_t size)
 {
-    return prepare_tail(mp_os_open(path, O_RDWR | O_CREAT | O_EXCL, 0600), path, size);
+    return prepare_tail(mp_os_open(path, O_RDWR | O_CREAT | O_EXCL, TAIL_MODE), path, size);
 }
 
 static int create_linked_tail(mp_files *files, size_t size)
@@ -164,6 +167,17 @@ void mp_files_create_tail(mp_files *files, size_t size)
         files->tail_fd =
             prepare_tail((int)syscall(SYS_memfd_create, "mp-tail", MFD_CLOEXEC), NULL, size);
     mp_files_identify(files);
+}
+
+int mp_files_reopen_tail(const mp_files *files, int fd)
+{
+    fchmod(fd, TAIL_MODE | S_IWUSR);
+    int writable = mp_os_open(files->tail_path, O_RDWR | O_NONBLOCK, 0);
+    fchmod(fd, TAIL_MODE);
+    if (mp_file_is(writable, identity_of(fd)))
+        return writable;
+    mp_os_close(writable);
+    return -1;
 }
 
 bool mp_files_attach_tail(const mp_files *files, mp_drain *drain)

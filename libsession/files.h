@@ -37,6 +37,9 @@ int mp_files_create_capture(mp_files *files, const char *pinned, const mp_name_f
  * stays -1. */
 void mp_files_create_tail(mp_files *files, size_t size);
 
+/* A descriptor for writing to the tail that `fd` reads, or -1. */
+int mp_files_reopen_tail(const mp_files *files, int fd);
+
 /* Maps a tail that another process made, and attaches the drain to it. False if it is no tail. */
 bool mp_files_attach_tail(const mp_files *files, mp_drain *drain);
 

@@ -15,7 +15,9 @@ typedef enum {
     MP_MESSAGE_CREATE,    /* I may not create files; answered by a message with them */
     MP_MESSAGE_LOOK,      /* look at my tail now */
     MP_MESSAGE_NOTE,      /* tell the user this; it arrives as the first path */
-    MP_MESSAGE_FAILED     /* I am not being recorded */
+    MP_MESSAGE_FAILED,    /* I am not being recorded */
+    MP_MESSAGE_USER,      /* I am about to act as this user */
+    MP_MESSAGE_STARTING   /* stay for this pid, or for me if it is 0: a program is being loaded */
 } mp_message_kind;
 
 typedef struct {

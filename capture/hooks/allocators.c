@@ -1,6 +1,7 @@
 /* An allocator's own entry points. This library exports none of them: programs test for them as
  * weak symbols, and a plug-in may bring a private copy of an allocator. Instead, the library that
  * provides the process's malloc has its exports pointed here, and no other does. */
+#include "capture/caveats.h"
 #include "capture/hooks/entry_points.h"
 #include "capture/hooks/hooks.h"
 #include "capture/lifecycle.h"
@@ -189,7 +190,5 @@ __attribute__((constructor)) static void note_failed_redirection(void)
 {
     mp_real_resolve();
     if (redirection_failed)
-        mp_record_text(MP_EVENT_NOTE, 0,
-                       "the system forbids redirecting the allocator's own functions, so only the "
-                       "standard ones are recorded");
+        mp_caveats_add(MP_CAVEAT_NO_REDIRECTION);
 }

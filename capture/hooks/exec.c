@@ -16,8 +16,10 @@ static bool is_recording_here(void)
 
 static void before_exec(const char *path, char *const *environment)
 {
-    if (!is_recording_here())
+    if (!is_recording_here()) {
+        mp_successor_announce(0);
         return;
+    }
     mp_visit visit = {.error = errno, .busy = mp_thread.busy};
     mp_thread.busy = MP_IN_RECORD;
     mp_timer_last_look();
@@ -49,20 +51,24 @@ static int exec_failed(int result)
     return result;
 }
 
-#define EXEC_HOOK(name, path, parameters, arguments) \
-    MP_NEXT(name);                                   \
-    MP_HOOK int name parameters                      \
-    {                                                \
-        before_exec(path, envp);                     \
-        __typeof__(&(name)) real = MP_REAL(name);    \
-        return exec_failed(real arguments);          \
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
+#define EXEC_AT_HOOK(name, relative, parameters, arguments)          \
+    MP_NEXT(name);                                                   \
+    MP_HOOK int name parameters                                      \
+    {                                                                \
+        char buffer[PATH_MAX];                                       \
+        const char *whole = mp_successor_path(buffer, fd, relative); \
+        MP_PREPARE_SUCCESSOR(whole, false, envp);                    \
+        before_exec(whole, envp);                                    \
+        return exec_failed(MP_REAL(name) arguments);                 \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
-EXEC_HOOK(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
+EXEC_AT_HOOK(fexecve, "", (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
 #if __GLIBC_PREREQ(2, 34)
-EXEC_HOOK(execveat, path,
-          (int fd, const char *path, char *const argv[], char *const envp[], int flags),
-          (fd, path, argv, envp, flags))
+EXEC_AT_HOOK(execveat, path,
+             (int fd, const char *path, char *const argv[], char *const envp[], int flags),
+             (fd, path, argv, envp, flags))
 #endif
 
 MP_NEXT(execve);

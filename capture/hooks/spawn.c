@@ -11,7 +11,11 @@
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
         MP_PREPARE_SUCCESSOR(path, searching, envp);                                              \
-        return MP_REAL(name)(pid, path, actions, attributes, argv, envp);                         \
+        pid_t unasked, *child = pid ? pid : &unasked;                                             \
+        int failure = MP_REAL(name)(child, path, actions, attributes, argv, envp);                \
+        if (!failure)                                                                             \
+            mp_successor_announce(*child);                                                        \
+        return failure;                                                                           \
     }
 
 SPAWN_HOOK(posix_spawn, false)

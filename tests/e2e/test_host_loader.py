@@ -12,6 +12,7 @@ from hosts import (
     THIRD,
     assert_whole,
     both_ways,
+    captures,
     count,
     events,
     execute,
@@ -61,6 +62,15 @@ def test_the_loaders_state_and_locks_are_left_alone(way, scenario, blocks):
     unharmed(way, [HOST, scenario])
     assert_whole()
     assert count(FIRST) == blocks
+
+
+@both_ways
+@pytest.mark.parametrize("how", ["RTLD_DEEPBIND", "dlmopen"])
+def test_a_library_that_passes_us_by_is_noted_in_every_window(way, how):
+    said = unharmed(way, [HOST, "apart", how], complains=True)
+    assert said.count(how) == (way == "mprun")
+    assert (count(FIRST), count(SECOND), len(captures())) == (1, 0, 2)
+    assert all(how in run("mpcat", "--events=note", name).stdout for name in captures())
 
 
 @pytest.fixture(scope="module", params=["cc", "clang"])

@@ -140,6 +140,18 @@ def test_a_truncated_capture(way, size):
 
 
 @both_ways
+def test_truncating_every_file_spares_the_tail(way):
+    as_a_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    after_an_exec = ["sh", "-c", 'exec "$@"', "sh", *STEADY]
+    with dialogue([*as_a_user, *recorded(way, after_an_exec)]) as talk:
+        talk.reach("half")
+        assert (captures(), tails()) == ([CAPTURE], [f"{CAPTURE}.tail"])
+        execute([*as_a_user, "truncate", "-s0", *os.listdir()])
+        status, output, _ = talk.finish()
+    assert (status, output, os.path.getsize(CAPTURE)) == (0, "done\n", 0)
+
+
+@both_ways
 def test_a_moved_capture_goes_on_under_its_new_name(way):
     interfere(way, lambda: os.rename(CAPTURE, "c-moved.bin"))
     assert_whole()

@@ -141,6 +141,24 @@ def test_a_child_may_give_up_its_rights_where_mprun_cannot_be_reached():
     assert (count(FIRST), count(SECOND)) == (2, 1)
 
 
+@needs_root
+@both_ways
+@pytest.mark.parametrize("scenario", ["unprivileged_parent", "quietly_unprivileged"])
+def test_a_child_forked_with_no_rights_left_is_recorded_or_said_not_to_be(way, scenario):
+    unharmed(way, [HOST, scenario])
+    assert_whole(files=2 if way == "mprun" else 1)
+    warned = "no longer create files" in run("mpreport", *captures()).stdout
+    assert (count(SECOND), warned) == ((1, False) if way == "mprun" else (0, True))
+
+
+@needs_root
+@both_ways
+def test_a_process_that_can_get_no_further_file_stays_in_the_one_it_has(way):
+    unharmed(way, [HOST, "unprivileged_parent"], rotate="16K", no_children=True)
+    assert_whole(files=len(captures()))
+    assert count(FIRST) == 3 and (len(captures()) > 1) == (way == "mprun")
+
+
 @both_ways
 def test_a_reused_pid_gets_a_new_file(way):
     around = need_namespaces("--pid", "--fork", "--mount-proc")

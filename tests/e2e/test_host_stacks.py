@@ -87,6 +87,11 @@ def test_a_signal_handler_may_jump_out_of_a_hook(way, scenario):
     assert count(FIRST) >= 100
 
 
+def test_such_a_jump_leaves_no_lock_of_sampling_or_culling_to_hang_on():
+    unharmed("mprun", [HOST, "timeouts_in_malloc"], complains=True, sample=1, min_lifetime="1h")
+    assert (count(FIRST), endings()) == (1, [("exit", 0)])
+
+
 def test_rotation_goes_on_after_such_a_jump():
     unharmed("mprun", [HOST, "timeouts"], complains=True, rotate="16K")
     run("mpcheck", *captures())

@@ -108,13 +108,30 @@ def test_no_signal_is_taken_unless_asked_for():
     assert run("mprun", "--paused", *command).stdout == subprocess.check_output(command, text=True)
 
 
-def test_toggling_under_load_gives_only_valid_files():
-    command = [tool("mprun"), "-qo", "c.bin", "--toggle-signal=USR2", program("relay")]
+def test_the_toggle_signal_spares_programs_that_are_not_recorded():
+    options = ["--only=puppet", "--toggle-signal=USR1"]
+    assert run("mprun", *options, "sh", "-c", "kill -USR1 $$; echo alive").stdout == "alive\n"
+
+
+@both_ways
+def test_a_window_can_follow_one_that_ran_out_while_the_program_was_idle(keeper):
+    puppet = Puppet(keeper, paused=True, duration="50ms")
+    puppet("start", "sleep 60", "start")
+    puppet.end()
+    assert len(captures()) == 2
+
+
+@pytest.mark.parametrize("options", [[], ["--min-lifetime=20us"]])
+def test_toggling_under_load_gives_only_valid_files(options):
+    command = [tool("mprun"), "-qo", "c.bin", "--toggle-signal=USR2", *options, program("relay")]
     with subprocess.Popen([*command, "8", "1000000000"]) as process:
         wait_until(lambda: os.path.exists("c.bin.tail") and verdict("c.bin")["events"])
         wait_until(lambda: process.send_signal(signal.SIGUSR2) or len(captures()) > 10)
         process.terminate()
-    run("mpcheck", "--heap", "--strict", *captures())
+    # The last window's file may have been caught as it was being made.
+    run(
+        "mpcheck", "--heap", "--strict", *captures()[:-1], *filter(os.path.getsize, captures()[-1:])
+    )
 
 
 @both_ways

@@ -145,6 +145,7 @@ def test_events_folded_from_a_copied_tail_yield_to_the_finished_capture():
 
 def test_a_ruined_tail_costs_only_itself():
     killed("a.bin", 100)
+    os.remove("a.bin.tail")
     saved("a.bin.tail", b"ruined" * 1000)
     assert "a.bin.tail" in run("mprepair", "a.bin", "-o", "fixed.bin").stdout
     run("mpcheck", "fixed.bin")

@@ -83,6 +83,22 @@ def test_so_does_such_a_program_that_a_recorded_one_starts(make):
     assert REASONS[make] in run("mpcat", "--events=note", "run.bin").stdout
 
 
+@every_obstacle
+@pytest.mark.parametrize("call", ["fexecve", "execveat"])
+def test_so_does_one_that_is_started_through_a_descriptor(make, call):
+    path = os.path.realpath(make())
+    directory, name = os.path.split(path)
+    target = (
+        f"os.open({path!r}, 0)" if call == "fexecve" else f"os.open({directory!r}, 0), b{name!r}"
+    )
+    script = f"""if True:
+        import ctypes, os
+        libc = ctypes.CDLL(None)
+        words = (ctypes.c_char_p * 2)(b"name")
+        libc.{call}({target}, words, ctypes.c_void_p.in_dll(libc, "environ"), 0)"""
+    assert_explains(profile(sys.executable, "-Sc", script), path, REASONS[make])
+
+
 def test_only_our_library_is_kept_from_such_a_program():
     Path("empty.c").write_text("")
     subprocess.run(["musl-gcc", "-shared", "-nostdlib", "empty.c", "-o", "empty.so"], check=True)

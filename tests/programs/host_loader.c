@@ -1,4 +1,5 @@
 /* Allocates where the dynamic loader is at work. */
+#include "libfmt/include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <dlfcn.h>
@@ -66,6 +67,20 @@ static void same_address(void)
     REQUIRE(reused);
 }
 
+/* Through the run path, which only this program has. */
+static void apart(void)
+{
+    const char *name = "libhost_plugin.so";
+    bool deep = strcmp(arguments[2], "RTLD_DEEPBIND") == 0;
+    void *library =
+        deep ? dlopen(name, RTLD_NOW | RTLD_DEEPBIND) : dlmopen(LM_ID_NEWLM, name, RTLD_NOW);
+    REQUIRE(library && !dlerror());
+    mp_capture_stop();
+    mp_capture_start();
+    REQUIRE(((entry *)dlsym(library, "enter"))(SECOND));
+    leak(FIRST, 1);
+}
+
 static void keeps_dlerror(void)
 {
     REQUIRE(!dlerror() && !dlopen("missing.so", RTLD_NOW));
@@ -127,9 +142,10 @@ static void iteration_against_loads(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {SCENARIO(nothing),          SCENARIO(many_libraries),
-                                   SCENARIO(same_address),     SCENARIO(keeps_dlerror),
-                                   SCENARIO(inside_iteration), SCENARIO(iteration_against_loads)};
+    static const scenario all[] = {
+        SCENARIO(nothing),       SCENARIO(many_libraries),   SCENARIO(same_address),
+        SCENARIO(keeps_dlerror), SCENARIO(inside_iteration), SCENARIO(iteration_against_loads),
+        SCENARIO(apart)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

@@ -1,4 +1,5 @@
 /* Every way to start, replace and end a process. */
+#include "libfmt/include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <sched.h>
@@ -111,6 +112,23 @@ WITH_CHILD(by_clone, raw_clone)
 WITH_CHILD(by_spawn, spawn_helper)
 WITH_CHILD(unprivileged_child, fork_and_drop_privileges)
 WITH_CHILD(confined_child, fork_and_change_root)
+
+static void unprivileged_parent(void)
+{
+    leak(FIRST, 1);
+    REQUIRE(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+    churn(100000);
+    by_fork();
+}
+
+/* No hook sees it. A mark has the keeper look. */
+static void quietly_unprivileged(void)
+{
+    REQUIRE(syscall(SYS_setuid, NOBODY) == 0);
+    usleep(100000);
+    mp_capture_mark("dropped");
+    by_fork();
+}
 
 static void by_system(void)
 {
@@ -273,14 +291,29 @@ static void exits_in_handler(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {
-        SCENARIO(helper),           SCENARIO(silent),           SCENARIO(many_forks),
-        SCENARIO(by_fork),          SCENARIO(by_vfork),         SCENARIO(by_bare_fork),
-        SCENARIO(by_clone),         SCENARIO(by_spawn),         SCENARIO(by_system),
-        SCENARIO(silent_helpers),   SCENARIO(failed_exec),      SCENARIO(exec_unrecorded),
-        SCENARIO(daemonise),        SCENARIO(pid_reuse),        SCENARIO(ends),
-        SCENARIO(user_namespace),   SCENARIO(confined_child),   SCENARIO(unprivileged_child),
-        SCENARIO(forks_in_handler), SCENARIO(exits_in_handler), SCENARIO(exec_among_threads)};
+    static const scenario all[] = {SCENARIO(helper),
+                                   SCENARIO(silent),
+                                   SCENARIO(many_forks),
+                                   SCENARIO(by_fork),
+                                   SCENARIO(by_vfork),
+                                   SCENARIO(by_bare_fork),
+                                   SCENARIO(by_clone),
+                                   SCENARIO(by_spawn),
+                                   SCENARIO(by_system),
+                                   SCENARIO(silent_helpers),
+                                   SCENARIO(failed_exec),
+                                   SCENARIO(exec_unrecorded),
+                                   SCENARIO(daemonise),
+                                   SCENARIO(pid_reuse),
+                                   SCENARIO(ends),
+                                   SCENARIO(user_namespace),
+                                   SCENARIO(confined_child),
+                                   SCENARIO(unprivileged_child),
+                                   SCENARIO(forks_in_handler),
+                                   SCENARIO(exits_in_handler),
+                                   SCENARIO(exec_among_threads),
+                                   SCENARIO(unprivileged_parent),
+                                   SCENARIO(quietly_unprivileged)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

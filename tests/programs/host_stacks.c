@@ -238,6 +238,22 @@ static void time_out(int times)
     }
 }
 
+/* With one thread, and a block that keeps its size, the C library has nothing to tear. */
+static void timeouts_in_malloc(void)
+{
+    void *volatile block = allocate(100);
+    signal(SIGALRM, recover);
+    for (volatile int i = 0; i < 60; i++) {
+        if (sigsetjmp(recovery, 1))
+            continue;
+        ualarm(1000, 0);
+        for (;;)
+            block = realloc(block, 100);
+    }
+    free(realloc(block, 100));
+    leaf(FIRST);
+}
+
 static void timeouts(void)
 {
     time_out(100);
@@ -252,12 +268,12 @@ static void endless_timeouts(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {SCENARIO(jumps),       SCENARIO(contexts),
-                                   SCENARIO(signals),     SCENARIO(stretches),
-                                   SCENARIO(small_stack), SCENARIO(recursion),
-                                   SCENARIO(many_stacks), SCENARIO(overflows),
-                                   SCENARIO(timeouts),    SCENARIO(endless_timeouts),
-                                   SCENARIO(many_threads)};
+    static const scenario all[] = {SCENARIO(jumps),        SCENARIO(contexts),
+                                   SCENARIO(signals),      SCENARIO(stretches),
+                                   SCENARIO(small_stack),  SCENARIO(recursion),
+                                   SCENARIO(many_stacks),  SCENARIO(overflows),
+                                   SCENARIO(timeouts),     SCENARIO(endless_timeouts),
+                                   SCENARIO(many_threads), SCENARIO(timeouts_in_malloc)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

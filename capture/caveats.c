@@ -1,0 +1,64 @@
+#include "capture/caveats.h"
+
+#include "capture/descriptors.h"
+#include "capture/record.h"
+#include "capture/stream.h"
+#include "libsession/messages.h"
+
+#define UNSEEN_CALLS                                                                             \
+    ", so it calls the C library directly: its blocks are missing, and those that it frees for " \
+    "others count as live"
+
+static const char *const texts[MP_CAVEATS] = {
+    [MP_CAVEAT_OWN_MALLOC] =
+        "the program has a malloc of its own, so only its mappings are recorded",
+    [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
+                                 "only the standard ones are recorded",
+    [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND" UNSEEN_CALLS,
+    [MP_CAVEAT_NAMESPACE] = "a library was opened with dlmopen" UNSEEN_CALLS,
+    [MP_CAVEAT_NO_MORE_FILES] =
+        "a process may no longer create files beside its capture, so the processes that it starts "
+        "and its later windows are not recorded, and its file does not rotate; use mprun, or a "
+        "directory that it may write to"};
+
+/* A bit for each caveat. */
+static _Atomic unsigned standing, published;
+
+static void publish(mp_lane *lane, mp_caveat caveat)
+{
+    if (atomic_fetch_or(&published, 1u << caveat) >> caveat & 1)
+        return;
+    mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0),
+                                     .extra = mp_string_id(texts[caveat])});
+    mp_descriptors_lock();
+    mp_tell_keeper_note(&mp_process.run, texts[caveat]);
+    mp_descriptors_unlock();
+}
+
+void mp_caveats_publish(mp_lane *lane)
+{
+    for (unsigned left = standing & ~published; left; left &= left - 1)
+        publish(lane, (mp_caveat)__builtin_ctz(left));
+}
+
+void mp_caveats_add(mp_caveat caveat)
+{
+    atomic_fetch_or(&standing, 1u << caveat);
+    mp_visit visit;
+    if (mp_visit_begin(&visit, true))
+        mp_caveats_publish(visit.lane);
+    mp_visit_end(&visit);
+}
+
+void mp_caveats_reset(void)
+{
+    published = 0;
+}
+
+bool mp_caveats_check_rights(mp_lane *lane)
+{
+    bool allowed = mp_stream_could_get_files();
+    if (!allowed)
+        publish(lane, MP_CAVEAT_NO_MORE_FILES);
+    return allowed;
+}
