@@ -1,14 +1,17 @@
 """mprun lends no rights to the processes that it records, and they trust only their own mprun."""
 import os
+import shutil
 import signal
 import socket
 import sys
 import time
 from pathlib import Path
 
+import pytest
 from harness import program, tool
 from hosts import (
     CAPTURE,
+    FIRST,
     SECOND,
     assert_whole,
     await_sealed,
@@ -17,6 +20,7 @@ from hosts import (
     execute,
     needs_root,
     recorded,
+    stacks,
 )
 
 STEADY = [program("host_output"), "steady"]
@@ -62,9 +66,26 @@ def test_a_path_that_leads_elsewhere_is_not_opened():
     assert "pipe: is no longer there" in mislead("own", os.O_RDWR, "pipe")
 
 
+@needs_root
+@pytest.mark.parametrize("streamed", [False, True], ids=["file", "stream"])
+@pytest.mark.parametrize("scenario", ["by_fork", "unprivileged_parent", "quietly_unprivileged"])
+def test_modules_are_read_with_the_rights_that_the_process_was_left_with(scenario, streamed):
+    os.mkdir("private", 0o700)
+    command = [shutil.copy(program("host_processes"), "private/app"), scenario]
+    streaming = ["sh", "-c", f'"$@" 3>{CAPTURE}', "sh", tool("mprun"), "--output-fd=3"]
+    assert (
+        execute([*streaming, *command] if streamed else recorded("mprun", command)).returncode == 0
+    )
+    shutil.rmtree("private")
+    for stack in stacks(FIRST):
+        assert "__libc_start_main" in stack and ("main" in stack) == (scenario == "by_fork")
+    assert count(FIRST) >= 2
+
+
 def test_mprun_survives_a_truncated_tail():
     with dialogue(recorded("mprun", STEADY)) as talk:
         talk.reach("half")
+        os.chmod(f"{CAPTURE}.tail", 0o600)
         os.truncate(f"{CAPTURE}.tail", 0)
         time.sleep(0.3)
         talk.process.terminate()

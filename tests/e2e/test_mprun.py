@@ -2,14 +2,17 @@
 import os
 import pty
 import re
+import select
 import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from harness import BUILD, program, rows, run, tool, wait_until
+from hosts import execute, need_namespaces
 from puppets import Puppet, captures, events, sizes, verdict
 
 
@@ -37,9 +40,9 @@ def test_placeholders_are_filled_in():
     pid = run("mprun", "-o", "%e %h %r %p %t %%.bin", "sh", "-c", "echo $$", env=environment).stdout
     (name,) = os.listdir()
     began = re.sub(r"[-:]|\.\d*", "", events(name, kinds="start")[0]["wall"])
-    start, time, end = name.rsplit(" ", 2)
+    start, stamp, end = name.rsplit(" ", 2)
     assert (start, end) == (f"sh {socket.gethostname()} 7 {pid.strip()}", "%.bin")
-    assert time[:4] == began[:4] and time <= began and re.fullmatch(r"\d{8}T\d{6}Z", time)
+    assert stamp[:4] == began[:4] and stamp <= began and re.fullmatch(r"\d{8}T\d{6}Z", stamp)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +160,64 @@ def test_a_process_that_outlives_the_first_is_still_finished():
         name = f"c.{int(Path('out').read_text().split()[0])}.bin"
         wait_until(lambda: verdict(name)["verdict"] == "valid")
     assert sizes(name) == [55] * 4
+
+
+def test_a_program_that_is_still_loading_when_the_first_ends_is_streamed_too():
+    os.mkfifo("gate")
+    Path("in").write_text("leak 4 55\n")
+    # The loader waits at the pipe, then finds no library in it and goes on.
+    script = f"LD_PRELOAD=$LD_PRELOAD:./gate '{program('puppet')}' <in >out 2>&1 &"
+    reader, writer = os.pipe()
+    run("mprun", f"--output-fd={writer}", "--only=puppet", "sh", "-c", script, pass_fds=[writer])
+    os.close(writer)
+    with open("gate", "w"):
+        time.sleep(0.2)
+    with open(reader, "rb") as stream:
+        Path("c.bin").write_bytes(stream.read())
+    assert sizes("c.bin") == [55] * 4
+
+
+def test_a_stalled_reader_does_not_keep_signals_from_the_program():
+    reader, writer = os.pipe()
+    puppet = Puppet(output_fd=writer, compress="none", popen={"pass_fds": [writer]})
+    puppet("churn 50000 4000")
+    wait_until(lambda: not select.select([], [writer], [], 0)[1])
+    os.close(writer)
+    puppet.process.terminate()
+    wait_until(lambda: not os.path.exists(f"/proc/{puppet.pid}") or state_of(puppet.pid) == "Z")
+    with open(reader, "rb") as stream:
+        Path("c.bin").write_bytes(stream.read())
+    puppet.end(-signal.SIGTERM)
+    assert len(sizes("c.bin", function="churn_on_command")) == 50000
+
+
+def test_as_a_containers_first_process_it_reaps_orphans_and_finishes_every_file():
+    os.mkfifo("in")
+    script = f"""
+        orphan=$(true & echo $!)
+        while [ -e /proc/$orphan ]; do :; done
+        exec 3<>in
+        '{program("puppet")}' <in >out &
+        echo leak 4 55 >&3
+        until [ -s out ]; do :; done"""
+    container = need_namespaces("--pid", "--fork", "--kill-child", "--mount-proc")
+    done = execute([*container, tool("mprun"), "-o", "c.bin", "sh", "-c", script])
+    assert done.returncode == 0 and "still running" not in done.stderr
+    run("mpcheck", "--strict", *captures())
+    assert sizes(*captures()) == [55] * 4
+
+
+def test_files_that_closed_early_have_their_names_and_no_writer_when_it_ends():
+    shutil.copy(program("puppet"), "app")
+    script = "".join(f"start\nleak 1 {8 * n}\nstop\n" for n in range(1, 21))
+    command = [tool("mprun"), "-qo", "c.bin", "--paused", "./app"]
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        process.communicate(script.encode())
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+    os.unlink("app")
+    assert [sizes(name) for name in captures()] == [[8 * n] for n in range(1, 21)]
 
 
 def test_names_stay_readable_when_the_binary_is_gone():

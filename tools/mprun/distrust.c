@@ -23,7 +23,7 @@ bool peer_identify(peer *process, int socket)
     struct ucred who;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who}) != 0)
         return false;
-    *process = (peer){socket, (uint32_t)who.pid, who.uid != geteuid()};
+    *process = (peer){socket, (uint32_t)who.pid, who.uid != geteuid(), {who.uid, who.gid}};
     return who.pid > 0;
 }
 

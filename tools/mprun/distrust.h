@@ -4,6 +4,7 @@
 #define MP_MPRUN_DISTRUST_H
 
 #include "libsession/files.h"
+#include "tools/mprun/rights.h"
 
 #include <sys/types.h>
 
@@ -12,6 +13,7 @@ typedef struct {
     int socket;
     uint32_t pid;
     bool foreign; /* it is another user's */
+    rights rights;
 } peer;
 
 bool peer_identify(peer *process, int socket);

@@ -20,6 +20,7 @@ struct funnel {
     int definitions_fd; /* a copy of all but the events, to look symbols up from */
     void (*waiting)(void *context);
     void *context;
+    rights rights;
     mp_segment segment;
     uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
 };
@@ -79,9 +80,14 @@ int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size)
     return mp_chunk_stream_records(chunk, size, put_record, f);
 }
 
+void funnel_lower_rights(funnel *f, rights seen)
+{
+    rights_lower(&f->rights, seen);
+}
+
 static void put_symbols(funnel *f)
 {
-    mp_buffer capture = symbols_as_capture(f->definitions_fd);
+    mp_buffer capture = symbols_as_capture(f->definitions_fd, f->rights);
     mp_record record;
     for (size_t at = MP_SIGNATURE_SIZE;
          at + MP_HEADER_SIZE <= capture.count && mp_record_decode(capture.items + at, &record);

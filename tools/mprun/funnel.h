@@ -2,6 +2,8 @@
 #ifndef MP_MPRUN_FUNNEL_H
 #define MP_MPRUN_FUNNEL_H
 
+#include "tools/mprun/rights.h"
+
 #include <mp/format.h>
 
 typedef struct funnel funnel;
@@ -11,6 +13,9 @@ funnel *funnel_new(int fd, void (*waiting)(void *context), void *context);
 
 /* Takes a chunk as it would stand in a process's own file. Returns 0 or an errno. */
 int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size);
+
+/* Symbols are looked up with no more rights than these. */
+void funnel_lower_rights(funnel *f, rights seen);
 
 /* Adds symbols, seals the capture and frees the funnel. Returns the first errno that it ever met.
  */

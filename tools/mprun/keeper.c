@@ -4,9 +4,11 @@
 #include "libfmt/tail/entry.h"
 #include "libsession/messages.h"
 #include "tools/mprun/death.h"
+#include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -16,6 +18,7 @@
 enum {
     PERIOD_MS = 50,
     MILLISECOND = 1000000,
+    START_PATIENCE_MS = 5000,
     /* Anyone can connect, and must not use up the descriptors by saying nothing. */
     MOST_SILENT_CALLERS = 256,
     /* Reading one process's gauges takes some 20 us, so this keeps them near 1% of a core. */
@@ -24,12 +27,14 @@ enum {
 
 static const mp_allocator standard;
 
-static void beat(void *context)
+/* A slow reader of the stream must not make the keeper seem dead, or the program deaf. */
+static void while_waiting(void *context)
 {
     keeper *k = context;
     uint64_t now = mp_monotonic_now();
     for (size_t i = 0; i < k->watches.count; i++)
         watch_beat(k->watches.items[i], now);
+    signals_relay();
 }
 
 bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
@@ -49,7 +54,7 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
     return k->presence >= 0 && k->listener >= 0 && k->scratch &&
            bind(k->listener, (struct sockaddr *)&address, size) == 0 &&
            listen(k->listener, SOMAXCONN) == 0 &&
-           (stream_fd < 0 || (k->funnel = funnel_new(stream_fd, beat, k)));
+           (stream_fd < 0 || (k->funnel = funnel_new(stream_fd, while_waiting, k)));
 }
 
 /* A new stream means that the process's earlier ones are over. */
@@ -95,6 +100,32 @@ static void look_at(keeper *k, uint32_t pid)
             watch_tend(k->watches.items[i], mp_monotonic_now(), PERIOD_MS * MILLISECOND, true);
 }
 
+static void lower_rights(keeper *k, const peer *process, uid_t user)
+{
+    for (size_t i = 0; i < k->watches.count; i++) {
+        watch *w = k->watches.items[i];
+        if (w->pid != process->pid)
+            continue;
+        rights_lower(&w->rights, process->rights);
+        rights_lower(&w->rights, (rights){user, process->rights.group});
+    }
+}
+
+static void await_start(keeper *k, uint32_t pid)
+{
+    k->starters[k->starters_seen++ % MOST_STARTERS] =
+        (starter){pid, mp_monotonic_now() + (uint64_t)START_PATIENCE_MS * MILLISECOND};
+}
+
+static bool someone_is_starting(const keeper *k)
+{
+    uint64_t now = mp_monotonic_now();
+    for (size_t i = 0; i < MOST_STARTERS; i++)
+        if (now < k->starters[i].until && !death_has_come(k->starters[i].pid, -1))
+            return true;
+    return false;
+}
+
 /* False if the message has not arrived yet. */
 static bool hear(keeper *k, int caller)
 {
@@ -113,6 +144,10 @@ static bool hear(keeper *k, int caller)
             create_for(k, caller, pid, &message, &files);
         else if (message.kind == MP_MESSAGE_LOOK)
             look_at(k, pid);
+        else if (message.kind == MP_MESSAGE_USER)
+            lower_rights(k, &process, message.value);
+        else if (message.kind == MP_MESSAGE_STARTING && message.value <= INT32_MAX)
+            await_start(k, message.value ? message.value : pid);
         else if (message.kind == MP_MESSAGE_NOTE)
             notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_FAILED && ++k->unrecorded == 1)
@@ -165,19 +200,34 @@ static void wait_for_work(keeper *k, int other_fd, int most_ms)
         k->watches.items[i]->alive_until = end - start < 2 * PERIOD_MS * MILLISECOND ? end : start;
 }
 
-/* Files that close while the program runs on get their symbols at once, but not at the cost of
- * the other processes. The grandchild needs no waiting for. */
-static void embed_in_background(const keeper *k, outcome *file)
+static bool awaits_symbols(const outcome *file)
 {
-    pid_t child = fork();
-    if (child == 0) {
-        if (fork() == 0) {
-            closefrom(0);
+    return file->path && file->sealed && !file->has_symbols &&
+           (file->ending.reason == MP_END_STOP || file->ending.reason == MP_END_ROTATION);
+}
+
+/* Files that close while the program runs on get their symbols soon, but not at the cost of the
+ * other processes: one child at a time does all that have gathered. */
+static void embed_in_background(keeper *k)
+{
+    if (k->embedder > 0 && waitpid(k->embedder, NULL, WNOHANG) == 0)
+        return;
+    outcome *files = k->outcomes.items;
+    while (k->unoffered < k->outcomes.count && !awaits_symbols(&files[k->unoffered]))
+        k->unoffered++;
+    k->embedder = 0;
+    if (k->unoffered == k->outcomes.count || (k->embedder = fork()) < 0)
+        return;
+    if (k->embedder == 0)
+        closefrom(0);
+    for (; k->unoffered < k->outcomes.count; k->unoffered++) {
+        outcome *file = &files[k->unoffered];
+        if (k->embedder == 0 && awaits_symbols(file))
             symbols_append(file, k->settings->max_size);
-        }
-        _exit(0);
+        file->has_symbols |= awaits_symbols(file);
     }
-    file->has_symbols = child > 0 && waitpid(child, NULL, 0) == child;
+    if (k->embedder == 0)
+        _exit(0);
 }
 
 static void retire(keeper *k, watch *w)
@@ -185,9 +235,6 @@ static void retire(keeper *k, watch *w)
     outcome result;
     watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
-    if (result.path && result.sealed && !k->program_ended &&
-        (result.ending.reason == MP_END_STOP || result.ending.reason == MP_END_ROTATION))
-        embed_in_background(k, &result);
     if (goes_on) {
         /* The file is listed with its last stream. */
         free(result.path);
@@ -237,6 +284,7 @@ void keeper_step(keeper *k, int other_fd, int most_ms)
             k->watches.items[kept++] = k->watches.items[i];
     }
     k->watches.count = kept;
+    embed_in_background(k);
 }
 
 void keeper_program_ended(keeper *k, int status)
@@ -245,12 +293,30 @@ void keeper_program_ended(keeper *k, int status)
     k->program_status = status;
 }
 
+bool keeper_is_init(void)
+{
+    return getpid() == 1;
+}
+
+static void kill_the_rest(keeper *k)
+{
+    for (size_t i = 0; i < k->watches.count; i++) {
+        watch *w = k->watches.items[i];
+        if (!death_has_come(w->pid, w->pid_fd) && kill((pid_t)w->pid, SIGKILL) != 0)
+            w->over |= errno == EPERM;
+    }
+}
+
 bool keeper_is_needed(keeper *k)
 {
     bool someone_present = flock(k->presence, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     flock(k->presence, LOCK_UN);
     hear_all(k);
-    return someone_present || k->watches.count;
+    if (keeper_is_init()) {
+        kill_the_rest(k);
+        return k->watches.count;
+    }
+    return someone_present || k->watches.count || someone_is_starting(k);
 }
 
 void keeper_let_go(keeper *k)
@@ -265,6 +331,9 @@ void keeper_let_go(keeper *k)
     mp_os_close(k->listener);
     mp_os_close(k->presence);
     k->listener = k->presence = -1;
+    if (k->embedder > 0)
+        waitpid(k->embedder, NULL, 0);
+    k->embedder = 0;
 }
 
 void keeper_close(keeper *k)

@@ -11,6 +11,14 @@
 
 #include <poll.h>
 
+/* A process between an exec and the start of the preload library. */
+typedef struct {
+    uint32_t pid;
+    uint64_t until;
+} starter;
+
+enum { MOST_STARTERS = 32 };
+
 typedef struct {
     mp_run run;
     const mp_settings *settings;
@@ -28,6 +36,10 @@ typedef struct {
     MP_VECTOR(struct pollfd) polled;
     mp_drain_scratch *scratch;
     scan_schedule scans;
+    starter starters[MOST_STARTERS]; /* the latest ones */
+    size_t starters_seen;
+    pid_t embedder;   /* the child that is appending symbols, if positive */
+    size_t unoffered; /* the first outcome that no embedder has seen */
     bool program_ended;
     int program_status;
 } keeper;
@@ -41,10 +53,15 @@ void keeper_step(keeper *k, int other_fd, int most_ms);
 
 void keeper_program_ended(keeper *k, int status);
 
-/* Whether any process of the run is still alive. */
+/* True for the first process of a container. Nothing outlives that, so once the program has ended
+ * the keeper kills the others itself, while it can still finish their files. */
+bool keeper_is_init(void);
+
+/* Whether any process of the run is still alive. Only once the program has ended. */
 bool keeper_is_needed(keeper *k);
 
-/* Lets go of the processes, leaving their files as they are. The outcomes stay. */
+/* Lets go of the processes, leaving their files as they are, and waits until the closed ones are no
+ * longer being written. The outcomes stay. */
 void keeper_let_go(keeper *k);
 
 void keeper_close(keeper *k);

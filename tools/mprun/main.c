@@ -62,7 +62,8 @@ static int supervise(keeper *k, int signal_fd)
         keeper_step(k, signal_fd, IDLE_MS);
     keeper_program_ended(k, status);
     uint64_t patience = mp_monotonic_now() + GRACE_NS;
-    for (int wait = 0; keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience);
+    for (int wait = 0;
+         keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience || keeper_is_init());
          wait = GRACE_STEP_MS)
         keeper_step(k, -1, wait);
     signals_end();

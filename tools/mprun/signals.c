@@ -110,14 +110,26 @@ static void take_default_action(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-bool signals_handle(int *status)
+void signals_relay(void)
 {
     struct signalfd_siginfo signal;
-    while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
+    while (program && read(signal_fd, &signal, sizeof signal) == sizeof signal)
         relay(&signal);
-    while (waitpid(program, status, WNOHANG | WUNTRACED) == program) {
-        if (!WIFSTOPPED(*status))
+}
+
+bool signals_handle(int *status)
+{
+    signals_relay();
+    /* As the first process of a container, mprun is also left every orphan. */
+    for (pid_t child; (child = waitpid(-1, status, WNOHANG | WUNTRACED)) > 0;) {
+        if (child == witness && !WIFSTOPPED(*status))
+            witness = 0;
+        if (child != program)
+            continue;
+        if (!WIFSTOPPED(*status)) {
+            program = 0;
             return true;
+        }
         /* The shell must see a stopped job. But whoever stops the program alone, by SIGSTOP, will
          * also continue it alone. */
         if (WSTOPSIG(*status) != SIGSTOP || asked_to_stop)

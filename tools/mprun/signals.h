@@ -15,7 +15,10 @@ void signals_restore(void);
 /* Call once the program runs. */
 void signals_relay_to(pid_t program);
 
-/* Passes on what has arrived. True, with its wait status, once the program has ended. */
+/* Passes on what has arrived, if the program runs. */
+void signals_relay(void);
+
+/* The same, and reaps children. True, with its wait status, once the program has ended. */
 bool signals_handle(int *status);
 
 /* Stops relaying. */

@@ -11,6 +11,7 @@ static const mp_allocator standard;
 
 /* Shared, so that the modules of many workers are each read once. */
 static mp_resolver *resolver;
+static rights resolver_rights;
 
 static int collect(void *context, const void *data, size_t size)
 {
@@ -28,8 +29,11 @@ static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 }
 
 /* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
-static mp_buffer encode(int fd, bool continuing, mp_input_report *report)
+static mp_buffer encode(int fd, bool continuing, rights least, mp_input_report *report)
 {
+    if (least.user != resolver_rights.user || least.group != resolver_rights.group)
+        symbols_release();
+    resolver_rights = least;
     mp_buffer buffer = {0};
     mp_sink sink = {collect, &buffer};
     mp_reader *reader = NULL;
@@ -49,7 +53,8 @@ static mp_buffer encode(int fd, bool continuing, mp_input_report *report)
     else if (status == MP_OK)
         status = mp_writer_new(NULL, &sink, &writer);
     if (status == MP_OK)
-        status = mp_embed_symbols(resolver, reader, writer);
+        status = rights_assume(least) ? mp_embed_symbols(resolver, reader, writer) : MP_IO;
+    rights_resume();
     if (status != MP_OK || mp_writer_finish(writer) != MP_OK)
         MP_CLEAR(&standard, buffer);
     mp_writer_free(writer);
@@ -64,7 +69,7 @@ mp_error symbols_append(const outcome *file, uint64_t max_size)
     mp_input_report report = {
         .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
     if (mp_file_is(files.fd, file->identity)) {
-        mp_buffer more = encode(files.fd, true, &report);
+        mp_buffer more = encode(files.fd, true, file->rights, &report);
         bool fits = !max_size || report.size + more.count <= max_size;
         if (more.count > MP_SEAL_RECORD_SIZE && fits &&
             mp_files_write(&files, more.items, more.count, report.size) != 0)
@@ -75,10 +80,10 @@ mp_error symbols_append(const outcome *file, uint64_t max_size)
     return report.verdict;
 }
 
-mp_buffer symbols_as_capture(int fd)
+mp_buffer symbols_as_capture(int fd, rights least)
 {
     lseek(fd, 0, SEEK_SET);
-    return encode(fd, false, &(mp_input_report){0});
+    return encode(fd, false, least, &(mp_input_report){0});
 }
 
 void symbols_release(void)

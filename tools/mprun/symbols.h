@@ -13,7 +13,7 @@
 mp_error symbols_append(const outcome *file, uint64_t max_size);
 
 /* A capture that holds only the symbols for the one in `fd`. The caller frees its items. */
-mp_buffer symbols_as_capture(int fd);
+mp_buffer symbols_as_capture(int fd, rights least);
 
 void symbols_release(void);
 

@@ -40,6 +40,7 @@ watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *s
     w->pid = w->living_tid = process->pid;
     w->pid_fd = peer_open_pid(process);
     w->foreign = process->foreign;
+    rights_lower(&w->rights, process->rights);
     w->files = *files;
     w->funnel = stream;
     w->drain.party = MP_PARTY_OUTSIDE;
@@ -64,10 +65,13 @@ void watch_free(watch *w, outcome *result)
                             .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
                             .dropped = tail ? tail->dropped : 0,
                             .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
-                            .foreign = w->foreign,
+                            .rights = w->rights,
+                            .foreign = w->foreign || w->rights.user,
                             .unseen = !tail,
                             .sealed = !tail || state->flags & MP_STATE_SEALED};
     }
+    if (result && w->funnel)
+        funnel_lower_rights(w->funnel, w->rights);
     mp_os_unmap(w->drain.tail, sizeof(mp_tail));
     mp_os_close(w->files.fd);
     mp_os_close(w->files.tail_fd);
@@ -161,6 +165,7 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
         w->next_gauges = now + gauge_period;
         if (!mp_gauges_read(&w->gauges, w->living_tid))
             w->living_tid = death_find_survivor(w->pid);
+        rights_lower(&w->rights, rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, tail, publish_gauge, w);
     }
     uint64_t deadline = w->drain.constants.deadline;

@@ -15,6 +15,7 @@ typedef struct {
     mp_files files;
     mp_drain drain; /* its tail is NULL if the process keeps that to itself */
     bool foreign;   /* the process is another user's, so its paths may lead anywhere */
+    rights rights;
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
     bool over;            /* nothing more will be written */
@@ -36,6 +37,7 @@ typedef struct {
     mp_file_identity identity;
     uint32_t pid;
     mp_ending ending;
+    rights rights;
     uint64_t dropped;
     int write_errno;
     bool sealed, has_symbols, foreign;
