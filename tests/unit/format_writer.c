@@ -1,4 +1,5 @@
 /* What a writer stores, and what it refuses. */
+#include "libfmt/write/missing.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
@@ -237,6 +238,37 @@ START_TEST(many_symbols_take_several_records_and_match_by_build_id_or_else_path)
 }
 END_TEST
 
+START_TEST(a_name_with_a_line_is_preferred_wherever_it_stands)
+{
+    const mp_module module = {.path = "/a"};
+    const mp_symbol names[] = {{"early", NULL, 0}, {"best", "a.c", 5}, {"late", NULL, 0}}, *found;
+    begin(NULL);
+    for (size_t i = 0; i < LENGTH(names); i++)
+        MUST(mp_writer_symbols(writer, &module, &(mp_location){1, &names[i], 1}, 1));
+    mp_reader *reader = finish(NULL);
+    size_t count;
+    MUST(mp_reader_symbols(reader, &module, 1, &found, &count));
+    ck_assert_str_eq(found->function, "best");
+    mp_reader_free(reader);
+}
+END_TEST
+
+START_TEST(missing_streams_add_up_unless_they_are_the_same_loss)
+{
+    begin(&(mp_stream_header){.id = 1});
+    ck_assert_int_eq(mp_writer_missing(writer, 2, 1), MP_MISUSE);
+    MUST(mp_writer_end_stream(writer, &(mp_ending){0}));
+    MUST(mp_writer_missing(writer, 2, 1));
+    MUST(mp_writer_missing(writer, 2, 9));
+    MUST(mp_writer_missing(writer, 2, 1));
+    mp_reader *reader = finish(NULL);
+    uint64_t count;
+    ck_assert(mp_reader_misses_streams(reader, &count) && !mp_reader_input(reader, 0)->complete);
+    ck_assert_uint_eq(count, 4);
+    mp_reader_free(reader);
+}
+END_TEST
+
 START_TEST(a_flush_leaves_an_unfinished_file_with_every_event)
 {
     begin(&(mp_stream_header){.id = 1});
@@ -297,6 +329,8 @@ SUITE("format writer", a_header_and_an_ending_are_read_back_with_times_rounded,
       definitions_may_have_any_ids_in_any_order,
       every_definition_and_header_has_a_second_copy_far_from_the_first,
       many_symbols_take_several_records_and_match_by_build_id_or_else_path,
+      a_name_with_a_line_is_preferred_wherever_it_stands,
+      missing_streams_add_up_unless_they_are_the_same_loss,
       a_flush_leaves_an_unfinished_file_with_every_event,
       only_a_sealed_segment_is_continued_and_only_with_new_streams,
       a_full_disk_is_reported_with_its_errno)
