@@ -60,3 +60,6 @@ uninstall:
 	$(Q)for directory in $(preload_dir) $(header_dir) $(doc_dir)/docs $(doc_dir)/spec $(doc_dir); do \
 		[ ! -d "$$directory" ] || rmdir --ignore-fail-on-non-empty "$$directory"; done
 	$(Q)$(refresh_loader)
+
+# It has no #! line for lint to find it by.
+lint-shell: SHELL_FILES += completion/mp.bash
