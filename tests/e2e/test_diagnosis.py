@@ -94,8 +94,20 @@ def test_each_kind_of_damage_in_one_file_is_named():
     assert report["events"] == 3 * BATCH_EVENTS and report["lost_events"] == 2 * BATCH_EVENTS
 
 
+def unfinished_by(writer):
+    file = encoder.File(header=False)
+    file.record(encoder.FILE, encoder.fields((1, writer)))
+    return bytes(file.data)
+
+
 DAMAGE = {
     "zeros at the end": (GOOD[: THIRD.start + 99] + bytes(9000), 1, {"zeros"}),
+    "zeros that end inside a record": (
+        GOOD[: THIRD.start + 99] + bytes(200),
+        1,
+        {"zeros?", "cut?", "killed?", "disk-full?"},
+    ),
+    "cut, from another writer": (unfinished_by("libmpfmt 1"), 1, {"cut?", "killed?"}),
     "only zeros": (bytes(9000), 1, {"zeros"}),
     "hole": (overwritten(GOOD, THIRD.start - 100, bytes(512)), 3, {"zeros"}),
     "long hole": (GOOD[: THIRD.start] + bytes(3 << 20) + GOOD[THIRD.end :], 3, {"zeros"}),
@@ -136,6 +148,7 @@ def test_the_advice_for_added_carriage_returns_gives_the_file_back():
     report = checked(saved("a b", GOOD.replace(b"\n", b"\r\n")), status=3)
     subprocess.run(report["findings"][0]["advice"].split("run: ")[1], shell=True, check=True)
     assert Path("fixed.bin").read_bytes() == GOOD
+    assert report["events"] == 0 and "mprepair" not in run("mpcheck", "a b", status=3).stdout
 
 
 def test_every_file_of_the_corpus_that_is_not_complete_gets_a_documented_cause():

@@ -144,6 +144,7 @@ mp_status explain_corruption(checkup *check)
     finding found;
     if (refusal_explain_text_mode(check->reader, 0, &found)) {
         add(check, &found);
+        check->repair_helps &= check->contents.events > 0;
         return MP_OK;
     }
     if (evidence->wrapper_status == MP_CORRUPT) {

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Longer than the zeros of any header, and of any compressed payload. */
-enum { HOLE_SIZE = 64, WINDOW_SIZE = MP_HEADER_SIZE + MP_MAX_PAYLOAD };
+enum { WINDOW_SIZE = MP_HEADER_SIZE + MP_MAX_PAYLOAD };
 
 typedef bool (*byte_test)(const uint8_t *bytes, size_t size, uint64_t expected);
 

@@ -20,6 +20,9 @@ typedef struct {
     unsigned bit;
 } damage;
 
+/* Longer than the zeros of any header, and of any compressed payload. */
+enum { HOLE_SIZE = 64 };
+
 /* How many bytes may be hashed for one file in search of flipped bits: under a second's work. */
 #define DAMAGE_BUDGET (UINT64_C(4) << 30)
 

@@ -2,6 +2,7 @@
  * the process and the disk. */
 #include "libreport/text.h"
 #include "tools/mpcheck/checkup.h"
+#include "tools/mpcheck/damage.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -98,6 +99,16 @@ static void explain_orphan(checkup *check)
     check->repair_helps = false;
 }
 
+/* Their output gets its name only when it is whole. Any other writer may have died half-way. */
+static bool writes_whole_files(const char *writer)
+{
+    static const char *const tools[] = {"mpmerge ", "mprepair ", "mpimport "};
+    for (size_t i = 0; i < sizeof tools / sizeof *tools; i++)
+        if (strncmp(writer, tools[i], strlen(tools[i])) == 0)
+            return true;
+    return false;
+}
+
 static void explain_from_bytes(checkup *check, bool torn)
 {
     const mp_evidence *evidence = check->evidence;
@@ -107,8 +118,7 @@ static void explain_from_bytes(checkup *check, bool torn)
         add_being_written(check, false, pid);
     } else if (evidence->wrapper_status == MP_TRUNCATED) {
         add_cut(check, true, "the compressed file was cut short");
-    } else if (evidence->writer[0] && !evidence->file_id) {
-        /* Only a running program's capture has an id, and only it is written in place. */
+    } else if (writes_whole_files(evidence->writer)) {
         add_cut(check, true, "it was cut short after it was written, as by a broken transfer");
     } else {
         add_cut(check, false,
@@ -140,13 +150,23 @@ static const mp_damage *torn_end(const mp_evidence *evidence)
     return mp_rule_error(last->rule, 0).status == MP_TRUNCATED ? last : NULL;
 }
 
+/* Zeros that stop short of the record's end leave it merely torn, and could be its own. */
+static bool is_torn_in_zeros(checkup *check, const mp_damage *end)
+{
+    uint8_t last[HOLE_SIZE];
+    return end->length >= MP_HEADER_SIZE + sizeof last &&
+           mp_reader_read_bytes(check->reader, 0, last, sizeof last,
+                                end->offset + end->length - sizeof last) == MP_OK &&
+           memcmp(last, (uint8_t[sizeof last]){0}, sizeof last) == 0;
+}
+
 void explain_unfinished(checkup *check)
 {
     const mp_damage *end = torn_end(check->evidence);
     bool zeros = end && end->rule == MP_RULE_FILE_ZEROS;
-    if (zeros) {
+    if (zeros || (end && is_torn_in_zeros(check, end))) {
         finding *found = checkup_add(check);
-        finding_set(found, "zeros", true,
+        finding_set(found, "zeros", zeros,
                     "it ends in zeros: the machine went down before the data reached the disk, or "
                     "a download that reserved the space broke off");
         finding_advise(found, "if this is a copy, copy it again");
