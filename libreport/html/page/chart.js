@@ -33,8 +33,8 @@ function curves({ points }, width, bottom) {
   if (points.some(([, rss]) => rss)) {
     parts.push(svg("path", { class: "rss", d: `M0 ${y(points[0][1])}${stairs(1)}` }));
   }
-  const unit = 1024 ** Math.floor(Math.log2(highest / 4) / 10);
-  const step = unit * roundStep(highest / 4 / unit);
+  // A power of two, so that no label is rounded.
+  const step = 2 ** Math.ceil(Math.log2(highest / 4));
   for (let bytes = 0; bytes <= highest; bytes += step) {
     const label = bytesText(bytes).replace(".0 ", " ");
     parts.unshift(svg("path", { class: "rule", d: `M0 ${y(bytes)}H${width}` }));
