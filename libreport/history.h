@@ -10,7 +10,7 @@
 
 #include "libreport/model.h"
 
-enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 6 };
+enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 7 };
 
 /* The allocations of one thread with one named stack. */
 typedef struct {
@@ -46,7 +46,9 @@ struct mp_history {
     MP_VECTOR(mp_history_thread) threads;
     MP_VECTOR(mp_cell) cells;
     MP_VECTOR(mp_step) steps;
-    MP_VECTOR(const char *) resident_notices; /* which say nothing of the other layers */
+    /* The layer "resident" is the report's highest scan. The layer "scans" has the highest of each
+     * slice whose level is not 0. These notices say nothing of the other layers. */
+    const char *resident_notices, *scan_notices[MP_MOST_SLICES];
     bool resident_is_estimate;
     bool knows_processes, knows_threads;
     bool filtered, bounded_start, bounded_end; /* by the query */

@@ -18,7 +18,6 @@ static void free_history(mp_history *history)
     free(history->threads.items);
     free(history->cells.items);
     free(history->steps.items);
-    free(history->resident_notices.items);
     free(history);
 }
 

@@ -91,6 +91,7 @@ typedef struct {
 } mp_moment;
 
 typedef MP_VECTOR(mp_moment) mp_moments;
+typedef MP_VECTOR(const char *) mp_sentences;
 
 #define MP_QUALITIES(X)                                                           \
     X(MP_QUALITY_COMPLETE, "complete") /* nothing was lost */                     \
@@ -119,8 +120,8 @@ typedef struct {
     bool by_count;               /* ranked by blocks, not bytes */
     bool comparison;             /* the profile has values from before */
     bool quality[MP_QUALITY_KINDS];
-    MP_VECTOR(const char *) notices;  /* sentences on what the numbers miss */
-    MP_VECTOR(const char *) overruns; /* a sentence for each budget that failed */
+    mp_sentences notices;  /* on what the numbers miss */
+    mp_sentences overruns; /* one for each budget that failed */
     MP_VECTOR(mp_fact) facts;
     MP_VECTOR(mp_line) lines;
     mp_grid grids[MP_MOST_GRIDS];

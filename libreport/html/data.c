@@ -84,8 +84,8 @@ static void write_heading(writer *json)
     write_texts(json, "capture", qualities, count);
     write_texts(json, "notices", report->notices.items, report->notices.count);
     write_flag(json, "residentIsEstimate", history->resident_is_estimate);
-    write_texts(json, "residentNotices", history->resident_notices.items,
-                history->resident_notices.count);
+    write_text(json, ",\"residentNotices\":", history->resident_notices);
+    write_texts(json, "scanNotices", history->scan_notices, history->slices);
     write_texts(json, "overruns", report->overruns.items, report->overruns.count);
     fputs(",\n\"lines\":[", json->out);
     for (size_t i = 0; i < report->lines.count; i++) {

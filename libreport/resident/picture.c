@@ -121,6 +121,15 @@ bool mp_scans_apply(const mp_scans *scans, uint64_t time, const mp_picture *befo
     return true;
 }
 
+bool mp_picture_copy(const mp_picture *picture, mp_picture *copy)
+{
+    static const mp_extents unchanged;
+    *copy = *picture;
+    copy->regions = copy->pages = unchanged;
+    return overlay(&copy->regions, &picture->regions, &unchanged) &&
+           overlay(&copy->pages, &picture->pages, &unchanged);
+}
+
 typedef struct {
     uint32_t scanner;
     size_t stream;

@@ -47,6 +47,9 @@ typedef void mp_scan_visitor(void *context, size_t stream, mp_event event);
 void mp_scans_rebuild(const mp_scans *scans, const mp_picture *picture, size_t stream,
                       mp_scan_visitor *visit, void *context);
 
+/* False if there is no memory. Free the copy either way. */
+bool mp_picture_copy(const mp_picture *picture, mp_picture *copy);
+
 void mp_scans_free(mp_scans *scans);
 void mp_picture_free(mp_picture *picture);
 

@@ -58,6 +58,28 @@ const mp_snapshot *mp_survey_snapshot(const mp_survey *survey, size_t index)
     return then->picture.number ? then : NULL;
 }
 
+bool mp_survey_copy_moment(const mp_survey *survey, mp_survey *copy)
+{
+    *copy = (mp_survey){.from = survey->from,
+                        .processes = calloc(survey->process_count + 1, sizeof *copy->processes),
+                        .serial = 1,
+                        .level = survey->level,
+                        .time = survey->time,
+                        .unscanned = survey->unscanned};
+    bool ok = copy->processes != NULL;
+    for (size_t i = 0; ok && i < survey->process_count; i++) {
+        const mp_snapshot *snapshot = mp_survey_snapshot(survey, i);
+        mp_surveyed *process = &copy->processes[copy->process_count++];
+        process->family = survey->processes[i].family;
+        process->rss_peak = survey->processes[i].rss_peak;
+        if (snapshot) {
+            process->latest = *snapshot;
+            ok = mp_picture_copy(&snapshot->picture, &process->latest.picture);
+        }
+    }
+    return ok;
+}
+
 static void replace(const mp_survey *survey, mp_surveyed *process, mp_snapshot next, uint64_t time)
 {
     if (process->serial != survey->serial && time >= survey->from) {

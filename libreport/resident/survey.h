@@ -48,6 +48,17 @@ bool mp_survey_begin(mp_survey *survey, const mp_reader *reader, const mp_replay
 bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event);
 void mp_survey_free(mp_survey *survey);
 
+/* Copies the moment, for an account to work from; the copy takes no events. False if there is no
+ * memory. Free the copy either way. */
+bool mp_survey_copy_moment(const mp_survey *survey, mp_survey *copy);
+
+/* The moment becomes the highest of the scans still to come. `level` is 0 until there is one. */
+static inline void mp_survey_restart(mp_survey *survey, uint64_t from)
+{
+    survey->from = from;
+    survey->level = 0;
+}
+
 /* NULL if the process had no picture at the moment. */
 const mp_snapshot *mp_survey_snapshot(const mp_survey *survey, size_t process);
 

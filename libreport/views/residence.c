@@ -2,9 +2,16 @@
 
 static bool create(mp_pass *pass)
 {
-    if (pass->status == MP_OK && !(pass->residence = calloc(1, sizeof *pass->residence)))
+    if (pass->status != MP_OK)
+        return false;
+    mp_residence *added = calloc(1, sizeof *added);
+    if (!added) {
         pass->status = MP_NOMEM;
-    return pass->status == MP_OK;
+        return false;
+    }
+    added->next = pass->residence;
+    pass->residence = added;
+    return true;
 }
 
 static bool begin_survey(mp_pass *pass, uint64_t from)
@@ -23,10 +30,14 @@ void mp_residence_survey_along(mp_pass *pass)
 
 mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event)
 {
-    mp_residence *residence = pass->residence;
-    if (residence->surveying)
-        return mp_survey_take(&residence->survey, stream, event) ? MP_OK : MP_NOMEM;
-    return mp_account_take(&residence->account, stream, event);
+    mp_status status = MP_OK;
+    for (mp_residence *each = pass->residence; each && status == MP_OK; each = each->next) {
+        if (!each->surveying)
+            status = mp_account_take(&each->account, stream, event);
+        else if (!mp_survey_take(&each->survey, stream, event))
+            status = MP_NOMEM;
+    }
+    return status;
 }
 
 /* As with what is live, a process that ends at the very time `at` still counts. */
@@ -71,13 +82,25 @@ bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed)
     return create(pass) && account_for(pass, &surveyed->residence->survey, 0);
 }
 
+mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment)
+{
+    if (!create(pass))
+        return NULL;
+    mp_residence *added = pass->residence;
+    added->survey = *moment;
+    *moment = (mp_survey){0};
+    pass->status = mp_account_begin(&added->account, pass->reader, &added->survey, pass->replay, 0);
+    return pass->status == MP_OK ? added : NULL;
+}
+
 void mp_residence_free(mp_residence *residence)
 {
-    if (!residence)
-        return;
-    mp_account_free(&residence->account);
-    mp_survey_free(&residence->survey);
-    free(residence);
+    for (mp_residence *next; residence; residence = next) {
+        next = residence->next;
+        mp_account_free(&residence->account);
+        mp_survey_free(&residence->survey);
+        free(residence);
+    }
 }
 
 mp_site_residence mp_residence_of(const mp_pass *pass, size_t index)

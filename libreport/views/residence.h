@@ -8,7 +8,8 @@
 struct mp_residence {
     mp_survey survey;
     mp_account account;
-    bool surveying; /* or else accounting */
+    bool surveying;     /* or else accounting */
+    mp_residence *next; /* another that rides on the same replay; views see only the first */
 };
 
 /* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. That is the
@@ -20,6 +21,9 @@ void mp_residence_survey_along(mp_pass *pass);
 
 /* Accounts for the survey that `surveyed` has made, in a pass that has not begun. */
 bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed);
+
+/* Before that, has the pass account for a further moment, which it takes over. NULL on failure. */
+mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment);
 
 /* For the pass itself. */
 mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event);

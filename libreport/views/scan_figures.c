@@ -112,7 +112,8 @@ void mp_resident_notices(mp_pass *pass)
         MP_NOTICE(pass->report, "%s more process%s had not been scanned by then, and %s left out.",
                   text_count(unscanned).text, unscanned == 1 ? "" : "es",
                   unscanned == 1 ? "is" : "are");
-    if (!account->time && all->rss_peak - all->rss > notable)
+    /* The high-water mark may be from before a range. */
+    if (!account->time && !account->cutter.survey->from && all->rss_peak - all->rss > notable)
         MP_NOTICE(pass->report,
                   "RSS was %s higher at another time. A mark there would get it a scan.",
                   text_bytes(all->rss_peak - all->rss).text);

@@ -4,8 +4,9 @@
 #include "libreport/history.h"
 #include "libreport/views/groups.h"
 #include "libreport/views/residence.h"
+#include "libreport/views/slice_scans.h"
 
-enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS, RESIDENT = LAYERS };
+enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS, RESIDENT = LAYERS, SCANS };
 
 typedef struct {
     uint64_t bytes[LAYERS], blocks[LAYERS]; /* after the previous slice */
@@ -21,6 +22,8 @@ typedef struct {
     mp_table cell_index;
     MP_VECTOR(tracked_site) sites;
     uint64_t serial, previous_serial; /* the ledger's, when this slice and the one before began */
+    mp_survey *slice_survey;
+    mp_slice_scans scans;
 } recorder;
 
 static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, size_t site)
@@ -101,6 +104,14 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
     }
 }
 
+/* A sample stands for about one interval's bytes, or for itself if it is larger. */
+static uint64_t recorded_blocks(const mp_pass *pass, const mp_site *site)
+{
+    uint64_t blocks = site->live.blocks / MP_ONE_BLOCK;
+    uint64_t interval = pass->sampled ? mp_pass_header(pass, site->stream)->sample_interval : 0;
+    return interval ? MP_LOWER(blocks, site->live.bytes / interval) : blocks;
+}
+
 static void note_slice(recorder *record, uint8_t slice)
 {
     const mp_ledger *ledger = record->pass->ledger;
@@ -110,9 +121,15 @@ static void note_slice(recorder *record, uint8_t slice)
     record->history->layers[PEAK].times[slice] = ledger->levels[memory].peak_time;
     if (!MP_EXTEND(record->sites, ledger->sites.count))
         report->failed = true;
-    for (size_t i = 1; i < ledger->sites.count && !report->failed; i++)
-        if (ledger->sites.items[i].counted && ledger->sites.items[i].memory == memory)
+    uint64_t blocks = 0;
+    for (size_t i = 1; i < ledger->sites.count && !report->failed; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        blocks += recorded_blocks(record->pass, site);
+        if (site->counted && site->memory == memory)
             note_site(record, i, slice);
+    }
+    report->failed |= !mp_slice_scans_offer(&record->scans, slice, record->slice_survey, blocks,
+                                            record->history->cells.count);
 }
 
 static void run_slice(recorder *record, unsigned slice)
@@ -122,6 +139,8 @@ static void run_slice(recorder *record, unsigned slice)
     uint64_t time = history->start + slice * history->slice_length, to = pass->subject->to;
     uint64_t length = history->slice_length / history->points_in_slice;
     mp_replay_begin_generation(pass->replay, MP_HIGHER(time, pass->start));
+    if (slice)
+        mp_survey_restart(record->slice_survey, time);
     record->previous_serial = record->serial;
     record->serial = pass->ledger->levels[record->query.memory].serial;
     for (unsigned point = 0; point < history->points_in_slice; point++, time += length) {
@@ -166,40 +185,86 @@ static void complete_heading(mp_pass *pass)
     mp_figures_command(pass);
 }
 
-static void note_resident(recorder *record)
+/* Of the pass's first residence, as one text. */
+static const char *scan_notices(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    const char *text = "";
+    mp_sentences others = report->notices;
+    report->notices = (mp_sentences){0};
+    mp_resident_notices(pass);
+    for (size_t i = 0; i < report->notices.count; i++)
+        text = mp_report_text(report, "%s%s%s", text, i ? " " : "", report->notices.items[i]);
+    free(report->notices.items);
+    report->notices = others;
+    return text;
+}
+
+typedef MP_VECTOR(mp_amount) site_amounts;
+
+/* Adds the steps that lead from `before` to what the pass's first residence found. */
+static void note_scan(recorder *record, uint8_t layer, uint8_t slice, site_amounts *before)
 {
     mp_pass *pass = record->pass;
     mp_report *report = pass->report;
-    mp_history *history = record->history;
-    for (size_t i = 1; i < pass->ledger->sites.count && !report->failed; i++) {
-        mp_amount amount = mp_pass_measure(pass, i, MP_MEASURE_RESIDENT);
-        if (!amount.bytes && !amount.blocks)
+    report->failed |= !MP_EXTEND(*before, pass->residence->account.sites.count);
+    for (size_t i = 1; i < before->count && !report->failed; i++) {
+        mp_amount now = mp_pass_measure(pass, i, MP_MEASURE_RESIDENT), change = now;
+        mp_amount_subtract(&change, before->items[i]);
+        before->items[i] = now;
+        if (!change.bytes && !change.blocks)
             continue;
         uint32_t cell = find_cell(record, i);
-        MP_REPORT_ADD(report, history->steps,
-                      (mp_step){amount.bytes, amount.blocks, cell, RESIDENT, 0, 0});
+        MP_REPORT_ADD(report, record->history->steps,
+                      (mp_step){change.bytes, change.blocks, cell, layer, 0, slice});
     }
-    history->resident_is_estimate = pass->residence->account.process_count > 1;
-    size_t lines = report->lines.count, notices = report->notices.count;
-    mp_resident_figures(pass);
-    for (size_t i = notices; i < report->notices.count; i++)
-        MP_REPORT_ADD(report, history->resident_notices, report->notices.items[i]);
-    report->lines.count = lines;
-    report->notices.count = notices;
+    record->history->resident_is_estimate |= pass->residence->account.process_count > 1;
 }
 
-/* Each scan would take a replay of its own, so every slice has the same one: the highest. */
+static void note_scans(recorder *record, mp_residence *const *of_slices)
+{
+    mp_pass *pass = record->pass;
+    mp_history *history = record->history;
+    mp_residence *highest = pass->residence;
+    site_amounts before = {0};
+    note_scan(record, RESIDENT, 0, &before);
+    history->resident_notices = scan_notices(pass);
+    before.count = 0;
+    for (unsigned slice = 0; slice < history->slices; slice++) {
+        if (!(pass->residence = of_slices[slice]))
+            continue;
+        note_scan(record, SCANS, (uint8_t)slice, &before);
+        history->scan_notices[slice] = scan_notices(pass);
+    }
+    pass->residence = highest;
+    free(before.items);
+}
+
+/* Only once the scans are known can a replay lay the blocks over them. */
 static void add_resident(recorder *record)
 {
     mp_pass scanned, *sliced = record->pass;
-    mp_layer *layer = &record->history->layers[record->history->layer_count++];
-    *layer = (mp_layer){.name = "resident", .has_levels = true};
-    for (unsigned slice = 0; slice < record->history->slices; slice++)
-        layer->times[slice] = sliced->residence->survey.time;
+    mp_history *history = record->history;
+    mp_layer *highest = &history->layers[RESIDENT], *scans = &history->layers[SCANS];
+    mp_residence *of_slices[MP_MOST_SLICES] = {0};
+    *highest = (mp_layer){.name = "resident", .has_levels = true};
+    *scans = (mp_layer){.name = "scans", .has_levels = true};
+    history->layer_count = SCANS + 1;
     record->pass = &scanned;
     mp_pass_begin(&scanned, &record->query, 0, sliced->report);
-    if (mp_residence_run_after(&scanned, sliced))
-        note_resident(record);
+    uint64_t last = 0;
+    for (unsigned slice = 0; slice < history->slices; slice++) {
+        mp_survey *moment = &record->scans.scans[slice];
+        highest->times[slice] = sliced->residence->survey.time;
+        scans->levels[slice] = moment->level;
+        scans->times[slice] = MP_HIGHER(moment->time, history->start);
+        last = MP_HIGHER(last, moment->time);
+        if (moment->level)
+            of_slices[slice] = mp_residence_add(&scanned, moment);
+    }
+    if (mp_residence_run_after(&scanned, sliced) &&
+        (last <= sliced->residence->survey.time || mp_pass_run(&scanned, last + 1)))
+        note_scans(record, of_slices);
     sliced->status = mp_pass_end(&scanned);
     record->pass = sliced;
 }
@@ -218,6 +283,8 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     record.query.by = MP_BY_THREAD;
     mp_pass_begin(pass, &record.query, 0, report);
     mp_residence_survey_along(pass);
+    record.slice_survey = pass->residence ? &pass->residence->survey : NULL;
+    mp_residence_survey_along(pass);
     if (pass->status == MP_OK) {
         plan_slices(history, pass);
         mp_pass_run(pass, MP_LOWER(history->start, pass->subject->to));
@@ -228,6 +295,7 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
         complete_heading(pass);
     if (pass->status == MP_OK && pass->residence->survey.level)
         add_resident(&record);
+    mp_slice_scans_free(&record.scans);
     mp_groups_free(&record.threads);
     mp_groups_free(&record.processes);
     mp_table_clear(&record.cell_index);

@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import run
 from scripted import Script, report
-from test_resident_report import rise_and_fall
+from test_resident_report import PAGE, RESIDENT, RESTART, Scanned, rise_and_fall
 
 VIEWS = {"peak": "peak", "leaked": "leaks", "allocated": "allocations", "temporary": "temporary"}
 
@@ -57,6 +57,24 @@ def test_the_page_holds_the_scan_that_the_resident_view_reports(options):
     command = "resident", rise_and_fall(), *options.split()
     expected = report(*command)["totals"]["resident_bytes"]
     assert whole_run(page_data(*command), "resident")[0] == expected > 0
+
+
+@pytest.mark.parametrize("stacks, scans", [(10, 100), (3000, 50)])
+def test_the_page_holds_a_scan_for_each_step_or_fewer_if_they_are_large(stacks, scans):
+    script = Scanned().block(0, "big", 0, 100 * PAGE)
+    for number in range(stacks):
+        script.alloc(0, 1, f"f{number}")
+    for time in range(100):
+        step = {} if time else {"step": RESTART}
+        script.scan(time, (RESIDENT, time, 1), rss=time + 1, **step)
+    (layer,) = (
+        each for each in page_data(script.save("a.bin"))["layers"] if each["name"] == "scans"
+    )
+    held = [slice for slice, (level, _) in enumerate(layer["levels"]) if level]
+    assert len(held) == scans and held[-1] == 99
+    steps = list(zip(layer["steps"][2::5], layer["steps"][3::5]))
+    for last in held:
+        assert sum(size for slice, size in steps if slice <= last) == (last + 1) * PAGE
 
 
 def test_a_page_cannot_follow_a_growing_capture(capture):

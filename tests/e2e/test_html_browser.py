@@ -8,7 +8,7 @@ import pytest
 from harness import program, run
 from scripted import SAMPLE_INTERVAL, Script, report
 from test_html import VIEWS
-from test_resident_report import rise_and_fall
+from test_resident_report import PAGE, rise_and_fall
 
 if os.environ.get("MP_SANITIZED"):
     pytest.skip("the browser tests run in the plain build only", allow_module_level=True)
@@ -95,15 +95,17 @@ def test_the_page_of_a_real_forking_program_agrees_with_mpreport(page):
         assert page.total() == (totals[f"{measure}_bytes"], totals[f"{measure}_blocks"])
 
 
-def test_resident_shows_the_highest_scan_and_says_that_a_range_does_not_move_it(page):
+def test_resident_follows_the_range_or_says_that_it_has_no_scan(page):
     name = rise_and_fall()
-    totals = report("resident", name)["totals"]
     page.open(name).choose(measure="resident")
-    assert page.total()[0] == totals["resident_bytes"] < totals["requested_bytes"]
-    assert page.text("#meaning").endswith(f"at {totals['scan_time']:.3f} s")
-    page.drag(0.6, 0.9)
-    assert page.total()[0] == totals["resident_bytes"]
-    assert "mpreport resident --from=0.03s" in page.text("#caveat")
+    for start, end, pages in (0.3, 0.9, 50), (0.1, 0.3, 10), (0.5, 0.75, 30), (0.5, 0.95, 31):
+        page.drag(start, end)
+        totals = report(*page.text("#command").split()[1:], name)["totals"]
+        assert page.total()[0] == totals["resident_bytes"] == pages * PAGE
+        assert page.text("#meaning").endswith(f"at {totals['scan_time']:.3f} s")
+        assert page.text("#caveat") == ""
+    page.drag(0.87, 0.97)
+    assert page.total()[0] == 50 * PAGE and "holds no scan" in page.text("#caveat")
 
 
 def test_the_graph_zooms_inverts_splits_and_searches(page, shop):

@@ -9,16 +9,18 @@ import {
   stackFrame,
   stackParent,
 } from "./data.js";
-import { state, watch } from "./state.js";
+import { isInRange, state, watch } from "./state.js";
 
 /** The choices that the amounts depend on. @type {import("./state.js").Choice[]} */
 export const AMOUNT_CHOICES = ["measure", "unit", "from", "to"];
 
 /** The first slice of the range in which a layer is highest. @param {import("./data.js").Layer} layer */
-function highestSlice({ levels }) {
+function highestSlice({ name, levels }) {
+  // As in libreport/resident/survey.c, a later scan must be clearly higher.
+  const margin = name === "scans" ? 1 + 1 / 256 : 1;
   let best = state.from;
   for (let slice = best; slice < state.to; slice++) {
-    if (levels[slice][0] > levels[best][0]) best = slice;
+    if (levels[slice][0] > levels[best][0] * margin) best = slice;
   }
   return best;
 }
@@ -36,7 +38,15 @@ function addUpLayer(name) {
     bytes[steps[i]] += steps[i + 3];
     blocks[steps[i]] += steps[i + 4] / data.oneBlock;
   }
-  return { bytes, blocks, time: levels.length ? levels[last][1] : null };
+  return { bytes, blocks, time: levels.length ? levels[last][1] : null, name, slice: last };
+}
+
+/** The report's highest scan, unless the range leaves it out and has one of its own. */
+function residentLayer() {
+  const highest = layerNamed("resident")?.levels[0]?.[1];
+  const scans = layerNamed("scans")?.levels.slice(state.from, state.to) ?? [];
+  const useOwn = highest !== undefined && !isInRange(highest) && scans.some(([level]) => level);
+  return useOwn ? "scans" : "resident";
 }
 
 /** For each cell, the first that the graph draws in the same place. */
@@ -68,7 +78,8 @@ function changeSizes(before, after) {
 }
 
 function findAmounts() {
-  const now = addUpLayer(isComparison ? data.measure : state.measure);
+  const layer = state.measure === "resident" ? residentLayer() : state.measure;
+  const now = addUpLayer(isComparison ? data.measure : layer);
   const before = addUpLayer("before");
   const unit = state.unit === "bytes" ? "bytes" : "blocks";
   let widths = state.measure === "before" ? before[unit] : now[unit];

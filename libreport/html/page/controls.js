@@ -33,7 +33,9 @@ function startTheme() {
 }
 
 export function startControls() {
-  const measures = data.layers.map((layer) => layer.name).filter((name) => name !== "doubtful");
+  const measures = data.layers
+    .map((layer) => layer.name)
+    .filter((name) => name !== "doubtful" && name !== "scans");
   const owners = [
     ...(data.knowsProcesses ? ["process"] : []),
     ...(data.knowsThreads ? ["thread"] : []),

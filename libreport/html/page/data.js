@@ -36,7 +36,8 @@
  * @property {string[]} capture
  * @property {string[]} notices
  * @property {boolean} residentIsEstimate
- * @property {string[]} residentNotices
+ * @property {string} residentNotices
+ * @property {string[]} scanNotices For each slice.
  * @property {string[]} overruns
  * @property {{label: string, text: string, alarming: boolean}[]} lines
  * @property {Moment[]} gaps

@@ -2,7 +2,7 @@
 import { AMOUNT_CHOICES, amounts, sumOf } from "./amounts.js";
 import { data, isComparison } from "./data.js";
 import { byId, fill } from "./dom.js";
-import { isWholeRun, sliceCount, sliceTime, state, watch } from "./state.js";
+import { isInRange, isWholeRun, sliceCount, sliceTime, state, watch } from "./state.js";
 import { blocksText, bytesText, changeText, countText, secondsText, timeText } from "./units.js";
 
 /** @param {import("./amounts.js").Sum} sum */
@@ -20,6 +20,7 @@ function meaningText() {
   const within = whole ? "" : " in the range";
   const colours = "Orange grew and blue shrank. Widths show";
   const time = timeText(amounts.now.time ?? 0);
+  const held = amounts.now.name === "scans" ? " that the page holds of the range" : "";
   /** @type {Record<string, string>} */
   const meanings = {
     peak: `live at the peak${within}, at ${time}`,
@@ -27,7 +28,7 @@ function meaningText() {
     allocated: `allocated${within}, freed or not`,
     temporary: `freed${within} before their thread allocated again`,
     resident: data.timeline
-      ? `in RAM at the highest scan, at ${time}`
+      ? `in RAM at the highest scan${held}, at ${time}`
       : "in RAM at the chosen time",
     live: "live at the chosen time",
     change: `${colours} how much each stack changed, up or down.`,
@@ -54,8 +55,8 @@ function commandText({ from, to }) {
 
 /** @param {import("./amounts.js").Sum} sum */
 function caveatText({ doubtful }) {
-  if (state.measure === "resident" && !isWholeRun()) {
-    return `The page holds only this scan. For the range's own: ${commandText(state)}`;
+  if (state.measure === "resident" && !isInRange(amounts.now.time ?? 0)) {
+    return `That is outside the range, of which the page holds no scan. Try: ${commandText(state)}`;
   }
   if (doubtful) return `Up to ${bytesText(doubtful)} may be false: its frees may be in a gap.`;
   const afterGap = data.timeline && data.gaps.some((gap) => gap.time <= sliceTime(state.to));
@@ -69,8 +70,12 @@ export function startDescription() {
     fill(byId("total"), { title: exact }).textContent = amountText(sum);
     byId("meaning").textContent = meaningText();
     byId("caveat").textContent = caveatText(sum);
-    const resident = state.measure === "resident";
-    byId("command").textContent = commandText(resident ? { from: 0, to: sliceCount } : state);
-    byId("scan-notices").textContent = resident ? data.residentNotices.join(" ") : "";
+    const { name, slice } = amounts.now;
+    const scan = {
+      resident: { from: 0, to: sliceCount, notices: data.residentNotices },
+      scans: { from: slice, to: slice + 1, notices: data.scanNotices[slice] },
+    }[name];
+    byId("command").textContent = commandText(scan ?? state);
+    byId("scan-notices").textContent = scan?.notices ?? "";
   });
 }

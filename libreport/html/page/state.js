@@ -42,6 +42,11 @@ export function choose(wanted) {
 
 export const isWholeRun = () => state.from === 0 && state.to === sliceCount;
 
+/** @param {number} time */
+export const isInRange = (time) =>
+  (!state.from || time >= sliceTime(state.from)) &&
+  (state.to === sliceCount || time < sliceTime(state.to));
+
 /** When a slice begins; after the last, when the report ends. @param {number} slice */
 export function sliceTime(slice) {
   const { start = 0, end = 0, sliceLength = 0 } = data.timeline ?? {};
