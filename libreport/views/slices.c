@@ -22,7 +22,6 @@ typedef struct {
     mp_table cell_index;
     MP_VECTOR(tracked_site) sites;
     uint64_t serial, previous_serial; /* the ledger's, when this slice and the one before began */
-    mp_survey *slice_survey;
     mp_slice_scans scans;
 } recorder;
 
@@ -112,6 +111,11 @@ static uint64_t recorded_blocks(const mp_pass *pass, const mp_site *site)
     return interval ? MP_LOWER(blocks, site->live.bytes / interval) : blocks;
 }
 
+static mp_survey *slice_survey(const recorder *record)
+{
+    return &record->pass->residence->next->survey;
+}
+
 static void note_slice(recorder *record, uint8_t slice)
 {
     const mp_ledger *ledger = record->pass->ledger;
@@ -128,7 +132,7 @@ static void note_slice(recorder *record, uint8_t slice)
         if (site->counted && site->memory == memory)
             note_site(record, i, slice);
     }
-    report->failed |= !mp_slice_scans_offer(&record->scans, slice, record->slice_survey, blocks,
+    report->failed |= !mp_slice_scans_offer(&record->scans, slice, slice_survey(record), blocks,
                                             record->history->cells.count);
 }
 
@@ -140,7 +144,7 @@ static void run_slice(recorder *record, unsigned slice)
     uint64_t length = history->slice_length / history->points_in_slice;
     mp_replay_begin_generation(pass->replay, MP_HIGHER(time, pass->start));
     if (slice)
-        mp_survey_restart(record->slice_survey, time);
+        mp_survey_restart(slice_survey(record), time);
     record->previous_serial = record->serial;
     record->serial = pass->ledger->levels[record->query.memory].serial;
     for (unsigned point = 0; point < history->points_in_slice; point++, time += length) {
@@ -282,9 +286,8 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     recorder record = {.pass = pass, .query = *query, .history = history};
     record.query.by = MP_BY_THREAD;
     mp_pass_begin(pass, &record.query, 0, report);
-    mp_residence_survey_along(pass);
-    record.slice_survey = pass->residence ? &pass->residence->survey : NULL;
-    mp_residence_survey_along(pass);
+    mp_residence_survey_along(pass); /* for each slice */
+    mp_residence_survey_along(pass); /* for the whole */
     if (pass->status == MP_OK) {
         plan_slices(history, pass);
         mp_pass_run(pass, MP_LOWER(history->start, pass->subject->to));
