@@ -54,7 +54,7 @@ def describe_stack(capture: Capture, tables: Definitions, id: int) -> list[Objec
 def describe_event(capture: Capture, number: int, event: Event) -> Object:
     tables = capture.streams[number - 1].definitions
     name, listed = TYPES[event.type]
-    values = {key: getattr(event, key) for key in listed.split()}
+    values = {key: getattr(event, key) for key in ["kind", *listed.split()]}
     values["text"] = decoded(tables.strings.get(values.get("text", 0), b""))
     values["frames"] = describe_stack(capture, tables, values.get("stack", 0))
     return compact(event=name, stream=number, time=event.time, thread=event.thread, **values)

@@ -6,28 +6,28 @@ from typing import NamedTuple
 from .records import Header
 from .wire import U32, U64, Cursor, require, signed
 
-# For each known type, its name and the values that it lists (section 1).
+# For each known type, its name and the numbers that it lists (section 1).
 TYPES = {
-    1: ("alloc", "kind address size stack weight value"),
-    2: ("free", "kind address"),
-    3: ("map", "kind address size stack value text"),
-    4: ("unmap", "kind address size"),
-    5: ("failed", "kind size stack value"),
-    6: ("gap", "kind size value"),
+    1: ("alloc", "address size stack weight value"),
+    2: ("free", "address"),
+    3: ("map", "address size stack value text"),
+    4: ("unmap", "address size"),
+    5: ("failed", "size stack value"),
+    6: ("gap", "size value"),
     7: ("fork", "value"),
     8: ("exec", "text"),
     9: ("exec-failed", "value"),
-    10: ("thread", "kind text"),
-    11: ("module", "kind address size value"),
-    12: ("gauge", "kind size"),
+    10: ("thread", "text"),
+    11: ("module", "address size value"),
+    12: ("gauge", "size"),
     13: ("mark", "text"),
     14: ("note", "text"),
-    15: ("held", "kind address size stack weight value"),
-    16: ("held-map", "kind address size stack value text"),
-    17: ("culled", "kind size stack weight value"),
-    18: ("scan", "kind"),
-    19: ("region", "kind address size value text"),
-    20: ("pages", "kind address size"),
+    15: ("held", "address size stack weight value"),
+    16: ("held-map", "address size stack value text"),
+    17: ("culled", "size stack weight value"),
+    18: ("scan", ""),
+    19: ("region", "address size value text"),
+    20: ("pages", "address size"),
 }
 SKIPPABLE_TYPES = range(64, 128)
 ALLOC, FREE, GAP = 1, 2, 6

@@ -179,6 +179,7 @@ def event_columns():
     yield "events-skippable-types", one_record(
         [Event(64, 1, 9, 0x5000, 1, 2, 3, 4, 5), free(0x5000, 2, uvar(1)), Event(127, 2)]
     )
+    yield "events-kind-where-none-is-listed", one_record([Event("mark", 1, kind=9, text=6)])
     yield "events-every-kind", one_record(every_kind())
     sizes = [*range(1, 41), 40, 1]
     yield "events-two-byte-codes", one_record([Event("gauge", 1, 1, size=n) for n in sizes])
