@@ -34,7 +34,7 @@ void mp_descriptors_lend(void)
     for (unsigned attempt = 0;; attempt++) {
         atomic_fetch_add(&mp_host.descriptor_users, 1);
         /* A child of vfork has descriptors of its own. */
-        if (!atomic_load(&mp_host.descriptor_lock.state) || !mp_is_own_process())
+        if (!atomic_load(&mp_host.descriptor_lock.state) || !mp_may_lock())
             return;
         mp_descriptors_take_back();
         int error = errno;

@@ -48,3 +48,8 @@ bool mp_is_own_process(void)
 {
     return mp_host.pid == (uint32_t)getpid();
 }
+
+bool mp_may_lock(void)
+{
+    return !mp_lock_any_held() && mp_is_own_process();
+}

@@ -108,4 +108,8 @@ static inline bool mp_alone(void)
 /* False in a child of vfork, which shares its parent's memory. */
 bool mp_is_own_process(void);
 
+/* For hooks that are signal-safe. False there too, and in a handler that interrupted a lock's
+ * holder. */
+bool mp_may_lock(void);
+
 #endif

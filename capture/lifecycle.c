@@ -199,7 +199,7 @@ static bool keeper_will_finish(void)
 
 void mp_lifecycle_exit(int status)
 {
-    if (!mp_is_own_process())
+    if (!mp_may_lock())
         return;
     mp_timer_last_look();
     mp_lock_take(&mp_host.session_lock);

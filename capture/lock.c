@@ -75,6 +75,11 @@ void mp_lock_release(mp_lock *lock)
     restore_signals(signals);
 }
 
+bool mp_lock_any_held(void)
+{
+    return locks_held;
+}
+
 void mp_back_off(unsigned attempt)
 {
     if (attempt < YIELDS)

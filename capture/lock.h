@@ -18,6 +18,10 @@ void mp_lock_take(mp_lock *lock);
 bool mp_lock_try(mp_lock *lock);
 void mp_lock_release(mp_lock *lock);
 
+/* Whether this thread holds any. If a hook finds that, it was called by the handler of a fault or
+ * of a trapped system call, since those signals cannot wait. */
+bool mp_lock_any_held(void);
+
 /* Gives way to other threads: by yielding at first, by short sleeps after many attempts. */
 void mp_back_off(unsigned attempt);
 

@@ -35,7 +35,7 @@ void mp_successor_announce(pid_t pid)
     if (!mp_process.run.keeper_pid || mp_process.settings.no_children)
         return;
     int error = errno;
-    bool own = mp_is_own_process();
+    bool own = mp_may_lock();
     if (own)
         mp_descriptors_lock();
     mp_tell_keeper(&mp_process.run, MP_MESSAGE_STARTING, (uint32_t)pid, NULL);
@@ -56,7 +56,7 @@ static mp_obstacle examine(const char *name, bool searching, bool preloaded)
     if (!mp_program_find(text, name, searching))
         return MP_OBSTACLE_NONE;
     /* A child of vfork has descriptors of its own, and its parent's stream. */
-    bool own = mp_is_own_process();
+    bool own = mp_may_lock();
     if (own)
         mp_descriptors_lock();
     mp_obstacle obstacle = preloaded ? mp_program_obstacle(text) : MP_OBSTACLE_ENVIRONMENT;

@@ -11,7 +11,7 @@
 
 static bool is_recording_here(void)
 {
-    return mp_mode_now() == MP_MODE_RECORDING && mp_is_own_process();
+    return mp_mode_now() == MP_MODE_RECORDING && mp_may_lock();
 }
 
 static void before_exec(const char *path, char *const *environment)

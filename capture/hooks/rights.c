@@ -12,7 +12,7 @@
 /* The keeper is told while the process can still be believed. False if there is one. */
 static bool prepare_alone(uid_t user)
 {
-    if (mp_mode_now() == MP_MODE_OFF || !mp_is_own_process())
+    if (mp_mode_now() == MP_MODE_OFF || !mp_may_lock())
         return false;
     int error = errno;
     mp_descriptors_lock();

@@ -112,6 +112,13 @@ def test_a_file_system_without_fallocate(way):
     assert (count(FIRST), count(SECOND), tails()) == (1, 1, [])
 
 
+@pytest.mark.parametrize("handler", ["return", "exit"])
+def test_a_sandbox_may_trap_a_call_of_ours_and_close_exec_or_exit_there(handler):
+    unharmed("mprun", [HOST, "trapping", handler])
+    assert_whole()
+    assert (count(FIRST), count(SECOND), endings()) == (1, handler == "return", [("exit", 0)])
+
+
 def interfere(way, deed):
     with dialogue(recorded(way, STEADY)) as talk:
         talk.reach("half")

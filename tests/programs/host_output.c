@@ -1,8 +1,10 @@
 /* Keeps allocating whatever becomes of its capture. */
+#include "libfmt/include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -36,6 +38,31 @@ static void without(void)
     REQUIRE(execvp(arguments[3], arguments + 3) == 0);
 }
 
+static void on_trapped_call(int number)
+{
+    (void)number;
+    close(dup(STDIN_FILENO));
+    execl("missing", "missing", NULL);
+    if (strcmp(arguments[2], "exit") == 0)
+        _exit(0);
+}
+
+/* As in a sandbox, opening a file leads to a signal handler. A mark has us open one. */
+static void trapping(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    leak(FIRST, 1);
+    signal(SIGSYS, on_trapped_call);
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                  &(struct sock_fprog){COUNT(filter), filter}) == 0);
+    mp_capture_mark("trapped");
+    leak(SECOND, 1);
+}
+
 /* Under an address-space limit. It allocates from new places once nothing more can be mapped. */
 static void exhausts_memory(void)
 {
@@ -54,7 +81,8 @@ static void exhausts_memory(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {SCENARIO(steady), SCENARIO(without), SCENARIO(exhausts_memory)};
+    static const scenario all[] = {SCENARIO(steady), SCENARIO(without), SCENARIO(exhausts_memory),
+                                   SCENARIO(trapping)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
