@@ -2,6 +2,7 @@
 
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
+#include "libfmt/tail/owner.h"
 #include "libsession/messages.h"
 #include "tools/mprun/death.h"
 #include "tools/mprun/signals.h"
@@ -117,11 +118,20 @@ static void await_start(keeper *k, uint32_t pid)
         (starter){pid, mp_monotonic_now() + (uint64_t)START_PATIENCE_MS * MILLISECOND};
 }
 
+/* A pid that was meant for another namespace is most likely an old process's here. */
+static bool could_be_of_run(uint32_t pid)
+{
+    enum { START_FIELD = 22 };
+    char state;
+    return !death_has_come(pid, -1) && mp_proc_stat_field(pid, START_FIELD, &state) >=
+                                           mp_proc_stat_field(0, START_FIELD, &state);
+}
+
 static bool someone_is_starting(const keeper *k)
 {
     uint64_t now = mp_monotonic_now();
     for (size_t i = 0; i < MOST_STARTERS; i++)
-        if (now < k->starters[i].until && !death_has_come(k->starters[i].pid, -1))
+        if (now < k->starters[i].until && could_be_of_run(k->starters[i].pid))
             return true;
     return false;
 }
