@@ -44,6 +44,7 @@ typedef struct {
     mp_lock scan_lock;    /* only ever tried */
     void *_Atomic mirror; /* the tail that lists this library's own memory */
     _Atomic uint32_t mirror_users;
+    _Atomic uint32_t leaving; /* execs and exits under way; raised under the session lock */
     _Atomic uint32_t descriptor_users; /* host threads that are closing, replacing or forking */
 } mp_host_state;
 

@@ -53,15 +53,17 @@ static void prepare_child(void)
         mp_process.selected = false;
 }
 
-static void prepare_process(void)
+/* True if the previous program's window goes on, whatever opened it. Even one that has just run out
+ * needs a stream, to seal the file. */
+static bool prepare_process(void)
 {
     mp_startup_configure();
-    if (mp_process.output[0] && mp_stream_adopt()) {
-        /* The previous program was inside a window, whatever opened it. */
-        mp_process.window_start = 0;
-        if (mp_process.window_end <= mp_monotonic_now())
-            mp_process.window_end = UINT64_MAX;
-    }
+    if (!mp_process.output[0] || !mp_stream_adopt())
+        return false;
+    uint64_t deadline = mp_output_drain.constants.deadline;
+    mp_process.window_start = 0;
+    mp_process.window_end = deadline ? deadline : UINT64_MAX;
+    return true;
 }
 
 void mp_lifecycle_prepare(void)
@@ -73,11 +75,12 @@ void mp_lifecycle_prepare(void)
     mp_lock_take(&mp_host.session_lock);
     if (mp_mode_now() == MP_MODE_UNSET) {
         mp_startup_claim_page();
+        bool goes_on = false;
         if (mp_process.configured)
             prepare_child();
         else
-            prepare_process();
-        mp_mode mode = mode_for_now();
+            goes_on = prepare_process();
+        mp_mode mode = goes_on ? MP_MODE_READY : mode_for_now();
         mp_process.late_start |= mode != MP_MODE_READY;
         mp_set_mode(mode);
     }
@@ -118,7 +121,7 @@ bool mp_lifecycle_advance(void)
         mp_lock_take(&mp_host.session_lock);
         if (mp_mode_now() == MP_MODE_DELAYED)
             mp_set_mode(mode_for_now());
-        if (mp_mode_now() == MP_MODE_READY && mp_lanes_take_all()) {
+        if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving && mp_lanes_take_all()) {
             open_stream();
             mp_lanes_release_all();
         }
@@ -176,7 +179,8 @@ void mp_lifecycle_rotate(void)
     uint64_t start = mp_monotonic_now();
     if (!mp_is_own_process() || !mp_lock_try(&mp_host.session_lock))
         return;
-    if (mp_mode_now() == MP_MODE_RECORDING && mp_timer_rotation_due() && mp_lanes_take_all()) {
+    if (mp_mode_now() == MP_MODE_RECORDING && !mp_host.leaving && mp_timer_rotation_due() &&
+        mp_lanes_take_all()) {
         mp_stream_close(MP_END_ROTATION, 0);
         bool whole = mp_output_drain.state.end_reason == MP_END_ROTATION;
         link_to(whole ? MP_LINK_ROTATION : MP_LINK_WINDOW, mp_output_drain.constants.stream_id, 0,
@@ -203,6 +207,7 @@ void mp_lifecycle_exit(int status)
         return;
     mp_timer_last_look();
     mp_lock_take(&mp_host.session_lock);
+    mp_host.leaving++;
     uint32_t code = (uint32_t)status & 0xff;
     if (mp_mode_now() == MP_MODE_RECORDING) {
         mp_timer_pass_on_dropped();
@@ -215,6 +220,21 @@ void mp_lifecycle_exit(int status)
         close_stream(MP_END_EXIT, code, MP_MODE_OFF);
     }
     mp_lock_release(&mp_host.session_lock);
+}
+
+void mp_lifecycle_before_exec(void)
+{
+    mp_lock_take(&mp_host.session_lock);
+    mp_host.leaving++;
+    mp_lock_release(&mp_host.session_lock);
+}
+
+void mp_lifecycle_exec_failed(void)
+{
+    /* A signal handler's fork may have zeroed it in between. */
+    uint32_t leaving = mp_host.leaving;
+    while (leaving && !atomic_compare_exchange_weak(&mp_host.leaving, &leaving, leaving - 1))
+        ;
 }
 
 void mp_lifecycle_end_for_exec(void)

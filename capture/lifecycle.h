@@ -22,8 +22,13 @@ void mp_lifecycle_rotate(void);
 /* When the stream that is open began, on CLOCK_MONOTONIC. */
 uint64_t mp_lifecycle_stream_start(void);
 
-/* Signal-safe. */
+/* Signal-safe. From then on no stream opens or rotates. */
 void mp_lifecycle_exit(int status);
+
+/* Between these no stream opens or rotates: the exec would kill the thread that is doing that, and
+ * the next program would not know the stream for its own. */
+void mp_lifecycle_before_exec(void);
+void mp_lifecycle_exec_failed(void);
 
 /* Ends the stream, for an exec that nothing could follow. A later event opens a new one. */
 void mp_lifecycle_end_for_exec(void);

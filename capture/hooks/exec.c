@@ -16,6 +16,8 @@ static bool is_recording_here(void)
 
 static void before_exec(const char *path, char *const *environment)
 {
+    if (mp_may_lock())
+        mp_lifecycle_before_exec();
     if (!is_recording_here()) {
         mp_successor_announce(0);
         return;
@@ -39,6 +41,8 @@ static void before_exec(const char *path, char *const *environment)
 
 static int exec_failed(int result)
 {
+    if (mp_may_lock())
+        mp_lifecycle_exec_failed();
     if (!is_recording_here())
         return result;
     mp_visit visit;

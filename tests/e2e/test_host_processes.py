@@ -78,6 +78,13 @@ def test_an_exec_that_leaves_us_behind_ends_the_file(way):
     assert said.count("not recorded") == (way == "mprun")
 
 
+@pytest.mark.parametrize("attempt", range(5))
+def test_other_threads_open_no_file_for_an_exec_to_cut_short(attempt):
+    unharmed("preload", [HOST, "exec_unrecorded_among_threads"])
+    assert_whole()
+    assert (endings(), tails()) == ([("exec", 0)], [])
+
+
 def wrapper(last_line):
     script = Path("wrapper")
     script.write_text(f"#!/bin/sh\nmkdir -p sub && cd sub || exit\n{last_line}\n")

@@ -121,6 +121,15 @@ def test_a_window_can_follow_one_that_ran_out_while_the_program_was_idle(keeper)
     assert len(captures()) == 2
 
 
+@both_ways
+def test_a_window_keeps_its_deadline_across_an_exec(keeper):
+    puppet = Puppet(keeper, paused=True, duration="200ms")
+    puppet("start", "exec", "sleep 250", "leak 1 8", "leak 1 99")
+    puppet.end()
+    run("mpcheck", "--strict", *captures())
+    assert 99 not in sizes(*captures())
+
+
 @pytest.mark.parametrize("options", [[], ["--min-lifetime=20us"]])
 def test_toggling_under_load_gives_only_valid_files(options):
     command = [tool("mprun"), "-qo", "c.bin", "--toggle-signal=USR2", *options, program("relay")]
@@ -217,6 +226,8 @@ def test_the_api_opens_windows_marks_times_and_notes_pools(keeper):
     puppet("leak 1 40")
     puppet.end()
     assert sizes("c.bin") == [20, 30] and sizes("--from=warmed up", "c.bin") == [30]
+    assert sizes("--to=warmed up", "c.bin") == [20]
+    assert "Waited" in run("mpreport", "c.bin").stdout, "a mark waits for a scan"
     assert sum(folded("leaks", "--memory=pool", "c.bin").values()) == 64
     assert [row["function"] for row in rows("--min-size=16", "--max-size=16", "c.bin")] == [
         "take_from_pool"

@@ -175,6 +175,14 @@ static void exec_among_threads(void)
     execv(arguments[0], command_for("helper"));
 }
 
+static void exec_unrecorded_among_threads(void)
+{
+    static crowd all = {.count = 8};
+    crowd_start(&all);
+    churn(5000);
+    exec_unrecorded();
+}
+
 static void daemonise(void)
 {
     leak(FIRST, 1);
@@ -313,7 +321,8 @@ int main(int argc, char **argv)
                                    SCENARIO(exits_in_handler),
                                    SCENARIO(exec_among_threads),
                                    SCENARIO(unprivileged_parent),
-                                   SCENARIO(quietly_unprivileged)};
+                                   SCENARIO(quietly_unprivileged),
+                                   SCENARIO(exec_unrecorded_among_threads)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

@@ -38,9 +38,17 @@ static void while_waiting(void *context)
     signals_relay();
 }
 
+static uint64_t start_ticks_of(uint32_t pid)
+{
+    enum { START_FIELD = 22 };
+    char state;
+    return mp_proc_stat_field(pid, START_FIELD, &state);
+}
+
 bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
+    k->start_ticks = start_ticks_of(0);
     k->presence = memfd_create(MP_PRESENCE_NAME, MFD_CLOEXEC);
     k->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
@@ -119,19 +127,16 @@ static void await_start(keeper *k, uint32_t pid)
 }
 
 /* A pid that was meant for another namespace is most likely an old process's here. */
-static bool could_be_of_run(uint32_t pid)
+static bool could_be_of_run(const keeper *k, uint32_t pid)
 {
-    enum { START_FIELD = 22 };
-    char state;
-    return !death_has_come(pid, -1) && mp_proc_stat_field(pid, START_FIELD, &state) >=
-                                           mp_proc_stat_field(0, START_FIELD, &state);
+    return !death_has_come(pid, -1) && start_ticks_of(pid) >= k->start_ticks;
 }
 
 static bool someone_is_starting(const keeper *k)
 {
     uint64_t now = mp_monotonic_now();
     for (size_t i = 0; i < MOST_STARTERS; i++)
-        if (now < k->starters[i].until && could_be_of_run(k->starters[i].pid))
+        if (now < k->starters[i].until && could_be_of_run(k, k->starters[i].pid))
             return true;
     return false;
 }

@@ -38,8 +38,9 @@ typedef struct {
     scan_schedule scans;
     starter starters[MOST_STARTERS]; /* the latest ones */
     size_t starters_seen;
-    pid_t embedder;   /* the child that is appending symbols, if positive */
-    size_t unoffered; /* the first outcome that no embedder has seen */
+    uint64_t start_ticks; /* mprun's own, as /proc counts them */
+    pid_t embedder;       /* the child that is appending symbols, if positive */
+    size_t unoffered;     /* the first outcome that no embedder has seen */
     bool program_ended;
     int program_status;
 } keeper;
