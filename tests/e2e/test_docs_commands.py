@@ -44,7 +44,7 @@ CLAIMS = {
         r"96\.0 MiB[^\n]*load_dataset",
         r"alloc,[^\n]*train\.py",
     ],
-    "recipes.md#a-cluster-job": [r"sampled", r"rank 3"],
+    "recipes.md#a-cluster-job": [r"sampled", r"rank \d: \./solver"],
     "recipes.md#a-server-that-runs-for-days": [r"sampled", r"culled"],
     "recipes.md#a-huge-reservation": [r"SITE\n[^\n]*reserve_arena.*SITE\n[^\n]*load_table"],
     "recipes.md#a-budget-in-ci": [r"config_\*_load"],
