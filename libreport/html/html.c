@@ -1,6 +1,7 @@
 /* One page that needs no network: the embedded sources of page/, then as much data as fits. */
 #include "libreport/formats/formats.h"
 #include "libreport/html/data.h"
+#include "libreport/memory_file.h"
 
 enum { LARGEST_DATA = 16 << 20, FINEST_SHARE = 1 << 22 };
 
@@ -8,23 +9,21 @@ enum { LARGEST_DATA = 16 << 20, FINEST_SHARE = 1 << 22 };
 extern const unsigned char mp_html_page[];
 
 typedef struct {
-    char *text;
-    size_t size;
+    mp_buffer text;
     size_t most_parts; /* of a digest that is worth writing out, after one was too long */
 } attempt;
 
-/* The caller frees the text, whatever the result. */
 static mp_status render(attempt *data, const mp_report *report, const mp_digest *digest, bool last)
 {
     size_t parts = digest->frames.pairs.count + digest->cells.pairs.count + digest->steps.count;
     if (parts > data->most_parts && !last)
         return MP_LIMIT;
     data->most_parts = parts - parts / 4;
-    FILE *memory = open_memstream(&data->text, &data->size);
-    bool written = memory && mp_html_write_data(memory, report, digest) && !ferror(memory);
-    if (!memory || fclose(memory) != 0 || !written)
+    FILE *memory = mp_memory_file_open(&data->text);
+    bool written = memory && mp_html_write_data(memory, report, digest);
+    if (!mp_memory_file_close(memory) || !written)
         return MP_NOMEM;
-    return data->size > LARGEST_DATA && !last ? MP_LIMIT : MP_OK;
+    return data->text.count > LARGEST_DATA && !last ? MP_LIMIT : MP_OK;
 }
 
 bool mp_write_html(FILE *out, const mp_report *report, const mp_style *style)
@@ -43,13 +42,13 @@ bool mp_write_html(FILE *out, const mp_report *report, const mp_style *style)
         mp_digest_free(&digest);
         if (status == MP_OK) {
             fputs((const char *)mp_html_page, out);
-            fwrite(data.text, 1, data.size, out);
+            fwrite(data.text.items, 1, data.text.count, out);
             fputs("</script>\n</body>\n</html>\n", out);
         }
-        free(data.text);
-        data.text = NULL;
+        data.text.count = 0;
         least = least > 0 ? least * 2 : weights.total / FINEST_SHARE;
     }
+    free(data.text.items);
     mp_weights_free(&weights);
     return status == MP_OK;
 }

@@ -1,11 +1,14 @@
 """The HTML report's file, as it is without a browser."""
+import bisect
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 from harness import run
 from scripted import Script, report
+from test_faults import outcome
 from test_resident_report import PAGE, RESIDENT, RESTART, Scanned, rise_and_fall
 
 VIEWS = {"peak": "peak", "leaked": "leaks", "allocated": "allocations", "temporary": "temporary"}
@@ -75,6 +78,24 @@ def test_the_page_holds_a_scan_for_each_step_or_fewer_if_they_are_large(stacks, 
     steps = list(zip(layer["steps"][2::5], layer["steps"][3::5]))
     for last in held:
         assert sum(size for slice, size in steps if slice <= last) == (last + 1) * PAGE
+
+
+def test_a_page_is_whole_or_absent_when_memory_runs_out_as_it_is_written():
+    script = Script()
+    for number in range(3):
+        script.alloc(0, 1, [f"{number}{'x' * 8000}"])
+    command = f"mpreport {script.save('a.bin')} --format=html -o out"
+
+    def fail_at(number):
+        Path("fired").unlink(missing_ok=True)
+        result, _ = outcome(
+            command, FAULT_KIND="allocation", FAULT_AT=str(number), FAULT_MARK="fired"
+        )
+        return result if Path("fired").exists() else None
+
+    count = bisect.bisect(range(1 << 12), False, lo=1, key=lambda number: not fail_at(number))
+    results = {fail_at(number) for number in range(count - 50, count)}
+    assert (2, b"", None) in results and results <= {(2, b"", None), outcome(command)[0]}
 
 
 def test_a_page_cannot_follow_a_growing_capture(capture):

@@ -1,5 +1,7 @@
 #include "tools/mpreport/screen.h"
 
+#include "libreport/memory_file.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -26,19 +28,19 @@ size_t screen_rows_for_table(void)
 bool screen_show(const mp_format *format, const mp_report *report, const mp_style *style,
                  const follower *files)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *page = open_memstream(&text, &size);
-    bool made = page && format->write(page, report, style);
-    made = page && fclose(page) == 0 && made;
+    mp_buffer text = {0};
+    FILE *page = mp_memory_file_open(&text);
+    bool made = page && format->write(page, report, style) && putc(0, page) != EOF;
+    made = mp_memory_file_close(page) && made;
     if (made) {
         fputs(HOME, stdout);
         size_t room = files->running ? MP_HIGHER(height(), 3) - 2 : SIZE_MAX;
         /* Erasing first, since erasing after a full line would take its last character. */
-        for (char *rest = text, *line; room-- && (line = strsep(&rest, "\n")) && rest;)
+        for (char *rest = (char *)text.items, *line;
+             room-- && (line = strsep(&rest, "\n")) && rest;)
             printf(ERASE_REST_OF_LINE "%s\n", line);
         printf(ERASE_BELOW "%s", files->running ? "\nStill being written. Ctrl-C leaves." : "");
     }
-    free(text);
+    free(text.items);
     return made;
 }

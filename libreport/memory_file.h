@@ -1,0 +1,15 @@
+/* A stream into memory. glibc's open_memstream may lose bytes, or all of them, without an error. */
+#ifndef MP_LIBREPORT_MEMORY_FILE_H
+#define MP_LIBREPORT_MEMORY_FILE_H
+
+#include "libreport/vector.h"
+
+#include <stdio.h>
+
+/* Appends to a buffer, whose items the caller frees. NULL if there is no memory. */
+FILE *mp_memory_file_open(mp_buffer *buffer);
+
+/* Takes NULL too. False unless the buffer has all that was written. */
+bool mp_memory_file_close(FILE *file);
+
+#endif
