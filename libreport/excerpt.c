@@ -4,6 +4,7 @@
 #include "libreport/excerpt.h"
 
 #include "libfmt/record.h"
+#include "libfmt/write/missing.h"
 #include "libreport/copier.h"
 #include "libreport/replay/holdings.h"
 #include "libreport/resident/picture.h"
@@ -15,7 +16,7 @@ typedef struct {
     mp_reader *reader;
     mp_replay *replay;
     mp_excerpt_range range;
-    uint64_t first_id;
+    uint64_t first_id, lowest_id; /* the second, of the streams that are written */
     bool *selected;
     mp_table written; /* from an old stream id to the stream's index, in `extra` */
     mp_table forks;   /* of the fork events copied, by stream id and token */
@@ -228,10 +229,8 @@ static void write_stream(cutter *cut, bool early)
     mp_stream_header header = header_for(cut, early);
     cut->copier.status = mp_writer_begin_stream(cut->copier.writer, &header);
     cut->prelude_time = round_to_tick(&header, header.start);
-    uint64_t missing;
-    /* A writer cannot say that streams are missing, so a gap has to. */
-    if (!cut->written.count && mp_reader_misses_streams(cut->reader, &missing))
-        add_to_prelude(cut, cut->stream, (mp_event){.type = MP_EVENT_GAP, .kind = MP_GAP_DAMAGE});
+    if (!cut->written.count)
+        cut->lowest_id = header.id;
     size_t process = mp_replay_process_of(cut->replay, cut->stream);
     if (early && mp_replay_process(cut->replay, process)->first_stream == cut->stream)
         write_prelude(cut, process);
@@ -288,6 +287,9 @@ mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer
     for (; cut.stream < count && *status == MP_OK && range->from < range->to; cut.stream++)
         consider_stream(&cut);
     *streams = cut.written.count;
+    uint64_t missing;
+    if (*status == MP_OK && mp_reader_misses_streams(reader, &missing))
+        *status = mp_writer_missing(writer, (uint32_t)MP_LOWER(missing, UINT32_MAX), cut.lowest_id);
     mp_replay_free(cut.replay);
     mp_table_clear(&cut.written);
     mp_table_clear(&cut.forks);

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import program, rows, run
-from specimens import BATCH_EVENTS, batch, built, checked, encoder, flipped, records, saved, story
+from specimens import BATCH_EVENTS, batch, built, checked, encoder, flipped, generate
+from specimens import records, saved, story
 
 A, B = built(), built(id=0xB2, batches=2, fields=[(1, 1002)])
 
@@ -112,6 +113,15 @@ def test_a_cut_of_a_real_capture_keeps_names_and_peak():
     since = f"--from={times[len(times) // 2]}"
     run("mpmerge", "a.bin", since, "-o", "cut.bin")
     assert folded("peak", "cut.bin") == folded("peak", "a.bin", since) != []
+
+
+def test_a_cut_still_says_how_many_processes_are_missing():
+    saved("a.bin", generate.cases()["good-missing-streams"].data)
+    run("mpmerge", "a.bin", "--from=1ms", "-o", "cut.bin")
+    said = run("mpcheck", "--strict", "cut.bin", status=1).stdout
+    assert [line for line in said.splitlines() if "lost:" in line] == [
+        "  lost:  every event of 2 processes"
+    ]
 
 
 def test_pid_keeps_only_those_processes():
