@@ -95,6 +95,9 @@ void mp_reader_expect_more(mp_reader *reader, size_t input);
 mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t size,
                                 const char *name);
 
+/* The lowest defined frame id above `id`, or 0. Needs the stream's definitions. */
+uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t id);
+
 /* Whether the inputs give a record of the stream, and whether one is an END that is not folded.
  * Like the calls above, but for mp_reader_check, these do not need mp_reader_start. */
 bool mp_reader_has_stream(const mp_reader *reader, uint64_t id);

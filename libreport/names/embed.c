@@ -1,5 +1,6 @@
 #include "libreport/names/embed.h"
 
+#include "libfmt/evidence.h"
 #include "libreport/names/files.h"
 #include "libreport/names/roles.h"
 #include "libreport/names/store.h"

@@ -1,10 +1,11 @@
 """Every release reads the frozen files of version 1, and gives them the same meaning."""
 import json
 import re
+import subprocess
 
 import pytest
 from agreement import KIND_NAMES, assert_mpcat_agrees, assert_mpcheck_agrees, dump, read, validity
-from harness import ROOT
+from harness import BUILD, ROOT
 from scripted import report
 
 DIRECTORY = ROOT / "tests" / "corpus" / "frozen"
@@ -56,6 +57,20 @@ def test_the_files_hold_every_record_field_flag_and_ending():
     assert sum(first_column("| Flag |")) in {stream.get("flags") for stream in streams}
     reasons = {stream["end"].get("reason", 0) for stream in streams if stream["end"] != "cut"}
     assert reasons >= first_column("| Reason |")
+
+
+def test_the_library_exports_the_functions_of_its_first_release_and_no_others():
+    names = {
+        "mp_": "event_kind_name event_type_name fd_sink merge status_name",
+        "mp_reader_": "add_fd add_path add_source error frame free input input_count"
+        " load_definitions misses_streams module new next origin select stack start stream"
+        " stream_count string symbols unload_definitions verify",
+        "mp_writer_": "begin_stream end_stream error events finish flush frame free module new"
+        " stack string symbols",
+    }
+    listed = subprocess.check_output(["nm", "-D", "--defined-only", BUILD / "lib/libmpfmt.so"])
+    exported = set(re.findall(r" T (\w+)", listed.decode()))
+    assert exported == {start + name for start in names for name in names[start].split()}
 
 
 # What the program or the generator did, by its source.

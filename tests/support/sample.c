@@ -2,6 +2,7 @@
 
 #include "libfmt/columns.h"
 #include "libfmt/event_types.h"
+#include "libfmt/write/continue.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 

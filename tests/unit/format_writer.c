@@ -1,4 +1,6 @@
 /* What a writer stores, and what it refuses. */
+#include "libfmt/evidence.h"
+#include "libfmt/write/continue.h"
 #include "libfmt/write/missing.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"

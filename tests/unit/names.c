@@ -1,6 +1,7 @@
 /* Named stacks and embedding, on captures in memory whose native frames lie in this program. */
 #include "libreport/names/names.h"
 
+#include "libfmt/write/continue.h"
 #include "libreport/names/embed.h"
 #include "libreport/names/store.h"
 #include "tests/support/suite.h"

@@ -2,6 +2,7 @@
 
 #include "libfmt/encode/segment.h"
 #include "libfmt/memory.h"
+#include "libfmt/write/continue.h"
 #include "libreport/names/embed.h"
 #include "libreport/redact.h"
 #include "tools/common/cli.h"

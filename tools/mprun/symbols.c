@@ -1,6 +1,7 @@
 #include "tools/mprun/symbols.h"
 
 #include "libfmt/os.h"
+#include "libfmt/write/continue.h"
 #include "libreport/names/embed.h"
 
 #include <errno.h>

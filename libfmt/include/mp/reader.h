@@ -117,9 +117,6 @@ MP_API bool mp_reader_frame(const mp_reader *reader, size_t stream, uint32_t id,
 MP_API bool mp_reader_stack(const mp_reader *reader, size_t stream, uint32_t id, uint32_t *parent,
                             uint32_t *frame);
 
-/* The lowest defined frame id above `id`, or 0. */
-MP_API uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t id);
-
 /* The names that the inputs embed for an address, innermost first; the count may be 0. MP_END if
  * the inputs do not list the address. */
 MP_API mp_status mp_reader_symbols(mp_reader *reader, const mp_module *module, uint64_t address,

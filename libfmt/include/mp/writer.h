@@ -36,12 +36,6 @@ MP_API mp_sink mp_fd_sink(int *fd);
 MP_API mp_status mp_writer_new(const mp_writer_options *options, const mp_sink *sink,
                                mp_writer **writer);
 
-/* Continues the sealed capture in `file`; the sink must append to it. MP_TRUNCATED if the file
- * does not end in the seal of its only segment; after MP_IO, errno has the source's. The output of
- * a merge takes no more streams. */
-MP_API mp_status mp_writer_continue(const mp_writer_options *options, const mp_source *file,
-                                    const mp_sink *sink, mp_writer **writer);
-
 /* Takes NULL. Does not seal: without mp_writer_finish the file stays unfinished. */
 MP_API void mp_writer_free(mp_writer *writer);
 MP_API mp_error mp_writer_error(const mp_writer *writer);
