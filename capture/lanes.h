@@ -63,6 +63,7 @@ static inline void mp_lane_publish(mp_lane *lane, mp_entry entry)
         return;
     entry.stamp = lane->last_stamp = mp_stamp(mp_output_tail, !mp_alone());
     mp_entry *place = lane->block->entries + MP_BLOCK_ENTRIES - lane->room--;
+    mp_prefetch_entry(place, 6);
     mp_publish(lane->block, place, lane->position++, entry);
 }
 

@@ -1,14 +1,17 @@
 /* Stacks form a tree, and a lane remembers the path to its latest one, so only the frames that
- * changed are looked up. A Python program jumps about in that tree much more than a native one, so
- * its lanes also have shortcuts, from a digest of all the frames straight to the id. */
+ * changed are looked up. Before any of that, a lane tries its shortcuts. */
 #include "capture/stacks.h"
 
 #include "capture/definitions.h"
 #include "capture/python/frames.h"
 #include "capture/python/walk.h"
+#include "capture/shortcuts.h"
 #include "libfmt/os.h"
 
-enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1, SHORTCUT_BITS = 14 };
+enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
+
+/* Shortcuts take memory, which a thread that seldom allocates would not earn back. */
+enum { WALKS_BEFORE_SHORTCUTS = 256 };
 
 /* With a frame's id, it makes a key that no address is. */
 #define PYTHON_KEY ((uint64_t)1 << 63)
@@ -23,16 +26,10 @@ typedef struct {
     uint32_t natives; /* the index of the next native frame */
 } level;
 
-typedef struct {
-    uint64_t digest;
-    uint32_t id;
-} shortcut;
-
 typedef struct mp_python_cache {
     uint32_t serial; /* of the definitions that the ids here belong to */
     uint32_t depth;  /* of the levels */
     uint32_t kept;   /* this many native frames are as they were when the levels were set */
-    shortcut shortcuts[1 << SHORTCUT_BITS];
     uint64_t digests[MP_MAX_DEPTH + 1]; /* of so many outermost native frames */
     mp_frame_memo memo;
     level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
@@ -292,43 +289,96 @@ static inline uint64_t digest_natives(mp_stack_cache *cache, python_cache *pytho
     return mp_digest(digest, trace->cut);
 }
 
-static inline __attribute__((always_inline)) uint32_t
-stack_id_by_shortcut(mp_stack_cache *cache, uintptr_t caller, bool mixed)
+/* Changes whenever the same frames may no longer have the same id. */
+static inline uint64_t epoch_digest(void)
 {
-    python_cache *python = python_cache_of(cache);
-    if (!python)
-        return mixed ? native_stack_id(cache) : 0;
-    uintptr_t thread = mp_python_thread(caller);
-    uint64_t digest = mp_digest(mixed ? digest_natives(cache, python) : 0,
-                                atomic_load_explicit(&mp_code_epoch, memory_order_relaxed));
-    digest = mp_python_digest(thread, digest);
-    shortcut *known = &python->shortcuts[digest >> (64 - SHORTCUT_BITS)];
-    if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
-        *known = (shortcut){digest, mixed ? find_mixed_stack(cache, thread)
-                                          : find_python_stack(python, thread)};
-    return known->id;
+    uint64_t epochs = atomic_load_explicit(&mp_code_epoch, memory_order_relaxed) +
+                      atomic_load_explicit(&mp_loader.epoch, memory_order_acquire) +
+                      atomic_load_explicit(&mp_definitions_serial, memory_order_relaxed);
+    return epochs * 0xd6e8feb86659fd93u;
+}
+
+static inline bool has_shortcuts(mp_stack_cache *cache)
+{
+    return MP_LIKELY(cache->shortcuts) ||
+           (cache->shortcuts = mp_os_map(sizeof *cache->shortcuts, -1));
+}
+
+static inline bool walk(mp_stack_cache *cache, const mp_registers *from)
+{
+    if (MP_UNLIKELY(!cache->ids) && !(cache->ids = mp_os_map(MP_MAX_DEPTH * sizeof(uint32_t), -1)))
+        return false;
+    mp_unwind(&cache->trace, *from);
+    return true;
+}
+
+static __attribute__((noinline)) uint32_t
+walk_native_stack(mp_stack_cache *cache, const mp_registers *from, uint64_t seed)
+{
+    uint32_t id = walk(cache, from) ? native_stack_id(cache) : 0;
+    if (cache->walks < WALKS_BEFORE_SHORTCUTS)
+        cache->walks++;
+    else if (has_shortcuts(cache))
+        mp_shortcuts_learn(cache->shortcuts, MP_NATIVE_SHORTCUT_BITS, &cache->trace, from, seed,
+                           id);
+    return id;
 }
 
 static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache, uintptr_t caller)
 {
-    return stack_id_by_shortcut(cache, caller, false);
+    python_cache *python = python_cache_of(cache);
+    if (!python || !has_shortcuts(cache))
+        return 0;
+    uintptr_t thread = mp_python_thread(caller);
+    uint64_t digest = mp_python_digest(thread, epoch_digest());
+    mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
+    if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
+        *known = (mp_shortcut){digest, find_python_stack(python, thread)};
+    return known->id;
 }
 
-static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache, uintptr_t caller)
+/* A stack with no footprint, such as a very deep one, still has a shortcut from its frames. */
+static __attribute__((noinline)) uint32_t
+walk_mixed_stack(mp_stack_cache *cache, const mp_registers *from, uintptr_t thread, uint64_t seed)
 {
-    return stack_id_by_shortcut(cache, caller, true);
+    if (!walk(cache, from))
+        return 0;
+    uint64_t digest = mp_digest(digest_natives(cache, cache->python), seed);
+    mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
+    if (seed && known->digest == digest && known->id)
+        return known->id;
+    uint32_t id = find_mixed_stack(cache, thread);
+    if (seed && !mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from,
+                                    seed, id))
+        *known = (mp_shortcut){digest, id};
+    return id;
+}
+
+static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
+                                                         const mp_registers *from)
+{
+    if (!python_cache_of(cache) || !has_shortcuts(cache))
+        return walk(cache, from) ? native_stack_id(cache) : 0;
+    uintptr_t thread = mp_python_thread(from->pc);
+    uint64_t seed = mp_python_digest(thread, epoch_digest() + 1);
+    uint32_t id =
+        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, thread, seed);
 }
 
 uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)
 {
     const mp_settings *settings = &mp_process.settings;
+    mp_python_phase phase = mp_python_phase_now();
     /* An interpreter that cannot be read gets native stacks, rather than none. */
-    if (MP_UNLIKELY(!settings->native_stacks) && mp_python_phase_now() != MP_PYTHON_UNKNOWN)
-        return mp_python_phase_now() == MP_PYTHON_RUNNING ? python_stack_id(cache, from->pc) : 0;
-    if (MP_UNLIKELY(!cache->ids) && !(cache->ids = mp_os_map(MP_MAX_DEPTH * sizeof(uint32_t), -1)))
-        return 0;
-    mp_unwind(&cache->trace, *from);
-    if (mp_python_phase_now() == MP_PYTHON_RUNNING && settings->python_stacks)
-        return mixed_stack_id(cache, from->pc);
-    return native_stack_id(cache);
+    if (MP_UNLIKELY(!settings->native_stacks) && phase != MP_PYTHON_UNKNOWN)
+        return phase == MP_PYTHON_RUNNING ? python_stack_id(cache, from->pc) : 0;
+    if (phase == MP_PYTHON_RUNNING && settings->python_stacks)
+        return mixed_stack_id(cache, from);
+    uint64_t seed = epoch_digest();
+    uint32_t id = MP_LIKELY(cache->shortcuts)
+                      ? mp_shortcuts_find(cache->shortcuts, MP_NATIVE_SHORTCUT_BITS,
+                                          &cache->trace.own, from, seed)
+                      : 0;
+    return MP_LIKELY(id) ? id : walk_native_stack(cache, from, seed);
 }

@@ -10,6 +10,8 @@ typedef struct {
     uint32_t *ids;  /* of the stack that ends in each frame of the trace */
     uint32_t known; /* how many of them are set */
     uint32_t root;  /* how that stack began; another beginning voids the ids */
+    uint32_t walks;
+    struct mp_shortcuts *shortcuts;
     struct mp_python_cache *python;
 } mp_stack_cache;
 

@@ -1,6 +1,7 @@
 #include "capture/python/walk.h"
 
 #include "capture/python/frames.h"
+#include "capture/shortcuts.h"
 
 static const mp_python_layout *const layout = &mp_python.layout;
 

@@ -25,11 +25,6 @@ static inline uintptr_t mp_python_thread(uintptr_t caller)
     return thread;
 }
 
-static inline uint64_t mp_digest(uint64_t digest, uint64_t word)
-{
-    return (digest + word) * 0x9e3779b97f4a7c15u;
-}
-
 /* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
  * frames as long as no code has died in between. 0 if there are too many frames. */
 uint64_t mp_python_digest(uintptr_t thread, uint64_t digest);

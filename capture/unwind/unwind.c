@@ -307,3 +307,24 @@ void mp_unwind(mp_trace *trace, mp_registers from)
     while (!walk(trace, from, window))
         continue;
 }
+
+size_t mp_trace_footprint(const mp_trace *trace, uintptr_t sp, uint16_t *offsets, size_t capacity,
+                          bool *needs_fp)
+{
+    size_t total = (size_t)trace->first + trace->depth;
+    if (!trace->depth || trace->reusable != total || trace->ending == MP_OUT_OF_ROOM ||
+        !mp_is_on_own_stack(&trace->own, sp))
+        return 0;
+    const frame_proof *leaf = &trace->proofs[total - 1];
+    if (leaf->checks > capacity)
+        return 0;
+    for (size_t i = 0; i < leaf->checks; i++) {
+        uintptr_t address = trace->checks[i].address, offset = address - sp;
+        if (offset % MP_WORD || offset / MP_WORD > UINT16_MAX ||
+            address + MP_WORD > trace->own.high)
+            return 0;
+        offsets[i] = (uint16_t)(offset / MP_WORD);
+    }
+    *needs_fp = leaf->needs_fp;
+    return leaf->checks;
+}

@@ -78,6 +78,12 @@ void mp_unwind_after_fork(void);
 void mp_unwind(mp_trace *trace, mp_registers from);
 void mp_trace_reset(mp_trace *trace);
 
+/* Lists the stack words that the latest walk, from `sp`, depended on, in words above that. Until a
+ * module comes or goes, a walk from the same registers that finds the same words there has the same
+ * frames. 0 if there are too many, or if it depended on more than the thread's own stack. */
+size_t mp_trace_footprint(const mp_trace *trace, uintptr_t sp, uint16_t *offsets, size_t capacity,
+                          bool *needs_fp);
+
 /* The module that holds a pc of the calling thread's stack, or NULL for generated code. */
 const mp_loaded_module *mp_module_at(uintptr_t pc);
 

@@ -1,10 +1,23 @@
 #include "libfmt/encode/events.h"
 
 #include "libfmt/bytes.h"
+#include "libfmt/memory.h"
 
-/* The size is added up once in so many events, none of which takes more than so many bytes. */
-enum { SIZE_CHECK_EVENTS = 128, MAX_EVENT_BYTES = 96, SLOT_BITS = 17 };
+#include <endian.h>
+
+/* No event takes more bytes than this. */
+enum { MAX_EVENT_BYTES = 96, SLOT_BITS = 17 };
 _Static_assert(MP_ENCODER_SLOTS == 1 << SLOT_BITS, "slots are indexed by a hash's top bits");
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* What changes with every event. As a local it stays in registers, which members of the encoder
+ * cannot while bytes are being stored. */
+typedef struct {
+    uint8_t *codes, *deltas, *references;
+    uint64_t literal;
+    uint32_t count, target;
+} progress;
 
 static inline uint32_t slot_of(uint64_t key)
 {
@@ -23,6 +36,21 @@ static inline void put(mp_event_encoder *e, int column, uint64_t value)
     e->end[column] = mp_put_uvar(e->end[column], value);
 }
 
+/* mp_put_uvar without a branch on the length, which is hard to predict. It stores up to 4 bytes
+ * for any number. */
+static inline uint8_t *put_number(uint8_t *out, uint64_t value)
+{
+    if (__builtin_expect(value >> 28 != 0, 0))
+        return mp_put_uvar(out, value);
+    uint32_t bits = (uint32_t)value;
+    bits += (bits & 0x0fffc000) * 3;
+    bits += bits & 0x3f803f80;
+    unsigned extra = (31 ^ (unsigned)__builtin_clz(bits | 1)) / 8;
+    bits = htole32(bits | 0x808080u >> (24 - 8 * extra));
+    memcpy(out, &bits, sizeof bits);
+    return out + extra + 1;
+}
+
 static size_t column_size(const mp_event_encoder *e, int column)
 {
     return (size_t)(e->end[column] - e->columns[column]);
@@ -31,6 +59,7 @@ static size_t column_size(const mp_event_encoder *e, int column)
 void mp_event_encoder_begin(mp_event_encoder *e, uint64_t tick, uint32_t max_events)
 {
     memset(e, 0, offsetof(mp_event_encoder, spare_below));
+    e->generation++;
     e->tick = tick;
     e->max_events = max_events;
     for (int column = 0; column < MP_COLUMNS; column++)
@@ -52,23 +81,56 @@ static __attribute__((noinline)) void close_thread_run(mp_event_encoder *e)
     e->previous_tid = e->tid;
 }
 
-static __attribute__((noinline)) void check_size(mp_event_encoder *e, const mp_event *event)
+/* Lowers max_events once there may not be room for two more runs. */
+static __attribute__((noinline)) void check_size(mp_event_encoder *e)
 {
-    if (e->count == 0) {
-        e->first_time = e->last_time = event->time;
-        e->tid = event->tid;
-    }
     size_t size = 0;
     for (int column = 0; column < MP_COLUMNS; column++)
         size += column_size(e, column);
-    if (size > MP_EVENTS_PAYLOAD_MAX - (SIZE_CHECK_EVENTS + 3) * MAX_EVENT_BYTES)
-        e->max_events = e->count + 1;
-    e->next_size_check = e->count + SIZE_CHECK_EVENTS;
+    bool nearly_full = size > MP_EVENTS_PAYLOAD_MAX - (2 * MP_ENCODER_RUN + 3) * MAX_EVENT_BYTES;
+    if (nearly_full && e->max_events > e->count)
+        e->max_events = e->count;
+    e->next_size_check = e->count + MP_ENCODER_RUN;
 }
 
-static inline bool uses_even_bins(const mp_event *event)
+static inline progress begin_run(mp_event_encoder *e, uint64_t time, uint32_t tid)
 {
-    return event->kind >= MP_CALL_PY_MALLOC;
+    if (e->count == 0) {
+        e->first_time = e->last_time = time;
+        e->tid = tid;
+    }
+    if (time != e->last_time) {
+        close_time_run(e);
+        e->run_advance = (time - e->last_time) / e->tick;
+        e->last_time = time;
+    }
+    if (tid != e->tid) {
+        close_thread_run(e);
+        e->tid = tid;
+    }
+    return (progress){e->end[MP_COLUMN_CODES],
+                      e->end[MP_COLUMN_DELTAS],
+                      e->end[MP_COLUMN_REFERENCES],
+                      e->literal,
+                      e->count,
+                      e->target};
+}
+
+static inline void end_run(mp_event_encoder *e, const progress *at)
+{
+    e->end[MP_COLUMN_CODES] = at->codes;
+    e->end[MP_COLUMN_DELTAS] = at->deltas;
+    e->end[MP_COLUMN_REFERENCES] = at->references;
+    e->literal = at->literal;
+    e->count = at->count;
+    e->target = at->target;
+    if (e->count >= e->next_size_check)
+        check_size(e);
+}
+
+static inline bool uses_even_bins(uint8_t kind)
+{
+    return kind >= MP_CALL_PY_MALLOC;
 }
 
 /* In an order that keeps compilers from merging the loads. One load of two bytes that were just
@@ -87,7 +149,7 @@ static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_ev
                            slot,        event->text,   traits_of(event)};
 
     unsigned mask = event->address ? MP_HAS_ADDRESS : 0;
-    if (event->type == MP_EVENT_ALLOC && uses_even_bins(event))
+    if (event->type == MP_EVENT_ALLOC && uses_even_bins(event->kind))
         mask |= MP_HAS_EVEN_BINS;
     if (event->stack) {
         mask |= MP_HAS_STACK;
@@ -106,14 +168,18 @@ static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_ev
     e->end[MP_COLUMN_HEADS] += sizeof head;
 }
 
+static inline uint32_t home_of_shape(uint64_t numbers, uint32_t stack, uint32_t traits)
+{
+    return slot_of(numbers * 0x2545f4914f6cdd1du + ((uint64_t)stack << 24 | traits));
+}
+
 /* The shape's number, or 0 if it is new. */
-static inline __attribute__((always_inline)) uint32_t find_or_add_shape(mp_event_encoder *e,
-                                                                        const mp_event *event)
+static __attribute__((noinline)) uint32_t shape_of(mp_event_encoder *e, const mp_event *event)
 {
     uint32_t traits = traits_of(event);
-    uint64_t key = (event->size + event->value + event->text) * 0x2545f4914f6cdd1du +
-                   ((uint64_t)event->stack << 24 | traits);
-    for (uint32_t slot = slot_of(key + event->weight);; slot = (slot + 1) % MP_ENCODER_SLOTS) {
+    uint64_t numbers = event->size + event->weight + event->value + event->text;
+    for (uint32_t slot = home_of_shape(numbers, event->stack, traits);;
+         slot = (slot + 1) % MP_ENCODER_SLOTS) {
         uint32_t index = e->shape_in_slot[slot];
         const mp_encoder_shape *shape = &e->shapes[index];
         if (index >= e->shape_count || shape->slot != slot) {
@@ -127,15 +193,21 @@ static inline __attribute__((always_inline)) uint32_t find_or_add_shape(mp_event
     }
 }
 
-/* Nearly half of all events have the shape of the previous free. */
-static inline uint32_t shape_of(mp_event_encoder *e, const mp_event *event)
+static inline uint32_t shape_of_block(mp_event_encoder *e, const mp_block_event *event)
 {
-    if (event->size | event->stack | event->weight | event->value | event->text)
-        return find_or_add_shape(e, event);
-    if (e->bare_shape && e->bare_traits == traits_of(event))
-        return e->bare_shape;
-    e->bare_traits = traits_of(event);
-    return e->bare_shape = find_or_add_shape(e, event);
+    uint32_t traits = (uint32_t)event->kind << 16 | (uint32_t)event->type << 1 | 1;
+    uint32_t index = e->shape_in_slot[home_of_shape(event->size, event->stack, traits)];
+    const mp_encoder_shape *shape = &e->shapes[index];
+    if (__builtin_expect(index < e->shape_count && shape->size == event->size &&
+                             shape->stack == event->stack && shape->traits == traits &&
+                             !(shape->weight | shape->value | shape->text),
+                         1))
+        return index + 1;
+    return shape_of(e, &(mp_event){.address = event->address,
+                                   .size = event->size,
+                                   .stack = event->stack,
+                                   .type = event->type,
+                                   .kind = event->kind});
 }
 
 /* The stored form of a step, or UINT64_MAX if the addresses are not whole units apart. */
@@ -148,85 +220,104 @@ static inline uint64_t step_between(uint64_t from, uint64_t to)
     return mp_zigzag(difference >> 4 | sign << 60) + 1;
 }
 
-/* `distance` is how far back the address was last seen, or 0. */
-static inline unsigned put_step_or_reference(mp_event_encoder *e, uint64_t address, uint8_t bin,
-                                             uint32_t distance)
+/* Notes the address of the event at a position, and gives how far back it was last seen, or 0. */
+static inline uint32_t note_address(mp_event_encoder *e, uint32_t position, uint64_t address)
+{
+    uint32_t *seen = &e->sighting_of_address[slot_of_address(address)];
+    /* The tag spares a cache miss where the slot holds another address, or is from another record. */
+    uint32_t tag = ((uint32_t)(address / MP_STEP_UNIT >> SLOT_BITS) * 0x9e37 + e->generation) << 16;
+    uint32_t earlier = MP_LOWER(*seen ^ tag, position);
+    *seen = tag | position;
+    e->address[position] = address;
+    uint32_t known = (uint32_t)(earlier < position) & (uint32_t)(e->address[earlier] == address);
+    return (position - earlier) & -known;
+}
+
+static ALWAYS_INLINE unsigned put_step_or_reference(mp_event_encoder *e, progress *at,
+                                                    uint64_t address, uint8_t bin,
+                                                    uint32_t distance)
 {
     uint64_t bin_step = step_between(e->latest[bin], address);
-    uint64_t plain_step = step_between(e->literal, address);
+    uint64_t plain_step = step_between(at->literal, address);
     uint64_t step = bin_step <= plain_step ? bin_step : plain_step;
     if (distance && step >= 0x80 && distance < step) {
-        put(e, MP_COLUMN_REFERENCES, distance);
+        at->references = put_number(at->references, distance);
         return MP_MODE_EARLIER;
     }
     if (step == UINT64_MAX) {
-        put(e, MP_COLUMN_DELTAS, 0);
+        *at->deltas++ = 0;
         step = address;
     }
-    put(e, MP_COLUMN_DELTAS, step);
-    e->literal = e->latest[bin] = address;
+    at->deltas = put_number(at->deltas, step);
+    at->literal = e->latest[bin] = address;
     return bin_step <= plain_step ? MP_MODE_BIN_STEP : MP_MODE_STEP;
 }
 
-static inline unsigned put_free_of(mp_event_encoder *e, uint32_t position)
+static ALWAYS_INLINE unsigned put_free_of(mp_event_encoder *e, progress *at, uint32_t distance)
 {
-    uint64_t distance = e->count - position;
-    uint64_t from_target = mp_zigzag((uint64_t)position - e->target);
-    put(e, MP_COLUMN_REFERENCES, distance <= from_target ? distance : from_target);
-    e->target = position;
+    uint32_t position = at->count - distance;
+    uint64_t from_target = mp_zigzag((uint64_t)position - at->target);
+    at->references = put_number(at->references, distance <= from_target ? distance : from_target);
+    at->target = position;
 
-    uint8_t bin = e->bin[position];
-    if (bin) {
-        e->spare_below[e->count] = (uint16_t)e->spare_top[bin];
-        e->spare_top[bin] = e->count + 1;
-    }
-    return distance <= from_target ? MP_MODE_EARLIER : MP_MODE_PREDICTED;
+    uint8_t bin = e->bin[position]; /* the list of bin 0 is never taken from */
+    e->spare_below[at->count] = (uint16_t)e->spare_top[bin];
+    e->spare_top[bin] = at->count + 1;
+    return MP_MODE_EARLIER + (distance > from_target);
 }
 
-static inline unsigned put_address(mp_event_encoder *e, const mp_event *event)
+/* Gives the mode. `distance` is from note_address. */
+static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at,
+                                          const mp_block_event *event, uint32_t distance)
 {
     uint64_t address = event->address;
-    uint16_t *seen = &e->position_of_address[slot_of_address(address)];
-    uint32_t position = *seen;
-    *seen = (uint16_t)e->count;
-
-    uint8_t bin = 0;
-    if (event->type == MP_EVENT_ALLOC) {
-        bin = e->bin[e->count] = mp_alloc_bin(event->size, uses_even_bins(event));
-        uint32_t top = e->spare_top[bin];
-        if (top && e->address[top - 1] == address) {
-            e->spare_top[bin] = e->spare_below[top - 1];
-            e->latest[bin] = address;
-            return MP_MODE_PREDICTED;
-        }
+    if (event->type != MP_EVENT_ALLOC) {
+        e->bin[at->count] = 0;
+        return distance && event->type == MP_EVENT_FREE
+                   ? put_free_of(e, at, distance)
+                   : put_step_or_reference(e, at, address, 0, distance);
     }
-    bool known = position < e->count && e->address[position] == address;
-    if (known && event->type == MP_EVENT_FREE)
-        return put_free_of(e, position);
-    unsigned mode = put_step_or_reference(e, address, bin, known ? e->count - position : 0);
-    if (bin)
-        e->latest[bin] = address;
+    uint8_t bin = e->bin[at->count] = mp_alloc_bin(event->size, uses_even_bins(event->kind));
+    uint32_t top = e->spare_top[bin];
+    unsigned mode = MP_MODE_PREDICTED;
+    if (top && e->address[top - 1] == address)
+        e->spare_top[bin] = e->spare_below[top - 1];
+    else
+        mode = put_step_or_reference(e, at, address, bin, distance);
+    e->latest[bin] = address;
     return mode;
 }
 
 void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
 {
-    if (e->count == e->next_size_check)
-        check_size(e, event);
-    if (event->time != e->last_time) {
-        close_time_run(e);
-        e->run_advance = (event->time - e->last_time) / e->tick;
-        e->last_time = event->time;
+    progress at = begin_run(e, event->time, event->tid);
+    uint64_t code = (uint64_t)shape_of(e, event) << 2;
+    if (event->address) {
+        mp_block_event block = {event->address, event->size, 0, event->type, event->kind};
+        code |= put_address(e, &at, &block, note_address(e, at.count, event->address));
+    } else {
+        e->address[at.count] = 0;
     }
-    if (event->tid != e->tid) {
-        close_thread_run(e);
-        e->tid = event->tid;
+    at.codes = put_number(at.codes, code);
+    at.count++;
+    end_run(e, &at);
+}
+
+/* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap. */
+void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, uint32_t tid,
+                                 const mp_block_event *events, size_t count)
+{
+    progress at = begin_run(e, time, tid);
+    uint32_t distances[MP_ENCODER_RUN], shapes[MP_ENCODER_RUN];
+    for (uint32_t i = 0; i < count; i++) {
+        distances[i] = note_address(e, at.count + i, events[i].address);
+        shapes[i] = shape_of_block(e, &events[i]);
     }
-    uint64_t shape = shape_of(e, event);
-    e->address[e->count] = event->address;
-    e->bin[e->count] = 0;
-    put(e, MP_COLUMN_CODES, shape << 2 | (event->address ? put_address(e, event) : 0));
-    e->count++;
+    for (size_t i = 0; i < count; i++, at.count++) {
+        unsigned mode = put_address(e, &at, &events[i], distances[i]);
+        at.codes = put_number(at.codes, shapes[i] << 2 | mode);
+    }
+    end_run(e, &at);
 }
 
 size_t mp_event_encoder_finish(mp_event_encoder *e, uint8_t out[MP_EVENTS_PAYLOAD_MAX])

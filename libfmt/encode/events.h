@@ -18,6 +18,13 @@ typedef struct {
     uint32_t traits; /* the type, the kind, and whether there is an address */
 } mp_encoder_shape;
 
+/* An alloc or a free that has an address, and no weight or value: nearly every event. */
+typedef struct {
+    uint64_t address, size;
+    uint32_t stack;
+    uint8_t type, kind;
+} mp_block_event;
+
 typedef struct {
     uint32_t count;
     uint64_t first_time, last_time;
@@ -27,7 +34,6 @@ typedef struct {
     uint32_t time_run_start, thread_run_start, tid, previous_tid, previous_stack;
     uint64_t literal;
     uint32_t target;
-    uint32_t bare_shape, bare_traits; /* of the latest event without numbers */
     uint8_t *end[MP_COLUMNS];
 
     uint64_t latest[MP_BINS];
@@ -37,7 +43,8 @@ typedef struct {
     uint8_t bin[MP_MAX_EVENTS];
 
     /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
-    uint16_t position_of_address[MP_ENCODER_SLOTS];
+    uint32_t sighting_of_address[MP_ENCODER_SLOTS]; /* 2^16 x tag + position */
+    uint32_t generation;
     uint16_t shape_in_slot[MP_ENCODER_SLOTS];
     mp_encoder_shape shapes[MP_MAX_EVENTS];
     uint8_t columns[MP_COLUMNS][MP_EVENTS_PAYLOAD_MAX];
@@ -48,6 +55,19 @@ void mp_event_encoder_begin(mp_event_encoder *encoder, uint64_t tick, uint32_t m
 
 /* Times do not decrease, and differ by whole ticks. The encoder must not be full. */
 void mp_event_encoder_add(mp_event_encoder *encoder, const mp_event *event);
+
+/* The same for several events of one time and thread, but faster. They fit in the room. */
+void mp_event_encoder_add_blocks(mp_event_encoder *encoder, uint64_t time, uint32_t tid,
+                                 const mp_block_event *events, size_t count);
+
+enum { MP_ENCODER_RUN = 128 };
+
+/* How many events are sure to fit, up to MP_ENCODER_RUN. 0 only if the encoder is full. */
+static inline uint32_t mp_event_encoder_room(const mp_event_encoder *encoder)
+{
+    uint32_t left = encoder->max_events > encoder->count ? encoder->max_events - encoder->count : 0;
+    return left < MP_ENCODER_RUN ? left : MP_ENCODER_RUN;
+}
 
 static inline bool mp_event_encoder_full(const mp_event_encoder *encoder)
 {

@@ -35,6 +35,13 @@ static inline uint32_t mp_entry_check(const mp_entry *entry, uint64_t position)
     return ~(uint32_t)(sum >> 32);
 }
 
+/* Entries are used once, so they are fetched past the caches that hold the program's own data. The
+ * blocks are not last in a tail, so the address is inside it. */
+static inline void mp_prefetch_entry(const mp_entry *entry, size_t ahead)
+{
+    __builtin_prefetch((const char *)entry + ahead * sizeof *entry, 0, 0);
+}
+
 /* `place` is where entry number `position` of the block belongs. */
 static inline void mp_publish(mp_block *block, mp_entry *place, uint64_t position, mp_entry entry)
 {

@@ -1,5 +1,6 @@
 #include "libfmt/tail/gather.h"
 
+#include "libfmt/memory.h"
 #include "libfmt/tail/entry.h"
 
 /* Keeps a damaged clock from overflowing a time or a conversion. */
@@ -139,7 +140,7 @@ static bool unpack_extra(const mp_gather *g, const mp_entry *entry, mp_event *ev
 }
 
 /* False if the entry must be offered again. Adds at most one event. */
-static inline bool add_entry(mp_gather *g, const mp_entry *entry)
+static bool add_entry(mp_gather *g, const mp_entry *entry)
 {
     if (entry->stamp >= g->next_tick_stamp)
         advance_time(g, entry->stamp);
@@ -155,9 +156,7 @@ static inline bool add_entry(mp_gather *g, const mp_entry *entry)
         if (what != KEEP_ENTRY)
             return what == SKIP_ENTRY;
     }
-    bool plain = event.type <= MP_EVENT_FREE && event.type &&
-                 !(entry->extra | g->constants->sample_interval);
-    if (plain || unpack_extra(g, entry, &event))
+    if (unpack_extra(g, entry, &event))
         mp_event_encoder_add(g->encoder, &event);
     else
         g->damaged++;
@@ -179,21 +178,49 @@ static bool find_next(mp_gather *g, mp_gather_item *item)
     return false;
 }
 
+/* Adds as many of `count` entries as are ordinary allocs and frees, of one thread and one tick, and
+ * says how many. `position` is the first one's number. */
+static size_t add_ordinary(mp_gather *g, const mp_entry *entries, size_t count, uint64_t position,
+                           uint64_t limit)
+{
+    if (g->state->release_count || g->constants->sample_interval || !g->next_tick_stamp)
+        return 0;
+    limit = MP_LOWER(limit, g->next_tick_stamp - 1);
+    count = MP_LOWER(count, mp_event_encoder_room(g->encoder));
+    const uint32_t tid = mp_label_tid(entries->label);
+    const uint32_t lowest_label = mp_label(tid, MP_EVENT_ALLOC, 0);
+    const uint32_t labels = mp_label(0, MP_EVENT_FREE + 1 - MP_EVENT_ALLOC, 0);
+    size_t taken = 0;
+    for (; taken < count; taken++) {
+        mp_prefetch_entry(entries + taken, 16);
+        const mp_entry entry = entries[taken];
+        if (entry.stamp > limit || entry.label - lowest_label >= labels || entry.extra ||
+            !entry.address || entry.check != mp_entry_check(&entry, position + taken))
+            break;
+        g->ordinary[taken] = (mp_block_event){entry.address, entry.size, entry.stack,
+                                              mp_label_type(entry.label), mp_label_kind(entry.label)};
+    }
+    if (taken)
+        mp_event_encoder_add_blocks(g->encoder, g->state->position.time, tid, g->ordinary, taken);
+    return taken;
+}
+
 /* Takes the block's entries up to and including the stamp `limit`. */
 static void take_run(mp_gather *g, uint32_t block, uint64_t limit)
 {
     const mp_entry *entries = g->tail->blocks[block].entries;
     uint64_t cursor = g->state->cursors[block];
     uint64_t head = g->heads[block];
-    size_t index = (size_t)(cursor % MP_BLOCK_ENTRIES);
     while (cursor != head && !mp_event_encoder_full(g->encoder)) {
+        size_t index = (size_t)(cursor % MP_BLOCK_ENTRIES);
         mp_entry entry = entries[index];
-        if (entry.stamp > limit || entry.check != mp_entry_check(&entry, cursor))
+        if (entry.stamp > limit)
             break;
-        if (add_entry(g, &entry)) {
-            cursor++;
-            index = index + 1 == MP_BLOCK_ENTRIES ? 0 : index + 1;
-        }
+        size_t most = (size_t)MP_LOWER(head - cursor, MP_BLOCK_ENTRIES - index);
+        size_t taken = add_ordinary(g, entries + index, most, cursor, limit);
+        if (!taken && entry.check != mp_entry_check(&entry, cursor))
+            break;
+        cursor += taken ? taken : add_entry(g, &entry);
     }
     g->state->cursors[block] = cursor;
 }

@@ -24,6 +24,7 @@ typedef struct {
     size_t count;
     uint64_t heads[MP_BLOCKS];
     mp_gather_item heap[MP_BLOCKS];
+    mp_block_event ordinary[MP_ENCODER_RUN];
 } mp_gather;
 
 /* Adds the entries stamped before the cutoff to the encoder, and moves the state's cursors and

@@ -192,13 +192,14 @@ def test_children_are_followed_across_fork_and_exec(keeper):
     run("mpcheck", "--heap", "--strict", *captures())
     found = [(int(r["pid"]), r["stream"], r["size"]) for r in rows("--function=leak", *captures())]
     parent = puppet.pid
-    assert found == [(parent, "1", "100")] * 2 + [
+    # Within one tick, processes are in no true order.
+    assert sorted(found, key=lambda row: row[1]) == [(parent, "1", "100")] * 2 + [
+        (parent, "1", "400"),
         (child, "2", "200"),
         (child, "3", "300"),
-        (parent, "1", "400"),
     ]
     ends = [(e["kind"], e.get("code")) for e in events(*captures(), kinds="end")]
-    assert [kind for kind, _ in ends] == ["exec", "exit", "exit"] and ends[1][1] == 3
+    assert sorted(ends, key=str) == [("exec", None), ("exit", 0), ("exit", 3)]
 
 
 def test_a_killed_worker_is_finished_with_its_signal():

@@ -281,14 +281,12 @@ static void old_kernel(void)
     need(execvp(arguments[0], arguments) == 0);
 }
 
-#define SCENARIOS(X)                                                                              \
-    X(reservation)                                                                                \
-    X(kinds_of_page)                                                                              \
-    X(swap)                                                                                       \
-    X(hugetlb)                                                                                    \
-    X(file)                                                                                       \
-    X(shared) X(anonymous) X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) \
-        X(workers) X(checkers) X(takeover) X(headless) X(exec) X(old_kernel)
+/* clang-format off */
+#define SCENARIOS(X)                                                                       \
+    X(reservation) X(kinds_of_page) X(swap) X(hugetlb) X(file) X(shared) X(anonymous)      \
+    X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) X(workers)      \
+    X(checkers) X(takeover) X(headless) X(exec) X(old_kernel)
+/* clang-format on */
 #define ENTRY(name) {#name, name},
 
 int main(int argc, char **argv)
