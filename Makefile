@@ -6,7 +6,7 @@
 # SANITIZE=address,undefined builds the libraries and tools for that sanitizer, in its own directory.
 # INSTRUMENT holds further flags of that kind, for fuzzing and coverage.
 comma := ,
-B ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+B := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
@@ -26,7 +26,7 @@ step = @mkdir -p $(@D)$(if $(V)$(SILENT),,; printf '  %-4s %s\n' '$(1)' '$@')
 sources = $(sort $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1))))
 objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 
-FMT_LIBS := -llz4 -lz
+FMT_LIBS := -llz4 -lz -pthread
 REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
 ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools import report session fmt)

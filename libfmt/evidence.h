@@ -82,6 +82,10 @@ void mp_reader_check_on_add(mp_reader *reader, mp_check check);
 /* Checks each input that has had a lesser check. mp_reader_verify is this with MP_CHECK_ALL. */
 mp_status mp_reader_check(mp_reader *reader, mp_check check);
 
+/* Lets large records be decoded on up to so many threads, the caller's included. The results are
+ * the same. The reader's allocator must then be thread-safe, and no child of a fork may use it. */
+void mp_reader_use_threads(mp_reader *reader, unsigned threads);
+
 /* While set, an input that is added is decoded, and gives only what stands before its first
  * damage. Its report still covers all of it, and the streams that are left out count as missing. */
 void mp_reader_stop_at_damage(mp_reader *reader, bool stop);

@@ -41,3 +41,10 @@ PRELOAD_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
 check-e2e: all programs
 	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q \
 		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS))) $(PYTEST_FLAGS)
+
+# The reader's threads and the unwinder, under ThreadSanitizer. mk/host.mk has the preload library.
+.PHONY: check-threads
+check-threads:
+	$(Q)$(MAKE) --no-print-directory B=$(B)/thread SANITIZE=thread CFLAGS='-O1 -g1' \
+		ARCHIVES=$(B)/thread/lib/libmpfmt.a $(B)/thread/tests/format_threads.run \
+		SCENARIO=libraries_come_and_go_while_threads_walk check-unwind

@@ -21,19 +21,16 @@ $(B)/tests/unwind_fixed_%.so: $(UNWIND_TESTS)/plugin.c
 	$(call step,CC)
 	$(Q)$(unwind_plugin) -Wl,-Ttext-segment=0x20000000
 
-$(B)/tests/unwind_shim.so: $(B)/preload/$(UNWIND_TESTS)/shim.o $(call preload_objects,capture/unwind)
+$(B)/tests/unwind_shim.so: $(B)/preload/$(UNWIND_TESTS)/shim.o $(B)/preload/capture/shortcuts.o \
+		$(call preload_objects,capture/unwind)
 	$(call step,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -Wl,--no-as-needed,-z,now $(UNWIND_ORACLE) -ldl -o $@
 
-.PHONY: check-unwind check-unwind-threads check-unwind-aarch64
+.PHONY: check-unwind check-unwind-aarch64
 programs: $(B)/tests/unwind_shim.so
 check-unit: check-unwind
 check-unwind: $(UNWIND_SCENARIOS)
 	$(Q)$(EMULATOR) $< $(SCENARIO)
-
-check-unwind-threads:
-	$(Q)$(MAKE) --no-print-directory B=$(B)/thread SANITIZE=thread \
-		SCENARIO=libraries_come_and_go_while_threads_walk check-unwind
 
 # With signed return addresses. Their default algorithm is very slow to emulate.
 check-unwind-aarch64:

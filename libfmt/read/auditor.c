@@ -1,6 +1,7 @@
 #include "libfmt/read/auditor.h"
 
 #include "libfmt/decode/index.h"
+#include "libfmt/read/ahead.h"
 #include "libfmt/read/catalog.h"
 #include "libfmt/read/payload.h"
 
@@ -264,7 +265,8 @@ static mp_status take_record(mp_auditor *auditor, const mp_finding *found)
     mp_status status = MP_OK;
     if (found->payload &&
         mp_check_that_decodes(record->type) <= MP_HIGHER(input->check, MP_CHECK_HASHES)) {
-        status = mp_check_payload(auditor->reader, record, found->payload, events, &payload);
+        if (!mp_ahead_take(auditor->reader, input, found->offset, record, found->payload, events))
+            status = mp_check_payload(auditor->reader, record, found->payload, events, &payload);
         auditor->records_loss |= record->type == MP_RECORD_EVENTS && events->has_gap;
     }
     if (status != MP_OK)

@@ -1,6 +1,7 @@
 #include "libfmt/read/fetch.h"
 
 #include "libfmt/input/bulk.h"
+#include "libfmt/read/ahead.h"
 #include "libfmt/read/audit.h"
 
 #include <errno.h>
@@ -70,7 +71,9 @@ mp_status mp_fetch_payload(mp_reader *reader, const mp_place *place, mp_events *
 {
     const uint8_t *bytes;
     mp_status status = mp_fetch_stored(reader, place, MP_HEADER_SIZE, &bytes);
-    if (status == MP_OK)
+    *payload = (mp_payload){0};
+    if (status == MP_OK && !mp_ahead_take(reader, place->input, place->offset, &place->record,
+                                          bytes + MP_HEADER_SIZE, events))
         status = mp_check_payload(reader, &place->record, bytes + MP_HEADER_SIZE, events, payload);
     if (status != MP_OK || !payload->broken)
         return status;

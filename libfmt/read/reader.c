@@ -1,4 +1,5 @@
 /* A reader's life, and its inputs. */
+#include "libfmt/read/ahead.h"
 #include "libfmt/read/audit.h"
 #include "libfmt/read/streams.h"
 #include "libfmt/read/symbol_store.h"
@@ -27,6 +28,7 @@ void mp_reader_free(mp_reader *reader)
     if (!reader)
         return;
     const mp_allocator allocator = reader->options.allocator;
+    mp_ahead_stop(reader);
     mp_timeline_reset(reader);
     mp_symbol_store_free(reader);
     mp_files_close(&reader->files);
@@ -144,6 +146,11 @@ mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t s
 void mp_reader_check_on_add(mp_reader *reader, mp_check check)
 {
     reader->check_on_add = check;
+}
+
+void mp_reader_use_threads(mp_reader *reader, unsigned threads)
+{
+    reader->threads = threads;
 }
 
 void mp_reader_stop_at_damage(mp_reader *reader, bool stop)

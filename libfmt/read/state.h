@@ -104,6 +104,8 @@ struct mp_reader {
     bool misses_streams;
 
     uint64_t from, to;
+    unsigned threads;
+    struct mp_ahead *ahead;
     struct mp_timeline *timeline;
     struct mp_symbol_store *symbols;
 };

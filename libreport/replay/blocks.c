@@ -1,30 +1,12 @@
-/* The inner loop: allocations and frees. */
-#include "libreport/replay/state.h"
-
-/* How many events ahead a slot is fetched, and the size of table from which that pays. */
-enum { LOOKAHEAD = 12, PREFETCH_SLOTS = 1 << 14 };
-
-/* The heap gets its own copy of the code, in which its tables are at fixed places. */
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
-/* What stays the same through a run of one thread's events. */
-typedef struct {
-    mp_replay *replay;
-    size_t stream;
-    mp_lineage *process;
-    mp_thread_state *thread;
-    bool shares; /* it has forked, or was forked */
-    uint64_t site_key;
-    uint32_t site_tag, site_offset;
-} run;
+/* Allocations and frees. ordinary.c has a quicker way for most of them. */
+#include "libreport/replay/blocks.h"
 
 static mp_memory memory_of(const mp_event *event)
 {
-    bool pool = event->kind == MP_CALL_POOL_ALLOC || event->kind == MP_CALL_POOL_FREE;
-    return pool ? MP_MEMORY_POOL : MP_MEMORY_HEAP;
+    return mp_is_of_pool(event) ? MP_MEMORY_POOL : MP_MEMORY_HEAP;
 }
 
-static void report_fault(const run *at, mp_heap_fault_kind kind, const mp_event *event)
+static void report_fault(const mp_thread_run *at, mp_heap_fault_kind kind, const mp_event *event)
 {
     const mp_replay_options *options = &at->replay->options;
     if (options->fault)
@@ -83,7 +65,7 @@ mp_event mp_block_as_held(const mp_replay *replay, mp_slot block, uint64_t time)
 }
 
 /* An allocation at the address of a shared block means that its free went unseen. */
-static mp_status replace_shared(const run *at, mp_memory memory, const mp_event *event)
+static mp_status replace_shared(const mp_thread_run *at, mp_memory memory, const mp_event *event)
 {
     uint32_t id = mp_sharing_find(at->replay, at->process, memory, event->address);
     if (!id)
@@ -93,26 +75,12 @@ static mp_status replace_shared(const run *at, mp_memory memory, const mp_event 
     return mp_sharing_release(at->replay, at->process, memory, id);
 }
 
-/* Stack ids are mostly small and dense, so a cache indexed by them seldom misses. */
-static inline uint32_t find_site(const run *at, mp_memory memory, const mp_event *event,
-                                 mp_status *status)
-{
-    mp_replay *replay = at->replay;
-    if (event->value || memory != MP_MEMORY_HEAP)
-        return mp_site_for(replay, at->stream, memory, event, event->value, status);
-    uint64_t key = at->site_key | event->stack;
-    mp_slot *recent = &replay->recent_sites[(event->stack + at->site_offset) % MP_RECENT_SITES];
-    if (recent->key != key || recent->extra != at->site_tag)
-        *recent =
-            (mp_slot){key, mp_site_for(replay, at->stream, memory, event, 0, status), at->site_tag};
-    return recent->value;
-}
-
-static ALWAYS_INLINE mp_status allocate(const run *at, mp_memory memory, const mp_event *event)
+static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = at->replay;
     mp_status status = MP_OK;
-    mp_slot block = {event->address, find_site(at, memory, event, &status), (uint32_t)event->size};
+    uint32_t index = mp_site_for(replay, at->stream, memory, event, event->value, &status);
+    mp_slot block = {event->address, index, (uint32_t)event->size};
     if (!block.value)
         return status;
     mp_amount amount = {event->size, MP_ONE_BLOCK, 0};
@@ -148,7 +116,7 @@ static ALWAYS_INLINE mp_status allocate(const run *at, mp_memory memory, const m
     return status;
 }
 
-static ALWAYS_INLINE mp_status release(const run *at, mp_memory memory, const mp_event *event)
+static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = at->replay;
     mp_table *young = &at->process->heaps[memory].young;
@@ -172,35 +140,27 @@ static ALWAYS_INLINE mp_status release(const run *at, mp_memory memory, const mp
     return MP_OK;
 }
 
+mp_status mp_block_replay(const mp_thread_run *at, const mp_event *event)
+{
+    return (event->type == MP_EVENT_FREE ? release : allocate)(at, memory_of(event), event);
+}
+
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done)
 {
     mp_lineage *process = mp_lineage_of(replay, stream);
-    const mp_table *young = &process->heaps[MP_MEMORY_HEAP].young;
     mp_status status = MP_OK;
-    uint32_t tid = events[0].tid, site_tid = replay->options.by_thread ? tid : 0;
-    const run at = {.replay = replay,
-                    .stream = stream,
-                    .process = process,
-                    .thread = mp_thread_for(replay, stream, tid, &status),
-                    .shares = process->parent || process->epoch,
-                    .site_key = mp_table_key(site_tid, 0),
-                    .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range,
-                    .site_offset = ((uint32_t)stream + site_tid) * 0x9e3779b9};
+    const uint32_t tid = events[0].tid;
+    const mp_thread_run at = {replay, stream, process, mp_thread_for(replay, stream, tid, &status),
+                              process->parent || process->epoch};
     size_t i = 0;
-    for (; at.thread && i < count && events[i].tid == tid && status == MP_OK; i++) {
-        const mp_event *event = &events[i];
-        if (young->size >= PREFETCH_SLOTS && i + LOOKAHEAD < count)
-            __builtin_prefetch(&young->slots[mp_table_home(young, event[LOOKAHEAD].address)]);
-        if (!mp_is_block_event(event))
-            break;
-        if (memory_of(event) == MP_MEMORY_POOL)
-            status = event->type == MP_EVENT_FREE ? release(&at, MP_MEMORY_POOL, event)
-                                                  : allocate(&at, MP_MEMORY_POOL, event);
-        else if (event->type == MP_EVENT_FREE)
-            status = release(&at, MP_MEMORY_HEAP, event);
-        else
-            status = allocate(&at, MP_MEMORY_HEAP, event);
+    while (status == MP_OK && i < count && events[i].tid == tid && mp_is_block_event(&events[i])) {
+        size_t ordinary = 0;
+        if (!replay->options.details)
+            status = mp_ordinary_replay(&at, events + i, count - i, &ordinary);
+        i += ordinary;
+        if (status == MP_OK && !ordinary)
+            status = mp_block_replay(&at, &events[i++]);
     }
     *done = i;
     return status;

@@ -93,7 +93,7 @@ static inline mp_amount mp_site_at_peak(const mp_ledger *ledger, const mp_site *
     return site->serial == ledger->levels[site->memory].serial ? site->saved : site->live;
 }
 
-/* In these, `memory` is the site's. The inner loop knows it without a load. */
+/* In these, `memory` is the site's. */
 static inline mp_level *mp_ledger_touch(mp_ledger *ledger, mp_site *site, mp_memory memory)
 {
     mp_level *level = &ledger->levels[memory];
@@ -136,6 +136,19 @@ static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_memory m
     mp_amount_subtract(&site->live, amount);
 }
 
+static inline unsigned mp_size_class(uint64_t size)
+{
+    return size > 1 ? 64 - (unsigned)__builtin_clzll(size - 1) : 0;
+}
+
+static inline void mp_ledger_activate(mp_ledger *ledger, mp_site *site)
+{
+    if (!site->active) {
+        site->active = true;
+        ledger->active.items[ledger->active.count++] = (uint32_t)(site - ledger->sites.items);
+    }
+}
+
 /* Counts an allocation whose blocks have `size` bytes each. `active` has room for every site. */
 static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory memory,
                                    mp_amount amount, uint64_t size)
@@ -144,13 +157,9 @@ static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory m
         return;
     mp_amount_add(&site->allocated, amount);
     mp_level *level = &ledger->levels[memory];
-    int size_class = size > 1 ? 64 - __builtin_clzll(size - 1) : 0;
-    level->class_blocks[size_class] += amount.blocks;
-    level->class_bytes[size_class] += amount.bytes;
-    if (!site->active) {
-        site->active = true;
-        ledger->active.items[ledger->active.count++] = (uint32_t)(site - ledger->sites.items);
-    }
+    level->class_blocks[mp_size_class(size)] += amount.blocks;
+    level->class_bytes[mp_size_class(size)] += amount.bytes;
+    mp_ledger_activate(ledger, site);
 }
 
 /* Gives the new site's index, or 0 if there is no memory. */

@@ -33,13 +33,18 @@ static inline size_t mp_table_home(const mp_table *table, uint64_t key)
     return (size_t)((mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93) >> table->shift);
 }
 
-/* The key's slot, or the empty one where it belongs. The table has slots. */
-static inline mp_slot *mp_table_probe(const mp_table *table, uint64_t key)
+static inline mp_slot *mp_table_probe_from(const mp_table *table, size_t home, uint64_t key)
 {
-    size_t at = mp_table_home(table, key);
+    size_t at = home;
     while (table->slots[at].value && table->slots[at].key != key)
         at = (at + 1) & (table->size - 1);
     return &table->slots[at];
+}
+
+/* The key's slot, or the empty one where it belongs. The table has slots. */
+static inline mp_slot *mp_table_probe(const mp_table *table, uint64_t key)
+{
+    return mp_table_probe_from(table, mp_table_home(table, key), key);
 }
 
 static inline mp_slot *mp_table_find(const mp_table *table, uint64_t key)

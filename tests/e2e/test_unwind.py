@@ -23,6 +23,7 @@ def compare(*command, text=""):
     assert counts["wrong"] == 0, done.stderr
     assert counts["walks"] > 1000
     assert counts["kept"] > counts["frames"] / 3
+    assert counts["shortened"] > counts["walks"] / 3
     return done.stdout, counts
 
 

@@ -1,4 +1,5 @@
 #include "libreport/replay/replay.h"
+#include "libfmt/memory.h"
 #include "libreport/excerpt.h"
 #include "libreport/totals.h"
 #include "tests/support/history.h"
@@ -243,7 +244,47 @@ START_TEST(the_heap_check_finds_each_fault_and_knows_its_excuses)
 }
 END_TEST
 
+/* New stacks keep coming, so that the table also grows on the slow path in the middle of a run. */
+START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
+{
+    enum { EVENTS = 300000, SLOTS = 50000 };
+    static uint32_t sizes[SLOTS];
+    blob file = {0}, events = {0};
+    uint64_t seed = 1, live = 0, peak = 0;
+    for (uint32_t i = 0; i < EVENTS; i++) {
+        uint32_t slot = sample_random(&seed) % MP_LOWER(i + 1, SLOTS);
+        mp_event event = {.time = SAMPLE_ORIGIN, .address = 16 * (slot + 1), .type = MP_EVENT_FREE};
+        live -= sizes[slot];
+        sizes[slot] = sizes[slot] ? 0 : 1 + sample_random(&seed) % 999;
+        live += sizes[slot];
+        peak = MP_HIGHER(peak, live);
+        if (sizes[slot]) {
+            event.type = MP_EVENT_ALLOC;
+            event.size = sizes[slot];
+            event.stack = 1 + sample_random(&seed) % (i / 4 + 1);
+        }
+        blob_append(&events, &event, sizeof event);
+    }
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    write_stream(writer, (mp_stream_header){.id = 1, .start = SAMPLE_ORIGIN},
+                 (mp_event *)events.data, EVENTS, SAMPLE_ORIGIN + 1);
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
+    mp_totals totals;
+    MUST(mp_totals_read(reader, &totals));
+    ck_assert_uint_eq(totals.peak_bytes, peak);
+    ck_assert_uint_eq(totals.leaked_bytes, live);
+    mp_reader_free(reader);
+    blob_free(&file);
+    blob_free(&events);
+}
+END_TEST
+
 SUITE("replay", random_families_replay_as_the_naive_model_does,
       an_excerpt_of_a_random_family_has_the_peak_of_its_range,
       a_thousand_children_share_a_big_heap_after_their_parent_exits,
-      the_heap_check_finds_each_fault_and_knows_its_excuses)
+      the_heap_check_finds_each_fault_and_knows_its_excuses,
+      a_heap_that_grows_while_it_churns_loses_no_block)

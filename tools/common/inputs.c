@@ -9,6 +9,7 @@
 #include "tools/common/tail.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -47,8 +48,12 @@ bool inputs_is_keyboard(const char *name)
 
 mp_status inputs_new_reader(bool use_index, mp_reader **reader)
 {
-    return mp_reader_new(&(mp_reader_options){.use_index = use_index, .progress = progress_update},
-                         reader);
+    mp_status status = mp_reader_new(
+        &(mp_reader_options){.use_index = use_index, .progress = progress_update}, reader);
+    cpu_set_t allowed;
+    if (status == MP_OK && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        mp_reader_use_threads(*reader, (unsigned)CPU_COUNT(&allowed));
+    return status;
 }
 
 mp_status inputs_add(mp_reader *reader, const char *name)

@@ -1,5 +1,6 @@
-/* A preload library that walks every allocation's stack three ways: reusing the previous trace,
- * afresh, and with the oracle. It prints its counts at exit. */
+/* A preload library that walks every allocation's stack four ways: reusing the previous trace,
+ * afresh, by a shortcut, and with the oracle. It prints its counts at exit. */
+#include "capture/shortcuts.h"
 #include "capture/unwind/rules.h"
 #include "tests/programs/unwind/oracle.h"
 
@@ -17,7 +18,7 @@ void __libc_free(void *block);
 enum { MAX_FRAMES = 512, ALWAYS_ASK = 20000 };
 
 static bool ready;
-static atomic_ulong walks, frames, kept, cut, guessed, wrong;
+static atomic_ulong walks, frames, kept, cut, guessed, shortened, wrong;
 static _Thread_local bool busy;
 static _Thread_local mp_trace reused, fresh;
 static _Thread_local mp_native_frame theirs[MAX_FRAMES], before[MAX_FRAMES];
@@ -51,6 +52,24 @@ static void ask_oracle(mp_registers from)
         complain("the oracle differs", same);
 }
 
+/* The shortcuts lead to a digest of the frames, in place of an id. */
+static void try_shortcut(mp_registers from)
+{
+    static _Thread_local mp_shortcuts *shortcuts;
+    if (!shortcuts && !(shortcuts = __libc_calloc(1, sizeof *shortcuts)))
+        abort();
+    uint64_t digest = fresh.cut, seed = mp_digest(0, mp_loader.epoch);
+    for (size_t i = 0; i < fresh.depth; i++)
+        digest = mp_digest(digest, fresh.frames[i].pc);
+    uint32_t id = (uint32_t)(digest >> 32) | 1;
+    uint32_t found = mp_shortcuts_find(shortcuts, MP_PYTHON_SHORTCUT_BITS, &reused.own, &from, seed);
+    shortened += found != 0;
+    if (!found)
+        mp_shortcuts_learn(shortcuts, MP_PYTHON_SHORTCUT_BITS, &reused, &from, seed, id);
+    else if (found != id)
+        complain("a shortcut led to another stack", 0);
+}
+
 static void compare(mp_registers from)
 {
     mp_unwind(&reused, from);
@@ -65,6 +84,7 @@ static void compare(mp_registers from)
     if (memcmp(before, reused.frames, reused.kept * sizeof *before) != 0)
         complain("kept is too high", reused.kept);
     memcpy(before, reused.frames, size);
+    try_shortcut(from);
 
     frames += reused.depth;
     kept += reused.kept;
@@ -114,6 +134,6 @@ __attribute__((constructor)) static void start(void)
 __attribute__((destructor)) static void finish(void)
 {
     busy = true;
-    fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu wrong=%lu\n", +walks,
-            +frames, +kept, +cut, +guessed, +wrong);
+    fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu shortened=%lu wrong=%lu\n", +walks,
+            +frames, +kept, +cut, +guessed, +shortened, +wrong);
 }

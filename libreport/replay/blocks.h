@@ -1,0 +1,28 @@
+/* What blocks.c and ordinary.c share. */
+#ifndef MP_LIBREPORT_REPLAY_BLOCKS_H
+#define MP_LIBREPORT_REPLAY_BLOCKS_H
+
+#include "libreport/replay/state.h"
+
+/* What stays the same through a run of one thread's events. */
+typedef struct {
+    mp_replay *replay;
+    size_t stream;
+    mp_lineage *process;
+    mp_thread_state *thread;
+    bool shares; /* it has forked, or was forked */
+} mp_thread_run;
+
+static inline bool mp_is_of_pool(const mp_event *event)
+{
+    return event->kind == MP_CALL_POOL_ALLOC || event->kind == MP_CALL_POOL_FREE;
+}
+
+/* Replays any one block event. */
+mp_status mp_block_replay(const mp_thread_run *at, const mp_event *event);
+
+/* Replays some of the first events, if they are ordinary ones of one thread, and counts them. */
+mp_status mp_ordinary_replay(const mp_thread_run *at, const mp_event *events, size_t count,
+                             size_t *done);
+
+#endif
