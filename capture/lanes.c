@@ -53,13 +53,15 @@ mp_lane *mp_lane_find(void)
             mp_lane_release(lane);
             continue;
         }
+        /* Its tid may be that of a dead thread, whose stack had other bounds. */
+        bool has_moved = mp_thread.lane != lane;
         mp_thread.lane = lane;
         bool is_new = mp_thread.stream != stream_serial;
         if (is_new) {
             mp_thread.stream = stream_serial;
             mp_thread.tid = mp_is_own_process() ? (uint32_t)syscall(SYS_gettid) : mp_host.pid;
         }
-        if (is_new || lane->tid != mp_thread.tid)
+        if (is_new || has_moved || lane->tid != mp_thread.tid)
             mp_stack_cache_forget(&lane->stack);
         lane->tid = mp_thread.tid;
         lane->abandoned = false;
