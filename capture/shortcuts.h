@@ -37,9 +37,11 @@ typedef struct mp_shortcuts {
     mp_shortcut known[1 << MP_PYTHON_SHORTCUT_BITS];
 } mp_shortcuts;
 
+/* Without the rotation this is a polynomial, and words cancel: those of two digests that are put
+ * together, and those of some long recursions. */
 static inline uint64_t mp_digest(uint64_t digest, uint64_t word)
 {
-    return (digest + word) * 0x9e3779b97f4a7c15u;
+    return ((digest << 29 | digest >> 35) + word) * 0x9e3779b97f4a7c15u;
 }
 
 static inline mp_shortcut *mp_shortcut_at(mp_shortcuts *all, unsigned bits, uint64_t digest)
@@ -47,9 +49,10 @@ static inline mp_shortcut *mp_shortcut_at(mp_shortcuts *all, unsigned bits, uint
     return &all->known[digest >> (64 - bits)];
 }
 
+/* A seed is added to it, so it has other factors than mp_digest. */
 static inline uint64_t mp_caller_digest(const mp_registers *from)
 {
-    return mp_digest(from->pc * 0xc2b2ae3d27d4eb4fu, from->sp);
+    return from->pc * 0xc2b2ae3d27d4eb4fu + from->sp * 0xd1342543de82ef95u;
 }
 
 static inline mp_footprint *mp_footprints_at(mp_shortcuts *all, uint64_t caller)

@@ -98,6 +98,29 @@ def test_a_greenlet_has_only_its_own_frames(tmp_path, python, module):
     assert all("_greenlet." in event["frames"][-1]["module"] for event in inside)
 
 
+@each_python
+@pytest.mark.parametrize("stacks", ["all", "python"])
+def test_mirrored_recursions_are_told_apart(tmp_path, python, stacks):
+    assert len(play(tmp_path, python, "mirrored", options=[f"--stacks={stacks}"])) == 6
+
+
+def test_a_later_line_does_not_make_up_for_an_earlier_place_in_c(tmp_path):
+    """The stacks are too deep for a footprint, so both kinds of frame go into one digest."""
+    names = [f"site_{high}{low}" for high in range(4) for low in range(4)]
+    source = (
+        "import ctypes, sys\n"
+        "def down(site, n=150):\n"
+        "    list(map(down, [site], [n - 1])) if n else site(30000000)\n"
+        "def lines(site):\n" + "    down(site)\n" * 20 + f"for name in {names}:\n"
+        "    lines(getattr(ctypes.CDLL(sys.argv[1]), name))"
+    )
+    _, captures = record(tmp_path, SYSTEM, "-c", source, program("libcall_sites.so"))
+    found = [
+        (e["frames"][0]["function"], python_frames(e)[-2][2]) for e in events(captures, *PROBES)
+    ]
+    assert found == [(name, line) for name in names for line in range(5, 25)]
+
+
 def test_rotation_loses_no_event_and_no_name_of_any_thread(tmp_path):
     play(tmp_path, SYSTEM, "threads", options=["--rotate=10ms"])
     assert len(list(tmp_path.glob("run*"))) > 1

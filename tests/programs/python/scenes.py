@@ -131,6 +131,22 @@ def reused_code(prefix="f"):
     assert prefix != "f" or len(set(addresses)) < len(addresses)
 
 
+def mirrored():
+    """A Thue-Morse sequence of calls and its opposite, which no polynomial hash tells apart."""
+
+    def step(depth, flip):
+        if depth == 1024:
+            free(malloc(here()))
+        elif bin(depth).count("1") % 2 == flip:
+            step(depth + 1, flip)
+        else:
+            step(depth + 1, flip)
+
+    sys.setrecursionlimit(2000)
+    for flip in [0, 1] * 3:
+        step(0, flip)
+
+
 def threads():
     def work(name):
         reused_code(name)
