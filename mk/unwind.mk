@@ -7,8 +7,9 @@ UNWIND_SCENARIOS := $(B)/tests/unwind_scenarios \
 $(B)/tests/unwind_cfi: $(call objects,capture/unwind)
 
 $(B)/obj/$(UNWIND_TESTS)/hooks.o: MP_SANITIZE :=
-$(B)/tests/unwind_scenarios: $(call objects,capture/unwind) $(UNWIND_TESTS)/frames.S \
-		$(patsubst %,$(B)/obj/$(UNWIND_TESTS)/%.o,main hooks stacks hostile modules)
+$(B)/tests/unwind_scenarios: $(call objects,capture/unwind) $(B)/obj/capture/shortcuts.o \
+		$(UNWIND_TESTS)/frames.S \
+		$(patsubst %,$(B)/obj/$(UNWIND_TESTS)/%.o,main hooks stacks hostile modules shortcuts)
 	$(call step,LD)
 	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ $(UNWIND_ORACLE) -ldl -pthread \
 		-Wl,--wrap=dlsym,--wrap=syscall,--build-id=0x1234abcd,-z,now -o $@

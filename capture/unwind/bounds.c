@@ -26,11 +26,12 @@ void mp_bounds_init(void)
 
 /* The kernel puts its random bytes above the first stack, and glibc puts a thread's descriptor at
  * the top of every other. pthread_getattr_np would lock and allocate. */
-static uintptr_t own_stack_top(void)
+static mp_own_stack top_of_own_stack(void)
 {
     uintptr_t self = (uintptr_t)pthread_self();
     bool initial = initial_thread ? self == initial_thread : leads_process();
-    return initial ? getauxval(AT_RANDOM) : self;
+    uintptr_t top = initial ? getauxval(AT_RANDOM) : self;
+    return (mp_own_stack){.low = top, .high = top, .initial = initial};
 }
 
 /* An address is on the thread's own stack if no hole or guard page lies between it and the top.
@@ -38,7 +39,7 @@ static uintptr_t own_stack_top(void)
 static void learn_own_stack(mp_own_stack *own, uintptr_t sp)
 {
     if (own->high == 0)
-        own->low = own->high = own_stack_top();
+        *own = top_of_own_stack();
     if (sp >= own->low || sp < own->hole || own->low - sp > MAX_GROWTH)
         return;
     uintptr_t readable = mp_readable_until(sp, own->low);

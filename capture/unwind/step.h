@@ -30,7 +30,10 @@ typedef enum {
     MP_OUT_OF_ROOM,
 } mp_step_result;
 
+/* Call after mp_modules_init. */
 void mp_step_init(void);
+
+bool mp_is_in_c_library(uintptr_t pc);
 
 /* Leaves `step`, whose callees run back to `leaf`. On MP_STEPPED it has set the frame and fp of
  * step[1], and moved the window to that stack. */

@@ -39,8 +39,10 @@ _Static_assert(MAX_CAPACITY *MP_MAX_STEP_READS <= UINT16_MAX, "a proof can count
 bool mp_unwind_init(void)
 {
     mp_bounds_init();
+    if (!mp_rules_init() || !mp_modules_init())
+        return false;
     mp_step_init();
-    return mp_rules_init() && mp_modules_init();
+    return true;
 }
 
 /* There are spare elements: after the steps, and before each other array. */
@@ -308,12 +310,21 @@ void mp_unwind(mp_trace *trace, mp_registers from)
         continue;
 }
 
+/* Beneath a thread's stack that has no guard page, a coroutine's passes for more of the same, and
+ * may be unmapped later. Only the thread's own first frame, in the C library, tells them apart. */
+static bool is_on_lasting_stack(const mp_trace *trace, uintptr_t sp)
+{
+    return mp_is_on_own_stack(&trace->own, sp) &&
+           (trace->own.initial ||
+            (trace->ending == MP_AT_FIRST_FRAME && mp_is_in_c_library(trace->all->pc)));
+}
+
 size_t mp_trace_footprint(const mp_trace *trace, uintptr_t sp, uint16_t *offsets, size_t capacity,
                           bool *needs_fp)
 {
     size_t total = (size_t)trace->first + trace->depth;
     if (!trace->depth || trace->reusable != total || trace->ending == MP_OUT_OF_ROOM ||
-        !mp_is_on_own_stack(&trace->own, sp))
+        !is_on_lasting_stack(trace, sp))
         return 0;
     const frame_proof *leaf = &trace->proofs[total - 1];
     if (leaf->checks > capacity)

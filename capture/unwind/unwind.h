@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     uintptr_t low, high;
     uintptr_t hole; /* an unreadable page beneath it: lower addresses are on other stacks */
+    bool initial;   /* the kernel made it, and keeps other mappings at a distance */
 } mp_own_stack;
 
 /* One thread's latest stack. Zero is a valid first state. It may pass to another thread after
@@ -80,7 +81,8 @@ void mp_trace_reset(mp_trace *trace);
 
 /* Lists the stack words that the latest walk, from `sp`, depended on, in words above that. Until a
  * module comes or goes, a walk from the same registers that finds the same words there has the same
- * frames. 0 if there are too many, or if it depended on more than the thread's own stack. */
+ * frames. They stay readable for as long as the thread lives. 0 if there are too many, or if it
+ * depended on more than the thread's own stack. */
 size_t mp_trace_footprint(const mp_trace *trace, uintptr_t sp, uint16_t *offsets, size_t capacity,
                           bool *needs_fp);
 

@@ -1,8 +1,8 @@
 /* Decodes the EVENTS records that are about to be read, on other threads.
  *
- * It only ever guesses. A result is used if it is good and its bytes equal those that the reader has
- * itself read and checked; anything else is decoded again in the usual way. So no verdict and no
- * event depends on the threads. They do no I/O, and take no signal. */
+ * It only ever guesses. A result is used if it is good and its bytes equal those that the reader
+ * has itself read and checked; anything else is decoded again in the usual way. So no verdict and
+ * no event depends on the threads. They do no I/O, and take no signal. */
 #ifndef MP_LIBFMT_READ_AHEAD_H
 #define MP_LIBFMT_READ_AHEAD_H
 

@@ -1,7 +1,7 @@
 /* The inner loop: allocations and frees of the heap that are exact, below 2 GiB and no surprise.
  *
- * It does what blocks.c would, but keeps the sums in registers. A first pass finds the table's slots
- * and fetches them, so that the cache misses overlap. */
+ * It does what blocks.c would, but keeps the sums in registers. A first pass finds the table's
+ * slots and fetches them, so that the cache misses overlap. */
 #include "libreport/replay/blocks.h"
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -85,7 +85,8 @@ typedef struct {
 static site_search begin_search(const mp_thread_run *at, uint32_t tid)
 {
     tid = at->replay->options.by_thread ? tid : 0;
-    return (site_search){mp_table_key(tid, 0), ((uint32_t)at->stream + 1) * 2 + at->replay->in_range,
+    return (site_search){mp_table_key(tid, 0),
+                         ((uint32_t)at->stream + 1) * 2 + at->replay->in_range,
                          ((uint32_t)at->stream + tid) * 0x9e3779b9};
 }
 

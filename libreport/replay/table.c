@@ -37,8 +37,7 @@ bool mp_table_reserve(mp_table *table, size_t total)
     while (limit_of((size_t)1 << bits) < total)
         bits++;
     size_t size = (size_t)1 << bits;
-    mp_table larger = {empty_slots(size), size, table->count, limit_of(size),
-                       64 - bits};
+    mp_table larger = {empty_slots(size), size, table->count, limit_of(size), 64 - bits};
     if (!larger.slots)
         return false;
     for (size_t i = 0; i < table->size; i++)

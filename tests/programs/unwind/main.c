@@ -61,6 +61,7 @@ static void walk_twice(mp_registers from)
     EXPECT(fresh.kept == 0 && trace.kept <= trace.depth && trace.kept <= depth_before);
     EXPECT(memcmp(trace.frames, before, trace.kept * sizeof *before) == 0);
     memcpy(before, trace.frames, trace.depth * sizeof *before);
+    try_shortcut(from);
 }
 
 FRAME void walk_only(void)
@@ -146,7 +147,8 @@ static bool passes_in_child(const scenario *chosen, bool with_find_object)
 
 int main(int argc, char **argv)
 {
-    const scenario *const lists[] = {stack_scenarios, hostile_scenarios, module_scenarios, NULL};
+    const scenario *const lists[] = {stack_scenarios, hostile_scenarios, module_scenarios,
+                                     shortcut_scenarios, NULL};
     bool passed = true;
     directory = dirname(realpath(argv[0], NULL));
     for (const scenario *const *list = lists; *list; list++) {

@@ -10,7 +10,8 @@ typedef struct {
 } scenario;
 
 /* Each list ends with an empty entry. */
-extern const scenario stack_scenarios[], hostile_scenarios[], module_scenarios[];
+extern const scenario stack_scenarios[], hostile_scenarios[], module_scenarios[],
+    shortcut_scenarios[];
 
 /* clang-format off */
 #define SCENARIO(function) {#function, function}
@@ -28,7 +29,8 @@ _Noreturn void fail(const char *file, int line, const char *condition);
 /* The calling thread's latest stack. */
 extern _Thread_local mp_trace trace;
 
-/* Walks from the caller. The result must equal a fresh walk's, and `kept` must be true. */
+/* Walks from the caller. The result must equal a fresh walk's and any shortcut's, and `kept` must
+ * be true. */
 void walk(void);
 
 /* Also, the stack must be whole and equal to the oracle's. */
@@ -36,6 +38,9 @@ void walk_and_compare(void);
 
 /* Walks and does nothing else. */
 void walk_only(void);
+
+/* After a walk from there: a shortcut must lead to the same frames, or else one is learnt. */
+void try_shortcut(mp_registers from);
 
 void recurse(int depth, void (*then)(void));
 void run_on_stack(void *stack, size_t size, void (*function)(void));

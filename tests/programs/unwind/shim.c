@@ -62,7 +62,8 @@ static void try_shortcut(mp_registers from)
     for (size_t i = 0; i < fresh.depth; i++)
         digest = mp_digest(digest, fresh.frames[i].pc);
     uint32_t id = (uint32_t)(digest >> 32) | 1;
-    uint32_t found = mp_shortcuts_find(shortcuts, MP_PYTHON_SHORTCUT_BITS, &reused.own, &from, seed);
+    uint32_t found =
+        mp_shortcuts_find(shortcuts, MP_PYTHON_SHORTCUT_BITS, &reused.own, &from, seed);
     shortened += found != 0;
     if (!found)
         mp_shortcuts_learn(shortcuts, MP_PYTHON_SHORTCUT_BITS, &reused, &from, seed, id);
@@ -134,6 +135,6 @@ __attribute__((constructor)) static void start(void)
 __attribute__((destructor)) static void finish(void)
 {
     busy = true;
-    fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu shortened=%lu wrong=%lu\n", +walks,
-            +frames, +kept, +cut, +guessed, +shortened, +wrong);
+    fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu shortened=%lu wrong=%lu\n",
+            +walks, +frames, +kept, +cut, +guessed, +shortened, +wrong);
 }
