@@ -78,7 +78,7 @@ static void *find(void *scope, const char *name)
     return function;
 }
 
-void *mp_find_next(const char *name)
+static void *find_next(const char *name)
 {
     return find(RTLD_NEXT, name);
 }
@@ -116,7 +116,7 @@ static void find_allocator(void)
 {
     mp_object library;
     const ElfW(Phdr) *code = mp_segment_at((uintptr_t)next.malloc, &library);
-    if (!code || share_segment(next.malloc, mp_find_next("gnu_get_libc_version")))
+    if (!code || share_segment(next.malloc, find_next("gnu_get_libc_version")))
         return;
     allocator_start = library.bias + code->p_vaddr;
     allocator_size = code->p_memsz;
@@ -141,10 +141,10 @@ void mp_real_resolve(void)
         return;
     begun = true;
     int error = errno;
-    next = (mp_real_allocator){mp_find_next("malloc"), mp_find_next("calloc"),
-                               mp_find_next("realloc"), mp_find_next("free")};
+    next = (mp_real_allocator){find_next("malloc"), find_next("calloc"), find_next("realloc"),
+                               find_next("free")};
     for (mp_next_function *each = __start_mp_next; each < __stop_mp_next; each++)
-        each->function = mp_find_next(each->name);
+        each->function = find_next(each->name);
     mp_program_has_malloc = !mp_is_interposed("malloc");
     find_allocator();
     mp_examine_operators();

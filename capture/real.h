@@ -27,11 +27,8 @@ void mp_real_resolve(void);
  * lock, and the look-ups would call it again. */
 bool mp_real_resolve_for(uintptr_t caller);
 
-/* The next definition of a name, or NULL. The look-up's own allocations are not recorded. It takes
- * the loader's lock and clears dlerror, so it is for start-up. */
-void *mp_find_next(const char *name);
-
-/* Likewise, the definition that the program uses. */
+/* The definition of a name that the program uses, or NULL. The look-up's own allocations are not
+ * recorded. It takes the loader's lock and clears dlerror, so it is for start-up. */
 void *mp_find_first(const char *name);
 
 /* MP_NEXT(name) declares a look-up at start-up, and MP_REAL(name) is its result. */

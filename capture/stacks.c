@@ -312,8 +312,8 @@ static inline bool walk(mp_stack_cache *cache, const mp_registers *from)
     return true;
 }
 
-static __attribute__((noinline)) uint32_t
-walk_native_stack(mp_stack_cache *cache, const mp_registers *from, uint64_t seed)
+static __attribute__((noinline)) uint32_t walk_native_stack(mp_stack_cache *cache,
+                                                            const mp_registers *from, uint64_t seed)
 {
     uint32_t id = walk(cache, from) ? native_stack_id(cache) : 0;
     if (cache->walks < WALKS_BEFORE_SHORTCUTS)

@@ -52,13 +52,12 @@ typedef struct {
     uint8_t version;              /* of the last sound header, or 0 if there is none */
 
     uint64_t segments;
-    uint64_t earlier_seal_end; /* of the last SEAL that has bytes after it, or 0 */
 
     mp_damage damage[MP_DAMAGE_LISTED]; /* the first ones, in order */
     uint64_t damage_count;              /* of all */
 
     /* What stands before the first damage; the whole input if it has none. */
-    uint64_t good_bytes, good_events, good_last_time;
+    uint64_t good_bytes, good_events;
 
     /* A stream's numbers jump with no unreadable bytes to explain it, or step back. */
     bool records_missing, records_repeated;

@@ -224,7 +224,8 @@ static inline uint64_t step_between(uint64_t from, uint64_t to)
 static inline uint32_t note_address(mp_event_encoder *e, uint32_t position, uint64_t address)
 {
     uint32_t *seen = &e->sighting_of_address[slot_of_address(address)];
-    /* The tag spares a cache miss where the slot holds another address, or is from another record. */
+    /* The tag spares a cache miss where the slot holds another address, or is from another record.
+     */
     uint32_t tag = ((uint32_t)(address / MP_STEP_UNIT >> SLOT_BITS) * 0x9e37 + e->generation) << 16;
     uint32_t earlier = MP_LOWER(*seen ^ tag, position);
     *seen = tag | position;
@@ -303,7 +304,8 @@ void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
     end_run(e, &at);
 }
 
-/* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap. */
+/* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap.
+ */
 void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, uint32_t tid,
                                  const mp_block_event *events, size_t count)
 {

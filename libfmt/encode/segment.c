@@ -9,7 +9,8 @@ void mp_totals_count(mp_segment_totals *totals, const mp_record *record)
     totals->digest = mp_digest_next(totals->digest, record->header_hash);
 }
 
-uint8_t *mp_put_index_entry(uint8_t *out, const mp_record *record, const mp_record *previous)
+/* `previous` is zeroed for an index's first entry. */
+static uint8_t *put_index_entry(uint8_t *out, const mp_record *record, const mp_record *previous)
 {
     *out++ = record->type;
     *out++ = record->flags;
@@ -47,7 +48,7 @@ static void list_record(mp_segment *segment, const mp_record *record)
     if (!segment->index_records)
         return;
     uint8_t *end =
-        mp_put_index_entry(segment->index + segment->index_size, record, &segment->last_indexed);
+        put_index_entry(segment->index + segment->index_size, record, &segment->last_indexed);
     segment->index_size = (uint32_t)(end - segment->index);
     segment->index_entries++;
     segment->last_indexed = *record;

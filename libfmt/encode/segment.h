@@ -46,7 +46,4 @@ void mp_totals_count(mp_segment_totals *totals, const mp_record *record);
 /* Puts a SEAL for the totals, and gives its header. */
 uint8_t *mp_put_seal(uint8_t *out, const mp_segment_totals *totals, mp_record *record);
 
-/* `previous` is zeroed for an index's first entry. */
-uint8_t *mp_put_index_entry(uint8_t *out, const mp_record *record, const mp_record *previous);
-
 #endif

@@ -155,8 +155,6 @@ static mp_status take_file_record(mp_auditor *auditor, const mp_finding *found,
         broken = check_seal(auditor, found->offset, &payload->seal);
         segment->has_seal = true;
         segment->counted_streams = MP_HIGHER(segment->counted_streams, payload->seal.streams);
-        if (found->offset + found->length < input->file.size)
-            input->evidence.earlier_seal_end = found->offset + found->length;
     } else if (type == MP_RECORD_INDEX) {
         if (input->check == MP_CHECK_ALL &&
             (payload->previous_index != segment->totals.index_offset ||
@@ -200,10 +198,8 @@ static void count_events(mp_auditor *auditor, const mp_record *record)
     auditor->has_time = true;
     report->last_time = MP_HIGHER(report->last_time, record->last_time);
     report->events += record->event_count;
-    if (!evidence->damage_count) {
+    if (!evidence->damage_count)
         evidence->good_events = report->events;
-        evidence->good_last_time = report->last_time;
-    }
 }
 
 static mp_status take_stream_record(mp_auditor *auditor, const mp_finding *found,

@@ -40,7 +40,7 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
     return record(&replay->journal.gaps, stream, event);
 }
 
-void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss, uint64_t time)
+void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss)
 {
     mp_journal *journal = &replay->journal;
     mp_process *facts = &process->facts;
@@ -51,10 +51,8 @@ void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss, ui
         facts->peak_rss = rss;
     if (journal->rss > journal->rss_high)
         journal->rss_high = journal->rss;
-    if (journal->rss > journal->rss_peak) {
+    if (journal->rss > journal->rss_peak)
         journal->rss_peak = journal->rss;
-        journal->rss_peak_time = time;
-    }
 }
 
 static void gauge(mp_replay *replay, size_t stream, const mp_event *event)
@@ -62,7 +60,7 @@ static void gauge(mp_replay *replay, size_t stream, const mp_event *event)
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_process *facts = &process->facts;
     if (event->kind == MP_GAUGE_RSS) {
-        mp_journal_set_rss(replay, process, event->size, event->time);
+        mp_journal_set_rss(replay, process, event->size);
         return;
     }
     if (event->kind >= MP_GAUGES)
@@ -122,7 +120,6 @@ void mp_journal_begin_range(mp_replay *replay)
 {
     mp_journal *journal = &replay->journal;
     journal->rss_peak = journal->rss_high = journal->rss;
-    journal->rss_peak_time = replay->options.from;
     for (size_t i = 0; i < replay->process_count; i++) {
         mp_process *process = &replay->processes[i].facts;
         process->peak_rss = process->gauges[MP_GAUGE_RSS];

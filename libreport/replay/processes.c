@@ -172,7 +172,7 @@ void mp_process_end(mp_replay *replay, size_t stream)
     if (reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR)
         mp_journal_doubt(replay, process);
     process->facts.state = MP_PROCESS_ENDED;
-    mp_journal_set_rss(replay, process, 0, process->facts.ending.time);
+    mp_journal_set_rss(replay, process, 0);
     leave_family(process);
     mp_sharing_end(replay, process);
     mp_mappings_end(replay, process);

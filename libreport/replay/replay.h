@@ -73,7 +73,7 @@ typedef struct {
     uint64_t lost_events, failures;
     mp_incident largest_failure;
     /* The sum over running processes, in which shared pages count once for each. */
-    uint64_t rss, rss_high, rss_peak, rss_peak_time;
+    uint64_t rss, rss_high, rss_peak;
 } mp_journal;
 
 /* Selects the reader's events anew. Fails with MP_NOMEM, or as the reader does. */

@@ -121,7 +121,7 @@ bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool free
 /* journal.c */
 mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *event);
 void mp_journal_begin_range(mp_replay *replay);
-void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss, uint64_t time);
+void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss);
 /* Marks what a process holds as doubtful, since its frees may be among lost events. */
 void mp_journal_doubt(mp_replay *replay, mp_lineage *process);
 

@@ -171,7 +171,7 @@ END_TEST
 START_TEST(evidence_lists_damage_and_what_is_good_before_it)
 {
     files[0] = plain_capture(1, 400);
-    found_record bad[20], good = events_record(&files[0], 2);
+    found_record bad[20];
     for (size_t i = 0; i < LENGTH(bad); i++)
         bad[i] = events_record(&files[0], 3 + i);
     for (size_t i = 0; i < LENGTH(bad); i++)
@@ -186,9 +186,8 @@ START_TEST(evidence_lists_damage_and_what_is_good_before_it)
                 evidence->damage[i].rule == MP_RULE_RECORD_PAYLOAD_HASH);
     ck_assert_uint_eq(evidence->good_bytes, bad[0].offset);
     ck_assert_uint_eq(evidence->good_events, 3 * RECORD_EVENTS);
-    ck_assert_uint_eq(evidence->good_last_time, good.header.last_time);
     ck_assert(!evidence->records_missing && !evidence->records_repeated);
-    ck_assert(evidence->segments == 1 && evidence->version == 1 && !evidence->earlier_seal_end);
+    ck_assert(evidence->segments == 1 && evidence->version == 1);
     mp_reader_free(reader);
 }
 END_TEST
@@ -196,7 +195,6 @@ END_TEST
 START_TEST(evidence_tells_of_missing_and_repeated_records_and_of_other_versions)
 {
     files[0] = plain_capture(1, 100);
-    size_t first_size = files[0].size;
     files[1] = plain_capture(1, 100);
     found_record record = events_record(&files[1], 3);
     blob_append(&files[0], files[1].data, record.offset);
@@ -210,7 +208,7 @@ START_TEST(evidence_tells_of_missing_and_repeated_records_and_of_other_versions)
 
     const mp_evidence *evidence = mp_reader_evidence(reader, 0);
     ck_assert(evidence->records_missing && !evidence->records_repeated);
-    ck_assert(evidence->segments == 2 && evidence->earlier_seal_end == first_size);
+    ck_assert_uint_eq(evidence->segments, 2);
     evidence = mp_reader_evidence(reader, 1);
     ck_assert(!evidence->records_missing && evidence->records_repeated);
     evidence = mp_reader_evidence(reader, 2);

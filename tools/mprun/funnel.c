@@ -112,8 +112,3 @@ void funnel_abandon(funnel *f)
     close(f->definitions_fd);
     free(f);
 }
-
-uint64_t funnel_length(const funnel *f)
-{
-    return f->segment.totals.length;
-}

@@ -24,6 +24,4 @@ int funnel_finish(funnel *f);
 /* Frees it without writing. */
 void funnel_abandon(funnel *f);
 
-uint64_t funnel_length(const funnel *f);
-
 #endif
