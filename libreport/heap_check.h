@@ -2,14 +2,7 @@
 #ifndef MP_LIBREPORT_HEAP_CHECK_H
 #define MP_LIBREPORT_HEAP_CHECK_H
 
-#include <mp/reader.h>
-
-typedef enum {
-    MP_HEAP_LIVE_TWICE,
-    MP_HEAP_FREE_OF_NOTHING,
-    MP_HEAP_UNDEFINED_STACK, /* found once for each stack of a stream */
-    MP_HEAP_FAULT_KINDS
-} mp_heap_fault_kind;
+#include "libreport/replay/replay.h"
 
 typedef struct {
     mp_heap_fault_kind kind;

@@ -1,4 +1,4 @@
-/* A stream into memory. glibc's open_memstream may lose bytes, or all of them, without an error. */
+/* Output into memory. glibc's open_memstream may lose bytes, or all of them, without an error. */
 #ifndef MP_LIBREPORT_MEMORY_FILE_H
 #define MP_LIBREPORT_MEMORY_FILE_H
 
@@ -6,7 +6,10 @@
 
 #include <stdio.h>
 
-/* Appends to a buffer, whose items the caller frees. NULL if there is no memory. */
+/* Appends to a buffer, whose items the caller frees. */
+mp_sink mp_memory_sink(mp_buffer *buffer);
+
+/* The same as a stream. NULL if there is no memory. */
 FILE *mp_memory_file_open(mp_buffer *buffer);
 
 /* Takes NULL too. False unless the buffer has all that was written. */

@@ -210,6 +210,20 @@ text_number text_duration(uint64_t nanoseconds)
     return out;
 }
 
+text_number text_signal(uint32_t number)
+{
+    /* As numbered wherever the preload library runs, which need not be where its files are read. */
+    static const char *const names[] = {
+        NULL,   "HUP",  "INT",  "QUIT", "ILL",  "TRAP", "ABRT",        "BUS",  "FPE",       "KILL",
+        "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM", [24] = "XCPU", "XFSZ", [31] = "SYS"};
+    text_number out;
+    if (number < sizeof names / sizeof *names && names[number])
+        snprintf(out.text, sizeof out.text, "SIG%s", names[number]);
+    else
+        snprintf(out.text, sizeof out.text, "signal %" PRIu32, number);
+    return out;
+}
+
 const char *text_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

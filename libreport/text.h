@@ -32,6 +32,7 @@ typedef struct {
 text_number text_bytes(uint64_t bytes);          /* 512 B, 1.5 MiB */
 text_number text_count(uint64_t count);          /* 1,234,567 */
 text_number text_duration(uint64_t nanoseconds); /* 0.250 s, 7200.000 s */
+text_number text_signal(uint32_t number);        /* SIGKILL, signal 40 */
 
 /* "" for 1, else "s". */
 const char *text_plural(uint64_t count);

@@ -16,5 +16,5 @@ $(B)/preload/libmpfmt.a: $(call preload_objects,libfmt)
 
 $(B)/lib/libmpcapture.so: $(call preload_objects,capture libsession) $(B)/preload/libmpfmt.a
 	$(call step,LD)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -l:liblz4.a -ldl -pthread \
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ -l:liblz4.a -ldl -pthread \
 		-Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs -o $@

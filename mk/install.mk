@@ -13,8 +13,6 @@ man_dir = "$(DESTDIR)$(PREFIX)/share/man"
 completion_dir = "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
 doc_dir = "$(DESTDIR)$(DOCDIR)"
 
-$(B)/lib/libmpcapture.so: private override LDFLAGS += -Wl,-soname,libmpcapture.so
-
 PUBLIC_HEADERS := $(sort $(wildcard libfmt/include/mp/*.h))
 MANUAL := README.md $(sort $(wildcard docs/* spec/*.md))
 LIBRARY_FILE := libmpfmt.so.$(VERSION)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Frees the place of the path that was opened longest ago, and gives it. */
-static size_t make_room(mp_files *files)
+static size_t make_room(mp_file_pool *files)
 {
     size_t place = files->next_open++ % MP_OPEN_PATHS;
     if (files->open[place].file)
@@ -17,7 +17,7 @@ static size_t make_room(mp_files *files)
     return place;
 }
 
-static void keep_open(mp_files *files, size_t place, const mp_file *file, int fd)
+static void keep_open(mp_file_pool *files, size_t place, const mp_file *file, int fd)
 {
     files->open[place].file = file;
     files->open[place].fd = fd;
@@ -36,7 +36,7 @@ static int open_path(const char *path, int flags, int *fd, struct stat *facts)
     return error ? error : EIO;
 }
 
-static int descriptor_of(mp_files *files, const mp_file *file, int *fd)
+static int descriptor_of(mp_file_pool *files, const mp_file *file, int *fd)
 {
     for (size_t i = 0; i < MP_OPEN_PATHS; i++) {
         *fd = files->open[i].fd;
@@ -57,7 +57,8 @@ static int descriptor_of(mp_files *files, const mp_file *file, int *fd)
     return 0;
 }
 
-int mp_file_read(mp_files *files, const mp_file *file, void *buffer, size_t size, uint64_t offset)
+int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t size,
+                 uint64_t offset)
 {
     if (offset > file->size || size > file->size - offset)
         return EINVAL;
@@ -76,7 +77,7 @@ int mp_file_read(mp_files *files, const mp_file *file, void *buffer, size_t size
     return error;
 }
 
-static int open_descriptor(mp_files *files, mp_file *file, int fd, const struct stat *facts)
+static int open_descriptor(mp_file_pool *files, mp_file *file, int fd, const struct stat *facts)
 {
     off_t position = S_ISREG(facts->st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
     file->fd = fd;
@@ -87,7 +88,7 @@ static int open_descriptor(mp_files *files, mp_file *file, int fd, const struct 
     return mp_spool_if_needed(files, file, position < 0);
 }
 
-int mp_file_open_path(mp_files *files, mp_file *file, const char *path)
+int mp_file_open_path(mp_file_pool *files, mp_file *file, const char *path)
 {
     size_t place = make_room(files);
     int fd;
@@ -107,20 +108,20 @@ int mp_file_open_path(mp_files *files, mp_file *file, const char *path)
     return 0;
 }
 
-int mp_file_open_fd(mp_files *files, mp_file *file, int fd)
+int mp_file_open_fd(mp_file_pool *files, mp_file *file, int fd)
 {
     struct stat facts;
     return fstat(fd, &facts) == 0 ? open_descriptor(files, file, fd, &facts) : errno;
 }
 
-int mp_file_open_source(mp_files *files, mp_file *file, const mp_source *source)
+int mp_file_open_source(mp_file_pool *files, mp_file *file, const mp_source *source)
 {
     file->source = *source;
     file->size = source->size;
     return mp_spool_if_needed(files, file, false);
 }
 
-void mp_files_close(mp_files *files)
+void mp_file_pool_close(mp_file_pool *files)
 {
     for (size_t i = 0; i < MP_OPEN_PATHS; i++)
         make_room(files);

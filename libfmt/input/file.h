@@ -35,14 +35,15 @@ typedef struct {
     bool has_spool;
     int spool; /* one temporary file holds every pipe and unpacked input */
     uint64_t spool_size;
-} mp_files;
+} mp_file_pool;
 
 /* Each fills a zeroed file that will not move. `path` must outlive it. */
-int mp_file_open_path(mp_files *files, mp_file *file, const char *path);
-int mp_file_open_fd(mp_files *files, mp_file *file, int fd);
-int mp_file_open_source(mp_files *files, mp_file *file, const mp_source *source);
+int mp_file_open_path(mp_file_pool *files, mp_file *file, const char *path);
+int mp_file_open_fd(mp_file_pool *files, mp_file *file, int fd);
+int mp_file_open_source(mp_file_pool *files, mp_file *file, const mp_source *source);
 
-int mp_file_read(mp_files *files, const mp_file *file, void *buffer, size_t size, uint64_t offset);
-void mp_files_close(mp_files *files);
+int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t size,
+                 uint64_t offset);
+void mp_file_pool_close(mp_file_pool *files);
 
 #endif

@@ -15,7 +15,7 @@
 enum { BLOCK = 128 << 10 };
 
 typedef struct {
-    mp_files *files;
+    mp_file_pool *files;
     mp_file *file;
     bool sequential;
     uint64_t taken, written;
@@ -43,7 +43,7 @@ static int take(copier *copy, uint8_t *buffer, size_t capacity, size_t *size)
     return 0;
 }
 
-static int create_spool(mp_files *files)
+static int create_spool(mp_file_pool *files)
 {
     const char *directory = secure_getenv("TMPDIR");
     char path[PATH_MAX];
@@ -66,7 +66,7 @@ static int put(copier *copy, const uint8_t *data, size_t size)
         copy->file->foreign = mp_recognise_foreign(data, size);
     if (copy->file->foreign || !size)
         return 0;
-    mp_files *files = copy->files;
+    mp_file_pool *files = copy->files;
     int error = files->has_spool ? 0 : create_spool(files);
     size_t done = !data[0] && memcmp(data, data + 1, size - 1) == 0 ? size - 1 : 0;
     while (!error && done < size) {
@@ -115,7 +115,7 @@ static int copy_unpacked(copier *copy, uint8_t *block, size_t size)
     return error;
 }
 
-int mp_spool_if_needed(mp_files *files, mp_file *file, bool sequential)
+int mp_spool_if_needed(mp_file_pool *files, mp_file *file, bool sequential)
 {
     copier copy = {.files = files, .file = file, .sequential = sequential};
     uint8_t start[MP_RECOGNISED_BYTES];

@@ -6,6 +6,6 @@
 
 /* Recognises the file's wrapper or foreign format, and points it at the copy if one is made.
  * `sequential`: its descriptor can only be read from start to end. Returns 0 or an errno. */
-int mp_spool_if_needed(mp_files *files, mp_file *file, bool sequential);
+int mp_spool_if_needed(mp_file_pool *files, mp_file *file, bool sequential);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct {
 
 /* Points at `size` bytes of the file, until the next call. If it must read, it reads `ahead` more.
  * Returns 0 or an errno. */
-int mp_window_view(mp_files *files, mp_window *window, const mp_file *file, uint64_t offset,
+int mp_window_view(mp_file_pool *files, mp_window *window, const mp_file *file, uint64_t offset,
                    size_t size, size_t ahead, const uint8_t **view);
 
 #endif

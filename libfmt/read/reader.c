@@ -31,7 +31,7 @@ void mp_reader_free(mp_reader *reader)
     mp_ahead_stop(reader);
     mp_timeline_reset(reader);
     mp_symbol_store_free(reader);
-    mp_files_close(&reader->files);
+    mp_file_pool_close(&reader->files);
     for (size_t i = 0; i < reader->streams.count; i++) {
         mp_stream_state *stream = reader->streams.items[i];
         mp_tables_unload(reader, stream);

@@ -89,7 +89,7 @@ struct mp_reader {
     mp_check check_on_add;
     bool stop_at_damage;
 
-    mp_files files;
+    mp_file_pool files;
     mp_window window;
     mp_decompressor decompressor;
     mp_event_scratch scratch;

@@ -6,12 +6,18 @@
 #ifndef MP_LIBREPORT_REPLAY_REPLAY_H
 #define MP_LIBREPORT_REPLAY_REPLAY_H
 
-#include "libreport/heap_check.h"
 #include "libreport/replay/ledger.h"
 
 #include <mp/reader.h>
 
 typedef struct mp_replay mp_replay;
+
+typedef enum {
+    MP_HEAP_LIVE_TWICE,
+    MP_HEAP_FREE_OF_NOTHING,
+    MP_HEAP_UNDEFINED_STACK, /* found only by heap_check.h, once for each stack of a stream */
+    MP_HEAP_FAULT_KINDS
+} mp_heap_fault_kind;
 
 /* Zero means the defaults. The arrays have a member for each stream, and outlive the replay. A
  * callback that gives another status than MP_OK ends the run with it. */

@@ -9,10 +9,6 @@ enum { NAMED_IN_NOTICES = 5 };
 
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
 {
-    /* Only these have the same number wherever Linux runs. */
-    static const char *const signals[] = {
-        [1] = "HUP", [2] = "INT",  [3] = "QUIT",  [4] = "ILL",   [5] = "TRAP",  [6] = "ABRT",
-        [8] = "FPE", [9] = "KILL", [11] = "SEGV", [13] = "PIPE", [14] = "ALRM", [15] = "TERM"};
     uint32_t code = process->ending.code;
     if (process->ending.time >= pass->subject->to)
         return "still running";
@@ -20,9 +16,7 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     case MP_END_EXIT:
         return mp_report_text(pass->report, "exit %" PRIu32, code);
     case MP_END_SIGNAL:
-        if (code < sizeof signals / sizeof *signals && signals[code])
-            return mp_report_text(pass->report, "killed by SIG%s", signals[code]);
-        return mp_report_text(pass->report, "killed by signal %" PRIu32, code);
+        return mp_report_text(pass->report, "killed by %s", text_signal(code).text);
     case MP_END_EXEC:
         return "exec";
     case MP_END_STOP:

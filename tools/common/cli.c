@@ -67,6 +67,12 @@ void cli_say(const char *format, ...)
     errno = saved_errno;
 }
 
+void cli_warn(void *context, const char *message)
+{
+    (void)context;
+    cli_say("%s", message);
+}
+
 int cli_usage_error(const char *format, ...)
 {
     va_list arguments;

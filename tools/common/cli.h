@@ -20,6 +20,9 @@ void cli_start(const char *tool, const char *usage);
 /* Prints "TOOL: message" as one line on stderr, with control bytes and invalid UTF-8 escaped. */
 void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* cli_say as a library's callback. It needs no context. */
+void cli_warn(void *context, const char *message);
+
 /* As cli_say, with a pointer to --help. Returns EXIT_USAGE. */
 int cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

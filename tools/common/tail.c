@@ -1,6 +1,7 @@
 #include "tools/common/tail.h"
 
 #include "libfmt/evidence.h"
+#include "libreport/memory_file.h"
 #include "tools/common/finding.h"
 
 #include <errno.h>
@@ -71,20 +72,10 @@ const char *tail_objection(const tail_file *tail)
     }
 }
 
-static int append(void *context, const void *data, size_t size)
-{
-    static const mp_allocator standard;
-    mp_buffer *records = context;
-    if (!MP_RESERVE(&standard, *records, records->count + size))
-        return ENOMEM;
-    memcpy(records->items + records->count, data, size);
-    records->count += size;
-    return 0;
-}
-
 mp_error tail_load(const tail_file *tail, mp_buffer *records)
 {
-    mp_error error = mp_tail_fold(tail->path, &(mp_sink){append, records});
+    mp_sink sink = mp_memory_sink(records);
+    mp_error error = mp_tail_fold(tail->path, &sink);
     if (error.sys_errno == ENOMEM)
         error.status = MP_NOMEM;
     return error;

@@ -27,12 +27,6 @@ typedef struct {
     recent_stack recent[RECENT_STACKS];
 } session;
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    cli_say("%s", message);
-}
-
 static int failed(const session *s, mp_status status)
 {
     if (status != MP_NOMEM)
@@ -179,7 +173,7 @@ static int run(const cat_options *options)
     static session s;
     s.options = options;
     mp_names_options naming = options->names;
-    naming.resolver.warn = warn;
+    naming.resolver.warn = cli_warn;
     if (mp_names_new(&naming, &s.names) != MP_OK)
         return cli_out_of_memory();
     int code = cli_finish(options->follow ? print_as_it_comes(&s) : print_once(&s));

@@ -21,16 +21,9 @@ void explain_write_error(checkup *check, const char *who, const char *when, int 
 
 static void explain_signal(checkup *check, const char *who, const char *when, uint32_t number)
 {
-    static const char *const names[] = {
-        [SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",
-        [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",   [SIGKILL] = "SIGKILL",
-        [SIGSEGV] = "SIGSEGV", [SIGPIPE] = "SIGPIPE", [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM"};
     finding *found = checkup_add(check);
-    if (number < sizeof names / sizeof *names && names[number])
-        finding_set(found, "killed", true, "%s was killed by %s%s", who, names[number], when);
-    else
-        finding_set(found, "killed", true, "%s was killed by signal %" PRIu32 "%s", who, number,
-                    when);
+    finding_set(found, "killed", true, "%s was killed by %s%s", who, text_signal(number).text,
+                when);
     finding_advise(found, "%smpreport leaks shows what it held then",
                    number == SIGKILL ? "dmesg tells if memory ran out; " : "");
 }

@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    mp_files files;
+    mp_file_pool files;
     mp_file file;
 } input;
 
@@ -207,7 +207,7 @@ static int import(const settings *wish)
     int error = wish->path ? mp_file_open_path(&in.files, &in.file, wish->path)
                            : mp_file_open_fd(&in.files, &in.file, STDIN_FILENO);
     int code = error ? unreadable(&in, error) : convert(&in, wish);
-    mp_files_close(&in.files);
+    mp_file_pool_close(&in.files);
     output_discard();
     return code;
 }

@@ -59,12 +59,6 @@ typedef struct {
     bool embed, redact, strict, verbose;
 } settings;
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    cli_say("%s", message);
-}
-
 static bool parse_codec(const char *name, mp_codec *codec)
 {
     *codec = strcmp(name, "lz4") == 0    ? MP_CODEC_LZ4
@@ -238,7 +232,7 @@ int main(int argc, char **argv)
 {
     cli_start("mpmerge", usage);
     settings wish = {
-        .output.binary = true, .writing.writer = "mpmerge " MP_VERSION, .search.warn = warn};
+        .output.binary = true, .writing.writer = "mpmerge " MP_VERSION, .search.warn = cli_warn};
     int code = parse_arguments(argc, argv, &wish);
     if (code == KEEP_GOING)
         code = cli_finish(merge(&wish));

@@ -18,12 +18,6 @@
 
 enum { LARGEST_SUPPRESSIONS = 1 << 20, NARROWEST = 20, WIDEST = 10000 };
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    cli_say("%s", message);
-}
-
 static int load_suppressions(const char *path, mp_suppressions *suppressions)
 {
     static char text[LARGEST_SUPPRESSIONS + 1];
@@ -77,7 +71,7 @@ static int prepare(report_options *options)
     if (code == EXIT_DONE && !options->follow)
         code = open_subject(options, first, options->inputs.count - first,
                             &query->subjects[query->subject_count++]);
-    options->names.resolver.warn = warn;
+    options->names.resolver.warn = cli_warn;
     if (code == EXIT_DONE && mp_names_new(&options->names, &query->names) != MP_OK)
         code = cli_out_of_memory();
     return code;

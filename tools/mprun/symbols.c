@@ -2,27 +2,17 @@
 
 #include "libfmt/os.h"
 #include "libfmt/write/continue.h"
+#include "libreport/memory_file.h"
 #include "libreport/names/embed.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 
 static const mp_allocator standard;
 
 /* Shared, so that the modules of many workers are each read once. */
 static mp_resolver *resolver;
 static rights resolver_rights;
-
-static int collect(void *context, const void *data, size_t size)
-{
-    mp_buffer *buffer = context;
-    if (!MP_RESERVE(&standard, *buffer, buffer->count + size))
-        return ENOMEM;
-    memcpy(buffer->items + buffer->count, data, size);
-    buffer->count += size;
-    return 0;
-}
 
 static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 {
@@ -36,7 +26,7 @@ static mp_buffer encode(int fd, bool continuing, rights least, mp_input_report *
         symbols_release();
     resolver_rights = least;
     mp_buffer buffer = {0};
-    mp_sink sink = {collect, &buffer};
+    mp_sink sink = mp_memory_sink(&buffer);
     mp_reader *reader = NULL;
     mp_writer *writer = NULL;
     mp_status status = mp_reader_new(NULL, &reader);
