@@ -1,5 +1,7 @@
 #include "tools/mpcat/printer.h"
 
+#include "libreport/memory_file.h"
+
 #include <stdlib.h>
 
 printer *printer_new(const row_format *format, bool stacks, mp_reader *reader, mp_names *names)
@@ -87,13 +89,16 @@ bool printer_spell_frame(printer *p, uint32_t frame, frame_role role)
 {
     if (frame >= p->frame_capacity && !make_room(p))
         return false;
-    spelling *made = &p->frames[frame][role];
-    FILE *to = open_memstream(&made->text, &made->length);
-    if (!to)
-        return false;
-    bool written = p->format->frame(to, mp_names_frame(p->names, frame), frame, role);
-    written = written && !ferror(to);
-    return fclose(to) == 0 && written && made->text;
+    mp_buffer text = {0};
+    FILE *to = mp_memory_file_open(&text);
+    bool written = to && p->format->frame(to, mp_names_frame(p->names, frame), frame, role);
+    /* The buffer has room to spare, and there may be a million frames. */
+    char *kept = mp_memory_file_close(to) && written ? malloc(text.count + 1) : NULL;
+    if (kept && text.count)
+        memcpy(kept, text.items, text.count);
+    p->frames[frame][role] = (spelling){kept, text.count};
+    free(text.items);
+    return kept;
 }
 
 void printer_describe(printer *p, const mp_event *event, event_details *details)

@@ -1,6 +1,7 @@
 #include "tools/mprun/destination.h"
 
 #include "libfmt/tail/recover.h"
+#include "libreport/memory_file.h"
 #include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/siblings.h"
@@ -128,9 +129,8 @@ bool destination_clear(const char *path, bool force)
 
 char *destination_glob(const char *pinned)
 {
-    char *glob = NULL;
-    size_t size;
-    FILE *out = open_memstream(&glob, &size);
+    mp_buffer glob = {0};
+    FILE *out = mp_memory_file_open(&glob);
     if (!out)
         return NULL;
     pinned = destination_short_path(pinned);
@@ -154,6 +154,9 @@ char *destination_glob(const char *pinned)
         if (!varies)
             literal[length++] = *at;
     }
-    fclose(out);
-    return glob;
+    fputc('\0', out);
+    if (mp_memory_file_close(out))
+        return (char *)glob.items;
+    free(glob.items);
+    return NULL;
 }
