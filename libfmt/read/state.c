@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-enum { PROGRESS_STEP = 4 << 20 };
-
 mp_status mp_fail(mp_reader *reader, const mp_input *input, mp_error error)
 {
     reader->error = error;
@@ -54,16 +52,15 @@ uint64_t mp_total_size(const mp_reader *reader)
 
 void mp_progress_begin(mp_reader *reader, uint64_t total)
 {
-    reader->progress_done = reader->progress_told = 0;
+    reader->progress_done = 0;
     reader->progress_total = total;
 }
 
 void mp_progress_add(mp_reader *reader, uint64_t bytes)
 {
     reader->progress_done = MP_LOWER(reader->progress_done + bytes, reader->progress_total);
-    if (!reader->options.progress || reader->progress_done - reader->progress_told < PROGRESS_STEP)
-        return;
-    reader->progress_told = reader->progress_done;
-    reader->options.progress(reader->options.progress_context, reader->progress_done,
-                             reader->progress_total);
+    /* For each record, since a few kilobytes may hold millions of events. */
+    if (reader->options.progress)
+        reader->options.progress(reader->options.progress_context, reader->progress_done,
+                                 reader->progress_total);
 }

@@ -95,7 +95,7 @@ struct mp_reader {
     mp_event_scratch scratch;
     mp_events checked_events;
     mp_arena arena;
-    uint64_t serial, progress_done, progress_told, progress_total;
+    uint64_t serial, progress_done, progress_total;
 
     MP_VECTOR(mp_input *) inputs;
     mp_stream_list streams, ranked;

@@ -160,7 +160,7 @@ START_TEST(a_range_reads_a_small_part_and_long_work_tells_its_progress)
     MUST(transcribe(reader, &text));
     ck_assert_uint_gt(text.size, 10000);
     ck_assert_uint_lt(files[0].bytes_read, files[0].size / 20);
-    ck_assert_uint_eq(done, 0);
+    REQUIRE(done > 0 && done < files[0].size / 20);
     MUST(mp_reader_verify(reader));
     ck_assert_uint_gt(done, files[0].size / 2);
     mp_reader_free(reader);

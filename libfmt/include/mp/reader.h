@@ -21,7 +21,7 @@ typedef struct {
     /* Trust a sealed file's index instead of reading it all. Damage then shows only where
      * records are read. Meant for use with mp_reader_select. */
     bool use_index;
-    /* Called now and then during long work, with the bytes done and in all for that pass. */
+    /* Called for each record that is read, with the bytes done and in all for that pass. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
     uint64_t reserved[4];
