@@ -152,7 +152,7 @@ static void list_incidents(mp_pass *pass)
     if (journal->gaps.count > NAMED_IN_NOTICES)
         MP_NOTICE(pass->report, "There are %s gaps in all, with at least %s events lost.",
                   text_count(journal->gaps.count).text, text_count(journal->lost_events).text);
-    if (journal->gaps.count)
+    if (journal->lacks_events)
         MP_NOTICE(pass->report,
                   "Allocations in a gap are not counted, and blocks freed in one seem to live "
                   "on. Leaks that may be false for that reason are marked.");

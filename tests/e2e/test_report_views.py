@@ -7,7 +7,7 @@ import pytest
 from harness import run
 from scripted import FLAGS, MINIMUM_LIFETIME, MMAP, MREMAP, MUNMAP, POOL_ALLOC, SAMPLE_INTERVAL
 from scripted import SIGNAL, SIZE_CAP, STOP, Script, ranking, report
-from specimens import batch, built, flipped, saved
+from specimens import batch, built, encoder, flipped, records, saved
 
 
 @pytest.fixture
@@ -209,9 +209,20 @@ def test_after_a_gap_only_earlier_leaks_are_marked_as_maybe_false():
         assert result["capture"] == ["damaged", *capture]
         assert [(row["bytes"], row["doubtful"]) for row in result["rows"]] == [(24, 8)]
         assert "lost 200 events from 0.099 s to 0.200 s" in notices(result)
+        assert "may be false" in notices(result)
     assert "up to 8 B may be false" in run("mpreport", "leaks", "fixed.bin").stdout
     folded = run("mpreport", "leaks", "fixed.bin", "--format=folded")
     assert folded.stdout == "main 24\n" and "capture: damaged, repaired" in folded.stderr
+
+
+def test_a_gap_that_took_no_events_casts_no_doubt_on_leaks():
+    whole = built(batches=4)
+    definitions = records(whole, encoder.DEFINITIONS)[0]
+    saved("bad.bin", flipped(whole, definitions.start + 80))
+    result = report("leaks", "bad.bin", status=3)
+    assert "lost records without events" in notices(result)
+    assert "may be false" not in notices(result)
+    assert [(row["bytes"], row.get("doubtful", 0)) for row in result["rows"]] == [(32, 0)]
 
 
 def test_notes_cut_stacks_waits_and_python_pools_are_reported():
