@@ -57,6 +57,11 @@ uint8_t *mp_put_argument(uint8_t *out, const char *argument, size_t size)
     return mp_put_blob(mp_put_uvar(out, MP_FIELD_ARGUMENT), argument, size);
 }
 
+uint8_t *mp_put_link(uint8_t *out, mp_link link, uint64_t stream)
+{
+    return put_number(put_number(out, MP_FIELD_LINK, link), MP_FIELD_LINKED_STREAM, stream);
+}
+
 uint8_t *mp_put_stream_header(uint8_t *out, const mp_stream_header *header)
 {
     out = put_number(out, MP_FIELD_PID, header->pid);
@@ -70,8 +75,7 @@ uint8_t *mp_put_stream_header(uint8_t *out, const mp_stream_header *header)
     out = put_text(out, MP_FIELD_EXECUTABLE, header->executable);
     for (size_t i = 0; i < header->argument_count; i++)
         out = mp_put_argument(out, header->arguments[i], length_of(header->arguments[i]));
-    out = put_number(out, MP_FIELD_LINK, header->link);
-    out = put_number(out, MP_FIELD_LINKED_STREAM, header->linked_stream);
+    out = mp_put_link(out, header->link, header->linked_stream);
     out = put_number(out, MP_FIELD_FORK_TOKEN, header->fork_token);
     out = put_number(out, MP_FIELD_FLAGS, header->flags);
     out = put_number(out, MP_FIELD_PAGE_SIZE, header->page_size);

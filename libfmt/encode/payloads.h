@@ -16,7 +16,8 @@ uint8_t *mp_put_missing(uint8_t *out, uint32_t count, uint64_t witness);
 size_t mp_stream_header_bound(const mp_stream_header *header);
 uint8_t *mp_put_stream_header(uint8_t *out, const mp_stream_header *header);
 
-/* Fields may come in any order, so more arguments may follow a header. */
+/* Fields may come in any order, so these may follow a header. */
+uint8_t *mp_put_link(uint8_t *out, mp_link link, uint64_t stream);
 uint8_t *mp_put_argument(uint8_t *out, const char *argument, size_t size);
 
 /* The start of a run, which `size` bytes of entries must follow. A string entry is a blob. */

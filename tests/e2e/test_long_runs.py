@@ -210,6 +210,7 @@ def test_a_stream_carries_all_processes_and_their_names(through):
     run("mpcheck", "--heap", "--strict", "got")
     assert sizes("got") == [10, 20, 30] and sorted(endings("got")) == ["exec", "exit", "signal"]
     assert len(sizes("got", function="churn_on_command")) == 200_000
+    assert "2 processes" in run("mpcheck", "got").stdout
 
 
 def test_the_api_does_nothing_without_the_library():

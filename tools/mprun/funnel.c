@@ -1,5 +1,6 @@
 #include "tools/mprun/funnel.h"
 
+#include "libfmt/decode/codec.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/encode/segment.h"
 #include "libfmt/tail/recover.h"
@@ -75,9 +76,36 @@ static int put_record(void *context, const mp_record *record, const uint8_t *byt
     return put(f, f->buffer, mp_segment_count(&f->segment, f->buffer, record, NULL));
 }
 
-int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size)
+typedef struct {
+    funnel *funnel;
+    uint64_t before_exec;
+} chunk_source;
+
+/* Both copies of a header come out the same. One that cannot be read passes as it is. */
+static int put_linked_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
-    return mp_chunk_stream_records(chunk, size, put_record, f);
+    static const mp_allocator standard;
+    static uint8_t raw[MP_MAX_STREAM_HEADER], linked[MP_HEADER_SIZE + MP_MAX_STREAM_HEADER];
+    const chunk_source *source = context;
+    mp_decompressor decompressor = {0};
+    mp_cursor fields;
+    mp_record header = *record;
+    if (source->before_exec && record->type == MP_RECORD_STREAM &&
+        record->raw_size <= sizeof raw - MP_PAYLOAD_OVERHEAD &&
+        mp_hash(bytes + MP_HEADER_SIZE, record->stored_size) == record->payload_hash &&
+        mp_decompress(&standard, &decompressor, record, bytes + MP_HEADER_SIZE, &fields) == MP_OK) {
+        uint8_t *end = mp_put_link(mempcpy(raw, fields.next, record->raw_size), MP_LINK_EXEC,
+                                   source->before_exec);
+        mp_put_record(linked, &header, raw, (size_t)(end - raw), NULL);
+        bytes = linked;
+    }
+    mp_decompressor_clear(&standard, &decompressor);
+    return put_record(source->funnel, &header, bytes);
+}
+
+int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec)
+{
+    return mp_chunk_stream_records(chunk, size, put_linked_record, &(chunk_source){f, before_exec});
 }
 
 void funnel_lower_rights(funnel *f, rights seen)

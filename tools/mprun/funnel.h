@@ -11,8 +11,10 @@ typedef struct funnel funnel;
 /* While the reader is slow, `waiting` is called a few times a second. */
 funnel *funnel_new(int fd, void (*waiting)(void *context), void *context);
 
-/* Takes a chunk as it would stand in a process's own file. Returns 0 or an errno. */
-int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size);
+/* Takes a chunk as it would stand in a process's own file. With no file to find, a program
+ * cannot know which stream ended with its exec, so that link is added here: `before_exec` is the
+ * stream's id, or 0. Returns 0 or an errno. */
+int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec);
 
 /* Symbols are looked up with no more rights than these. */
 void funnel_lower_rights(funnel *f, rights seen);

@@ -67,14 +67,18 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
 }
 
 /* A new stream means that the process's earlier ones are over. */
-static void start_watching(keeper *k, const peer *process, mp_files *files)
+static void start_watching(keeper *k, const peer *process, mp_files *files, bool linked)
 {
     uint32_t pid = process->pid;
+    uint64_t before_exec = 0;
     for (size_t i = 0; i < k->watches.count; i++) {
         watch *old = k->watches.items[i];
         if (old->pid == pid && old->drain.tail)
             watch_finish(old, death_has_come(pid, old->pid_fd) ? death_cause(pid, old->pid_fd)
                                                                : (mp_ending){MP_END_EXEC, 0, 0});
+        if (old->pid == pid && old->drain.tail && !linked)
+            before_exec =
+                old->drain.state.end_reason == MP_END_EXEC ? old->drain.constants.stream_id : 0;
         old->over |= old->pid == pid;
     }
     if (!MP_RESERVE(&standard, k->watches, k->watches.count + 1))
@@ -82,6 +86,7 @@ static void start_watching(keeper *k, const peer *process, mp_files *files)
     distrust_files(files);
     watch *w = watch_new(process, files, k->scratch, k->funnel);
     if (w) {
+        w->before_exec = before_exec;
         k->watches.items[k->watches.count++] = w;
         files->fd = files->tail_fd = -1;
     }
@@ -154,7 +159,7 @@ static bool hear(keeper *k, int caller)
     if (heard && message.password == k->run.password && peer_identify(&process, caller)) {
         uint32_t pid = process.pid;
         if (message.kind == MP_MESSAGE_WATCH)
-            start_watching(k, &process, &files);
+            start_watching(k, &process, &files, message.value != MP_LINK_NONE);
         else if (message.kind == MP_MESSAGE_CREATE && files.fd < 0 && files.tail_fd < 0)
             create_for(k, caller, pid, &message, &files);
         else if (message.kind == MP_MESSAGE_LOOK)

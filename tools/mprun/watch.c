@@ -22,7 +22,7 @@ static const mp_allocator standard;
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
     watch *w = context;
-    return w->funnel ? funnel_chunk(w->funnel, data, size)
+    return w->funnel ? funnel_chunk(w->funnel, data, size, w->before_exec)
                      : mp_files_write(&w->files, data, size, offset);
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     bool over;            /* nothing more will be written */
 
     funnel *funnel;
+    uint64_t before_exec; /* the stream that the funnel is to link this one to, or 0 */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
