@@ -4,6 +4,7 @@
 #include "capture/record.h"
 #include "capture/stream.h"
 #include "libsession/messages.h"
+#include "libsession/programs.h"
 
 #define UNSEEN_CALLS                                                                             \
     ", so it calls the C library directly: its blocks are missing, and those that it frees for " \
@@ -12,6 +13,7 @@
 static const char *const texts[MP_CAVEATS] = {
     [MP_CAVEAT_OWN_MALLOC] =
         "the program has a malloc of its own, so only its mappings are recorded",
+    [MP_CAVEAT_BUILT_IN] = "the program has an allocator" MP_BUILT_IN_TEXT,
     [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
                                  "only the standard ones are recorded",
     [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND" UNSEEN_CALLS,
@@ -30,6 +32,8 @@ static void publish(mp_lane *lane, mp_caveat caveat)
         return;
     mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0),
                                      .extra = mp_string_id(texts[caveat])});
+    if (caveat == MP_CAVEAT_BUILT_IN)
+        return;
     mp_descriptors_lock();
     mp_tell_keeper_note(&mp_process.run, texts[caveat]);
     mp_descriptors_unlock();

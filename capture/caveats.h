@@ -7,6 +7,7 @@
 
 typedef enum {
     MP_CAVEAT_OWN_MALLOC,
+    MP_CAVEAT_BUILT_IN, /* mprun found it, and has said so already */
     MP_CAVEAT_NO_REDIRECTION,
     MP_CAVEAT_DEEP_BINDING,
     MP_CAVEAT_NAMESPACE,

@@ -20,6 +20,7 @@
 #include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -196,6 +197,13 @@ static void export_run(void)
     environ = extended;
 }
 
+static bool has_built_in_allocator(void)
+{
+    struct stat binary;
+    return mp_process.run.self_allocating && stat("/proc/self/exe", &binary) == 0 &&
+           binary.st_ino == mp_process.run.self_allocating;
+}
+
 /* These may allocate or lock, so they wait for the constructor. */
 __attribute__((constructor)) static void start(void)
 {
@@ -219,6 +227,8 @@ __attribute__((constructor)) static void start(void)
         mp_record_nothing();
     if (mp_process.selected && mp_program_has_malloc)
         mp_caveats_add(MP_CAVEAT_OWN_MALLOC);
+    if (mp_process.selected && has_built_in_allocator())
+        mp_caveats_add(MP_CAVEAT_BUILT_IN);
     main_has_begun = true;
     errno = error;
 }

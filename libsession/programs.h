@@ -6,6 +6,11 @@
 #include <limits.h>
 #include <stdbool.h>
 
+/* Follows the name of an allocator. */
+#define MP_BUILT_IN_TEXT                                                                    \
+    " built in, which no preload library can reach: its blocks are not recorded, only the " \
+    "mappings that it asks the C library for"
+
 #define MP_LIBRARY_NAME "libmpcapture.so"
 
 typedef enum {

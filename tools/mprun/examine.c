@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* What gives away an allocator that is linked into a program. */
 typedef struct {
@@ -82,21 +83,22 @@ static const char *built_in_allocator(Elf *elf)
     return found;
 }
 
-static void examine_allocator(const char *path)
+static void examine_allocator(const char *path, mp_run *run)
 {
     elf_version(EV_CURRENT);
     int fd = mp_os_open(path, O_RDONLY | O_NONBLOCK, 0);
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
     const char *allocator = elf ? built_in_allocator(elf) : NULL;
     if (allocator)
-        cli_say("%s has %s built in, which no preload library can reach: its blocks are not "
-                "recorded, only the mappings that it asks the C library for",
-                path, allocator);
+        cli_say("%s has %s" MP_BUILT_IN_TEXT, path, allocator);
+    struct stat status;
+    if (allocator && fstat(fd, &status) == 0)
+        run->self_allocating = status.st_ino;
     elf_end(elf);
     mp_os_close(fd);
 }
 
-bool examine_command(const char *command)
+bool examine_command(const char *command, mp_run *run)
 {
     char path[PATH_MAX], binary[PATH_MAX];
     if (!mp_program_find(path, command, true))
@@ -104,7 +106,7 @@ bool examine_command(const char *command)
     stpcpy(binary, path);
     mp_obstacle obstacle = mp_program_obstacle(binary);
     if (!obstacle)
-        examine_allocator(binary);
+        examine_allocator(binary, run);
     else if (strcmp(path, binary) == 0)
         cli_say("%s%s", path, mp_obstacle_text(obstacle));
     else

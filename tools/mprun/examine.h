@@ -2,9 +2,10 @@
 #ifndef MP_MPRUN_EXAMINE_H
 #define MP_MPRUN_EXAMINE_H
 
-#include <stdbool.h>
+#include "libsession/run.h"
 
-/* False if the command must run without the preload library. */
-bool examine_command(const char *command);
+/* False if the command must run without the preload library. What its capture should note goes
+ * into the run. */
+bool examine_command(const char *command, mp_run *run);
 
 #endif

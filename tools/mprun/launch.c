@@ -77,10 +77,11 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
         cli_say("the output's path is too long, or its directory is gone; choose another with -o");
         return EXIT_MPRUN_FAILED;
     }
+    bool preloaded = examine_command(options->command[0], run);
     char shared[MP_RUN_TEXT_MAX];
     mp_run_format(run, shared);
-    if ((examine_command(options->command[0]) && !set_preload()) ||
-        setenv("MP_OUTPUT", pinned, 1) || setenv(MP_RUN_VARIABLE, shared, 1) ||
+    if ((preloaded && !set_preload()) || setenv("MP_OUTPUT", pinned, 1) ||
+        setenv(MP_RUN_VARIABLE, shared, 1) ||
         (!run->streamed && !destination_clear(path, options->force)))
         return EXIT_MPRUN_FAILED;
     signals_restore();
