@@ -9,6 +9,7 @@
 #include "tools/common/tail.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <sched.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,6 +51,8 @@ mp_status inputs_new_reader(bool use_index, mp_reader **reader)
 {
     mp_status status = mp_reader_new(
         &(mp_reader_options){.use_index = use_index, .progress = progress_update}, reader);
+    /* An arena for each thread would take 64 MiB of an address space that may be capped. */
+    mallopt(M_ARENA_MAX, 1);
     cpu_set_t allowed;
     if (status == MP_OK && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         mp_reader_use_threads(*reader, (unsigned)CPU_COUNT(&allowed));
