@@ -1,5 +1,7 @@
 #include "libfmt/read/ahead.h"
 
+#include "libfmt/encode/events.h"
+
 #include <pthread.h>
 #include <signal.h>
 
@@ -195,6 +197,14 @@ static bool read_header(mp_reader *reader, const mp_input *input, uint64_t offse
            mp_header_fits_type(record);
 }
 
+/* Our writers make no larger records, and a job keeps its buffers at the largest that it has met.
+ */
+static bool is_worth_a_job(const mp_record *record)
+{
+    return record->event_count >= FEWEST_EVENTS &&
+           MP_HIGHER(record->raw_size, record->stored_size) <= MP_EVENTS_PAYLOAD_MAX;
+}
+
 /* Streams that are read side by side share the jobs. */
 static void queue_successors(mp_reader *reader, const mp_input *input, uint64_t offset,
                              mp_record record)
@@ -210,7 +220,7 @@ static void queue_successors(mp_reader *reader, const mp_input *input, uint64_t 
             record = known->record;
         else if (!read_header(reader, input, offset, &record))
             return;
-        if (record.stream != stream || record.event_count < FEWEST_EVENTS)
+        if (record.stream != stream || !is_worth_a_job(&record))
             continue;
         if (!known && (record.first_time >= reader->to || !queue(reader, input, offset, &record)))
             return;
@@ -240,7 +250,7 @@ static bool finish(mp_reader *reader, job *j)
 bool mp_ahead_take(mp_reader *reader, const mp_input *input, uint64_t offset,
                    const mp_record *record, const uint8_t *stored, mp_events *events)
 {
-    if (record->type != MP_RECORD_EVENTS || record->event_count < FEWEST_EVENTS || !start(reader))
+    if (record->type != MP_RECORD_EVENTS || !is_worth_a_job(record) || !start(reader))
         return false;
     reader->ahead->takes++;
     queue_successors(reader, input, offset, *record);
