@@ -110,8 +110,7 @@ static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_ev
     if (event->type == MP_EVENT_ALLOC) {
         mp_ledger_count(&replay->ledger, site, memory, amount, event->size);
         /* A survivor of culling is written late, so it says nothing about what came next. */
-        at->thread->has_latest = !event->value && replay->in_range;
-        at->thread->latest = event->address;
+        at->thread->latest = !event->value && replay->in_range ? event->address : 0;
     }
     return status;
 }
@@ -132,8 +131,8 @@ static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_eve
     mp_amount amount = retire(replay, slot->extra);
     mp_table_remove(young, slot);
     mp_ledger_lower(&replay->ledger, site, memory, amount);
-    if (at->thread->latest == event->address && at->thread->has_latest) {
-        at->thread->has_latest = false;
+    if (event->address && at->thread->latest == event->address) {
+        at->thread->latest = 0;
         if (site->counted)
             mp_amount_add(&site->temporary, amount);
     }

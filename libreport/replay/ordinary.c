@@ -13,7 +13,7 @@ typedef struct {
     mp_site *sites;
     mp_table table;
     uint64_t live, high, serial; /* `high` is of this stretch alone */
-    uint64_t latest;             /* as in mp_thread_state, or else 0 */
+    uint64_t latest;             /* as in mp_thread_state */
 } stretch;
 
 static size_t find_homes(const mp_table *young, const mp_event *events, size_t count, size_t *homes)
@@ -106,7 +106,6 @@ static inline void end_stretch(const mp_thread_run *at, const stretch *s)
     level->serial = s->serial;
     at->process->heaps[MP_MEMORY_HEAP].young.count = s->table.count;
     at->thread->latest = s->latest;
-    at->thread->has_latest = s->latest && at->replay->in_range;
 }
 
 /* Stops at an event that needs more than this. */
@@ -123,7 +122,7 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
                  level->live,
                  level->live,
                  level->serial,
-                 at->thread->has_latest ? at->thread->latest : 0};
+                 at->thread->latest};
     size_t i = 0;
     for (const mp_event *event = events; i < count; i++, event++) {
         const uint64_t address = event->address;

@@ -66,8 +66,7 @@ struct mp_lineage {
 
 typedef struct {
     mp_thread facts;
-    uint64_t latest; /* the address of its latest allocation, while `has_latest` */
-    bool has_latest;
+    uint64_t latest;     /* its latest allocation's address while that may prove temporary, or 0 */
     uint8_t remap_flags; /* of the mapping that its mremap is moving */
     uint32_t remap_text, remap_stream;
 } mp_thread_state;

@@ -1,12 +1,14 @@
 #include "libreport/replay/replay.h"
 #include "libfmt/memory.h"
 #include "libreport/excerpt.h"
+#include "libreport/heap_check.h"
 #include "libreport/totals.h"
 #include "tests/support/history.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { SEEDS = 250 };
@@ -97,6 +99,79 @@ START_TEST(random_families_replay_as_the_naive_model_does)
         ASSERT_SAME(expected, actual, leaked, seed);
         ASSERT_SAME(expected, actual, allocated, seed);
         ASSERT_SAME(expected, actual, held, seed);
+        end_trial(&t);
+    }
+}
+END_TEST
+
+static mp_status leave_out_a_stack(void *context, mp_site *site, const mp_event *first)
+{
+    (void)context, (void)first;
+    site->counted = site->stack != 2;
+    return MP_OK;
+}
+
+static void list_fault(void *log, mp_heap_fault_kind kind, size_t stream, const mp_event *event)
+{
+    blob_print(log, "fault %d in %zu at %" PRIu64 "\n", (int)kind, stream, event->address);
+}
+
+/* Variances are left out: their rounding follows the order in which a table is emptied. */
+static void list_ledger(blob *log, const mp_replay *replay)
+{
+    const mp_ledger *ledger = mp_replay_ledger(replay);
+    for (size_t i = 1; i < ledger->sites.count; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        const mp_amount amounts[] = {site->live, site->allocated, site->temporary, site->leaked,
+                                     mp_site_at_peak(ledger, site)};
+        for (size_t k = 0; k < LENGTH(amounts); k++)
+            blob_append(log, &amounts[k], offsetof(mp_amount, variance));
+        blob_print(log, "%u %u %u %d %d\n", site->stream, site->stack, site->tid, site->early,
+                   site->closed);
+    }
+    blob_append(log, ledger->active.items, ledger->active.count * sizeof *ledger->active.items);
+    blob_append(log, ledger->levels, sizeof ledger->levels);
+    blob_append(log, ledger->shares, mp_replay_process_count(replay) * sizeof *ledger->shares);
+}
+
+static blob log_replay(const trial *t, int seed, bool details)
+{
+    blob log = {0};
+    bool counted[HISTORY_STREAMS];
+    for (size_t i = 0; i < HISTORY_STREAMS; i++)
+        counted[i] = (i + seed) % 5;
+    mp_replay_options options = {.from = t->from,
+                                 .counted = seed & 1 ? counted : NULL,
+                                 .by_thread = seed & 2,
+                                 .details = details,
+                                 .context = &log,
+                                 .new_site = seed & 4 ? leave_out_a_stack : NULL,
+                                 .fault = list_fault};
+    mp_replay *replay;
+    MUST(mp_replay_new(t->reader, &options, &replay));
+    for (uint64_t step = 1; step <= 12; step++) {
+        uint64_t time = step < 12 ? SAMPLE_ORIGIN + step * 11 * HISTORY_TICK : UINT64_MAX;
+        MUST(mp_replay_run(replay, time));
+        list_ledger(&log, replay);
+        if (seed & 8 && step % 3 == 0)
+            mp_replay_begin_generation(replay, time);
+        else if (step % 2 == 0)
+            mp_replay_begin_interval(replay);
+    }
+    mp_replay_free(replay);
+    return log;
+}
+
+/* With details, no event is ordinary. */
+START_TEST(the_inner_loop_keeps_the_same_ledger_as_the_general_way)
+{
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        trial t;
+        begin_trial(&t, seed);
+        blob quick = log_replay(&t, seed, false), general = log_replay(&t, seed, true);
+        ck_assert_msg(blob_equal(&quick, &general), "they differ for seed %d", seed);
+        blob_free(&quick);
+        blob_free(&general);
         end_trial(&t);
     }
 }
@@ -284,6 +359,7 @@ START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
 END_TEST
 
 SUITE("replay", random_families_replay_as_the_naive_model_does,
+      the_inner_loop_keeps_the_same_ledger_as_the_general_way,
       an_excerpt_of_a_random_family_has_the_peak_of_its_range,
       a_thousand_children_share_a_big_heap_after_their_parent_exits,
       the_heap_check_finds_each_fault_and_knows_its_excuses,
