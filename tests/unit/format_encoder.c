@@ -1,0 +1,77 @@
+/* Events that are added in runs give the same payloads as one by one, whatever came before. */
+#include "libfmt/encode/events.h"
+#include "libfmt/memory.h"
+#include "tests/support/sample.h"
+#include "tests/support/suite.h"
+
+#include <string.h>
+
+static mp_event_encoder in_runs, singly;
+
+/* Wild events share nothing, so each takes nearly the most bytes. */
+static mp_block_event make_event(uint64_t *seed, bool wild)
+{
+    uint64_t random = sample_random(seed), other = sample_random(seed);
+    if (wild)
+        return (mp_block_event){random << 32 | other | 1, ~other, (uint32_t)random, MP_EVENT_ALLOC,
+                                MP_CALL_MALLOC};
+    /* These addresses meet again and again, and some share a slot. */
+    uint64_t address = 16 * (1 + random % 300) + (other % 4 << 21);
+    if (other % 9 < 4)
+        return (mp_block_event){address, 0, 0, MP_EVENT_FREE, MP_CALL_FREE};
+    return (mp_block_event){address, other % 50, random % 7, MP_EVENT_ALLOC,
+                            random % 5 ? MP_CALL_MALLOC : MP_CALL_PY_MALLOC};
+}
+
+static void add_run(uint64_t *seed, uint64_t time, bool wild)
+{
+    mp_block_event run[MP_ENCODER_RUN];
+    size_t wanted = 1 + sample_random(seed) % (2 * MP_ENCODER_RUN);
+    size_t count = MP_LOWER(wanted, mp_event_encoder_room(&in_runs));
+    uint32_t tid = (uint32_t)sample_random(seed) % 3;
+    for (size_t i = 0; i < count; i++) {
+        run[i] = make_event(seed, wild);
+        mp_event_encoder_add(&singly, &(mp_event){time, run[i].address, run[i].size, .tid = tid,
+                                                  run[i].stack, .type = run[i].type, run[i].kind});
+    }
+    mp_event_encoder_add_blocks(&in_runs, time, tid, run, count);
+}
+
+/* Fills a record, and gives its size. */
+static size_t expect_the_same_record(uint64_t seed, uint32_t max_events, bool wild)
+{
+    static uint8_t expected[2 * MP_EVENTS_PAYLOAD_MAX], found[2 * MP_EVENTS_PAYLOAD_MAX];
+    memset(&singly, 0, sizeof singly);
+    mp_event_encoder_begin(&singly, 1, max_events);
+    mp_event_encoder_begin(&in_runs, 1, max_events);
+    for (uint64_t time = 0; !mp_event_encoder_full(&in_runs); time += sample_random(&seed) % 2)
+        add_run(&seed, time, wild);
+    size_t size = mp_event_encoder_finish(&in_runs, found);
+    ck_assert_uint_le(in_runs.count, max_events);
+    ck_assert_uint_eq(size, mp_event_encoder_finish(&singly, expected));
+    ck_assert(memcmp(found, expected, size) == 0);
+    return size;
+}
+
+START_TEST(what_earlier_records_left_in_the_tables_changes_nothing)
+{
+    memset(&in_runs, 0xff, sizeof in_runs);
+    for (uint64_t seed = 1; seed <= 12; seed++) {
+        expect_the_same_record(seed / 2, seed % 3 ? 3000 : MP_MAX_EVENTS, false);
+        in_runs.generation += UINT16_MAX; /* the next record gets the same tags */
+    }
+}
+END_TEST
+
+START_TEST(the_longest_events_stop_just_short_of_the_largest_payload)
+{
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        size_t size = expect_the_same_record(seed, MP_MAX_EVENTS, true);
+        ck_assert_uint_le(size, MP_EVENTS_PAYLOAD_MAX);
+        ck_assert_uint_gt(size, MP_EVENTS_PAYLOAD_MAX / 10 * 9);
+    }
+}
+END_TEST
+
+SUITE("format encoder", what_earlier_records_left_in_the_tables_changes_nothing,
+      the_longest_events_stop_just_short_of_the_largest_payload)
