@@ -4,6 +4,7 @@
 #include "tests/support/suite.h"
 
 #include <mp/writer.h>
+#include <stdio.h>
 
 #define SIZE(type, size) ck_assert_uint_eq(sizeof(type), size)
 #define AT(member, offset) REQUIRE(offsetof(subject, member) == (offset))
@@ -29,8 +30,17 @@ static void expect_bits(const int *values, size_t count)
         ck_assert_int_eq(values[i], 1 << i);
 }
 
+static bool has_narrow_pointers(void)
+{
+    if (sizeof(void *) < 8)
+        puts("skipped: sizes and offsets, which are those of 64-bit processors");
+    return sizeof(void *) < 8;
+}
+
 START_TEST(structs_that_callers_make_keep_their_size)
 {
+    if (has_narrow_pointers())
+        return;
     SIZE(mp_error, 24);
     SIZE(mp_allocator, 16);
     SIZE(mp_source, 24);
@@ -50,6 +60,8 @@ END_TEST
 
 START_TEST(members_keep_their_places)
 {
+    if (has_narrow_pointers())
+        return;
     LAYOUT(mp_error, AT(status, 0), AT(sys_errno, 4), AT(offset, 8), AT(rule, 16));
     LAYOUT(mp_allocator, AT(resize, 0), AT(context, 8));
     LAYOUT(mp_source, AT(read, 0), AT(context, 8), AT(size, 16));
