@@ -1,5 +1,6 @@
 """The preload library and mprun of another processor count exactly."""
 import os
+import shutil
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ from harness import rows, run
 
 PRELOADED = [*EMULATOR, "-E", f"LD_PRELOAD={FOREIGN}/lib/libmpcapture.so"]
 FAMILIES = FOREIGN / "programs/families"
+LOADER = FOREIGN / "programs/host_loader"
 
 
 @pytest.mark.parametrize("keeper", [False, True], ids=["preloaded", "mprun"])
@@ -35,3 +37,22 @@ def test_threads_and_forks_count_exactly_with_whole_stacks(keeper, tmp_path):
     assert sum(int(leak.split()[-1]) for leak in leaks) == 6 * 50 * 1001
     assert any(leak.startswith("_start;") and ";main;" in leak for leak in leaks), leaks
     assert not any("cut" in leak for leak in leaks)
+
+
+def load_libraries(directory, *scenario):
+    environment = {**os.environ, "MP_OUTPUT": "run.bin"}
+    status, _, said = execute(*PRELOADED, LOADER, *scenario, cwd=directory, env=environment)
+    assert status == 0, said
+    return sorted(directory.glob("*.bin"))
+
+
+def test_a_hundred_libraries_come_and_go(tmp_path):
+    for number in range(100):
+        shutil.copy(FOREIGN / "programs/libhost_plugin.so", tmp_path / f"plugin{number}.so")
+    found = rows(*load_libraries(tmp_path, "many_libraries"))
+    assert sum(row["function"] == "plugin_one" for row in found) == 600
+
+
+@pytest.mark.parametrize("how", ["RTLD_DEEPBIND", "dlmopen"])
+def test_the_loaders_hooks_see_the_flags_and_keep_the_run_path(how, tmp_path):
+    assert how in run("mpcat", "--events=note", *load_libraries(tmp_path, "apart", how)).stdout

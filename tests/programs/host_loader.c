@@ -56,6 +56,7 @@ static void same_address(void)
     static const char *const names[] = {"libhost_plugin.so", "libhost_plugin_two.so"};
     entry *previous = NULL;
     int reused = 0;
+    churn(1000); /* so that shortcuts are in use */
     for (size_t i = 0; i < 10; i++) {
         void *library;
         entry *enter = load(names[i % 2], &library);
