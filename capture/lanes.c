@@ -93,6 +93,16 @@ void mp_lane_abandon(void)
     }
 }
 
+/* If another thread has taken the lane meanwhile, its bounds are forgotten anyway. */
+void mp_lane_note_unreadable(const void *start, size_t size)
+{
+    mp_lane *lane = mp_thread.lane;
+    uint32_t tid = mp_thread.tid;
+    if (lane && (uintptr_t)start < lane->stack.trace.own.high &&
+        (uintptr_t)start + size > lane->stack.trace.own.low)
+        __atomic_compare_exchange_n(&lane->tid, &tid, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
 bool mp_lane_await_holder(unsigned attempt)
 {
     mp_back_off(attempt);

@@ -76,6 +76,10 @@ static inline uint32_t mp_own_label(unsigned type, unsigned kind)
  * may end inside the signal handler, which would then return to the event. */
 void mp_lane_abandon(void);
 
+/* For a thread that is making memory unreadable. Shortcuts read anywhere in its stack, so if that
+ * is hit, its next event probes it anew. Safe in a signal handler. */
+void mp_lane_note_unreadable(const void *start, size_t size);
+
 /* Backs off from a spin lock that is only taken with a lane. False if its holder seems to have
  * jumped out of its event: the lock is then the caller's. */
 bool mp_lane_await_holder(unsigned attempt);

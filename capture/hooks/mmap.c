@@ -14,6 +14,7 @@
 MP_NEXT(mmap);
 MP_NEXT(munmap);
 MP_NEXT(mremap);
+MP_NEXT(mprotect);
 
 static bool enter(uintptr_t caller)
 {
@@ -24,6 +25,8 @@ static bool enter(uintptr_t caller)
 /* An allocator may map memory while the real functions are still being looked up. */
 static void *real_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
+    if (flags & MAP_FIXED)
+        mp_lane_note_unreadable(hint, size);
     if (!next_mmap.function)
         return (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
     return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
@@ -45,6 +48,7 @@ MP_HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd,
 
 static int real_munmap(void *start, size_t size)
 {
+    mp_lane_note_unreadable(start, size);
     return next_munmap.function ? MP_REAL(munmap)(start, size)
                                 : (int)syscall(SYS_munmap, start, size);
 }
@@ -73,4 +77,13 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     void *start = MP_REAL(mremap)(old, old_size, size, flags, target);
     mp_leave_mapped(&pending, start, size, 0, -1, &MP_CALLER_REGISTERS());
     return start;
+}
+
+/* It records nothing. */
+MP_HOOK int mprotect(void *start, size_t size, int protection)
+{
+    if (!(protection & PROT_READ))
+        mp_lane_note_unreadable(start, size);
+    return next_mprotect.function ? MP_REAL(mprotect)(start, size, protection)
+                                  : (int)syscall(SYS_mprotect, start, size, protection);
 }

@@ -62,6 +62,13 @@ def test_a_small_thread_stack_has_room_for_every_slow_path(way):
     assert (count(FIRST), count(SECOND)) == (1, 1)
 
 
+@pytest.mark.parametrize("how", ["mprotect", "mmap", "munmap"])
+def test_a_coroutine_may_run_beneath_a_guard_page_in_the_threads_own_stack(how):
+    unharmed("mprun", [HOST, "carved_stack", how])
+    assert_whole()
+    assert [callers(stack)[0] for stack in stacks(FIRST)] == ["carve"]
+
+
 def test_deep_recursion_is_whole_and_deeper_is_marked_and_counted():
     unharmed("mprun", [HOST, "recursion"])
     assert_whole()

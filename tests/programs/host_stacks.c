@@ -3,6 +3,7 @@
 
 #include <setjmp.h>
 #include <signal.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -52,6 +53,60 @@ static void contexts(void)
         swapcontext(&outside, &inside);
         leaf(FIRST);
     }
+}
+
+static NOINLINE void churn_at_each_level(int levels) /* NOLINT(misc-no-recursion) */
+{
+    volatile char frame[1000];
+    frame[0] = 0;
+    churn(10);
+    if (levels)
+        churn_at_each_level(levels - 1);
+    (void)frame[0];
+}
+
+static void churn_once(void)
+{
+    churn_at_each_level(0);
+}
+
+/* Its frames come to lie where the recursion's were, but what was above those is now unreadable. */
+static NOINLINE void run_beneath_guard(const char *how)
+{
+    const size_t page = (size_t)getpagesize();
+    char room[OTHER_STACK + 3 * page];
+    char *guard = room + OTHER_STACK + (page - (uintptr_t)room % page);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    if (strcmp(how, "mmap") == 0)
+        REQUIRE(mmap(guard, page, PROT_NONE, flags, -1, 0) == guard);
+    else if (strcmp(how, "munmap") == 0)
+        REQUIRE(munmap(guard, page) == 0);
+    else
+        REQUIRE(mprotect(guard, page, PROT_NONE) == 0);
+    for (volatile size_t less = 0; less < 2048; less += 16) {
+        getcontext(&inside);
+        inside.uc_stack = (stack_t){.ss_sp = guard - OTHER_STACK, .ss_size = OTHER_STACK - less};
+        inside.uc_link = &outside;
+        makecontext(&inside, churn_once, 0);
+        swapcontext(&outside, &inside);
+    }
+    REQUIRE(mmap(guard, page, PROT_READ | PROT_WRITE, flags, -1, 0) == guard);
+}
+
+static void *carve(void *unused)
+{
+    errno = EDOM;
+    churn_at_each_level(100);
+    churn_at_each_level(100);
+    run_beneath_guard(arguments[2]);
+    leaf(FIRST);
+    return unused;
+}
+
+/* In a thread, since the kernel would grow the first stack into a hole. */
+static void carved_stack(void)
+{
+    pthread_join(start_thread(carve, NULL), NULL);
 }
 
 static void handler(int number)
@@ -273,7 +328,8 @@ int main(int argc, char **argv)
                                    SCENARIO(small_stack),  SCENARIO(recursion),
                                    SCENARIO(many_stacks),  SCENARIO(overflows),
                                    SCENARIO(timeouts),     SCENARIO(endless_timeouts),
-                                   SCENARIO(many_threads), SCENARIO(timeouts_in_malloc)};
+                                   SCENARIO(many_threads), SCENARIO(timeouts_in_malloc),
+                                   SCENARIO(carved_stack)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
