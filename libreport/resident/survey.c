@@ -1,14 +1,24 @@
 #include "libreport/resident/survey.h"
 
+#include "libfmt/record.h"
 #include "libreport/replay/table.h"
+
+#include <string.h>
 
 /* A later scan must be higher by this part. Otherwise the one at the exit, which has paged in a
  * little more code, would beat the one from before the program freed everything. */
 enum { MARGIN_DIVISOR = 256 };
 
+/* The same for all processes of one run and one program. */
+static uint64_t kin_key(const mp_stream_header *header)
+{
+    return mp_digest_next(header->origin, mp_hash(header->executable, strlen(header->executable))) |
+           1;
+}
+
 static bool find_families(mp_survey *survey)
 {
-    mp_table families = {0}; /* by the id of a stream, or of an absent parent */
+    mp_table families = {0}; /* by the id of a stream or of an absent parent, and by kin_key */
     bool ok = true;
     for (size_t i = 0; ok && i < mp_reader_stream_count(survey->reader); i++) {
         const mp_stream_header *header = &mp_reader_stream(survey->reader, i)->header;
@@ -18,11 +28,17 @@ static bool find_families(mp_survey *survey)
             bool inherits = header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC;
             const mp_slot *parent =
                 inherits ? mp_table_find(&families, header->linked_stream) : NULL;
+            bool orphaned = inherits && !parent;
+            /* A fork from before the recording began leaves no link. */
+            if (!parent && header->flags & MP_STREAM_LATE_START)
+                parent = mp_table_find(&families, kin_key(header));
             process->family = parent ? parent->extra : index;
-            if (inherits && !parent)
-                ok = mp_table_put(&families, (mp_slot){header->linked_stream, 1, (uint32_t)index});
+            if (orphaned)
+                ok = mp_table_put(&families,
+                                  (mp_slot){header->linked_stream, 1, (uint32_t)process->family});
         }
-        ok = ok && mp_table_put(&families, (mp_slot){header->id, 1, (uint32_t)process->family});
+        ok = ok && mp_table_put(&families, (mp_slot){header->id, 1, (uint32_t)process->family}) &&
+             mp_table_put(&families, (mp_slot){kin_key(header), 1, (uint32_t)process->family});
     }
     mp_table_clear(&families);
     return ok;

@@ -1,6 +1,6 @@
 """What mpreport makes of scans whose every page is known beforehand."""
 from harness import run
-from scripted import Script, report
+from scripted import FLAGS, Script, report
 
 PAGE, BASE = 4096, 0x10_0000
 BEGIN, END, RESTART = 1, 2, 3
@@ -131,3 +131,15 @@ def test_a_scan_from_before_a_fork_does_not_count_the_childs_pages_twice():
     found = resident(parent.save("1.bin", end=9), child.save("2.bin", end=9))
     assert found["sites"] == {"a": 10 * PAGE}
     assert (found["totals"]["total_bytes"], found["totals"]["rss"]) == (15 * PAGE, 25 * PAGE)
+
+
+def test_workers_that_forked_before_the_recording_began_still_share_their_pages():
+    def total(flags):
+        workers = [Scanned(pid, fields=[(FLAGS, flags)]) for pid in (1, 2, 3)]
+        for worker in workers:
+            worker.scan(2, (SHARED, 0, 30), (RESIDENT, 30, 1), rss=31, step=RESTART)
+        names = [worker.save(f"{worker.pid}.bin", end=9) for worker in workers]
+        return sum(resident(*names)["by_cause"].values()) // PAGE
+
+    late_start = 0x008
+    assert (total(late_start), total(0)) == (33, 93)
