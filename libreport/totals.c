@@ -7,7 +7,7 @@ static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_t
     for (size_t i = 0; i < mp_replay_process_count(replay); i++) {
         const mp_process *process = mp_replay_process(replay, i);
         const mp_stream_header *header = &mp_reader_stream(reader, process->stream)->header;
-        totals->processes += !process->replaced;
+        totals->processes += process->first_image == i;
         totals->interrupted += mp_process_interrupted(process);
         totals->lossy |= process->lost_events;
         totals->sampled |= header->sample_interval != 0;

@@ -31,6 +31,7 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     bool odd_pages = !header->page_size || header->page_size & (header->page_size - 1);
     process->page_size = odd_pages ? DEFAULT_PAGE_SIZE : header->page_size;
     process->facts.first_stream = process->facts.stream = index;
+    process->facts.first_image = process->index;
     process->facts.counted = !counted || counted[index];
     /* A fork event clears this again. */
     process->facts.blind = (header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC) ||
@@ -53,8 +54,11 @@ static bool link_stream(mp_replay *replay, size_t index, mp_table *by_id)
     if (linked && header->link == MP_LINK_EXEC) {
         mp_process *old = &mp_lineage_of(replay, linked->extra)->facts;
         old->ending = (mp_ending){MP_END_EXEC, 0, old->ending.time};
-        old->replaced = true;
     }
+    if (linked && header->link >= MP_LINK_EXEC &&
+        header->pid == mp_reader_stream(replay->reader, linked->extra)->header.pid)
+        mp_lineage_of(replay, index)->facts.first_image =
+            mp_lineage_of(replay, linked->extra)->facts.first_image;
     if (header->link == MP_LINK_FORK) {
         mp_fork_link *link = MP_APPEND(replay->forks);
         if (!link)

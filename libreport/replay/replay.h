@@ -50,8 +50,8 @@ typedef struct {
     mp_process_state state;
     size_t first_stream, stream; /* the latter is the latest so far */
     mp_ending ending;            /* of its last stream; an exec if a stream links to it so */
+    size_t first_image; /* the earliest that execs and windows join it to, or its own index */
     bool counted;
-    bool replaced;    /* by an exec whose stream is there too */
     bool in_range;    /* it has run since `from` */
     bool lost_events; /* so far, it or its parent before the fork */
     bool blind;       /* it began with blocks that the capture does not show */

@@ -30,27 +30,64 @@ static bool run_with_chart(mp_pass *pass)
     return mp_pass_run_all(pass);
 }
 
-static bool is_shown(const mp_process *process)
-{
-    return process->counted && process->in_range;
-}
+/* A process, or what it did between two execs or in one window. */
+typedef struct {
+    size_t index;
+    const mp_process *process;
+    uint64_t peak;
+    mp_amount leaked, allocated;
+} image;
 
 typedef struct {
-    size_t images, processes;
-    const mp_process *last;
+    MP_VECTOR(image) images; /* those that ran in the range, each process's together */
+    size_t processes;
     uint64_t rss, waits, wait_time, longest_wait;
 } census;
 
-static census take_census(const mp_pass *pass)
+static int by_process(const void *left, const void *right)
+{
+    const image *a = left, *b = right;
+    size_t first_a = a->process->first_image, first_b = b->process->first_image;
+    return first_a != first_b ? MP_ORDER(first_a, first_b) : MP_ORDER(a->index, b->index);
+}
+
+static int by_peak(const void *left, const void *right)
+{
+    const image *a = left, *b = right;
+    return a->peak != b->peak ? MP_ORDER(b->peak, a->peak) : MP_ORDER(a->index, b->index);
+}
+
+static void list_images(mp_pass *pass, census *all)
+{
+    size_t count = mp_replay_process_count(pass->replay);
+    if (!MP_EXTEND(all->images, count)) {
+        pass->report->failed = true;
+        return;
+    }
+    image *images = all->images.items;
+    for (size_t i = 1; count && i < pass->ledger->sites.count; i++) {
+        image *owner = &images[pass->ledger->sites.items[i].process];
+        mp_amount_add(&owner->leaked, mp_pass_measure(pass, i, MP_MEASURE_LEAKED));
+        mp_amount_add(&owner->allocated, mp_pass_measure(pass, i, MP_MEASURE_ALLOCATED));
+    }
+    all->images.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (process->counted && process->in_range)
+            images[all->images.count++] =
+                (image){i, process, pass->ledger->shares[i][pass->query->memory].peak,
+                        images[i].leaked, images[i].allocated};
+    }
+    MP_SORT(all->images, by_process);
+}
+
+static census take_census(mp_pass *pass)
 {
     census all = {0};
-    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
-        const mp_process *process = mp_replay_process(pass->replay, i);
-        if (!is_shown(process))
-            continue;
-        all.images++;
-        all.processes += !process->replaced || process->state != MP_PROCESS_ENDED;
-        all.last = process;
+    list_images(pass, &all);
+    for (size_t i = 0; i < all.images.count; i++) {
+        const mp_process *process = all.images.items[i].process;
+        all.processes += !i || process->first_image != all.images.items[i - 1].process->first_image;
         all.rss = process->peak_rss > all.rss ? process->peak_rss : all.rss;
         all.waits += process->gauges[MP_GAUGE_WAITS];
         all.wait_time += process->gauges[MP_GAUGE_WAIT_NS];
@@ -68,13 +105,15 @@ static void add_run(mp_pass *pass, const census *all)
     mp_figures_command(pass);
     mp_report_fact(report, "duration", mp_number(MP_VALUE_DURATION, pass->end - pass->start));
     mp_report_fact(report, "processes", mp_number(MP_VALUE_COUNT, all->processes));
-    const char *outcome = all->processes == 1 ? mp_quality_ending(pass, all->last)
-                                              : mp_report_text(report, "%s processes",
-                                                               text_count(all->processes).text);
+    if (!all->processes)
+        return;
+    const char *outcome =
+        all->processes == 1
+            ? mp_quality_ending(pass, all->images.items[all->images.count - 1].process)
+            : mp_report_text(report, "%s processes", text_count(all->processes).text);
     mp_report_line(report, "Ran",
                    mp_report_text(report, "%s from %s; %s",
                                   text_duration(pass->end - pass->start).text, wall, outcome));
-    mp_figures_range(pass);
 }
 
 static void add_gauges(mp_pass *pass, const census *all)
@@ -144,14 +183,10 @@ static void add_sizes(mp_pass *pass)
     }
 }
 
-typedef struct {
-    mp_amount leaked, allocated;
-} process_sums;
-
-static void add_process(mp_pass *pass, mp_grid *grid, size_t index, const process_sums *sums)
+static void add_process(mp_pass *pass, mp_grid *grid, const image *shown)
 {
     mp_report *report = pass->report;
-    const mp_process *process = mp_replay_process(pass->replay, index);
+    const mp_process *process = shown->process;
     const mp_stream_header *header = mp_pass_header(pass, process->first_stream);
     const char *command = mp_pass_command(pass, process->first_stream);
     const char *ending = mp_quality_ending(pass, process);
@@ -166,50 +201,46 @@ static void add_process(mp_pass *pass, mp_grid *grid, size_t index, const proces
     mp_report_cell(report, grid, "rank", NULL,
                    header->rank_plus_one ? mp_number(MP_VALUE_ID, header->rank_plus_one - 1)
                                          : mp_text(NULL));
-    mp_report_cell(
-        report, grid, "peak_bytes", "PEAK",
-        mp_number(MP_VALUE_BYTES, pass->ledger->shares[index][pass->query->memory].peak));
+    mp_report_cell(report, grid, "peak_bytes", "PEAK", mp_number(MP_VALUE_BYTES, shown->peak));
     mp_report_cell(report, grid, "leaked_bytes", "LEAKED",
-                   mp_number(MP_VALUE_BYTES, sums->leaked.bytes));
-    mp_report_cell(report, grid, "allocated_blocks", "BLOCKS",
-                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(sums->allocated)));
+                   mp_number(MP_VALUE_BYTES, shown->leaked.bytes));
+    mp_report_cell(report, grid, "allocated_blocks", "ALLOCS",
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(shown->allocated)));
     mp_report_cell(report, grid, "peak_rss", "RSS", mp_known(MP_VALUE_BYTES, process->peak_rss));
     mp_report_cell(report, grid, "ending", NULL, mp_text(ending));
     mp_report_cell(report, grid, "host", NULL, mp_text(header->host));
     mp_report_cell(report, grid, "command", NULL, mp_text(command));
 }
 
-static void add_processes(mp_pass *pass, const census *all)
+/* Keeps the highest peaks, and as many again of those that ended badly. */
+static void keep_notable(census *all, size_t most)
 {
-    size_t count = mp_replay_process_count(pass->replay);
-    process_sums *sums = calloc(count + 1, sizeof *sums);
-    if (!sums) {
-        pass->report->failed = true;
-        return;
+    size_t kept = 0;
+    MP_SORT(all->images, by_peak);
+    for (size_t i = 0; i < all->images.count; i++) {
+        const mp_process *process = all->images.items[i].process;
+        bool failed = mp_process_interrupted(process) || process->ending.code;
+        if (kept < most || (failed && kept / 2 < most))
+            all->images.items[kept++] = all->images.items[i];
     }
-    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
-        process_sums *sum = &sums[pass->ledger->sites.items[i].process];
-        mp_amount_add(&sum->leaked, mp_pass_measure(pass, i, MP_MEASURE_LEAKED));
-        mp_amount_add(&sum->allocated, mp_pass_measure(pass, i, MP_MEASURE_ALLOCATED));
-    }
+    all->images.count = kept;
+    MP_SORT(all->images, by_process);
+}
+
+static void add_processes(mp_pass *pass, census *all)
+{
+    size_t count = all->images.count;
     mp_grid *grid = mp_report_grid(pass->report, "processes", "Processes, by what each allocated");
     grid->label_title = "END";
     grid->places_line_up = true;
-    grid->only_for_programs = all->images == 1;
-    size_t top = pass->query->top ? pass->query->top * PROCESSES_PER_SITE : SIZE_MAX, hidden = 0;
-    for (size_t i = 0; i < count; i++) {
-        const mp_process *process = mp_replay_process(pass->replay, i);
-        if (!is_shown(process))
-            continue;
-        bool notable = mp_process_interrupted(process) || process->ending.code;
-        if (grid->rows.count < top || (notable && grid->rows.count / 2 < top))
-            add_process(pass, grid, i, &sums[i]);
-        else
-            hidden++;
-    }
-    if (hidden)
-        grid->footer = mp_report_text(pass->report, "and %s more", text_count(hidden).text);
-    free(sums);
+    grid->only_for_programs = count == 1;
+    if (pass->query->top)
+        keep_notable(all, pass->query->top * PROCESSES_PER_SITE);
+    for (size_t i = 0; i < all->images.count; i++)
+        add_process(pass, grid, &all->images.items[i]);
+    if (all->images.count < count)
+        grid->footer = mp_report_text(pass->report, "and %s smaller",
+                                      text_count(count - all->images.count).text);
 }
 
 void mp_view_summary(mp_pass *pass)
@@ -219,6 +250,7 @@ void mp_view_summary(mp_pass *pass)
         return;
     census all = take_census(pass);
     add_run(pass, &all);
+    mp_figures_range(pass);
     mp_figures_measure(pass, MP_MEASURE_PEAK);
     mp_figures_measure(pass, MP_MEASURE_LEAKED);
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
@@ -226,10 +258,15 @@ void mp_view_summary(mp_pass *pass)
     mp_figures_other_memory(pass);
     add_gauges(pass, &all);
     add_failures(pass);
+    if (all.processes > 1 &&
+        mp_pass_total(pass, MP_MEASURE_LEAKED).bytes > mp_pass_total(pass, MP_MEASURE_PEAK).bytes)
+        MP_NOTICE(pass->report, "Leaks exceed the peak because they add up over processes that "
+                                "ended at different times.");
     size_t top = pass->query->top ? pass->query->top : TOP_SITES;
     mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true)->title = "At the peak";
     mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false)->title = "Leaked";
     mp_ranking_add(pass, MP_MEASURE_ALLOCATED, "allocated", top, false)->title = "Allocated";
     add_sizes(pass);
     add_processes(pass, &all);
+    free(all.images.items);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import run
 from scripted import FLAGS, MINIMUM_LIFETIME, MMAP, MREMAP, MUNMAP, POOL_ALLOC, SAMPLE_INTERVAL
+from scripted import EXEC, LINK, LINKED_STREAM, ORIGIN, PID
 from scripted import SIGNAL, SIZE_CAP, STOP, Script, ranking, report
 from specimens import batch, built, encoder, flipped, records, saved
 
@@ -297,3 +298,32 @@ def test_a_line_that_is_no_suppression_is_refused(shop, line):
 def test_a_request_that_makes_no_sense_is_refused(shop, command, words):
     done = run("mpreport", *command.split(), status=2)
     assert words in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize("reason, link", [(EXEC, 2), (STOP, 4)])
+def test_a_process_counts_once_across_execs_and_windows_and_its_rows_stand_together(reason, link):
+    later = Script(3, start=20, fields=[(PID, 1), (LINK, link), (LINKED_STREAM, 1)])
+    names = [
+        Script(1).alloc(0, 1, "main").save("a.bin", end=10, reason=reason),
+        Script(2, start=5).alloc(5, 2, "main").save("b.bin", end=30),
+        later.alloc(20, 3, "main").save("c.bin", end=30),
+    ]
+    result = report(*names)
+    assert result["totals"]["processes"] == 2
+    assert [(row["pid"], row["peak_bytes"]) for row in result["processes"]] == [
+        (1, 1),
+        (1, 3),
+        (2, 2),
+    ]
+    assert report(*names, "--from=0.015")["totals"]["processes"] == 2
+
+
+def test_of_many_processes_the_summary_shows_the_largest_and_those_that_failed():
+    names = [
+        Script(pid, start=pid).alloc(pid, pid, "main").save(f"{pid}.bin", code=int(pid == 2))
+        for pid in range(1, 10)
+    ]
+    result = report(*names, "--top=1")
+    assert [row["pid"] for row in result["processes"]] == [2, 6, 7, 8, 9]
+    assert "Leaks exceed the peak" in notices(result)
+    assert "and 4 smaller" in run("mpreport", *names, "--top=1").stdout
