@@ -37,7 +37,7 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
     if (!process->facts.counted)
         return MP_OK;
     replay->journal.lost_events += event->value;
-    replay->journal.lacks_events |= !took_nothing;
+    replay->journal.lacks_events |= !took_nothing && event->kind != MP_GAP_CUT;
     return record(&replay->journal.gaps, stream, event);
 }
 

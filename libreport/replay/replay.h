@@ -76,7 +76,7 @@ typedef struct {
 typedef struct {
     mp_incidents gaps, notes; /* from before the range too, whose numbers they affect */
     mp_incidents marks;
-    bool lacks_events; /* some gap took more than definitions, or may have */
+    bool lacks_events; /* in a gap other than a missing end */
     uint64_t lost_events, failures;
     mp_incident largest_failure;
     /* The sum over running processes, in which shared pages count once for each. */

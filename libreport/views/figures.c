@@ -76,6 +76,9 @@ void mp_figures_measure(mp_pass *pass, mp_measure measure)
     mp_report_fact(report, mp_report_text(report, "%s_error", name),
                    mp_number(MP_VALUE_BYTES, mp_amount_error(total)));
     const char *text = mp_figures_amount(pass, total, "block");
+    if (pass->culled && pass->query->memory == MP_MEMORY_HEAP &&
+        (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LIVE))
+        text = mp_report_text(report, "at least %s", text);
     if (measure == MP_MEASURE_PEAK) {
         text = describe_peak(pass, total, text);
         label = pass->query->memory == MP_MEMORY_HEAP ? label : "Peak";

@@ -79,6 +79,7 @@ static void survey_streams(mp_pass *pass)
         if (!pass->counted[i])
             continue;
         pass->sampled |= stream->header.sample_interval != 0;
+        pass->culled |= stream->header.minimum_lifetime != 0;
         first = stream->first_time < first ? stream->first_time : first;
         last = stream->ending.time > last ? stream->ending.time : last;
         if (stream->header.tick && stream->header.tick < pass->tick)

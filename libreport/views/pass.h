@@ -24,7 +24,7 @@ struct mp_pass {
     mp_status status;    /* the first failure, after which the replay stands still */
     uint64_t start, end; /* the part of the range in which something ran; start <= end */
     uint64_t tick;       /* the finest */
-    bool sampled;
+    bool sampled, culled;
     bool shows_leaks; /* so that the notices on them are due */
     bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;

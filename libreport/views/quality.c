@@ -1,7 +1,9 @@
 /* Says what a capture lacks, and what that does to the numbers. */
+#include "libfmt/evidence.h"
 #include "libreport/text.h"
 #include "libreport/views/pass.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -32,6 +34,14 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     default:
         return "gone, probably killed";
     }
+}
+
+/* To start a sentence. The pid is lost with a stream's header. */
+static const char *subject_of(mp_pass *pass, size_t stream)
+{
+    uint32_t pid = mp_pass_header(pass, stream)->pid;
+    return pid ? mp_report_text(pass->report, "Process %" PRIu32, pid)
+               : mp_report_text(pass->report, "Stream %zu", stream + 1);
 }
 
 static bool assess_inputs(mp_pass *pass)
@@ -75,7 +85,7 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
             pass->report,
             "Blocks freed within %s were culled. They count as allocated and temporary, but "
             "never as live, and the others only from that age on: the true peak may be higher, "
-            "and a kill can lose the block that each thread was moving.",
+            "and a kill can lose one block for each thread.",
             text_duration(header->minimum_lifetime).text);
     if (*header->source)
         MP_NOTICE(pass->report, "This capture was imported from %s.", header->source);
@@ -114,10 +124,11 @@ static void describe_gap(mp_pass *pass, const mp_incident *gap)
 {
     mp_report *report = pass->report;
     const mp_event *event = &gap->event;
-    uint32_t pid = mp_pass_header(pass, gap->stream)->pid;
+    const char *who = subject_of(pass, gap->stream);
     const char *from = mp_report_time(report, event->time);
     if (event->kind == MP_GAP_CUT) {
-        MP_NOTICE(pass->report, "Whatever process %" PRIu32 " did after %s is missing.", pid, from);
+        MP_NOTICE(pass->report, "Whatever %c%s did after %s is missing.", tolower(*who), who + 1,
+                  from);
         return;
     }
     const mp_stream *stream = mp_reader_stream(pass->reader, gap->stream);
@@ -127,7 +138,7 @@ static void describe_gap(mp_pass *pass, const mp_incident *gap)
     if (event->value)
         lost = mp_report_text(report, "%s event%s", text_count(event->value).text,
                               text_plural(event->value));
-    MP_NOTICE(pass->report, "Process %" PRIu32 " lost %s from %s to %s: %s.", pid, lost, from,
+    MP_NOTICE(pass->report, "%s lost %s from %s to %s: %s.", who, lost, from,
               mp_report_time(report, event->time + event->size),
               event->kind == MP_GAP_DROPPED ? "the profiler could not record them"
                                             : "the capture was damaged");
@@ -170,6 +181,20 @@ static void list_incidents(mp_pass *pass)
     }
 }
 
+static void describe_blindness(mp_pass *pass, const mp_stream_header *header)
+{
+    bool inherits = header->link == MP_LINK_FORK || header->link == MP_LINK_ROTATION;
+    if (*header->source)
+        MP_NOTICE(pass->report,
+                  "Memory from before the other tool began to record is not counted.");
+    else if (inherits && !mp_reader_has_stream(pass->reader, header->linked_stream))
+        MP_NOTICE(pass->report, "Memory from before a %s is not counted; name the %s too.",
+                  header->link == MP_LINK_FORK ? "fork" : "rotation",
+                  header->link == MP_LINK_FORK ? "parent's file" : "earlier files");
+    else
+        MP_NOTICE(pass->report, "Memory from before a process's capture began is not counted.");
+}
+
 static void assess_processes(mp_pass *pass)
 {
     size_t in_range = 0, interrupted = 0, running = 0;
@@ -178,32 +203,49 @@ static void assess_processes(mp_pass *pass)
         if (!process->counted || !process->in_range)
             continue;
         in_range++;
-        if (process->blind && *mp_pass_header(pass, process->stream)->source)
-            MP_NOTICE(pass->report,
-                      "Memory from before the other tool began to record is not counted.");
-        else if (process->blind)
-            MP_NOTICE(pass->report,
-                      "Memory from before a process's capture began is not counted. If it was "
-                      "forked or rotated, name the earlier files too.");
+        if (process->blind)
+            describe_blindness(pass, mp_pass_header(pass, process->first_stream));
         if (process->state != MP_PROCESS_ENDED)
             running++;
         else if (mp_process_interrupted(process) && pass->shows_leaks &&
                  interrupted++ < NAMED_IN_NOTICES)
-            MP_NOTICE(pass->report,
-                      "Process %" PRIu32
-                      " did not exit (%s): its \"leaks\" are what was live then.",
-                      mp_pass_header(pass, process->stream)->pid, mp_quality_ending(pass, process));
+            MP_NOTICE(pass->report, "%s did not exit (%s): its \"leaks\" are what was live then.",
+                      subject_of(pass, process->stream), mp_quality_ending(pass, process));
     }
     if (interrupted > NAMED_IN_NOTICES)
         MP_NOTICE(pass->report, "The same holds for %s more.",
                   text_count(interrupted - NAMED_IN_NOTICES).text);
-    if (pass->shows_leaks && (running || pass->subject->from))
+    if (pass->shows_leaks && in_range && (running || pass->subject->from))
         MP_NOTICE(pass->report,
                   "In a range, \"leaks\" are what was allocated in it and still live at its end.");
     if (!in_range)
         MP_NOTICE(pass->report, "No process%s ran in this %s.",
                   pass->query->pids.count ? " with that pid" : "",
                   pass->subject->from || pass->subject->to != UINT64_MAX ? "range" : "capture");
+}
+
+/* A glob may catch more than was meant. Ranks of one job have their own origins too, but overlap.
+ */
+static void assess_times(mp_pass *pass)
+{
+    size_t runs = 0;
+    uint64_t origin = 0, end = 0;
+    for (size_t i = 0; i < mp_reader_stream_count(pass->reader); i++) {
+        const mp_stream *stream = mp_reader_stream(pass->reader, i);
+        if (!pass->counted[i])
+            continue;
+        runs += !runs || (stream->header.origin != origin && stream->header.origin > end);
+        origin = stream->header.origin;
+        end = MP_HIGHER(end, stream->ending.time);
+    }
+    if (runs > 1)
+        MP_NOTICE(pass->report, "This adds up %s separate runs. To compare them, use diff.",
+                  text_count(runs).text);
+    for (size_t i = 0; runs && i < pass->subject->at_count; i++)
+        if (pass->subject->at[i] > end)
+            MP_NOTICE(pass->report, "Nothing was recorded at %s: the capture ends at %s.",
+                      mp_report_time(pass->report, pass->subject->at[i]),
+                      mp_report_time(pass->report, end));
 }
 
 static void assess_stacks(mp_pass *pass)
@@ -218,7 +260,7 @@ static void assess_stacks(mp_pass *pass)
         counted = true;
         pass->report->quality[MP_QUALITY_SAMPLED] |= site->allocated.variance > 0;
         unknown |= traits->unknown;
-        pooled |= traits->python &&
+        pooled |= traits->python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
                   !(mp_pass_header(pass, site->stream)->flags & MP_STREAM_PYTHON_OBJECTS);
         if (traits->cut)
             mp_amount_add(&cut, site->allocated);
@@ -249,6 +291,7 @@ bool mp_quality_assess(mp_pass *pass)
     list_incidents(pass);
     lossy |= mp_replay_journal(pass->replay)->gaps.count != 0;
     assess_processes(pass);
+    assess_times(pass);
     assess_stacks(pass);
     if (lossy)
         pass->report->quality[MP_QUALITY_COMPLETE] = false;

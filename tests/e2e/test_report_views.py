@@ -327,3 +327,42 @@ def test_of_many_processes_the_summary_shows_the_largest_and_those_that_failed()
     assert [row["pid"] for row in result["processes"]] == [2, 6, 7, 8, 9]
     assert "Leaks exceed the peak" in notices(result)
     assert "and 4 smaller" in run("mpreport", *names, "--top=1").stdout
+
+
+def test_a_time_after_the_end_is_not_passed_off_as_an_empty_heap():
+    name = Script().alloc(0, 9, "main").save("a.bin", end=1500)
+    assert "the capture ends at 1.500 s" in notices(report("live", name, "--at=2"))
+    assert notices(report("live", name, "--at=1.5")) == ""
+    assert "after the capture's end at 1.500 s" in run("mpcat", name, "--from=14:00:00").stderr
+    assert run("mpcat", name, "--from=1.5").stderr == ""
+    assert "Ran" not in run("mpreport", name, "--from=2").stdout
+
+
+def test_runs_that_a_glob_has_mixed_are_pointed_out_but_ranks_of_one_job_are_not():
+    def second(start):
+        script = Script(2, start=start, fields=[(ORIGIN, encoder.at(start))])
+        return script.alloc(start, 9, "main").save("b.bin")
+
+    first = Script().alloc(0, 9, "main").save("a.bin", end=100)
+    assert "2 separate runs" in notices(report("peak", first, second(200)))
+    assert notices(report("peak", first, second(50))) == ""
+
+
+@pytest.mark.parametrize(
+    "link, words",
+    [(1, "the parent's file"), (3, "the earlier files"), (4, "began is not counted.")],
+)
+def test_a_late_start_asks_only_for_files_that_would_help(link, words):
+    script = Script(fields=[(LINK, link), (LINKED_STREAM, 7)])
+    assert words in notices(report("peak", script.alloc(0, 9, "main").save("a.bin")))
+
+
+def test_a_missing_end_is_not_described_as_a_gap_and_an_unknown_pid_not_as_0():
+    script = Script(fields=[(PID, 0)]).alloc(0, 9, "main")
+    said = notices(report("leaks", script.save("a.bin", reason=0)))
+    assert "Whatever stream 1 did" in said and "Stream 1 did not exit" in said and "gap" not in said
+
+
+def test_a_culled_peak_is_called_a_lower_bound():
+    name = Script(fields=[(MINIMUM_LIFETIME, 10**6)]).alloc(0, 9, "main").save("a.bin")
+    assert run("mpreport", "peak", name).stdout.startswith("Peak heap  at least 9 B")

@@ -1,5 +1,6 @@
 /* mpcat prints the events of captures. */
 #include "tools/common/cli.h"
+#include "tools/common/contents.h"
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"
 #include "tools/common/inputs.h"
@@ -47,8 +48,15 @@ static int select_events(session *s)
     bool *wanted = calloc(count + 1, sizeof *wanted), any = false;
     if (!wanted)
         return failed(s, MP_NOMEM);
-    for (size_t i = 0; i < count; i++)
-        any |= wanted[i] = mp_ids_take(pids, mp_reader_stream(s->reader, i)->header.pid);
+    uint64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const mp_stream *stream = mp_reader_stream(s->reader, i);
+        any |= wanted[i] = mp_ids_take(pids, stream->header.pid);
+        end = MP_HIGHER(end, stream->ending.time);
+    }
+    if (count && from > end && !s->options->follow)
+        cli_say("--from %s is after the capture's end at %s", s->options->from,
+                contents_time(s->reader, end).text);
     if (pids->count && !any && !s->options->follow)
         cli_say("--pid matches no process; --events=start lists them");
     mp_status status = s->options->follow && !bookmarks_open(&s->printed, s->reader, wanted, &from)
