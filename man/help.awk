@@ -13,7 +13,7 @@ function unescape(literal,    text, letter) {
 }
 
 END {
-    if (!match(source, "\"[Uu]sage: " tool " ")) {
+    if (!match(source, "\"Usage: " tool " ")) {
         print "man/help.awk: no string in tools/" tool "/ starts with \"Usage: " tool "\"" >"/dev/stderr"
         exit 1
     }

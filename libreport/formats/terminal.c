@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MARKS_SHOWN = 10, COMMAND_LINES = 3 };
+enum { MARKS_SHOWN = 10, COMMAND_LINES = 3, LONGEST_SENTENCE = 320 };
 
 static void put_label(mp_page *page, const char *label, size_t indent)
 {
@@ -44,7 +44,8 @@ static void put_head(mp_page *page)
     for (size_t i = 0; i < report->lines.count; i++) {
         const mp_line *line = &report->lines.items[i];
         put_label(page, line->label, indent);
-        if (mp_page_measure(page, line->text) < COMMAND_LINES * mp_page_width(page)) {
+        if (mp_page_measure(page, line->text) <
+            MP_HIGHER(COMMAND_LINES * mp_page_width(page), LONGEST_SENTENCE)) {
             mp_page_wrap(page, line->alarming ? INK_RED : INK_PLAIN, line->text);
         } else {
             mp_page_fit(page, INK_PLAIN, line->text, mp_page_width(page));

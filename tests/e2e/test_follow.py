@@ -68,9 +68,9 @@ def test_mpreport_redraws_a_terminal_in_place():
             seen = b""
             while not re.search(rb"\033\[H.*%s.*leak.*Still being written" % amount, seen, re.S):
                 seen += os.read(ours, 4096)
-        assert b"unfinished" not in seen and b"missing" not in seen
         mpreport.terminate()
     puppet.end()
+    assert b"unfinished" not in seen and b"missing" not in seen and b"from" not in seen
 
 
 @pytest.mark.parametrize("name", ["mpcat", "mpreport"])

@@ -335,7 +335,7 @@ def test_a_time_after_the_end_is_not_passed_off_as_an_empty_heap():
     assert notices(report("live", name, "--at=1.5")) == ""
     assert "after the capture's end at 1.500 s" in run("mpcat", name, "--from=14:00:00").stderr
     assert run("mpcat", name, "--from=1.5").stderr == ""
-    assert "Ran" not in run("mpreport", name, "--from=2").stdout
+    assert "Ran " not in run("mpreport", name, "--from=2").stdout
 
 
 def test_runs_that_a_glob_has_mixed_are_pointed_out_but_ranks_of_one_job_are_not():
@@ -366,3 +366,13 @@ def test_a_missing_end_is_not_described_as_a_gap_and_an_unknown_pid_not_as_0():
 def test_a_culled_peak_is_called_a_lower_bound():
     name = Script(fields=[(MINIMUM_LIFETIME, 10**6)]).alloc(0, 9, "main").save("a.bin")
     assert run("mpreport", "peak", name).stdout.startswith("Peak heap  at least 9 B")
+
+
+def test_the_view_may_follow_the_files_and_the_output_s_name_may_set_the_format():
+    name = Script().alloc(0, 9, "main").save("a.bin")
+    run("mpreport", name, "leaks", "-o", "out.folded")
+    assert Path("out.folded").read_text() == "main 9\n"
+    run("mpreport", name, "leaks", "--format=text", "-o", "out.html")
+    assert Path("out.html").read_text().startswith("Leaked ")
+    Script(2).alloc(0, 5, "main").save("leaks")
+    assert report(name, "leaks")["totals"]["processes"] == 2

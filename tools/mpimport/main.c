@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "usage: mpimport [FILE] -o OUT [OPTIONS]\n"
+    "Usage: mpimport [FILE] -o OUT [OPTIONS]\n"
     "\n"
     "Converts a capture of memray (1.12 to 1.20) or heaptrack into one that the other tools read.\n"
     "FILE may be compressed with LZ4 or gzip. No FILE, or -, is standard input.\n"

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "usage: mpmerge FILE... -o OUT [OPTIONS]\n"
+    "Usage: mpmerge FILE... -o OUT [OPTIONS]\n"
     "\n"
     "Joins captures into one, on one timeline. A record that several inputs hold counts once.\n"
     "No FILE, or -, is standard input.\n"

@@ -194,6 +194,10 @@ static int show_round(report_options *options, const follower *files)
         query.top = screen_rows_for_table();
     mp_report report;
     mp_status status = mp_view_report(view, &query, &report);
+    /* One line for each site, or a screen would hold only two or three. */
+    bool terse = status == MP_OK && on_screen && options->fills_screen && !query.whole_stacks;
+    for (size_t i = 0; terse && i < report.grid_count; i++)
+        report.grids[i].callers = false;
     mp_style style = style_for(options, STDOUT_FILENO);
     if (status != MP_OK)
         code = explain(&query, status);

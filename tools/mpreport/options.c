@@ -157,11 +157,14 @@ static int apply_to_query(mp_query *query, int option, char *value)
 
 static int add_operand(report_options *options, char *text)
 {
+    /* After the first operand, a file of that name comes before a view. */
+    if (!options->view && mp_view_named(text) &&
+        (!options->inputs.count || access(text, F_OK) != 0)) {
+        options->view = mp_view_named(text);
+        return EXIT_DONE;
+    }
     if (options->view || options->inputs.count)
         return ADD(options->inputs, text);
-    options->view = mp_view_named(text);
-    if (options->view)
-        return EXIT_DONE;
     if (!strpbrk(text, "./-") && access(text, F_OK) != 0 && errno == ENOENT)
         return cli_usage_error("%s: no such view or file", text);
     return ADD(options->inputs, text);
@@ -198,7 +201,9 @@ static int apply(report_options *options, int option, char *value)
     case FORMAT:
         options->format = mp_format_named(value);
         return options->format ? EXIT_DONE
-                               : cli_usage_error("--format: no format is called '%s'", value);
+                               : cli_usage_error("--format: '%s' is not text, html, json, csv, "
+                                                 "folded, svg, pprof, speedscope or massif",
+                                                 value);
     default:
         return apply_to_query(&options->query, option, value);
     }
@@ -274,6 +279,9 @@ static int settle_format(report_options *options)
 static int settle(report_options *options, const bool *seen)
 {
     mp_query *query = &options->query;
+    const char *dot = strrchr(options->output, '.');
+    if (!seen[FORMAT] && dot && mp_format_named(dot + 1))
+        options->format = mp_format_named(dot + 1);
     if (!options->view)
         options->view = mp_view_named(seen[FOLLOW] ? "live" : "summary");
     if (seen[FOLLOW] && (seen[AT] || seen[TO] || seen['o'] || is_view(options, "diff")))

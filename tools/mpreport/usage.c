@@ -44,7 +44,7 @@ const char report_usage[] =
     "      --format=FORMAT       text (default), html, json, csv, folded, svg,\n"
     "                            pprof, speedscope or massif\n"
     "      --follow              show it again as the files grow (default view: live)\n"
-    "  -o, --output=FILE         write to FILE\n"
+    "  -o, --output=FILE         write to FILE; a name such as x.html sets the format\n"
     "  -f, --force               replace FILE if it exists\n"
     "      --debug-dir=DIR       look for debug files in DIR too; may be repeated\n"
     "      --sysroot=DIR         look for the profiled machine's files under DIR\n"
