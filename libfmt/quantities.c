@@ -1,6 +1,6 @@
 #include "libfmt/quantities.h"
 
-#include <stddef.h>
+#include <string.h>
 
 #define SECOND UINT64_C(1000000000)
 #define MINUTE (60 * SECOND)
@@ -97,12 +97,15 @@ bool mp_parse_size(const char *text, uint64_t *bytes)
 {
     decimal number;
     uint64_t total = 0;
+    const char *start = text;
     text = read_decimal(skip_spaces(text), &number);
     if (!text)
         return false;
     text = skip_spaces(text);
     uint64_t unit = take_size_unit(&text);
-    if (*skip_spaces(text) || !add_units(&total, &number, unit))
+    /* With a fraction of a byte, the unit was forgotten. */
+    if (*skip_spaces(text) || (unit == 1 && memchr(start, '.', (size_t)(text - start))) ||
+        !add_units(&total, &number, unit))
         return false;
     *bytes = total;
     return true;

@@ -238,3 +238,17 @@ def test_it_works_from_a_directory_with_a_space():
     os.unlink("my tools/lib/libmpcapture.so")
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 125 and "cannot find libmpcapture.so" in done.stderr
+
+
+def test_the_suggested_glob_matches_no_other_capture():
+    run("mprun", "-o", "c2.bin", "true")
+    said = run("mprun", "-o", "c.bin", "sh", "-c", "ls; ls").stderr
+    assert said.endswith("next: mpreport c.*bin\n")
+
+
+def test_the_program_s_own_output_is_not_replaced_by_the_capture():
+    os.symlink("/proc/self/fd/1", "stdout")
+    with open("log", "w") as log:
+        command = [tool("mprun"), "-fo", "stdout", "true"]
+        done = subprocess.run(command, stdout=log, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 125 and "own output" in done.stderr and os.path.islink("stdout")

@@ -53,9 +53,9 @@ END_TEST
 
 START_TEST(malformed_and_huge_sizes_are_refused)
 {
-    static const char *const texts[] = {"",     " ",   "K",   "-1",    "+1",
-                                        "1.",   ".",   "1,5", "1KK",   "1Kbs",
-                                        "0x10", "1e3", "1 2", "16EiB", "18446744073709551616"};
+    static const char *const texts[] = {
+        "",    " ",   "K",    "-1",   "+1",  "1.",  ".",     "1,5",
+        "1.5", "1KK", "1Kbs", "0x10", "1e3", "1 2", "16EiB", "18446744073709551616"};
     expect_refusals(mp_parse_size, texts, COUNT(texts));
 }
 END_TEST

@@ -161,8 +161,7 @@ void closing_summary(const keeper *k, size_t running)
         say_totals(reader);
         say_files(k, reader, count, running);
     } else if (k->run.streamed && k->outcomes.count) {
-        cli_say("streamed %zu process image%s; next: mpreport on the stream's other end",
-                k->outcomes.count, text_plural(k->outcomes.count));
+        cli_say("next: mpreport on the stream's other end");
     }
     mp_reader_free(reader);
     for (size_t i = 0; held && i < k->outcomes.count; i++)

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -100,8 +101,24 @@ static bool replace(const char *path)
     return true;
 }
 
+/* Such as /dev/stdout, which -f must not remove. */
+static bool is_standard_output(const char *path)
+{
+    struct stat named, opened;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (stat(path, &named) == 0 && fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+            named.st_ino == opened.st_ino)
+            return true;
+    return false;
+}
+
 bool destination_clear(const char *path, bool force)
 {
+    if (is_standard_output(path)) {
+        cli_say("%s: the program's own output goes there; choose another name, or use --output-fd",
+                destination_short_path(path));
+        return false;
+    }
     if (force && !replace(path))
         return false;
     const char *shown = destination_short_path(path);
@@ -127,14 +144,28 @@ bool destination_clear(const char *path, bool force)
     return false;
 }
 
+/* Whether run*.bin would also match such a file as run2.bin. */
+static bool has_namesakes(const char *pinned)
+{
+    const char *extension = mp_extension(pinned);
+    int stem = (int)(extension - pinned);
+    char pattern[PATH_MAX + 1];
+    snprintf(pattern, sizeof pattern, "%.*s[!.]*%s", stem, pinned, extension);
+    glob_t matches = {0};
+    bool found = *extension && glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
+    globfree(&matches);
+    return found;
+}
+
 char *destination_glob(const char *pinned)
 {
-    mp_buffer glob = {0};
-    FILE *out = mp_memory_file_open(&glob);
+    mp_buffer text = {0};
+    FILE *out = mp_memory_file_open(&text);
     if (!out)
         return NULL;
     pinned = destination_short_path(pinned);
-    const char *extension = mp_extension(pinned);
+    /* run.*bin is exact, but less familiar. */
+    const char *extension = mp_extension(pinned) + has_namesakes(pinned);
     char literal[PATH_MAX];
     size_t length = 0;
     bool starred = false;
@@ -156,7 +187,7 @@ char *destination_glob(const char *pinned)
     }
     fputc('\0', out);
     if (mp_memory_file_close(out))
-        return (char *)glob.items;
-    free(glob.items);
+        return (char *)text.items;
+    free(text.items);
     return NULL;
 }
