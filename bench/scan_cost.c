@@ -1,5 +1,5 @@
-/* Prints the processor time of a scan and of its longest slice, for a 5 GiB reservation of which
- * some is written: scan_cost MIB [forked] */
+/* Prints the milliseconds of processor time of a scan and of its longest slice, for a 5 GiB
+ * reservation of which some is written: scan_cost MIB [forked] */
 #include "libfmt/os.h"
 #include "libsession/resident/scanner.h"
 
@@ -51,6 +51,6 @@ int main(int argc, char **argv)
         longest = taken > longest ? taken : longest;
         scans += result == MP_SCAN_DONE;
     }
-    printf("%.2f ms a scan, longest slice %.2f ms\n", (milliseconds() - start) / SCANS, longest);
+    printf("%.2f %.2f\n", (milliseconds() - start) / SCANS, longest);
     return 0;
 }
