@@ -6,9 +6,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-/* Only 64-bit programs are profiled. Elsewhere just the tools run this, and calls that take an
- * offset differ from one processor to the next. */
-#define RAW_OFFSETS (UINTPTR_MAX > UINT32_MAX)
+/* Programs are profiled only on these processors. Elsewhere just the tools run this, and calls that
+ * take an offset differ from one processor to the next. */
+#if defined __LP64__ && (defined __x86_64__ || defined __aarch64__)
+#define RAW_OFFSETS 1
+#else
+#define RAW_OFFSETS 0
+#endif
 
 int mp_os_open(const char *path, int flags, unsigned mode)
 {
