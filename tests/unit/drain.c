@@ -285,10 +285,15 @@ START_TEST(damaged_and_dropped_entries_become_gaps)
 }
 END_TEST
 
-static contents fill(rig *r)
+/* Past `disk` bytes, unless that is 0, there is room only for an ending. The sizes of chunks follow
+ * the clock, so a fixed limit would sometimes leave less. */
+static contents fill(rig *r, size_t disk)
 {
-    for (uint64_t n = 0; rig_drain(r, n / 1000 % 2, false) != MP_DRAIN_ENDED; n += 1000)
+    for (uint64_t n = 0; rig_drain(r, n / 1000 % 2, false) != MP_DRAIN_ENDED; n += 1000) {
         publish_numbered(r, n, n + 1000);
+        if (disk && r->memory->size > disk)
+            r->memory->room = r->memory->size + MP_ENDING_SIZE;
+    }
     return numbered_contents(rig_file(r));
 }
 
@@ -296,20 +301,19 @@ START_TEST(a_full_disk_or_a_limit_ends_the_file_validly_with_its_reason)
 {
     enum { LIMIT = 50000 };
     rig *r = rig_new(0);
-    r->memory->room = LIMIT;
-    contents c = fill(r);
+    contents c = fill(r, LIMIT);
     ck_assert(c.ending.reason == MP_END_WRITE_ERROR && c.ending.code == ENOSPC && c.count > 4000);
     rig_free(r);
 
     r = rig_new(LIMIT);
-    c = fill(r);
+    c = fill(r, 0);
     ck_assert(c.ending.reason == MP_END_SIZE_CAP && !c.complete);
     ck_assert(r->memory->size <= LIMIT && r->memory->size > LIMIT - 1000);
     rig_free(r);
 
     r = rig_new(0);
     r->drains[0].output.size_limit = r->drains[1].output.size_limit = LIMIT;
-    c = fill(r);
+    c = fill(r, 0);
     ck_assert(c.ending.code == EFBIG && r->memory->size <= LIMIT);
     rig_free(r);
 }
