@@ -19,10 +19,12 @@ void mp_before_fork(void)
 {
     mp_thread.fork_stream = 0;
     mp_visit visit;
-    if (mp_visit_begin(&visit, false)) {
+    bool recording = mp_visit_begin(&visit, false);
+    /* Pages stay shared into later windows. */
+    mp_resident_note_fork(recording);
+    if (recording) {
         /* The child can only inherit blocks that are in the stream. */
         mp_culling_release_all(visit.lane);
-        mp_resident_note_fork();
         if (!mp_output_is_kept())
             mp_caveats_check_rights(visit.lane);
         uint32_t token = atomic_fetch_add(&last_token, 1) + 1;

@@ -62,10 +62,11 @@ void mp_resident_reset(void)
     mp_own_memory_publish(mp_output_tail);
 }
 
-void mp_resident_note_fork(void)
+void mp_resident_note_fork(bool recording)
 {
     has_forked = true;
-    atomic_store(&mp_output_tail->forked, true);
+    if (recording)
+        atomic_store(&mp_output_tail->forked, true);
 }
 
 static bool enter(void)

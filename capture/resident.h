@@ -8,9 +8,10 @@
 /* For a new stream. The caller holds all lanes. */
 void mp_resident_reset(void);
 
-/* The rest need a lane. */
+/* `recording`: the caller has a lane. */
+void mp_resident_note_fork(bool recording);
 
-void mp_resident_note_fork(void);
+/* The rest need a lane. */
 
 /* Does at most one slice. */
 void mp_resident_tend(mp_lane *lane, uint64_t now);

@@ -173,6 +173,13 @@ def test_pages_that_workers_share_count_once(way):
     assert "(PSS, an estimate)" in run("mpreport", "resident", *glob.glob("c*.bin")).stdout
 
 
+def test_pages_count_once_also_if_the_workers_forked_before_the_window():
+    record("workers", options=["--paused"])
+    totals = resident("--at=all")["totals"]
+    assert totals["scanned_processes"] == 4 and totals["rss"] > 4 * 48 * MIB
+    assert totals["total_bytes"] == approx(totals["pss"], rel=0.5)
+
+
 @every_way
 def test_a_large_picture_is_whole_and_later_scans_store_only_changes(way):
     assert record("checkers", way=way) == b"3\n"

@@ -194,6 +194,7 @@ static void workers(void)
     for (int i = 0; i < WORKERS; i++) {
         if (fork() == 0) {
             close(go[1]);
+            mp_capture_start();
             fill(own(8 * MIB), 8 * MIB);
             mp_capture_mark("worker");
             need(write(ready[1], &byte, 1) == 1 && read(go[0], &byte, 1) == 0);
@@ -202,6 +203,7 @@ static void workers(void)
     }
     for (int i = 0; i < WORKERS; i++)
         need(read(ready[0], &byte, 1) == 1);
+    mp_capture_start();
     mp_capture_mark("all");
     usleep(5000);
     close(go[1]);
