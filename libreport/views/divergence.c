@@ -58,16 +58,21 @@ static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
                           mp_names_frame(names, mp_names_stack(names, stack)->headline)->label);
 }
 
-static const char *explain(mp_pass *summary, uint64_t rss, uint64_t heap)
+/* With `shared`, an excess of *rss is lowered to the account's, which alone knows the file pages
+ * that unrelated processes have in common. */
+static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool shared)
 {
     if (!summary->residence->survey.level)
         return "no scan of resident pages says why";
     mp_pass pass;
     const char *cause = NULL;
     mp_pass_begin(&pass, summary->query, 0, summary->report);
-    if (mp_residence_run_after(&pass, summary))
-        cause =
-            rss > heap ? explain_excess(&pass, rss - heap) : explain_shortfall(&pass, heap - rss);
+    if (mp_residence_run_after(&pass, summary)) {
+        *rss = shared ? MP_HIGHER(heap, MP_LOWER(*rss, mp_resident_total(&pass.residence->account)))
+                      : *rss;
+        cause = *rss >= heap ? explain_excess(&pass, *rss - heap)
+                             : explain_shortfall(&pass, heap - *rss);
+    }
     summary->status = mp_pass_end(&pass);
     return cause ? mp_report_text(summary->report, "%s: see mpreport resident", cause)
                  : "the highest scan of resident pages does not show why";
@@ -84,13 +89,17 @@ void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes)
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
     const char *text = NULL;
-    if (comparable && is_far_above(least_rss, heap))
-        text = mp_report_text(pass->report, "%s is %s above the peak heap; %s",
-                              processes > 1 ? "RSS, with shared pages counted once," : "RSS",
-                              text_bytes(least_rss - heap).text, explain(pass, least_rss, heap));
-    else if (comparable && is_far_above(heap, most_rss))
+    if (comparable && is_far_above(least_rss, heap)) {
+        const char *why = explain(pass, &least_rss, heap, processes > 1);
+        if (is_far_above(least_rss, heap))
+            text = mp_report_text(pass->report, "%s is %s above the peak heap; %s",
+                                  processes > 1 ? "RSS, with shared pages counted once," : "RSS",
+                                  text_bytes(least_rss - heap).text, why);
+    } else if (comparable && is_far_above(heap, most_rss)) {
+        const char *why = explain(pass, &most_rss, heap, false);
         text = mp_report_text(pass->report, "RSS is %s below the peak heap; %s",
-                              text_bytes(heap - most_rss).text, explain(pass, most_rss, heap));
+                              text_bytes(heap - most_rss).text, why);
+    }
     mp_report_fact(pass->report, "divergence", mp_text(text));
     if (text)
         mp_report_line(pass->report, "Diverges", text);

@@ -1,4 +1,5 @@
 """What mpreport makes of scans whose every page is known beforehand."""
+import pytest
 from harness import run
 from scripted import FLAGS, Script, report
 
@@ -19,7 +20,7 @@ class Scanned(Script):
         """A run is a state, a first page and a count. With `end` None, the scan has no end."""
         self.add("scan", time, step, thread=scanner)
         if step == RESTART:
-            whole = {"address": BASE, "size": 1000 * PAGE}
+            whole = {"address": BASE, "size": 20_000 * PAGE}
             self.add("region", time, region[0], text=region[1], thread=scanner, **whole)
         for state, first, count in runs:
             pages = {"address": BASE + first * PAGE, "size": count * PAGE}
@@ -143,3 +144,12 @@ def test_workers_that_forked_before_the_recording_began_still_share_their_pages(
 
     late_start = 0x008
     assert (total(late_start), total(0)) == (33, 93)
+
+
+@pytest.mark.parametrize("pages, words", [(5000, None), (10240, "40.0 MiB above the peak heap")])
+def test_a_file_that_ranks_share_counts_once_in_the_divergence(pages, words):
+    ranks = [Scanned(pid) for pid in (1, 2, 3)]
+    for rank in ranks:
+        rank.scan(2, (SHARED, 0, pages), rss=pages, step=RESTART, region=(FILE, "/model"))
+    said = report(*(rank.save(f"{rank.pid}.bin", end=9) for rank in ranks))["totals"]["divergence"]
+    assert words in said if words else said is None
