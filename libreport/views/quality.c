@@ -9,6 +9,11 @@
 
 enum { NAMED_IN_NOTICES = 5 };
 
+static bool is_imported(const mp_pass *pass, const mp_process *process)
+{
+    return *mp_pass_header(pass, process->stream)->source;
+}
+
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
 {
     uint32_t code = process->ending.code;
@@ -22,7 +27,7 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     case MP_END_EXEC:
         return "exec";
     case MP_END_STOP:
-        return "capture stopped";
+        return is_imported(pass, process) ? "end not recorded" : "capture stopped";
     case MP_END_ROTATION:
         return "goes on in another file";
     case MP_END_SIZE_CAP:
@@ -36,10 +41,12 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     }
 }
 
-/* To start a sentence. The pid is lost with a stream's header. */
+/* To start a sentence. The pid is lost with a stream's header, and some imports have none. */
 static const char *subject_of(mp_pass *pass, size_t stream)
 {
     uint32_t pid = mp_pass_header(pass, stream)->pid;
+    if (!pid && mp_reader_stream_count(pass->reader) == 1)
+        return "The process";
     return pid ? mp_report_text(pass->report, "Process %" PRIu32, pid)
                : mp_report_text(pass->report, "Stream %zu", stream + 1);
 }
@@ -209,8 +216,10 @@ static void assess_processes(mp_pass *pass)
             running++;
         else if (mp_process_interrupted(process) && pass->shows_leaks &&
                  interrupted++ < NAMED_IN_NOTICES)
-            MP_NOTICE(pass->report, "%s did not exit (%s): its \"leaks\" are what was live then.",
-                      subject_of(pass, process->stream), mp_quality_ending(pass, process));
+            MP_NOTICE(pass->report, "%s %s (%s): its \"leaks\" are what was live then.",
+                      subject_of(pass, process->stream),
+                      is_imported(pass, process) ? "may not have exited" : "did not exit",
+                      mp_quality_ending(pass, process));
     }
     if (interrupted > NAMED_IN_NOTICES)
         MP_NOTICE(pass->report, "The same holds for %s more.",

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { CHART_POINTS = 480, TOP_SITES = 5, CLASSES_IN_A_BAR = 2, PROCESSES_PER_SITE = 4 };
 
@@ -100,8 +101,10 @@ static census take_census(mp_pass *pass)
 static void add_run(mp_pass *pass, const census *all)
 {
     mp_report *report = pass->report;
-    char wall[MP_TIME_TEXT_SIZE];
-    mp_time_wall(wall, pass->start - pass->start % 1000000000, 0);
+    /* An import may have no date, and then starts at the epoch. */
+    char wall[sizeof " from " + MP_TIME_TEXT_SIZE] = "";
+    if (pass->start > UINT64_C(1000000000) * 3600 * 24 * 365)
+        mp_time_wall(stpcpy(wall, " from "), pass->start - pass->start % 1000000000, 0);
     mp_figures_command(pass);
     mp_report_fact(report, "duration", mp_number(MP_VALUE_DURATION, pass->end - pass->start));
     mp_report_fact(report, "processes", mp_number(MP_VALUE_COUNT, all->processes));
@@ -112,8 +115,8 @@ static void add_run(mp_pass *pass, const census *all)
             ? mp_quality_ending(pass, all->images.items[all->images.count - 1].process)
             : mp_report_text(report, "%s processes", text_count(all->processes).text);
     mp_report_line(report, "Ran",
-                   mp_report_text(report, "%s from %s; %s",
-                                  text_duration(pass->end - pass->start).text, wall, outcome));
+                   mp_report_text(report, "%s%s; %s", text_duration(pass->end - pass->start).text,
+                                  wall, outcome));
 }
 
 static void add_gauges(mp_pass *pass, const census *all)

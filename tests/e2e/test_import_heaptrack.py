@@ -38,6 +38,7 @@ def test_counts_bytes_peak_and_sites_agree_with_heaptrack_print(command):
     assert run("mpimport", "-o", "out.bin", input=content, text=False).stderr == b""
     assert_sound()
 
+    assert " s; end not recorded" in run("mpreport", "out.bin").stdout  # and no date
     totals = report("out.bin")["totals"]
     text, counts = printed(path, "allocations")
     assert totals["allocated_blocks"] == sum(counts.values()) > 5

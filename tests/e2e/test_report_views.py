@@ -360,7 +360,8 @@ def test_a_late_start_asks_only_for_files_that_would_help(link, words):
 def test_a_missing_end_is_not_described_as_a_gap_and_an_unknown_pid_not_as_0():
     script = Script(fields=[(PID, 0)]).alloc(0, 9, "main")
     said = notices(report("leaks", script.save("a.bin", reason=0)))
-    assert "Whatever stream 1 did" in said and "Stream 1 did not exit" in said and "gap" not in said
+    assert "Whatever the process did" in said and "The process did not exit" in said
+    assert "gap" not in said
 
 
 def test_a_culled_peak_is_called_a_lower_bound():

@@ -92,10 +92,14 @@ static void explain_orphan(checkup *check)
     uint64_t news = 0;
     bool counted = tail_count_news(check->reader, tail, &news).status == MP_OK;
     finding *found = checkup_add(check);
+    bool none = counted && !news;
     finding_set(found, "killed", true, "%s was killed, or crashed, and left %s in %s", who,
-                counted ? contents_events(news).text : "events", tail->path);
-    finding_advise(found, "to get them back, run: mprepair %s -o fixed.bin",
-                   finding_word(check->name).text);
+                none      ? "no more events"
+                : counted ? contents_events(news).text
+                          : "events",
+                tail->path);
+    finding_advise(found, "to %s, run: mprepair %s -o fixed.bin",
+                   none ? "finish the file" : "get them back", finding_word(check->name).text);
     check->repair_helps = false;
 }
 

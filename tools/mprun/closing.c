@@ -72,6 +72,7 @@ static void finish_stream(keeper *k)
     if (error)
         cli_say("the output stream: %s; what the program did after that is not recorded",
                 strerror(error));
+    k->stream_failed = error;
     for (size_t i = 0; error && i < k->outcomes.count; i++)
         k->outcomes.items[i] = (outcome){0};
 }
@@ -160,8 +161,8 @@ void closing_summary(const keeper *k, size_t running)
     if (count) {
         say_totals(reader);
         say_files(k, reader, count, running);
-    } else if (k->run.streamed && k->outcomes.count) {
-        cli_say("next: mpreport on the stream's other end");
+    } else if (k->run.streamed && k->outcomes.count && !k->stream_failed) {
+        cli_say("streamed the capture; next: mpreport on the other end");
     }
     mp_reader_free(reader);
     for (size_t i = 0; held && i < k->outcomes.count; i++)

@@ -24,6 +24,7 @@ typedef struct {
     const mp_settings *settings;
     char pinned[PATH_MAX];
     funnel *funnel;
+    bool stream_failed;
 
     MP_VECTOR(watch *) watches;
     MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
