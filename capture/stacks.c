@@ -175,7 +175,8 @@ static inline size_t count_same(const python_cache *python, size_t count)
 }
 
 /* The levels need no thread or native frame to be the same, so only a cut can void them. */
-static __attribute__((noinline)) uint32_t find_python_stack(python_cache *python, uintptr_t thread)
+static __attribute__((noinline)) uint32_t find_python_stack(python_cache *python,
+                                                            const mp_python_thread *thread)
 {
     size_t count = mp_python_walk(thread, NULL, python->steps);
     bool cut = count >= MP_MAX_PYTHON_STEPS;
@@ -244,7 +245,8 @@ static inline bool advance(mp_stack_cache *cache, level *at, uint32_t ready, uin
     return at->id;
 }
 
-static __attribute__((noinline)) uint32_t find_mixed_stack(mp_stack_cache *cache, uintptr_t thread)
+static __attribute__((noinline)) uint32_t find_mixed_stack(mp_stack_cache *cache,
+                                                           const mp_python_thread *thread)
 {
     python_cache *python = cache->python;
     const mp_trace *trace = &cache->trace;
@@ -329,17 +331,19 @@ static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
     python_cache *python = python_cache_of(cache);
     if (!python || !has_shortcuts(cache))
         return 0;
-    uintptr_t thread = mp_python_thread(caller);
-    uint64_t digest = mp_python_digest(thread, epoch_digest());
+    const mp_python_thread thread = mp_python_this_thread(caller);
+    uint64_t digest = mp_python_digest(&thread, epoch_digest());
     mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
     if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
-        *known = (mp_shortcut){digest, find_python_stack(python, thread)};
+        *known = (mp_shortcut){digest, find_python_stack(python, &thread)};
     return known->id;
 }
 
 /* A stack with no footprint, such as a very deep one, still has a shortcut from its frames. */
-static __attribute__((noinline)) uint32_t
-walk_mixed_stack(mp_stack_cache *cache, const mp_registers *from, uintptr_t thread, uint64_t seed)
+static __attribute__((noinline)) uint32_t walk_mixed_stack(mp_stack_cache *cache,
+                                                           const mp_registers *from,
+                                                           const mp_python_thread *thread,
+                                                           uint64_t seed)
 {
     if (!walk(cache, from))
         return 0;
@@ -359,11 +363,11 @@ static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
 {
     if (!python_cache_of(cache) || !has_shortcuts(cache))
         return walk(cache, from) ? native_stack_id(cache) : 0;
-    uintptr_t thread = mp_python_thread(from->pc);
-    uint64_t seed = mp_python_digest(thread, epoch_digest() + 1);
+    const mp_python_thread thread = mp_python_this_thread(from->pc);
+    uint64_t seed = mp_python_digest(&thread, epoch_digest() + 1);
     uint32_t id =
         mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
-    return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, thread, seed);
+    return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, &thread, seed);
 }
 
 uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)

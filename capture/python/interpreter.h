@@ -61,8 +61,8 @@ static inline void mp_python_note_allocation(uintptr_t caller)
         mp_python_attend(caller);
 }
 
-/* Likewise for each release. Finalisation frees the frames of daemon threads, which may be reading
- * them without the interpreter's lock. */
+/* Likewise for each release. Finalisation may give back memory that a daemon thread is reading
+ * without the interpreter's lock. */
 static inline void mp_python_note_release(void)
 {
     if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && !mp_alone() &&

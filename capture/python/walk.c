@@ -3,6 +3,8 @@
 #include "capture/python/frames.h"
 #include "capture/shortcuts.h"
 
+enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
+
 static const mp_python_layout *const layout = &mp_python.layout;
 
 /* The offsets that each step needs, where the compiler can keep them in registers. */
@@ -16,18 +18,43 @@ static inline frame_fields fields_of_frames(void)
                           layout->frame_owner};
 }
 
-static inline uintptr_t top_frame(uintptr_t thread)
+/* The outermost record of a call is part of the thread's state; the others are on its stack. */
+static inline bool is_root_call(const mp_python_thread *thread, uintptr_t call)
 {
-    if (layout->thread_frame)
-        return mp_word_at(thread, layout->thread_frame);
-    return mp_word_at(mp_word_at(thread, layout->thread_call), layout->call_frame);
+    return !call || call - thread->address < LARGEST_THREAD_STATE;
 }
 
-uint64_t mp_python_digest(uintptr_t thread, uint64_t digest)
+/* Finalisation frees the state of every thread but its own. Asking for the attached thread may call
+ * the loader, for thread-local storage. */
+static inline bool may_be_freed(uintptr_t state, uintptr_t caller)
+{
+    return MP_UNLIKELY(mp_python.is_finalizing()) &&
+           (mp_called_by_loader(caller) || mp_python.attached_thread() != state);
+}
+
+mp_python_thread mp_python_this_thread(uintptr_t caller)
+{
+    const mp_python_thread none = {0};
+    mp_python_thread thread = {.address = mp_python.own_thread()};
+    if (!thread.address || may_be_freed(thread.address, caller))
+        return none;
+    if (layout->thread_call)
+        thread.call = mp_word_at(thread.address, layout->thread_call);
+    if (layout->thread_frame)
+        thread.frame = mp_word_at(thread.address, layout->thread_frame);
+    atomic_thread_fence(memory_order_acquire);
+    if (!mp_alone() && may_be_freed(thread.address, caller))
+        return none;
+    if (!layout->thread_frame && !is_root_call(&thread, thread.call))
+        thread.frame = mp_word_at(thread.call, layout->call_frame);
+    return thread;
+}
+
+uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest)
 {
     const frame_fields at = fields_of_frames();
     size_t left = MP_MAX_PYTHON_STEPS;
-    uintptr_t frame = thread ? top_frame(thread) : 0;
+    uintptr_t frame = thread->frame;
     if (layout->minor >= 11) {
         /* The position is a pointer into the code, so it stands for both. It is even, and
          * the owner of a frame with code is 0 or 1. */
@@ -50,13 +77,13 @@ static inline mp_python_step step_for(uintptr_t frame, frame_fields at, uint64_t
 }
 
 /* From 3.12, each call of the evaluator links in an entry frame, which lies on the C stack. */
-static inline mp_python_step *walk_with_entry_frames(mp_python_step *step, uintptr_t thread,
-                                                     bool anchored)
+static inline mp_python_step *walk_with_entry_frames(mp_python_step *step,
+                                                     const mp_python_thread *thread, bool anchored)
 {
     const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
     const frame_fields at = fields_of_frames();
     const uint64_t entry_owner = layout->entry_owner;
-    uintptr_t frame = top_frame(thread);
+    uintptr_t frame = thread->frame;
     for (; frame && step < end; frame = mp_word_at(frame, at.previous)) {
         uint64_t owner = mp_byte_at(frame, at.owner);
         if (owner < entry_owner)
@@ -67,16 +94,22 @@ static inline mp_python_step *walk_with_entry_frames(mp_python_step *step, uintp
     return step;
 }
 
+static inline uintptr_t outer_call(const mp_python_thread *thread, uintptr_t call)
+{
+    return is_root_call(thread, call) ? 0 : mp_word_at(call, layout->call_previous);
+}
+
 /* In 3.11, a call's frames end where those of the previous call begin. */
-static inline mp_python_step *walk_with_calls(mp_python_step *step, uintptr_t thread, bool anchored)
+static inline mp_python_step *walk_with_calls(mp_python_step *step, const mp_python_thread *thread,
+                                              bool anchored)
 {
     const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
     const frame_fields at = fields_of_frames();
-    uintptr_t call = mp_word_at(thread, layout->thread_call);
-    uintptr_t frame = top_frame(thread);
+    uintptr_t call = thread->call;
+    uintptr_t frame = thread->frame;
     while (frame && step < end) {
-        uintptr_t outer = anchored ? mp_word_at(call, layout->call_previous) : 0;
-        uintptr_t last = outer ? mp_word_at(outer, layout->call_frame) : 0;
+        uintptr_t outer = anchored ? outer_call(thread, call) : 0;
+        uintptr_t last = is_root_call(thread, outer) ? 0 : mp_word_at(outer, layout->call_frame);
         for (; frame && frame != last && step < end; frame = mp_word_at(frame, at.previous))
             *step++ = step_for(frame, at, mp_byte_at(frame, at.owner));
         if (outer)
@@ -96,9 +129,9 @@ static uintptr_t next_evaluator(const mp_trace *native, size_t *index)
 }
 
 /* The same from 3.10's own records, the last of which is not on the stack. */
-static uintptr_t next_call(uintptr_t *call)
+static uintptr_t next_call(const mp_python_thread *thread, uintptr_t *call)
 {
-    uintptr_t current = *call, outer = mp_word_at(current, layout->call_previous);
+    uintptr_t current = *call, outer = outer_call(thread, current);
     if (!outer)
         return 0;
     *call = outer;
@@ -107,17 +140,19 @@ static uintptr_t next_call(uintptr_t *call)
 
 /* Up to 3.10, each frame is an object and has a call of the evaluator to itself. */
 static __attribute__((noinline)) mp_python_step *
-walk_frame_objects(mp_python_step *step, uintptr_t thread, const mp_trace *native)
+walk_frame_objects(mp_python_step *step, const mp_python_thread *thread, const mp_trace *native)
 {
     const mp_python_step *const end = step + MP_MAX_PYTHON_STEPS;
     const frame_fields at = fields_of_frames();
-    uintptr_t call = layout->thread_call ? mp_word_at(thread, layout->thread_call) : 0;
+    uintptr_t call = thread->call;
     size_t index = native ? native->depth : 0;
-    uintptr_t frame = top_frame(thread);
+    uintptr_t frame = thread->frame;
     while (frame && step < end) {
         uint64_t key = mp_code_key(mp_code_of(frame, at.code));
         *step++ = (mp_python_step){key + (uint32_t)mp_int_at(frame, at.position), frame};
-        uintptr_t anchor = !native ? 0 : call ? next_call(&call) : next_evaluator(native, &index);
+        uintptr_t anchor = !native ? 0
+                           : call  ? next_call(thread, &call)
+                                   : next_evaluator(native, &index);
         if (anchor)
             *step++ = (mp_python_step){anchor, 0};
         frame = mp_word_at(frame, at.previous);
@@ -125,10 +160,10 @@ walk_frame_objects(mp_python_step *step, uintptr_t thread, const mp_trace *nativ
     return step;
 }
 
-size_t mp_python_walk(uintptr_t thread, const mp_trace *native,
+size_t mp_python_walk(const mp_python_thread *thread, const mp_trace *native,
                       mp_python_step steps[MP_MAX_PYTHON_STEPS + 1])
 {
-    if (!thread)
+    if (!thread->frame)
         return 0;
     if (layout->entry_owner)
         return (size_t)(walk_with_entry_frames(steps, thread, native) - steps);

@@ -13,25 +13,24 @@ typedef struct {
     uintptr_t frame; /* 0 for an anchor */
 } mp_python_step;
 
-/* The calling thread's state, or 0 if it has none that is safe to read. `caller` is the hook's. */
-static inline uintptr_t mp_python_thread(uintptr_t caller)
-{
-    uintptr_t thread = mp_python.own_thread();
-    /* Finalisation frees the state of every thread but its own. Asking for the attached thread may
-     * call the loader, for thread-local storage. */
-    if (MP_UNLIKELY(mp_python.is_finalizing()) &&
-        (mp_called_by_loader(caller) || mp_python.attached_thread() != thread))
-        return 0;
-    return thread;
-}
+/* What a walk needs from a thread's state. Finalisation frees the state of a daemon thread, even
+ * while that is in a hook, but leaves its frames. So walks never read the state itself. */
+typedef struct {
+    uintptr_t address;
+    uintptr_t frame; /* the innermost, or 0 */
+    uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
+} mp_python_thread;
+
+/* The calling thread's. It has no frame if none is safe to read. `caller` is the hook's. */
+mp_python_thread mp_python_this_thread(uintptr_t caller);
 
 /* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
  * frames as long as no code has died in between. 0 if there are too many frames. */
-uint64_t mp_python_digest(uintptr_t thread, uint64_t digest);
+uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest);
 
 /* Fills in the steps, innermost first, and returns their count, which is at least
  * MP_MAX_PYTHON_STEPS if the walk was cut. There are anchors only if `native` is not NULL. */
-size_t mp_python_walk(uintptr_t thread, const mp_trace *native,
+size_t mp_python_walk(const mp_python_thread *thread, const mp_trace *native,
                       mp_python_step steps[MP_MAX_PYTHON_STEPS + 1]);
 
 #endif
