@@ -6,13 +6,17 @@
 #include "libsession/messages.h"
 #include "libsession/programs.h"
 
+#include <string.h>
+
+enum { LONGEST_NAME = 64 };
+
+#define OWN_MALLOC " has a malloc of its own, so only its mappings are recorded"
 #define UNSEEN_CALLS                                                                             \
     ", so it calls the C library directly: its blocks are missing, and those that it frees for " \
     "others count as live"
 
 static const char *const texts[MP_CAVEATS] = {
-    [MP_CAVEAT_OWN_MALLOC] =
-        "the program has a malloc of its own, so only its mappings are recorded",
+    [MP_CAVEAT_OWN_MALLOC] = OWN_MALLOC,
     [MP_CAVEAT_BUILT_IN] = "the program has an allocator" MP_BUILT_IN_TEXT,
     [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
                                  "only the standard ones are recorded",
@@ -30,12 +34,21 @@ static void publish(mp_lane *lane, mp_caveat caveat)
 {
     if (atomic_fetch_or(&published, 1u << caveat) >> caveat & 1)
         return;
-    mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0),
-                                     .extra = mp_string_id(texts[caveat])});
+    const char *text = texts[caveat];
+    /* A run has many programs, and this is about one of them. */
+    char named[LONGEST_NAME + sizeof OWN_MALLOC];
+    if (caveat == MP_CAVEAT_OWN_MALLOC) {
+        const char *name = program_invocation_short_name;
+        name = name && *name ? name : "the program";
+        stpcpy(mempcpy(named, name, strnlen(name, LONGEST_NAME)), text);
+        text = named;
+    }
+    mp_lane_publish(
+        lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0), .extra = mp_string_id(text)});
     if (caveat == MP_CAVEAT_BUILT_IN)
         return;
     mp_descriptors_lock();
-    mp_tell_keeper_note(&mp_process.run, texts[caveat]);
+    mp_tell_keeper_note(&mp_process.run, text);
     mp_descriptors_unlock();
 }
 

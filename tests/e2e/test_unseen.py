@@ -133,7 +133,7 @@ def test_file_capabilities_are_explained():
 @pytest.mark.parametrize(
     "flags,words",
     [
-        (["-DOWN=malloc"], "a malloc of its own"),
+        (["-DOWN=malloc"], "greeter_c has a malloc of its own"),
         (["-DOWN=malloc", "-l:libstdc++.so.6"], "a malloc of its own"),  # called before we start
         (["-DOWN=malloc", "-Wl,--version-script=hide"], "a private malloc built in"),
         (["-DOWN=_rjem_malloc"], "jemalloc built in"),
@@ -145,7 +145,7 @@ def test_a_built_in_allocator_is_named_once(flags, words):
     Path("hide").write_text("{ local: malloc; free; };")
     (line,) = profile(build("greeter.c", *flags)).splitlines()
     assert words in line
-    assert run("mpreport", "run.bin").stdout.count("The profiler noted: the program has a") == 1
+    assert run("mpreport", "run.bin").stdout.count("The profiler noted: ") == 1
 
 
 def test_an_ordinary_program_gets_no_word_however_it_is_started():
