@@ -9,6 +9,10 @@
 enum { MAX_EVENT_BYTES = 96, SLOT_BITS = 17 };
 _Static_assert(MP_ENCODER_SLOTS == 1 << SLOT_BITS, "slots are indexed by a hash's top bits");
 
+/* Traits that no block event has. */
+enum { LACKS_ADDRESS = 1 << 16, HAS_MORE_NUMBERS = 1 << 17 };
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* What changes with every event. As a local it stays in registers, which members of the encoder
@@ -24,11 +28,19 @@ static inline uint32_t slot_of(uint64_t key)
     return (uint32_t)(key * 0x9e3779b97f4a7c15u >> (64 - SLOT_BITS));
 }
 
-/* Neighbouring blocks get neighbouring slots: they never collide, and they share cache lines. */
-static inline uint32_t slot_of_address(uint64_t address)
+/* Where an address's latest position is kept, and the tag that it is kept with. */
+typedef struct {
+    uint32_t slot, tag;
+} sighting;
+
+/* Neighbouring blocks get neighbouring slots: they never collide, and they share cache lines. The
+ * tag spares a cache miss where the slot holds another address, or is from another record. */
+static inline sighting sighting_of(uint64_t address, uint32_t generation)
 {
     uint64_t units = address / MP_STEP_UNIT;
-    return (uint32_t)(units + slot_of(units >> SLOT_BITS)) % MP_ENCODER_SLOTS;
+    uint64_t region = (units >> SLOT_BITS) * 0x9e3779b97f4a7c15u;
+    return (sighting){(uint32_t)(units + (region >> (64 - SLOT_BITS))) % MP_ENCODER_SLOTS,
+                      ((uint32_t)region << 16) + generation};
 }
 
 static inline void put(mp_event_encoder *e, int column, uint64_t value)
@@ -40,7 +52,7 @@ static inline void put(mp_event_encoder *e, int column, uint64_t value)
  * for any number. */
 static inline uint8_t *put_number(uint8_t *out, uint64_t value)
 {
-    if (__builtin_expect(value >> 28 != 0, 0))
+    if (!LIKELY(value < 1 << 28))
         return mp_put_uvar(out, value);
     uint32_t bits = (uint32_t)value;
     bits += (bits & 0x0fffc000) * 3;
@@ -51,6 +63,17 @@ static inline uint8_t *put_number(uint8_t *out, uint64_t value)
     return out + extra + 1;
 }
 
+/* The same where a number seldom takes more than two bytes. */
+static inline uint8_t *put_small_number(uint8_t *out, uint32_t value)
+{
+    if (!LIKELY(value < 1 << 14))
+        return put_number(out, value);
+    uint32_t more = (value + (1 << 14) - 0x80) >> 14;
+    uint16_t bits = htole16((uint16_t)(value + (value & 0x3f80) + more * 0x80));
+    memcpy(out, &bits, sizeof bits);
+    return out + more + 1;
+}
+
 static size_t column_size(const mp_event_encoder *e, int column)
 {
     return (size_t)(e->end[column] - e->columns[column]);
@@ -59,7 +82,7 @@ static size_t column_size(const mp_event_encoder *e, int column)
 void mp_event_encoder_begin(mp_event_encoder *e, uint64_t tick, uint32_t max_events)
 {
     memset(e, 0, offsetof(mp_event_encoder, spare_below));
-    e->generation++;
+    e->generation = (e->generation | UINT16_MAX) + 1;
     e->tick = tick;
     e->max_events = max_events;
     for (int column = 0; column < MP_COLUMNS; column++)
@@ -133,20 +156,22 @@ static inline bool uses_even_bins(uint8_t kind)
     return kind >= MP_CALL_PY_MALLOC;
 }
 
-/* In an order that keeps compilers from merging the loads. One load of two bytes that were just
- * stored apart waits for both stores. */
-static inline uint32_t traits_of(const mp_event *event)
+static inline uint64_t traits_of(const mp_event *event)
 {
-    return (uint32_t)event->kind << 16 | (uint32_t)event->type << 1 | (event->address != 0);
+    return mp_traits(event->stack, event->type, event->kind) |
+           (event->address ? 0 : LACKS_ADDRESS) |
+           (event->weight | event->value | event->text ? HAS_MORE_NUMBERS : 0);
 }
 
 static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_event *event,
                                                 uint32_t slot)
 {
-    e->shape_in_slot[slot] = (uint16_t)e->shape_count;
-    e->shapes[e->shape_count++] =
-        (mp_encoder_shape){event->size, event->weight, event->value,    event->stack,
-                           slot,        event->text,   traits_of(event)};
+    uint32_t index = e->shape_count++;
+    e->shape_in_slot[slot] = (uint16_t)index;
+    e->shape_keys[index] = (mp_shape_key){event->size, traits_of(event)};
+    e->shape_rests[index] = (mp_shape_rest){event->weight, event->value, slot, event->text};
+    e->bin_of_shape[index] =
+        event->type == MP_EVENT_ALLOC ? mp_alloc_bin(event->size, uses_even_bins(event->kind)) : 0;
 
     unsigned mask = event->address ? MP_HAS_ADDRESS : 0;
     if (event->type == MP_EVENT_ALLOC && uses_even_bins(event->kind))
@@ -168,46 +193,54 @@ static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_ev
     e->end[MP_COLUMN_HEADS] += sizeof head;
 }
 
-static inline uint32_t home_of_shape(uint64_t numbers, uint32_t stack, uint32_t traits)
+static inline uint32_t home_of_shape(uint64_t numbers, uint64_t traits)
 {
-    return slot_of(numbers * 0x2545f4914f6cdd1du + ((uint64_t)stack << 24 | traits));
+    return slot_of(numbers * 0x2545f491 + traits);
 }
 
-/* The shape's number, or 0 if it is new. */
-static __attribute__((noinline)) uint32_t shape_of(mp_event_encoder *e, const mp_event *event)
+/* A shape's number is 0 if it is new. */
+typedef struct {
+    uint16_t number;
+    uint8_t bin;
+} found_shape;
+
+static __attribute__((noinline)) found_shape shape_of(mp_event_encoder *e, const mp_event *event)
 {
-    uint32_t traits = traits_of(event);
+    uint64_t traits = traits_of(event);
     uint64_t numbers = event->size + event->weight + event->value + event->text;
-    for (uint32_t slot = home_of_shape(numbers, event->stack, traits);;
-         slot = (slot + 1) % MP_ENCODER_SLOTS) {
+    for (uint32_t slot = home_of_shape(numbers, traits);; slot = (slot + 1) % MP_ENCODER_SLOTS) {
         uint32_t index = e->shape_in_slot[slot];
-        const mp_encoder_shape *shape = &e->shapes[index];
-        if (index >= e->shape_count || shape->slot != slot) {
+        const mp_shape_key *key = &e->shape_keys[index];
+        const mp_shape_rest *rest = &e->shape_rests[index];
+        if (index >= e->shape_count || rest->slot != slot) {
             add_shape(e, event, slot);
-            return 0;
+            return (found_shape){0, e->bin_of_shape[e->shape_count - 1]};
         }
-        if (shape->size == event->size && shape->stack == event->stack && shape->traits == traits &&
-            shape->weight == event->weight && shape->value == event->value &&
-            shape->text == event->text)
-            return index + 1;
+        if (key->size == event->size && key->traits == traits && rest->weight == event->weight &&
+            rest->value == event->value && rest->text == event->text)
+            return (found_shape){(uint16_t)(index + 1), e->bin_of_shape[index]};
     }
 }
 
-static inline uint32_t shape_of_block(mp_event_encoder *e, const mp_block_event *event)
+static __attribute__((noinline)) found_shape search_shape_of_block(mp_event_encoder *e,
+                                                                   const mp_block_event *event)
 {
-    uint32_t traits = (uint32_t)event->kind << 16 | (uint32_t)event->type << 1 | 1;
-    uint32_t index = e->shape_in_slot[home_of_shape(event->size, event->stack, traits)];
-    const mp_encoder_shape *shape = &e->shapes[index];
-    if (__builtin_expect(index < e->shape_count && shape->size == event->size &&
-                             shape->stack == event->stack && shape->traits == traits &&
-                             !(shape->weight | shape->value | shape->text),
-                         1))
-        return index + 1;
     return shape_of(e, &(mp_event){.address = event->address,
                                    .size = event->size,
-                                   .stack = event->stack,
-                                   .type = event->type,
-                                   .kind = event->kind});
+                                   .stack = (uint32_t)(event->traits >> 32),
+                                   .type = (uint8_t)(event->traits >> 8),
+                                   .kind = (uint8_t)event->traits});
+}
+
+static inline void find_shape_of_block(mp_event_encoder *e, const mp_block_event *event,
+                                       found_shape *found)
+{
+    size_t index = e->shape_in_slot[home_of_shape(event->size, event->traits)];
+    if (LIKELY(index < e->shape_count && e->shape_keys[index].size == event->size &&
+               e->shape_keys[index].traits == event->traits))
+        *found = (found_shape){(uint16_t)(index + 1), e->bin_of_shape[index]};
+    else
+        *found = search_shape_of_block(e, event);
 }
 
 /* The stored form of a step, or UINT64_MAX if the addresses are not whole units apart. */
@@ -220,18 +253,12 @@ static inline uint64_t step_between(uint64_t from, uint64_t to)
     return mp_zigzag(difference >> 4 | sign << 60) + 1;
 }
 
-/* Notes the address of the event at a position, and gives how far back it was last seen, or 0. */
-static inline uint32_t note_address(mp_event_encoder *e, uint32_t position, uint64_t address)
+/* How far back from a position the address was last seen, or 0. `seen` is from its slot. */
+static inline uint32_t distance_to(const mp_event_encoder *e, uint32_t position, uint64_t address,
+                                   uint32_t seen, uint32_t tag)
 {
-    uint32_t *seen = &e->sighting_of_address[slot_of_address(address)];
-    /* The tag spares a cache miss where the slot holds another address, or is from another record.
-     */
-    uint32_t tag = ((uint32_t)(address / MP_STEP_UNIT >> SLOT_BITS) * 0x9e37 + e->generation) << 16;
-    uint32_t earlier = MP_LOWER(*seen ^ tag, position);
-    *seen = tag | position;
-    e->address[position] = address;
-    uint32_t known = (uint32_t)(earlier < position) & (uint32_t)(e->address[earlier] == address);
-    return (position - earlier) & -known;
+    uint32_t earlier = seen ^ tag;
+    return earlier < position && LIKELY(e->address[earlier] == address) ? position - earlier : 0;
 }
 
 static ALWAYS_INLINE unsigned put_step_or_reference(mp_event_encoder *e, progress *at,
@@ -242,7 +269,7 @@ static ALWAYS_INLINE unsigned put_step_or_reference(mp_event_encoder *e, progres
     uint64_t plain_step = step_between(at->literal, address);
     uint64_t step = bin_step <= plain_step ? bin_step : plain_step;
     if (distance && step >= 0x80 && distance < step) {
-        at->references = put_number(at->references, distance);
+        at->references = put_small_number(at->references, distance);
         return MP_MODE_EARLIER;
     }
     if (step == UINT64_MAX) {
@@ -257,8 +284,8 @@ static ALWAYS_INLINE unsigned put_step_or_reference(mp_event_encoder *e, progres
 static ALWAYS_INLINE unsigned put_free_of(mp_event_encoder *e, progress *at, uint32_t distance)
 {
     uint32_t position = at->count - distance;
-    uint64_t from_target = mp_zigzag((uint64_t)position - at->target);
-    at->references = put_number(at->references, distance <= from_target ? distance : from_target);
+    uint32_t step = position - at->target, from_target = step << 1 ^ (0 - (step >> 31));
+    at->references = put_small_number(at->references, MP_LOWER(distance, from_target));
     at->target = position;
 
     uint8_t bin = e->bin[position]; /* the list of bin 0 is never taken from */
@@ -267,24 +294,26 @@ static ALWAYS_INLINE unsigned put_free_of(mp_event_encoder *e, progress *at, uin
     return MP_MODE_EARLIER + (distance > from_target);
 }
 
-/* Gives the mode. `distance` is from note_address. */
-static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at,
-                                          const mp_block_event *event, uint32_t distance)
+/* Gives the mode. Only an alloc has a bin. */
+static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at, uint64_t address,
+                                          sighting place, uint8_t bin, bool frees)
 {
-    uint64_t address = event->address;
-    if (event->type != MP_EVENT_ALLOC) {
-        e->bin[at->count] = 0;
-        return distance && event->type == MP_EVENT_FREE
-                   ? put_free_of(e, at, distance)
-                   : put_step_or_reference(e, at, address, 0, distance);
+    uint32_t seen = e->sighting_of_address[place.slot];
+    e->sighting_of_address[place.slot] = place.tag | at->count;
+    e->address[at->count] = address;
+    e->bin[at->count] = bin;
+    if (!bin) {
+        uint32_t distance = distance_to(e, at->count, address, seen, place.tag);
+        return distance && frees ? put_free_of(e, at, distance)
+                                 : put_step_or_reference(e, at, address, 0, distance);
     }
-    uint8_t bin = e->bin[at->count] = mp_alloc_bin(event->size, uses_even_bins(event->kind));
     uint32_t top = e->spare_top[bin];
     unsigned mode = MP_MODE_PREDICTED;
     if (top && e->address[top - 1] == address)
         e->spare_top[bin] = e->spare_below[top - 1];
     else
-        mode = put_step_or_reference(e, at, address, bin, distance);
+        mode = put_step_or_reference(e, at, address, bin,
+                                     distance_to(e, at->count, address, seen, place.tag));
     e->latest[bin] = address;
     return mode;
 }
@@ -292,32 +321,41 @@ static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at,
 void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
 {
     progress at = begin_run(e, event->time, event->tid);
-    uint64_t code = (uint64_t)shape_of(e, event) << 2;
-    if (event->address) {
-        mp_block_event block = {event->address, event->size, 0, event->type, event->kind};
-        code |= put_address(e, &at, &block, note_address(e, at.count, event->address));
-    } else {
+    found_shape shape = shape_of(e, event);
+    unsigned mode = 0;
+    if (event->address)
+        mode = put_address(e, &at, event->address, sighting_of(event->address, e->generation),
+                           shape.bin, event->type == MP_EVENT_FREE);
+    else
         e->address[at.count] = 0;
-    }
-    at.codes = put_number(at.codes, code);
+    at.codes = put_small_number(at.codes, (uint32_t)shape.number << 2 | mode);
     at.count++;
     end_run(e, &at);
 }
+
+typedef struct {
+    uint64_t address;
+    sighting place;
+    found_shape shape;
+} prepared_block;
 
 /* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap.
  */
 void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, uint32_t tid,
                                  const mp_block_event *events, size_t count)
 {
-    progress at = begin_run(e, time, tid);
-    uint32_t distances[MP_ENCODER_RUN], shapes[MP_ENCODER_RUN];
-    for (uint32_t i = 0; i < count; i++) {
-        distances[i] = note_address(e, at.count + i, events[i].address);
-        shapes[i] = shape_of_block(e, &events[i]);
+    prepared_block run[MP_ENCODER_RUN], *end = run + count;
+    const uint32_t generation = e->generation;
+    for (prepared_block *next = run; next < end; next++, events++) {
+        next->address = events->address;
+        next->place = sighting_of(events->address, generation);
+        __builtin_prefetch(&e->sighting_of_address[next->place.slot]);
+        find_shape_of_block(e, events, &next->shape);
     }
-    for (size_t i = 0; i < count; i++, at.count++) {
-        unsigned mode = put_address(e, &at, &events[i], distances[i]);
-        at.codes = put_number(at.codes, shapes[i] << 2 | mode);
+    progress at = begin_run(e, time, tid);
+    for (prepared_block *next = run; next < end; next++, at.count++) {
+        unsigned mode = put_address(e, &at, next->address, next->place, next->shape.bin, true);
+        at.codes = put_small_number(at.codes, (uint32_t)next->shape.number << 2 | mode);
     }
     end_run(e, &at);
 }

@@ -12,17 +12,25 @@ enum {
     MP_ENCODER_SLOTS = 2 * MP_MAX_EVENTS
 };
 
+/* An event's stack, type and kind in one word, which one comparison tells apart. */
+static inline uint64_t mp_traits(uint32_t stack, uint8_t type, uint8_t kind)
+{
+    return (uint64_t)stack << 32 | (uint32_t)type << 8 | kind;
+}
+
+/* What nearly every look-up needs of a shape. */
 typedef struct {
-    uint64_t size, weight, value;
-    uint32_t stack, slot, text;
-    uint32_t traits; /* the type, the kind, and whether there is an address */
-} mp_encoder_shape;
+    uint64_t size, traits;
+} mp_shape_key;
+
+typedef struct {
+    uint64_t weight, value;
+    uint32_t slot, text;
+} mp_shape_rest;
 
 /* An alloc or a free that has an address, and no weight or value: nearly every event. */
 typedef struct {
-    uint64_t address, size;
-    uint32_t stack;
-    uint8_t type, kind;
+    uint64_t address, size, traits;
 } mp_block_event;
 
 typedef struct {
@@ -44,9 +52,11 @@ typedef struct {
 
     /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
     uint32_t sighting_of_address[MP_ENCODER_SLOTS]; /* 2^16 x tag + position */
-    uint32_t generation;
+    uint32_t generation;                            /* in the high half, as a part of the tags */
     uint16_t shape_in_slot[MP_ENCODER_SLOTS];
-    mp_encoder_shape shapes[MP_MAX_EVENTS];
+    mp_shape_key shape_keys[MP_MAX_EVENTS];
+    mp_shape_rest shape_rests[MP_MAX_EVENTS];
+    uint8_t bin_of_shape[MP_MAX_EVENTS]; /* 0 unless it is an alloc's */
     uint8_t columns[MP_COLUMNS][MP_EVENTS_PAYLOAD_MAX];
 } mp_event_encoder;
 

@@ -197,9 +197,9 @@ static size_t add_ordinary(mp_gather *g, const mp_entry *entries, size_t count, 
         if (entry.stamp > limit || entry.label - lowest_label >= labels || entry.extra ||
             !entry.address || entry.check != mp_entry_check(&entry, position + taken))
             break;
-        g->ordinary[taken] =
-            (mp_block_event){entry.address, entry.size, entry.stack, mp_label_type(entry.label),
-                             mp_label_kind(entry.label)};
+        g->ordinary[taken] = (mp_block_event){
+            entry.address, entry.size,
+            mp_traits(entry.stack, mp_label_type(entry.label), mp_label_kind(entry.label))};
     }
     if (taken)
         mp_event_encoder_add_blocks(g->encoder, g->state->position.time, tid, g->ordinary, taken);

@@ -9,18 +9,24 @@
 static mp_event_encoder in_runs, singly;
 
 /* Wild events share nothing, so each takes nearly the most bytes. */
-static mp_block_event make_event(uint64_t *seed, bool wild)
+static mp_event make_event(uint64_t *seed, bool wild)
 {
     uint64_t random = sample_random(seed), other = sample_random(seed);
     if (wild)
-        return (mp_block_event){random << 32 | other | 1, ~other, (uint32_t)random, MP_EVENT_ALLOC,
-                                MP_CALL_MALLOC};
+        return (mp_event){.address = random << 32 | other | 1,
+                          .size = ~other,
+                          .stack = (uint32_t)random,
+                          .type = MP_EVENT_ALLOC,
+                          .kind = MP_CALL_MALLOC};
     /* These addresses meet again and again, and some share a slot. */
     uint64_t address = 16 * (1 + random % 300) + (other % 4 << 21);
     if (other % 9 < 4)
-        return (mp_block_event){address, 0, 0, MP_EVENT_FREE, MP_CALL_FREE};
-    return (mp_block_event){address, other % 50, random % 7, MP_EVENT_ALLOC,
-                            random % 5 ? MP_CALL_MALLOC : MP_CALL_PY_MALLOC};
+        return (mp_event){.address = address, .type = MP_EVENT_FREE, .kind = MP_CALL_FREE};
+    return (mp_event){.address = address,
+                      .size = other % 50,
+                      .stack = random % 7,
+                      .type = MP_EVENT_ALLOC,
+                      .kind = random % 5 ? MP_CALL_MALLOC : MP_CALL_PY_MALLOC};
 }
 
 static void add_run(uint64_t *seed, uint64_t time, bool wild)
@@ -30,9 +36,12 @@ static void add_run(uint64_t *seed, uint64_t time, bool wild)
     size_t count = MP_LOWER(wanted, mp_event_encoder_room(&in_runs));
     uint32_t tid = (uint32_t)sample_random(seed) % 3;
     for (size_t i = 0; i < count; i++) {
-        run[i] = make_event(seed, wild);
-        mp_event_encoder_add(&singly, &(mp_event){time, run[i].address, run[i].size, .tid = tid,
-                                                  run[i].stack, .type = run[i].type, run[i].kind});
+        mp_event event = make_event(seed, wild);
+        event.time = time;
+        event.tid = tid;
+        mp_event_encoder_add(&singly, &event);
+        run[i] = (mp_block_event){event.address, event.size,
+                                  mp_traits(event.stack, event.type, event.kind)};
     }
     mp_event_encoder_add_blocks(&in_runs, time, tid, run, count);
 }
@@ -58,7 +67,7 @@ START_TEST(what_earlier_records_left_in_the_tables_changes_nothing)
     memset(&in_runs, 0xff, sizeof in_runs);
     for (uint64_t seed = 1; seed <= 12; seed++) {
         expect_the_same_record(seed / 2, seed % 3 ? 3000 : MP_MAX_EVENTS, false);
-        in_runs.generation += UINT16_MAX; /* the next record gets the same tags */
+        in_runs.generation -= 1 << 16; /* the next record gets the same tags */
     }
 }
 END_TEST
