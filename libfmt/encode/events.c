@@ -96,12 +96,15 @@ static __attribute__((noinline)) void close_time_run(mp_event_encoder *e)
     e->time_run_start = e->count;
 }
 
-static __attribute__((noinline)) void close_thread_run(mp_event_encoder *e)
+/* Ends the run of one thread before the event at a position. */
+static inline void switch_thread(mp_event_encoder *e, uint32_t position, uint32_t tid)
 {
-    put(e, MP_COLUMN_THREADS, mp_zigzag((uint64_t)e->tid - e->previous_tid));
-    put(e, MP_COLUMN_THREADS, e->count - e->thread_run_start);
-    e->thread_run_start = e->count;
+    uint8_t *end =
+        put_number(e->end[MP_COLUMN_THREADS], mp_zigzag((uint64_t)e->tid - e->previous_tid));
+    e->end[MP_COLUMN_THREADS] = put_small_number(end, position - e->thread_run_start);
+    e->thread_run_start = position;
     e->previous_tid = e->tid;
+    e->tid = tid;
 }
 
 /* Lowers max_events once there may not be room for two more runs. */
@@ -127,10 +130,8 @@ static inline progress begin_run(mp_event_encoder *e, uint64_t time, uint32_t ti
         e->run_advance = (time - e->last_time) / e->tick;
         e->last_time = time;
     }
-    if (tid != e->tid) {
-        close_thread_run(e);
-        e->tid = tid;
-    }
+    if (tid != e->tid)
+        switch_thread(e, e->count, tid);
     return (progress){e->end[MP_COLUMN_CODES],
                       e->end[MP_COLUMN_DELTAS],
                       e->end[MP_COLUMN_REFERENCES],
@@ -337,23 +338,27 @@ typedef struct {
     uint64_t address;
     sighting place;
     found_shape shape;
+    uint32_t tid;
 } prepared_block;
 
 /* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap.
  */
-void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, uint32_t tid,
-                                 const mp_block_event *events, size_t count)
+void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, const mp_block_event *events,
+                                 size_t count)
 {
     prepared_block run[MP_ENCODER_RUN], *end = run + count;
     const uint32_t generation = e->generation;
     for (prepared_block *next = run; next < end; next++, events++) {
         next->address = events->address;
+        next->tid = events->tid;
         next->place = sighting_of(events->address, generation);
         __builtin_prefetch(&e->sighting_of_address[next->place.slot]);
         find_shape_of_block(e, events, &next->shape);
     }
-    progress at = begin_run(e, time, tid);
+    progress at = begin_run(e, time, run->tid);
     for (prepared_block *next = run; next < end; next++, at.count++) {
+        if (next->tid != e->tid)
+            switch_thread(e, at.count, next->tid);
         unsigned mode = put_address(e, &at, next->address, next->place, next->shape.bin, true);
         at.codes = put_small_number(at.codes, (uint32_t)next->shape.number << 2 | mode);
     }
@@ -363,7 +368,7 @@ void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, uint32_t ti
 size_t mp_event_encoder_finish(mp_event_encoder *e, uint8_t out[MP_EVENTS_PAYLOAD_MAX])
 {
     close_time_run(e);
-    close_thread_run(e);
+    switch_thread(e, e->count, 0);
     uint8_t *end = mp_put_uvar(out, e->tick);
     for (int column = 0; column < MP_COLUMNS; column++)
         end = mp_put_uvar(end, column_size(e, column));

@@ -31,6 +31,7 @@ typedef struct {
 /* An alloc or a free that has an address, and no weight or value: nearly every event. */
 typedef struct {
     uint64_t address, size, traits;
+    uint32_t tid;
 } mp_block_event;
 
 typedef struct {
@@ -66,8 +67,8 @@ void mp_event_encoder_begin(mp_event_encoder *encoder, uint64_t tick, uint32_t m
 /* Times do not decrease, and differ by whole ticks. The encoder must not be full. */
 void mp_event_encoder_add(mp_event_encoder *encoder, const mp_event *event);
 
-/* The same for several events of one time and thread, but faster. They fit in the room. */
-void mp_event_encoder_add_blocks(mp_event_encoder *encoder, uint64_t time, uint32_t tid,
+/* The same for several events of one time, but faster. They fit in the room. */
+void mp_event_encoder_add_blocks(mp_event_encoder *encoder, uint64_t time,
                                  const mp_block_event *events, size_t count);
 
 enum { MP_ENCODER_RUN = 128 };

@@ -178,31 +178,42 @@ static bool find_next(mp_gather *g, mp_gather_item *item)
     return false;
 }
 
-/* Adds as many of `count` entries as are ordinary allocs and frees, of one thread and one tick, and
- * says how many. `position` is the first one's number. */
-static size_t add_ordinary(mp_gather *g, const mp_entry *entries, size_t count, uint64_t position,
-                           uint64_t limit)
+static void encode_ordinary(mp_gather *g)
+{
+    if (g->ordinary_count)
+        mp_event_encoder_add_blocks(g->encoder, g->state->position.time, g->ordinary,
+                                    g->ordinary_count);
+    g->ordinary_count = 0;
+}
+
+/* Takes as many of `count` entries as are ordinary allocs and frees of one tick, and says how many.
+ * `position` is the first one's number. Busy threads take turns every few entries, so these wait
+ * for those of other blocks. */
+static inline size_t take_ordinary(mp_gather *g, const mp_entry *entries, size_t count,
+                                   uint64_t position, uint64_t limit)
 {
     if (g->state->release_count || g->constants->sample_interval || !g->next_tick_stamp)
         return 0;
     limit = MP_LOWER(limit, g->next_tick_stamp - 1);
-    count = MP_LOWER(count, mp_event_encoder_room(g->encoder));
-    const uint32_t tid = mp_label_tid(entries->label);
-    const uint32_t lowest_label = mp_label(tid, MP_EVENT_ALLOC, 0);
-    const uint32_t labels = mp_label(0, MP_EVENT_FREE + 1 - MP_EVENT_ALLOC, 0);
+    const size_t room = mp_event_encoder_room(g->encoder) - g->ordinary_count;
+    count = MP_LOWER(count, room);
+    mp_block_event *out = g->ordinary + g->ordinary_count;
     size_t taken = 0;
     for (; taken < count; taken++) {
         mp_prefetch_entry(entries + taken, 16);
         const mp_entry entry = entries[taken];
-        if (entry.stamp > limit || entry.label - lowest_label >= labels || entry.extra ||
-            !entry.address || entry.check != mp_entry_check(&entry, position + taken))
+        const uint8_t type = mp_label_type(entry.label);
+        if (entry.stamp > limit || (type != MP_EVENT_ALLOC && type != MP_EVENT_FREE) ||
+            entry.extra || !entry.address ||
+            entry.check != mp_entry_check(&entry, position + taken))
             break;
-        g->ordinary[taken] = (mp_block_event){
-            entry.address, entry.size,
-            mp_traits(entry.stack, mp_label_type(entry.label), mp_label_kind(entry.label))};
+        out[taken] = (mp_block_event){entry.address, entry.size,
+                                      mp_traits(entry.stack, type, mp_label_kind(entry.label)),
+                                      mp_label_tid(entry.label)};
     }
-    if (taken)
-        mp_event_encoder_add_blocks(g->encoder, g->state->position.time, tid, g->ordinary, taken);
+    g->ordinary_count += taken;
+    if (taken == room)
+        encode_ordinary(g);
     return taken;
 }
 
@@ -214,14 +225,18 @@ static void take_run(mp_gather *g, uint32_t block, uint64_t limit)
     uint64_t head = g->heads[block];
     while (cursor != head && !mp_event_encoder_full(g->encoder)) {
         size_t index = (size_t)(cursor % MP_BLOCK_ENTRIES);
-        mp_entry entry = entries[index];
-        if (entry.stamp > limit)
+        if (entries[index].stamp > limit)
             break;
         size_t most = (size_t)MP_LOWER(head - cursor, MP_BLOCK_ENTRIES - index);
-        size_t taken = add_ordinary(g, entries + index, most, cursor, limit);
-        if (!taken && entry.check != mp_entry_check(&entry, cursor))
+        size_t taken = take_ordinary(g, entries + index, most, cursor, limit);
+        cursor += taken;
+        if (taken)
+            continue;
+        encode_ordinary(g);
+        const mp_entry entry = entries[index];
+        if (mp_event_encoder_full(g->encoder) || entry.check != mp_entry_check(&entry, cursor))
             break;
-        cursor += taken ? taken : add_entry(g, &entry);
+        cursor += add_entry(g, &entry);
     }
     g->state->cursors[block] = cursor;
 }
@@ -242,7 +257,7 @@ static void sift_down(mp_gather *g, size_t at)
 static void find_published(mp_gather *g)
 {
     g->nanoseconds_per_stamp = mp_nanoseconds_per_stamp(g->constants, g->state->synchronised);
-    g->next_tick_stamp = g->damaged = g->count = 0;
+    g->next_tick_stamp = g->damaged = g->count = g->ordinary_count = 0;
     uint32_t used = atomic_load(&g->tail->blocks_used);
     for (uint32_t block = 0; block < used && block < MP_BLOCKS; block++) {
         uint64_t head = atomic_load_explicit(&g->tail->blocks[block].head, memory_order_acquire);
@@ -315,6 +330,7 @@ bool mp_gather_events(mp_gather *g)
             g->heap[0] = g->heap[--g->count];
         sift_down(g, 0);
     }
+    encode_ordinary(g);
     bool more = g->count;
     if (!more && g->ending)
         more = take_parked(g);

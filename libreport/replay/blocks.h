@@ -21,7 +21,8 @@ static inline bool mp_is_of_pool(const mp_event *event)
 /* Replays any one block event. */
 mp_status mp_block_replay(const mp_thread_run *at, const mp_event *event);
 
-/* Replays some of the first events, if they are ordinary ones of one thread, and counts them. */
+/* Replays some of the first events, if they are ordinary ones, and counts them. `at` has the thread
+ * of the first. */
 mp_status mp_ordinary_replay(const mp_thread_run *at, const mp_event *events, size_t count,
                              size_t *done);
 

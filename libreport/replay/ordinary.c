@@ -13,22 +13,36 @@ typedef struct {
     mp_site *sites;
     mp_table table;
     uint64_t live, high, serial; /* `high` is of this stretch alone */
-    uint64_t latest;             /* as in mp_thread_state */
 } stretch;
 
-static size_t find_homes(const mp_table *young, const mp_event *events, size_t count, size_t *homes)
+/* Where an event's address and thread are kept. */
+typedef struct {
+    size_t home;
+    mp_thread_state *thread;
+} place;
+
+/* Busy threads take turns every few events, so this goes on as long as it knows them. */
+static size_t find_places(const mp_thread_run *at, const mp_event *events, size_t count,
+                          place *places)
 {
-    const mp_table table = *young;
-    const uint32_t tid = events->tid;
+    const mp_table table = at->process->heaps[MP_MEMORY_HEAP].young;
+    mp_thread_state *thread = at->thread;
+    uint32_t tid = events->tid;
     size_t i = 0;
     for (const mp_event *event = events; i < count; i++, event++) {
-        if (event->weight | event->value | event->size / MP_HAS_DETAIL | (event->tid ^ tid) ||
+        if (event->weight | event->value | event->size / MP_HAS_DETAIL ||
             (uint8_t)(event->type - MP_EVENT_ALLOC) > MP_EVENT_FREE - MP_EVENT_ALLOC ||
             mp_is_of_pool(event) || !event->address)
             break;
-        homes[i] = mp_table_home(&table, event->address);
-        __builtin_prefetch(&table.slots[homes[i]]);
-        __builtin_prefetch(&table.slots[homes[i] + 1]);
+        if (event->tid != tid) {
+            tid = event->tid;
+            thread = mp_known_thread(at->replay, at->process->index, tid);
+            if (!thread)
+                break;
+        }
+        places[i] = (place){mp_table_home(&table, event->address), thread};
+        __builtin_prefetch(&table.slots[places[i].home]);
+        __builtin_prefetch(&table.slots[places[i].home + 1]);
     }
     return i;
 }
@@ -78,21 +92,25 @@ static inline void count_free(stretch *s, mp_site *site, uint64_t size, bool tem
 
 /* Stack ids are mostly small and dense, so a cache indexed by them seldom misses. */
 typedef struct {
-    uint64_t key;
-    uint32_t tag, offset;
+    uint32_t tid_mask, tag, offset;
 } site_search;
 
-static site_search begin_search(const mp_thread_run *at, uint32_t tid)
+static site_search begin_search(const mp_thread_run *at)
 {
-    tid = at->replay->options.by_thread ? tid : 0;
-    return (site_search){mp_table_key(tid, 0),
+    return (site_search){at->replay->options.by_thread ? UINT32_MAX : 0,
                          ((uint32_t)at->stream + 1) * 2 + at->replay->in_range,
-                         ((uint32_t)at->stream + tid) * 0x9e3779b9};
+                         (uint32_t)at->stream * 0x9e3779b9};
 }
 
-static inline mp_slot *recent_site(mp_replay *replay, site_search search, uint32_t stack)
+static inline uint64_t site_key(site_search search, const mp_event *event)
 {
-    return &replay->recent_sites[(stack + search.offset) % MP_RECENT_SITES];
+    return mp_table_key(event->tid & search.tid_mask, event->stack);
+}
+
+static inline mp_slot *recent_site(mp_replay *replay, site_search search, const mp_event *event)
+{
+    uint32_t offset = search.offset + (event->tid & search.tid_mask) * 0x9e3779b9;
+    return &replay->recent_sites[(event->stack + offset) % MP_RECENT_SITES];
 }
 
 static inline void end_stretch(const mp_thread_run *at, const stretch *s)
@@ -105,13 +123,12 @@ static inline void end_stretch(const mp_thread_run *at, const stretch *s)
     level->live = s->live;
     level->serial = s->serial;
     at->process->heaps[MP_MEMORY_HEAP].young.count = s->table.count;
-    at->thread->latest = s->latest;
 }
 
 /* Stops at an event that needs more than this. */
 static inline __attribute__((always_inline)) size_t
 replay_stretch(const mp_thread_run *at, site_search search, const mp_event *events,
-               const size_t *homes, size_t count, bool shares)
+               const place *places, size_t count, bool shares)
 {
     mp_replay *replay = at->replay;
     const mp_level *level = &replay->ledger.levels[MP_MEMORY_HEAP];
@@ -121,22 +138,22 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
                  at->process->heaps[MP_MEMORY_HEAP].young,
                  level->live,
                  level->live,
-                 level->serial,
-                 at->thread->latest};
+                 level->serial};
     size_t i = 0;
     for (const mp_event *event = events; i < count; i++, event++) {
         const uint64_t address = event->address;
-        mp_slot *slot = mp_table_probe_from(&s.table, homes[i], address);
+        mp_slot *slot = mp_table_probe_from(&s.table, places[i].home, address);
+        uint64_t *latest = &places[i].thread->latest;
         if (event->type == MP_EVENT_ALLOC) {
-            const mp_slot *recent = recent_site(replay, search, event->stack);
-            if (UNLIKELY(slot->value || recent->key != (search.key | event->stack) ||
+            const mp_slot *recent = recent_site(replay, search, event);
+            if (UNLIKELY(slot->value || recent->key != site_key(search, event) ||
                          recent->extra != search.tag) ||
                 (shares && mp_sharing_find(replay, at->process, MP_MEMORY_HEAP, address)))
                 break;
             mp_site *site = &s.sites[recent->value];
             *slot = (mp_slot){address, recent->value, (uint32_t)event->size};
             s.table.count++;
-            s.latest = address & address_if_in_range;
+            *latest = address & address_if_in_range;
             if (site->counted)
                 count_allocation(&s, site, event);
         } else {
@@ -144,8 +161,8 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
                 break;
             mp_site *site = &s.sites[slot->value];
             if (site->counted)
-                count_free(&s, site, slot->extra, address == s.latest);
-            s.latest = address == s.latest ? 0 : s.latest;
+                count_free(&s, site, slot->extra, address == *latest);
+            *latest = address == *latest ? 0 : *latest;
             mp_table_remove(&s.table, slot);
         }
     }
@@ -160,8 +177,8 @@ static mp_status replay_surprise(const mp_thread_run *at, site_search search, co
         uint32_t site = mp_site_for(at->replay, at->stream, MP_MEMORY_HEAP, event, 0, &status);
         if (!site)
             return status;
-        *recent_site(at->replay, search, event->stack) =
-            (mp_slot){search.key | event->stack, site, search.tag};
+        *recent_site(at->replay, search, event) =
+            (mp_slot){site_key(search, event), site, search.tag};
     }
     return mp_block_replay(at, event);
 }
@@ -170,23 +187,26 @@ mp_status mp_ordinary_replay(const mp_thread_run *at, const mp_event *events, si
                              size_t *done)
 {
     mp_table *young = &at->process->heaps[MP_MEMORY_HEAP].young;
-    size_t homes[MOST_EVENTS];
+    place places[MOST_EVENTS];
     *done = 0;
     /* A stretch never grows the table, so it may pass its limit by a little. */
     if (young->count >= young->limit && !mp_table_reserve(young, young->count + 1))
         return MP_NOMEM;
     count = MP_LOWER(MP_LOWER(count, MOST_EVENTS), young->size / 8);
-    count = find_homes(young, events, count, homes);
+    count = find_places(at, events, count, places);
 
-    const site_search search = begin_search(at, events->tid);
+    const site_search search = begin_search(at);
     mp_status status = MP_OK;
     const size_t size_of_homes = young->size; /* a surprise can grow the table */
     size_t i = 0;
     while (i < count && status == MP_OK && young->size == size_of_homes) {
-        i += at->shares ? replay_stretch(at, search, events + i, homes + i, count - i, true)
-                        : replay_stretch(at, search, events + i, homes + i, count - i, false);
-        if (i < count)
-            status = replay_surprise(at, search, &events[i++]);
+        i += at->shares ? replay_stretch(at, search, events + i, places + i, count - i, true)
+                        : replay_stretch(at, search, events + i, places + i, count - i, false);
+        if (i == count)
+            break;
+        mp_thread_run of_thread = *at;
+        of_thread.thread = places[i].thread;
+        status = replay_surprise(&of_thread, search, &events[i++]);
     }
     *done = i;
     return status;

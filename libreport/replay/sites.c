@@ -46,11 +46,11 @@ void mp_sites_forget(mp_stream_state *stream)
 mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, mp_status *status)
 {
     size_t process = replay->streams[stream].process;
+    mp_thread_state *thread = mp_known_thread(replay, process, tid);
+    if (thread)
+        return thread;
     uint64_t key = mp_table_key(process, tid);
-    const mp_slot *known = mp_table_find(&replay->thread_index, key);
-    if (known)
-        return &replay->threads.items[known->value - 1];
-    mp_thread_state *thread = MP_APPEND(replay->threads);
+    thread = MP_APPEND(replay->threads);
     if (!thread ||
         !mp_table_put(&replay->thread_index, (mp_slot){key, (uint32_t)replay->threads.count, 0})) {
         *status = MP_NOMEM;
@@ -67,6 +67,6 @@ const mp_thread *mp_replay_thread(const mp_replay *replay, size_t index)
 
 const mp_thread *mp_replay_find_thread(const mp_replay *replay, size_t process, uint32_t tid)
 {
-    const mp_slot *known = mp_table_find(&replay->thread_index, mp_table_key(process, tid));
-    return known ? mp_replay_thread(replay, known->value - 1) : NULL;
+    const mp_thread_state *thread = mp_known_thread(replay, process, tid);
+    return thread ? &thread->facts : NULL;
 }

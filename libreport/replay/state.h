@@ -128,6 +128,13 @@ void mp_journal_doubt(mp_replay *replay, mp_lineage *process);
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,
                      uint64_t age, mp_status *status);
 mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, mp_status *status);
+
+static inline mp_thread_state *mp_known_thread(const mp_replay *replay, size_t process,
+                                               uint32_t tid)
+{
+    const mp_slot *known = mp_table_find(&replay->thread_index, mp_table_key(process, tid));
+    return known ? &replay->threads.items[known->value - 1] : NULL;
+}
 void mp_sites_forget(mp_stream_state *stream);
 
 /* blocks.c */
@@ -137,7 +144,7 @@ static inline bool mp_is_block_event(const mp_event *event)
            event->type == MP_EVENT_HELD;
 }
 
-/* Replays block events up to the first of another type or thread, and counts them. */
+/* Replays block events from the first on, at least one, and counts them. */
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done);
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event);

@@ -34,16 +34,15 @@ static void add_run(uint64_t *seed, uint64_t time, bool wild)
     mp_block_event run[MP_ENCODER_RUN];
     size_t wanted = 1 + sample_random(seed) % (2 * MP_ENCODER_RUN);
     size_t count = MP_LOWER(wanted, mp_event_encoder_room(&in_runs));
-    uint32_t tid = (uint32_t)sample_random(seed) % 3;
     for (size_t i = 0; i < count; i++) {
         mp_event event = make_event(seed, wild);
         event.time = time;
-        event.tid = tid;
+        event.tid = (uint32_t)sample_random(seed) % (wild ? UINT32_MAX : 2);
         mp_event_encoder_add(&singly, &event);
         run[i] = (mp_block_event){event.address, event.size,
-                                  mp_traits(event.stack, event.type, event.kind)};
+                                  mp_traits(event.stack, event.type, event.kind), event.tid};
     }
-    mp_event_encoder_add_blocks(&in_runs, time, tid, run, count);
+    mp_event_encoder_add_blocks(&in_runs, time, run, count);
 }
 
 /* Fills a record, and gives its size. */
