@@ -1,6 +1,8 @@
 # `make coverage` runs libfmt's own suites in a counting build, and fails if too few of its lines ran.
 COVERAGE_PERCENT := 95
-COVERAGE_SUITES := $(basename $(notdir $(wildcard tests/unit/format_*.c))) drain quantities
+# Counting the gigabytes that format_limits reads would take longer than all the other suites.
+COVERAGE_SUITES := $(filter-out format_limits,$(basename $(notdir $(wildcard tests/unit/format_*.c))))
+COVERAGE_SUITES += drain quantities
 
 .PHONY: coverage
 coverage:

@@ -347,6 +347,8 @@ void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, const mp_bl
                                  size_t count)
 {
     prepared_block run[MP_ENCODER_RUN], *end = run + count;
+    if (end <= run)
+        return;
     const uint32_t generation = e->generation;
     for (prepared_block *next = run; next < end; next++, events++) {
         next->address = events->address;

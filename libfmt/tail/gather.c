@@ -180,9 +180,8 @@ static bool find_next(mp_gather *g, mp_gather_item *item)
 
 static void encode_ordinary(mp_gather *g)
 {
-    if (g->ordinary_count)
-        mp_event_encoder_add_blocks(g->encoder, g->state->position.time, g->ordinary,
-                                    g->ordinary_count);
+    mp_event_encoder_add_blocks(g->encoder, g->state->position.time, g->ordinary,
+                                g->ordinary_count);
     g->ordinary_count = 0;
 }
 

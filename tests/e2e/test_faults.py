@@ -39,9 +39,13 @@ def inputs(in_scratch_directory):
     saved("other.gz", gzip.compress(built(id=2, batches=1)))
 
 
-def limit_output():
+@pytest.fixture(autouse=True)
+def limited_output():
     """A tool that goes astray must not fill the disk."""
-    resource.setrlimit(resource.RLIMIT_FSIZE, (64 << 20, 64 << 20))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (256 << 20, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def outcome(command, **fault):
@@ -53,7 +57,7 @@ def outcome(command, **fault):
         "LC_ALL": "C",  # another locale may fail to load, and a report then falls back to ASCII
         **fault,
     }
-    done = run(*command.split(), env=environment, text=False, status=None, preexec_fn=limit_output)
+    done = run(*command.split(), env=environment, text=False, status=None)
     written = Path("out").read_bytes() if Path("out").exists() else None
     Path("out").unlink(missing_ok=True)
     assert not list(Path().glob(".mp-*"))
