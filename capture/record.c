@@ -180,6 +180,9 @@ static __attribute__((noinline)) void publish_thinned_free(mp_lane *lane, mp_ent
 
 void mp_record_free(mp_call call, const void *block)
 {
+    /* The allocator is about to touch the block and its header. The wait overlaps with our work. */
+    __builtin_prefetch((const char *)block - sizeof(size_t), 1);
+    __builtin_prefetch(block, 1);
     int error = errno;
     mp_python_note_release();
     mp_lane *lane = begin_event();
