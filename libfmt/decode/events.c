@@ -4,6 +4,7 @@
 #include "libfmt/event_types.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum { HEAD_SIZE = 3, UNKNOWN_MASK_BITS = 0x80 };
 
@@ -106,10 +107,17 @@ static __attribute__((noinline)) parsed parse_long(const uint8_t *next, const ui
     return (parsed){value, column.bad ? NULL : column.next};
 }
 
-/* mp_get_uvar for the hot loop: only the position takes a register, and the one- and two-byte
- * numbers, which are nearly all, take no call. */
-static inline __attribute__((always_inline)) bool get(const uint8_t **next, const mp_cursor *column,
-                                                      uint64_t *value)
+static ALWAYS_INLINE bool get_long(const uint8_t **next, const mp_cursor *column, uint64_t *value)
+{
+    parsed number = parse_long(*next, column->end);
+    *value = number.value;
+    *next = number.next;
+    return number.next != NULL;
+}
+
+/* mp_get_uvar for the hot loop, where the processor can predict a number's length. */
+static ALWAYS_INLINE bool get_regular(const uint8_t **next, const mp_cursor *column,
+                                      uint64_t *value)
 {
     const uint8_t *p = *next;
     if (LIKELY(p < column->end && p[0] < 0x80)) {
@@ -122,18 +130,54 @@ static inline __attribute__((always_inline)) bool get(const uint8_t **next, cons
         *next = p + 2;
         return true;
     }
-    parsed number = parse_long(p, column->end);
-    *value = number.value;
-    *next = number.next;
-    return number.next != NULL;
+    return get_long(next, column, value);
 }
 
-static inline __attribute__((always_inline)) bool take_step(decoder *d, uint64_t mode, size_t bin,
-                                                            uint64_t *address)
+/* Where it cannot, up to four bytes take no branch on their length. A last byte of 0 makes a number
+ * overlong, unless it is the only one. */
+static ALWAYS_INLINE bool get(bool regular, const uint8_t **next, const mp_cursor *column,
+                              uint64_t *value)
+{
+    if (regular)
+        return get_regular(next, column, value);
+    if (!LIKELY(column->end - *next >= 4))
+        return get_long(next, column, value);
+    uint32_t bits = mp_load32(*next), ends = ~bits & 0x80808080;
+    if (!LIKELY(ends))
+        return get_long(next, column, value);
+    unsigned last = (unsigned)__builtin_ctz(ends) - 7;
+    bits &= (ends ^ (ends - 1)) & 0x7f7f7f7f;
+    bool is_shortest = (bits | 1) >> last;
+    bits -= (bits & 0x7f007f00) >> 1;
+    *value = bits - (bits >> 16) * 0xc000;
+    *next += last / 8 + 1;
+    return is_shortest;
+}
+
+/* The same in fewer steps, where a number seldom takes more than two bytes. */
+static ALWAYS_INLINE bool get_small(bool regular, const uint8_t **next, const mp_cursor *column,
+                                    uint64_t *value)
+{
+    if (regular)
+        return get_regular(next, column, value);
+    const uint8_t *p = *next;
+    if (!LIKELY(column->end - p >= 2))
+        return get_long(next, column, value);
+    uint32_t more = p[0] >> 7, high = (p[1] - 1u) & (0 - more);
+    if (!LIKELY(high < 0x7f))
+        return get_long(next, column, value);
+    *value = p[0] + (high << 7);
+    *next = p + 1 + more;
+    return true;
+}
+
+static ALWAYS_INLINE bool take_step(decoder *d, bool regular, uint64_t mode, size_t bin,
+                                    uint64_t *address)
 {
     mp_cursor *deltas = &d->columns[MP_COLUMN_DELTAS];
     uint64_t step;
-    if (!get(&deltas->next, deltas, &step) || (!step && !get(&deltas->next, deltas, address)))
+    if (!get(regular, &deltas->next, deltas, &step) ||
+        (!step && !get_long(&deltas->next, deltas, address)))
         return false;
     if (step)
         *address = (mode ? d->literal : d->latest[bin]) + mp_unzigzag(step - 1) * MP_STEP_UNIT;
@@ -141,7 +185,7 @@ static inline __attribute__((always_inline)) bool take_step(decoder *d, uint64_t
     return true;
 }
 
-static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t count)
+static ALWAYS_INLINE mp_rule decode_addresses(decoder *d, bool regular, size_t count)
 {
     mp_cursor *codes = &d->columns[MP_COLUMN_CODES],
               *references = &d->columns[MP_COLUMN_REFERENCES];
@@ -152,7 +196,7 @@ static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t cou
 
     for (size_t i = 0; i < count; i++) {
         uint64_t code, address = 0;
-        if (!get(&next_code, codes, &code))
+        if (!get_small(regular, &next_code, codes, &code))
             return MP_RULE_EVENTS_COLUMNS;
         uint64_t shape = (code >> 2) - 1, mode = code & 3;
         if (!LIKELY(shape < d->shape_count)) {
@@ -177,7 +221,7 @@ static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t cou
             uint64_t operand;
             if (mode == MP_MODE_PREDICTED && !(traits & TRAIT_FREE))
                 return MP_RULE_EVENTS_ADDRESS;
-            if (!get(&references->next, references, &operand))
+            if (!get(regular, &references->next, references, &operand))
                 return MP_RULE_EVENTS_COLUMNS;
             uint64_t earlier = mode == MP_MODE_PREDICTED ? d->target + mp_unzigzag(operand)
                                : operand <= i            ? i - operand
@@ -193,7 +237,7 @@ static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t cou
             } else if (bin) {
                 d->latest[bin] = address;
             }
-        } else if (!take_step(d, mode, bin, &address)) {
+        } else if (!take_step(d, regular, mode, bin, &address)) {
             return MP_RULE_EVENTS_COLUMNS;
         }
         addresses[i] = address;
@@ -203,6 +247,14 @@ static __attribute__((noinline)) mp_rule decode_addresses(decoder *d, size_t cou
         if (mp_left(&d->columns[column]))
             return MP_RULE_EVENTS_COLUMNS;
     return MP_RULE_NONE;
+}
+
+/* A record that compresses well repeats itself, and so its numbers' lengths can be predicted. */
+static __attribute__((noinline)) mp_rule decode_columns(decoder *d, const mp_record *record)
+{
+    return record->stored_size < record->raw_size / 2
+               ? decode_addresses(d, true, record->event_count)
+               : decode_addresses(d, false, record->event_count);
 }
 
 static mp_rule split_columns(mp_cursor payload, const mp_record *record, decoder *d)
@@ -253,7 +305,7 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
         !MP_RESERVE(allocator, *scratch, count))
         return MP_NOMEM;
     d.links = scratch->items;
-    *broken = decode_addresses(&d, record->event_count);
+    *broken = decode_columns(&d, record);
     if (*broken)
         return MP_OK;
 

@@ -1,4 +1,6 @@
-/* Events that are added in runs give the same payloads as one by one, whatever came before. */
+/* Events that are added in runs give the same payloads as one by one, whatever came before. And
+ * both of the decoder's ways of reading numbers make the same of any payload. */
+#include "libfmt/decode/events.h"
 #include "libfmt/encode/events.h"
 #include "libfmt/memory.h"
 #include "tests/support/sample.h"
@@ -81,5 +83,51 @@ START_TEST(the_longest_events_stop_just_short_of_the_largest_payload)
 }
 END_TEST
 
+/* A digest of the events, or the rule that the payload breaks. */
+static uint64_t decoded(const mp_record *record, const uint8_t *payload)
+{
+    const mp_allocator heap = {0};
+    mp_event_scratch scratch = {0};
+    mp_events events = {0};
+    mp_rule broken;
+    ck_assert_int_eq(mp_events_decode(&heap, &scratch, record,
+                                      mp_cursor_over(payload, record->raw_size), &events, &broken),
+                     MP_OK);
+    uint64_t digest = broken;
+    for (mp_event event; mp_events_take(&events, UINT64_MAX, &event, 1);)
+        digest = (digest + event.address + event.size + event.stack) * 0x9e3779b97f4a7c15u;
+    mp_events_clear(&heap, &events);
+    MP_CLEAR(&heap, scratch);
+    return digest;
+}
+
+START_TEST(how_well_a_record_compressed_changes_neither_events_nor_verdict)
+{
+    static uint8_t payload[MP_EVENTS_PAYLOAD_MAX];
+    uint64_t seed = 1;
+    mp_event_encoder_begin(&singly, 1, 200);
+    while (!mp_event_encoder_full(&singly)) {
+        mp_event event = make_event(&seed, false);
+        event.address += (uint64_t)(singly.count % 3 == 0) << singly.count % 48;
+        mp_event_encoder_add(&singly, &event);
+    }
+    uint32_t size = (uint32_t)mp_event_encoder_finish(&singly, payload), refused = 0;
+    const mp_record small = {.event_count = singly.count, .raw_size = size, .stored_size = 1};
+    const mp_record large = {.event_count = singly.count, .raw_size = size, .stored_size = size};
+    for (size_t at = 0; at < size; at++) {
+        const uint8_t values[] = {0, 1, 0x7f, 0x80, 0xff, payload[at] ^ 0x80, payload[at]};
+        for (size_t i = 0; i < sizeof values; i++) {
+            payload[at] = values[i];
+            uint64_t result = decoded(&small, payload);
+            ck_assert_uint_eq(decoded(&large, payload), result);
+            refused += result == MP_RULE_EVENTS_COLUMNS;
+        }
+    }
+    ck_assert_uint_gt(refused, size);
+    ck_assert_uint_gt(decoded(&large, payload), UINT32_MAX);
+}
+END_TEST
+
 SUITE("format encoder", what_earlier_records_left_in_the_tables_changes_nothing,
-      the_longest_events_stop_just_short_of_the_largest_payload)
+      the_longest_events_stop_just_short_of_the_largest_payload,
+      how_well_a_record_compressed_changes_neither_events_nor_verdict)
