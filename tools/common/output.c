@@ -23,7 +23,7 @@ static struct {
     volatile sig_atomic_t has_temporary;
     bool force, is_stdout;
     int fd, write_errno;
-    uint64_t size;
+    uint64_t size, started;
 } output = {.fd = -1};
 
 static void remove_and_end(int number)
@@ -156,6 +156,14 @@ bool output_is_stdout(void)
     return output.is_stdout;
 }
 
+/* The disk then works while we do, and leaves less for fsync, which reports any failure. */
+static void start_writeback(void)
+{
+    enum { STEP = 8 << 20 };
+    for (; output.has_temporary && output.size - output.started >= STEP; output.started += STEP)
+        (void)sync_file_range(output.fd, (off_t)output.started, STEP, SYNC_FILE_RANGE_WRITE);
+}
+
 static int write_counted(void *context, const void *data, size_t size)
 {
     (void)context;
@@ -163,6 +171,7 @@ static int write_counted(void *context, const void *data, size_t size)
     output.size += size;
     if (!output.write_errno)
         output.write_errno = file.write(file.context, data, size);
+    start_writeback();
     return output.write_errno;
 }
 
