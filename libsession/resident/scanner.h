@@ -9,8 +9,8 @@
 
 #include "libsession/gauges.h"
 
-/* Scanning takes one part in this many of one core. */
-enum { MP_SCAN_SHARE = 50 };
+/* Scanning takes one part in this many of one core: under 2%, with the draining that it causes. */
+enum { MP_SCAN_SHARE = 64 };
 
 typedef struct {
     mp_tail *tail;
