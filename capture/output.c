@@ -12,7 +12,8 @@ enum {
     WORDS = MP_BLOCKS / 64,
     FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
     KEEPER_PATIENCE_NS = 2000000000,
-    RETRY_NS = 50000000
+    RETRY_NS = 50000000,
+    REST_NS = 2000000
 };
 
 mp_tail *mp_output_tail;
@@ -29,6 +30,11 @@ static _Atomic bool ended;
 
 static _Atomic uint64_t stuck_until;
 static bool is_watched;
+
+/* One call can fill many blocks, as a sweep does. So that it does not drain for each, the thread
+ * that drained last has a rest while there is room. Guarded by the drain lock. */
+static uint32_t resting_tid;
+static uint64_t rests_until;
 
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
@@ -148,6 +154,8 @@ static mp_drain_result drain_once(mp_drain_goal *goal)
         take_stock();
     if (result == MP_DRAIN_BROKEN || result == MP_DRAIN_ENDED)
         ended = true;
+    resting_tid = mp_thread.tid;
+    rests_until = mp_monotonic_now() + REST_NS;
     return result;
 }
 
@@ -191,7 +199,8 @@ void mp_output_catch_up(void)
         return;
     uint64_t start = mp_monotonic_now();
     take_stock();
-    bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until;
+    bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until &&
+               (resting_tid != mp_thread.tid || start >= rests_until);
     /* What is staged must be written first, so asking again would only wake the keeper again. */
     bool waiting = mp_output_files.fd < 0 &&
                    atomic_load(&mp_output_tail->written) < mp_output_drain.state.generation;

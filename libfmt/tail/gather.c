@@ -6,6 +6,9 @@
 /* Keeps a damaged clock from overflowing a time or a conversion. */
 static const double LONGEST_RUN_NS = 1e18;
 
+/* Entries with ages or weights cost several times the others, and a host thread is waiting. */
+enum { MOST_UNUSUAL = MP_MAX_EVENTS / 4 };
+
 uint64_t mp_tick_time(const mp_tail_constants *constants, uint64_t nanoseconds)
 {
     if (nanoseconds < constants->monotonic_origin)
@@ -236,6 +239,8 @@ static void take_run(mp_gather *g, uint32_t block, uint64_t limit)
         if (mp_event_encoder_full(g->encoder) || entry.check != mp_entry_check(&entry, cursor))
             break;
         cursor += add_entry(g, &entry);
+        if (++g->unusual_count == MOST_UNUSUAL)
+            g->encoder->max_events = g->encoder->count;
     }
     g->state->cursors[block] = cursor;
 }
@@ -256,7 +261,7 @@ static void sift_down(mp_gather *g, size_t at)
 static void find_published(mp_gather *g)
 {
     g->nanoseconds_per_stamp = mp_nanoseconds_per_stamp(g->constants, g->state->synchronised);
-    g->next_tick_stamp = g->damaged = g->count = g->ordinary_count = 0;
+    g->next_tick_stamp = g->damaged = g->count = g->ordinary_count = g->unusual_count = 0;
     uint32_t used = atomic_load(&g->tail->blocks_used);
     for (uint32_t block = 0; block < used && block < MP_BLOCKS; block++) {
         uint64_t head = atomic_load_explicit(&g->tail->blocks[block].head, memory_order_acquire);

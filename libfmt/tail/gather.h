@@ -24,6 +24,7 @@ typedef struct {
     size_t count;
     uint64_t heads[MP_BLOCKS];
     mp_gather_item heap[MP_BLOCKS];
+    size_t unusual_count;
     size_t ordinary_count; /* those that wait to be encoded together */
     mp_block_event ordinary[MP_ENCODER_RUN];
 } mp_gather;

@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from agreement import validity
 from harness import program, rows, run, tool, wait_until
 from puppets import Puppet, captures, events, folded, sizes, verdict
 
@@ -44,6 +45,12 @@ def test_thinning_leaves_no_false_leak_among_threads(option):
         assert folded("allocations", "--sort=count", "c.bin").keys() >= {"relay"}
         culled = [e for e in events("--function=relay", "c.bin", kinds="culled")]
         assert sum(e["blocks"] for e in culled) + len(sizes("c.bin", function="relay")) == count
+
+
+def test_a_thread_drains_costly_events_a_quarter_record_at_a_time():
+    run("mprun", "-q", "-o", "c.bin", "--sample=16", program("churn"), 1, 40_000, 2)
+    (segment,) = validity.read(Path("c.bin").read_bytes()).segments
+    assert max(record.header.event_count for record in segment.records) <= 16_384
 
 
 def test_forked_workers_sample_differently_and_free_what_they_inherit():
