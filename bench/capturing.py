@@ -1,17 +1,33 @@
 """What a capture adds to a program, beside the peers."""
 import ctypes.util
+import statistics
 from pathlib import Path
 
 import commands
 from commands import PYWORK, SQLITE, churn, under_mprun
-from measure import Command, in_turn, instructions, run_once
+from measure import Command, instructions, run_once
 from tables import heading, row
+
+TURNS_A_ROUND = 3
+
+
+def added_cpu(rounds: int, work: Command, options: list[str], peer: Command) -> list[float]:
+    """Medians of the program alone, and of what the peer, mprun and mprun -q add to it.
+
+    What we add is less than the program's own drift. So each of our runs is held against the plain
+    run next to it, and there are several to a round."""
+    turn = [under_mprun(work, *options), work, under_mprun(work, "-q", *options)]
+    samples = []
+    for _ in range(rounds):
+        theirs = run_once(peer).cpu
+        for _ in range(TURNS_A_ROUND):
+            default, alone, quiet = (run_once(command).cpu for command in turn)
+            samples.append((alone, theirs - alone, default - alone, quiet - alone))
+    return [statistics.median(column) for column in zip(*samples)]
 
 
 def compare(rounds: int, title: str, work: Command, options: list[str], peer: Command) -> None:
-    ours = [under_mprun(work, *options), under_mprun(work, "-q", *options)]
-    alone, *others = (cost.cpu for cost in in_turn(rounds, work, peer, *ours))
-    peer_added, *ours_added = (cpu - alone for cpu in others)
+    alone, peer_added, *ours_added = added_cpu(rounds, work, options, peer)
     times = [
         f"{added:+.2f} s, " + (f"1/{peer_added / added:.1f}" if added > 0 else "in the noise")
         for added in ours_added
