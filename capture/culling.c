@@ -9,15 +9,17 @@ enum {
     BLOCK_BUCKETS = 1 << BLOCK_BITS,
     BUCKETS = BLOCK_BUCKETS + (1 << TOTAL_BITS),
     SWEEP_SLICES = 16,
+    SWEEP_STEP = 16,  /* in buckets */
     TOTAL_COPIES = 8, /* so that threads on one stack do not all share one total */
     LOCKED = 1 << WAYS
 };
 _Static_assert(BUCKETS *WAYS == MP_PARKED_ENTRIES, "the buckets fill the tail's parked entries");
+_Static_assert(BUCKETS % SWEEP_STEP == 0, "no step passes the last bucket");
 
 /* A bit for each way in use, and the lock. */
 static _Atomic uint16_t buckets[BUCKETS];
 static _Atomic double nanoseconds_per_stamp;
-static size_t next_slice;
+static size_t next_swept;
 
 void mp_culling_reset(void)
 {
@@ -206,9 +208,14 @@ void mp_culling_sweep(mp_lane *lane, mp_instant now)
     if (!mp_process.settings.minimum_lifetime)
         return;
     nanoseconds_per_stamp = mp_nanoseconds_per_stamp(&mp_output_drain.constants, now);
-    size_t first = next_slice++ % SWEEP_SLICES * (BUCKETS / SWEEP_SLICES);
-    sweep(lane, first, first + BUCKETS / SWEEP_SLICES, now.stamp,
-          mp_process.settings.minimum_lifetime);
+    /* A thread that has had to drain has been held up for long enough. */
+    for (size_t done = 0;
+         done < BUCKETS / SWEEP_SLICES && mp_output_drained_at() <= now.nanoseconds;
+         done += SWEEP_STEP) {
+        sweep(lane, next_swept, next_swept + SWEEP_STEP, now.stamp,
+              mp_process.settings.minimum_lifetime);
+        next_swept = (next_swept + SWEEP_STEP) % BUCKETS;
+    }
 }
 
 void mp_culling_release_all(mp_lane *lane)

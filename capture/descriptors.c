@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 /* A thread may never come back from close: it can be cancelled there, or be this very one. */
-enum { MOST_ATTEMPTS = 1000 };
+enum { MOST_ATTEMPTS = 200 };
 
 /* Higher numbers would make the kernel's table larger. */
 enum { HIGHEST_DESCRIPTOR = 1023, SPARE_DESCRIPTORS = 7 };

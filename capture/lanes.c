@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A holder may be suspended by a collector that is waiting for us. */
-enum { PATIENCE_NS = 200000000, PATIENCE_ATTEMPTS = 1000 };
+enum { PATIENCE_NS = 200000000, PATIENCE_ATTEMPTS = 200 };
 
 static mp_lane lanes[MP_LANES];
 static _Atomic uint32_t threads_seen, lanes_abandoned;

@@ -6,7 +6,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { FREE, HELD, CONTENDED, YIELDS = 16, SLEEP_NS = 100000, STACK_NEEDED = 3072 };
+enum { FREE, HELD, CONTENDED, STACK_NEEDED = 3072 };
+
+/* Each waking costs CPU time, so a long wait has few of them. */
+enum { YIELDS = 16, NAPS = 16, NAP_NS = 100000, SLEEP_NS = 1000000 };
 
 #define BIT(signal) ((uint64_t)1 << ((signal)-1))
 
@@ -82,8 +85,9 @@ bool mp_lock_any_held(void)
 
 void mp_back_off(unsigned attempt)
 {
+    const struct timespec span = {.tv_nsec = attempt < YIELDS + NAPS ? NAP_NS : SLEEP_NS};
     if (attempt < YIELDS)
         syscall(SYS_sched_yield);
     else
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
+        syscall(SYS_nanosleep, &span, NULL);
 }

@@ -22,7 +22,7 @@ void mp_lock_release(mp_lock *lock);
  * of a trapped system call, since those signals cannot wait. */
 bool mp_lock_any_held(void);
 
-/* Gives way to other threads: by yielding at first, by short sleeps after many attempts. */
+/* Gives way to other threads: by yielding at first, and from attempt 32 for a millisecond each. */
 void mp_back_off(unsigned attempt);
 
 #endif

@@ -31,10 +31,9 @@ static _Atomic bool ended;
 static _Atomic uint64_t stuck_until;
 static bool is_watched;
 
-/* One call can fill many blocks, as a sweep does. So that it does not drain for each, the thread
- * that drained last has a rest while there is room. Guarded by the drain lock. */
-static uint32_t resting_tid;
-static uint64_t rests_until;
+/* One call can fill many blocks, as a sweep does. So that it does not drain for each, a thread that
+ * has drained has a rest while there is room. */
+static _Thread_local uint64_t drained_at;
 
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
@@ -97,6 +96,11 @@ uint64_t mp_output_length(void)
     return seen_length;
 }
 
+uint64_t mp_output_drained_at(void)
+{
+    return drained_at;
+}
+
 void mp_output_count_wait(uint64_t since)
 {
     mp_tail *tail = mp_output_tail;
@@ -154,8 +158,7 @@ static mp_drain_result drain_once(mp_drain_goal *goal)
         take_stock();
     if (result == MP_DRAIN_BROKEN || result == MP_DRAIN_ENDED)
         ended = true;
-    resting_tid = mp_thread.tid;
-    rests_until = mp_monotonic_now() + REST_NS;
+    drained_at = mp_monotonic_now();
     return result;
 }
 
@@ -200,7 +203,7 @@ void mp_output_catch_up(void)
     uint64_t start = mp_monotonic_now();
     take_stock();
     bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until &&
-               (resting_tid != mp_thread.tid || start >= rests_until);
+               start - drained_at >= REST_NS;
     /* What is staged must be written first, so asking again would only wake the keeper again. */
     bool waiting = mp_output_files.fd < 0 &&
                    atomic_load(&mp_output_tail->written) < mp_output_drain.state.generation;

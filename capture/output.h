@@ -31,6 +31,9 @@ bool mp_output_is_kept(void);
 /* Learns what the keeper has done, and drains if a record's worth of events is waiting. */
 void mp_output_catch_up(void);
 
+/* When the calling thread last drained, in monotonic nanoseconds. */
+uint64_t mp_output_drained_at(void);
+
 /* Writes all that has been published. Returns at once if another thread is writing. */
 void mp_output_flush(void);
 

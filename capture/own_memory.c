@@ -6,7 +6,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
-enum { MOST_ATTEMPTS = 10000 };
+enum { MOST_ATTEMPTS = 1500 };
 
 /* The linker's name for where this library begins. */
 extern MP_HIDDEN const ElfW(Ehdr) library __asm__("__ehdr_start");
