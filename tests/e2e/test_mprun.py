@@ -132,7 +132,10 @@ def test_the_program_inherits_signals_limits_and_descriptors_unchanged():
 
 
 def test_the_program_has_the_terminal():
-    script = "trap 'echo interrupted; exit 7' INT; read x </dev/tty; echo got $x; read y"
+    # The shell misses a signal that comes just before it blocks in `read`, so it spins instead.
+    script = (
+        "trap 'echo interrupted; exit 7' INT; read x </dev/tty; echo got $x; while :; do :; done"
+    )
     pid, terminal = pty.fork()
     if pid == 0:
         os.execv(tool("mprun"), ["mprun", "-q", "sh", "-c", script])
