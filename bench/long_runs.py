@@ -42,7 +42,7 @@ def scans(rounds: int) -> None:
     cases: dict[str, list[object]] = {
         "10 MiB, so that the kernel's PSS is read too": [cost, 10],
         "200 MiB": [cost, 200],
-        "1 GiB, after a fork": [cost, 1024, "forked"],
+        "1 GiB, scanned as after a fork": [cost, 1024, "forked"],
         "200 MiB, through `pagemap`": [*old_kernel, cost, 200],
     }
     for title, words in cases.items():
