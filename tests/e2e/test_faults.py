@@ -43,7 +43,7 @@ def inputs(in_scratch_directory):
 def limited_output():
     """A tool that goes astray must not fill the disk."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (256 << 20, before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (64 << 20, before[1]))
     yield
     resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
