@@ -28,7 +28,8 @@ bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t si
 /* Whether the keeper has looked at the tail lately. */
 bool mp_output_is_kept(void);
 
-/* Learns what the keeper has done, and drains if a record's worth of events is waiting. */
+/* Learns what the keeper has done, and drains if a record's worth of events is waiting and the
+ * calling thread has not just drained. */
 void mp_output_catch_up(void);
 
 /* When the calling thread last drained, in monotonic nanoseconds. */
