@@ -9,7 +9,7 @@ from measure import Command, output_of
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 BUILD = Path(os.environ.get("MP_BUILD", WORKLOADS.parents[1] / "build"))
 PROGRAMS = BUILD / "programs"
-MEMRAY_PYTHON = Path(os.environ.get("MEMRAY_PYTHON", BUILD / "memray/1.19/bin/python"))
+MEMRAY_PYTHON = Path(os.environ.get("MEMRAY_PYTHON", BUILD / "environments/memray-1.19/bin/python"))
 
 SQLITE = Command(["sqlite3", ":memory:"], WORKLOADS / "rows.sql")
 PYWORK_SCRIPT: list[object] = [WORKLOADS / "pywork.py", 100]

@@ -6,9 +6,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MP_BUILD", ROOT / "build"))
 LIBRARY = BUILD / "lib" / "libmpcapture.so"
+ENVIRONMENTS = ROOT / "build" / "environments"
 HANG_SECONDS = 180
 
 
@@ -18,6 +21,13 @@ def tool(name):
 
 def program(name):
     return str(BUILD / "programs" / name)
+
+
+def environment(name):
+    """The directory of a line of scripts/environments. Without it, the test is skipped."""
+    if not (ENVIRONMENTS / name / "installed").exists():
+        pytest.skip(f"no {name}: run scripts/bootstrap environments, with micromamba on PATH")
+    return ENVIRONMENTS / name
 
 
 def run(name, *args, status=0, **options):

@@ -6,13 +6,17 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import HANG_SECONDS, ROOT, run
+from harness import HANG_SECONDS, environment, run
 from imports import assert_sound, events, report
 
 NAMED = [path for path in os.environ.get("MP_TEST_MEMRAYS", "").split(":") if path]
-MEMRAYS = NAMED or sorted(map(str, ROOT.glob("build/memray/*/bin/memray")))
-MISSING = pytest.mark.skip(reason="no memray: set MP_TEST_MEMRAYS (docs/importing.md)")
-pytestmark = pytest.mark.parametrize("memray", MEMRAYS or [pytest.param(None, marks=MISSING)])
+
+
+@pytest.fixture(params=["memray-1.15", "memray-1.19", *NAMED])
+def memray(request):
+    named = request.param in NAMED
+    return request.param if named else str(environment(request.param) / "bin" / "memray")
+
 
 WORKLOAD = """\
 import ctypes, mmap, os, signal, sys, threading, time
