@@ -9,7 +9,7 @@ _mp_offer() {
 # A capture may have any name, so all files are offered if none has a usual one.
 _mp_offer_captures() {
     local before=${#COMPREPLY[@]}
-    _filedir '@(bin|bin.gz|bin.lz4)'
+    _filedir '@(bin|bin.gz|bin.lz4|bin.zst)'
     ((${#COMPREPLY[@]} > before)) || _filedir
 }
 

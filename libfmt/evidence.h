@@ -6,14 +6,16 @@
 
 #include <mp/reader.h>
 
-typedef enum { MP_WRAPPER_NONE, MP_WRAPPER_GZIP, MP_WRAPPER_LZ4 } mp_wrapper;
+typedef enum { MP_WRAPPER_NONE, MP_WRAPPER_GZIP, MP_WRAPPER_LZ4, MP_WRAPPER_ZSTD } mp_wrapper;
+
+/* The command that packs and unpacks it. NULL for MP_WRAPPER_NONE. */
+const char *mp_wrapper_name(mp_wrapper wrapper);
 
 #define MP_FOREIGN_FORMATS(X) \
     X(MEMRAY, "memray")       \
     X(HEAPTRACK, "heaptrack") \
     X(MASSIF, "massif")       \
     X(PERF, "perf")           \
-    X(ZSTD, "zstd")           \
     X(XZ, "xz")               \
     X(BZIP2, "bzip2")         \
     X(ZIP, "zip")             \

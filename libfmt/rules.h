@@ -4,7 +4,7 @@
 
 #include "libfmt/record.h"
 
-/* The last is the library's own: the gzip or LZ4 wrapper around a capture is whole. */
+/* The last is the library's own: the gzip, LZ4 or zstd wrapper around a capture is whole. */
 #define MP_RULES(X)                                           \
     X(FILE_EMPTY, "file.empty", MP_TRUNCATED)                 \
     X(FILE_KIND, "file.kind", MP_NOT_CAPTURE)                 \

@@ -29,10 +29,11 @@ $(FUZZERS:%=$(B)/fuzz/%.fuzzer): $(B)/fuzz/%.fuzzer: $(B)/obj/fuzz/%.o $(FUZZ_AR
 	$(Q)$(fuzz_link) -fsanitize=fuzzer
 
 # What a run learns stays in NAME.corpus for the next. An input that fails is saved as NAME-crash-*.
+# A zstd frame may ask for a window of 2 GiB, which is just over libFuzzer's own limit.
 $(B)/fuzz/%.run: $(B)/fuzz/%.fuzzer $(SEEDS).made
 	$(Q)mkdir -p $(B)/fuzz/$*.corpus
 	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -max_len=65536 -timeout=60 -artifact_prefix=$(B)/fuzz/$*- \
-		$(addprefix -dict=,$(wildcard fuzz/$*.dict)) $(B)/fuzz/$*.corpus $(SEEDS) \
+		-malloc_limit_mb=2100 $(addprefix -dict=,$(wildcard fuzz/$*.dict)) $(B)/fuzz/$*.corpus $(SEEDS) \
 		$(wildcard fuzz/findings/$*) 2>$(B)/fuzz/$*.log || { tail -n 60 $(B)/fuzz/$*.log; exit 1; }
 	@echo "fuzz/$*.c: $$(tail -n 1 $(B)/fuzz/$*.log)"
 

@@ -1,5 +1,7 @@
 #include "libfmt/input/recognise.h"
 
+#include "libfmt/bytes.h"
+#include "libfmt/memory.h"
 #include "libfmt/record.h"
 #include "libfmt/tail/recover.h"
 
@@ -12,11 +14,30 @@ static bool has(const uint8_t *start, size_t size, size_t offset, const char *ma
     return size >= offset + length && memcmp(start + offset, magic, length) == 0;
 }
 
+/* LZ4 and zstd share these frames, and pzstd starts with one. Gives 0 for anything else. */
+static uint64_t skippable_frame_size(const uint8_t *start, size_t size)
+{
+    enum { HEADER_SIZE = 8, MAGIC = 0x184d2a50, FREE_BITS = 0xf };
+    if (size < HEADER_SIZE || (mp_load32(start) | FREE_BITS) != (MAGIC | FREE_BITS))
+        return 0;
+    return HEADER_SIZE + (uint64_t)mp_load32(start + 4);
+}
+
 mp_wrapper mp_recognise_wrapper(const uint8_t *start, size_t size)
 {
     if (HAS(0, "\x1f\x8b\x08"))
         return MP_WRAPPER_GZIP;
-    return HAS(0, "\x04\x22\x4d\x18") ? MP_WRAPPER_LZ4 : MP_WRAPPER_NONE;
+    size_t frame = (size_t)MP_LOWER(skippable_frame_size(start, size), size);
+    if (HAS(frame, "\x04\x22\x4d\x18"))
+        return MP_WRAPPER_LZ4;
+    return HAS(frame, "\x28\xb5\x2f\xfd") ? MP_WRAPPER_ZSTD : MP_WRAPPER_NONE;
+}
+
+const char *mp_wrapper_name(mp_wrapper wrapper)
+{
+    static const char *const names[] = {
+        [MP_WRAPPER_GZIP] = "gzip", [MP_WRAPPER_LZ4] = "lz4", [MP_WRAPPER_ZSTD] = "zstd"};
+    return names[wrapper];
 }
 
 /* Its first line is "v", and two versions in hexadecimal. */
@@ -40,12 +61,10 @@ mp_foreign mp_recognise_foreign(const uint8_t *start, size_t size)
         size_t length;
         mp_foreign format;
     } formats[] = {
-        MAGIC(0, MP_SIGNATURE, NONE),      MAGIC(257, "ustar", TAR),
-        MAGIC(0, MP_TAIL_SIGNATURE, TAIL), MAGIC(0, "memray\0", MEMRAY),
-        MAGIC(0, "desc: ", MASSIF),        MAGIC(0, "PERFILE2", PERF),
-        MAGIC(0, "2ELIFREP", PERF),        MAGIC(0, "\x28\xb5\x2f\xfd", ZSTD),
-        MAGIC(0, "\3757zXZ\0", XZ),        MAGIC(0, "BZh", BZIP2),
-        MAGIC(0, "PK\3\4", ZIP),           MAGIC(0, "\177ELF", ELF),
+        MAGIC(0, MP_SIGNATURE, NONE), MAGIC(257, "ustar", TAR),   MAGIC(0, MP_TAIL_SIGNATURE, TAIL),
+        MAGIC(0, "memray\0", MEMRAY), MAGIC(0, "desc: ", MASSIF), MAGIC(0, "PERFILE2", PERF),
+        MAGIC(0, "2ELIFREP", PERF),   MAGIC(0, "\3757zXZ\0", XZ), MAGIC(0, "BZh", BZIP2),
+        MAGIC(0, "PK\3\4", ZIP),      MAGIC(0, "\177ELF", ELF),
     };
 #undef MAGIC
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)

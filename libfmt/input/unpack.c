@@ -2,12 +2,26 @@
 
 #include <errno.h>
 #include <string.h>
+#include <zstd_errors.h>
 
 enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS };
+
+/* Takes any window, such as that of zstd --long=31. It is touched only as far as it is filled. */
+static int begin_zstd(mp_unpacker *unpacker)
+{
+    unpacker->zstd = ZSTD_createDCtx();
+    if (!unpacker->zstd)
+        return ENOMEM;
+    int widest = ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound;
+    ZSTD_DCtx_setParameter(unpacker->zstd, ZSTD_d_windowLogMax, widest);
+    return 0;
+}
 
 int mp_unpacker_begin(mp_unpacker *unpacker, mp_wrapper wrapper, const mp_allocator *allocator)
 {
     unpacker->status = MP_TRUNCATED;
+    if (wrapper == MP_WRAPPER_ZSTD)
+        return begin_zstd(unpacker);
     if (wrapper == MP_WRAPPER_LZ4)
         return LZ4F_createDecompressionContext(&unpacker->lz4, LZ4F_VERSION) ? ENOMEM : 0;
     unpacker->gzip = mp_zlib_stream(allocator);
@@ -48,11 +62,32 @@ static mp_status step_lz4(mp_unpacker *unpacker, size_t *in_size, size_t *out_si
     return strstr(LZ4F_getErrorName(hint), "allocation") ? MP_NOMEM : MP_CORRUPT;
 }
 
+/* Here too a call that fails does not say what it had written. So a call either hands over what
+ * the library has unpacked, which cannot fail, or gives it input and no room to write. */
+static mp_status step_zstd(mp_unpacker *unpacker, size_t *in_size, size_t *out_size)
+{
+    ZSTD_inBuffer in = {unpacker->in, 0, 0};
+    ZSTD_outBuffer out = {unpacker->out, *out_size, 0};
+    size_t hint = ZSTD_decompressStream(unpacker->zstd, &out, &in);
+    if (!ZSTD_isError(hint) && !out.pos) {
+        in.size = *in_size;
+        out.size = 0;
+        hint = ZSTD_decompressStream(unpacker->zstd, &out, &in);
+    }
+    *in_size = in.pos;
+    *out_size = out.pos;
+    if (!ZSTD_isError(hint))
+        return hint ? MP_TRUNCATED : MP_OK;
+    return ZSTD_getErrorCode(hint) == ZSTD_error_memory_allocation ? MP_NOMEM : MP_CORRUPT;
+}
+
 int mp_unpacker_run(mp_unpacker *unpacker)
 {
     while (unpacker->out_size && unpacker->status != MP_CORRUPT) {
         size_t in_size = unpacker->in_size, out_size = unpacker->out_size;
-        mp_status status = (unpacker->lz4 ? step_lz4 : step_gzip)(unpacker, &in_size, &out_size);
+        mp_status status = unpacker->zstd  ? step_zstd(unpacker, &in_size, &out_size)
+                           : unpacker->lz4 ? step_lz4(unpacker, &in_size, &out_size)
+                                           : step_gzip(unpacker, &in_size, &out_size);
         if (status == MP_NOMEM)
             return ENOMEM;
         if (status == MP_TRUNCATED && !in_size && !out_size)
@@ -69,5 +104,6 @@ int mp_unpacker_run(mp_unpacker *unpacker)
 void mp_unpacker_end(mp_unpacker *unpacker)
 {
     LZ4F_freeDecompressionContext(unpacker->lz4);
+    ZSTD_freeDCtx(unpacker->zstd);
     inflateEnd(&unpacker->gzip);
 }

@@ -1,4 +1,4 @@
-/* Unpacks gzip members or LZ4 frames, any number in a row, piece by piece. */
+/* Unpacks gzip members, or frames of LZ4 or zstd, any number in a row, piece by piece. */
 #ifndef MP_LIBFMT_INPUT_UNPACK_H
 #define MP_LIBFMT_INPUT_UNPACK_H
 
@@ -6,6 +6,7 @@
 #include "libfmt/zlib_memory.h"
 
 #include <lz4frame.h>
+#include <zstd.h>
 
 /* Starts zeroed, apart from the buffers. */
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     z_stream gzip;
     LZ4F_dctx *lz4;
     size_t lz4_hint;
+    ZSTD_DCtx *zstd;
 } mp_unpacker;
 
 /* These return 0 or ENOMEM. Running stops when a buffer is used up, or at damage. */

@@ -120,7 +120,7 @@ def assert_wrote(command):
 
 @each(SCRIPTS)
 def test_the_commands_succeed_and_show_what_is_claimed(block, bash):
-    for needed in "go", "ms_print", "mpirun", "zstd":
+    for needed in "go", "ms_print", "mpirun":
         if re.search(rf"(?m)(^|&& ){needed} ", block.text) and not shutil.which(needed):
             pytest.skip(f"{needed} is not installed")
     shown = ""

@@ -154,7 +154,7 @@ def test_damage_is_named_and_what_precedes_it_is_kept(content, words):
         (MEMRAY[:30], 1, "inside its header"),
         (foreign.heaptrack(4), 4, "heaptrack's format version 4"),
         (b"v 10400 3\nx 4 /app\n", 4, "raw heaptrack"),
-        (b"\x28\xb5\x2f\xfd....", 4, "zstd -dc in | mpimport"),
+        (b"\x28\xb5\x2f\xfd....", 4, "before anything can be unpacked"),
         (b"\x89MPF\r\n\x1a\n", 4, "needs no import"),
         (b"desc: massif\n", 4, "massif"),
         (b"hello", 4, "no known kind"),

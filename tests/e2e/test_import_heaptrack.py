@@ -1,5 +1,4 @@
 """An import agrees with heaptrack_print, on captures that heaptrack makes here."""
-import gzip
 import re
 import shutil
 import subprocess
@@ -33,9 +32,7 @@ def printed(path, cost):
 def test_counts_bytes_peak_and_sites_agree_with_heaptrack_print(command):
     output_of("heaptrack", "-o", "capture", program(command[0]), *command[1:])
     (path,) = Path().glob("capture.*")
-    zstd = path.suffix == ".zst"
-    content = output_of("zstd", "-dc", path) if zstd else gzip.decompress(path.read_bytes())
-    assert run("mpimport", "-o", "out.bin", input=content, text=False).stderr == b""
+    assert run("mpimport", path, "-o", "out.bin").stderr == ""
     assert_sound()
 
     assert " s; end not recorded" in run("mpreport", "out.bin").stdout  # and no date

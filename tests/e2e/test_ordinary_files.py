@@ -19,9 +19,10 @@ WRITERS = ["mpmerge", "mprepair"]
 
 
 def packed(packer, data):
-    if not shutil.which(packer):
+    command = [*packer.split(), "-c"]
+    if not shutil.which(command[0]):
         pytest.skip(f"{packer} is not installed")
-    return subprocess.run([packer, "-c"], input=data, stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
 
 
 def results(*names, tools=("mpcat", "mpmerge", "mprepair"), **options):
@@ -35,7 +36,7 @@ def together(*names):
     return results(*names, tools=["mpcat", "mpmerge"]), folded
 
 
-@pytest.mark.parametrize("packer", ["cat", "gzip", "lz4"])
+@pytest.mark.parametrize("packer", ["cat", "gzip", "lz4", "zstd", "zstd --long=31", "pzstd"])
 @pytest.mark.parametrize("piped", [False, True])
 def test_packing_and_pipes_change_nothing(packer, piped):
     data = A if packer == "cat" else packed(packer, A)
@@ -56,7 +57,7 @@ def test_a_cut_wrapper_gives_what_it_holds_and_is_never_valid():
     assert report["events"] >= BATCH_EVENTS
 
 
-@pytest.mark.parametrize("packer", ["xz", "zstd", "bzip2"])
+@pytest.mark.parametrize("packer", ["xz", "bzip2"])
 def test_the_advice_for_another_wrapper_works(packer):
     report = checked(saved("a b", packed(packer, A)), status=4)
     command = report["findings"][0]["advice"].split("run: ")[1]

@@ -121,9 +121,10 @@ def test_a_tail_is_known_by_its_stream_when_the_file_header_is_damaged():
     assert kept_blocks("fixed.bin") < 100
 
 
-def test_a_packed_capture_finds_its_tail_under_its_first_name():
-    assert os.system(f"gzip {killed('a.bin', 100)}") == 0
-    run("mprepair", "a.bin.gz", "-o", "fixed.bin")
+@pytest.mark.parametrize("packer, name", [("gzip", "a.bin.gz"), ("zstd -q --rm", "a.bin.zst")])
+def test_a_packed_capture_finds_its_tail_under_its_first_name(packer, name):
+    assert os.system(f"{packer} {killed('a.bin', 100)}") == 0
+    run("mprepair", name, "-o", "fixed.bin")
     assert kept_blocks("fixed.bin") == 100
 
 

@@ -119,7 +119,7 @@ def test_the_debian_package_unpacks_and_works(from_tarball, tmp_path):
     assert_works(tmp_path / "root/usr")
 
     depends = shell("dpkg-deb", "--field", package, "Depends").stdout
-    assert {"libc6", "liblz4-1", "zlib1g"} < set(re.findall(r"([\w-]+) \(>=", depends))
+    assert {"libc6", "liblz4-1", "libzstd1", "zlib1g"} < set(re.findall(r"([\w-]+) \(>=", depends))
     assert "libdw1" in depends and "mp-profiler" not in depends
     assert ".symtab" not in shell("readelf", "-S", "root/usr/bin/mprun").stdout
     listing = shell("dpkg-deb", "--contents", package).stdout.splitlines()

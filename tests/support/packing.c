@@ -3,6 +3,7 @@
 #include <lz4frame.h>
 #include <stdlib.h>
 #include <zlib.h>
+#include <zstd.h>
 
 static blob with_room(size_t capacity)
 {
@@ -21,6 +22,19 @@ blob pack_gzip(const blob *file)
     REQUIRE(deflate(&gzip, Z_FINISH) == Z_STREAM_END);
     packed.size = gzip.total_out;
     deflateEnd(&gzip);
+    return packed;
+}
+
+blob pack_zstd(const blob *file)
+{
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    REQUIRE(zstd);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, 16);
+    blob packed = with_room(ZSTD_compressBound(file->size));
+    packed.size = ZSTD_compress2(zstd, packed.data, packed.capacity, file->data, file->size);
+    REQUIRE(!ZSTD_isError(packed.size));
+    ZSTD_freeCCtx(zstd);
     return packed;
 }
 

@@ -9,4 +9,7 @@ blob pack_gzip(const blob *file);
 /* With blocks of 64 KiB and a checksum of the content. */
 blob pack_lz4(const blob *file);
 
+/* Likewise. */
+blob pack_zstd(const blob *file);
+
 #endif

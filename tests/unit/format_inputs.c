@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static blob (*const packers[])(const blob *) = {pack_gzip, pack_lz4};
+static blob (*const packers[])(const blob *) = {pack_gzip, pack_lz4, pack_zstd};
 static char directory[] = "/tmp/mp-inputs-XXXXXX";
 static blob capture, reading;
 
@@ -66,7 +66,8 @@ static void expect_failure(mp_reader *reader, mp_status status, int error, size_
 START_TEST(a_pipe_reads_as_a_file_does_packed_or_not)
 {
     mp_reader *reader = set_up(20000);
-    blob forms[] = {blob_of(capture.data, capture.size), pack_gzip(&capture), pack_lz4(&capture)};
+    blob forms[] = {blob_of(capture.data, capture.size), pack_gzip(&capture), pack_lz4(&capture),
+                    pack_zstd(&capture)};
     for (size_t i = 0; i < LENGTH(forms); i++) {
         int ends[2];
         REQUIRE(pipe(ends) == 0 && fcntl(ends[0], F_SETFL, i ? O_NONBLOCK : 0) == 0);
@@ -166,9 +167,10 @@ START_TEST(a_wrapper_with_a_wrong_checksum_gives_all_but_is_corrupt)
     for (size_t i = 0; i < LENGTH(packers); i++) {
         blob packed = packers[i](&capture);
         packed.data[packed.size - 2] ^= 1;
-        blob_save(&packed, i ? "b" : "a");
+        const char path[] = {(char)('a' + i), 0};
+        blob_save(&packed, path);
         blob_free(&packed);
-        MUST(mp_reader_add_path(reader, i ? "b" : "a"));
+        MUST(mp_reader_add_path(reader, path));
         ck_assert_int_eq(mp_reader_input(reader, i)->verdict.status, MP_CORRUPT);
         ck_assert_uint_eq(mp_reader_input(reader, i)->size, capture.size);
     }
@@ -193,7 +195,6 @@ START_TEST(other_formats_are_named_at_once_also_inside_a_wrapper)
         CASE("v 10400 2\nx", "heaptrack"),
         CASE("desc: (none)\n", "massif"),
         CASE("PERFILE2", "perf"),
-        CASE("\x28\xb5\x2f\xfd", "zstd"),
         CASE("\3757zXZ\0", "xz"),
         CASE("BZh9", "bzip2"),
         CASE("PK\3\4", "zip"),
@@ -204,14 +205,14 @@ START_TEST(other_formats_are_named_at_once_also_inside_a_wrapper)
     for (size_t i = 0; i < LENGTH(cases); i++) {
         blob plain = blob_of(cases[i].start, cases[i].size);
         blob_append(&plain, capture.data, capture.size);
-        blob forms[] = {plain, pack_gzip(&plain), pack_lz4(&plain), {0}};
-        forms[3] = pack_gzip(&forms[2]);
+        blob forms[] = {plain, pack_gzip(&plain), pack_lz4(&plain), pack_zstd(&plain), {0}};
+        forms[4] = pack_gzip(&forms[3]);
         mp_reader *reader = read_blobs(forms, LENGTH(forms), READ_VERIFIED);
         ck_assert_uint_le(forms[0].bytes_read, 512);
         for (size_t j = 0; j < LENGTH(forms); j++) {
             ck_assert_str_eq(mp_reader_input(reader, j)->verdict.rule, "file.kind");
             ck_assert_str_eq(mp_foreign_name(mp_reader_evidence(reader, j)->foreign),
-                             j < 3 ? cases[i].name : "twice compressed");
+                             j < 4 ? cases[i].name : "twice compressed");
             blob_free(&forms[j]);
         }
         ck_assert_uint_eq(mp_reader_stream_count(reader), 0);

@@ -171,7 +171,7 @@ START_TEST(compression_bombs_are_refused_in_little_memory)
     bomb = (mp_record){.type = MP_RECORD_DEFINITIONS, .codec = MP_STORED_LZ4, .raw_size = MIB};
     ck_assert_str_eq(rule_of(around(bomb, payload, MIB)), "payload.codec");
 
-    blob members[] = {pack_gzip(&zeros), pack_lz4(&zeros)};
+    blob members[] = {pack_gzip(&zeros), pack_lz4(&zeros), pack_zstd(&zeros)};
     blob_free(&zeros);
     for (size_t i = 0; i < LENGTH(members); i++) {
         blob wrapper = {0};

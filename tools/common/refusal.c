@@ -77,18 +77,17 @@ static void explain_profile(const char *tool, const char *reader_command, findin
     finding_advise(found, "read it with %s, or capture the program with mprun", reader_command);
 }
 
-static void explain_importable(const char *tool, bool zstd, const char *name, finding *found)
+static void explain_importable(const char *tool, const char *name, finding *found)
 {
     finding_set(found, "other-tool", true, "it was written by %s", tool);
-    finding_advise(found, "to convert it, run: %s %s%s -o imported.bin",
-                   zstd ? "zstd -dc" : "mpimport", finding_word(name).text,
-                   zstd ? " | mpimport" : "");
+    finding_advise(found, "to convert it, run: mpimport %s -o imported.bin",
+                   finding_word(name).text);
 }
 
 static void explain_packing(const char *how, const char *command, const char *name, finding *found)
 {
     finding_set(found, "packed", true, "it is %s", how);
-    finding_advise(found, "to unpack it, run: %s <%s >unpacked.bin", command,
+    finding_advise(found, "to unpack it, run: %s -dc <%s >unpacked.bin", command,
                    finding_word(name).text);
 }
 
@@ -100,16 +99,12 @@ static void explain_archive(const char *kind, const char *command, const char *n
 
 static void explain_foreign(const char *name, const mp_evidence *evidence, finding *found)
 {
-    /* heaptrack packs its files with zstd, which hides their start, but it names them itself. */
-    mp_foreign format = evidence->foreign;
-    if (format == MP_FOREIGN_ZSTD && strncmp(basename(name), "heaptrack.", 10) == 0)
-        format = MP_FOREIGN_HEAPTRACK;
-    switch (format) {
+    switch (evidence->foreign) {
     case MP_FOREIGN_MEMRAY:
-        explain_importable("memray", false, name, found);
+        explain_importable("memray", name, found);
         break;
     case MP_FOREIGN_HEAPTRACK:
-        explain_importable("heaptrack", evidence->foreign == MP_FOREIGN_ZSTD, name, found);
+        explain_importable("heaptrack", name, found);
         break;
     case MP_FOREIGN_MASSIF:
         explain_profile("Valgrind's massif", "ms_print", found);
@@ -117,18 +112,14 @@ static void explain_foreign(const char *name, const mp_evidence *evidence, findi
     case MP_FOREIGN_PERF:
         explain_profile("perf", "perf report", found);
         break;
-    case MP_FOREIGN_ZSTD:
-        explain_packing("compressed with zstd, as heaptrack's files are", "zstd -dc", name, found);
-        break;
     case MP_FOREIGN_XZ:
-        explain_packing("compressed with xz", "xz -dc", name, found);
+        explain_packing("compressed with xz", "xz", name, found);
         break;
     case MP_FOREIGN_BZIP2:
-        explain_packing("compressed with bzip2", "bzip2 -dc", name, found);
+        explain_packing("compressed with bzip2", "bzip2", name, found);
         break;
     case MP_FOREIGN_PACKED_TWICE:
-        explain_packing("compressed twice",
-                        evidence->wrapper == MP_WRAPPER_GZIP ? "gzip -dc" : "lz4 -dc", name, found);
+        explain_packing("compressed twice", mp_wrapper_name(evidence->wrapper), name, found);
         break;
     case MP_FOREIGN_ZIP:
         explain_archive("zip", "unzip", name, found);

@@ -33,6 +33,7 @@ void tail_locate(const char *capture, char path[PATH_MAX])
                  (exists_beside(capture, strlen(capture), path) ||
                   exists_beside(capture, stem_length(capture, ".gz"), path) ||
                   exists_beside(capture, stem_length(capture, ".lz4"), path) ||
+                  exists_beside(capture, stem_length(capture, ".zst"), path) ||
                   (realpath(capture, target) && exists_beside(target, strlen(target), path)));
     if (!found)
         path[0] = '\0';

@@ -149,7 +149,7 @@ mp_status explain_corruption(checkup *check)
     }
     if (evidence->wrapper_status == MP_CORRUPT) {
         finding_set(&found, "bad-wrapper", true, "its %s compression is damaged",
-                    evidence->wrapper == MP_WRAPPER_GZIP ? "gzip" : "LZ4");
+                    mp_wrapper_name(evidence->wrapper));
         finding_advise(&found, "copy it again, or compress the original again");
         add(check, &found);
     }

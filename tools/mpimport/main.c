@@ -21,7 +21,7 @@ static const char usage[] =
     "Usage: mpimport [FILE] -o OUT [OPTIONS]\n"
     "\n"
     "Converts a capture of memray (1.12 to 1.20) or heaptrack into one that the other tools read.\n"
-    "FILE may be compressed with LZ4 or gzip. No FILE, or -, is standard input.\n"
+    "FILE may be compressed with zstd, LZ4 or gzip. No FILE, or -, is standard input.\n"
     "\n"
     "  -o, --output=OUT  the capture to write; - is standard output\n"
     "  -f, --force       replace OUT if it exists\n"
@@ -37,7 +37,7 @@ static const char usage[] =
     "\n"
     "Examples:\n"
     "  mpimport memray-server.812.bin -o server.bin\n"
-    "  zstd -dc heaptrack.server.812.zst | mpimport -o server.bin\n";
+    "  mpimport heaptrack.server.812.zst -o server.bin\n";
 
 typedef struct {
     char *path;
@@ -122,10 +122,7 @@ static int refuse_stranger(input *in)
     if (error)
         return unreadable(in, error);
     mp_foreign format = mp_recognise_foreign(start, size);
-    if (format == MP_FOREIGN_ZSTD)
-        cli_say("%s: it is compressed with zstd; run: zstd -dc %s | mpimport -o OUT", in->name,
-                finding_word(in->name).text);
-    else if (memcmp(start, MP_SIGNATURE, sizeof MP_SIGNATURE - 1) == 0)
+    if (memcmp(start, MP_SIGNATURE, sizeof MP_SIGNATURE - 1) == 0)
         cli_say("%s: it needs no import; read it with mpreport", in->name);
     else if (in->file.wrapper_status != MP_OK && !size)
         cli_say("%s: it is cut or damaged before anything can be unpacked; copy it again",

@@ -66,7 +66,7 @@ MP_API mp_error mp_reader_error(const mp_reader *reader, size_t *input);
  * MP_OK also for an unfinished or corrupt input. After MP_NOT_CAPTURE, MP_UNSUPPORTED, MP_LIMIT or
  * MP_IO, the input adds nothing and the reader stays usable.
  *
- * A pipe, or gzip or LZ4 frame data, is first copied to a temporary file in $TMPDIR. Paths are
+ * A pipe, or gzip, LZ4 or zstd data, is first copied to a temporary file in $TMPDIR. Paths are
  * reopened as needed, so only a few descriptors are held. A descriptor or source stays the
  * caller's, and must outlive the reader. A file that grows is read as it was when added. */
 MP_API mp_status mp_reader_add_path(mp_reader *reader, const char *path);
