@@ -155,16 +155,32 @@ bool mp_capture_name(char out[PATH_MAX], const char *pinned, const mp_name_facts
     }
 }
 
+static uint32_t rank_plus_one_in(char *const *environment, const char *variable)
+{
+    const char *text = mp_find_variable(environment, variable);
+    const char *end = text;
+    uint64_t rank = text ? mp_parse_decimal(text, &end) : 0;
+    return end != text && !*end && rank < UINT32_MAX ? (uint32_t)rank + 1 : 0;
+}
+
+/* Launchers nest, and a process inherits the variables of the outer ones. So the list goes from
+ * the inside out: torchrun, MPI's launchers, then the schedulers, of which Slurm can host the rest.
+ * A RANK without torchrun's LOCAL_RANK may be a whole node's, but it still says more than
+ * SLURM_PROCID, which even a batch script has. */
 uint32_t mp_rank_plus_one(char *const *environment)
 {
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                        "SLURM_PROCID"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        const char *text = mp_find_variable(environment, names[i]);
-        const char *end = text;
-        uint64_t rank = text ? mp_parse_decimal(text, &end) : 0;
-        if (end != text && !*end && rank < UINT32_MAX)
-            return (uint32_t)rank + 1;
-    }
-    return 0;
+    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK",
+                                            "MV2_COMM_WORLD_RANK",
+                                            "MVP_COMM_WORLD_RANK",
+                                            "PMIX_RANK",
+                                            "PMI_RANK",
+                                            "PALS_RANKID",
+                                            "FLUX_TASK_RANK",
+                                            "RANK",
+                                            "SLURM_PROCID"};
+    uint32_t found =
+        mp_find_variable(environment, "LOCAL_RANK") ? rank_plus_one_in(environment, "RANK") : 0;
+    for (size_t i = 0; !found && i < sizeof variables / sizeof *variables; i++)
+        found = rank_plus_one_in(environment, variables[i]);
+    return found;
 }

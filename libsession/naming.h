@@ -24,7 +24,7 @@ bool mp_capture_name(char out[PATH_MAX], const char *pinned, const mp_name_facts
 /* Where the extension of a path starts, or its end if it has none. */
 const char *mp_extension(const char *path);
 
-/* The rank that an MPI launcher or Slurm gave, plus 1, or 0. */
+/* The rank that the innermost launcher or scheduler gave, plus 1, or 0. */
 uint32_t mp_rank_plus_one(char *const *environment);
 
 #endif

@@ -16,7 +16,7 @@ const char MPRUN_USAGE[] =
     "\n"
     "Output\n"
     "  -o, --output FILE        default mp-NAME-PID.bin; other processes add .PID to the name.\n"
-    "                           %p pid, %e program, %h host, %t start time, %r MPI or Slurm rank\n"
+    "                           %p pid, %e program, %h host, %t start time, %r cluster job's rank\n"
     "      --output-fd N        stream all processes to this descriptor; a FIFO for -o does too\n"
     "  -f, --force              replace an earlier capture of that name\n"
     "      --max-size SIZE      end each file cleanly at this size\n"
