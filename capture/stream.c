@@ -117,7 +117,8 @@ static int create_files(size_t tail_size)
     mp_name_facts facts = name_facts();
     int error = 0;
     if (!mp_process.run.streamed && !adopted_file_id)
-        error = mp_files_create_capture(files, mp_process.output, &facts, &next_attempt);
+        error = mp_files_create_capture(files, mp_process.output, &facts,
+                                        mp_run_file_mode(&mp_process.run), &next_attempt);
     if (!error)
         mp_files_create_tail(files, tail_size);
     else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, files))

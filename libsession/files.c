@@ -76,7 +76,7 @@ bool mp_files_name(mp_files *files, const char *pinned, const mp_name_facts *fac
 }
 
 int mp_files_create_capture(mp_files *files, const char *pinned, const mp_name_facts *facts,
-                            unsigned *attempt)
+                            mode_t mode, unsigned *attempt)
 {
     for (; *attempt < MOST_ATTEMPTS; ++*attempt) {
         if (!mp_files_name(files, pinned, facts, *attempt))
@@ -85,7 +85,7 @@ int mp_files_create_capture(mp_files *files, const char *pinned, const mp_name_f
         struct stat status;
         if (lstat(files->tail_path, &status) == 0)
             continue;
-        files->fd = mp_os_open(files->path, O_RDWR | O_CREAT | O_EXCL, 0666);
+        files->fd = mp_os_open(files->path, O_RDWR | O_CREAT | O_EXCL, mode);
         if (files->fd >= 0 || errno != EEXIST)
             return files->fd >= 0 ? 0 : errno;
     }

@@ -6,6 +6,8 @@
 #include "libfmt/tail/drain.h"
 #include "libsession/naming.h"
 
+#include <sys/types.h>
+
 typedef struct {
     uint64_t device, inode;
 } mp_file_identity;
@@ -31,7 +33,7 @@ bool mp_files_name(mp_files *files, const char *pinned, const mp_name_facts *fac
 
 /* Creates the capture under the first free name from *attempt on. It never opens an old file. */
 int mp_files_create_capture(mp_files *files, const char *pinned, const mp_name_facts *facts,
-                            unsigned *attempt);
+                            mode_t mode, unsigned *attempt);
 
 /* Creates, preallocates and locks a tail, in the best place that works. If none does, tail_fd
  * stays -1. */

@@ -6,6 +6,7 @@
 
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -23,12 +24,24 @@ mp_run mp_run_new(void)
     struct timespec wall;
     clock_gettime(CLOCK_REALTIME, &wall);
     uint64_t monotonic = mp_monotonic_now();
+    /* No other thread exists yet to create a file in between. */
+    mode_t mask = umask(ACCESSPERMS);
+    umask(mask);
     /* A round origin keeps printed wall times short. */
     uint64_t excess = (uint64_t)wall.tv_nsec % MILLISECOND;
     return (mp_run){.origin = (uint64_t)wall.tv_sec * 1000000000u + (uint64_t)wall.tv_nsec - excess,
                     .monotonic_origin = monotonic - excess,
                     .boot = boot_hash(),
-                    .first_pid = (uint64_t)getpid()};
+                    .first_pid = (uint64_t)getpid(),
+                    .umask = mask,
+                    .group = getegid()};
+}
+
+mode_t mp_run_file_mode(const mp_run *run)
+{
+    mode_t mode = DEFFILEMODE & ~(mode_t)run->umask;
+    /* The group's bits were meant for the first group. Another gets what everyone does. */
+    return getegid() == run->group ? mode : mode & (S_IRWXU | (mode & S_IRWXO) << 3 | S_IRWXO);
 }
 
 void mp_run_format(const mp_run *run, char out[MP_RUN_TEXT_MAX])

@@ -5,14 +5,16 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define MP_RUN_VARIABLE "MP_RUN"
 #define MP_PRESENCE_NAME "mprun-presence"
-enum { MP_RUN_TEXT_MAX = 224 };
+enum { MP_RUN_TEXT_MAX = 272 };
 
 typedef struct {
     uint64_t origin, monotonic_origin;
     uint64_t boot, first_pid;
+    uint64_t umask, group; /* as they were when the run began */
 
     /* All 0 without a keeper. */
     uint64_t keeper_pid;
@@ -27,6 +29,9 @@ mp_run mp_run_new(void);
 
 void mp_run_format(const mp_run *run, char out[MP_RUN_TEXT_MAX]);
 bool mp_run_parse(mp_run *run, const char *text);
+
+/* The mode in which to create a capture, whatever this process has made of its umask and group. */
+mode_t mp_run_file_mode(const mp_run *run);
 
 /* Never 0. */
 uint64_t mp_random_id(void);

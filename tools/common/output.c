@@ -2,7 +2,9 @@
  * not a regular file (standard output, a device, a named pipe) is written directly. */
 #include "tools/common/output.h"
 
+#include "libfmt/memory.h"
 #include "tools/common/cli.h"
+#include "tools/common/permissions.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,19 +50,40 @@ static void catch_ending_signals(sigset_t *caught)
     }
 }
 
+static const char *input_name(const output_request *request, size_t index)
+{
+    return request->input_count ? request->inputs[index] : "-";
+}
+
+static bool names_file(const char *name, const struct stat *file)
+{
+    struct stat named;
+    int failed = strcmp(name, "-") == 0 ? fstat(STDIN_FILENO, &named) : stat(name, &named);
+    return !failed && named.st_dev == file->st_dev && named.st_ino == file->st_ino;
+}
+
 static bool is_input(const output_request *request, const struct stat *file)
 {
     if (!S_ISREG(file->st_mode))
         return false;
-    size_t count = request->input_count ? request->input_count : 1;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = request->input_count ? request->inputs[i] : "-";
-        struct stat input;
-        int failed = strcmp(name, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(name, &input);
-        if (!failed && input.st_dev == file->st_dev && input.st_ino == file->st_ino)
+    for (size_t i = 0; i < MP_HIGHER(request->input_count, 1); i++)
+        if (names_file(input_name(request, i), file))
             return true;
-    }
-    return false;
+    return request->tail && names_file(request->tail, file);
+}
+
+/* Without the memory for this, the file stays private. */
+static void set_permissions(const output_request *request, int fd)
+{
+    size_t count = 1 + MP_HIGHER(request->input_count, 1);
+    const char **sources = calloc(count, sizeof *sources);
+    if (!sources)
+        return;
+    sources[0] = output.path;
+    for (size_t i = 1; i < count; i++)
+        sources[i] = input_name(request, i - 1);
+    permissions_inherit(fd, output.temporary, sources, count);
+    free(sources);
 }
 
 static int directory_length(void)
@@ -69,12 +92,13 @@ static int directory_length(void)
     return slash ? (int)(slash + 1 - output.path) : 0;
 }
 
-static int create_temporary(const char *path, const struct stat *replaced)
+static int create_temporary(const output_request *request, bool replaces)
 {
+    const char *path = request->path;
     /* Replace the file that a symbolic link names, and keep the link. */
-    if (replaced && !realpath(path, output.path))
+    if (replaces && !realpath(path, output.path))
         return -1;
-    if ((!replaced && snprintf(output.path, PATH_MAX, "%s", path) >= PATH_MAX) ||
+    if ((!replaces && snprintf(output.path, PATH_MAX, "%s", path) >= PATH_MAX) ||
         snprintf(output.temporary, PATH_MAX, "%.*s.mp-XXXXXX", directory_length(), output.path) >=
             PATH_MAX) {
         errno = ENAMETOOLONG;
@@ -86,12 +110,8 @@ static int create_temporary(const char *path, const struct stat *replaced)
     int fd = mkostemp(output.temporary, O_CLOEXEC);
     output.has_temporary = fd >= 0;
     sigprocmask(SIG_SETMASK, &before, NULL);
-    if (fd < 0)
-        return -1;
-    mode_t mask = umask(0);
-    umask(mask);
-    /* Some file systems have no modes, which is no reason to give up. */
-    (void)fchmod(fd, replaced ? replaced->st_mode & 0777 : 0666 & ~mask);
+    if (fd >= 0)
+        set_permissions(request, fd);
     return fd;
 }
 
@@ -136,7 +156,7 @@ int output_open(const output_request *request)
     else if (exists && !S_ISREG(file.st_mode))
         output.fd = open(request->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     else
-        output.fd = create_temporary(request->path, exists ? &file : NULL);
+        output.fd = create_temporary(request, exists);
     if (output.fd < 0) {
         output_failed(errno);
     } else if (request->binary && isatty(output.fd)) {

@@ -1,4 +1,5 @@
-/* An output file that appears whole or not at all. */
+/* An output file that appears whole or not at all. It is no more open than the umask, its inputs
+ * and the file that it replaces. */
 #ifndef MP_TOOLS_OUTPUT_H
 #define MP_TOOLS_OUTPUT_H
 
@@ -10,6 +11,7 @@ typedef struct {
     bool binary;      /* refuse a terminal */
     char *const *inputs;
     size_t input_count;
+    const char *tail; /* an input too, but private whatever its capture's mode is; or NULL */
 } output_request;
 
 /* A tool has one output. Each call says what went wrong itself. output_open gives a descriptor

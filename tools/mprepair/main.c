@@ -202,8 +202,9 @@ static int run(const settings *wish)
     char tail_path[PATH_MAX];
     tail_locate(wish->input, tail_path);
     output_request request = wish->output;
-    request.inputs = (char *const[]){wish->input, tail_path};
-    request.input_count = 2;
+    request.inputs = &wish->input;
+    request.input_count = 1;
+    request.tail = tail_path;
     if (output_open(&request) < 0)
         return EXIT_USAGE;
     FILE *out = output_is_stdout() ? stderr : stdout;

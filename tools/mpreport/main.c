@@ -146,8 +146,11 @@ static int conclude(const report_options *options, const mp_report *report)
 
 static int run(const report_options *options)
 {
-    output_request request = {options->output, options->force, options->format->binary,
-                              options->inputs.items, options->inputs.count};
+    output_request request = {.path = options->output,
+                              .force = options->force,
+                              .binary = options->format->binary,
+                              .inputs = options->inputs.items,
+                              .input_count = options->inputs.count};
     int fd = output_open(&request);
     if (fd < 0)
         return EXIT_USAGE;

@@ -98,7 +98,8 @@ static void create_for(keeper *k, int caller, uint32_t pid, mp_message *message,
     mp_name_facts facts = {k->run.origin, pid, message->value};
     unsigned attempt = 0;
     mp_files_clear(files);
-    if (k->funnel || mp_files_create_capture(files, k->pinned, &facts, &attempt) != 0)
+    if (k->funnel ||
+        mp_files_create_capture(files, k->pinned, &facts, mp_run_file_mode(&k->run), &attempt) != 0)
         return;
     mp_files_create_tail(files, mp_tail_file_size(k->settings->minimum_lifetime));
     if (!mp_message_send(caller, message, files)) {

@@ -2,6 +2,7 @@
 
 #include "libsession/programs.h"
 #include "tools/common/cli.h"
+#include "tools/common/permissions.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/examine.h"
 #include "tools/mprun/signals.h"
@@ -68,6 +69,16 @@ static bool pin(const run_options *options, mp_run *run, char pinned[PATH_MAX], 
     return mp_template_pin(pinned, options->settings.output, options->command[0], (uint32_t)pid);
 }
 
+/* No file of the run is more open than the capture that -f replaces. */
+static void narrow_umask(const run_options *options, mp_run *run, pid_t pid)
+{
+    mp_name_facts facts = {run->origin, (uint32_t)pid, mp_rank_plus_one(environ)};
+    char pinned[PATH_MAX], path[PATH_MAX];
+    if (options->force && pin(options, run, pinned, pid) &&
+        mp_capture_name(path, pinned, &facts, 0))
+        run->umask |= permissions_denied_by(path);
+}
+
 /* The default name holds the pid, so this waits until there is one. Returns an exit code. */
 static int become_program(const run_options *options, mp_run *run, char pinned[PATH_MAX])
 {
@@ -77,6 +88,7 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
         cli_say("the output's path is too long, or its directory is gone; choose another with -o");
         return EXIT_MPRUN_FAILED;
     }
+    narrow_umask(options, run, getpid());
     bool preloaded = examine_command(options->command[0], run);
     char shared[MP_RUN_TEXT_MAX];
     mp_run_format(run, shared);
@@ -95,6 +107,8 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
 
 pid_t launch(const run_options *options, mp_run *run, char pinned[PATH_MAX], int *status)
 {
+    /* For the files that the keeper creates. The child repeats it, once it has a pid for %p. */
+    narrow_umask(options, run, 0);
     /* A successful exec closes it, and a failure writes the exit code. */
     int report[2];
     pid_t pid = pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
