@@ -102,7 +102,7 @@ static void show_presence(const mp_run *run)
     char name[MP_DECIMAL_MAX + 3];
     char path[MP_PROC_PATH_MAX];
     mp_put_decimal(stpcpy(name, "fd/"), run->presence_fd);
-    mp_proc_path(path, (uint32_t)run->keeper_pid, name);
+    mp_proc_path(path, (uint32_t)run->keeper_proc_id, name);
     /* If the keeper is gone, its pid may be another's by now. */
     char target[MP_PROC_PATH_MAX] = "";
     if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, MP_PRESENCE_NAME))

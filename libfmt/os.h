@@ -35,8 +35,15 @@ static inline void mp_os_note_mapping(const void *start, size_t size)
         mp_own_memory_note(start, size);
 }
 
-/* "/proc/PID/NAME", or "/proc/self/NAME" for pid 0. Returns `path`. */
-char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t pid, const char *name);
+/* No process has this directory in /proc. */
+#define MP_NOT_IN_PROC UINT32_MAX
+
+/* The number under which /proc shows the process that has this pid here, or MP_NOT_IN_PROC. The two
+ * differ where /proc belongs to an outer pid namespace, as under "unshare --pid". */
+uint32_t mp_proc_id(uint32_t pid);
+
+/* "/proc/ID/NAME", or "/proc/self/NAME" for id 0. Returns `path`. */
+char *mp_proc_path(char path[MP_PROC_PATH_MAX], uint32_t proc_id, const char *name);
 
 /* Writes the digits and a 0, and returns the place of that 0. */
 char *mp_put_decimal(char *out, uint64_t value);

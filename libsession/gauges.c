@@ -2,9 +2,33 @@
 
 #include "libfmt/os.h"
 
+#include <fcntl.h>
 #include <string.h>
 
-bool mp_gauges_read(mp_gauges *gauges, uint32_t pid)
+/* The user's groups come before the figures, and can take 700 KB. So whenever the text fills the
+ * buffer, they make room for the rest. */
+static void read_status(const char *path, char *text, size_t capacity)
+{
+    static const char label[] = "\nGroups:";
+    int fd = mp_os_open(path, O_RDONLY, 0);
+    size_t size = 0, dropped = 0;
+    *text = 0;
+    while (fd >= 0) {
+        size += mp_os_read_at(fd, text + size, capacity - 1 - size, dropped + size);
+        text[size] = 0;
+        char *line = size == capacity - 1 ? strstr(text, label) : NULL;
+        char *groups = line ? line + strlen(label) : text + size;
+        size_t length = strcspn(groups, "\n");
+        if (!length)
+            break;
+        size -= length;
+        dropped += length;
+        memmove(groups, groups + length, (size_t)(text + size - groups));
+    }
+    mp_os_close(fd);
+}
+
+bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id)
 {
     static const char *const labels[MP_GAUGE_COUNT] = {
         [MP_GAUGE_RSS] = "\nVmRSS:",           [MP_GAUGE_RSS_ANON] = "\nRssAnon:",
@@ -13,8 +37,8 @@ bool mp_gauges_read(mp_gauges *gauges, uint32_t pid)
         [MP_GAUGE_HUGETLB] = "\nHugetlbPages:"};
     /* Once the main thread has ended, only the other threads' files have these lines. */
     char path[MP_PROC_PATH_MAX];
-    mp_os_read_text(pid ? mp_proc_path(path, pid, "status") : "/proc/thread-self/status",
-                    gauges->text, sizeof gauges->text);
+    read_status(proc_id ? mp_proc_path(path, proc_id, "status") : "/proc/thread-self/status",
+                gauges->text, sizeof gauges->text);
     for (unsigned gauge = MP_GAUGE_RSS; gauge < MP_GAUGE_COUNT; gauge++) {
         const char *line = labels[gauge] ? strstr(gauges->text, labels[gauge]) : NULL;
         if (line)

@@ -9,11 +9,12 @@ enum { MP_GAUGE_COUNT = MP_GAUGE_HUGETLB + 1 };
 /* Zero at first. */
 typedef struct {
     uint64_t values[MP_GAUGE_COUNT], reported[MP_GAUGE_COUNT];
-    char text[4096];
+    char text[4096]; /* of /proc/PID/status, where the list of groups may be cut */
 } mp_gauges;
 
-/* Pid 0 is this process. Values that cannot be read stay as they were. False if none could. */
-bool mp_gauges_read(mp_gauges *gauges, uint32_t pid);
+/* `proc_id` is from mp_proc_id, or 0 for this process. Values that cannot be read stay as they
+ * were. False if none could. */
+bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id);
 
 /* Reports the values that differ from those last reported. */
 void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,

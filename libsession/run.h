@@ -9,7 +9,6 @@
 
 #define MP_RUN_VARIABLE "MP_RUN"
 #define MP_PRESENCE_NAME "mprun-presence"
-enum { MP_RUN_TEXT_MAX = 272 };
 
 typedef struct {
     uint64_t origin, monotonic_origin;
@@ -17,12 +16,15 @@ typedef struct {
     uint64_t umask, group; /* as they were when the run began */
 
     /* All 0 without a keeper. */
-    uint64_t keeper_pid;
+    uint64_t keeper_pid, keeper_proc_id;
     uint64_t self_allocating; /* the command's inode, if mprun found an allocator built into it */
     uint64_t presence_fd;     /* in the keeper: a file that each process of the run keeps locked */
     uint64_t address, password;
     uint64_t streamed; /* the keeper writes all processes to one pipe */
 } mp_run;
+
+/* Each field has up to 20 digits, and a colon or the final 0. */
+enum { MP_RUN_TEXT_MAX = sizeof(mp_run) / sizeof(uint64_t) * 21 };
 
 /* A run that begins now, with no keeper. */
 mp_run mp_run_new(void);

@@ -8,7 +8,9 @@
 
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 MP_NEXT(mmap);
@@ -32,12 +34,19 @@ static void *real_mmap(void *hint, size_t size, int protection, int flags, int f
     return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
 }
 
+/* Mapping it is the older way to ask for anonymous memory. */
+static bool is_zero_device(int fd)
+{
+    struct stat file;
+    return fstat(fd, &file) == 0 && S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 5);
+}
+
 MP_HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
     if (!enter(MP_CALLER))
         return real_mmap(hint, size, protection, flags, fd, offset);
     void *start = real_mmap(hint, size, protection, flags, fd, offset);
-    bool has_file = !(flags & MAP_ANONYMOUS);
+    bool has_file = !(flags & MAP_ANONYMOUS) && (start == MAP_FAILED || !is_zero_device(fd));
     unsigned traits = (has_file ? MP_MAP_FILE : 0u) | (flags & MAP_SHARED ? MP_MAP_SHARED : 0u);
     mp_leave_mapped(NULL, start, size, traits, has_file ? fd : -1, &MP_CALLER_REGISTERS());
     return start;

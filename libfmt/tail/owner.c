@@ -12,7 +12,7 @@ uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
     char path[MP_PROC_PATH_MAX];
     char text[1200];
     *state = 0;
-    mp_os_read_text(mp_proc_path(path, pid, "stat"), text, sizeof text);
+    mp_os_read_text(mp_proc_path(path, pid ? mp_proc_id(pid) : 0, "stat"), text, sizeof text);
     /* The name before it may hold spaces and brackets. */
     const char *at = strrchr(text, ')');
     if (!at || !at[1])

@@ -10,7 +10,8 @@ mp_owner mp_owner_self(void);
 bool mp_owner_alive(const mp_owner *owner);
 
 /* A numeric field of /proc/PID/stat, counted from 1 as in proc(5), and the process's state letter.
- * Pid 0 is this process. Both are 0 if they cannot be read. */
+ * The pid is one of this process's namespace, or 0 for itself. Both are 0 if they cannot be read.
+ */
 uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state);
 
 #endif

@@ -15,8 +15,14 @@ typedef struct {
 
 #define SCAN_PAGEMAP _IOWR('f', 16, scan_request)
 
-enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
+enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5, IS_GUARD = 1 << 8 };
 enum { RESULT_START, RESULT_END, RESULT_CATEGORIES, RESULT_WORDS };
+
+/* MADV_GUARD_INSTALL came with Linux 6.13. IS_GUARD and GUARD_BIT came with 6.15. */
+enum { ADVICE_INSTALL_GUARD = 102 };
+
+/* A state beside MP_PAGES_*, which is not recorded. */
+enum { STATE_GUARD = MP_KIND_UNDECIDED - 1 };
 
 /* The bits of a word of pagemap. */
 enum { EXCLUSIVE_BIT = 56, GUARD_BIT = 58, FILE_BIT = 61, SWAPPED_BIT = 62, PRESENT_BIT = 63 };
@@ -34,7 +40,7 @@ static uint8_t state_of(mp_page_walk *walk, const mp_span *region, uint64_t word
 {
     bool of_file = word >> FILE_BIT & 1;
     if (!(word >> PRESENT_BIT))
-        return word >> SWAPPED_BIT & 1 && !(word >> GUARD_BIT & 1) ? MP_PAGES_SWAPPED : 0;
+        return word >> GUARD_BIT & 1 ? STATE_GUARD : word >> SWAPPED_BIT & 1 ? MP_PAGES_SWAPPED : 0;
     if (word >> EXCLUSIVE_BIT & 1) {
         walk->own_anonymous += of_file ? 0 : walk->page_size;
         return MP_PAGES_RESIDENT;
@@ -51,6 +57,10 @@ static uint8_t state_of(mp_page_walk *walk, const mp_span *region, uint64_t word
 
 static void add(mp_page_walk *walk, const mp_span *region, mp_span run)
 {
+    if (run.kind == STATE_GUARD || (run.kind == MP_PAGES_SWAPPED && walk->guards_look_swapped))
+        mp_spans_add(walk->guards, run);
+    if (run.kind == STATE_GUARD)
+        return;
     if (region->kind == MP_REGION_PROFILER && run.kind && run.kind != MP_PAGES_SWAPPED)
         walk->profiler += run.end - run.start;
     mp_spans_add(walk->found, run);
@@ -89,7 +99,9 @@ static bool add_result(mp_page_walk *walk, int fd, const mp_span *region, const 
             at = read_words(walk, fd, region, at, end, words, capacity);
         return at;
     }
-    uint8_t state = present ? MP_PAGES_RESIDENT : MP_PAGES_SWAPPED;
+    uint8_t state = present                                ? MP_PAGES_RESIDENT
+                    : result[RESULT_CATEGORIES] & IS_GUARD ? STATE_GUARD
+                                                           : MP_PAGES_SWAPPED;
     add(walk, region, (mp_span){.start = at, .end = end, .kind = state});
     return true;
 }
@@ -109,8 +121,15 @@ uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64
                             .result_count = MOST_RESULTS,
                             .most_pages = MOST_PAGES,
                             .any_of = IS_PRESENT | IS_SWAPPED,
-                            .reported = IS_PRESENT | IS_SWAPPED | IS_ZERO};
+                            .reported = IS_PRESENT | IS_SWAPPED | IS_ZERO |
+                                        (walk->no_guard_category ? 0 : IS_GUARD)};
     long count = syscall(SYS_ioctl, fd, SCAN_PAGEMAP, &request);
+    if (count < 0 && errno == EINVAL && !walk->no_guard_category) {
+        walk->no_guard_category = true;
+        /* For no bytes, it only checks that it knows the advice. */
+        walk->guards_look_swapped = syscall(SYS_madvise, NULL, 0L, ADVICE_INSTALL_GUARD) == 0;
+        return at;
+    }
     if (count < 0 || request.walk_end <= at) {
         walk->plain_only = count >= 0 || errno != EINTR;
         return at;
@@ -124,11 +143,16 @@ uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64
     return request.walk_end;
 }
 
-/* Pages of zeros are not in the kernel's total. So the undecided pages are taken for shared if
- * that total has room for most of them. */
-bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes)
+bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes, uint64_t swapped_bytes)
 {
+    /* Pages of zeros are not in the kernel's total. So the undecided pages are taken for shared if
+     * that total has room for most of them. */
     bool are_real = walk->own_anonymous + walk->undecided / 2 <= anonymous_bytes;
-    walk->found->read_as = are_real ? MP_PAGES_SHARED : 0;
-    return mp_spans_finish(walk->found);
+    walk->found->late.undecided = are_real ? MP_PAGES_SHARED : 0;
+    /* The kernel calls every marker in a page table swapped, such as those of userfaultfd. */
+    if (!swapped_bytes)
+        walk->found->late.mistaken = MP_PAGES_SWAPPED;
+    else if (walk->guards_look_swapped)
+        mp_spans_empty(walk->guards);
+    return mp_spans_finish(walk->found) && mp_spans_finish(walk->guards);
 }

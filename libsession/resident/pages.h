@@ -12,8 +12,12 @@ typedef struct {
     uint64_t page_size;
     bool forked; /* its private pages may be another process's too */
     mp_spans *found;
+    mp_spans
+        *guards; /* pages from MADV_GUARD_INSTALL, which leave no trace in the list of mappings */
 
     bool plain_only;                             /* the kernel has no PAGEMAP_SCAN */
+    bool no_guard_category;                      /* it has, but that cannot tell guards */
+    bool guards_look_swapped;                    /* and yet it has guards */
     unsigned strides;                            /* how many calls in a row have found nothing */
     uint64_t own_anonymous, undecided, profiler; /* bytes so far */
 } mp_page_walk;
@@ -23,7 +27,7 @@ typedef struct {
 uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64_t at,
                        uint64_t buffer[MP_PAGE_WORDS]);
 
-/* Ends the walk, given the kernel's total of resident anonymous memory. */
-bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes);
+/* Ends the walk, given the kernel's totals of resident anonymous memory and of swap. */
+bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes, uint64_t swapped_bytes);
 
 #endif

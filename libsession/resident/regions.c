@@ -55,13 +55,19 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* The path has a prefix if the process is in a chroot. */
+static bool is_zero_device(const char *path)
+{
+    const char *name = strstr(path, "/dev/zero");
+    return name && (strcmp(name, "/dev/zero") == 0 || strcmp(name, "/dev/zero (deleted)") == 0);
+}
+
 /* Memory without a file of its own gets no name, since the kernel's would fit many objects. */
 static uint8_t classify(const char **name, bool shared, bool guarded)
 {
     const char *text = *name;
     if (*text && !starts_with(text, "[anon") && !starts_with(text, "/anon_hugepage") &&
-        !starts_with(text, "/dev/zero") && strcmp(text, "[heap]") != 0 &&
-        !starts_with(text, "[stack")) {
+        !is_zero_device(text) && strcmp(text, "[heap]") != 0 && !starts_with(text, "[stack")) {
         bool in_memory = starts_with(text, "/dev/shm/") || starts_with(text, "/memfd:") ||
                          starts_with(text, "/SYSV");
         return in_memory ? MP_REGION_SHARED : MP_REGION_FILE;
@@ -92,6 +98,7 @@ static void add(mp_region_parser *parser, mp_span region, const char *name)
             part.offset = part.name ? region.offset + (at - region.start) : 0;
         }
         mp_spans_add(parser->found, part);
+        mp_spans_finish(parser->found);
         at = part.end;
     }
 }
@@ -120,4 +127,18 @@ char *mp_regions_parse(mp_region_parser *parser, char *text)
         parse_line(parser, text);
     }
     return text;
+}
+
+/* Stacks side by side are one mapping, so all that lies above its lowest guard is stack. */
+void mp_regions_add_guarded(mp_spans *regions, mp_span mapping, mp_span_cursor *guards)
+{
+    const mp_span *guard = &guards->span;
+    while (guard->end < mapping.start ||
+           (guard->end < mapping.end && guard->end - guard->start > LARGEST_GUARD))
+        mp_spans_next(guards);
+    if (mapping.kind == MP_REGION_ANONYMOUS && guard->end < mapping.end) {
+        mp_spans_add(regions, (mp_span){mapping.start, guard->end, .kind = mapping.kind});
+        mapping = (mp_span){guard->end, mapping.end, .kind = MP_REGION_STACK};
+    }
+    mp_spans_add(regions, mapping);
 }

@@ -6,7 +6,7 @@
 #include "libsession/resident/spans.h"
 
 typedef struct {
-    mp_spans *found;
+    mp_spans *found; /* gets each mapping apart, even from a neighbour that is alike */
     uint32_t (*name)(void *context, const char *text); /* gives a string id, or 0 */
     void *context;
 
@@ -22,5 +22,9 @@ void mp_regions_begin(mp_region_parser *parser, const mp_tail *tail);
 
 /* Parses the whole lines of a text, which it changes, and returns where the rest begins. */
 char *mp_regions_parse(mp_region_parser *parser, char *text);
+
+/* Adds a parsed mapping to `regions`, as a stack from where it sits on guard pages. Since 2.42,
+ * glibc makes threads' stacks so. Call it for each mapping in turn, with one cursor. */
+void mp_regions_add_guarded(mp_spans *regions, mp_span mapping, mp_span_cursor *guards);
 
 #endif

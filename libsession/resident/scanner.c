@@ -30,7 +30,7 @@ enum {
     LONGEST_LINE = 4 * PATH_MAX + 256
 };
 
-typedef enum { IDLE, READING, WALKING, REPORTING_REGIONS, REPORTING_PAGES } phase;
+typedef enum { IDLE, READING, WALKING, FINDING_STACKS, REPORTING_REGIONS, REPORTING_PAGES } phase;
 
 typedef struct {
     mp_spans regions, pages;
@@ -39,6 +39,7 @@ typedef struct {
 struct mp_scanner {
     phase phase;
     picture reported, found;
+    mp_spans mappings, guards; /* which together give the regions that are found */
     bool restarting;
     uint64_t claim;   /* what the tail holds while a reader has our picture, or 0 */
     uint64_t changes; /* since the last restart */
@@ -48,7 +49,8 @@ struct mp_scanner {
     int maps_fd;
     mp_file_identity maps_identity;
     size_t text_size;
-    mp_span_cursor region;
+    mp_span_cursor next_mapping, next_guard;
+    mp_span region; /* whose pages are being walked */
     uint64_t at;
     mp_page_walk walk;
     mp_comparison comparison;
@@ -91,6 +93,8 @@ void mp_scanner_free(mp_scanner *s)
     mp_spans_free(&s->reported.pages);
     mp_spans_free(&s->found.regions);
     mp_spans_free(&s->found.pages);
+    mp_spans_free(&s->mappings);
+    mp_spans_free(&s->guards);
     mp_os_unmap(s, sizeof *s);
 }
 
@@ -123,8 +127,8 @@ static void unlock(const mp_scan_target *target)
 static const char *path_of(char path[MP_PROC_PATH_MAX], const mp_scan_target *target,
                            const char *name)
 {
-    if (target->pid)
-        return mp_proc_path(path, target->pid, name);
+    if (target->proc_id)
+        return mp_proc_path(path, target->proc_id, name);
     stpcpy(stpcpy(path, "/proc/thread-self/"), name);
     return path;
 }
@@ -134,7 +138,7 @@ static uint64_t count_faults(const mp_scan_target *target)
 {
     enum { MINOR_FIELD = 8, MAJOR_FIELD = 10 };
     char path[MP_PROC_PATH_MAX], text[256];
-    mp_os_read_text(mp_proc_path(path, target->pid, "stat"), text, sizeof text);
+    mp_os_read_text(mp_proc_path(path, target->proc_id, "stat"), text, sizeof text);
     uint64_t faults = 0;
     const char *at = strrchr(text, ')');
     for (int field = 1; at && field <= MAJOR_FIELD && (at = strchr(at + 1, ' ')); field++)
@@ -210,12 +214,20 @@ static bool begin(mp_scanner *s, const mp_scan_target *target)
     }
     mp_spans_empty(&s->found.regions);
     mp_spans_empty(&s->found.pages);
-    s->parser.found = &s->found.regions;
+    mp_spans_empty(&s->mappings);
+    mp_spans_empty(&s->guards);
+    s->parser.found = &s->mappings;
     s->parser.name = target->name;
     mp_regions_begin(&s->parser, tail);
     s->text_size = 0;
     s->phase = READING;
     return publish_step(target, s->restarting ? MP_SCAN_RESTART : MP_SCAN_BEGIN);
+}
+
+static void take_next_region(mp_scanner *s)
+{
+    s->region = mp_spans_take_joined(&s->next_mapping);
+    s->at = s->region.start;
 }
 
 static bool read_regions(mp_scanner *s, const mp_scan_target *target)
@@ -238,13 +250,14 @@ static bool read_regions(mp_scanner *s, const mp_scan_target *target)
         memmove(s->text, rest, s->text_size);
         return true;
     }
-    if (count < 0 || !s->parser.saw_tail || !mp_spans_finish(&s->found.regions))
+    if (count < 0 || !s->parser.saw_tail || !mp_spans_finish(&s->mappings))
         return false;
-    s->region = mp_spans_first(&s->found.regions);
-    s->at = s->region.span.start;
+    s->next_mapping = mp_spans_first(&s->mappings);
+    take_next_region(s);
     s->walk = (mp_page_walk){.page_size = getauxval(AT_PAGESZ),
                              .forked = atomic_load(&target->tail->forked),
-                             .found = &s->found.pages};
+                             .found = &s->found.pages,
+                             .guards = &s->guards};
     s->phase = WALKING;
     return true;
 }
@@ -253,7 +266,7 @@ static uint64_t read_pss(mp_scanner *s, const mp_scan_target *target)
 {
     char path[MP_PROC_PATH_MAX];
     if (target->gauges->values[MP_GAUGE_RSS] > MOST_RSS_FOR_PSS ||
-        s->found.regions.count > MP_PAGE_WORDS)
+        s->mappings.count > MP_PAGE_WORDS)
         return 0;
     mp_os_read_text(path_of(path, target, "smaps_rollup"), s->text, sizeof s->text);
     const char *line = strstr(s->text, "\nPss:");
@@ -269,22 +282,23 @@ static mp_comparison compare(const mp_spans *before, const mp_spans *after)
 static bool end_walk(mp_scanner *s, const mp_scan_target *target)
 {
     uint64_t *values = target->gauges->values;
-    if (!mp_gauges_read(target->gauges, target->pid) ||
-        !mp_pages_finish(&s->walk, values[MP_GAUGE_RSS_ANON]))
+    if (!mp_gauges_read(target->gauges, target->proc_id) ||
+        !mp_pages_finish(&s->walk, values[MP_GAUGE_RSS_ANON], values[MP_GAUGE_SWAP]))
         return false;
     values[MP_GAUGE_PSS] = read_pss(s, target);
     values[MP_GAUGE_PROFILER] = s->walk.profiler;
     s->scanned_rss = rss_of(target->gauges);
     s->scanned_swap = values[MP_GAUGE_SWAP];
-    s->comparison = compare(&s->reported.regions, &s->found.regions);
-    s->phase = REPORTING_REGIONS;
+    s->next_mapping = mp_spans_first(&s->mappings);
+    s->next_guard = mp_spans_first(&s->guards);
+    s->phase = FINDING_STACKS;
     return true;
 }
 
 static bool walk_pages(mp_scanner *s, const mp_scan_target *target, uint64_t deadline)
 {
     char path[MP_PROC_PATH_MAX];
-    const mp_span *region = &s->region.span;
+    const mp_span *region = &s->region;
     lock(target);
     bool finishing = region->start == MP_SPAN_LIMIT;
     int fd = finishing ? -1 : mp_os_open(path_of(path, target, "pagemap"), O_RDONLY, 0);
@@ -292,15 +306,29 @@ static bool walk_pages(mp_scanner *s, const mp_scan_target *target, uint64_t dea
     for (bool more = fd >= 0; more;) {
         s->at = mp_pages_step(&s->walk, fd, region, s->at, s->words);
         ok = s->at;
-        if (s->at >= region->end) {
-            mp_spans_next(&s->region);
-            s->at = region->start;
-        }
+        if (s->at >= region->end)
+            take_next_region(s);
         more = ok && region->start != MP_SPAN_LIMIT && mp_monotonic_now() < deadline;
     }
     mp_os_close(fd);
     unlock(target);
     return ok;
+}
+
+static bool find_stacks(mp_scanner *s)
+{
+    const mp_span *mapping = &s->next_mapping.span;
+    for (int i = 0; i < STEPS_PER_CLOCK && mapping->start != MP_SPAN_LIMIT; i++) {
+        mp_regions_add_guarded(&s->found.regions, *mapping, &s->next_guard);
+        mp_spans_next(&s->next_mapping);
+    }
+    if (mapping->start != MP_SPAN_LIMIT)
+        return true;
+    if (!mp_spans_finish(&s->found.regions))
+        return false;
+    s->comparison = compare(&s->reported.regions, &s->found.regions);
+    s->phase = REPORTING_REGIONS;
+    return true;
 }
 
 static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
@@ -364,6 +392,8 @@ mp_scan_result mp_scanner_slice(mp_scanner *s, const mp_scan_target *target)
             ok = read_regions(s, target);
         else if (s->phase == WALKING)
             ok = walk_pages(s, target, deadline);
+        else if (s->phase == FINDING_STACKS)
+            ok = find_stacks(s);
         else
             ok = report_changes(s, target);
     }

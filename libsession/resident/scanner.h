@@ -1,9 +1,9 @@
 /* Finds which pages of a process are in RAM, and records what has changed since it last did.
  *
- * A scan reads the regions, walks their pages, and then reports. It goes in slices, each ending
- * soon after a millisecond, and may be given up between any two. The keeper and the process itself
- * both have a scanner. The tail says whose picture a reader holds, and any other starts afresh.
- * Safe inside malloc. */
+ * A scan reads the mappings, walks their pages, finds the stacks, and then reports. It goes in
+ * slices, each ending soon after a millisecond, and may be given up between any two. The keeper and
+ * the process itself both have a scanner. The tail says whose picture a reader holds, and any other
+ * starts afresh. Safe inside malloc. */
 #ifndef MP_LIBSESSION_RESIDENT_SCANNER_H
 #define MP_LIBSESSION_RESIDENT_SCANNER_H
 
@@ -15,8 +15,8 @@ enum { MP_SCAN_SHARE = 64 };
 typedef struct {
     mp_tail *tail;
     mp_gauges *gauges;
-    uint32_t pid; /* 0 for this process */
-    uint32_t tid; /* that the events carry, to tell the two scanners apart */
+    uint32_t proc_id; /* from mp_proc_id, or 0 for this process */
+    uint32_t tid;     /* that the events carry, to tell the two scanners apart */
     bool (*publish)(void *context, mp_entry entry);
     uint32_t (*name)(void *context, const char *text); /* gives a string id, or 0 */
     void *context;

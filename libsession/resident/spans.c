@@ -84,7 +84,7 @@ mp_span_cursor mp_spans_first(const mp_spans *spans)
     static const uint8_t nothing[1];
     mp_span_cursor cursor = {.rest =
                                  mp_cursor_over(spans->size ? spans->bytes : nothing, spans->size),
-                             .read_as = spans->read_as};
+                             .late = spans->late};
     mp_spans_next(&cursor);
     return cursor;
 }
@@ -102,9 +102,22 @@ void mp_spans_next(mp_span_cursor *cursor)
     span->end = span->start + (length >> KIND_BITS) * MP_SPAN_UNIT;
     span->kind = length & ((1 << KIND_BITS) - 1);
     if (span->kind == MP_KIND_UNDECIDED)
-        span->kind = cursor->read_as;
+        span->kind = cursor->late.undecided;
+    else if (span->kind == cursor->late.mistaken)
+        span->kind = 0;
     span->name = gap % 2 ? mp_get_uvar32(&cursor->rest) : 0;
     span->offset = gap % 2 ? mp_get_uvar(&cursor->rest) * MP_SPAN_UNIT : 0;
+}
+
+mp_span mp_spans_take_joined(mp_span_cursor *cursor)
+{
+    mp_span joined = cursor->span;
+    const mp_span *next = &cursor->span;
+    while (next->start != MP_SPAN_LIMIT && next->start <= joined.end && alike(&joined, next)) {
+        joined.end = next->end;
+        mp_spans_next(cursor);
+    }
+    return joined;
 }
 
 /* The rest of the span or the hole that holds an address. */

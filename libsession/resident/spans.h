@@ -16,22 +16,29 @@ typedef struct {
     uint8_t kind; /* below 8; 0 is nothing */
 } mp_span;
 
+enum { MP_KIND_UNDECIDED = 7 };
+
+/* What was learnt only after the spans were added. It takes effect as they are read. */
+typedef struct {
+    uint8_t undecided; /* the kind that MP_KIND_UNDECIDED has turned out to be */
+    uint8_t mistaken;  /* a kind that has turned out to be nothing */
+} mp_late_kinds;
+
 /* Zeroed when empty. */
 typedef struct {
     uint8_t *bytes;
     size_t size, capacity;
     uint64_t count, stored_end;
-    mp_span last;    /* not stored yet, since it may grow */
-    uint8_t read_as; /* the kind that MP_KIND_UNDECIDED has turned out to be */
-    bool failed;     /* memory ran out */
+    mp_span last; /* not stored yet, since it may grow */
+    mp_late_kinds late;
+    bool failed; /* memory ran out */
 } mp_spans;
-
-enum { MP_KIND_UNDECIDED = 7 };
 
 /* Drops whatever part lies before the end of the last span. */
 void mp_spans_add(mp_spans *spans, mp_span span);
 
-/* Makes all that was added readable. False if memory ran out. */
+/* Makes all that was added readable, and keeps the next span apart from it even if they are alike.
+ * False if memory ran out. */
 bool mp_spans_finish(mp_spans *spans);
 
 void mp_spans_empty(mp_spans *spans);
@@ -41,11 +48,14 @@ void mp_spans_free(mp_spans *spans);
 typedef struct {
     mp_cursor rest;
     mp_span span;
-    uint8_t read_as;
+    mp_late_kinds late;
 } mp_span_cursor;
 
 mp_span_cursor mp_spans_first(const mp_spans *spans);
 void mp_spans_next(mp_span_cursor *cursor);
+
+/* Gives the cursor's span, joined with those that adjoin it and are alike, and moves past them. */
+mp_span mp_spans_take_joined(mp_span_cursor *cursor);
 
 typedef struct {
     mp_span_cursor before, after;

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import HANG_SECONDS, LIBRARY, program, run, tool, wait_until
+from hosts import need_namespaces, needs_root
 from pytest import approx
 from scripted import report
 
@@ -20,19 +21,25 @@ LAUNCHERS = {
 every_way = pytest.mark.parametrize(
     "way", ["mprun", "preload", "mprun old_kernel", "preload old_kernel"]
 )
+KERNELS = {
+    "": [],
+    "old_kernel": [RESIDENTS, "old_kernel"],
+    "unnamed_guards": ["env", f"LD_PRELOAD={program('libunnamed_guards.so')}"],
+}
+every_way_to_see_guards = pytest.mark.parametrize(
+    "way", ["mprun", "preload", "mprun old_kernel", "mprun unnamed_guards"]
+)
 
 
-def command(*scenario, way="mprun", options=()):
-    launcher, *kernel = way.split()
-    return (
-        [RESIDENTS] * len(kernel) + kernel + [*LAUNCHERS[launcher], *options, RESIDENTS, *scenario]
-    )
+def command(*scenario, way="mprun", options=(), around=()):
+    launcher, _, kernel = way.partition(" ")
+    return [*around, *KERNELS[kernel], *LAUNCHERS[launcher], *options, RESIDENTS, *scenario]
 
 
 def record(*scenario, **how):
     done = subprocess.run(command(*scenario, **how), capture_output=True, timeout=HANG_SECONDS)
     if done.returncode == 77:
-        pytest.skip("the machine lacks what this needs")
+        pytest.skip(done.stderr.decode())
     assert done.returncode == 0, done.stderr
     run("mpcheck", "--strict", *glob.glob("c*.bin"))
     return done.stdout
@@ -89,6 +96,59 @@ def test_swapped_pages_are_shown_apart(way):
     found = resident("--at=out")
     assert sites(found, "swapped")["give_back"] > 0
     assert sites(found, "swapped")["give_back"] + sites(found)["give_back"] == about(40)
+
+
+@every_way_to_see_guards
+def test_guard_pages_are_not_swap(way):
+    record("guard_pages", way=way)
+    found = resident()
+    assert sites(found, table="mappings")["map"] == about(8)
+    assert sites(found, "swapped", "mappings")["map"] == 0
+    assert "swapped" not in {event["kind"] for event in events("pages")}
+
+
+@every_way_to_see_guards
+def test_a_stack_reaches_from_its_guard_page_to_the_end_of_its_mapping(way):
+    record("guarded_stacks", way=way)
+    found = causes(resident())
+    assert found["stacks"] == about(64)
+    assert found["freed"] == approx((6 + 8) * MIB, abs=MIB)
+
+
+def test_a_mapping_of_the_zero_device_is_anonymous():
+    record("zero_device")
+    assert [event["mapping"] for event in events("map")] == ["anonymous", "shared-anonymous"]
+    assert not report("peak", "--memory=file", "c.bin")["rows"]
+    found = resident()
+    assert (causes(found)["anonymous"], causes(found)["shared"]) == (about(24), about(8))
+    assert sum(row["bytes"] for row in found["mappings"]) == about(32)
+
+
+def assert_the_keeper_read_the_program(mebibytes):
+    """Only the keeper's scans have no thread id."""
+    assert {event["tid"] for event in events("scan")} == {0}
+    assert resident()["totals"]["rss"] == approx((mebibytes + 4) * MIB, abs=4 * MIB)
+
+
+@pytest.mark.parametrize("scenario", [["exec", "true"], ["headless"]], ids=" ".join)
+def test_the_right_process_is_read_where_proc_is_of_an_outer_pid_namespace(scenario):
+    record(*scenario, around=need_namespaces("--pid", "--fork"))
+    assert_the_keeper_read_the_program(40)
+
+
+def test_mprun_stays_for_a_silent_process_where_proc_is_of_an_outer_pid_namespace():
+    """It knows of such a process only by a lock on one of its own descriptors."""
+    mprun = [*LAUNCHERS["mprun"], "grep", "-c", "mprun-presence", "/proc/self/maps"]
+    assert subprocess.check_output([*need_namespaces("--pid", "--fork"), *mprun]) == b"1\n"
+
+
+@needs_root
+@pytest.mark.parametrize("groups", [350, 65536])
+@pytest.mark.parametrize("way", ["mprun", "preload"])
+def test_rss_is_read_for_a_user_in_many_groups(way, groups):
+    record("exec", "true", way=way, around=[RESIDENTS, "in_groups", str(groups)])
+    assert sites(resident())["work"] == about(40)
+    assert resident()["totals"]["rss"] == approx(44 * MIB, abs=4 * MIB)
 
 
 def test_reserved_huge_pages_count_though_rss_leaves_them_out():

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -22,7 +23,7 @@
 #define SITE static __attribute__((noinline))
 #define MIB ((size_t)1 << 20)
 
-enum { PAGE = 4096, WORKERS = 3, UNAVAILABLE = 77 };
+enum { PAGE = 4096, WORKERS = 3, UNAVAILABLE = 77, INSTALL_GUARD = 102 };
 
 static void *volatile kept;
 static volatile int latest_site; /* keeps the compiler from making one function of several */
@@ -93,12 +94,49 @@ static void swap(void)
     mp_capture_mark("out");
 }
 
+static void install_guard(char *start, size_t size)
+{
+    if (madvise(start, size, INSTALL_GUARD) != 0) {
+        fputs("needs MADV_GUARD_INSTALL, of Linux 6.13", stderr);
+        exit(UNAVAILABLE);
+    }
+}
+
+static void guard_pages(void)
+{
+    install_guard(fill(map(64 * MIB), 8 * MIB) + 32 * MIB, 32 * MIB);
+}
+
+/* Four stacks in one mapping, as glibc 2.42 makes them unseen by any hook. Right below and above
+ * them lies other memory, the lower with a guard that is too large for a stack's. */
+static void guarded_stacks(void)
+{
+    const size_t each = 16 * MIB + PAGE, stacks = 4 * each, other = 8 * MIB;
+    char *below = (char *)syscall(SYS_mmap, NULL, other + stacks + other, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    char *first = below + other;
+    need(below != MAP_FAILED && madvise(first, stacks, MADV_DONTDUMP) == 0);
+    fill(below, other + stacks + other);
+    install_guard(below, 2 * MIB);
+    for (size_t at = 0; at < stacks; at += each)
+        install_guard(first + at, PAGE);
+}
+
+static void zero_device(void)
+{
+    int fd = open("/dev/zero", O_RDWR);
+    fill(mmap(NULL, 24 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0), 24 * MIB);
+    fill(mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 8 * MIB);
+}
+
 static void hugetlb(void)
 {
     void *pages = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
-    if (pages == MAP_FAILED)
+    if (pages == MAP_FAILED) {
+        fputs("needs reserved huge pages", stderr);
         exit(UNAVAILABLE);
+    }
     fill(pages, 8 * MIB);
 }
 
@@ -283,11 +321,22 @@ static void old_kernel(void)
     need(execvp(arguments[0], arguments) == 0);
 }
 
+/* in_groups COUNT COMMAND... */
+static void in_groups(void)
+{
+    static gid_t groups[65536];
+    size_t count = strtoul(arguments[0], NULL, 10);
+    for (size_t i = 0; i < count; i++)
+        groups[i] = (gid_t)(1000000000 + i);
+    need(setgroups(count, groups) == 0 && execvp(arguments[1], arguments + 1) == 0);
+}
+
 /* clang-format off */
 #define SCENARIOS(X)                                                                       \
     X(reservation) X(kinds_of_page) X(swap) X(hugetlb) X(file) X(shared) X(anonymous)      \
     X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) X(workers)      \
-    X(checkers) X(takeover) X(headless) X(exec) X(old_kernel)
+    X(checkers) X(takeover) X(headless) X(exec) X(old_kernel) X(guard_pages)               \
+    X(guarded_stacks) X(zero_device) X(in_groups)
 /* clang-format on */
 #define ENTRY(name) {#name, name},
 

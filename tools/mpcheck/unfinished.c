@@ -1,5 +1,6 @@
 /* Names why a file has no seal at its end. The bytes seldom tell, so this also looks at the tail,
  * the process and the disk. */
+#include "libfmt/os.h"
 #include "libreport/text.h"
 #include "tools/mpcheck/checkup.h"
 #include "tools/mpcheck/damage.h"
@@ -28,11 +29,11 @@ static uint32_t running_writer(const checkup *check)
 {
     for (size_t i = 0; i < mp_reader_stream_count(check->reader); i++) {
         const mp_stream *stream = mp_reader_stream(check->reader, i);
-        char maps[40];
-        snprintf(maps, sizeof maps, "/proc/%" PRIu32 "/maps", stream->header.pid);
+        char maps[MP_PROC_PATH_MAX];
         if (stream->ending.reason == MP_END_CUT && stream->header.boot_id[0] &&
             proc_file_has("/proc/sys/kernel/random/boot_id", stream->header.boot_id) &&
-            proc_file_has(maps, "libmpcapture"))
+            proc_file_has(mp_proc_path(maps, mp_proc_id(stream->header.pid), "maps"),
+                          "libmpcapture"))
             return stream->header.pid;
     }
     return 0;

@@ -33,11 +33,11 @@ bool death_has_come(uint32_t pid, int pid_fd)
 uint32_t death_find_survivor(uint32_t pid)
 {
     char path[MP_PROC_PATH_MAX];
-    DIR *threads = opendir(mp_proc_path(path, pid, "task"));
-    uint32_t found = pid;
+    uint32_t main_thread = mp_proc_id(pid), found = main_thread;
+    DIR *threads = opendir(mp_proc_path(path, main_thread, "task"));
     if (!threads)
         return found;
-    for (const struct dirent *entry; found == pid && (entry = readdir(threads));)
+    for (const struct dirent *entry; found == main_thread && (entry = readdir(threads));)
         if (entry->d_name[0] != '.')
             found = (uint32_t)mp_parse_decimal(entry->d_name, NULL);
     closedir(threads);

@@ -10,7 +10,7 @@ bool death_has_come(uint32_t pid, int pid_fd);
 /* MP_END_UNKNOWN if its parent has reaped it and the kernel has not kept the status. */
 mp_ending death_cause(uint32_t pid, int pid_fd);
 
-/* A thread of the process other than its main one; the pid itself if there is none. */
+/* The number in /proc of a thread other than the process's main one, or else of that one. */
 uint32_t death_find_survivor(uint32_t pid);
 
 mp_ending death_from_status(int status);

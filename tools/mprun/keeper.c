@@ -53,6 +53,7 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
     k->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
     k->run.keeper_pid = (uint64_t)getpid();
+    k->run.keeper_proc_id = mp_proc_id((uint32_t)getpid());
     k->run.presence_fd = (uint64_t)k->presence;
     /* Anyone can list abstract sockets, so the name alone proves nothing. */
     k->run.address = mp_random_id();

@@ -22,7 +22,7 @@ static mp_scan_target target_of(watch *w)
 {
     return (mp_scan_target){.tail = w->drain.tail,
                             .gauges = &w->gauges,
-                            .pid = w->living_tid,
+                            .proc_id = w->living_tid,
                             .publish = publish,
                             .name = name,
                             .context = w};

@@ -37,7 +37,8 @@ watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *s
     watch *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
-    w->pid = w->living_tid = process->pid;
+    w->pid = process->pid;
+    w->living_tid = mp_proc_id(process->pid);
     w->pid_fd = peer_open_pid(process);
     w->foreign = process->foreign;
     rights_lower(&w->rights, process->rights);

@@ -10,7 +10,7 @@
 
 typedef struct {
     uint32_t pid;
-    uint32_t living_tid; /* /proc shows no memory under a main thread that has ended */
+    uint32_t living_tid; /* in /proc, which shows no memory under a main thread that has ended */
     int pid_fd;          /* readable once the process has ended; -1 on old kernels */
     mp_files files;
     mp_drain drain; /* its tail is NULL if the process keeps that to itself */
