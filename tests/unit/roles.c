@@ -128,6 +128,19 @@ START_TEST(symbols_read_as_in_the_source)
         {"fopen@@GLIBC_2.2.5", "fopen"},
         {"main.serve", "main.serve"},
         {"_Z9short", "_Z9short"},
+        {"_ZN52_$LT$shop..cold..Box$u20$as$u20$shop..part..Fill$GT$4fill17h0123456789abcdefE",
+         "<shop::cold::Box as shop::part::Fill>::fill"},
+        {"_ZN37_$LT$a..isra..constprop..llvm..B$GT$x1f17h0123456789abcdefE.llvm.7.cold.1",
+         "<a::isra::constprop::llvm::B>x::f"},
+        {"_RNvNtCs1234_4shop4cold4load.llvm.42", "shop::cold::load"},
+        {"_ZL4fillv.__uniq.1234.llvm.56", "fill"},
+        {"_ZThn8_N4Cart3addEi.cold", "non-virtual thunk to Cart::add(int)"},
+        {"fill.part.0.cold", "fill"},
+        {"fill.lto_priv.0.cold.12", "fill"},
+        {"store.coldCache.Get", "store.coldCache.Get"},
+        {"store.part.Load.func1", "store.part.Load.func1"},
+        {"tinygo.org/x/go.llvm.Parse", "tinygo.org/x/go.llvm.Parse"},
+        {".cold", ".cold"},
     };
     char name[MP_NAME_SIZE];
     for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
