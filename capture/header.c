@@ -3,6 +3,7 @@
 #include "capture/host.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/os.h"
+#include "libfmt/secrets/mask.h"
 #include "libfmt/tail/entry.h"
 #include "libfmt/tail/owner.h"
 
@@ -50,14 +51,33 @@ static uint32_t stream_flags(void)
            (mp_process.late_start ? MP_STREAM_LATE_START : 0u);
 }
 
+/* Cut before its '@', a URL no longer shows that it holds a password. Gives the size that is left.
+ */
+static size_t drop_cut_url(size_t size)
+{
+    size_t word = size;
+    while (word && text[word - 1] && text[word - 1] != ' ')
+        word--;
+    char *url = strstr(text + word, "://");
+    if (url)
+        *url = 0;
+    return word + strlen(text + word);
+}
+
 /* A long command line is cut. A process that has set its title leaves empty arguments behind. */
 static uint8_t *put_arguments(uint8_t *out)
 {
     size_t size = mp_os_read_text("/proc/self/cmdline", text, sizeof text);
+    if (size == sizeof text - 1)
+        size = drop_cut_url(size);
     while (size && !text[size - 1])
         size--;
-    for (const char *argument = text; argument < text + size; argument += strlen(argument) + 1)
+    mp_secret_masker masker = {0};
+    for (char *argument = text, *next; argument < text + size; argument = next) {
+        next = argument + strlen(argument) + 1;
+        mp_mask_secrets(&masker, argument);
         out = mp_put_argument(out, argument, strlen(argument));
+    }
     return out;
 }
 

@@ -1,6 +1,7 @@
 #include "libimport/job.h"
 
 #include "libfmt/bytes.h"
+#include "libfmt/secrets/mask.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -47,8 +48,14 @@ static void check_writer(mp_import_job *job, mp_status status)
 void mp_job_begin(mp_import_job *job, mp_stream_header header, char *command)
 {
     MP_VECTOR(const char *) words = {0};
-    for (char *rest, *word = strtok_r(command, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+    /* A space may have parted arguments or the words of a script, so both readings are masked. */
+    mp_mask_secrets_in_line(command);
+    mp_secret_masker masker = {0};
+    for (char *rest, *word = strtok_r(command, " ", &rest); word;
+         word = strtok_r(NULL, " ", &rest)) {
+        mp_mask_secrets(&masker, word);
         mp_job_allocated(job, MP_PUSH(job->allocator, words, word));
+    }
     header.id = job->id;
     header.origin = job->start = job->time = header.start;
     header.tick = MP_JOB_MILLISECOND;

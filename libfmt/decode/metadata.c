@@ -3,6 +3,7 @@
 #include "libfmt/decode/text.h"
 #include "libfmt/fields.h"
 #include "libfmt/rules.h"
+#include "libfmt/secrets/mask.h"
 
 enum { DEFAULT_PAGE_SIZE = 4096, SEAL_MARK_OFFSET = 36 };
 
@@ -143,14 +144,19 @@ static mp_status copy_texts(mp_cursor payload, const mp_allocator *allocator, mp
     if (!argument)
         return MP_NOMEM;
     header->arguments = argument;
+    /* Not every writer has masked its arguments, and no tool should show their secrets. */
+    mp_secret_masker masker = {0};
     for (fields list = {.rest = payload}; next_field(&list);) {
         const char **member =
             list.tag == MP_FIELD_ARGUMENT ? argument++ : text_member(list.tag, header);
-        size_t size = mp_left(&list.value);
-        if (member)
-            *member = size ? mp_arena_text(allocator, arena, list.value.next, size) : "";
-        if (member && !*member)
+        if (!member)
+            continue;
+        char *text = mp_arena_text(allocator, arena, list.value.next, mp_left(&list.value));
+        if (!text)
             return MP_NOMEM;
+        if (list.tag == MP_FIELD_ARGUMENT)
+            mp_mask_secrets(&masker, text);
+        *member = text;
     }
     *argument = NULL;
     return MP_OK;
