@@ -8,6 +8,7 @@
 #include "libfmt/os.h"
 #include "libfmt/tail/owner.h"
 #include "libsession/messages.h"
+#include "libsession/tails.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -56,7 +57,7 @@ static bool is_own_tail(int fd)
 
 static bool attach_named_tail(void)
 {
-    int fd = mp_os_open(files->tail_path, O_RDONLY | O_NONBLOCK, 0);
+    int fd = mp_files_find_tail(files);
     files->tail_fd = fd >= 0 && is_own_tail(fd) ? mp_files_reopen_tail(files, fd) : -1;
     mp_os_close(fd);
     if (files->tail_fd >= 0 && mp_files_attach_tail(files, drain)) {
@@ -78,8 +79,6 @@ static bool find_own_tail(void)
     for (unsigned attempt = 0; mp_files_name(files, mp_process.output, &facts, attempt);
          attempt++) {
         if (attach_named_tail()) {
-            ssize_t size = readlink(files->tail_path, files->private_path, PATH_MAX - 1);
-            files->private_path[size > 0 ? size : 0] = 0;
             next_attempt = attempt;
             return true;
         }
@@ -131,12 +130,10 @@ static int create_files(size_t tail_size)
 /* Without a file the tail is private memory: all is recorded, but a kill loses the last of it. */
 static mp_tail *map_tail(void)
 {
-    mp_tail *tail = mp_os_map(sizeof *tail, files->tail_fd);
+    mp_tail *tail = mp_tail_map(files->tail_fd);
     if (tail) {
         syscall(SYS_madvise, tail, sizeof *tail, MADV_DONTFORK);
         syscall(SYS_madvise, tail, sizeof *tail, MADV_DONTDUMP);
-        /* The file is empty, so reading ahead would only fill the page cache with zeros. */
-        syscall(SYS_madvise, tail, sizeof *tail, MADV_RANDOM);
     }
     return tail;
 }
@@ -193,7 +190,10 @@ int mp_stream_open(void)
 
 void mp_stream_close(mp_end_reason reason, uint32_t code)
 {
-    if (mp_output_end(reason, code, true))
+    bool complete = mp_output_end(reason, code, true);
+    /* A capture that was deleted or truncated has no use for its tail. */
+    uint32_t error = atomic_load(&drain->tail->write_errno);
+    if (complete || error == ENOENT || error == ERANGE)
         mp_files_remove_tail(files);
     mp_descriptors_lock();
     if (is_watched)
@@ -241,5 +241,5 @@ bool mp_stream_survives_exec(char *const *environment)
         return true;
     const char *preloads = mp_find_variable(environment, "LD_PRELOAD");
     return preloads && *preloads && mp_find_variable(environment, MP_RUN_VARIABLE) &&
-           access(files->tail_path, R_OK) == 0;
+           access(files->tail_path, F_OK) == 0 && access(files->private_path, R_OK) == 0;
 }

@@ -1,4 +1,4 @@
-/* A process's capture file and its tail: making them, writing to them and removing the tail.
+/* A process's files, and making and writing its capture. tails.h has the rest.
  * Safe inside malloc. Functions that can fail return 0 or an errno. */
 #ifndef MP_LIBSESSION_FILES_H
 #define MP_LIBSESSION_FILES_H
@@ -16,15 +16,17 @@ typedef struct {
 typedef struct {
     int fd, tail_fd;
     mp_file_identity identity, tail_identity;
+    uint64_t tail_id; /* in the tail's name: the same after an exec, and higher in a later run */
     char path[PATH_MAX];
-    char tail_path[PATH_MAX];    /* beside the capture; may be a link to the next */
-    char private_path[PATH_MAX]; /* the tail, where it cannot be beside the capture */
+    char tail_path[PATH_MAX];    /* FILE.tail, which points to the next */
+    char private_path[PATH_MAX]; /* the tail itself */
 } mp_files;
 
 void mp_files_clear(mp_files *files);
 
 /* Notes which files the descriptors are now. */
 void mp_files_identify(mp_files *files);
+mp_file_identity mp_file_identity_of(int fd);
 bool mp_file_is(int fd, mp_file_identity identity);
 
 /* Names the files for one attempt of mp_capture_name. */
@@ -34,19 +36,6 @@ bool mp_files_name(mp_files *files, const char *pinned, const mp_name_facts *fac
 /* Creates the capture under the first free name from *attempt on. It never opens an old file. */
 int mp_files_create_capture(mp_files *files, const char *pinned, const mp_name_facts *facts,
                             mode_t mode, unsigned *attempt);
-
-/* Creates, preallocates and locks a tail, in the best place that works. If none does, tail_fd
- * stays -1. */
-void mp_files_create_tail(mp_files *files, size_t size);
-
-/* A descriptor for writing to the tail that `fd` reads, or -1. */
-int mp_files_reopen_tail(const mp_files *files, int fd);
-
-/* Maps a tail that another process made, and attaches the drain to it. False if it is no tail. */
-bool mp_files_attach_tail(const mp_files *files, mp_drain *drain);
-
-/* Removes only names that still lead to this tail. */
-void mp_files_remove_tail(const mp_files *files);
 
 /* EBADF if the descriptor is no longer this file, ENOENT if the file was deleted, and ERANGE if it
  * was truncated. */

@@ -12,7 +12,9 @@
 /* Without O_NONBLOCK a FIFO of that name would hang the tool. */
 static int open_tail(const char *path)
 {
-    return mp_os_open(path, O_RDONLY | O_NONBLOCK, 0);
+    char tail_path[PATH_MAX];
+    mp_tail_find(path, tail_path);
+    return mp_os_open(tail_path, O_RDONLY | O_NONBLOCK, 0);
 }
 
 static bool has_writer(int fd, const mp_owner *owner)
@@ -25,7 +27,8 @@ mp_tail_facts mp_tail_inspect(const char *tail_path)
 {
     int fd = open_tail(tail_path);
     if (fd < 0) {
-        bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+        bool absent = access(tail_path, F_OK) != 0 &&
+                      (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG);
         return (mp_tail_facts){.condition = absent ? MP_TAIL_ABSENT : MP_TAIL_UNUSABLE};
     }
     mp_tail_facts facts = {.condition = MP_TAIL_UNUSABLE};

@@ -1,15 +1,14 @@
-/* What checking and repair may ask of the tail beside a capture. Nothing here writes to either. */
+/* What checking and repair may ask of the tail beside a capture. Nothing here writes to either.
+ * A path may be that of the tail or of its pointer. */
 #ifndef MP_LIBFMT_TAIL_RECOVER_H
 #define MP_LIBFMT_TAIL_RECOVER_H
 
 #include "libfmt/record.h"
-
-#define MP_TAIL_SUFFIX ".tail"
-#define MP_TAIL_SIGNATURE "\x89MPT\r\n\x1a\n"
+#include "libfmt/tail/pointer.h"
 
 typedef enum {
     MP_TAIL_ABSENT,
-    MP_TAIL_UNUSABLE, /* unreadable, damaged, or of another version or kind of machine */
+    MP_TAIL_UNUSABLE, /* missing behind its pointer, unreadable, damaged, or of another kind */
     MP_TAIL_LIVE,     /* a writer on this machine still uses it */
     MP_TAIL_ORPHANED
 } mp_tail_condition;

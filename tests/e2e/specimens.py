@@ -100,6 +100,11 @@ def killed(name, blocks):
     return name
 
 
+def hidden_tail(capture):
+    """The file that the capture's FILE.tail points to."""
+    return Path(os.fsdecode(Path(f"{capture}.tail").read_bytes().splitlines()[-1]))
+
+
 def snapshot():
     """Every file of the working directory, hidden ones too."""
     return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}

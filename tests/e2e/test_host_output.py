@@ -24,6 +24,7 @@ from hosts import (
     tails,
     unharmed,
 )
+from specimens import hidden_tail
 
 HOST = program("host_output")
 STEADY = [HOST, "steady"]
@@ -36,9 +37,7 @@ def limited(option, value):
 def on_file_system(*mount):
     """Runs a command with disk/ mounted, and copies the files out afterwards."""
     os.mkdir("disk")
-    script = (
-        f'mount {" ".join(mount)} none disk && "$@"; ended=$?; cp -d disk/* . 2>&-; exit $ended'
-    )
+    script = f'mount {" ".join(mount)} none disk && "$@"; ended=$?; cp -RT disk . 2>&-; exit $ended'
     return [*need_namespaces("--mount"), "sh", "-c", script, "sh"]
 
 
@@ -152,7 +151,7 @@ def test_truncating_every_file_spares_the_tail(way):
     after_an_exec = ["sh", "-c", 'exec "$@"', "sh", *STEADY]
     with dialogue([*as_a_user, *recorded(way, after_an_exec)]) as talk:
         talk.reach("half")
-        assert (captures(), tails()) == ([CAPTURE], [f"{CAPTURE}.tail"])
+        assert (captures(), tails()) == ([CAPTURE], [hidden_tail(CAPTURE).name, f"{CAPTURE}.tail"])
         execute([*as_a_user, "truncate", "-s0", *os.listdir()])
         status, output, _ = talk.finish()
     assert (status, output, os.path.getsize(CAPTURE)) == (0, "done\n", 0)

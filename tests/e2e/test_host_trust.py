@@ -22,6 +22,7 @@ from hosts import (
     recorded,
     stacks,
 )
+from specimens import hidden_tail
 
 STEADY = [program("host_output"), "steady"]
 NOBODY = 65534
@@ -85,8 +86,8 @@ def test_modules_are_read_with_the_rights_that_the_process_was_left_with(scenari
 def test_mprun_survives_a_truncated_tail():
     with dialogue(recorded("mprun", STEADY)) as talk:
         talk.reach("half")
-        os.chmod(f"{CAPTURE}.tail", 0o600)
-        os.truncate(f"{CAPTURE}.tail", 0)
+        os.chmod(hidden_tail(CAPTURE), 0o600)
+        os.truncate(hidden_tail(CAPTURE), 0)
         time.sleep(0.3)
         talk.process.terminate()
         talk.process.wait()

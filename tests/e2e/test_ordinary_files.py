@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import program, rows, run, tool
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import kept_blocks, killed, records, saved, story, waiting
+from specimens import hidden_tail, kept_blocks, killed, records, saved, story, waiting
 
 A, B = built(), built(id=0xB2, batches=2, fields=[(1, 1002)])
 WRITERS = ["mpmerge", "mprepair"]
@@ -162,7 +162,7 @@ def test_a_foreign_tail_is_not_applied():
 
 def test_a_stale_tail_is_not_applied():
     with waiting("a.bin", 500):
-        shutil.copy("a.bin.tail", "old")
+        shutil.copy(hidden_tail("a.bin"), "old")
     os.rename("old", "a.bin.tail")
     assert causes(checked("--strict", "a.bin", status=0)) == {"tail"}
     assert "stale" in run("mprepair", "--strict", "a.bin", "-o", "fixed.bin").stdout

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from harness import rows, run
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import kept_blocks, killed, mutants, overwritten, records, saved, snapshot, waiting
+from specimens import hidden_tail, kept_blocks, killed, mutants, overwritten, records, saved
+from specimens import snapshot, waiting
 
 GOOD = built(index=True)
 THIRD = batch(GOOD, 2)
@@ -138,7 +139,7 @@ def test_the_tail_of_a_running_process_is_left_to_it():
 def test_events_folded_from_a_copied_tail_yield_to_the_finished_capture():
     with waiting("a.bin", 100):
         shutil.copy("a.bin", "early.bin")
-        shutil.copy("a.bin.tail", "early.bin.tail")
+        shutil.copy(hidden_tail("a.bin"), "early.bin.tail")
     run("mprepair", "early.bin", "-o", "fixed.bin")
     assert kept_blocks("fixed.bin") == 100
     assert rows("fixed.bin", "a.bin") == rows("a.bin")

@@ -69,7 +69,8 @@ static bool is_input(const output_request *request, const struct stat *file)
     for (size_t i = 0; i < MP_HIGHER(request->input_count, 1); i++)
         if (names_file(input_name(request, i), file))
             return true;
-    return request->tail && names_file(request->tail, file);
+    return request->tail &&
+           (names_file(request->tail, file) || names_file(request->tail_pointer, file));
 }
 
 /* Without the memory for this, the file stays private. */

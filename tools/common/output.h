@@ -11,7 +11,8 @@ typedef struct {
     bool binary;      /* refuse a terminal */
     char *const *inputs;
     size_t input_count;
-    const char *tail; /* an input too, but private whatever its capture's mode is; or NULL */
+    /* Inputs too, but private whatever their capture's mode is; or NULL. */
+    const char *tail, *tail_pointer;
 } output_request;
 
 /* A tool has one output. Each call says what went wrong itself. output_open gives a descriptor

@@ -42,6 +42,7 @@ void tail_locate(const char *capture, char path[PATH_MAX])
 void tail_assess(const mp_reader *reader, size_t input, tail_file *tail)
 {
     tail_locate(mp_reader_input(reader, input)->name, tail->path);
+    mp_tail_find(tail->path, tail->target);
     mp_tail_facts facts = tail->facts = mp_tail_inspect(tail->path);
     uint64_t file_id = mp_reader_evidence(reader, input)->file_id;
     if (facts.condition == MP_TAIL_ABSENT)
@@ -67,7 +68,9 @@ const char *tail_objection(const tail_file *tail)
     case TAIL_LIVE:
         return "is in use by a process that is still running";
     default:
-        return access(tail->path, R_OK) != 0
+        if (access(tail->target, F_OK) != 0 && errno == ENOENT)
+            return "points to a hidden file, .NAME.*.tail, that is gone or was not copied with it";
+        return access(tail->target, R_OK) != 0
                    ? "may not be read by this user"
                    : "is damaged, or from another version of mp or another kind of machine";
     }

@@ -19,11 +19,12 @@ typedef enum {
 
 typedef struct {
     tail_state state;
-    char path[PATH_MAX];
+    char path[PATH_MAX];   /* FILE.tail */
+    char target[PATH_MAX]; /* what that points to, or the same */
     mp_tail_facts facts;
 } tail_file;
 
-/* Where the tail of this capture would be; "" if nowhere. A capture that was compressed, or is
+/* Where the FILE.tail of this capture is; "" if nowhere. A capture that was compressed, or is
  * named by a link, has its tail under its first name. */
 void tail_locate(const char *capture, char path[PATH_MAX]);
 

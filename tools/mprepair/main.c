@@ -158,13 +158,16 @@ static bool skipped_damage(const repair *job)
 static void report_tail(FILE *out, const repair *job)
 {
     uint64_t own = mp_reader_input(job->reader, 0)->events;
+    uint64_t added = job->kept.events - MP_LOWER(own, job->kept.events);
     if (job->tail_is_past_damage)
         contents_print_line(out, "tail:", "%s was not used: it comes after the damage",
                             job->tail.path);
+    else if (job->tail.state == TAIL_ORPHANED && strcmp(job->tail.path, job->tail.target) != 0)
+        contents_print_line(out, "tail:", "%s gave %s of those; it and %s are no longer needed",
+                            job->tail.path, text_count(added).text, job->tail.target);
     else if (job->tail.state == TAIL_ORPHANED)
         contents_print_line(out, "tail:", "%s gave %s of those; it is no longer needed",
-                            job->tail.path,
-                            text_count(job->kept.events - MP_LOWER(own, job->kept.events)).text);
+                            job->tail.path, text_count(added).text);
     else if (job->tail.state != TAIL_NONE)
         contents_print_line(out, "tail:", "%s was not used: it %s", job->tail.path,
                             tail_objection(&job->tail));
@@ -199,12 +202,14 @@ static void report(FILE *out, const repair *job)
 
 static int run(const settings *wish)
 {
-    char tail_path[PATH_MAX];
+    char tail_path[PATH_MAX], target[PATH_MAX];
     tail_locate(wish->input, tail_path);
+    mp_tail_find(tail_path, target);
     output_request request = wish->output;
     request.inputs = &wish->input;
     request.input_count = 1;
-    request.tail = tail_path;
+    request.tail = target;
+    request.tail_pointer = tail_path;
     if (output_open(&request) < 0)
         return EXIT_USAGE;
     FILE *out = output_is_stdout() ? stderr : stdout;

@@ -71,8 +71,10 @@ static bool remove_capture(const char *path)
     mp_tail_condition condition = mp_tail_inspect(tail).condition;
     if (condition == MP_TAIL_LIVE)
         return false;
-    /* It may be a link to a tail on a local file system. */
-    char *target = condition == MP_TAIL_ORPHANED ? realpath(tail, NULL) : NULL;
+    /* The first release's may be a link to a tail on a local file system. */
+    char named[PATH_MAX];
+    mp_pointer_follow(tail, named);
+    char *target = condition == MP_TAIL_ORPHANED ? realpath(named, NULL) : NULL;
     if (target)
         unlink(target);
     free(target);

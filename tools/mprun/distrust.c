@@ -1,7 +1,7 @@
 #include "tools/mprun/distrust.h"
 
 #include "libfmt/os.h"
-#include "libfmt/tail/recover.h"
+#include "libfmt/tail/pointer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,26 +71,57 @@ int distrust_open(const char *path, mp_file_identity identity, int flags)
     return fd;
 }
 
-static void remove_name(const char *path, mp_file_identity identity)
+/* Opens the directory of a path with the suffix of tails, and gives the name in it. Or -1. */
+static int open_parent(const char *path, const char **name)
 {
-    const char *name = strrchr(path, '/');
+    const char *slash = strrchr(path, '/');
     const char *suffix = strrchr(path, '.');
-    if (!name++ || !suffix || strcmp(suffix, MP_TAIL_SUFFIX) != 0)
-        return;
+    if (!slash || !suffix || strcmp(suffix, MP_TAIL_SUFFIX) != 0)
+        return -1;
+    *name = slash + 1;
     char parent[PATH_MAX];
-    snprintf(parent, sizeof parent, "%.*s", (int)(name - path), path);
-    int directory = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int file = directory < 0 ? -1 : openat(directory, name, O_PATH | O_CLOEXEC);
-    if (mp_file_is(file, identity))
-        unlinkat(directory, name, 0);
-    mp_os_close(file);
-    mp_os_close(directory);
+    snprintf(parent, sizeof parent, "%.*s", (int)(*name - path), path);
+    return open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool is_in(int directory, const char *name, mp_file_identity identity)
+{
+    struct stat status;
+    return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           status.st_dev == identity.device && status.st_ino == identity.inode;
+}
+
+/* It names the process's tail, or else it was emptied and is beside the process's capture. */
+static bool is_pointer_of(const mp_files *files, int directory, const char *name)
+{
+    char text[PATH_MAX];
+    struct stat status;
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    snprintf(text, sizeof text, "%.*s", (int)(strlen(name) - strlen(MP_TAIL_SUFFIX)), name);
+    if (!status.st_size)
+        return is_in(directory, text, files->identity);
+    mp_file_identity identity = {status.st_dev, status.st_ino};
+    int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    bool points = mp_file_is(fd, identity) && mp_pointer_read(fd, text) &&
+                  strcmp(text, files->private_path) == 0;
+    mp_os_close(fd);
+    return points;
 }
 
 void distrust_remove_tail(const mp_files *files)
 {
-    remove_name(files->tail_path, files->tail_identity);
-    remove_name(files->private_path, files->tail_identity);
+    const char *tail, *pointer;
+    int home = open_parent(files->private_path, &tail);
+    int beside = open_parent(files->tail_path, &pointer);
+    bool is_there = home >= 0 && is_in(home, tail, files->tail_identity);
+    bool is_gone = !is_there && access(files->private_path, F_OK) != 0;
+    if ((is_there || is_gone) && beside >= 0 && is_pointer_of(files, beside, pointer))
+        unlinkat(beside, pointer, 0);
+    if (is_there)
+        unlinkat(home, tail, 0);
+    mp_os_close(home);
+    mp_os_close(beside);
 }
 
 static pid_t relay_target;

@@ -3,7 +3,7 @@
 #ifndef MP_MPRUN_DISTRUST_H
 #define MP_MPRUN_DISTRUST_H
 
-#include "libsession/files.h"
+#include "libsession/tails.h"
 #include "tools/mprun/rights.h"
 
 #include <sys/types.h>
