@@ -48,7 +48,7 @@ function add_variable(term,    option, value, name) {
     match(term, /--[-a-z]+/)
     option = substr(term, RSTART, RLENGTH)
     value = substr(term, RSTART + RLENGTH + 1)
-    if (option ~ /^--(force|quiet|output-fd|help|version)$/)
+    if (option ~ /^--(force|quiet|wait|output-fd|help|version)$/)
         return
     name = toupper(substr(option, 3))
     gsub(/-/, "_", name)

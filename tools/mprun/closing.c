@@ -14,7 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LOSS_LINES = 5 };
+enum { MOST_LOSS_LINES = 5, LOSS_TEXT_MAX = 256 };
+
+static const mp_error UNCHECKED = {.status = MP_OK};
 
 /* *held is -1, or a descriptor that must outlive the reader. */
 static bool add_file(mp_reader *reader, const outcome *file, int *held)
@@ -71,10 +73,22 @@ static void finish_stream(keeper *k)
     k->funnel = NULL;
     if (error)
         cli_say("the output stream: %s; what the program did after that is not recorded",
-                strerror(error));
+                error == EINTR ? "its reader has stalled" : strerror(error));
     k->stream_failed = error;
     for (size_t i = 0; error && i < k->outcomes.count; i++)
         k->outcomes.items[i] = (outcome){0};
+}
+
+static size_t losses;
+
+static void say_loss(const outcome *file, const char *loss)
+{
+    if (!loss[0] || ++losses > MOST_LOSS_LINES)
+        return;
+    if (file->path)
+        cli_say("%s: %s", destination_short_path(file->path), loss);
+    else
+        cli_say("process %u: %s", file->pid, loss);
 }
 
 void closing_finish_files(keeper *k)
@@ -82,29 +96,34 @@ void closing_finish_files(keeper *k)
     if (k->funnel)
         finish_stream(k);
     notes_say(&k->notes);
-    size_t losses = 0;
+    for (size_t i = 0; i < k->outcomes.count; i++) {
+        char loss[LOSS_TEXT_MAX];
+        describe_loss(loss, sizeof loss, &k->outcomes.items[i], UNCHECKED);
+        say_loss(&k->outcomes.items[i], loss);
+    }
+    if (k->unrecorded)
+        cli_say("%zu process%s could not be recorded: %s", k->unrecorded,
+                k->unrecorded == 1 ? "" : "es", strerror(k->unrecorded_errno));
+}
+
+void closing_embed_symbols(keeper *k)
+{
     for (size_t i = 0; i < k->outcomes.count; i++) {
         outcome *file = &k->outcomes.items[i];
+        char said[LOSS_TEXT_MAX], loss[LOSS_TEXT_MAX];
+        describe_loss(said, sizeof said, file, UNCHECKED);
         if (file->unseen)
             learn_from_file(file);
-        mp_error verdict = {MP_OK, 0, 0, NULL};
+        mp_error verdict = UNCHECKED;
         if (file->path && !file->has_symbols)
             verdict = symbols_append(file, k->settings->max_size);
-        char loss[256];
         describe_loss(loss, sizeof loss, file, verdict);
-        if (!loss[0] || ++losses > MOST_LOSS_LINES)
-            continue;
-        if (file->path)
-            cli_say("%s: %s", destination_short_path(file->path), loss);
-        else
-            cli_say("process %u: %s", file->pid, loss);
+        if (strcmp(loss, said) != 0)
+            say_loss(file, loss);
     }
     symbols_release();
     if (losses > MOST_LOSS_LINES)
         cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
-    if (k->unrecorded)
-        cli_say("%zu process%s could not be recorded: %s", k->unrecorded,
-                k->unrecorded == 1 ? "" : "es", strerror(k->unrecorded_errno));
 }
 
 static void say_totals(mp_reader *reader)

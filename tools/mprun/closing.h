@@ -4,8 +4,12 @@
 
 #include "tools/mprun/keeper.h"
 
-/* Embeds symbols in the finished files, and says what was lost. */
+/* Seals a stream, and says what is known to be lost. This is the part that may not be cut short. */
 void closing_finish_files(keeper *k);
+
+/* Embeds symbols in the finished files, and says what losses only reading them shows. The files are
+ * valid at every point. */
+void closing_embed_symbols(keeper *k);
 
 /* Says what the files hold, and what to run next. `running`: how many streams go on. */
 void closing_summary(const keeper *k, size_t running);

@@ -4,6 +4,7 @@
 #include "libfmt/encode/payloads.h"
 #include "libfmt/encode/segment.h"
 #include "libfmt/tail/recover.h"
+#include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
 
 #include <errno.h>
@@ -14,7 +15,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { WAIT_MS = 200 };
+/* A reader that takes nothing for so many waits is given up on, if the user asks for an end. */
+enum { WAIT_MS = 200, STALLED_WAITS = 10 };
 
 struct funnel {
     int fd, error;
@@ -30,11 +32,14 @@ struct funnel {
  * asking first and writing no more than a pipe is sure to take. */
 static int put(funnel *f, const uint8_t *data, const uint8_t *end)
 {
-    while (data < end && !f->error) {
+    for (int waits = 0; data < end && !f->error;) {
         if (poll(&(struct pollfd){f->fd, POLLOUT, 0}, 1, WAIT_MS) <= 0) {
             f->waiting(f->context);
+            if (signals_interrupted() && ++waits == STALLED_WAITS)
+                f->error = EINTR;
             continue;
         }
+        waits = 0;
         ssize_t count = write(f->fd, data, end - data < PIPE_BUF ? (size_t)(end - data) : PIPE_BUF);
         if (count >= 0)
             data += count;
@@ -127,7 +132,7 @@ static void put_symbols(funnel *f)
 
 int funnel_finish(funnel *f)
 {
-    if (!f->error)
+    if (!f->error && !signals_interrupted())
         put_symbols(f);
     int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
     funnel_abandon(f);

@@ -19,8 +19,8 @@ int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_e
 /* Symbols are looked up with no more rights than these. */
 void funnel_lower_rights(funnel *f, rights seen);
 
-/* Adds symbols, seals the capture and frees the funnel. Returns the first errno that it ever met.
- */
+/* Adds symbols, seals the capture and frees the funnel. Returns the first errno that it ever met,
+ * which is EINTR if mprun was interrupted while the reader was stalled. */
 int funnel_finish(funnel *f);
 
 /* Frees it without writing. */

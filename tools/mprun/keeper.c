@@ -266,6 +266,18 @@ static void retire(keeper *k, watch *w)
         free(result.path);
 }
 
+static void retire_all_that_are_over(keeper *k)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < k->watches.count; i++) {
+        if (k->watches.items[i]->over)
+            retire(k, k->watches.items[i]);
+        else
+            k->watches.items[kept++] = k->watches.items[i];
+    }
+    k->watches.count = kept;
+}
+
 static bool has_died(const keeper *k, size_t index, size_t polled_watches)
 {
     const watch *w = k->watches.items[index];
@@ -298,14 +310,7 @@ void keeper_step(keeper *k, int other_fd, int most_ms)
     }
     if (!k->settings->no_resident)
         scans_step(&k->scans, k->watches.items, k->watches.count);
-    size_t kept = 0;
-    for (size_t i = 0; i < k->watches.count; i++) {
-        if (k->watches.items[i]->over)
-            retire(k, k->watches.items[i]);
-        else
-            k->watches.items[kept++] = k->watches.items[i];
-    }
-    k->watches.count = kept;
+    retire_all_that_are_over(k);
     embed_in_background(k);
 }
 
@@ -320,12 +325,14 @@ bool keeper_is_init(void)
     return getpid() == 1;
 }
 
-static void kill_the_rest(keeper *k)
+void keeper_kill_the_rest(keeper *k)
 {
-    for (size_t i = 0; i < k->watches.count; i++) {
-        watch *w = k->watches.items[i];
-        if (!death_has_come(w->pid, w->pid_fd) && kill((pid_t)w->pid, SIGKILL) != 0)
-            w->over |= errno == EPERM;
+    for (hear_all(k); k->watches.count; keeper_step(k, -1, PERIOD_MS)) {
+        for (size_t i = 0; i < k->watches.count; i++) {
+            watch *w = k->watches.items[i];
+            if (!death_has_come(w->pid, w->pid_fd) && kill((pid_t)w->pid, SIGKILL) != 0)
+                w->over |= errno == EPERM;
+        }
     }
 }
 
@@ -334,11 +341,31 @@ bool keeper_is_needed(keeper *k)
     bool someone_present = flock(k->presence, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     flock(k->presence, LOCK_UN);
     hear_all(k);
-    if (keeper_is_init()) {
-        kill_the_rest(k);
-        return k->watches.count;
-    }
     return someone_present || k->watches.count || someone_is_starting(k);
+}
+
+void keeper_hand_over(keeper *k)
+{
+    if (k->funnel)
+        funnel_abandon(k->funnel);
+    k->funnel = NULL;
+}
+
+void keeper_give_up(keeper *k, int error)
+{
+    /* From here on a process that exits finds nobody to leave its file to. */
+    shutdown(k->listener, SHUT_RDWR);
+    keeper_step(k, -1, 0);
+    for (size_t i = 0; i < k->watches.count; i++) {
+        watch *w = k->watches.items[i];
+        if (k->funnel)
+            watch_finish(w, (mp_ending){MP_END_WRITE_ERROR, (uint32_t)error, 0});
+        else if (w->drain.tail && mp_tail_expected_ending(w->drain.tail).reason == MP_END_EXIT)
+            watch_finish(w, (mp_ending){MP_END_UNKNOWN, 0, 0});
+        else
+            watch_beat(w, 0);
+    }
+    retire_all_that_are_over(k);
 }
 
 void keeper_let_go(keeper *k)

@@ -55,12 +55,21 @@ void keeper_step(keeper *k, int other_fd, int most_ms);
 
 void keeper_program_ended(keeper *k, int status);
 
-/* True for the first process of a container. Nothing outlives that, so once the program has ended
- * the keeper kills the others itself, while it can still finish their files. */
+/* True for the first process of a container, which nothing outlives. */
 bool keeper_is_init(void);
+
+/* For such a one: kills the recorded processes, while it can still finish their files. */
+void keeper_kill_the_rest(keeper *k);
 
 /* Whether any process of the run is still alive. Only once the program has ended. */
 bool keeper_is_needed(keeper *k);
+
+/* A forked copy of this keeper goes on with its work. */
+void keeper_hand_over(keeper *k);
+
+/* No keeper can stay, because of `error`. Processes with files are left to finish them, and the
+ * streams of the others end with that error. */
+void keeper_give_up(keeper *k, int error);
 
 /* Lets go of the processes, leaving their files as they are, and waits until the closed ones are no
  * longer being written. The outcomes stay. */

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* Workers often end a moment after their parent. */
-enum { GRACE_NS = 100000000, GRACE_STEP_MS = 5, IDLE_MS = 1000 };
+enum { GRACE_NS = 100000000, GRACE_STEP_MS = 5, IDLE_MS = 1000, SILENT_WAIT_NS = 1000000000 };
 
 /* Otherwise a descriptor of ours could take the place of one that the program expects closed. */
 static void fill_standard_descriptors(void)
@@ -48,11 +48,17 @@ static void drop_inherited_descriptors(void)
     }
     if (open_ones)
         closedir(open_ones);
+}
 
-    /* Each profiled process takes three. */
+/* The program has started with the limits that it was given, and these are for the keeper. */
+static void raise_soft_limits(void)
+{
+    static const __rlimit_resource_t resources[] = {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA,
+                                                    RLIMIT_NPROC};
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static int supervise(keeper *k, int signal_fd)
@@ -61,13 +67,44 @@ static int supervise(keeper *k, int signal_fd)
     while (!signals_handle(&status))
         keeper_step(k, signal_fd, IDLE_MS);
     keeper_program_ended(k, status);
+    return status;
+}
+
+static void say_what_is_awaited(const keeper *k)
+{
+    size_t count = k->watches.count;
+    if (count > 1)
+        cli_say("waiting for process %u and %zu more; Ctrl-C ends the wait",
+                k->watches.items[0]->pid, count - 1);
+    else if (count)
+        cli_say("waiting for process %u; Ctrl-C ends the wait", k->watches.items[0]->pid);
+    else
+        cli_say("waiting for processes that may yet be recorded; Ctrl-C ends the wait");
+}
+
+/* Until the run is over, or the user has had enough. */
+static void await_the_rest(keeper *k, int signal_fd, bool quiet)
+{
+    uint64_t silent_until = quiet ? UINT64_MAX : mp_monotonic_now() + SILENT_WAIT_NS;
+    for (int unused; keeper_is_needed(k) && !signals_interrupted(); signals_handle(&unused)) {
+        if (mp_monotonic_now() >= silent_until) {
+            say_what_is_awaited(k);
+            silent_until = UINT64_MAX;
+        }
+        keeper_step(k, signal_fd, IDLE_MS);
+    }
+    if (keeper_is_needed(k)) {
+        cli_say("stopped waiting, so the capture lacks the end of the run");
+        signals_forget_interruption();
+    }
+}
+
+static void give_grace(keeper *k)
+{
     uint64_t patience = mp_monotonic_now() + GRACE_NS;
-    for (int wait = 0;
-         keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience || keeper_is_init());
+    for (int wait = 0; keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience);
          wait = GRACE_STEP_MS)
         keeper_step(k, -1, wait);
-    signals_end();
-    return status;
 }
 
 /* It ends with the last process of the run, and takes no signal but SIGKILL: whatever stops those
@@ -75,6 +112,7 @@ static int supervise(keeper *k, int signal_fd)
 static _Noreturn void keep_detached(keeper *k)
 {
     setsid();
+    signals_ignore();
     point_at_nothing(STDERR_FILENO);
     for (size_t i = 0; i < k->outcomes.count; i++)
         k->outcomes.items[i].has_symbols = true;
@@ -82,8 +120,33 @@ static _Noreturn void keep_detached(keeper *k)
     (void)!chdir("/");
     while (keeper_is_needed(k))
         keeper_step(k, -1, IDLE_MS);
+    keeper_let_go(k);
     closing_finish_files(k);
+    closing_embed_symbols(k);
     _exit(0);
+}
+
+/* Leaves the processes that still run to a detached keeper, and returns how many streams go on. */
+static size_t detach(keeper *k, int signal_fd, bool quiet)
+{
+    pid_t keeper_pid = fork();
+    int error = errno;
+    if (keeper_pid == 0)
+        keep_detached(k);
+    if (keeper_pid > 0) {
+        keeper_hand_over(k);
+        return k->watches.count;
+    }
+    if (k->funnel) {
+        cli_say("cannot start a keeper: %s; staying, since the stream needs one", strerror(error));
+        await_the_rest(k, signal_fd, quiet);
+    } else {
+        cli_say("cannot start a keeper: %s; the processes that still run will finish their own "
+                "files, and mprepair those of any that is killed",
+                strerror(error));
+    }
+    keeper_give_up(k, error);
+    return k->watches.count;
 }
 
 static void explain_empty_run(const run_options *options)
@@ -115,23 +178,23 @@ static int run(const run_options *options, keeper *k)
         return status;
     signals_relay_to(program);
     distrust_tail_sizes(program);
+    raise_soft_limits();
     drop_inherited_descriptors();
     status = supervise(k, signal_fd);
+    if (options->wait)
+        await_the_rest(k, signal_fd, options->quiet);
+    if (keeper_is_init())
+        keeper_kill_the_rest(k);
+    else
+        give_grace(k);
 
-    bool goes_on = keeper_is_needed(k);
-    size_t running = k->watches.count;
-    if (goes_on && fork() == 0)
-        keep_detached(k);
-    if (goes_on && k->funnel) {
-        funnel_abandon(k->funnel);
-        k->funnel = NULL;
-    }
+    bool goes_on = !keeper_is_init() && keeper_is_needed(k);
+    size_t running = goes_on ? detach(k, signal_fd, options->quiet) : 0;
     keeper_let_go(k);
-    /* A closed pipe or a size limit must not replace the program's exit status. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    signals_restore();
     closing_finish_files(k);
+    signals_exit_if_interrupted(
+        status, options->quiet ? NULL : "mprun: summary cut short; mpreport has the figures\n");
+    closing_embed_symbols(k);
     if (!k->outcomes.count && !goes_on && !k->unrecorded)
         explain_empty_run(options);
     else if (!options->quiet)

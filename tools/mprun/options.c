@@ -37,13 +37,15 @@ const char MPRUN_USAGE[] =
     "      --delay TIME         wait this long\n"
     "      --duration TIME      stop after this long\n"
     "      --toggle-signal SIG  start and stop at this signal, such as USR1\n"
+    "When to return\n"
+    "      --wait               only when every recorded process has ended, not with COMMAND\n"
     "Help\n"
     "  -h, --help               print this help\n"
     "  -V, --version            print the version\n"
     "\n"
     "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
 
-enum { OUTPUT_FD = 256, FIRST_SETTING, OWN_OPTIONS = 5 };
+enum { OUTPUT_FD = 256, WAIT, FIRST_SETTING, OWN_OPTIONS = 6 };
 
 static int refuse(const mp_setting *setting, bool from_option, const char *value)
 {
@@ -83,9 +85,14 @@ static int take_option(run_options *options, int option, char **argv)
         return apply(&mp_setting_table[option - FIRST_SETTING], optarg ? optarg : "1");
     if (option == OUTPUT_FD)
         return parse_descriptor(options, optarg);
-    if (option != 'f' && option != 'q')
+    if (option == 'f')
+        options->force = true;
+    else if (option == 'q')
+        options->quiet = true;
+    else if (option == WAIT)
+        options->wait = true;
+    else
         return cli_other_option(option, argv) == EXIT_DONE ? EXIT_DONE : EXIT_MPRUN_FAILED;
-    *(option == 'f' ? &options->force : &options->quiet) = true;
     return -1;
 }
 
@@ -108,11 +115,9 @@ static const char *find_conflict(const run_options *options)
 int options_parse(run_options *options, int argc, char **argv)
 {
     struct option known[OWN_OPTIONS + MP_SETTING_COUNT + 1] = {
-        {"force", no_argument, NULL, 'f'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"output-fd", required_argument, NULL, OUTPUT_FD},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'}};
+        {"force", no_argument, NULL, 'f'}, {"quiet", no_argument, NULL, 'q'},
+        {"wait", no_argument, NULL, WAIT}, {"output-fd", required_argument, NULL, OUTPUT_FD},
+        {"help", no_argument, NULL, 'h'},  {"version", no_argument, NULL, 'V'}};
     for (int i = 0; i < MP_SETTING_COUNT; i++) {
         const mp_setting *setting = &mp_setting_table[i];
         known[OWN_OPTIONS + i] =

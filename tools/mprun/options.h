@@ -11,7 +11,7 @@ typedef struct {
     mp_settings settings;
     char **command;
     int output_fd; /* or -1 */
-    bool force, quiet;
+    bool force, quiet, wait;
 } run_options;
 
 extern const char MPRUN_USAGE[];

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -17,11 +18,30 @@ static int signal_fd = -1, witness_fd = -1;
 static pid_t program, witness;
 static bool asked_to_stop;
 
+static sigset_t interruptions;
+static bool program_is_over, interrupted;
+static int final_status;
+static const char *volatile last_words;
+
+/* Those that mprun was started deaf to, as under nohup, do not count. */
+static void choose_interruptions(void)
+{
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigemptyset(&interruptions);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+            !sigismember(&first_mask, numbers[i]))
+            sigaddset(&interruptions, numbers[i]);
+    }
+}
+
 int signals_begin(void)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &first_mask);
+    choose_interruptions();
     /* If it were ignored, the program's exit status would be thrown away. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &first_child_action);
     signal_fd = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -99,22 +119,67 @@ static void relay(const struct signalfd_siginfo *signal)
         kill(program, number);
 }
 
-static void take_default_action(int number)
+static void let_through(int number)
 {
     sigset_t one;
     sigemptyset(&one);
     sigaddset(&one, number);
-    signal(number, SIG_DFL);
     raise(number);
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+static void take_default_action(int number)
+{
+    signal(number, SIG_DFL);
+    let_through(number);
+}
+
+static void take_as_own(int number)
+{
+    interrupted |= sigismember(&interruptions, number) == 1;
+    if (number == SIGTSTP && !sigismember(&first_mask, number))
+        let_through(number);
+}
+
+static bool program_has_ended(void)
+{
+    siginfo_t ending = {0};
+    return waitid(P_PID, (id_t)program, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 || ending.si_pid;
+}
+
+static void dismiss_witness(void)
+{
+    if (witness > 0) {
+        kill(witness, SIGKILL);
+        waitpid(witness, NULL, 0);
+    }
+    close(witness_fd);
+    witness = 0;
+    witness_fd = -1;
+}
+
+/* A signal to the whole group can end the program before mprun has read its own copy. */
+static void note_end_of_program(void)
+{
+    struct signalfd_siginfo signal;
+    while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
+        ;
+    program_is_over = true;
+    dismiss_witness();
+}
+
 void signals_relay(void)
 {
     struct signalfd_siginfo signal;
-    while (program && read(signal_fd, &signal, sizeof signal) == sizeof signal)
-        relay(&signal);
+    while (program && read(signal_fd, &signal, sizeof signal) == sizeof signal) {
+        if (program_is_over)
+            take_as_own((int)signal.ssi_signo);
+        else if (signal.ssi_signo == SIGCHLD && program_has_ended())
+            note_end_of_program();
+        else
+            relay(&signal);
+    }
 }
 
 bool signals_handle(int *status)
@@ -127,7 +192,8 @@ bool signals_handle(int *status)
         if (child != program)
             continue;
         if (!WIFSTOPPED(*status)) {
-            program = 0;
+            if (!program_is_over)
+                note_end_of_program();
             return true;
         }
         /* The shell must see a stopped job. But whoever stops the program alone, by SIGSTOP, will
@@ -139,18 +205,50 @@ bool signals_handle(int *status)
     return false;
 }
 
-void signals_end(void)
+bool signals_interrupted(void)
 {
-    if (witness > 0) {
-        kill(witness, SIGKILL);
-        waitpid(witness, NULL, 0);
-    }
-    close(witness_fd);
-    /* What is still pending was meant for the program. */
-    struct signalfd_siginfo signal;
-    while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
-        ;
+    return interrupted;
+}
+
+void signals_forget_interruption(void)
+{
+    interrupted = false;
+}
+
+void signals_ignore(void)
+{
     close(signal_fd);
+    signal_fd = -1;
+    interrupted = false;
+}
+
+/* Standard error may be a full pipe, so a second signal gets in, and says nothing. */
+static void exit_now(int number)
+{
+    (void)number;
+    const char *words = last_words;
+    last_words = NULL;
+    if (words)
+        (void)!write(STDERR_FILENO, words, strlen(words));
+    _exit(signals_end_like(final_status));
+}
+
+void signals_exit_if_interrupted(int status, const char *words)
+{
+    static const int job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+    final_status = status;
+    last_words = words;
+    sigset_t taken = interruptions;
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&interruptions, number) == 1)
+            sigaction(number, &(struct sigaction){.sa_handler = exit_now, .sa_flags = SA_NODEFER},
+                      NULL);
+    for (size_t i = 0; i < sizeof job_control / sizeof *job_control; i++)
+        if (!sigismember(&first_mask, job_control[i]))
+            sigaddset(&taken, job_control[i]);
+    sigprocmask(SIG_UNBLOCK, &taken, NULL);
+    if (interrupted)
+        exit_now(0);
 }
 
 int signals_end_like(int status)

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 
 static const mp_allocator standard;
 
@@ -53,6 +54,17 @@ static mp_buffer encode(int fd, bool continuing, rights least, mp_input_report *
     return buffer;
 }
 
+/* An exit in mid-write would leave the file torn. */
+static void append_whole(const mp_files *files, mp_buffer more, uint64_t offset)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    if (mp_files_write(files, more.items, more.count, offset) != 0)
+        mp_files_truncate(files, offset);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 mp_error symbols_append(const outcome *file, uint64_t max_size)
 {
     mp_files files = {.fd = distrust_open(file->path, file->identity, O_RDWR),
@@ -62,9 +74,8 @@ mp_error symbols_append(const outcome *file, uint64_t max_size)
     if (mp_file_is(files.fd, file->identity)) {
         mp_buffer more = encode(files.fd, true, file->rights, &report);
         bool fits = !max_size || report.size + more.count <= max_size;
-        if (more.count > MP_SEAL_RECORD_SIZE && fits &&
-            mp_files_write(&files, more.items, more.count, report.size) != 0)
-            mp_files_truncate(&files, report.size);
+        if (more.count > MP_SEAL_RECORD_SIZE && fits)
+            append_whole(&files, more, report.size);
         MP_CLEAR(&standard, more);
     }
     mp_os_close(files.fd);
