@@ -26,8 +26,9 @@ typedef struct {
     mp_import_input *input;
     uint64_t version, page_size;
     id_list strings, stacks;
-    id_list frames;    /* of each location: a 0, then its frames from the innermost */
-    id_list locations; /* where in `frames` its outermost one is */
+    mp_map system_modules; /* by string id */
+    id_list frames;        /* of each location: a 0, then its frames from the innermost */
+    id_list locations;     /* where in `frames` its outermost one is */
     MP_VECTOR(block_class) classes;
     bool whole;
 } parser;
@@ -93,8 +94,15 @@ static void read_string(parser *in)
     } else {
         mp_input_until(in->input, '\n', in->job->text);
     }
-    if (mp_job_sound(in->job))
-        append(in, &in->strings, mp_job_string(in->job, in->job->text));
+    if (!mp_job_sound(in->job))
+        return;
+    uint32_t id = mp_job_string(in->job, in->job->text);
+    append(in, &in->strings, id);
+    const mp_import_options *options = in->job->options;
+    if (in->job->text[0] == '/' && options->is_system_module &&
+        mp_map_find(&in->system_modules, id) == MP_NOWHERE &&
+        options->is_system_module(in->job->text))
+        mp_job_allocated(in->job, mp_map_add(in->job->allocator, &in->system_modules, id, 0));
 }
 
 /* The module's load address is not in the file, so the code's address is of no use. */
@@ -102,6 +110,7 @@ static void read_location(parser *in)
 {
     number(in);
     uint32_t module = entry(in, &in->strings);
+    bool of_system = mp_map_find(&in->system_modules, module) != MP_NOWHERE;
     append(in, &in->frames, 0);
     do {
         mp_frame frame = {.kind = MP_FRAME_NAMED};
@@ -111,7 +120,10 @@ static void read_location(parser *in)
             uint64_t line = number(in);
             frame.line = line <= INT32_MAX ? (uint32_t)line : 0;
         }
-        frame.file = frame.file ? frame.file : module;
+        if (of_system || !frame.file) {
+            frame.file = module;
+            frame.line = 0;
+        }
         append(in, &in->frames, mp_job_frame(in->job, frame));
     } while (mp_job_sound(in->job) && has_number(in));
     if (in->frames.count > UINT32_MAX)
@@ -296,6 +308,7 @@ void mp_import_heaptrack(mp_import_job *job)
     mp_job_end(job, in.whole && mp_job_sound(job), NULL);
     mp_release(job->allocator, command);
     MP_CLEAR(job->allocator, in.strings);
+    mp_map_clear(job->allocator, &in.system_modules);
     MP_CLEAR(job->allocator, in.stacks);
     MP_CLEAR(job->allocator, in.frames);
     MP_CLEAR(job->allocator, in.locations);

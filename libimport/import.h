@@ -28,6 +28,9 @@ typedef struct {
      * Python frames are not placed among native ones. Fails only with MP_NOMEM. */
     mp_status (*name_function)(void *context, const mp_module *module, uint64_t address,
                                const char **function);
+    /* A frame from heaptrack can keep its source line or its module, but not both. This says
+     * whether the module is the system's, which reports must know so as not to blame it. */
+    bool (*is_system_module)(const char *path);
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
 } mp_import_options;
@@ -35,6 +38,7 @@ typedef struct {
 typedef struct {
     bool written;                     /* the sink has a whole capture */
     bool has_own_start;               /* so the options' was not used */
+    bool left_open;                   /* its writer ended without closing it, but lost nothing */
     char source[MP_IMPORT_TEXT_SIZE]; /* the tool and its format's version */
     char cause[MP_IMPORT_TEXT_SIZE];  /* a phrase on what is wrong with the input, or "" */
     const char *advice;               /* the next step, or NULL */

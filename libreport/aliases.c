@@ -3,6 +3,7 @@
 #include "libfmt/bytes.h"
 #include "libreport/names/files.h"
 #include "libreport/names/roles.h"
+#include "libreport/names/shorten.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,9 +11,12 @@
 /* roles.c knows these prefixes. */
 static const char *role_prefix(mp_alias_kind kind, const char *text)
 {
-    mp_named_frame frame = {.kind = kind == MP_ALIAS_SCRIPT ? MP_FRAME_PYTHON : MP_FRAME_NATIVE,
+    char function[MP_NAME_SIZE] = "";
+    if (kind == MP_ALIAS_FUNCTION)
+        mp_shorten_name(text, function);
+    mp_named_frame frame = {.kind = kind == MP_ALIAS_SCRIPT ? MP_FRAME_PYTHON : MP_FRAME_NAMED,
                             .label = "",
-                            .function = kind == MP_ALIAS_FUNCTION ? text : "",
+                            .function = function,
                             .file = kind == MP_ALIAS_FILE || kind == MP_ALIAS_SCRIPT ? text : "",
                             .module = kind == MP_ALIAS_MODULE ? text : ""};
     switch (mp_role_of(&frame, &(mp_names_options){0})) {

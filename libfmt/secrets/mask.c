@@ -53,7 +53,7 @@ static void keep(secret_scan *scan, size_t size)
     for (; size; size--) {
         char c = *scan->to++ = *scan->from++;
         if (is_one_of(c, QUOTES) && scan->previous != '\\' && (!scan->quote || scan->quote == c)) {
-            scan->quote = scan->quote ? 0 : c;
+            scan->quote = (char)(scan->quote ? 0 : c);
             scan->in_first_word = scan->quote;
         } else if (is_one_of(c, SPACES)) {
             scan->in_first_word = false;
@@ -97,7 +97,7 @@ static size_t shell_word_size(const char *text, const char *ends, char open_quot
 static size_t value_size(const secret_scan *scan, bool takes_rest, char separator)
 {
     const char *value = scan->from;
-    char ends[] = {separator == '?' ? '&' : separator, scan->quote, 0};
+    char ends[] = {(char)(separator == '?' ? '&' : separator), scan->quote, 0};
     bool in_list = is_one_of(separator, "?&;,");
     if (takes_rest && !in_list && !scan->quote)
         return strlen(value);

@@ -69,8 +69,8 @@ static void read_header(mp_memray *in, mp_input_text command)
     mp_input_until(in->input, 0, command);
     header.pid = (uint32_t)mp_input_fixed(in->input, 4);
     uint64_t main_thread = mp_input_fixed(in->input, 8);
-    mp_input_fixed(in->input, 8); /* how many outer frames memray's reports hide */
-    mp_input_byte(in->input);     /* which allocator Python used */
+    in->launcher.start_depth = mp_input_fixed(in->input, 8);
+    mp_input_byte(in->input); /* which allocator Python used */
     header.flags |= mp_input_byte(in->input) ? MP_STREAM_PYTHON_OBJECTS : 0;
     if (in->version >= 12)
         mp_input_byte(in->input); /* whether objects' lives are recorded */
@@ -83,6 +83,16 @@ static void read_header(mp_memray *in, mp_input_text command)
     mp_memray_switch_thread(in, main_thread);
 }
 
+/* Workers leave by os._exit, so memray never closes their files. It writes through a mapping, so
+ * nothing is lost, and the zeros that it had reserved show that no copy was cut short. The launched
+ * process does close its file, unless it was killed or still runs. */
+static bool was_left_open(const mp_memray *in)
+{
+    enum { MOST_ZEROS_IN_A_RECORD = 8 };
+    return !in->whole && !in->calls_promised && !in->launcher.began_capture &&
+           in->input->source->size - in->input->size > MOST_ZEROS_IN_A_RECORD;
+}
+
 static void finish(mp_memray *in)
 {
     char loss[MP_IMPORT_TEXT_SIZE] = "";
@@ -91,7 +101,9 @@ static void finish(mp_memray *in)
     else if (in->calls_promised > in->calls_read)
         snprintf(loss, sizeof loss, "%" PRIu64 " of its %" PRIu64 " allocations and frees are lost",
                  in->calls_promised - in->calls_read, in->calls_promised);
-    mp_job_end(in->job, in->whole, *loss ? loss : NULL);
+    bool left_open = in->job->begun && was_left_open(in);
+    mp_job_end(in->job, in->whole || left_open, *loss ? loss : NULL);
+    in->job->report->left_open = left_open && in->job->status == MP_OK;
 }
 
 static void release(mp_memray *in)

@@ -3,6 +3,8 @@
 
 #include "libfmt/bytes.h"
 
+#include <string.h>
+
 enum { NODE = 5, MODULE_LIST = 6, MODULE = 7, THREAD_NAME = 10, THREAD_SWITCH = 12 };
 
 uint64_t mp_memray_number(mp_memray *in)
@@ -26,7 +28,18 @@ uint64_t mp_memray_change(mp_memray *in, uint64_t *last)
 uint32_t mp_memray_string(mp_memray *in)
 {
     mp_input_until(in->input, 0, in->job->text);
-    return mp_job_sound(in->job) ? mp_job_string(in->job, in->job->text) : 0;
+    uint32_t id = mp_job_sound(in->job) ? mp_job_string(in->job, in->job->text) : 0;
+    if (strcmp(in->job->text, "_run_tracker") == 0)
+        in->launcher.function = id;
+    return id;
+}
+
+uint32_t mp_memray_frame(mp_memray *in, mp_frame frame)
+{
+    uint32_t id = mp_job_frame(in->job, frame);
+    if (frame.function && frame.function == in->launcher.function)
+        in->launcher.frame = id;
+    return id;
 }
 
 /* memray counts threads from 1. An id too wide for a capture gets one from the top of the range. */
@@ -48,6 +61,8 @@ void mp_memray_switch_thread(mp_memray *in, uint64_t id)
 
 void mp_memray_push(mp_memray *in, uint32_t frame, bool is_entry)
 {
+    if (frame == in->launcher.frame && in->thread->calls.count == in->launcher.start_depth)
+        in->launcher.began_capture = true;
     uint32_t stack = mp_job_stack(in->job, mp_memray_stack(in, 0), frame);
     mp_memray_call call = {frame, stack, is_entry};
     mp_job_allocated(in->job, MP_PUSH(in->job->allocator, in->thread->calls, call));

@@ -61,6 +61,14 @@ typedef struct {
     bool has_native_stacks, whole;
     uint64_t calls_promised, calls_read, duration;
 
+    /* The function of `memray run` that starts a capture. If it is the frame at which this one
+     * began, the process is the one that was launched, and no forked worker. */
+    struct {
+        uint32_t function, frame;
+        uint64_t start_depth;
+        bool began_capture;
+    } launcher;
+
     struct {
         uint64_t address, code_address, node, frame, line;
     } last;
@@ -84,6 +92,7 @@ typedef struct {
 uint64_t mp_memray_number(mp_memray *in);
 uint64_t mp_memray_change(mp_memray *in, uint64_t *last);
 uint32_t mp_memray_string(mp_memray *in); /* gives its id */
+uint32_t mp_memray_frame(mp_memray *in, mp_frame frame);
 void mp_memray_switch_thread(mp_memray *in, uint64_t id);
 void mp_memray_push(mp_memray *in, uint32_t frame, bool is_entry);
 void mp_memray_pop(mp_memray *in, unsigned count);

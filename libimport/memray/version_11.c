@@ -30,7 +30,7 @@ static void read_frame(mp_memray *in, bool is_entry)
         mp_job_damaged(job, "a second frame with one number");
     if (!mp_job_sound(job))
         return;
-    size_t known = (size_t)mp_job_frame(job, frame) * 2 + is_entry;
+    size_t known = (size_t)mp_memray_frame(in, frame) * 2 + is_entry;
     mp_job_allocated(job, mp_map_add(job->allocator, &in->frames, number, known));
 }
 

@@ -85,10 +85,10 @@ static void read_push(mp_memray *in, bool is_entry)
     size_t frame = mp_map_find(&in->frames, key);
     if (frame == MP_NOWHERE) {
         const mp_memray_code *code = &in->codes.items[place];
-        frame = mp_job_frame(job, (mp_frame){.kind = MP_FRAME_PYTHON,
-                                             .function = code->function,
-                                             .file = code->file,
-                                             .line = line_of(in, code, instruction)});
+        frame = mp_memray_frame(in, (mp_frame){.kind = MP_FRAME_PYTHON,
+                                               .function = code->function,
+                                               .file = code->file,
+                                               .line = line_of(in, code, instruction)});
         mp_job_allocated(job, mp_map_add(job->allocator, &in->frames, key, frame));
     }
     mp_memray_push(in, (uint32_t)frame, is_entry);

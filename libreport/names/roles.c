@@ -8,7 +8,8 @@
 /* Each list holds patterns, with a '|' after each. A '*' may stand at either end of one. Those
  * such as "runtime-file-*" are for the aliases in a redacted capture. */
 static const char allocator_modules[] =
-    "libmpcapture.*|libjemalloc*|libtcmalloc*|libmimalloc*|allocator-module-*|";
+    "libmpcapture.*|libjemalloc*|libtcmalloc*|libmimalloc*|libheaptrack_*|"
+    "allocator-module-*|allocator-file-*|";
 static const char allocator_prefixes[][10] = {"__GI_", "__libc_", "__", "je_", "tc_", "mi_"};
 static const char allocator_functions[] =
     "malloc|calloc|realloc|reallocarray|posix_memalign|aligned_alloc|memalign|valloc|pvalloc|"
@@ -21,10 +22,12 @@ static const char runtime_modules[] =
     "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"
     "libc++.*|libc++abi.*|libstd-*|linux-vdso*|runtime-module-*|";
 static const char runtime_functions[] =
-    "_start|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|hashbrown::*|"
+    "_start|__libc_start_*|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|"
+    "hashbrown::*|"
     "<hashbrown::*|__rust*|*::operator new|*::operator new[]|runtime-function-*|";
 static const char runtime_files[] =
-    "*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/*|runtime-file-*|";
+    "*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/*|library/alloc/src/*|library/core/src/*|"
+    "library/std/src/*|runtime-file-*|";
 
 static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|do_allocate|";
 static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zalloc",   "xalloc",
@@ -60,6 +63,19 @@ bool mp_is_runtime_module(const char *path)
     return matches(mp_base_name(path), runtime_modules);
 }
 
+static bool is_shared_object(const char *path)
+{
+    return matches(mp_base_name(path), "*.so|*.so.*|");
+}
+
+/* A frame that is known only by name has no module. Without a source, its file may be one. */
+static const char *module_of(const mp_named_frame *frame)
+{
+    bool in_file = frame->kind == MP_FRAME_NAMED && !*frame->module && !frame->line &&
+                   (is_shared_object(frame->file) || matches(frame->file, "allocator-file-*|"));
+    return in_file ? frame->file : frame->module;
+}
+
 static bool is_allocator(const mp_named_frame *frame)
 {
     const char *name = frame->function;
@@ -67,7 +83,7 @@ static bool is_allocator(const mp_named_frame *frame)
         if (strncmp(name, allocator_prefixes[i], strlen(allocator_prefixes[i])) == 0)
             name += strlen(allocator_prefixes[i]);
     return matches(name, allocator_functions) ||
-           matches(mp_base_name(frame->module), allocator_modules);
+           matches(mp_base_name(module_of(frame)), allocator_modules);
 }
 
 /* "grow" in "pool<a::b>::grow<int>", so that a type's name makes no wrapper of its methods. */
@@ -129,9 +145,9 @@ static bool is_python_library(const char *file)
 
 static bool is_native_library(const mp_named_frame *frame)
 {
-    bool shared = matches(mp_base_name(frame->module), "*.so|*.so.*|");
-    return (shared && matches(frame->module, library_modules)) ||
-           matches(frame->module, python_libraries) || matches(frame->file, library_files);
+    const char *module = module_of(frame);
+    return (is_shared_object(module) && matches(module, library_modules)) ||
+           matches(module, python_libraries) || matches(frame->file, library_files);
 }
 
 mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
@@ -144,7 +160,7 @@ mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
         return MP_ROLE_SKIPPED;
     if (frame->kind == MP_FRAME_PYTHON)
         return is_python_library(frame->file) ? MP_ROLE_PYTHON_LIBRARY : MP_ROLE_OWN;
-    if (frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(frame->module) ||
+    if (frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(module_of(frame)) ||
         matches(frame->function, runtime_functions) || matches(frame->file, runtime_files) ||
         is_wrapper(frame->function))
         return MP_ROLE_RUNTIME;

@@ -3,6 +3,7 @@
 #include "libfmt/record.h"
 #include "libreport/names/files.h"
 #include "libreport/names/roles.h"
+#include "libreport/names/shorten.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -67,6 +68,11 @@ static uint32_t first_with(mp_name_tree *tree, mp_map *firsts, uint64_t key, uin
 
 uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
 {
+    char shortened[MP_NAME_SIZE];
+    if (frame.kind == MP_FRAME_NAMED && frame.function && *frame.function) {
+        mp_shorten_name(frame.function, shortened);
+        frame.label = frame.function = shortened;
+    }
     keep(tree, &frame.function);
     uint64_t file = keep(tree, &frame.file), module = keep(tree, &frame.module);
     uint64_t label = keep_label(tree, &frame);

@@ -53,3 +53,37 @@ def test_counts_bytes_peak_and_sites_agree_with_heaptrack_print(command):
     top = {(int(count), name) for count, name in re.findall(pattern, text, re.M)}
     named = {site for site in top if not site[1].startswith("0x")}
     assert named and named <= sites and max(top)[0] == max(sites)[0]
+
+
+def captures_of(binary):
+    """Records it with both tools, into imported.bin and own.bin. Gives heaptrack's file."""
+    output_of("heaptrack", "-o", "capture", binary)
+    (path,) = Path().glob("capture.*")
+    run("mpimport", path, "-o", "imported.bin")
+    run("mprun", "-q", "-o", "own.bin", binary)
+    return path
+
+
+def blamed(capture, view="allocations"):
+    """Blocks by function, but for the pool that heaptrack's own libstdc++ allocates."""
+    blocks = Counter()
+    for row in report(view, "--top=100", capture)["rows"]:
+        if "libstdc++" not in f"{row['module']}{row['file']}":
+            blocks[row["function"]] += row["blocks"]
+    return blocks
+
+
+@pytest.mark.parametrize("debug_information", [True, False])
+def test_cxx_functions_are_blamed_as_in_our_own_capture(debug_information):
+    binary = shutil.copy(program("errands"), "./errands")
+    if not debug_information:
+        output_of("strip", "--strip-debug", binary)
+    captures_of(binary)
+    imported = blamed("imported.bin")
+    assert imported == blamed("own.bin")
+    assert imported["shop::stock<long>"] == imported["shop::Cart::operator()"] == 1
+    assert imported["shop::scratch"] == 300
+
+    run("mpmerge", "imported.bin", "--redact", "-o", "redacted.bin")
+    aliased = [n for name, n in blamed("redacted.bin").items() if name.startswith("function-")]
+    assert sorted(aliased) == sorted(imported.values())

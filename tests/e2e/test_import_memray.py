@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import HANG_SECONDS, environment, run
-from imports import assert_sound, events, report
+from imports import assert_sound, events, imported, report
 
 NAMED = [path for path in os.environ.get("MP_TEST_MEMRAYS", "").split(":") if path]
 
@@ -40,6 +40,11 @@ if "fork" in sys.argv:
     if not os.fork():
         bytearray(12345)
         sys.exit()
+    os.wait()
+if "worker" in sys.argv:
+    if not os.fork():
+        kept = grow(450)
+        os._exit(0)
     os.wait()
 if "die" in sys.argv:
     os.kill(os.getpid(), signal.SIGKILL)
@@ -118,6 +123,17 @@ def test_native_frames_stand_between_pythons_and_workers_merge(memray):
     (early,) = events("--min-size=54321", "--max-size=54322", "all.bin", kinds="alloc")
     (late,) = events("--min-size=12346", "--max-size=12346", "all.bin", kinds="alloc")
     assert late["pid"] == int(child.suffix[1:]) and late["time"] >= early["time"] + 0.03
+
+
+def test_a_worker_that_leaves_by_os_exit_is_whole_unless_its_copy_is_cut(memray):
+    capture(memray, "--follow-fork", arguments=["worker"])
+    (worker,) = Path().glob("in.*")
+    content = worker.read_bytes()
+    assert "never closed it" in imported(content, "--strict")
+    assert_sound()
+    assert report("--strict", "out.bin")["capture"] == ["complete"]
+    assert len(events("--min-size=2001", "--max-size=2450", "out.bin", kinds="alloc")) >= 450
+    assert "cut at offset" in imported(content.rstrip(bytes(1))[:-50], "--strict", status=1)
 
 
 def test_a_killed_run_is_cut_and_agrees(memray):

@@ -1,6 +1,7 @@
 #include "tools/mpimport/binaries.h"
 
 #include "libreport/names/resolver.h"
+#include "libreport/names/roles.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -47,6 +48,17 @@ bool binaries_identify(void *context, mp_module *module, const mp_import_segment
     elf_end(elf);
     close(fd);
     return same;
+}
+
+/* What was installed by hand may be the user's own work, so its lines are worth more. */
+bool binaries_is_system_module(const char *path)
+{
+    mp_named_frame frame = {
+        .kind = MP_FRAME_NATIVE, .label = "", .function = "", .file = "", .module = path};
+    mp_role role = mp_role_of(&frame, &(mp_names_options){0});
+    bool by_hand = strncmp(path, "/usr/local/", strlen("/usr/local/")) == 0;
+    return role == MP_ROLE_ALLOCATOR || role == MP_ROLE_RUNTIME ||
+           (role == MP_ROLE_UNNAMED_LIBRARY && !by_hand);
 }
 
 mp_status binaries_name_function(void *context, const mp_module *module, uint64_t address,

@@ -157,6 +157,10 @@ static int conclude(const input *in, const settings *wish, mp_status status,
                 in->file.wrapper ? "unpacked, " : "", report->cause,
                 text_count(report->events).text, text_plural(report->events),
                 text_duration(report->duration).text);
+    if (report->left_open)
+        cli_say("%s: memray never closed it, as after os._exit or a kill; all that it holds is "
+                "imported, but if the process still runs, import it again later",
+                in->name);
     if (wish->has_start && report->has_own_start)
         cli_say("%s: it records its own start, so --start was not used", in->name);
     if (wish->verbose)
@@ -180,6 +184,7 @@ static int convert(input *in, const settings *wish)
                                  .damaged_wrapper = in->file.wrapper_status == MP_CORRUPT,
                                  .identify = binaries_identify,
                                  .name_function = binaries_name_function,
+                                 .is_system_module = binaries_is_system_module,
                                  .progress = progress_update,
                                  .context = resolver};
     mp_source source = {read_input, in, in->file.size};
