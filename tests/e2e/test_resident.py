@@ -2,6 +2,7 @@
 import glob
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -26,8 +27,18 @@ KERNELS = {
     "old_kernel": [RESIDENTS, "old_kernel"],
     "unnamed_guards": ["env", f"LD_PRELOAD={program('libunnamed_guards.so')}"],
 }
+needs_guard_bit = pytest.mark.skipif(
+    tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15),
+    reason="needs a pagemap that shows guards, of Linux 6.15",
+)
 every_way_to_see_guards = pytest.mark.parametrize(
-    "way", ["mprun", "preload", "mprun old_kernel", "mprun unnamed_guards"]
+    "way",
+    [
+        "mprun",
+        "preload",
+        "mprun unnamed_guards",
+        pytest.param("mprun old_kernel", marks=needs_guard_bit),
+    ],
 )
 
 
