@@ -3,8 +3,10 @@
 
 usage: scripts/python_layouts.py PYTHON... > capture/python/layouts.c
 
-Interpreters of one minor version must agree, so naming several patch releases checks that one row
-fits them all. It needs a C compiler, and a 64-bit little-endian machine.
+From 3.13, the headers of a default build also give the row of the free-threaded one. Interpreters
+that give the same row must agree, so naming several checks that it fits them all.
+
+It needs a C compiler, and a 64-bit little-endian machine.
 """
 import subprocess
 import sys
@@ -18,6 +20,7 @@ HEAD = """\
 // clang-format off
 const mp_python_layout mp_python_layouts[] = {"""
 TAIL = "    {0}};\n// clang-format on"
+FIRST_FREE_THREADED = 13
 
 PROBE = r"""
 #define Py_BUILD_CORE 1
@@ -80,6 +83,10 @@ int main(void)
     AT(frame_position, _PyInterpreterFrame, instr_ptr);
 #endif
 
+#if MINOR >= 15
+    AT(thread_base_frame, PyThreadState, base_frame);
+#endif
+
 #if MINOR >= 14
     PUT(entry_owner, FRAME_OWNED_BY_INTERPRETER);
 #elif MINOR >= 12
@@ -122,13 +129,26 @@ def output_of(*command: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def fields_of(python: str) -> list[str]:
-    headers = output_of(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))")
+def fields_of(headers: str, *flags: str) -> list[str]:
     with tempfile.TemporaryDirectory() as directory:
         source, probe = Path(directory, "probe.c"), Path(directory, "probe")
         source.write_text(PROBE)
-        output_of("cc", "-w", "-I", headers.strip(), str(source), "-o", str(probe))
+        output_of("cc", "-w", "-I", headers, *flags, str(source), "-o", str(probe))
         return output_of(str(probe)).splitlines()
+
+
+def version_of(fields: list[str]) -> tuple[int, bool]:
+    return int(fields[0].split()[-1]), ".free_threaded = 1" in fields
+
+
+def layouts_of(python: str) -> list[list[str]]:
+    ask = "import sysconfig; print(sysconfig.get_path('include'))"
+    headers = output_of(python, "-c", ask).strip()
+    own = fields_of(headers)
+    minor, free_threaded = version_of(own)
+    if minor < FIRST_FREE_THREADED or free_threaded:
+        return [own]
+    return [own, fields_of(headers, "-DPy_GIL_DISABLED=1")]
 
 
 def row_text(fields: list[str]) -> str:
@@ -146,12 +166,13 @@ def main(pythons: list[str]) -> None:
     rows: dict[tuple[int, bool], list[str]] = {}
     for python in pythons:
         try:
-            fields = fields_of(python)
+            layouts = layouts_of(python)
         except (OSError, subprocess.CalledProcessError) as error:
             sys.exit(f"{python}: cannot read its headers: {error}")
-        version = int(fields[0].split()[-1]), ".free_threaded = 1" in fields
-        if rows.setdefault(version, fields) != fields:
-            sys.exit(f"{python}: its layout differs from another 3.{version[0]}'s")
+        for fields in layouts:
+            version = version_of(fields)
+            if rows.setdefault(version, fields) != fields:
+                sys.exit(f"{python}: its layout differs from another 3.{version[0]}'s")
     print(HEAD, *(row_text(rows[version]) for version in sorted(rows)), TAIL, sep="\n")
 
 

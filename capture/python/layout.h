@@ -13,13 +13,15 @@ typedef struct {
      */
     uint16_t thread_frame, thread_call, call_previous, call_frame;
 
+    uint16_t thread_base_frame; /* from 3.15, a frame inside the state lies beyond all others */
+
     uint16_t frame_previous, frame_code, frame_position, frame_owner;
     uint16_t generator_owner, entry_owner; /* values; owners from entry_owner up have no code */
 
     uint16_t code_size; /* the fixed part, which the instructions follow from 3.11 on */
     uint16_t code_name, code_file, code_first_line, code_lines, code_first_traceable;
 
-    /* Each thread of a free-threaded 3.14 runs its own copy of the instructions. */
+    /* From 3.14, each thread of a free-threaded build runs its own copy of the instructions. */
     uint16_t frame_copy, code_copies, copies_entries;
 
     uint16_t object_type, type_size, type_dealloc, bytes_size, bytes_data;

@@ -1,9 +1,10 @@
 #include "capture/python/objects.h"
 
 #include "capture/hooks/hooks.h"
+#include "capture/python/interpreter.h"
 #include "libfmt/os.h"
 
-/* PyMemAllocatorEx, and the domains other than the raw one, which is malloc. */
+/* PyMemAllocatorEx. */
 typedef struct {
     void *context;
     void *(*malloc)(void *context, size_t size);
@@ -12,7 +13,7 @@ typedef struct {
     void (*free)(void *context, void *block);
 } allocator;
 
-enum { MEMORY_DOMAIN = 1, OBJECT_DOMAIN = 2 };
+enum { RAW_DOMAIN, MEMORY_DOMAIN, OBJECT_DOMAIN };
 
 typedef struct {
     uint64_t until_sample;
@@ -86,7 +87,10 @@ void mp_python_trace_objects(const mp_loaded_module *library)
     typedef void accessor(int domain, allocator *functions);
     accessor *get = (accessor *)mp_module_export(library, "PyMem_GetAllocator", NULL);
     accessor *set = (accessor *)mp_module_export(library, "PyMem_SetAllocator", NULL);
-    for (int domain = MEMORY_DOMAIN; get && set && domain <= OBJECT_DOMAIN; domain++) {
+    /* The raw domain is malloc, except that from 3.15 a free-threaded build uses its own arenas. */
+    const mp_python_layout *layout = &mp_python.layout;
+    int first = layout->free_threaded && layout->minor >= 15 ? RAW_DOMAIN : MEMORY_DOMAIN;
+    for (int domain = first; get && set && domain <= OBJECT_DOMAIN; domain++) {
         allocator current;
         get(domain, &current);
         /* The hooks of an earlier run may still be there, even beneath another's. */

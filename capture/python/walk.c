@@ -42,6 +42,8 @@ mp_python_thread mp_python_this_thread(uintptr_t caller)
         thread.call = mp_word_at(thread.address, layout->thread_call);
     if (layout->thread_frame)
         thread.frame = mp_word_at(thread.address, layout->thread_frame);
+    if (layout->thread_base_frame)
+        thread.base = mp_word_at(thread.address, layout->thread_base_frame);
     atomic_thread_fence(memory_order_acquire);
     if (!mp_alone() && may_be_freed(thread.address, caller))
         return none;
@@ -50,17 +52,25 @@ mp_python_thread mp_python_this_thread(uintptr_t caller)
     return thread;
 }
 
+/* From 3.11. The position is a pointer into the code, so it stands for both. It is even, and the
+ * owner of a frame with code is 0 or 1. */
+static inline uint64_t digest_position(uint64_t digest, uintptr_t frame, frame_fields at)
+{
+    return mp_digest(digest, mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner));
+}
+
 uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest)
 {
     const frame_fields at = fields_of_frames();
     size_t left = MP_MAX_PYTHON_STEPS;
     uintptr_t frame = thread->frame;
-    if (layout->minor >= 11) {
-        /* The position is a pointer into the code, so it stands for both. It is even, and
-         * the owner of a frame with code is 0 or 1. */
+    const uintptr_t base = thread->base;
+    if (base) {
+        for (; frame != base && frame && --left; frame = mp_word_at(frame, at.previous))
+            digest = digest_position(digest, frame, at);
+    } else if (layout->minor >= 11) {
         for (; frame && --left; frame = mp_word_at(frame, at.previous))
-            digest =
-                mp_digest(digest, mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner));
+            digest = digest_position(digest, frame, at);
     } else {
         for (; frame && --left; frame = mp_word_at(frame, at.previous))
             digest = mp_digest(mp_digest(digest, mp_word_at(frame, at.code)),
@@ -84,7 +94,7 @@ static inline mp_python_step *walk_with_entry_frames(mp_python_step *step,
     const frame_fields at = fields_of_frames();
     const uint64_t entry_owner = layout->entry_owner;
     uintptr_t frame = thread->frame;
-    for (; frame && step < end; frame = mp_word_at(frame, at.previous)) {
+    for (; frame && frame != thread->base && step < end; frame = mp_word_at(frame, at.previous)) {
         uint64_t owner = mp_byte_at(frame, at.owner);
         if (owner < entry_owner)
             *step++ = step_for(frame, at, owner);

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     uintptr_t address;
     uintptr_t frame; /* the innermost, or 0 */
+    uintptr_t base;  /* from 3.15, the frame at which to stop, since it is part of the state */
     uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
 } mp_python_thread;
 

@@ -2,15 +2,17 @@
 import functools
 import json
 import os
+import re
 import subprocess
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT, environment, run
 
 SYSTEM = "/usr/bin/python3"
 PROGRAMS = ROOT / "tests" / "programs" / "python"
-VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
-VARIABLE = "MP_TEST_PYTHONS"
+# Each is a line of scripts/environments.
+VERSIONS = re.findall(r"^python-(\S+)", (ROOT / "scripts" / "environments").read_text(), re.M)
+OTHERS = [path for path in os.environ.get("MP_TEST_PYTHONS", "").split(":") if path]
 
 
 def ask(python, source):
@@ -26,20 +28,26 @@ def version_of(python):
 
 def need(python, module):
     if ask(python, f"import {module}").returncode:
-        pytest.skip(f"{python} lacks {module}")
+        pytest.skip(f"Python {version_of(python)} lacks {module}")
 
 
-def interpreters():
-    return [SYSTEM, *filter(None, os.environ.get(VARIABLE, "").split(":"))]
+def each_python(test):
+    """Runs a test with each interpreter, whose path it gets as `python`."""
+
+    @functools.wraps(test)
+    def with_path(*, python, **arguments):
+        if python in VERSIONS:
+            version, python = python, str(environment(f"python-{python}") / "bin" / "python3")
+            assert version_of(python) == version
+        test(python=python, **arguments)
+
+    return pytest.mark.parametrize("python", [SYSTEM, *VERSIONS, *OTHERS])(with_path)
 
 
-each_python = pytest.mark.parametrize("python", interpreters(), ids=version_of)
-
-
-def record(directory, *command, options=(), **environment):
+def record(directory, *command, options=(), **variables):
     """Runs a command under mprun, and returns its result and the files that it left."""
-    environment = dict(os.environ, PYTHONDONTWRITEBYTECODE="1", **environment)
-    done = run("mprun", "-o", "run.mp", *options, "--", *command, cwd=directory, env=environment)
+    variables = dict(os.environ, PYTHONDONTWRITEBYTECODE="1", **variables)
+    done = run("mprun", "-o", "run.mp", *options, "--", *command, cwd=directory, env=variables)
     return done, captures_in(directory)
 
 

@@ -34,6 +34,14 @@ def test_objects_count_once_and_arenas_not_at_all(tmp_path, python, flags):
     run("mpcheck", "--strict", "--heap", *captures)
 
 
+@each_python
+def test_raw_memory_counts_once_whichever_allocator_serves_it(tmp_path, python):
+    source = "import ctypes\ndef raw(): ctypes.pythonapi.PyMem_RawMalloc(7654321)\nraw()"
+    _, captures = record(tmp_path, python, "-c", source, options=["--python-objects"])
+    [block] = events(captures, "--min-size=7654321")
+    assert (block["event"], block["size"], block["function"]) == ("alloc", 7654321, "raw")
+
+
 def test_culling_keeps_leaks_and_totals(tmp_path):
     captures = trace(tmp_path, SYSTEM, "--min-lifetime=50ms")
     assert_exact(captures)

@@ -1,5 +1,6 @@
 """Recorded Python stacks are the ones that Python itself reports."""
 import json
+import re
 import subprocess
 import sysconfig
 
@@ -8,20 +9,18 @@ from harness import ROOT, program, run
 from pythons import (
     PROGRAMS,
     SYSTEM,
-    VARIABLE,
     VERSIONS,
     each_python,
     events,
     functions,
-    interpreters,
     need,
     python_frames,
     record,
-    version_of,
 )
 
 PROBES = ["--events=alloc", "--min-size=30000000", "--max-size=30100000"]
 SCENES = "reused_code calls callback generators coroutines long_code names threads profiled".split()
+LAYOUTS = ROOT / "capture" / "python" / "layouts.c"
 LIBPYTHON = sysconfig.get_config_var("INSTSONAME")
 
 
@@ -50,11 +49,9 @@ def native_frames(event):
     ]
 
 
-def test_every_known_version_is_at_hand():
-    missing = [v for v in VERSIONS if v not in map(version_of, interpreters())]
-    if missing:
-        pytest.skip(f"Python {', '.join(missing)} not tested: name them in {VARIABLE}")
-    assert len(interpreters()) >= len(VERSIONS)
+def test_every_version_that_has_a_layout_has_an_environment_to_be_tested_in():
+    rows = re.findall(r"\.minor = (\d+),( \.free_threaded)?", LAYOUTS.read_text())
+    assert [f"3.{minor}{'t' * bool(free)}" for minor, free in rows] == VERSIONS
 
 
 @each_python
@@ -186,7 +183,7 @@ def test_the_table_of_offsets_is_what_the_headers_say(python):
     script = [SYSTEM, ROOT / "scripts" / "python_layouts.py", python]
     printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
     row = printed[printed.index("{.minor") : printed.index("{0}")]
-    assert row in (ROOT / "capture" / "python" / "layouts.c").read_text()
+    assert row in LAYOUTS.read_text()
 
 
 @pytest.mark.parametrize("stacks", ["all", "python"])

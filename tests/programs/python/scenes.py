@@ -177,11 +177,12 @@ def processes():
 
 
 def greenlets():
+    """No list() here: a free-threaded one holds a lock, which a switch of greenlets breaks."""
     import greenlet
 
     def bounce(depth):
         if depth:
-            return list(map(bounce, [depth - 1]))
+            return next(map(bounce, [depth - 1]))
         for _ in range(3):
             probe()
             main.switch()
@@ -189,7 +190,7 @@ def greenlets():
     def start(depth):
         """Each begins at another depth of the C stack, which later ones overwrite."""
         if depth:
-            return list(map(start, [depth - 1]))
+            return next(map(start, [depth - 1]))
         started.append(greenlet.greenlet(bounce))
         started[-1].switch(len(started))
 
