@@ -1,6 +1,5 @@
 #include "capture/own_memory.h"
 
-#include "capture/host.h"
 #include "libfmt/os.h"
 
 #include <link.h>
@@ -14,6 +13,8 @@ extern MP_HIDDEN const ElfW(Ehdr) library __asm__("__ehdr_start");
 /* The first place is the library's. Mappings that find no place pass for the allocator's. */
 static _Atomic uint64_t ranges[MP_OWN_RANGES];
 static _Atomic uint32_t used = 1;
+
+atomic_bool mp_future_is_locked;
 
 static uint64_t range_of(const void *start, size_t size)
 {
@@ -73,6 +74,21 @@ static void remove_at(const void *start)
     }
 }
 
+/* Under MCL_FUTURE a new mapping is locked, filled and held against the host's limit. One that is
+ * unlocked stays so as it grows. */
+void *mp_own_memory_map(size_t size, int flags, int fd)
+{
+    size_t first = mp_future_is_locked ? 1 : size;
+    long start = syscall(SYS_mmap, NULL, first, PROT_READ | PROT_WRITE, flags, fd, 0L);
+    if (start == -1 || (first == size && !mp_future_is_locked))
+        return (void *)start;
+    syscall(SYS_munlock, start, first);
+    long grown = syscall(SYS_mremap, start, first, size, MREMAP_MAYMOVE);
+    if (grown == -1)
+        syscall(SYS_munmap, start, first);
+    return (void *)grown;
+}
+
 void mp_own_memory_note(const void *start, size_t size)
 {
     if (size)
@@ -89,6 +105,17 @@ static size_t library_size(void)
         if (segments[i].p_type == PT_LOAD)
             size = segments[i].p_vaddr + segments[i].p_memsz;
     return size;
+}
+
+uint64_t mp_own_memory_after(uint64_t address)
+{
+    uint64_t lowest = 0;
+    for (uint32_t i = 0; i < used; i++) {
+        uint64_t range = i ? ranges[i] : range_of(&library, library_size());
+        if (mp_own_end(range) > address && (!lowest || range < lowest))
+            lowest = range;
+    }
+    return lowest;
 }
 
 void mp_own_memory_publish(mp_tail *tail)

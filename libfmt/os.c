@@ -58,7 +58,7 @@ void *mp_os_map(size_t size, int fd)
 {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
 #if RAW_OFFSETS && !defined __SANITIZE_THREAD__
-    void *address = (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
+    void *address = mp_os_mmap(size, flags, fd);
 #else
     void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
 #endif

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { MP_PROC_PATH_MAX = 64, MP_DECIMAL_MAX = 21 };
@@ -28,6 +30,17 @@ void mp_os_unmap(void *address, size_t size);
 /* The preload library defines this, to know its own memory from the host's. It is told after each
  * mapping is made, and with size 0 before one is removed. */
 __attribute__((weak, visibility("hidden"))) void mp_own_memory_note(const void *start, size_t size);
+
+/* It defines this too, to keep its memory out of the host's mlockall. */
+__attribute__((weak, visibility("hidden"))) void *mp_own_memory_map(size_t size, int flags, int fd);
+
+/* As mmap, for reading and writing from offset 0. */
+static inline void *mp_os_mmap(size_t size, int flags, int fd)
+{
+    if (mp_own_memory_map)
+        return mp_own_memory_map(size, flags, fd);
+    return (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
+}
 
 static inline void mp_os_note_mapping(const void *start, size_t size)
 {

@@ -9,12 +9,11 @@
 
 void *mp_unwind_map(size_t size)
 {
-    long pages = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
-                         (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L);
-    if (pages == -1)
+    void *pages = mp_os_mmap(size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (pages == MAP_FAILED)
         return NULL;
-    mp_os_note_mapping((void *)pages, size);
-    return (void *)pages;
+    mp_os_note_mapping(pages, size);
+    return pages;
 }
 
 void mp_unwind_unmap(void *pages, size_t size)
