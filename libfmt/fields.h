@@ -28,5 +28,6 @@ enum {
 
 enum { MP_FIELD_REASON = 1, MP_FIELD_CODE };
 enum { MP_FIELD_MISSING_COUNT = 1, MP_FIELD_WITNESS };
+enum { MP_FIELD_MEMBER = 1, MP_FIELD_NOTE };
 
 #endif

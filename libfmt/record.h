@@ -29,7 +29,8 @@ enum {
     MP_RECORD_SEAL,
     MP_RECORD_MISSING,
     MP_RECORD_INDEX = 128,
-    MP_RECORD_SYMBOLS
+    MP_RECORD_SYMBOLS,
+    MP_RECORD_ROSTER = 131 /* no rule looks inside it, so to a check it is an unknown type */
 };
 
 enum { MP_STORED_PLAIN, MP_STORED_LZ4, MP_STORED_ZLIB };

@@ -151,7 +151,9 @@ void mp_job_event(mp_import_job *job, mp_event event)
 
 void mp_job_note(mp_import_job *job, const char *text)
 {
-    mp_job_event(job, (mp_event){.type = MP_EVENT_NOTE, .text = mp_job_string(job, text)});
+    mp_job_event(job, (mp_event){.type = MP_EVENT_NOTE,
+                                 .kind = MP_NOTE_REMARK,
+                                 .text = mp_job_string(job, text)});
 }
 
 static void explain_cut(mp_import_job *job)

@@ -6,6 +6,7 @@
 #include "libfmt/record.h"
 #include "libfmt/write/missing.h"
 #include "libreport/copier.h"
+#include "libreport/coverage.h"
 #include "libreport/replay/holdings.h"
 #include "libreport/resident/picture.h"
 
@@ -290,6 +291,8 @@ mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer
     uint64_t missing;
     if (*status == MP_OK && mp_reader_misses_streams(reader, &missing))
         *status = mp_writer_missing(writer, (uint32_t)MP_LOWER(missing, UINT32_MAX), cut.lowest_id);
+    if (*status == MP_OK)
+        *status = mp_coverage_pass_on(reader, range->wanted, false, writer);
     mp_replay_free(cut.replay);
     mp_table_clear(&cut.written);
     mp_table_clear(&cut.forks);

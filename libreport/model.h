@@ -94,7 +94,8 @@ typedef MP_VECTOR(mp_moment) mp_moments;
 typedef MP_VECTOR(const char *) mp_sentences;
 
 #define MP_QUALITIES(X)                                                           \
-    X(MP_QUALITY_COMPLETE, "complete") /* nothing was lost */                     \
+    X(MP_QUALITY_COMPLETE, "complete") /* nothing was lost or missed */           \
+    X(MP_QUALITY_PARTIAL, "partial")   /* memory is known to be missed */         \
     X(MP_QUALITY_SAMPLED, "sampled")                                              \
     X(MP_QUALITY_CULLED, "culled")                                                \
     X(MP_QUALITY_EXCERPT, "excerpt")                                              \

@@ -2,6 +2,7 @@
 
 #include "libfmt/write/missing.h"
 #include "libreport/copier.h"
+#include "libreport/coverage.h"
 
 typedef struct {
     mp_copier copier;
@@ -109,6 +110,8 @@ mp_status mp_redact(mp_reader *reader, mp_names *names, uint64_t seed, mp_writer
     if (job.copier.status == MP_OK && mp_reader_misses_streams(reader, &missing))
         check(&job, mp_writer_missing(writer, (uint32_t)MP_LOWER(missing, UINT32_MAX),
                                       count ? job.first_id + 1 : 0));
+    if (job.copier.status == MP_OK)
+        check(&job, mp_coverage_pass_on(reader, NULL, true, writer));
     check(&job, mp_copier_finish(&job.copier));
     mp_aliases_free(&job.aliases);
     mp_table_clear(&job.ids);

@@ -1,8 +1,8 @@
-/* A capture's headline numbers, from one replay with no definitions and no symbols. */
+/* A capture's headline numbers, from one replay with no symbols. */
 #ifndef MP_LIBREPORT_TOTALS_H
 #define MP_LIBREPORT_TOTALS_H
 
-#include <mp/reader.h>
+#include "libreport/coverage.h"
 
 /* Bytes are those of the heap, over all processes at once, and estimates if `sampled`. */
 typedef struct {
@@ -12,11 +12,12 @@ typedef struct {
     uint64_t lost_events; /* a gap of unknown size adds no events */
     size_t processes;
     size_t interrupted; /* killed, cut or stopped: their "leaks" are what was live then */
-    bool lossy;         /* a gap, a missing end or stream, a size cap or a write error */
     bool sampled, culled;
+    mp_coverage coverage;
 } mp_totals;
 
-/* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does. */
+/* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does.
+ * Whatever it gives, free the coverage. */
 mp_status mp_totals_read(mp_reader *reader, mp_totals *totals);
 
 #endif

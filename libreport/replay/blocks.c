@@ -9,6 +9,9 @@ static mp_memory memory_of(const mp_event *event)
 static void report_fault(const mp_thread_run *at, mp_heap_fault_kind kind, const mp_event *event)
 {
     const mp_replay_options *options = &at->replay->options;
+    const mp_process *process = &at->process->facts;
+    at->replay->journal.live_twice += kind == MP_HEAP_LIVE_TWICE && process->counted &&
+                                      !process->lost_events && !mp_is_of_pool(event);
     if (options->fault)
         options->fault(options->context, kind, at->stream, event);
 }

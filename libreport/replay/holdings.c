@@ -70,6 +70,15 @@ mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor
     return list.status;
 }
 
+bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
+                             mp_held_mapping *mapping)
+{
+    const mp_piece *piece = mp_mappings_first(&replay->processes[process], start, end);
+    if (piece)
+        *mapping = (mp_held_mapping){piece->start, piece->end, piece->site};
+    return piece;
+}
+
 bool mp_holdings_needed(const mp_replay *replay, size_t process)
 {
     const mp_lineage *lineage = &replay->processes[process];

@@ -41,40 +41,12 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
     return record(&replay->journal.gaps, stream, event);
 }
 
-void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss)
+/* A note of an unknown kind may be about anything. */
+static mp_incidents *notes_of_kind(mp_journal *journal, uint8_t kind)
 {
-    mp_journal *journal = &replay->journal;
-    mp_process *facts = &process->facts;
-    if (facts->counted)
-        journal->rss += rss - facts->gauges[MP_GAUGE_RSS];
-    facts->gauges[MP_GAUGE_RSS] = rss;
-    if (rss > facts->peak_rss)
-        facts->peak_rss = rss;
-    if (journal->rss > journal->rss_high)
-        journal->rss_high = journal->rss;
-    if (journal->rss > journal->rss_peak)
-        journal->rss_peak = journal->rss;
-}
-
-static void gauge(mp_replay *replay, size_t stream, const mp_event *event)
-{
-    mp_lineage *process = mp_lineage_of(replay, stream);
-    mp_process *facts = &process->facts;
-    if (event->kind == MP_GAUGE_RSS) {
-        mp_journal_set_rss(replay, process, event->size);
-        return;
-    }
-    if (event->kind >= MP_GAUGES)
-        return;
-    /* The kernel's mark belongs to the range only if it rose there. */
-    uint64_t before = facts->gauges[event->kind];
-    bool whole_life =
-        !facts->blind &&
-        mp_reader_stream(replay->reader, facts->first_stream)->first_time >= replay->options.from;
-    if (event->kind == MP_GAUGE_RSS_PEAK && (before ? event->size > before : whole_life) &&
-        event->size > facts->peak_rss)
-        facts->peak_rss = event->size;
-    facts->gauges[event->kind] = event->size;
+    if (kind == MP_NOTE_REMARK)
+        return &journal->remarks;
+    return kind == MP_NOTE_BLOCKS ? &journal->missed_blocks : &journal->missed_processes;
 }
 
 static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
@@ -99,12 +71,16 @@ mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *eve
     case MP_EVENT_GAP:
         return gap(replay, stream, event);
     case MP_EVENT_GAUGE:
-        gauge(replay, stream, event);
+        mp_rss_take_gauge(replay, mp_lineage_of(replay, stream), event);
+        return MP_OK;
+    case MP_EVENT_SCAN:
+        if (event->kind == MP_SCAN_END)
+            mp_rss_end_scan(replay, mp_lineage_of(replay, stream));
         return MP_OK;
     case MP_EVENT_THREAD:
         return thread(replay, stream, event);
     case MP_EVENT_NOTE:
-        return counted ? record(&journal->notes, stream, event) : MP_OK;
+        return counted ? record(notes_of_kind(journal, event->kind), stream, event) : MP_OK;
     case MP_EVENT_MARK:
         return counted && replay->in_range ? record(&journal->marks, stream, event) : MP_OK;
     case MP_EVENT_FAILED:
@@ -119,11 +95,9 @@ mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *eve
 
 void mp_journal_begin_range(mp_replay *replay)
 {
-    mp_journal *journal = &replay->journal;
-    journal->rss_peak = journal->rss_high = journal->rss;
+    mp_rss_begin_range(replay);
     for (size_t i = 0; i < replay->process_count; i++) {
         mp_process *process = &replay->processes[i].facts;
-        process->peak_rss = process->gauges[MP_GAUGE_RSS];
         process->in_range =
             process->state == MP_PROCESS_RUNNING || process->state == MP_PROCESS_ROTATING;
     }

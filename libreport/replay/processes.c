@@ -173,10 +173,10 @@ void mp_process_end(mp_replay *replay, size_t stream)
         return;
     }
     mp_end_reason reason = process->facts.ending.reason;
-    if (reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR)
+    if (reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR || reason == MP_END_ROTATION)
         mp_journal_doubt(replay, process);
     process->facts.state = MP_PROCESS_ENDED;
-    mp_journal_set_rss(replay, process, 0);
+    mp_rss_end_process(replay, process);
     leave_family(process);
     mp_sharing_end(replay, process);
     mp_mappings_end(replay, process);

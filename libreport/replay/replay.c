@@ -51,7 +51,9 @@ void mp_replay_free(mp_replay *replay)
     free(replay->ledger.active.items);
     free(replay->ledger.shares);
     free(replay->journal.gaps.first.items);
-    free(replay->journal.notes.first.items);
+    free(replay->journal.remarks.first.items);
+    free(replay->journal.missed_blocks.first.items);
+    free(replay->journal.missed_processes.first.items);
     free(replay->journal.marks.first.items);
     free(replay->streams);
     free(replay->processes);

@@ -74,7 +74,10 @@ typedef struct {
 
 /* What a replay has seen in counted streams, beside the ledger. */
 typedef struct {
-    mp_incidents gaps, notes; /* from before the range too, whose numbers they affect */
+    /* These are from before the range too, whose numbers they affect. */
+    mp_incidents gaps;
+    mp_incidents remarks, missed_blocks, missed_processes; /* the notes, by kind */
+    uint64_t live_twice; /* allocations at a live address, which no pool or loss explains */
     mp_incidents marks;
     bool lacks_events; /* in a gap other than a missing end */
     uint64_t lost_events, failures;
@@ -100,6 +103,14 @@ void mp_replay_begin_generation(mp_replay *replay, uint64_t time);
 const mp_ledger *mp_replay_ledger(const mp_replay *replay);
 const mp_journal *mp_replay_journal(const mp_replay *replay);
 
+typedef struct {
+    uint64_t bytes;
+    uint64_t profiler; /* what was left out of that; 0 if no scan measured it */
+} mp_program_rss;
+
+/* The highest RSS in the range so far, of all counted processes, less the profiler's own memory. */
+mp_program_rss mp_replay_program_rss(const mp_replay *replay);
+
 /* Processes are in the order of their first streams. An unread stream gives SIZE_MAX. */
 size_t mp_replay_process_count(const mp_replay *replay);
 size_t mp_replay_process_of(const mp_replay *replay, size_t stream);
@@ -117,6 +128,15 @@ typedef struct {
 /* Every thread that had an event, by index until NULL; or one of them, if it had. */
 const mp_thread *mp_replay_thread(const mp_replay *replay, size_t index);
 const mp_thread *mp_replay_find_thread(const mp_replay *replay, size_t process, uint32_t tid);
+
+typedef struct {
+    uint64_t start, end;
+    uint32_t site;
+} mp_held_mapping;
+
+/* Gives the lowest piece of a mapping that a process holds in a range, if there is one. */
+bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
+                             mp_held_mapping *mapping);
 
 /* Calls `visit` for each block and piece of a mapping that a process holds, inherited ones too, as
  * a `held` or `held-map` event whose ids belong to the site's stream. Without the option `details`,

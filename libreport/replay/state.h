@@ -50,6 +50,11 @@ typedef struct mp_piece {
     bool freed;
 } mp_piece;
 
+typedef struct {
+    mp_program_rss peak;
+    uint64_t waiting; /* the highest reading since the last scan */
+} mp_rss_mark;
+
 /* A process, with its place in the tree of forks. */
 struct mp_lineage {
     mp_process facts;
@@ -62,6 +67,7 @@ struct mp_lineage {
     mp_piece *pieces;
     void *piece_tree;
     uint64_t page_size;
+    mp_rss_mark rss_mark;
 };
 
 typedef struct {
@@ -89,7 +95,9 @@ struct mp_replay {
     mp_replay_options options;
     mp_ledger ledger;
     mp_journal journal;
-    mp_batch batch; /* what is left of it */
+    mp_rss_mark rss_mark;
+    uint64_t profiler_rss; /* of the counted processes that are running */
+    mp_batch batch;        /* what is left of it */
     uint64_t until;
     bool in_range, at_end;
     size_t stream_count, process_count;
@@ -120,9 +128,14 @@ bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool free
 /* journal.c */
 mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *event);
 void mp_journal_begin_range(mp_replay *replay);
-void mp_journal_set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss);
 /* Marks what a process holds as doubtful, since its frees may be among lost events. */
 void mp_journal_doubt(mp_replay *replay, mp_lineage *process);
+
+/* rss.c */
+void mp_rss_take_gauge(mp_replay *replay, mp_lineage *process, const mp_event *event);
+void mp_rss_end_scan(mp_replay *replay, mp_lineage *process);
+void mp_rss_end_process(mp_replay *replay, mp_lineage *process);
+void mp_rss_begin_range(mp_replay *replay);
 
 /* sites.c. Each gives 0 or NULL after a failure, which it puts in `status`. */
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,

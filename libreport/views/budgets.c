@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static const char *const names[MP_BUDGETS] = {"peak", "leaked", "allocations", "RSS"};
+
 bool mp_budgets_given(const mp_query *query)
 {
     for (int budget = 0; budget < MP_BUDGETS; budget++)
@@ -13,21 +15,28 @@ bool mp_budgets_given(const mp_query *query)
     return false;
 }
 
-static const char *overrun(mp_pass *pass, mp_budget budget)
+void mp_budgets_begin(mp_pass *pass)
 {
-    static const char *const names[] = {"peak", "leaked", "allocations"};
-    static const mp_measure measures[] = {MP_MEASURE_PEAK, MP_MEASURE_LEAKED, MP_MEASURE_ALLOCATED};
-    mp_amount total = mp_pass_total(pass, measures[budget]);
-    bool counts = budget == MP_BUDGET_ALLOCATIONS;
-    uint64_t value = counts ? mp_amount_blocks(total) : total.bytes;
-    uint64_t limit = pass->query->budget[budget];
-    if (value > limit)
-        return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
-                              pass->sampled ? "about " : "", text_count(value).text,
-                              counts ? "" : " bytes", text_count(limit).text);
-    if (budget == MP_BUDGET_PEAK && pass->report->quality[MP_QUALITY_CULLED])
-        return "peak: unknown, since blocks were culled";
-    return NULL;
+    const mp_query *query = pass->query;
+    if (pass->status == MP_OK && query->has_budget[MP_BUDGET_PEAK] && !query->allow_partial &&
+        query->memory == MP_MEMORY_HEAP)
+        pass->status =
+            mp_unseen_new(pass->reader, pass->replay, pass->subject->from, pass->subject->to,
+                          query->tids.count || query->functions.count, &pass->unseen);
+}
+
+static uint64_t spent(const mp_pass *pass, mp_budget budget)
+{
+    switch (budget) {
+    case MP_BUDGET_PEAK:
+        return mp_pass_total(pass, MP_MEASURE_PEAK).bytes;
+    case MP_BUDGET_LEAKED:
+        return mp_pass_total(pass, MP_MEASURE_LEAKED).bytes;
+    case MP_BUDGET_ALLOCATIONS:
+        return mp_amount_blocks(mp_pass_total(pass, MP_MEASURE_ALLOCATED));
+    default:
+        return mp_replay_program_rss(pass->replay).bytes;
+    }
 }
 
 static bool anything_ran(const mp_pass *pass)
@@ -40,23 +49,69 @@ static bool anything_ran(const mp_pass *pass)
     return false;
 }
 
-void mp_budgets_check(mp_pass *pass, bool lossy)
+/* Why a total that is within its budget may not be the true one, or NULL. */
+static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
 {
+    const mp_coverage *coverage = &pass->coverage;
     mp_report *report = pass->report;
-    if (!mp_budgets_given(pass->query))
+    if (mp_coverage_is_lossy(coverage))
+        return "events were lost";
+    if (coverage->misses_processes || (coverage->misses_blocks && budget != MP_BUDGET_RSS))
+        return "the capture is partial";
+    if (!anything_ran(pass))
+        return "no process ran, so nothing was measured";
+    if (budget == MP_BUDGET_RSS && !value)
+        return "the capture has no reading of it";
+    if (budget == MP_BUDGET_PEAK && pass->culled)
+        return "blocks were culled";
+    uint64_t unseen = budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_peak(pass->unseen) : 0;
+    if (unseen <= pass->query->budget[budget] - value)
+        return NULL;
+    return mp_report_text(report,
+                          "the heap's %s is within %s, but not with the %s in RAM that no hook "
+                          "saw (see mpreport resident, and --max-rss)",
+                          text_bytes(value).text, text_bytes(pass->query->budget[budget]).text,
+                          text_bytes(unseen).text);
+}
+
+static const char *describe_overrun(mp_pass *pass, mp_budget budget, uint64_t value)
+{
+    return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
+                          pass->sampled && budget != MP_BUDGET_RSS ? "about " : "",
+                          text_count(value).text, budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
+                          text_count(pass->query->budget[budget]).text);
+}
+
+void mp_budgets_check(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    mp_report *report = pass->report;
+    if (!mp_budgets_given(query))
         return;
+    bool over = false;
     for (unsigned budget = 0; budget < MP_BUDGETS; budget++) {
-        const char *text = pass->query->has_budget[budget] ? overrun(pass, budget) : NULL;
-        if (text)
-            MP_REPORT_ADD(report, report->overruns, text);
+        if (!query->has_budget[budget])
+            continue;
+        uint64_t value = spent(pass, budget);
+        const char *why;
+        if (value > query->budget[budget]) {
+            over = true;
+            MP_REPORT_ADD(report, report->overruns, describe_overrun(pass, budget, value));
+        } else if (!query->allow_partial && (why = doubt(pass, budget, value))) {
+            MP_REPORT_ADD(report, report->overruns,
+                          mp_report_text(report,
+                                         "%s: cannot be judged: %s; --allow-partial judges "
+                                         "only what was recorded",
+                                         names[budget], why));
+        }
     }
-    if (lossy)
-        MP_REPORT_ADD(report, report->overruns, "a capture with loss cannot pass a budget");
-    else if (!anything_ran(pass))
-        MP_REPORT_ADD(report, report->overruns, "no process ran, so nothing was measured");
     bool failed = report->overruns.count != 0;
+    const char *verdict = over                   ? "failed"
+                          : failed               ? "failed, since they cannot be judged"
+                          : query->allow_partial ? "met by what was recorded"
+                                                 : "met";
     mp_report_fact(report, "budgets", mp_text(failed ? "failed" : "met"));
-    MP_REPORT_ADD(report, report->lines, (mp_line){"Budgets", failed ? "failed" : "met", failed});
+    MP_REPORT_ADD(report, report->lines, (mp_line){"Budgets", verdict, failed});
 }
 
 void mp_budgets_list_suppressed(mp_pass *pass)

@@ -63,6 +63,8 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     mp_pass *pass = context;
     if (pass->residence && pass->status == MP_OK)
         pass->status = mp_residence_observe(pass, stream, event);
+    if (pass->unseen && pass->status == MP_OK)
+        pass->status = mp_unseen_take(pass->unseen, stream, event);
     if (event->type == MP_EVENT_END)
         mp_names_release(pass->query->names, pass->reader, stream);
     return pass->status;
@@ -121,6 +123,8 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
 mp_status mp_pass_end(mp_pass *pass)
 {
     mp_residence_free(pass->residence);
+    mp_unseen_free(pass->unseen);
+    mp_coverage_free(&pass->coverage);
     mp_replay_free(pass->replay);
     mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
     free(pass->counted);

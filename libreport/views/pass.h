@@ -2,8 +2,10 @@
 #ifndef MP_LIBREPORT_VIEWS_PASS_H
 #define MP_LIBREPORT_VIEWS_PASS_H
 
+#include "libreport/coverage.h"
 #include "libreport/replay/replay.h"
 #include "libreport/replay/table.h"
+#include "libreport/resident/unseen.h"
 #include "libreport/views/views.h"
 
 /* What any frame of a named stack has. */
@@ -29,6 +31,8 @@ struct mp_pass {
     bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;
     mp_residence *residence; /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;       /* NULL unless a budget needs it */
+    mp_coverage coverage;    /* after mp_quality_assess */
     MP_VECTOR(mp_traits) stack_traits, frame_traits;
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
 };
@@ -79,17 +83,21 @@ void mp_figures_other_memory(mp_pass *pass);
 /* "1.5 MiB in 12 blocks", with its error if it is an estimate. */
 const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit);
 
-/* quality.c: states what the capture lacks. The result is whether events may be lost. */
-bool mp_quality_assess(mp_pass *pass);
+/* quality.c: states what the capture lacks. */
+void mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process);
+
+/* filters.c: adds those that match nothing to the coverage. */
+void mp_filters_assess(mp_pass *pass);
 
 /* slices.c: the part of mp_history_add that replays. */
 mp_status mp_history_replay(const mp_query *query, mp_report *report);
 
 /* budgets.c */
 bool mp_budgets_given(const mp_query *query);
-void mp_budgets_check(mp_pass *pass, bool lossy);
+void mp_budgets_begin(mp_pass *pass); /* before the replay begins */
+void mp_budgets_check(mp_pass *pass); /* after mp_quality_assess */
 void mp_budgets_list_suppressed(mp_pass *pass);
 
 #endif

@@ -51,29 +51,22 @@ static const char *subject_of(mp_pass *pass, size_t stream)
                : mp_report_text(pass->report, "Stream %zu", stream + 1);
 }
 
-static bool assess_inputs(mp_pass *pass)
+static void describe_inputs(mp_pass *pass)
 {
-    bool *quality = pass->report->quality, lossy = false;
     for (size_t i = 0, named = 0; i < mp_reader_input_count(pass->reader); i++) {
         const mp_input_report *input = mp_reader_input(pass->reader, i);
-        if (input->verdict.status == MP_OK)
-            continue;
-        lossy = true;
-        quality[input->verdict.status == MP_TRUNCATED ? MP_QUALITY_CUT : MP_QUALITY_DAMAGED] = true;
-        if (named++ < NAMED_IN_NOTICES)
+        if (input->verdict.status != MP_OK && named++ < NAMED_IN_NOTICES)
             MP_NOTICE(pass->report, "%s is %s; all that is intact in it was used.", input->name,
                       mp_status_name(input->verdict.status));
     }
     uint64_t missing;
     if (!mp_reader_misses_streams(pass->reader, &missing))
-        return lossy;
-    quality[MP_QUALITY_DAMAGED] |= missing || !lossy;
+        return;
     if (missing)
         MP_NOTICE(pass->report, "The events of %s whole process%s are missing.",
                   text_count(missing).text, missing == 1 ? "" : "es");
     else
         MP_NOTICE(pass->report, "Whole processes may be missing.");
-    return true;
 }
 
 static void assess_method(mp_pass *pass, const mp_stream_header *header)
@@ -102,9 +95,8 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
         MP_NOTICE(pass->report, "This capture does not tell threads apart.");
 }
 
-static bool assess_streams(mp_pass *pass)
+static void describe_streams(mp_pass *pass)
 {
-    bool *quality = pass->report->quality, lossy = false;
     for (size_t i = 0, named = 0; i < mp_reader_stream_count(pass->reader); i++) {
         const mp_stream *stream = mp_reader_stream(pass->reader, i);
         if (!pass->counted[i])
@@ -112,19 +104,12 @@ static bool assess_streams(mp_pass *pass)
         assess_method(pass, &stream->header);
         mp_end_reason reason = stream->ending.reason;
         bool capped = reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR;
-        bool valid = mp_reader_input(pass->reader, stream->input)->verdict.status == MP_OK;
-        quality[MP_QUALITY_CUT] |= capped || reason == MP_END_CUT;
-        quality[MP_QUALITY_DAMAGED] |= stream->gaps != 0;
-        quality[MP_QUALITY_REPAIRED] |=
-            stream->folded || (valid && (stream->gaps || reason == MP_END_CUT));
-        lossy |= capped || reason == MP_END_CUT || stream->gaps;
         if (capped && named++ < NAMED_IN_NOTICES)
             MP_NOTICE(pass->report, "Nothing of process %" PRIu32 " was recorded after %s: %s.",
                       stream->header.pid, mp_report_time(pass->report, stream->ending.time),
                       reason == MP_END_SIZE_CAP ? "the file reached its size cap"
                                                 : "the file could not be written");
     }
-    return lossy;
 }
 
 static void describe_gap(mp_pass *pass, const mp_incident *gap)
@@ -159,7 +144,6 @@ static void list_incidents(mp_pass *pass)
         const mp_incident *gap = &journal->gaps.first.items[i];
         const mp_event *event = &gap->event;
         const char *cause = mp_event_kind_name(MP_EVENT_GAP, event->kind);
-        report->quality[event->kind == MP_GAP_CUT ? MP_QUALITY_CUT : MP_QUALITY_DAMAGED] = true;
         if (pass->reader == pass->query->subjects[pass->query->subject_count - 1].reader)
             MP_REPORT_ADD(report, report->gaps,
                           (mp_moment){event->time, event->size,
@@ -174,8 +158,8 @@ static void list_incidents(mp_pass *pass)
         MP_NOTICE(pass->report,
                   "Allocations in a gap are not counted, and blocks freed in one seem to live "
                   "on. Leaks that may be false for that reason are marked.");
-    for (size_t i = 0; i < journal->notes.first.count; i++) {
-        const mp_incident *note = &journal->notes.first.items[i];
+    for (size_t i = 0; i < journal->remarks.first.count; i++) {
+        const mp_incident *note = &journal->remarks.first.items[i];
         MP_NOTICE(pass->report, "The profiler noted: %s",
                   mp_pass_string(pass, note->stream, note->event.text));
     }
@@ -194,11 +178,7 @@ static void describe_blindness(mp_pass *pass, const mp_stream_header *header)
     if (*header->source)
         MP_NOTICE(pass->report,
                   "Memory from before the other tool began to record is not counted.");
-    else if (inherits && !mp_reader_has_stream(pass->reader, header->linked_stream))
-        MP_NOTICE(pass->report, "Memory from before a %s is not counted; name the %s too.",
-                  header->link == MP_LINK_FORK ? "fork" : "rotation",
-                  header->link == MP_LINK_FORK ? "parent's file" : "earlier files");
-    else
+    else if (!inherits || mp_reader_has_stream(pass->reader, header->linked_stream))
         MP_NOTICE(pass->report, "Memory from before a process's capture began is not counted.");
 }
 
@@ -227,7 +207,7 @@ static void assess_processes(mp_pass *pass)
     if (pass->shows_leaks && in_range && (running || pass->subject->from))
         MP_NOTICE(pass->report,
                   "In a range, \"leaks\" are what was allocated in it and still live at its end.");
-    if (!in_range)
+    if (!in_range && !pass->coverage.misses_processes)
         MP_NOTICE(pass->report, "No process%s ran in this %s.",
                   pass->query->pids.count ? " with that pid" : "",
                   pass->subject->from || pass->subject->to != UINT64_MAX ? "range" : "capture");
@@ -260,13 +240,12 @@ static void assess_times(mp_pass *pass)
 static void assess_stacks(mp_pass *pass)
 {
     mp_amount cut = {0};
-    bool pooled = false, unknown = false, counted = false;
+    bool pooled = false, unknown = false;
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
         if (!site->counted)
             continue;
         const mp_traits *traits = mp_pass_traits(pass, site);
-        counted = true;
         pass->report->quality[MP_QUALITY_SAMPLED] |= site->allocated.variance > 0;
         unknown |= traits->unknown;
         pooled |= traits->python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
@@ -289,20 +268,40 @@ static void assess_stacks(mp_pass *pass)
             pass->report,
             "Python keeps freed objects in pools, which can look leaked and are blamed on "
             "the line that first needed them. To be sure, record with mprun --python-objects.");
-    if (!counted && (pass->query->tids.count || pass->query->functions.count))
-        MP_NOTICE(pass->report, "No allocation matches the filters.");
 }
 
-bool mp_quality_assess(mp_pass *pass)
+static void state_verdict(mp_pass *pass)
 {
-    bool lossy = assess_inputs(pass);
-    lossy |= assess_streams(pass);
+    const mp_coverage *coverage = &pass->coverage;
+    bool *quality = pass->report->quality;
+    quality[MP_QUALITY_PARTIAL] |= mp_coverage_is_partial(coverage);
+    quality[MP_QUALITY_CUT] |= coverage->cut;
+    quality[MP_QUALITY_DAMAGED] |= coverage->damaged;
+    quality[MP_QUALITY_REPAIRED] |= coverage->repaired;
+    if (mp_coverage_is_partial(coverage) || mp_coverage_is_lossy(coverage))
+        quality[MP_QUALITY_COMPLETE] = false;
+    for (size_t i = 0; i < coverage->omission_count; i++)
+        MP_NOTICE(pass->report, "%s%s", coverage->omissions[i].noted ? "The profiler noted: " : "",
+                  coverage->omissions[i].text);
+    if (coverage->has_more_omissions)
+        MP_NOTICE(pass->report, "More is missed; mpcat --events=note lists the notes.");
+}
+
+void mp_quality_assess(mp_pass *pass)
+{
+    mp_coverage *coverage = &pass->coverage;
+    mp_filters_assess(pass);
+    if (pass->status == MP_OK)
+        pass->status = mp_coverage_of_files(coverage, pass->reader,
+                                            pass->query->pids.count ? pass->counted : NULL,
+                                            &pass->subject->unnamed);
+    if (pass->status == MP_OK)
+        pass->status = mp_coverage_of_replay(coverage, pass->reader, pass->replay);
+    state_verdict(pass);
+    describe_inputs(pass);
+    describe_streams(pass);
     list_incidents(pass);
-    lossy |= mp_replay_journal(pass->replay)->gaps.count != 0;
     assess_processes(pass);
     assess_times(pass);
     assess_stacks(pass);
-    if (lossy)
-        pass->report->quality[MP_QUALITY_COMPLETE] = false;
-    return lossy;
 }

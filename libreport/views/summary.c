@@ -124,10 +124,16 @@ static void add_gauges(mp_pass *pass, const census *all)
     mp_report *report = pass->report;
     uint64_t sum = mp_replay_journal(pass->replay)->rss_peak, rss = sum > all->rss ? sum : all->rss;
     mp_report_fact(report, "peak_rss", mp_known(MP_VALUE_BYTES, rss));
+    mp_program_rss own = mp_replay_program_rss(pass->replay);
+    mp_report_fact(report, "program_rss", mp_known(MP_VALUE_BYTES, own.bytes));
+    mp_report_fact(report, "profiler_rss", mp_known(MP_VALUE_BYTES, own.profiler));
+    const char *profiler = own.profiler ? mp_report_text(report, ", without the profiler's own %s",
+                                                         text_bytes(own.profiler).text)
+                                        : ", with the profiler's own memory";
     if (rss)
         mp_report_line(
             report, "Peak RSS",
-            mp_report_text(report, "%s%s", text_bytes(rss).text,
+            mp_report_text(report, "%s%s%s", text_bytes(own.bytes).text, profiler,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
     mp_divergence_add(pass, rss, all->processes);
     mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));

@@ -48,13 +48,15 @@ mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *
     mp_pass_begin(&pass, query, subject, report);
     report->start = pass.start;
     report->end = pass.end;
+    mp_budgets_begin(&pass);
     if (pass.status == MP_OK)
         view->fill(&pass);
-    if (mp_budgets_given(query))
+    if (mp_budgets_given(query) || query->strict)
         mp_pass_run_all(&pass);
     if (pass.status == MP_OK) {
         mp_budgets_list_suppressed(&pass);
-        mp_budgets_check(&pass, mp_quality_assess(&pass));
+        mp_quality_assess(&pass);
+        mp_budgets_check(&pass);
     }
     return mp_pass_end(&pass);
 }

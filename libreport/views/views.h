@@ -2,6 +2,7 @@
 #ifndef MP_LIBREPORT_VIEWS_VIEWS_H
 #define MP_LIBREPORT_VIEWS_VIEWS_H
 
+#include "libfmt/roster.h"
 #include "libreport/ids.h"
 #include "libreport/model.h"
 #include "libreport/replay/ledger.h"
@@ -26,7 +27,13 @@ typedef enum {
     MP_GROUPINGS
 } mp_grouping;
 
-typedef enum { MP_BUDGET_PEAK, MP_BUDGET_LEAKED, MP_BUDGET_ALLOCATIONS, MP_BUDGETS } mp_budget;
+typedef enum {
+    MP_BUDGET_PEAK,
+    MP_BUDGET_LEAKED,
+    MP_BUDGET_ALLOCATIONS,
+    MP_BUDGET_RSS,
+    MP_BUDGETS
+} mp_budget;
 
 /* The words for these values, as users type them. Each list ends in NULL. */
 extern const char *const mp_measure_names[], *const mp_grouping_names[], *const mp_memory_names[];
@@ -37,6 +44,7 @@ typedef struct {
     uint64_t from, to; /* 0 and UINT64_MAX leave a side open */
     uint64_t at[2];    /* from <= at < to */
     size_t at_count;
+    mp_roster unnamed; /* the run's streams in files beside the reader's */
 } mp_subject;
 
 typedef struct {
@@ -56,6 +64,8 @@ typedef struct {
     mp_suppressions suppressions;
     bool has_budget[MP_BUDGETS];
     uint64_t budget[MP_BUDGETS];
+    bool allow_partial; /* budgets go by what was recorded, whatever that misses */
+    bool strict;        /* the verdict covers the whole range, even if the view needs less */
 } mp_query;
 
 typedef struct mp_pass mp_pass;

@@ -262,7 +262,7 @@ START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
     ck_assert_uint_eq(totals.leaked_bytes, (BLOCKS - CHILDREN) * 10 + CHILDREN);
     ck_assert_uint_eq(totals.allocations, BLOCKS + CHILDREN);
     ck_assert_uint_eq(totals.processes, CHILDREN + 1);
-    ck_assert(!totals.lossy && !totals.interrupted);
+    ck_assert(!mp_coverage_is_lossy(&totals.coverage) && !totals.interrupted);
     mp_reader_free(reader);
     blob_free(&file);
     blob_free(&events);

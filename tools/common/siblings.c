@@ -1,9 +1,10 @@
 #include "tools/common/siblings.h"
 
+#include "libfmt/map.h"
+#include "libfmt/record.h"
 #include "libsession/naming.h"
 
 #include <dirent.h>
-#include <mp/reader.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,17 +35,74 @@ void siblings_visit(const char *path, void (*visit)(void *context, const char *s
     closedir(directory);
 }
 
-uint64_t siblings_origin(const char *path)
+/* NULL if the file is no capture, or has no stream yet. */
+static mp_reader *open_sibling(const char *path)
 {
     struct stat status;
     mp_reader *reader;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         mp_reader_new(&(mp_reader_options){.use_index = true}, &reader) != MP_OK)
-        return 0;
-    uint64_t origin = 0;
+        return NULL;
     if (mp_reader_add_path(reader, path) == MP_OK && mp_reader_start(reader) == MP_OK &&
         mp_reader_stream_count(reader))
-        origin = mp_reader_origin(reader);
+        return reader;
+    mp_reader_free(reader);
+    return NULL;
+}
+
+uint64_t siblings_origin(const char *path)
+{
+    mp_reader *reader = open_sibling(path);
+    uint64_t origin = reader ? mp_reader_origin(reader) : 0;
     mp_reader_free(reader);
     return origin;
+}
+
+typedef struct {
+    uint64_t origin;
+    mp_map named; /* by the hash of a file's last name */
+    mp_roster *found;
+    bool failed;
+} unnamed_search;
+
+static uint64_t name_key(const char *path)
+{
+    return mp_hash(basename(path), strlen(basename(path)));
+}
+
+static bool is_as_recorded(const mp_stream *stream)
+{
+    return !(stream->header.flags & (MP_STREAM_EXCERPT | MP_STREAM_REDACTED));
+}
+
+static void list_if_unnamed(void *context, const char *path)
+{
+    unnamed_search *search = context;
+    bool named = mp_map_find(&search->named, name_key(path)) != MP_NOWHERE;
+    mp_reader *reader = named ? NULL : open_sibling(path);
+    for (size_t i = 0; reader && i < mp_reader_stream_count(reader); i++) {
+        const mp_stream *stream = mp_reader_stream(reader, i);
+        mp_member member = {stream->header.id, stream->first_time, stream->ending.time,
+                            stream->header.pid, path};
+        if (stream->header.origin == search->origin && is_as_recorded(stream))
+            search->failed |= !mp_roster_add_member(search->found, member);
+    }
+    mp_reader_free(reader);
+}
+
+bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
+{
+    static const mp_allocator standard;
+    const mp_stream *first = mp_reader_stream(reader, 0);
+    if (!first || !is_as_recorded(first))
+        return true;
+    unnamed_search search = {.origin = first->header.origin, .found = found};
+    for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
+        uint64_t key = name_key(mp_reader_input(reader, i)->name);
+        if (mp_map_find(&search.named, key) == MP_NOWHERE)
+            search.failed |= !mp_map_add(&standard, &search.named, key, i);
+    }
+    siblings_visit(mp_reader_input(reader, first->input)->name, list_if_unnamed, &search);
+    mp_map_clear(&standard, &search.named);
+    return !search.failed;
 }

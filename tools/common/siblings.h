@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_SIBLINGS_H
 #define MP_TOOLS_SIBLINGS_H
 
-#include <stdint.h>
+#include "libfmt/roster.h"
 
 /* Visits the names that other processes and later windows would have beside `path`. */
 void siblings_visit(const char *path, void (*visit)(void *context, const char *sibling),
@@ -10,5 +10,9 @@ void siblings_visit(const char *path, void (*visit)(void *context, const char *s
 
 /* The same for all files of one run. 0 if the file is no capture, or has no stream yet. */
 uint64_t siblings_origin(const char *path);
+
+/* Lists the streams of a started reader's run that lie beside its first file, in files that it was
+ * not given. False if there is no memory. */
+bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found);
 
 #endif

@@ -6,6 +6,7 @@
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
+#include "tools/common/siblings.h"
 #include "tools/mpreport/options.h"
 #include "tools/mpreport/screen.h"
 
@@ -44,6 +45,8 @@ static int open_subject(const report_options *options, size_t first, size_t coun
 {
     int code =
         inputs_open(count ? options->inputs.items + first : NULL, count, false, &subject->reader);
+    if (code == EXIT_DONE && !siblings_list_unnamed(subject->reader, &subject->unnamed))
+        code = cli_out_of_memory();
     if (code == EXIT_DONE)
         code =
             flags_range(subject->reader, options->from, options->to, &subject->from, &subject->to);
@@ -136,9 +139,13 @@ static int conclude(const report_options *options, const mp_report *report)
         cli_say("%s", report->notices.items[i]);
     for (size_t i = 0; i < report->overruns.count; i++)
         cli_say("%s", report->overruns.items[i]);
-    int code = report->overruns.count ? EXIT_INCOMPLETE : EXIT_DONE;
-    for (size_t i = 0; i < options->query.subject_count; i++) {
-        int verdict = inputs_verdict(options->query.subjects[i].reader, options->strict);
+    const mp_query *query = &options->query;
+    bool refused = query->strict && !query->allow_partial && report->quality[MP_QUALITY_PARTIAL];
+    if (refused)
+        cli_say("--strict: the capture is partial; --allow-partial accepts that");
+    int code = report->overruns.count || refused ? EXIT_INCOMPLETE : EXIT_DONE;
+    for (size_t i = 0; i < query->subject_count; i++) {
+        int verdict = inputs_verdict(query->subjects[i].reader, query->strict);
         code = MP_HIGHER(code, verdict);
     }
     return code;
@@ -237,8 +244,10 @@ int main(int argc, char **argv)
     if (options_parse(argc, argv, &options, &code) && (code = prepare(&options)) == EXIT_DONE)
         code = options.follow ? follow(&options) : run(&options);
     mp_names_free(options.query.names);
-    for (size_t i = 0; i < options.query.subject_count; i++)
+    for (size_t i = 0; i < options.query.subject_count; i++) {
         mp_reader_free(options.query.subjects[i].reader);
+        mp_roster_free(&options.query.subjects[i].unnamed);
+    }
     options_free(&options);
     return cli_finish(code);
 }

@@ -37,6 +37,8 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(MAX_PEAK, "max-peak", required_argument)               \
     X(MAX_LEAKED, "max-leaked", required_argument)           \
     X(MAX_ALLOCATIONS, "max-allocations", required_argument) \
+    X(MAX_RSS, "max-rss", required_argument)                 \
+    X(ALLOW_PARTIAL, "allow-partial", no_argument)           \
     X(SUPPRESSIONS, "suppressions", required_argument)       \
     X(FOLLOW, "follow", no_argument)                         \
     X(STRICT, "strict", no_argument)
@@ -148,6 +150,8 @@ static int apply_to_query(mp_query *query, int option, char *value)
         return flags_size("--max-peak", value, &query->budget[MP_BUDGET_PEAK]);
     case MAX_LEAKED:
         return flags_size("--max-leaked", value, &query->budget[MP_BUDGET_LEAKED]);
+    case MAX_RSS:
+        return flags_size("--max-rss", value, &query->budget[MP_BUDGET_RSS]);
     case MAX_ALLOCATIONS:
         return parse_count("--max-allocations", value, &query->budget[MP_BUDGET_ALLOCATIONS]);
     default:
@@ -307,8 +311,10 @@ static int settle(report_options *options, const bool *seen)
     query->has_budget[MP_BUDGET_PEAK] = seen[MAX_PEAK];
     query->has_budget[MP_BUDGET_LEAKED] = seen[MAX_LEAKED];
     query->has_budget[MP_BUDGET_ALLOCATIONS] = seen[MAX_ALLOCATIONS];
+    query->has_budget[MP_BUDGET_RSS] = seen[MAX_RSS];
+    query->allow_partial = seen[ALLOW_PARTIAL];
+    query->strict = seen[STRICT];
     options->force = seen['f'];
-    options->strict = seen[STRICT];
     options->names.keep_interpreter = seen[INTERPRETER_FRAMES];
     options->names.skip = options->skip.items;
     options->names.skip_count = options->skip.count;

@@ -16,7 +16,7 @@ typedef struct {
     MP_VECTOR(char *) inputs;
     size_t first_run_inputs; /* if two runs are compared; else 0 */
     const char *from, *to, *output;
-    bool force, strict, follow;
+    bool force, follow;
     bool fills_screen; /* the number of rows is the terminal's to decide */
 } report_options;
 

@@ -30,7 +30,7 @@ static bool add_file(mp_reader *reader, const outcome *file, int *held)
 static void learn_from_file(outcome *file)
 {
     mp_reader *reader;
-    mp_totals totals;
+    mp_totals totals = {0};
     int held;
     if (inputs_new_reader(false, &reader) != MP_OK)
         return;
@@ -39,6 +39,7 @@ static void learn_from_file(outcome *file)
         file->ending = mp_reader_stream(reader, mp_reader_stream_count(reader) - 1)->ending;
         file->dropped = totals.lost_events;
     }
+    mp_coverage_free(&totals.coverage);
     mp_reader_free(reader);
     mp_os_close(held);
 }
@@ -126,21 +127,34 @@ void closing_embed_symbols(keeper *k)
         cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
 }
 
-static void say_totals(mp_reader *reader)
+static void say_totals(const mp_totals *totals)
 {
-    mp_totals totals;
+    const mp_coverage *coverage = &totals->coverage;
+    const char *about = totals->sampled ? "about " : "";
+    cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
+            totals->culled ? "at least " : "", about, text_bytes(totals->peak_bytes).text,
+            totals->interrupted ? "still live" : "leaked", about,
+            text_bytes(totals->leaked_bytes).text, text_count(totals->leaked_blocks).text,
+            text_plural(totals->leaked_blocks), about, text_count(totals->allocations).text,
+            text_plural(totals->allocations),
+            mp_coverage_is_lossy(coverage)     ? " (incomplete)"
+            : mp_coverage_is_partial(coverage) ? " (partial)"
+                                               : "");
+}
+
+/* Files that are still being written are known to be left out. */
+static void add_up(mp_reader *reader, bool more_to_come)
+{
+    mp_totals totals = {0};
     progress_begin("adding up", NULL);
     bool done = mp_reader_start(reader) == MP_OK && mp_totals_read(reader, &totals) == MP_OK;
     progress_end();
-    if (!done)
-        return;
-    const char *about = totals.sampled ? "about " : "";
-    cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
-            totals.culled ? "at least " : "", about, text_bytes(totals.peak_bytes).text,
-            totals.interrupted ? "still live" : "leaked", about,
-            text_bytes(totals.leaked_bytes).text, text_count(totals.leaked_blocks).text,
-            text_plural(totals.leaked_blocks), about, text_count(totals.allocations).text,
-            text_plural(totals.allocations), totals.lossy ? " (incomplete)" : "");
+    for (size_t i = 0; done && !more_to_come && i < totals.coverage.omission_count; i++)
+        if (!totals.coverage.omissions[i].noted)
+            cli_say("%s", totals.coverage.omissions[i].text);
+    if (done)
+        say_totals(&totals);
+    mp_coverage_free(&totals.coverage);
 }
 
 static void say_files(const keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
@@ -178,7 +192,7 @@ void closing_summary(const keeper *k, size_t running)
     for (size_t i = 0; held && i < k->outcomes.count; i++)
         count += add_file(reader, &k->outcomes.items[i], &held[i]);
     if (count) {
-        say_totals(reader);
+        add_up(reader, running);
         say_files(k, reader, count, running);
     } else if (k->run.streamed && k->outcomes.count && !k->stream_failed) {
         cli_say("streamed the capture; next: mpreport on the other end");
