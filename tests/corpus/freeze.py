@@ -4,6 +4,7 @@
 Give it the prefix of an installation. Captures hold paths and the host's name, so the programs run
 in that prefix, on a host that is called "example".
 """
+import lzma
 import shutil
 import subprocess
 import sys
@@ -62,6 +63,15 @@ RECIPES = {
     "mpimport-memray": "mpimport memray-12-native -o out.bin",
 }
 
+PRELOAD = "LD_PRELOAD=$PWD/lib/mp/libmpcapture.so MP_OUTPUT=out.bin"
+
+# Each leaves out.bin and out.bin.tail, which in release 0.1.0 is the tail itself.
+TAILS = {
+    "alone": f"{PRELOAD} ./subject die-later",
+    "culled": f"{PRELOAD} MP_MIN_LIFETIME=10s ./subject die-later",
+    "with-mprun": "mprun -q -o out.bin ./subject die-later with-parent",
+}
+
 
 def prepare(prefix):
     shutil.copy(HERE / "subject.c", prefix)
@@ -73,7 +83,7 @@ def prepare(prefix):
 
 
 def record(prefix, recipe):
-    script = f"hostname example && rm -f out*.bin && {recipe}"
+    script = f"hostname example && rm -f out*.bin out.bin.tail && {recipe}"
     environment = {"PATH": f"{prefix}/bin:/usr/bin:/bin"}
     subprocess.run(["unshare", "-Uru", "sh", "-c", script], cwd=prefix, env=environment, check=True)
     return (prefix / "out.bin").read_bytes()
@@ -91,6 +101,12 @@ def main():
             dumping = [sys.executable, "-B", "-m", "spec.reader", "dump", path]
             dumped = subprocess.check_output(dumping, cwd=HERE.parents[1])
             path.with_suffix(".jsonl").write_bytes(dumped)
+    for name, recipe in TAILS.items():
+        path = FROZEN / "tails" / f"{name}.bin"
+        if not path.exists():
+            path.write_bytes(record(prefix, f"{recipe}; sleep 1"))
+            tail = (prefix / "out.bin.tail").read_bytes()
+            Path(f"{path}.tail.xz").write_bytes(lzma.compress(tail))
 
 
 if __name__ == "__main__":

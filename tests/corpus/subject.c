@@ -4,6 +4,7 @@
 #include <mp/capture.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -100,6 +101,23 @@ static void windows(void)
     }
 }
 
+/* Each sleep has the tail drained, so its blocks are used again. Only the tail gets the last leak.
+ */
+static void die_later(bool with_parent)
+{
+    calls();
+    for (int round = 0; round < 3; round++) {
+        churn(120, 100);
+        usleep(300 * MILLISECOND);
+    }
+    leak(1000);
+    churn(40, 100);
+    if (with_parent)
+        kill(getppid(), SIGKILL);
+    leak(200);
+    raise(SIGKILL);
+}
+
 int main(int argc, char **argv)
 {
     const char *what = argc > 1 ? argv[1] : "";
@@ -117,6 +135,8 @@ int main(int argc, char **argv)
         churn(2000, 256), leak(64 * (size_t)MIB);
     else if (strcmp(what, "die") == 0)
         leak(1000), raise(SIGKILL);
+    else if (strcmp(what, "die-later") == 0)
+        die_later(argc > 2);
     else
         leak(30);
     return 0;

@@ -1,11 +1,14 @@
 """Every release reads the frozen files of version 1, and gives them the same meaning."""
 import json
+import lzma
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from agreement import KIND_NAMES, assert_mpcat_agrees, assert_mpcheck_agrees, dump, read, validity
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, rows, run
 from scripted import report
 
 DIRECTORY = ROOT / "tests" / "corpus" / "frozen"
@@ -98,3 +101,22 @@ def test_the_library_exports_the_functions_of_its_first_release_and_no_others():
 def test_a_report_finds_what_was_done(name, request_, function, size):
     rows = report(*request_.split(), DIRECTORY / f"{name}.bin")["rows"]
     assert sum(row["bytes"] for row in rows if row["function"] == function) == size
+
+
+@pytest.mark.parametrize("linked", [False, True], ids=["beside", "linked"])
+@pytest.mark.parametrize("name", ["alone", "culled", "with-mprun"])
+def test_a_tail_of_the_first_release_folds(name, linked):
+    def sizes(capture):
+        return [row["size"] for row in rows("--events=alloc", capture)]
+
+    shutil.copy(DIRECTORY / "tails" / f"{name}.bin", "a.bin")
+    tail = lzma.decompress((DIRECTORY / "tails" / f"{name}.bin.tail.xz").read_bytes())
+    Path("elsewhere" if linked else "a.bin.tail").write_bytes(tail)
+    if linked:
+        Path("a.bin.tail").symlink_to("elsewhere")
+    assert "200" not in sizes("a.bin")
+    run("mprepair", "--strict", "a.bin", "-o", "fixed.bin")
+    run("mpcheck", "--strict", "--heap", "fixed.bin")
+    assert sorted(size for size in sizes("fixed.bin") if size in ("200", "1000")) == ["1000", "200"]
+    allocated = [row["bytes"] for row in report("allocations", "fixed.bin")["rows"]]
+    assert max(allocated) == (3 * 120 + 40) * 100
