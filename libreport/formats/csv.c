@@ -32,8 +32,13 @@ bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
         fprintf(out, "%s%c", grid->columns[i].key, i + 1 < grid->column_count ? ',' : '\n');
     for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
         for (size_t i = 0; i < grid->column_count; i++) {
-            write_value(out, report, grid->cells.items[row * grid->column_count + i]);
-            putc(i + 1 < grid->column_count ? ',' : '\n', out);
+            mp_value value = grid->cells.items[row * grid->column_count + i];
+            bool is_last = i + 1 == grid->column_count;
+            if (is_last && row + 1 == TEXT_CSV_QUOTED_ROW && value.type <= MP_VALUE_TEXT)
+                text_write(out, TEXT_CSV_QUOTED, value.type == MP_VALUE_TEXT ? value.text : "");
+            else
+                write_value(out, report, value);
+            putc(is_last ? '\n' : ',', out);
         }
     }
     return true;
