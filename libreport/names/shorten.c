@@ -93,7 +93,7 @@ static const char *skip_return_type(const char *start, const char *end)
 void mp_shorten_name(const char *printed, char name[MP_NAME_SIZE])
 {
     const char *end = end_before_clones(printed), *parameters = find_parameters(printed, end);
-    if (parameters) {
+    if (parameters && (is_identifier(*printed) || *printed == '(')) {
         const char *start = skip_return_type(printed, parameters);
         snprintf(name, MP_NAME_SIZE, "%.*s", (int)(parameters - start), start);
     } else if (!has_rust_hash(printed, end) || !demangle_as_rust(printed, end, name)) {

@@ -54,7 +54,8 @@ END_TEST
 START_TEST(other_names_stay)
 {
     static const char *const names[] = {
-        "main", "operator()", "two words", "main.(*Store).Get", "<A as B>::f<(u8, u8)>", ")", "()"};
+        "main", "operator()", "two words", "=cmd()", "main.(*Store).Get", "<A as B>::f<(u8, u8)>",
+        ")",    "()"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         expect(names[i], names[i]);
 }
