@@ -113,7 +113,8 @@ static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_ev
     if (event->type == MP_EVENT_ALLOC) {
         mp_ledger_count(&replay->ledger, site, memory, amount, event->size);
         /* A survivor of culling is written late, so it says nothing about what came next. */
-        at->thread->latest = !event->value && replay->in_range ? event->address : 0;
+        at->thread->latest[memory] =
+            !event->value && replay->in_range ? mp_block_class(block.value, event->size) : 0;
     }
     return status;
 }
@@ -125,20 +126,22 @@ static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_eve
     mp_slot *slot = mp_table_find(young, event->address);
     if (!slot) {
         uint32_t id = at->shares ? mp_sharing_find(replay, at->process, memory, event->address) : 0;
-        if (id)
+        if (id) {
+            at->thread->latest[memory] = 0;
             return mp_sharing_release(replay, at->process, memory, id);
+        }
         report_fault(at, MP_HEAP_FREE_OF_NOTHING, event);
         return MP_OK;
     }
     mp_site *site = &replay->ledger.sites.items[slot->value];
+    bool temporary = at->thread->latest[memory] ==
+                     mp_block_class(slot->value, mp_block_as_held(replay, *slot, 0).size);
+    at->thread->latest[memory] = 0;
     mp_amount amount = retire(replay, slot->extra);
     mp_table_remove(young, slot);
     mp_ledger_lower(&replay->ledger, site, memory, amount);
-    if (event->address && at->thread->latest == event->address) {
-        at->thread->latest = 0;
-        if (site->counted)
-            mp_amount_add(&site->temporary, amount);
-    }
+    if (temporary && site->counted)
+        mp_amount_add(&site->temporary, amount);
     return MP_OK;
 }
 

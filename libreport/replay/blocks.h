@@ -26,4 +26,12 @@ mp_status mp_block_replay(const mp_thread_run *at, const mp_event *event);
 mp_status mp_ordinary_replay(const mp_thread_run *at, const mp_event *events, size_t count,
                              size_t *done);
 
+/* A free is that of a temporary block if its thread's previous call allocated one of the same
+ * class: the same site and size. That is heaptrack's rule, and its files hold no addresses by which
+ * to apply a stricter one. Never 0. */
+static inline uint64_t mp_block_class(uint32_t site, uint64_t size)
+{
+    return (uint64_t)site << 32 | (uint32_t)size;
+}
+
 #endif

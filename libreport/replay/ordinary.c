@@ -132,7 +132,7 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
 {
     mp_replay *replay = at->replay;
     const mp_level *level = &replay->ledger.levels[MP_MEMORY_HEAP];
-    const uint64_t address_if_in_range = replay->in_range ? UINT64_MAX : 0;
+    const uint64_t mask_if_in_range = replay->in_range ? UINT64_MAX : 0;
     stretch s = {&replay->ledger,
                  replay->ledger.sites.items,
                  at->process->heaps[MP_MEMORY_HEAP].young,
@@ -143,7 +143,7 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
     for (const mp_event *event = events; i < count; i++, event++) {
         const uint64_t address = event->address;
         mp_slot *slot = mp_table_probe_from(&s.table, places[i].home, address);
-        uint64_t *latest = &places[i].thread->latest;
+        uint64_t *latest = &places[i].thread->latest[MP_MEMORY_HEAP];
         if (event->type == MP_EVENT_ALLOC) {
             const mp_slot *recent = recent_site(replay, search, event);
             if (UNLIKELY(slot->value || recent->key != site_key(search, event) ||
@@ -153,7 +153,7 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
             mp_site *site = &s.sites[recent->value];
             *slot = (mp_slot){address, recent->value, (uint32_t)event->size};
             s.table.count++;
-            *latest = address & address_if_in_range;
+            *latest = mp_block_class(recent->value, event->size) & mask_if_in_range;
             if (site->counted)
                 count_allocation(&s, site, event);
         } else {
@@ -161,8 +161,9 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
                 break;
             mp_site *site = &s.sites[slot->value];
             if (site->counted)
-                count_free(&s, site, slot->extra, address == *latest);
-            *latest = address == *latest ? 0 : *latest;
+                count_free(&s, site, slot->extra,
+                           mp_block_class(slot->value, slot->extra) == *latest);
+            *latest = 0;
             mp_table_remove(&s.table, slot);
         }
     }

@@ -72,7 +72,8 @@ struct mp_lineage {
 
 typedef struct {
     mp_thread facts;
-    uint64_t latest;     /* its latest allocation's address while that may prove temporary, or 0 */
+    /* For each heap: if its latest call was an allocation, that block's mp_block_class; else 0. */
+    uint64_t latest[MP_HEAPS];
     uint8_t remap_flags; /* of the mapping that its mremap is moving */
     uint32_t remap_text, remap_stream;
 } mp_thread_state;

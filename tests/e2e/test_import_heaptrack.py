@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import HANG_SECONDS, program, run
+from harness import HANG_SECONDS, ROOT, program, run
 from imports import assert_sound, events, report
 
 pytestmark = pytest.mark.skipif(not shutil.which("heaptrack"), reason="heaptrack is not installed")
@@ -87,3 +87,24 @@ def test_cxx_functions_are_blamed_as_in_our_own_capture(debug_information):
     run("mpmerge", "imported.bin", "--redact", "-o", "redacted.bin")
     aliased = [n for name, n in blamed("redacted.bin").items() if name.startswith("function-")]
     assert sorted(aliased) == sorted(imported.values())
+
+
+def test_temporary_blocks_are_those_of_heaptrack_print():
+    path = captures_of(program("errands"))
+    # heaptrack_print mistakes its very first block for a temporary one if it is freed after any
+    # other. That block is the pool of libstdc++, which is allocated before main.
+    costs = printed(path, "temporary")[1]
+    theirs = sum(count for stack, count in costs.items() if re.search(r"(^|;)main\b", stack))
+    imported = blamed("imported.bin", "temporary")
+    assert imported.total() == theirs and imported == blamed("own.bin", "temporary")
+    assert imported["shop::scratch"] == 300 and imported["shop::overlap"] == 0
+
+
+def test_rust_functions_are_blamed_by_their_demangled_names():
+    source = ROOT / "tests" / "programs" / "symbols" / "crate.rs"
+    output_of("rustc", "-O", "--crate-name=shop", source, "-o", "shop")
+    captures_of("./shop")
+    assert blamed("imported.bin")["shop::shelf::fill"] == 1
+    listed = events("--stacks", "imported.bin", kinds="alloc")
+    names = {frame["function"] for event in listed for frame in event["frames"]}
+    assert not [name for name in names if re.search(r"\$|^_R|^_ZN|::h[0-9a-f]{16}", name)]

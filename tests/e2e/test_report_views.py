@@ -92,6 +92,11 @@ def test_a_block_is_not_temporary_once_its_thread_has_allocated_again():
     assert ranking("temporary", script.save("a.bin")) == [("inner", 20)]
 
 
+def test_a_block_is_not_temporary_once_its_thread_has_freed_another():
+    script = Script().alloc(0, 10, "outer", until=2).alloc(1, 20, "inner", until=3)
+    assert ranking("temporary", script.save("a.bin")) == []
+
+
 def test_the_timeline_has_a_row_for_each_interval(shop):
     keys = "time peak_bytes live_bytes rss allocated_blocks function".split()
     rows = report("timeline", shop, "--interval=40ms")["rows"]

@@ -12,7 +12,7 @@ const char report_usage[] =
     "  leaks        what was never freed\n"
     "  live         what was live --at a time\n"
     "  allocations  all that was allocated, freed or not\n"
-    "  temporary    blocks freed before their thread allocated again\n"
+    "  temporary    blocks freed by their thread's very next call, as heaptrack counts\n"
     "  resident     what was in RAM, by site and by cause, at the highest scan\n"
     "  timeline     heap, RSS, counts and the top site for each interval\n"
     "  growth       sites that keep rising\n"

@@ -26,7 +26,7 @@ function meaningText() {
     peak: `live at the peak${within}, at ${time}`,
     leaked: whole ? "never freed" : "allocated in the range and not freed by its end",
     allocated: `allocated${within}, freed or not`,
-    temporary: `freed${within} before their thread allocated again`,
+    temporary: `freed${within} by their thread's very next call`,
     resident: data.timeline
       ? `in RAM at the highest scan${held}, at ${time}`
       : "in RAM at the chosen time",
