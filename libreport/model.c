@@ -38,6 +38,7 @@ void mp_report_free(mp_report *report)
     free(report->series.items);
     free(report->marks.items);
     free(report->gaps.items);
+    free(report->modules.list.items);
     free_history(report->history);
     *report = (mp_report){0};
 }

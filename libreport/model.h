@@ -6,6 +6,7 @@
 #ifndef MP_LIBREPORT_MODEL_H
 #define MP_LIBREPORT_MODEL_H
 
+#include "libreport/modules.h"
 #include "libreport/names/names.h"
 #include "libreport/vector.h"
 
@@ -131,7 +132,8 @@ typedef struct {
     MP_VECTOR(mp_sample) profile;
     MP_VECTOR(mp_point) series;
     mp_moments marks, gaps;
-    mp_history *history; /* only after mp_history_add */
+    mp_history *history;       /* only after mp_history_add */
+    mp_loaded_modules modules; /* only after mp_modules_add */
     MP_VECTOR(char *) texts;
     bool failed;
 } mp_report;

@@ -31,7 +31,8 @@ typedef struct {
     bool for_people;     /* so a few rows are enough */
     bool holds_notices;  /* if not, the caller passes on the notices and the quality */
     bool binary;
-    bool needs_history; /* the caller adds it to the report */
+    bool holds_addresses; /* so the caller keeps offsets, and adds the modules to the report */
+    bool needs_history;   /* the caller adds it to the report */
 } mp_format;
 
 /* NULL if there is no such format. */

@@ -1,5 +1,6 @@
 /* pprof's profile.proto, in gzip. A message's fields may come in any order, so each string,
- * function, mapping and location is written when it is first used. */
+ * function and location is written when it is first used. Mappings come last, when it is known
+ * which addresses they must cover. */
 #include "libfmt/bytes.h"
 #include "libreport/formats/heading.h"
 #include "libreport/names/store.h"
@@ -18,13 +19,22 @@ enum {
     FUNCTION = 5,
     STRING = 6,
     TIME = 9,
+    PERIOD_TYPE = 11,
+    PERIOD = 12,
     COMMENT = 13,
     DEFAULT_SAMPLE_TYPE = 14
 };
 enum { TYPE_NAME = 1, TYPE_UNIT = 2 };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE = 2 };
 enum { ID = 1 };
-enum { MAPPING_FILE = 5, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE_FRAMES = 10 };
+enum {
+    MAPPING_START = 2,
+    MAPPING_LIMIT = 3,
+    MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_INLINE_FRAMES = 10
+};
 enum { LOCATION_MAPPING = 2, LOCATION_ADDRESS = 3, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER = 2 };
 enum { FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
@@ -37,7 +47,10 @@ typedef struct {
     z_stream zlib;
     mp_store store;
     mp_texts strings;
-    mp_table functions, mappings;
+    mp_table functions;
+    MP_VECTOR(mp_loaded_module)
+    mappings;                      /* the program, then the modules in use; ids count from 1 */
+    mp_table mapping_ids;          /* by the path's string id */
     mp_table calls;                /* from an outer call and a frame inlined there, to a call */
     MP_VECTOR(uint32_t) locations; /* for each named stack, that of its innermost real call */
     mp_table written;              /* locations */
@@ -130,18 +143,56 @@ static uint32_t function_id(profile *file, const char *name, const char *source)
     return id;
 }
 
-/* It claims to have every kind of name, or pprof would look them up again in whatever is there. */
-static uint32_t mapping_id(profile *file, const char *module)
+static mp_loaded_module module_named(const mp_loaded_modules *modules, const char *path)
 {
-    uint32_t path = string_id(file, *module ? module : "[no module]"), id;
-    if (number_key(file, &file->mappings, path, &id)) {
-        put_number(file, &file->small, ID, id);
+    for (size_t i = 0; i < modules->list.count; i++)
+        if (strcmp(modules->list.items[i].path, path) == 0)
+            return modules->list.items[i];
+    return (mp_loaded_module){.path = path, .build_id = ""};
+}
+
+/* Gives 0 if there is no memory. */
+static uint32_t mapping_id(profile *file, const char *path)
+{
+    uint32_t id;
+    if (number_key(file, &file->mapping_ids, string_id(file, path), &id) &&
+        mp_store_note(&file->store, MP_APPEND(file->mappings)))
+        file->mappings.items[file->mappings.count - 1] = module_named(&file->report->modules, path);
+    return file->store.failed ? 0 : id;
+}
+
+/* Python's frames, and those known only by name, have neither. */
+static void add_mapping_and_address(profile *file, const mp_named_frame *frame)
+{
+    uint32_t id = *frame->module ? mapping_id(file, frame->module) : 0;
+    uint64_t address = frame->offset;
+    if (id) {
+        mp_loaded_module *mapping = &file->mappings.items[id - 1];
+        address += mapping->bias;
+        mapping->start = mapping->end ? mapping->start : mapping->bias;
+        mapping->end = MP_HIGHER(mapping->end, address + 1);
+    }
+    put_number(file, &file->location, LOCATION_MAPPING, id);
+    put_number(file, &file->location, LOCATION_ADDRESS, address);
+}
+
+/* Each claims to have every kind of name, or pprof would look them up again in whatever is there.
+ */
+static void put_mappings(profile *file)
+{
+    for (size_t i = 0; i < file->mappings.count; i++) {
+        const mp_loaded_module *mapping = &file->mappings.items[i];
+        uint32_t path = string_id(file, mapping->path),
+                 build_id = string_id(file, mapping->build_id);
+        put_number(file, &file->small, ID, i + 1);
+        put_number(file, &file->small, MAPPING_START, mapping->start);
+        put_number(file, &file->small, MAPPING_LIMIT, mapping->end);
         put_number(file, &file->small, MAPPING_FILE, path);
+        put_number(file, &file->small, MAPPING_BUILD_ID, build_id);
         for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)
             put_number(file, &file->small, field, true);
         put_message(file, MAPPING, &file->small);
     }
-    return id;
 }
 
 static void add_line(profile *file, const mp_named_frame *frame)
@@ -161,8 +212,7 @@ static bool begin_location(profile *file, uint64_t key, const mp_named_frame *fr
     put_number(file, &file->sample, SAMPLE_LOCATION, id);
     if (is_new) {
         put_number(file, &file->location, ID, id);
-        put_number(file, &file->location, LOCATION_MAPPING, mapping_id(file, frame->module));
-        put_number(file, &file->location, LOCATION_ADDRESS, frame->offset);
+        add_mapping_and_address(file, frame);
     }
     return is_new;
 }
@@ -243,6 +293,15 @@ static void put_types(profile *file, const char *prefix, bool is_default)
     }
 }
 
+/* Readers do not scale by it. An exact capture has every byte. */
+static void put_period(profile *file)
+{
+    put_number(file, &file->small, TYPE_NAME, string_id(file, "space"));
+    put_number(file, &file->small, TYPE_UNIT, string_id(file, "bytes"));
+    put_message(file, PERIOD_TYPE, &file->small);
+    put_number(file, NULL, PERIOD, as_signed(MP_HIGHER(file->report->modules.sample_interval, 1)));
+}
+
 static void put_description(profile *file)
 {
     const mp_report *report = file->report;
@@ -257,23 +316,13 @@ static void put_description(profile *file)
             strcmp(report->measure, "allocated") == 0 || strcmp(report->measure, "temporary") == 0;
         put_types(file, flow ? "alloc" : "inuse", true);
     }
+    put_period(file);
     put_number(file, NULL, TIME, as_signed(report->start));
     char heading[MP_HEADING_SIZE];
     mp_heading(heading, report);
     put_number(file, NULL, COMMENT, string_id(file, heading));
     for (size_t i = 0; i < report->notices.count; i++)
         put_number(file, NULL, COMMENT, string_id(file, report->notices.items[i]));
-}
-
-/* pprof takes the first mapping for the program, where most stacks begin. */
-static void put_first_mapping(profile *file)
-{
-    const mp_report *report = file->report;
-    uint32_t frame = 0;
-    for (uint32_t stack = report->profile.count ? report->profile.items[0].stack : 0; stack;
-         stack = mp_names_stack(report->names, stack)->parent)
-        frame = mp_names_stack(report->names, stack)->frame;
-    mapping_id(file, mp_names_frame(report->names, frame)->module);
 }
 
 bool mp_write_pprof(FILE *out, const mp_report *report, const mp_style *style)
@@ -284,16 +333,19 @@ bool mp_write_pprof(FILE *out, const mp_report *report, const mp_style *style)
                      Z_DEFAULT_STRATEGY) != Z_OK)
         return false;
     put_description(&file);
-    put_first_mapping(&file);
+    /* pprof takes the first mapping for the program. */
+    mapping_id(&file, report->modules.program ? report->modules.program : "");
     number_calls(&file);
     for (size_t i = 0; i < report->profile.count && !file.store.failed && !ferror(out); i++)
         put_sample(&file, &report->profile.items[i]);
+    put_mappings(&file);
     if (!file.store.failed)
         compress_bytes(&file, "", 0, Z_FINISH);
     deflateEnd(&file.zlib);
     mp_store_free_texts(&file.store, &file.strings);
     mp_table_clear(&file.functions);
-    mp_table_clear(&file.mappings);
+    free(file.mappings.items);
+    mp_table_clear(&file.mapping_ids);
     mp_table_clear(&file.calls);
     mp_table_clear(&file.written);
     free(file.locations.items);

@@ -91,4 +91,7 @@ mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *
  * of a change has only its own profile to show. Fails as mp_view_report does. */
 mp_status mp_history_add(const mp_query *query, mp_report *report);
 
+/* Adds the modules to a filled report, which takes a pass over the events. Fails likewise. */
+mp_status mp_modules_add(const mp_query *query, mp_report *report);
+
 #endif

@@ -166,6 +166,8 @@ static int run(const report_options *options)
     mp_status status = mp_view_report(options->view, &options->query, &report);
     if (status == MP_OK && options->format->needs_history)
         status = mp_history_add(&options->query, &report);
+    if (status == MP_OK && options->format->holds_addresses)
+        status = mp_modules_add(&options->query, &report);
     progress_end();
     if (status == MP_OK)
         mp_format_add_notice(options->format, &report);

@@ -316,6 +316,7 @@ static int settle(report_options *options, const bool *seen)
     query->strict = seen[STRICT];
     options->force = seen['f'];
     options->names.keep_interpreter = seen[INTERPRETER_FRAMES];
+    options->names.keep_offsets = options->format->holds_addresses;
     options->names.skip = options->skip.items;
     options->names.skip_count = options->skip.count;
     options->names.resolver.debug_dirs = options->debug_dirs.items;

@@ -1,0 +1,25 @@
+/* Which binaries a report's frames lie in, and where they were loaded. */
+#ifndef MP_LIBREPORT_MODULES_H
+#define MP_LIBREPORT_MODULES_H
+
+#include "libreport/vector.h"
+
+#include <stdint.h>
+
+/* Frames know a module by its path, so there is one of these for each path. Its place is that in
+ * one of the processes. */
+typedef struct {
+    const char *path;
+    const char *build_id; /* in hexadecimal; "" if it is unknown, or the path had several builds */
+    uint64_t bias;
+    uint64_t start, end; /* both 0 if no load was recorded, as in an import */
+} mp_loaded_module;
+
+/* Its texts belong to the report. */
+typedef struct {
+    const char *program;      /* the executable of the process with the most events, or "" */
+    uint64_t sample_interval; /* of that process */
+    MP_VECTOR(mp_loaded_module) list;
+} mp_loaded_modules;
+
+#endif
