@@ -105,15 +105,16 @@ static void read_string(parser *in)
         mp_job_allocated(in->job, mp_map_add(in->job->allocator, &in->system_modules, id, 0));
 }
 
-/* The module's load address is not in the file, so the code's address is of no use. */
+/* The module's load address is not in the file, so the code's address is not stored. It only keeps
+ * apart the frames, and so the classes, of two calls that read the same. */
 static void read_location(parser *in)
 {
-    number(in);
+    uint64_t address = number(in);
     uint32_t module = entry(in, &in->strings);
     bool of_system = mp_map_find(&in->system_modules, module) != MP_NOWHERE;
     append(in, &in->frames, 0);
     do {
-        mp_frame frame = {.kind = MP_FRAME_NAMED};
+        mp_frame frame = {.kind = MP_FRAME_NAMED, .address = address};
         frame.function = has_number(in) ? entry(in, &in->strings) : 0;
         if (has_number(in)) {
             frame.file = entry(in, &in->strings);

@@ -97,7 +97,8 @@ def test_temporary_blocks_are_those_of_heaptrack_print():
     theirs = sum(count for stack, count in costs.items() if re.search(r"(^|;)main\b", stack))
     imported = blamed("imported.bin", "temporary")
     assert imported.total() == theirs and imported == blamed("own.bin", "temporary")
-    assert imported["shop::scratch"] == 300 and imported["shop::overlap"] == 0
+    assert imported["shop::scratch"] == 300
+    assert imported["shop::overlap"] == imported["shop::twins"] == 0
 
 
 def test_rust_functions_are_blamed_by_their_demangled_names():

@@ -52,6 +52,14 @@ APART void overlap()
     free(inner);
 }
 
+// Two calls that differ only in their address, once the names and lines are looked up.
+APART void twins()
+{
+    void *first = malloc(30), *second = malloc(30);
+    free(first);
+    free(second);
+}
+
 APART void regrow()
 {
     void *block = nullptr;
@@ -70,6 +78,7 @@ int main()
         cart.add(100);
         shop::scratch();
         shop::overlap();
+        shop::twins();
         shop::regrow();
         names[i % 50] = std::string(20 + i, 'y');
     }
