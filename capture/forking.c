@@ -1,6 +1,7 @@
 #include "capture/forking.h"
 
 #include "capture/caveats.h"
+#include "capture/children.h"
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lifecycle.h"
@@ -34,6 +35,7 @@ void mp_before_fork(void)
         mp_thread.fork_token = token;
     }
     mp_visit_end(&visit);
+    mp_children_expect();
     mp_thread.forking = true;
     mp_descriptors_lend();
 }

@@ -1,6 +1,7 @@
 #include "capture/timer.h"
 
 #include "capture/caveats.h"
+#include "capture/children.h"
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lanes.h"
@@ -92,6 +93,7 @@ void mp_timer_fire(void)
         mp_output_catch_up();
     } else {
         read_gauges(lane);
+        mp_children_check(false);
         if (now.nanoseconds - last_flush >= FLUSH_NS) {
             last_flush = now.nanoseconds;
             mp_output_flush();
@@ -121,6 +123,7 @@ static void look(bool is_last)
         mp_lock_release(&mp_host.timer_lock);
     }
     mp_resident_look(lane, is_last);
+    mp_children_check(is_last);
     mp_lane_release(lane);
 }
 

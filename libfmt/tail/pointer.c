@@ -53,13 +53,15 @@ bool mp_tail_name(char out[PATH_MAX], const char *pointer, unsigned place, uint6
     return true;
 }
 
-uint64_t mp_tail_id_in_name(const char *name, const char *pointer)
+uint64_t mp_tail_parse_name(const char *name, size_t *stem)
 {
-    const char *stem = base_name(pointer), *rest;
-    size_t size = stem_size(stem);
-    if (name[0] != '.' || strncmp(name + 1, stem, size) != 0 || name[1 + size] != '.')
+    size_t size = strlen(name);
+    const char *dot = size > SUFFIX_SIZE ? memrchr(name, '.', size - SUFFIX_SIZE) : NULL, *rest;
+    *stem = 0;
+    if (name[0] != '.' || !dot || dot == name)
         return 0;
-    uint64_t id = mp_parse_decimal(name + 2 + size, &rest);
+    *stem = (size_t)(dot - name) - 1;
+    uint64_t id = mp_parse_decimal(dot + 1, &rest);
     return strcmp(rest, MP_TAIL_SUFFIX) == 0 ? id : 0;
 }
 
@@ -101,12 +103,15 @@ static uint64_t latest_id(const char *pointer, unsigned place)
     char path[PATH_MAX];
     char *end = put_place(path, pointer, place, 1);
     DIR *directory = end && stpcpy(end, ".") ? opendir(path) : NULL;
+    const char *name = base_name(pointer);
     uint64_t latest = 0;
     if (!directory)
         return 0;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        uint64_t id = mp_tail_id_in_name(entry->d_name, pointer);
-        latest = MP_HIGHER(latest, id);
+        size_t stem;
+        uint64_t id = mp_tail_parse_name(entry->d_name, &stem);
+        if (id > latest && stem == stem_size(name) && memcmp(entry->d_name + 1, name, stem) == 0)
+            latest = id;
     }
     closedir(directory);
     return latest;

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define MP_TAIL_SUFFIX ".tail"
@@ -16,8 +17,8 @@ enum { MP_TAIL_PLACES = 3 };
 /* For the pointer "DIR/NAME.tail", gives "PLACE/.NAME.ID.tail". False if that is too long. */
 bool mp_tail_name(char out[PATH_MAX], const char *pointer, unsigned place, uint64_t id);
 
-/* The ID, if `name` is one that mp_tail_name gives for that pointer, without its place. Else 0. */
-uint64_t mp_tail_id_in_name(const char *name, const char *pointer);
+/* The reverse, for a name without its place: gives the ID, and how long NAME is. Else 0. */
+uint64_t mp_tail_parse_name(const char *name, size_t *stem);
 
 /* These and the above are safe inside malloc. */
 bool mp_pointer_write(int fd, const char *tail_path);
