@@ -130,8 +130,8 @@ static void explain_from_bytes(checkup *check, bool torn)
                 "it was copied while it was being written, or the copy was cut short");
         finding *found = checkup_add(check);
         finding_set(found, "killed", false, "its process was killed, with no mprun to finish it");
-        finding_advise(found,
-                       "put the original's .tail file, if it has one, beside it for mprepair");
+        finding_advise(
+            found, "put the original's .tail files, one of them hidden, beside it for mprepair");
         if (torn || disk_is_full(check))
             add_disk_full(check);
     }
