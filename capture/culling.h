@@ -1,7 +1,10 @@
 /* Holds young blocks back, so that those freed soon become totals instead of events.
  *
  * They are parked in the tail, in buckets of a fixed size. A block leaves as an ordinary event
- * when it is old enough, or early when its bucket is full: that only culls less. */
+ * when it is old enough, or early when its bucket is full: that only culls less.
+ *
+ * A bucket has no lock. A thread claims one of its ways, and others pass that way by. So a thread
+ * that is suspended here holds up nothing but the release of the one block that it is moving. */
 #ifndef MP_CAPTURE_CULLING_H
 #define MP_CAPTURE_CULLING_H
 

@@ -14,9 +14,13 @@ enum { MOST_ATTEMPTS = 200 };
 /* Higher numbers would make the kernel's table larger. */
 enum { HIGHEST_DESCRIPTOR = 1023, SPARE_DESCRIPTORS = 7 };
 
+/* If the lock's holder has stalled, both sides go on without it. That matters only to a host that
+ * closes descriptors which it did not open. */
+static _Thread_local bool has_lock;
+
 void mp_descriptors_lock(void)
 {
-    mp_lock_take(&mp_host.descriptor_lock);
+    has_lock = mp_lock_take(&mp_host.descriptor_lock);
     for (unsigned attempt = 0; atomic_load(&mp_host.descriptor_users); attempt++) {
         if (attempt == MOST_ATTEMPTS)
             atomic_store(&mp_host.descriptor_users, 0);
@@ -26,21 +30,22 @@ void mp_descriptors_lock(void)
 
 void mp_descriptors_unlock(void)
 {
-    mp_lock_release(&mp_host.descriptor_lock);
+    if (has_lock)
+        mp_lock_release(&mp_host.descriptor_lock);
 }
 
 void mp_descriptors_lend(void)
 {
-    for (unsigned attempt = 0;; attempt++) {
-        atomic_fetch_add(&mp_host.descriptor_users, 1);
-        /* A child of vfork has descriptors of its own. */
-        if (!atomic_load(&mp_host.descriptor_lock.state) || !mp_may_lock())
-            return;
-        mp_descriptors_take_back();
-        int error = errno;
-        mp_back_off(attempt);
-        errno = error;
-    }
+    atomic_fetch_add(&mp_host.descriptor_users, 1);
+    /* A child of vfork has descriptors of its own. */
+    if (!atomic_load(&mp_host.descriptor_lock.holder) || !mp_may_lock())
+        return;
+    mp_descriptors_take_back();
+    int error = errno;
+    has_lock = mp_lock_take(&mp_host.descriptor_lock);
+    atomic_fetch_add(&mp_host.descriptor_users, 1);
+    mp_descriptors_unlock();
+    errno = error;
 }
 
 void mp_descriptors_take_back(void)

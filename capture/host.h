@@ -1,6 +1,7 @@
 /* The state of the profiled process, and of each of its threads.
  *
- * Locks are taken in this order: session, a lane, timer, scan, definitions, drain, descriptors. */
+ * Locks are taken in this order: session, a lane, timer, scan, definitions, spare, drain,
+ * descriptors. */
 #ifndef MP_CAPTURE_HOST_H
 #define MP_CAPTURE_HOST_H
 
@@ -41,6 +42,7 @@ typedef struct {
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
     _Alignas(128) mp_lock session_lock, timer_lock, definitions_lock, drain_lock, descriptor_lock;
+    mp_lock spare_lock, stock_lock;
     mp_lock scan_lock;    /* only ever tried */
     void *_Atomic mirror; /* the tail that lists this library's own memory */
     _Atomic uint32_t mirror_users;

@@ -2,7 +2,10 @@
  *
  * A thread holds a lane only for one event, and comes back to the same one. So any number of
  * threads can come and go, none owns anything when it ends, and whoever holds all lanes knows
- * that nothing is being recorded. */
+ * that nothing is being recorded.
+ *
+ * A holder can be suspended, so nobody waits for a lane to come free. When all are held, a thread
+ * takes a spare lane, of which more are made as needed. Spare lanes share one block. */
 #ifndef MP_CAPTURE_LANES_H
 #define MP_CAPTURE_LANES_H
 
@@ -18,6 +21,7 @@ typedef struct mp_lane {
     uint32_t tid; /* of the last thread to hold it */
     uint32_t room;
     atomic_bool abandoned; /* its holder has jumped out of its event */
+    bool gathered;         /* by mp_lanes_take_all */
     mp_block *block;
     uint64_t position;
     uint64_t last_stamp;
@@ -54,17 +58,28 @@ static inline mp_lane *mp_lane_take(void)
     return mp_lane_find();
 }
 
+/* Waits for room, so that the next entry need not. False if an entry was counted as dropped. */
 bool mp_lane_refill(mp_lane *lane);
 
-/* Stamps the entry, and makes it part of the capture whatever happens to the process next. */
-static inline void mp_lane_publish(mp_lane *lane, mp_entry entry)
+static inline void mp_lane_append(mp_lane *lane, mp_entry entry)
 {
-    if (MP_UNLIKELY(!lane->room) && !mp_lane_refill(lane))
-        return;
     entry.stamp = lane->last_stamp = mp_stamp(mp_output_tail, !mp_alone());
     mp_entry *place = lane->block->entries + MP_BLOCK_ENTRIES - lane->room--;
     mp_prefetch_entry(place, 6);
     mp_publish(lane->block, place, lane->position++, entry);
+}
+
+void mp_lane_publish_without_room(mp_lane *lane, uint32_t label, uint64_t address, uint64_t size,
+                                  uint32_t stack, uint32_t extra);
+
+/* Stamps the entry, and makes it part of the capture whatever happens to the process next. */
+static inline void mp_lane_publish(mp_lane *lane, mp_entry entry)
+{
+    if (MP_LIKELY(lane->room))
+        mp_lane_append(lane, entry);
+    else
+        mp_lane_publish_without_room(lane, entry.label, entry.address, entry.size, entry.stack,
+                                     entry.extra);
 }
 
 static inline uint32_t mp_own_label(unsigned type, unsigned kind)
@@ -79,10 +94,6 @@ void mp_lane_abandon(void);
 /* For a thread that is making memory unreadable. Shortcuts read anywhere in its stack, so if that
  * is hit, its next event probes it anew. Safe in a signal handler. */
 void mp_lane_note_unreadable(const void *start, size_t size);
-
-/* Backs off from a spin lock that is only taken with a lane. False if its holder seems to have
- * jumped out of its event: the lock is then the caller's. */
-bool mp_lane_await_holder(unsigned attempt);
 
 /* Takes every lane that is not abandoned, or none if one stays held for too long. They need the
  * session lock. */

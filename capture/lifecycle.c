@@ -66,13 +66,24 @@ static bool prepare_process(void)
     return true;
 }
 
+/* For an event that comes while another thread keeps the stream from opening. Once it has opened,
+ * the stream begins with a gap. */
+static void count_missed_event(void)
+{
+    atomic_fetch_add(&mp_host.dropped, 1);
+}
+
 void mp_lifecycle_prepare(void)
 {
     if (MP_LIKELY(mp_mode_now() != MP_MODE_UNSET) || mp_startup_is_too_early())
         return;
     uint8_t busy = mp_thread.busy;
     mp_thread.busy = MP_IN_CALL;
-    mp_lock_take(&mp_host.session_lock);
+    if (!mp_lock_take(&mp_host.session_lock)) {
+        count_missed_event();
+        mp_thread.busy = busy;
+        return;
+    }
     if (mp_mode_now() == MP_MODE_UNSET) {
         mp_startup_claim_page();
         bool goes_on = false;
@@ -105,6 +116,17 @@ static void open_stream(void)
     mp_set_mode(MP_MODE_RECORDING);
 }
 
+/* Needs the session lock. */
+static void open_stream_if_quiet(void)
+{
+    if (mp_lanes_take_all()) {
+        open_stream();
+        mp_lanes_release_all();
+    } else {
+        count_missed_event();
+    }
+}
+
 static bool delay_is_over(void)
 {
     struct timespec now;
@@ -118,13 +140,14 @@ bool mp_lifecycle_advance(void)
     mp_mode mode = mp_mode_now();
     if ((mode == MP_MODE_READY || (mode == MP_MODE_DELAYED && delay_is_over())) &&
         mp_is_own_process()) {
-        mp_lock_take(&mp_host.session_lock);
+        if (!mp_lock_take(&mp_host.session_lock)) {
+            count_missed_event();
+            return false;
+        }
         if (mp_mode_now() == MP_MODE_DELAYED)
             mp_set_mode(mode_for_now());
-        if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving && mp_lanes_take_all()) {
-            open_stream();
-            mp_lanes_release_all();
-        }
+        if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving)
+            open_stream_if_quiet();
         mp_lock_release(&mp_host.session_lock);
     }
     return mp_mode_now() == MP_MODE_RECORDING;
@@ -150,7 +173,8 @@ void mp_lifecycle_start_window(void)
     /* A window that ran out while the process was idle has not been noticed yet. */
     if (mp_monotonic_now() >= mp_process.window_end)
         mp_lifecycle_stop_window();
-    mp_lock_take(&mp_host.session_lock);
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
     if (mp_mode_now() == MP_MODE_PAUSED || mp_mode_now() == MP_MODE_DELAYED) {
         uint64_t duration = mp_process.settings.duration;
         mp_process.window_start = 0;
@@ -166,7 +190,8 @@ void mp_lifecycle_stop_window(void)
 {
     mp_lifecycle_prepare();
     mp_timer_last_look();
-    mp_lock_take(&mp_host.session_lock);
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
     if (mp_mode_now() != MP_MODE_OFF) {
         mp_process.window_end = 0;
         close_stream(MP_END_STOP, 0, MP_MODE_PAUSED);
@@ -206,7 +231,8 @@ void mp_lifecycle_exit(int status)
     if (!mp_may_lock())
         return;
     mp_timer_last_look();
-    mp_lock_take(&mp_host.session_lock);
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
     mp_host.leaving++;
     uint32_t code = (uint32_t)status & 0xff;
     if (mp_mode_now() == MP_MODE_RECORDING) {
@@ -224,9 +250,10 @@ void mp_lifecycle_exit(int status)
 
 void mp_lifecycle_before_exec(void)
 {
-    mp_lock_take(&mp_host.session_lock);
+    bool locked = mp_lock_take(&mp_host.session_lock);
     mp_host.leaving++;
-    mp_lock_release(&mp_host.session_lock);
+    if (locked)
+        mp_lock_release(&mp_host.session_lock);
 }
 
 void mp_lifecycle_exec_failed(void)
@@ -239,7 +266,8 @@ void mp_lifecycle_exec_failed(void)
 
 void mp_lifecycle_end_for_exec(void)
 {
-    mp_lock_take(&mp_host.session_lock);
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
     if (mp_mode_now() == MP_MODE_RECORDING) {
         link_to(MP_LINK_WINDOW, mp_output_drain.constants.stream_id, 0, true);
         close_stream(MP_END_EXEC, 0, MP_MODE_READY);

@@ -1,12 +1,24 @@
 #include "capture/lock.h"
 
+#include "libfmt/os.h"
+
+#include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { FREE, HELD, CONTENDED, STACK_NEEDED = 3072 };
+enum { STACK_NEEDED = 3072, SECOND = 1000000000 };
+
+/* A waiter measures patience in its own polls, so that time in which the whole process was stopped
+ * does not count. Under a debugger a holder has stalled after few, and otherwise after many. */
+enum { FIRST_POLL_NS = 2000000, POLL_NS = 50000000, FEW_POLLS = 10, MANY_POLLS = 200 };
+
+/* A thread's CPU clock has the complement of its id above these bits. */
+enum { CLOCK_KIND_BITS = 3, THREAD_CPU_CLOCK = 6 };
 
 /* Each waking costs CPU time, so a long wait has few of them. */
 enum { YIELDS = 16, NAPS = 16, NAP_NS = 100000, SLEEP_NS = 1000000 };
@@ -42,27 +54,107 @@ static void restore_signals(uint64_t mask)
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
+uint32_t mp_tid_of(pthread_t thread)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid(thread, &clock) == 0 ? ~(uint32_t)clock >> CLOCK_KIND_BITS : 0;
+}
+
+/* The C library may not have learnt the first thread's id yet. */
+static uint32_t own_tid(void)
+{
+    uint32_t tid = mp_tid_of(pthread_self());
+    return tid ? tid : (uint32_t)syscall(SYS_gettid);
+}
+
 static bool take_if_free(mp_lock *lock)
 {
-    uint32_t expected = FREE;
-    return atomic_compare_exchange_strong(&lock->state, &expected, HELD);
+    uint32_t nobody = 0;
+    return atomic_compare_exchange_strong(&lock->holder, &nobody, own_tid());
 }
 
-void mp_lock_take(mp_lock *lock)
+/* A number other than 0 that changes whenever the thread runs. */
+static uint64_t progress_of(uint32_t tid)
 {
-    uint64_t signals = block_signals();
-    if (!take_if_free(lock))
-        while (atomic_exchange(&lock->state, CONTENDED) != FREE)
-            syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, CONTENDED, NULL);
-    lock->saved_signals = signals;
+    struct timespec used = {0};
+    syscall(SYS_clock_gettime, (clockid_t)(~tid << CLOCK_KIND_BITS | THREAD_CPU_CLOCK), &used);
+    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec + tid + 1;
 }
 
-bool mp_lock_try(mp_lock *lock)
+/* The letter that ps shows, or 0. */
+static char state_of(uint32_t tid)
 {
-    if (atomic_load_explicit(&lock->state, memory_order_relaxed) != FREE)
+    char path[MP_PROC_PATH_MAX], text[64];
+    stpcpy(mp_put_decimal(stpcpy(path, "/proc/self/task/"), tid), "/stat");
+    mp_os_read_text(path, text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    return name_end && name_end[1] ? name_end[2] : 0;
+}
+
+/* For a thread that has not run for so many polls. */
+static bool has_stalled(uint32_t tid, unsigned polls)
+{
+    if (!polls || polls % FEW_POLLS)
         return false;
+    char state = state_of(tid);
+    return state == 't' || (state != 'D' && polls >= MANY_POLLS);
+}
+
+/* Only these lend their priority: the kernel then hands the lock from sleeper to sleeper, which is
+ * slow when many want it. */
+static bool is_real_time(void)
+{
+    long policy = syscall(SYS_sched_getscheduler, 0L) & ~(long)SCHED_RESET_ON_FORK;
+    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+}
+
+/* Returns 0 with the lock, or an errno. */
+static int lend_priority(mp_lock *lock)
+{
+    struct timespec until;
+    syscall(SYS_clock_gettime, CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + POLL_NS) / SECOND;
+    until.tv_nsec = (until.tv_nsec + POLL_NS) % SECOND;
+    return syscall(SYS_futex, &lock->holder, FUTEX_LOCK_PI_PRIVATE, 0, &until) == 0 ? 0 : errno;
+}
+
+/* False if the time ran out. */
+static bool sleep_until_release(mp_lock *lock, long most_ns)
+{
+    const struct timespec span = {.tv_nsec = most_ns};
+    return syscall(SYS_futex, &lock->contended, FUTEX_WAIT_PRIVATE, 1, &span) == 0 ||
+           errno != ETIMEDOUT;
+}
+
+static __attribute__((noinline)) bool take_when_free(mp_lock *lock)
+{
+    uint64_t progress = 0;
+    for (unsigned idle_polls = 0;;) {
+        atomic_store(&lock->contended, 1);
+        if (take_if_free(lock))
+            return true;
+        uint32_t holder = lock->holder & FUTEX_TID_MASK;
+        uint64_t stalled_at = lock->stalled_at;
+        if (holder == own_tid() || (stalled_at && stalled_at == progress_of(holder)))
+            return false;
+        int error = progress && is_real_time() ? lend_priority(lock) : ENOTSUP;
+        if (!error)
+            return true;
+        if (error != ETIMEDOUT && sleep_until_release(lock, progress ? POLL_NS : FIRST_POLL_NS))
+            continue;
+        uint64_t before = progress;
+        holder = lock->holder & FUTEX_TID_MASK;
+        progress = progress_of(holder);
+        idle_polls = progress == before ? idle_polls + 1 : 0;
+        if (has_stalled(holder, idle_polls))
+            lock->stalled_at = progress;
+    }
+}
+
+static bool take(mp_lock *lock, bool waits)
+{
     uint64_t signals = block_signals();
-    if (!take_if_free(lock)) {
+    if (!take_if_free(lock) && !(waits && take_when_free(lock))) {
         restore_signals(signals);
         return false;
     }
@@ -70,11 +162,27 @@ bool mp_lock_try(mp_lock *lock)
     return true;
 }
 
+bool mp_lock_take(mp_lock *lock)
+{
+    return take(lock, true);
+}
+
+bool mp_lock_try(mp_lock *lock)
+{
+    return !atomic_load_explicit(&lock->holder, memory_order_relaxed) && take(lock, false);
+}
+
 void mp_lock_release(mp_lock *lock)
 {
     uint64_t signals = lock->saved_signals;
-    if (atomic_exchange(&lock->state, FREE) == CONTENDED)
-        syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+    atomic_store_explicit(&lock->stalled_at, 0, memory_order_relaxed);
+    uint32_t self = lock->holder & FUTEX_TID_MASK;
+    /* The kernel refuses a child of vfork, which holds locks under its parent's id. */
+    if (!atomic_compare_exchange_strong(&lock->holder, &self, 0) &&
+        syscall(SYS_futex, &lock->holder, FUTEX_UNLOCK_PI_PRIVATE) != 0)
+        atomic_store(&lock->holder, 0);
+    if (lock->contended && atomic_exchange(&lock->contended, 0))
+        syscall(SYS_futex, &lock->contended, FUTEX_WAKE_PRIVATE, 1);
     restore_signals(signals);
 }
 

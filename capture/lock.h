@@ -1,20 +1,29 @@
 /* A lock for the rare, slow steps. Zero is unlocked.
  *
- * Its holder takes no signals. So no handler can find the lock held by its own thread, and no
- * garbage collector can suspend the holder and then wait for it. */
+ * No waiter depends on the holder being allowed to run:
+ * - The holder takes no signals. So no handler can find the lock held by its own thread, and no
+ *   garbage collector can suspend the holder and then wait for it.
+ * - A real-time waiter lends the holder its priority.
+ * - Waiters give up on a holder that has stalled, as one that a debugger has stopped. They do wait
+ *   for one that is slow, or is waiting for the disk. */
 #ifndef MP_CAPTURE_LOCK_H
 #define MP_CAPTURE_LOCK_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
-    _Atomic uint32_t state;
+    _Atomic uint32_t holder; /* a thread id, as the kernel's priority-inheriting futexes want it */
+    _Atomic uint32_t contended;
+    _Atomic uint64_t stalled_at; /* the holder's progress when a waiter gave up on it, or 0 */
     uint64_t saved_signals;
 } mp_lock;
 
-void mp_lock_take(mp_lock *lock);
+/* False if the holder has stalled. The first waiter takes half a second or more to learn that, and
+ * later ones no time. It may change errno. */
+__attribute__((warn_unused_result)) bool mp_lock_take(mp_lock *lock);
 bool mp_lock_try(mp_lock *lock);
 void mp_lock_release(mp_lock *lock);
 
@@ -24,5 +33,8 @@ bool mp_lock_any_held(void);
 
 /* Gives way to other threads: by yielding at first, and from attempt 32 for a millisecond each. */
 void mp_back_off(unsigned attempt);
+
+/* The kernel's id for a thread, or 0 if it has ended. It makes no system call. */
+uint32_t mp_tid_of(pthread_t thread);
 
 #endif

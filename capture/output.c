@@ -12,6 +12,7 @@ enum {
     WORDS = MP_BLOCKS / 64,
     FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
     KEEPER_PATIENCE_NS = 2000000000,
+    ATTEMPTS_PER_CALL = 64, /* of mp_back_off, before the keeper is called again */
     RETRY_NS = 50000000,
     REST_NS = 2000000
 };
@@ -112,10 +113,25 @@ void mp_output_count_wait(uint64_t since)
         ;
 }
 
-/* Learns from the state what either party has drained. Needs the drain lock. */
-static void take_stock(void)
+static bool is_drained(const mp_drain *drain, size_t block)
 {
-    mp_drain *drain = &mp_output_drain;
+    return drain->state.cursors[block] == atomic_load(&drain->tail->blocks[block].head);
+}
+
+/* This thread may stall at any point, while another recycles the block and it fills again. */
+static void recycle_if_drained(const mp_drain *drain, size_t block)
+{
+    uint64_t bit = (uint64_t)1 << block % 64;
+    if (!is_drained(drain, block) || !(atomic_fetch_and(&full_blocks[block / 64], ~bit) & bit))
+        return;
+    bool is_empty = is_drained(drain, block);
+    atomic_fetch_sub(&full_count, is_empty);
+    atomic_fetch_or(&(is_empty ? empty_blocks : full_blocks)[block / 64], bit);
+}
+
+/* Learns from the state what either party has drained. Needs the lock that guards `drain`. */
+static void take_stock(mp_drain *drain)
+{
     const mp_drain_state *state = &drain->state;
     if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
         ended = true;
@@ -129,16 +145,16 @@ static void take_stock(void)
     seen_repeated = state->logs[MP_PARTY_HOST].repeated;
     if (mp_process.settings.rotate_size && seen_length >= mp_process.settings.rotate_size)
         mp_host.timer_stamp = 0;
-    for (size_t word = 0; word < WORDS; word++) {
-        for (uint64_t left = full_blocks[word]; left; left &= left - 1) {
-            size_t block = word * 64 + (size_t)__builtin_ctzll(left);
-            if (state->cursors[block] != atomic_load(&drain->tail->blocks[block].head))
-                continue;
-            atomic_fetch_and(&full_blocks[word], ~(left & -left));
-            atomic_fetch_sub(&full_count, 1);
-            atomic_fetch_or(&empty_blocks[word], left & -left);
-        }
-    }
+    for (size_t word = 0; word < WORDS; word++)
+        for (uint64_t left = full_blocks[word]; left; left &= left - 1)
+            recycle_if_drained(drain, word * 64 + (size_t)__builtin_ctzll(left));
+}
+
+static void call_keeper(void)
+{
+    mp_descriptors_lock();
+    mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
 }
 
 /* Needs the drain lock. */
@@ -149,13 +165,10 @@ static mp_drain_result drain_once(mp_drain_goal *goal)
         goal->now = mp_instant_now(drain->tail);
     drain->output.size_limit = mp_output_files.path[0] ? mp_file_size_limit() : 0;
     mp_drain_result result = mp_drain_step(drain, goal);
-    if (result == MP_DRAIN_BLOCKED && is_watched) {
-        mp_descriptors_lock();
-        mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-        mp_descriptors_unlock();
-    }
+    if (result == MP_DRAIN_BLOCKED && is_watched)
+        call_keeper();
     if (drain->tail == mp_output_tail)
-        take_stock();
+        take_stock(drain);
     if (result == MP_DRAIN_BROKEN || result == MP_DRAIN_ENDED)
         ended = true;
     drained_at = mp_monotonic_now();
@@ -176,6 +189,26 @@ static bool await_keeper(void)
     return false;
 }
 
+/* For when the thread that is draining has stalled. False if the keeper makes no room either. */
+static bool let_keeper_drain(void)
+{
+    static mp_drain view; /* guarded by the stock lock */
+    for (unsigned attempt = 0; mp_output_is_kept() && mp_lock_take(&mp_host.stock_lock);
+         attempt++) {
+        view.tail = mp_output_tail;
+        view.constants = mp_output_drain.constants;
+        view.commit = 0;
+        take_stock(&view);
+        mp_lock_release(&mp_host.stock_lock);
+        if (ended || full_count < FULL_BLOCKS_TO_DRAIN)
+            return true;
+        if (attempt % ATTEMPTS_PER_CALL == 0)
+            call_keeper();
+        mp_back_off(attempt);
+    }
+    return false;
+}
+
 /* One step towards having room. False if there will be none for now. */
 static bool make_room(bool for_definitions)
 {
@@ -183,13 +216,20 @@ static bool make_room(bool for_definitions)
     if (ended || start < stuck_until)
         return false;
     uint64_t commit = seen_commit;
-    mp_drain_result result = MP_DRAIN_DONE;
-    mp_lock_take(&mp_host.drain_lock);
-    take_stock();
-    if (commit == seen_commit)
-        result = drain_once(&(mp_drain_goal){.free_logs = for_definitions});
-    mp_lock_release(&mp_host.drain_lock);
-    if (result == MP_DRAIN_BLOCKED && !await_keeper())
+    bool moves_on;
+    if (mp_lock_take(&mp_host.drain_lock)) {
+        mp_drain_result result = MP_DRAIN_DONE;
+        take_stock(&mp_output_drain);
+        if (commit == seen_commit)
+            result = drain_once(&(mp_drain_goal){.free_logs = for_definitions});
+        mp_lock_release(&mp_host.drain_lock);
+        moves_on = result != MP_DRAIN_BLOCKED || await_keeper();
+    } else if (for_definitions) {
+        return false;
+    } else {
+        moves_on = let_keeper_drain();
+    }
+    if (!moves_on)
         stuck_until = mp_monotonic_now() + RETRY_NS;
     mp_output_count_wait(start);
     return true;
@@ -201,7 +241,7 @@ void mp_output_catch_up(void)
     if ((!stale && full_count < FULL_BLOCKS_TO_DRAIN) || !mp_lock_try(&mp_host.drain_lock))
         return;
     uint64_t start = mp_monotonic_now();
-    take_stock();
+    take_stock(&mp_output_drain);
     bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until &&
                start - drained_at >= REST_NS;
     /* What is staged must be written first, so asking again would only wake the keeper again. */
@@ -280,7 +320,8 @@ bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal)
     /* If this process cannot finish, whoever does will give the same reason. */
     mp_tail_expect_ending(mp_output_drain.tail, reason, code);
     mp_drain_result result;
-    mp_lock_take(&mp_host.drain_lock);
+    if (!mp_lock_take(&mp_host.drain_lock))
+        return false;
     do
         result = drain_once(&goal);
     while (result == MP_DRAIN_MORE || (result == MP_DRAIN_BLOCKED && await_keeper()));

@@ -19,7 +19,8 @@ static atomic_bool modules_unlisted;
 
 uint32_t mp_string_id(const char *text)
 {
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
     uint32_t id = mp_define_string(text, strlen(text));
     mp_lock_release(&mp_host.definitions_lock);
     return id;
@@ -42,7 +43,8 @@ static void report_module(const mp_loaded_module *module, bool loaded)
 /* The lane is NULL if nothing is being recorded. */
 static __attribute__((noinline)) void report_modules(mp_lane *lane)
 {
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return;
     reporting_lane = lane;
     mp_modules_poll(lane && atomic_exchange(&modules_unlisted, false), report_module);
     mp_lock_release(&mp_host.definitions_lock);
@@ -280,7 +282,8 @@ static uint32_t path_id(int fd)
     static char path[PATH_MAX];
     char link[MP_PROC_PATH_MAX];
     mp_put_decimal(stpcpy(link, "/proc/thread-self/fd/"), (uint64_t)fd);
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
     ssize_t size = readlink(link, path, sizeof path);
     uint32_t id = mp_define_string(path, size > 0 ? (size_t)size : 0);
     mp_lock_release(&mp_host.definitions_lock);

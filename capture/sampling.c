@@ -1,31 +1,31 @@
 #include "capture/sampling.h"
 
-#include "capture/lanes.h"
 #include "capture/timer.h"
 #include "libfmt/os.h"
 
-#include <string.h>
-
-/* Shards grow one at a time, so that no step is slow. */
-enum { SHARD_BITS = 8, FIRST_BITS = 9 };
+/* The sampled blocks are a set with no lock, since any thread may be suspended inside it. An
+ * address has one bucket in each level, and lies in the first that had room. Entries never move,
+ * and only the thread that is releasing a block removes its entry. */
+enum { CELLS = 7, FIRST_BITS = 13, LEVEL_BITS = 2, LEVELS = 12 };
 
 typedef struct {
-    _Alignas(64) atomic_flag locked;
-    uint32_t count;
-    /* The cells' address plus the logarithm of their number: one word, so that a fork cannot come
-     * between the two. */
-    uintptr_t cells;
-} shard;
+    _Atomic uintptr_t cells[CELLS];
+    atomic_bool has_overflowed;
+} sample_bucket;
 
 _Atomic uint8_t mp_sample_filter[1 << MP_FILTER_BITS];
-static shard shards[1 << SHARD_BITS];
+static sample_bucket *_Atomic levels[LEVELS];
 
-static uint64_t next_random(void)
+static uint64_t mix(uint64_t bits)
 {
-    uint64_t bits = mp_thread.random += 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93u;
     bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93u;
     return bits ^ bits >> 32;
+}
+
+static uint64_t next_random(void)
+{
+    return mix(mp_thread.random += 0x9e3779b97f4a7c15u);
 }
 
 /* -ln of a uniform number in (0, 1), without libm. */
@@ -59,51 +59,55 @@ bool mp_sampling_pick(uintptr_t address, size_t size)
     return mp_sampling_remember(address);
 }
 
-static uint64_t hash_of(uintptr_t address)
+static unsigned bits_of(unsigned level)
 {
-    return address * 0xd6e8feb86659fd93u;
+    return FIRST_BITS + level * LEVEL_BITS;
 }
 
-static size_t home_of(uintptr_t address, unsigned bits)
+/* NULL if the level has not been made. */
+static sample_bucket *bucket_for(uintptr_t address, unsigned level)
 {
-    return hash_of(address) << SHARD_BITS >> (64 - bits);
+    sample_bucket *buckets = levels[level];
+    return buckets ? &buckets[mix(address) >> (64 - bits_of(level))] : NULL;
 }
 
-/* The cell that holds the address, or the empty one where it belongs. */
-static uintptr_t *find(uintptr_t tagged_cells, uintptr_t address)
+static _Atomic uintptr_t *find(uintptr_t address)
 {
-    unsigned bits = tagged_cells & 63;
-    uintptr_t *cells = (uintptr_t *)(tagged_cells - bits);
-    size_t at = home_of(address, bits);
-    while (cells[at] && cells[at] != address)
-        at = (at + 1) & ((1ul << bits) - 1);
-    return &cells[at];
+    sample_bucket *bucket;
+    for (unsigned level = 0; level < LEVELS && (bucket = bucket_for(address, level)); level++) {
+#pragma GCC unroll 7
+        for (size_t i = 0; i < CELLS; i++)
+            if (atomic_load_explicit(&bucket->cells[i], memory_order_relaxed) == address)
+                return &bucket->cells[i];
+        if (!bucket->has_overflowed)
+            break;
+    }
+    return NULL;
 }
 
-static bool grow(shard *s)
+static bool has_level(unsigned level)
 {
-    unsigned old_bits = s->cells & 63;
-    unsigned bits = old_bits ? old_bits + 1 : FIRST_BITS;
-    uintptr_t *old = (uintptr_t *)(s->cells - old_bits);
-    uintptr_t cells = (uintptr_t)mp_os_map(sizeof *old << bits, -1);
-    if (!cells)
-        return false;
-    for (size_t i = 0; old && i < (size_t)1 << old_bits; i++)
-        if (old[i])
-            *find(cells + bits, old[i]) = old[i];
-    s->cells = cells + bits;
-    mp_os_unmap(old, sizeof *old << old_bits);
-    return true;
+    size_t size = sizeof(sample_bucket) << bits_of(level);
+    sample_bucket *none = NULL, *added = levels[level] ? NULL : mp_os_map(size, -1);
+    if (added && !atomic_compare_exchange_strong(&levels[level], &none, added))
+        mp_os_unmap(added, size);
+    return levels[level];
 }
 
-/* Only the malloc family comes here, which a signal handler may not call in any case. */
-static shard *lock_shard(uintptr_t address)
+/* False if memory is short. */
+static bool insert(uintptr_t address)
 {
-    shard *s = &shards[hash_of(address) >> (64 - SHARD_BITS)];
-    for (unsigned attempt = 0;
-         atomic_flag_test_and_set(&s->locked) && mp_lane_await_holder(attempt); attempt++)
-        ;
-    return s;
+    for (unsigned level = 0; level < LEVELS && has_level(level); level++) {
+        sample_bucket *bucket = bucket_for(address, level);
+        for (size_t i = 0; i < CELLS; i++) {
+            uintptr_t empty = 0;
+            if (!bucket->cells[i] &&
+                atomic_compare_exchange_strong(&bucket->cells[i], &empty, address))
+                return true;
+        }
+        bucket->has_overflowed = true;
+    }
+    return false;
 }
 
 static void count_in_filter(uintptr_t address, int change)
@@ -117,57 +121,29 @@ static void count_in_filter(uintptr_t address, int change)
 
 bool mp_sampling_remember(uintptr_t address)
 {
-    shard *s = lock_shard(address);
-    bool room = s->count < (1ul << (s->cells & 63)) / 2 || grow(s);
-    if (room && !*find(s->cells, address)) {
+    /* Its earlier block may have been freed between two windows. */
+    if (mp_may_be_sampled((void *)address) && find(address))
+        return true;
+    bool inserted = insert(address);
+    if (inserted)
         count_in_filter(address, 1);
-        s->count++;
-        *find(s->cells, address) = address;
-    }
-    atomic_flag_clear(&s->locked);
-    if (!room)
+    else
         mp_timer_count_dropped();
-    return room;
-}
-
-/* Closes the hole, so that look-ups need no tombstones. */
-static void remove_cell(shard *s, const uintptr_t *cell)
-{
-    unsigned bits = s->cells & 63;
-    uintptr_t *cells = (uintptr_t *)(s->cells - bits);
-    size_t mask = (1ul << bits) - 1;
-    size_t hole = (size_t)(cell - cells);
-    for (size_t at = (hole + 1) & mask; cells[at]; at = (at + 1) & mask) {
-        if (((at - home_of(cells[at], bits)) & mask) >= ((at - hole) & mask)) {
-            cells[hole] = cells[at];
-            hole = at;
-        }
-    }
-    cells[hole] = 0;
-    s->count--;
+    return inserted;
 }
 
 bool mp_sampling_forget(uintptr_t address)
 {
-    if (!mp_may_be_sampled((void *)address))
-        return false;
-    shard *s = lock_shard(address);
-    const uintptr_t *cell = s->cells ? find(s->cells, address) : NULL;
-    bool found = cell && *cell;
-    if (found) {
-        remove_cell(s, cell);
+    _Atomic uintptr_t *cell = mp_may_be_sampled((void *)address) ? find(address) : NULL;
+    if (cell) {
+        atomic_store_explicit(cell, 0, memory_order_relaxed);
         count_in_filter(address, -1);
     }
-    atomic_flag_clear(&s->locked);
-    return found;
+    return cell;
 }
 
 void mp_sampling_after_fork(void)
 {
-    if (!mp_process.settings.sample_interval)
-        return;
     /* Or every worker would sample the same allocations. */
     mp_thread.until_sample = 0;
-    for (size_t i = 0; i < sizeof shards / sizeof *shards; i++)
-        atomic_flag_clear(&shards[i].locked);
 }

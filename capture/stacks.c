@@ -78,7 +78,8 @@ static uint32_t cut_stack(void)
     uint32_t id = mp_known_stack(0, CUT_KEY);
     if (id)
         return id;
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
     uint32_t frame = mp_known_frame(CUT_KEY);
     frame = frame ? frame : mp_define_frame(CUT_KEY, &(mp_frame){.kind = MP_FRAME_CUT});
     id = mp_define_stack(0, CUT_KEY, frame);
@@ -90,7 +91,8 @@ static uint32_t cut_stack(void)
 static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
                                                          uint32_t from, uint32_t to)
 {
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
     for (; from < to; cache->ids[from++] = id) {
         uintptr_t pc = cache->trace.frames[from].pc;
         uint64_t key = key_of(pc);
@@ -130,7 +132,8 @@ static inline uint32_t native_stack_id(mp_stack_cache *cache)
 
 static __attribute__((noinline)) uint32_t define_python(uint32_t parent, uint32_t frame)
 {
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
     uint32_t id = mp_define_stack(parent, PYTHON_KEY | frame, frame);
     mp_lock_release(&mp_host.definitions_lock);
     return id;

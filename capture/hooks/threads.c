@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <time.h>
 
 enum { NAME_SIZE = 16 };
 
@@ -22,17 +21,10 @@ static void record_name(uint32_t tid, const char *name)
     mp_visit_end(&visit);
 }
 
-/* The kernel's number for a thread's CPU clock is made from the thread's id. */
-static uint32_t tid_of(pthread_t thread)
-{
-    clockid_t clock;
-    return pthread_getcpuclockid(thread, &clock) == 0 ? ~(uint32_t)clock >> 3 : 0;
-}
-
 MP_NEXT(pthread_setname_np);
 MP_HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
-    uint32_t tid = tid_of(thread);
+    uint32_t tid = mp_tid_of(thread);
     int failure = MP_REAL(pthread_setname_np)(thread, name);
     if (!failure && tid)
         record_name(tid, name);

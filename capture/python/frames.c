@@ -93,9 +93,8 @@ static uint32_t frame_id(text function, text file, uint32_t line)
     const uint64_t parts[] = {hash_of(function), hash_of(file), line};
     uint64_t key = mp_hash(parts, sizeof parts) | 1;
     uint32_t id = mp_known_frame(key);
-    if (id)
+    if (id || !mp_lock_take(&mp_host.definitions_lock))
         return id;
-    mp_lock_take(&mp_host.definitions_lock);
     id = mp_known_frame(key);
     if (!id) {
         mp_frame frame = {.kind = MP_FRAME_PYTHON, .function = define_text(function), .line = line};

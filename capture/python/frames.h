@@ -54,8 +54,10 @@ uint32_t mp_python_learn_frame(mp_frame_memo *memo, uintptr_t frame);
 static inline uint32_t mp_python_frame_id(mp_frame_memo *memo, uint64_t key, uintptr_t frame)
 {
     struct mp_memo_entry *entry = &memo->entries[key * 0x2545f4914f6cdd1du >> (64 - MP_MEMO_BITS)];
-    if (MP_UNLIKELY(entry->key != key))
-        *entry = (struct mp_memo_entry){key, mp_python_learn_frame(memo, frame)};
+    if (MP_UNLIKELY(entry->key != key)) {
+        uint32_t id = mp_python_learn_frame(memo, frame);
+        *entry = (struct mp_memo_entry){id ? key : 0, id};
+    }
     return entry->id;
 }
 

@@ -177,7 +177,8 @@ void mp_python_attend(uintptr_t caller)
 
 void mp_python_start(void)
 {
-    mp_lock_take(&mp_host.definitions_lock);
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return;
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
         const mp_loaded_module *module = mp_module_at((uintptr_t)map->l_ld);
         if (module)

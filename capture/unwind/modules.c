@@ -7,12 +7,11 @@
  * be freed meanwhile, and an object that is not yet registered cannot be unmapped. */
 #include "capture/unwind/modules.h"
 
+#include "capture/lock.h"
 #include "capture/unwind/registry.h"
 
 #include <dlfcn.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <limits.h>
 
 /* Two of glibc 2.35's structures, which older headers lack. */
 typedef struct {
@@ -28,30 +27,9 @@ typedef struct link_namespace {
     const struct link_namespace *next; /* from version 2 */
 } link_namespace;
 
-enum { UNLOCKED, LOCKED, CONTENDED };
-
 static int (*find_object)(void *address, found_object *found);
 static const link_namespace *namespaces;
-static atomic_int updating;
-
-static bool try_lock(void)
-{
-    int expected = UNLOCKED;
-    return atomic_compare_exchange_strong(&updating, &expected, LOCKED);
-}
-
-static void lock(void)
-{
-    if (!try_lock())
-        while (atomic_exchange(&updating, CONTENDED) != UNLOCKED)
-            syscall(SYS_futex, &updating, (long)FUTEX_WAIT_PRIVATE, (long)CONTENDED, NULL);
-}
-
-static void unlock(void)
-{
-    if (atomic_exchange(&updating, UNLOCKED) == CONTENDED)
-        syscall(SYS_futex, &updating, (long)FUTEX_WAKE_PRIVATE, 1L);
-}
+static mp_lock updating;
 
 /* The loader may be changing the field. */
 #define READ_SHARED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -93,11 +71,17 @@ static bool register_new_objects(void)
 
 void mp_modules_note_loader_call(const void *freed)
 {
-    lock();
+    /* A holder that has stalled may be on the node that is being freed, and would crash when it
+     * goes on. Any other call leaves its work to the next. */
+    while (!mp_lock_take(&updating)) {
+        if (!freed || mp_lock_any_held() || !mp_registry_has_node(freed))
+            return;
+        mp_back_off(UINT_MAX);
+    }
     if (freed)
         mp_registry_remove(freed);
     register_new_objects();
-    unlock();
+    mp_lock_release(&updating);
 }
 
 /* A program that names _r_debug has a stale copy of it, so ask as a debugger would. */
@@ -129,8 +113,10 @@ bool mp_modules_init(void)
 
 void mp_unwind_after_fork(void)
 {
-    if (atomic_exchange(&updating, UNLOCKED) != UNLOCKED)
+    if (updating.holder) {
+        updating = (mp_lock){0};
         mp_registry_recover();
+    }
 }
 
 static const mp_image *find_current(uintptr_t pc, const found_object *found)
@@ -153,12 +139,12 @@ const mp_image *mp_image_at(uintptr_t pc)
     if (find_object((void *)pc, &found) != 0 || !found.map)
         return NULL;
     const mp_image *image = find_current(pc, &found);
-    if (image || !try_lock())
+    if (image || !mp_lock_try(&updating))
         return image;
     /* The loader counts whole pages, so the module may be known although pc lies outside it. */
     if (!find_current((uintptr_t)found.map->l_ld, &found))
         mp_registry_add(found.map);
-    unlock();
+    mp_lock_release(&updating);
     return find_current(pc, &found);
 }
 

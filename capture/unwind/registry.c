@@ -63,13 +63,25 @@ static void retire(slot *s)
     announce(&s->unloaded);
 }
 
-void mp_registry_remove(const void *block)
+static slot *slot_of_node(const void *block)
 {
     FOR_EACH_SLOT(s)
     {
         if (s->map == block && is_loaded(s))
-            retire(s);
+            return s;
     }
+    return NULL;
+}
+
+bool mp_registry_has_node(const void *block)
+{
+    return slot_of_node(block);
+}
+
+void mp_registry_remove(const void *block)
+{
+    for (slot *s; (s = slot_of_node(block));)
+        retire(s);
 }
 
 static slot *free_slot(void)

@@ -11,7 +11,8 @@ const mp_image *mp_registry_find(uintptr_t address, const struct link_map **map)
 /* Removes any module that this one overlaps. False if memory is short. */
 bool mp_registry_add(const struct link_map *map);
 
-/* Does nothing unless the block is the loader's node for a module. */
+/* Whether a block is the loader's node for a module. Removing any other does nothing. */
+bool mp_registry_has_node(const void *block);
 void mp_registry_remove(const void *block);
 
 /* Completes the change that a thread was making when a fork left it behind. */
