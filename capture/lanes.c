@@ -10,9 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* For a lane's holder, which may be suspended by a collector that is waiting for us. Events are
- * lost while a stream cannot open, so that has more. */
-enum { PATIENCE_NS = 200000000, OPENING_PATIENCE_NS = 1000000000 };
+/* A holder may be suspended by a collector that is waiting for us. */
+enum { PATIENCE_NS = 200000000 };
 
 /* Most holders have only been preempted, and spare lanes are slow. */
 enum { YIELDS_BEFORE_SPARE = 4 };
@@ -200,8 +199,7 @@ bool mp_lanes_take_all(void)
     uint64_t now = mp_monotonic_now();
     if (!stuck || stuck->held != STUCK || stuck->abandoned)
         since = now;
-    uint64_t deadline =
-        since + (mp_mode_now() == MP_MODE_READY ? OPENING_PATIENCE_NS : PATIENCE_NS);
+    uint64_t deadline = since + PATIENCE_NS;
     if (now > deadline)
         return false;
     gathering = true;

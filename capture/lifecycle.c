@@ -66,11 +66,12 @@ static bool prepare_process(void)
     return true;
 }
 
-/* For an event that comes while another thread keeps the stream from opening. Once it has opened,
- * the stream begins with a gap. */
+/* For an event that comes while a stalled thread keeps the stream from opening. A window just
+ * begins later. A stream that claims to hold everything begins with a gap. */
 static void count_missed_event(void)
 {
-    atomic_fetch_add(&mp_host.dropped, 1);
+    if (!mp_process.late_start)
+        atomic_fetch_add(&mp_host.dropped, 1);
 }
 
 void mp_lifecycle_prepare(void)
@@ -116,17 +117,6 @@ static void open_stream(void)
     mp_set_mode(MP_MODE_RECORDING);
 }
 
-/* Needs the session lock. */
-static void open_stream_if_quiet(void)
-{
-    if (mp_lanes_take_all()) {
-        open_stream();
-        mp_lanes_release_all();
-    } else {
-        count_missed_event();
-    }
-}
-
 static bool delay_is_over(void)
 {
     struct timespec now;
@@ -146,8 +136,10 @@ bool mp_lifecycle_advance(void)
         }
         if (mp_mode_now() == MP_MODE_DELAYED)
             mp_set_mode(mode_for_now());
-        if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving)
-            open_stream_if_quiet();
+        if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving && mp_lanes_take_all()) {
+            open_stream();
+            mp_lanes_release_all();
+        }
         mp_lock_release(&mp_host.session_lock);
     }
     return mp_mode_now() == MP_MODE_RECORDING;
