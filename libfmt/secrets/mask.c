@@ -151,6 +151,12 @@ static void mask_next_word(secret_scan *scan)
     mask_unless_option(scan, false);
 }
 
+static bool is_header_name(mp_word name)
+{
+    return mp_is_capital(*name.start) || strncmp(name.start, "x-", 2) == 0 ||
+           mp_word_is_listed(name, "*authorization ");
+}
+
 /* The size of what joins a name to its value, or 0. A colon alone is too common to count, as in
  * vault-token:latest, unless the name is a header's. */
 static size_t joint_size(mp_word name, const char *after)
@@ -167,8 +173,7 @@ static size_t joint_size(mp_word name, const char *after)
     size_t spaces = strspn(after + size + 1, " ");
     char first = after[size + 1 + spaces];
     bool joins = sign == '=' ? is_one_of(first, QUOTES)
-                             : is_quoted || spaces || !first || mp_is_capital(*name.start) ||
-                                   mp_word_is_listed(name, "authorization ");
+                             : is_quoted || spaces || !first || is_header_name(name);
     return joins ? size + 1 + spaces : 0;
 }
 

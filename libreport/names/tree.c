@@ -72,6 +72,9 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
     if (frame.kind == MP_FRAME_NAMED && frame.function && *frame.function) {
         mp_shorten_name(frame.function, shortened);
         frame.label = frame.function = shortened;
+    } else if (frame.kind == MP_FRAME_NAMED && frame.file && *frame.file) {
+        snprintf(shortened, sizeof shortened, "[unknown in %s]", mp_base_name(frame.file));
+        frame.label = shortened;
     }
     keep(tree, &frame.function);
     uint64_t file = keep(tree, &frame.file), module = keep(tree, &frame.module);

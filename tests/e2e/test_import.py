@@ -64,6 +64,7 @@ def test_every_heaptrack_line_arrives(version):
     inlined_into = "two\nlines" if version == 3 else "two words"
     assert stack_of(allocs[0]) == [("grow", 20), (inlined_into, 30), ("main", 10)]
     assert allocs[2]["frames"][0]["file"] == "/bin/app"
+    assert allocs[2]["function"] == "[unknown in app]"
     summary = report("out.bin")
     totals = summary["totals"]
     assert (totals["peak_bytes"], totals["leaked_bytes"], totals["peak_rss"]) == (208, 108, 1 << 20)

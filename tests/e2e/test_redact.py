@@ -51,7 +51,7 @@ def test_a_real_run_keeps_its_numbers_and_loses_its_names():
         "if os.fork(): os.wait(); os.execv('/bin/true', ['hidden-successor'])\n"
         "del kept[:4]; more = secret_salaries(); os._exit(0)\n"
     )
-    python = ["/usr/bin/python3", "-I", "-S", "payroll_job.py", "--password=swordfish"]
+    python = ["/usr/bin/python3", "-I", "-S", "payroll_job.py", "--customer=swordfish"]
     run("mprun", "-q", "-o", "run.bin", "--", *python)
     run("mpmerge", *Path().glob("run*.bin"), "--compress=none", "-o", "a.bin")
     private, public = Path("a.bin").read_bytes(), redacted("a.bin")

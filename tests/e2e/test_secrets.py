@@ -40,7 +40,7 @@ def test_the_tail_is_masked():
     with subprocess.Popen(command, env=environment, **pipes) as process:
         process.stdout.readline()
         process.kill()
-    assert_masked(Path("run.bin.tail").read_bytes())
+    assert_masked(b"".join(path.read_bytes() for path in Path().glob("*.tail")))
 
 
 def test_a_url_at_which_a_long_command_is_cut_keeps_no_password():

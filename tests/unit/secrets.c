@@ -82,7 +82,7 @@ START_TEST(headers_are_masked)
 {
     EXPECT_ALL("curl\t-H\tAuthorization: Bearer <ab.cd>\thttp://host",
                "curl\t--header=X-Api-Key:<abcd>\t-H\tCookie: <a=1; b=2>",
-               "curl\t-H\tAuthorization:\tBasic\t<abcd>\thttp://host",
+               "curl\t-H\tx-api-key:<abcd>", "curl\t-H\tAuthorization:\tBasic\t<abcd>\thttp://host",
                "git\t-c\thttp.extraheader=AUTHORIZATION: basic <abcd>\tfetch");
 }
 END_TEST
