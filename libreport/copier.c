@@ -1,5 +1,8 @@
 #include "libreport/copier.h"
 
+#include "libfmt/write/writer_state.h"
+#include "libreport/names/extras.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,10 +79,10 @@ static uint32_t copy_frame(mp_copier *copier, size_t stream, uint32_t old)
         frame.kind > MP_FRAME_CUT)
         return id;
     const mp_module *module = mp_reader_module(copier->reader, stream, frame.module);
-    if (module) {
+    if (module || mp_is_jit_frame(&frame)) {
         mp_used_address *used = MP_APPEND(copier->addresses);
         if (used)
-            *used = (mp_used_address){module, frame.address};
+            *used = (mp_used_address){module, frame.address, stream, copier->writer->next.stream};
         else
             check(copier, MP_NOMEM);
     }
@@ -152,31 +155,56 @@ void mp_copier_end_stream(mp_copier *copier, mp_ending ending)
     mp_table_clear(&copier->stacks);
 }
 
-static int compare_modules(const mp_module *a, const mp_module *b)
+static int compare_modules(const mp_used_address *left, const mp_used_address *right)
 {
+    const mp_module *a = left->module, *b = right->module;
+    if (!a || !b)
+        return a || b ? MP_ORDER(!a, !b) : MP_ORDER(left->written_stream, right->written_stream);
     if (a->build_id_size != b->build_id_size)
         return MP_ORDER(a->build_id_size, b->build_id_size);
     return a->build_id_size ? memcmp(a->build_id, b->build_id, a->build_id_size)
                             : strcmp(a->path, b->path);
 }
 
-static int compare_addresses(const void *left, const void *right)
+static int compare_addresses(const mp_used_address *a, const mp_used_address *b)
 {
-    const mp_used_address *a = left, *b = right;
-    int order = compare_modules(a->module, b->module);
+    int order = compare_modules(a, b);
     return order ? order : MP_ORDER(a->address, b->address);
 }
 
+/* Of the uses of one address the last counts, since a later stream knows more of a perf map. */
+static int compare_uses(const void *left, const void *right)
+{
+    const mp_used_address *a = left, *b = right;
+    int order = compare_addresses(a, b);
+    return order ? order : MP_ORDER(a->stream, b->stream);
+}
+
+static mp_status find_names(const mp_copier *copier, const mp_used_address *used,
+                            const mp_symbol **symbols, size_t *count)
+{
+    mp_reader *reader = copier->reader;
+    if (copier->names && used->module)
+        return mp_names_symbols(copier->names, reader, used->module, used->address, symbols, count);
+    if (copier->names)
+        return mp_names_jit_symbols(copier->names, reader, used->stream, used->address, symbols,
+                                    count);
+    return used->module
+               ? mp_reader_symbols(reader, used->module, used->address, symbols, count)
+               : mp_embedded_jit_symbols(reader, used->stream, used->address, symbols, count);
+}
+
 /* MP_END if there is nothing to store. */
-static mp_status find_location(const mp_copier *copier, const mp_used_address *used,
+static mp_status find_location(const mp_copier *copier, const mp_used_address *used, bool details,
                                mp_location *found)
 {
     *found = (mp_location){.address = used->address};
-    mp_status status = copier->names
-                           ? mp_names_symbols(copier->names, copier->reader, used->module,
-                                              used->address, &found->symbols, &found->count)
-                           : mp_reader_symbols(copier->reader, used->module, used->address,
-                                               &found->symbols, &found->count);
+    mp_status status = find_names(copier, used, &found->symbols, &found->count);
+    if (status == MP_OK && details) {
+        status = mp_embedded_details(copier->reader, used->module, used->address, found->count,
+                                     &found->symbols);
+        return status == MP_OK && !found->symbols ? MP_END : status;
+    }
     if (status != MP_OK || !copier->aliases)
         return status;
     if (!found->count)
@@ -185,23 +213,31 @@ static mp_status find_location(const mp_copier *copier, const mp_used_address *u
     return found->symbols ? MP_OK : MP_NOMEM;
 }
 
-static void copy_symbols(mp_copier *copier)
+static mp_module module_for_names(const mp_copier *copier, const mp_used_address *used,
+                                  bool details, char path[MP_EXTRA_PATH_SIZE])
+{
+    if (!used->module)
+        return mp_jit_module(used->written_stream, path);
+    return details ? mp_details_module(used->module, path) : as_written(copier, used->module);
+}
+
+static void copy_symbols(mp_copier *copier, bool details)
 {
     MP_VECTOR(mp_location) locations = {0};
-    MP_SORT(copier->addresses, compare_addresses);
     for (size_t i = 0; i < copier->addresses.count && copier->status == MP_OK; i++) {
         const mp_used_address *used = &copier->addresses.items[i];
         bool last = i + 1 == copier->addresses.count;
-        if (!last && !compare_addresses(used, used + 1))
+        if ((details && !used->module) || (!last && !compare_addresses(used, used + 1)))
             continue;
         mp_location location;
-        mp_status status = find_location(copier, used, &location);
+        mp_status status = find_location(copier, used, details, &location);
         if (status == MP_OK && MP_APPEND(locations))
             locations.items[locations.count - 1] = location;
         else if (status != MP_END)
             check(copier, status == MP_OK ? MP_NOMEM : status);
-        if (locations.count && (last || compare_modules(used->module, used[1].module))) {
-            mp_module written = as_written(copier, used->module);
+        if (locations.count && (last || compare_modules(used, used + 1))) {
+            char path[MP_EXTRA_PATH_SIZE];
+            mp_module written = module_for_names(copier, used, details, path);
             check(copier,
                   mp_writer_symbols(copier->writer, &written, locations.items, locations.count));
             locations.count = 0;
@@ -212,7 +248,11 @@ static void copy_symbols(mp_copier *copier)
 
 mp_status mp_copier_finish(mp_copier *copier)
 {
-    copy_symbols(copier);
+    MP_SORT(copier->addresses, compare_uses);
+    copy_symbols(copier, false);
+    /* Details hold names and paths that no alias could stand for. */
+    if (!copier->aliases)
+        copy_symbols(copier, true);
     free(copier->path.items);
     free(copier->addresses.items);
     return copier->status;

@@ -11,8 +11,10 @@
 #include <mp/writer.h>
 
 typedef struct {
-    const mp_module *module;
+    const mp_module *module; /* NULL for JIT code, whose names go by the stream */
     uint64_t address;
+    size_t stream;
+    uint64_t written_stream; /* its id in the output */
 } mp_used_address;
 
 /* Set the members up to `aliases`, and zero the rest. Definitions are loaded and stay so. */

@@ -102,33 +102,31 @@ void mp_suppressions_free(mp_suppressions *suppressions)
     *suppressions = (mp_suppressions){0};
 }
 
-/* The pattern matches anywhere in the text, unless ^ or $ ties it to an end; * is any text. */
+/* As in LeakSanitizer, each piece is taken where it first occurs, with no second try, and whatever
+ * follows a $ is ignored. So "load$" does not match "load_or_reload", and "*load$" does not either.
+ */
 static bool matches(const char *pattern, const char *text)
 {
     bool tied = *pattern == '^';
     for (pattern += tied;; tied = false) {
-        size_t length = strcspn(pattern, "*"), left = strlen(text);
-        if (length && !pattern[length] && pattern[length - 1] == '$') {
-            length--;
-            return (tied ? left == length : left >= length) &&
-                   !memcmp(text + left - length, pattern, length);
-        }
-        const char *found = memmem(text, left, pattern, length);
+        size_t length = strcspn(pattern, "*$");
+        const char *found = memmem(text, strlen(text), pattern, length);
         if (!found || (tied && found != text))
             return false;
-        if (!pattern[length])
-            return true;
         text = found + length;
-        pattern += length + 1;
+        pattern += length;
+        if (*pattern != '*')
+            return !*pattern || !*text;
+        pattern += strspn(pattern, "*");
+        if (*pattern == '$')
+            return true;
     }
 }
 
-uint32_t mp_suppressions_match(const mp_suppressions *suppressions, const mp_named_frame *frame)
+uint32_t mp_suppressions_match(const mp_suppressions *suppressions, const char *text)
 {
-    const char *const parts[] = {frame->function, frame->file, frame->module};
-    for (size_t i = 0; i < suppressions->patterns.count; i++)
-        for (size_t part = 0; part < sizeof parts / sizeof *parts; part++)
-            if (*parts[part] && matches(suppressions->patterns.items[i], parts[part]))
-                return (uint32_t)i + 1;
+    for (size_t i = 0; text && *text && i < suppressions->patterns.count; i++)
+        if (matches(suppressions->patterns.items[i], text))
+            return (uint32_t)i + 1;
     return 0;
 }

@@ -2,7 +2,6 @@
 #ifndef MP_LIBREPORT_SUPPRESSIONS_H
 #define MP_LIBREPORT_SUPPRESSIONS_H
 
-#include "libreport/names/names.h"
 #include "libreport/vector.h"
 
 /* Zeroed when empty. */
@@ -16,7 +15,7 @@ mp_status mp_suppressions_parse(mp_suppressions *suppressions, const char *data,
                                 size_t *line);
 void mp_suppressions_free(mp_suppressions *suppressions);
 
-/* 1 plus the index of the first pattern that matches the function, file or module, or 0. */
-uint32_t mp_suppressions_match(const mp_suppressions *suppressions, const mp_named_frame *frame);
+/* 1 plus the index of the first pattern that matches the text, or 0. The text may be NULL. */
+uint32_t mp_suppressions_match(const mp_suppressions *suppressions, const char *text);
 
 #endif

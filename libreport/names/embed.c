@@ -1,6 +1,7 @@
 #include "libreport/names/embed.h"
 
 #include "libfmt/evidence.h"
+#include "libreport/names/extras.h"
 #include "libreport/names/files.h"
 #include "libreport/names/roles.h"
 #include "libreport/names/store.h"
@@ -23,10 +24,14 @@ typedef struct {
 
 typedef struct {
     mp_store store;
+    mp_resolver *resolver;
+    mp_reader *reader;
+    mp_writer *writer;
     bool may_find_lines;
     mp_texts keys, paths;
-    MP_VECTOR(wanted_module) modules; /* in the order of their keys */
-    MP_VECTOR(mp_location) locations;
+    MP_VECTOR(wanted_module) modules;  /* in the order of their keys */
+    MP_VECTOR(uint64_t) jit_addresses; /* of the stream at hand */
+    MP_VECTOR(mp_location) locations;  /* of the record at hand, with their levels in `symbols` */
     MP_VECTOR(mp_symbol) symbols;
 } embedding;
 
@@ -44,9 +49,9 @@ static wanted_module *find_module(embedding *e, const mp_module *module)
     return e->store.failed ? NULL : &e->modules.items[number - 1];
 }
 
-static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, const mp_frame *frame)
+static mp_status want_frame(embedding *e, size_t stream, const mp_frame *frame)
 {
-    const mp_module *module = mp_reader_module(reader, stream, frame->module);
+    const mp_module *module = mp_reader_module(e->reader, stream, frame->module);
     if (!module)
         return MP_OK;
     wanted_module *wanted = find_module(e, module);
@@ -58,7 +63,7 @@ static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, cons
     mp_store_put(&e->store, &wanted->seen, frame->address, 0);
     const mp_symbol *symbols;
     size_t count;
-    mp_status status = mp_reader_symbols(reader, module, frame->address, &symbols, &count);
+    mp_status status = mp_reader_symbols(e->reader, module, frame->address, &symbols, &count);
     if (status != MP_OK && status != MP_END)
         return status;
     /* Nobody is sent to a line of the runtime or the interpreter, and their debug files are large
@@ -72,15 +77,72 @@ static mp_status want_frame(embedding *e, mp_reader *reader, size_t stream, cons
     return MP_OK;
 }
 
-static mp_status want_stream(embedding *e, mp_reader *reader, size_t stream)
+static void add_location(embedding *e, uint64_t address, const mp_symbol *symbols, size_t count)
 {
-    mp_status status = mp_reader_load_definitions(reader, stream);
+    for (size_t level = 0; level < count; level++)
+        MP_STORE_PUSH(&e->store, e->symbols, symbols[level]);
+    MP_STORE_PUSH(&e->store, e->locations, ((mp_location){address, NULL, count}));
+}
+
+static mp_status write_locations(embedding *e, const mp_module *module)
+{
+    if (e->store.failed)
+        return MP_NOMEM;
+    mp_location *locations = e->locations.items;
+    size_t count = e->locations.count;
+    for (size_t i = 0, level = 0; i < count; level += locations[i++].count)
+        locations[i].symbols = locations[i].count ? &e->symbols.items[level] : NULL;
+    e->locations.count = e->symbols.count = 0;
+    return count ? mp_writer_symbols(e->writer, module, locations, count) : MP_OK;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    return MP_ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* Once a map has been read, an address that it does not name is stored too, so that no reader tries
+ * the map again when its pid is another process's. */
+static mp_status write_jit_names(embedding *e, size_t stream)
+{
+    MP_SORT(e->jit_addresses, compare_numbers);
+    const uint64_t *addresses = e->jit_addresses.items;
+    mp_status status = MP_OK;
+    for (size_t i = 0; status == MP_OK && i < e->jit_addresses.count; i++) {
+        mp_answer answer;
+        if (i && addresses[i] == addresses[i - 1])
+            continue;
+        status = mp_embedded_jit_symbols(e->reader, stream, addresses[i], &answer.symbols,
+                                         &answer.count);
+        if (status != MP_END)
+            continue;
+        status = mp_resolver_ask_jit(e->resolver, e->reader, stream, addresses[i], &answer);
+        if (status == MP_OK)
+            status = mp_resolver_warn(e->resolver, answer.warning);
+        if (answer.has_file)
+            add_location(e, addresses[i], answer.symbols, answer.count);
+    }
+    e->jit_addresses.count = 0;
+    char path[MP_EXTRA_PATH_SIZE];
+    mp_module jit = mp_jit_module(mp_reader_stream(e->reader, stream)->header.id, path);
+    return status == MP_OK ? write_locations(e, &jit) : status;
+}
+
+static mp_status visit_stream(embedding *e, size_t stream)
+{
+    mp_status status = mp_reader_load_definitions(e->reader, stream);
     mp_frame frame;
-    for (uint32_t id = 0; status == MP_OK && (id = mp_reader_next_frame(reader, stream, id));)
-        if (mp_reader_frame(reader, stream, id, &frame) &&
-            (frame.kind == MP_FRAME_NATIVE || frame.kind == MP_FRAME_INTERPRETER))
-            status = want_frame(e, reader, stream, &frame);
-    mp_reader_unload_definitions(reader, stream);
+    for (uint32_t id = 0; status == MP_OK && (id = mp_reader_next_frame(e->reader, stream, id));) {
+        if (!mp_reader_frame(e->reader, stream, id, &frame))
+            continue;
+        if (mp_is_jit_frame(&frame))
+            MP_STORE_PUSH(&e->store, e->jit_addresses, frame.address);
+        else if (frame.kind == MP_FRAME_NATIVE || frame.kind == MP_FRAME_INTERPRETER)
+            status = want_frame(e, stream, &frame);
+    }
+    if (status == MP_OK)
+        status = write_jit_names(e, stream);
+    mp_reader_unload_definitions(e->reader, stream);
     return e->store.failed ? MP_NOMEM : status;
 }
 
@@ -90,51 +152,50 @@ static int compare_addresses(const void *left, const void *right)
     return MP_ORDER(a->address, b->address);
 }
 
-static mp_status write_module(embedding *e, wanted_module *wanted, mp_resolver *resolver,
-                              mp_writer *writer)
+/* The second time round, for the details, the resolver has its answers ready. */
+static mp_status write_module(embedding *e, const wanted_module *wanted, bool details)
 {
-    wanted_address *addresses = wanted->addresses.items;
-    MP_SORT(wanted->addresses, compare_addresses);
-    e->locations.count = e->symbols.count = 0;
     for (size_t i = 0; i < wanted->addresses.count; i++) {
-        mp_location found = {.address = addresses[i].address};
-        mp_status status = mp_resolver_look_up(resolver, &wanted->module, found.address,
-                                               addresses[i].detail, &found.symbols, &found.count);
+        const wanted_address *at = &wanted->addresses.items[i];
+        mp_answer answer;
+        mp_status status =
+            mp_resolver_ask(e->resolver, &wanted->module, at->address, at->detail, &answer);
+        if (status == MP_OK)
+            status = mp_resolver_warn(e->resolver, answer.warning);
         if (status != MP_OK)
             return status;
-        if (found.count && addresses[i].is_named && !found.symbols->line)
-            continue;
-        for (size_t level = 0; level < found.count; level++)
-            MP_STORE_PUSH(&e->store, e->symbols, found.symbols[level]);
-        if (found.count)
-            MP_STORE_PUSH(&e->store, e->locations, found);
+        if (answer.count && (!at->is_named || answer.symbols->line))
+            add_location(e, at->address, details ? answer.details : answer.symbols, answer.count);
+        else if (details && answer.count && !*answer.warning) /* withdraws an earlier warning */
+            add_location(e, at->address, &(mp_symbol){answer.details->function, "", 1}, 1);
     }
-    if (e->store.failed)
-        return MP_NOMEM;
-    mp_location *locations = e->locations.items;
-    const mp_symbol *next = e->symbols.items;
-    for (size_t i = 0; i < e->locations.count; next += locations[i++].count)
-        locations[i].symbols = next;
-    return e->locations.count
-               ? mp_writer_symbols(writer, &wanted->module, locations, e->locations.count)
-               : MP_OK;
+    char path[MP_EXTRA_PATH_SIZE];
+    mp_module module = details ? mp_details_module(&wanted->module, path) : wanted->module;
+    return write_locations(e, &module);
 }
 
 mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *writer)
 {
     embedding e = {.store.allocator = mp_resolver_allocator(resolver),
+                   .resolver = resolver,
+                   .reader = reader,
+                   .writer = writer,
                    .may_find_lines = mp_resolver_has_more_debug_files(resolver)};
     mp_status status = MP_OK;
     for (size_t i = 0; status == MP_OK && i < mp_reader_stream_count(reader); i++)
-        status = want_stream(&e, reader, i);
+        status = visit_stream(&e, i);
     wanted_module *modules = e.modules.items;
     for (size_t i = 0; i < e.modules.count; i++) {
+        MP_SORT(modules[i].addresses, compare_addresses);
         if (status == MP_OK)
-            status = write_module(&e, &modules[i], resolver, writer);
+            status = write_module(&e, &modules[i], false);
+        if (status == MP_OK)
+            status = write_module(&e, &modules[i], true);
         MP_CLEAR(&e.store.allocator, modules[i].addresses);
         mp_map_clear(&e.store.allocator, &modules[i].seen);
     }
     MP_CLEAR(&e.store.allocator, e.modules);
+    MP_CLEAR(&e.store.allocator, e.jit_addresses);
     MP_CLEAR(&e.store.allocator, e.locations);
     MP_CLEAR(&e.store.allocator, e.symbols);
     mp_store_free_texts(&e.store, &e.keys);

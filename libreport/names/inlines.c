@@ -8,10 +8,31 @@
 
 enum { MAX_QUALIFIERS = 32, MAX_REFERENCES = 16 };
 
-static const char *text_of(Dwarf_Die *entry, unsigned name)
+/* Moves to the entry that this one is an instance or the definition of. */
+static bool move_to_origin(Dwarf_Die *entry)
+{
+    Dwarf_Attribute link;
+    if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
+        !dwarf_attr(entry, DW_AT_specification, &link))
+        return false;
+    /* Both lead into the dwz file, but libdw 0.188 looks for DWARF 5's form in the unit's own. */
+    if (link.form == DW_FORM_ref_sup4)
+        link.form = DW_FORM_GNU_ref_alt;
+    Dwarf_Die origin;
+    if (!dwarf_formref_die(&link, &origin))
+        return false;
+    *entry = origin;
+    return true;
+}
+
+static const char *text_of(const Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+    Dwarf_Die holder = *entry;
+    for (int i = 0; !dwarf_attr(&holder, name, &attribute); i++)
+        if (i == MAX_REFERENCES || !move_to_origin(&holder))
+            return NULL;
+    return dwarf_formstring(&attribute);
 }
 
 static bool number_of(Dwarf_Die *entry, unsigned name, Dwarf_Word *number)
@@ -29,16 +50,8 @@ static const char *linkage_name(Dwarf_Die *entry)
 /* Only a function's first declaration stands inside its namespace or class. */
 static void move_to_declaration(Dwarf_Die *entry)
 {
-    Dwarf_Attribute link;
-    Dwarf_Die target;
-    for (int i = 0; i < MAX_REFERENCES; i++) {
-        if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
-            !dwarf_attr(entry, DW_AT_specification, &link))
-            return;
-        if (!dwarf_formref_die(&link, &target))
-            return;
-        *entry = target;
-    }
+    for (int i = 0; i < MAX_REFERENCES && move_to_origin(entry); i++)
+        continue;
 }
 
 /* gcc gives no mangled name to what is local to a file, templates over local types included. */
@@ -69,6 +82,16 @@ static const char *function_name(mp_unit *unit, Dwarf_Die *entry, char name[MP_N
     return name;
 }
 
+/* For a function that was not inlined, clang's sanitizers trust the symbol table, and gcc's DWARF.
+ */
+static const char *sanitizer_name(mp_unit *unit, Dwarf_Die *entry, bool inlined)
+{
+    const char *producer = text_of(&unit->tree, DW_AT_producer), *name = linkage_name(entry);
+    if (!inlined && producer && strstr(producer, "clang"))
+        return NULL;
+    return name ? name : text_of(entry, DW_AT_name);
+}
+
 static const char *file_name(mp_unit *unit, const char *file, char path[MP_NAME_SIZE])
 {
     if (!file)
@@ -94,13 +117,13 @@ static const char *call_file(mp_unit *unit, Dwarf_Die *call)
 }
 
 /* Moves to the block or inlined call directly inside `entry` that holds the address. */
-static bool descend(Dwarf_Die *entry, uint64_t address)
+static bool descend(const mp_unit *unit, Dwarf_Die *entry, uint64_t address)
 {
     Dwarf_Die child;
     for (int end = dwarf_child(entry, &child); !end; end = dwarf_siblingof(&child, &child)) {
         int tag = dwarf_tag(&child);
         if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-            dwarf_haspc(&child, address) == 1) {
+            mp_unit_entry_holds(unit, &child, address)) {
             *entry = child;
             return true;
         }
@@ -116,7 +139,7 @@ static size_t find_calls(mp_unit *unit, uint64_t address, Dwarf_Die calls[MP_MAX
         return 0;
     size_t count = 0;
     calls[count++] = entry;
-    while (descend(&entry, address)) {
+    while (descend(unit, &entry, address)) {
         if (dwarf_tag(&entry) != DW_TAG_inlined_subroutine)
             continue;
         count += count < MP_MAX_INLINES;
@@ -126,7 +149,7 @@ static size_t find_calls(mp_unit *unit, uint64_t address, Dwarf_Die calls[MP_MAX
 }
 
 size_t mp_inlines_at(mp_store *store, mp_texts *texts, mp_unit *unit, uint64_t address,
-                     mp_symbol symbols[MP_MAX_INLINES])
+                     mp_symbol *symbols, const char **linkage)
 {
     char scratch[MP_NAME_SIZE];
     Dwarf_Die calls[MP_MAX_INLINES];
@@ -140,10 +163,12 @@ size_t mp_inlines_at(mp_store *store, mp_texts *texts, mp_unit *unit, uint64_t a
     for (size_t i = 0;; i++) {
         symbols[i] = (mp_symbol){"", mp_store_keep(store, texts, file_name(unit, file, scratch)),
                                  line <= UINT32_MAX ? (uint32_t)line : 0};
+        linkage[i] = NULL;
         if (count == 0)
             return 1;
         Dwarf_Die *call = &calls[count - 1 - i];
         symbols[i].function = mp_store_keep(store, texts, function_name(unit, call, scratch));
+        linkage[i] = sanitizer_name(unit, call, call != calls);
         if (call == calls)
             return count;
         file = call_file(unit, call);

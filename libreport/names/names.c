@@ -2,6 +2,7 @@
  * frames, for when Python frames lie in it or inside it. */
 #include "libreport/names/names.h"
 
+#include "libreport/names/extras.h"
 #include "libreport/names/tree.h"
 
 typedef struct {
@@ -101,24 +102,67 @@ void mp_names_release(mp_names *names, mp_reader *reader, size_t stream)
     }
 }
 
+/* The inputs' names, unless this machine may have better ones, and has. */
+static mp_status ask(mp_names *names, mp_reader *reader, const mp_module *module, uint64_t address,
+                     mp_answer *answer)
+{
+    *answer = (mp_answer){.warning = ""};
+    mp_status status = mp_reader_symbols(reader, module, address, &answer->symbols, &answer->count);
+    if (answer->count)
+        status = mp_embedded_details(reader, module, address, answer->count, &answer->details);
+    if (status != MP_OK && status != MP_END)
+        return status;
+    if (answer->details)
+        answer->warning = answer->details->file;
+    bool is_whole = answer->count && answer->symbols->line && !*answer->warning;
+    if (is_whole || (answer->count && !mp_resolver_has_more_debug_files(names->resolver)))
+        return MP_OK;
+    mp_answer found;
+    status = mp_resolver_ask(names->resolver, module, address, MP_DETAIL_LINES, &found);
+    if (!answer->count || (found.count && found.symbols->line))
+        *answer = found;
+    else if (found.has_file && !answer->symbols->line)
+        answer->warning = found.warning;
+    return status;
+}
+
+static mp_status give(mp_names *names, mp_status status, const mp_answer *answer,
+                      const mp_symbol **symbols, size_t *count)
+{
+    *symbols = answer->symbols;
+    *count = answer->count;
+    return status == MP_OK ? mp_resolver_warn(names->resolver, answer->warning) : status;
+}
+
 mp_status mp_names_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
                            uint64_t address, const mp_symbol **symbols, size_t *count)
 {
-    mp_status status = mp_reader_symbols(reader, module, address, symbols, count);
-    if (status == MP_END)
-        *count = 0;
-    else if (status != MP_OK)
+    mp_answer answer;
+    return give(names, ask(names, reader, module, address, &answer), &answer, symbols, count);
+}
+
+mp_status mp_names_jit_symbols(mp_names *names, mp_reader *reader, size_t stream, uint64_t address,
+                               const mp_symbol **symbols, size_t *count)
+{
+    mp_status status = mp_embedded_jit_symbols(reader, stream, address, symbols, count);
+    if (status != MP_END)
         return status;
-    if (*count && ((*symbols)->line || !mp_resolver_has_more_debug_files(names->resolver)))
-        return MP_OK;
-    const mp_symbol *found;
-    size_t found_count;
-    status = mp_resolver_look_up(names->resolver, module, address, MP_DETAIL_LINES, &found,
-                                 &found_count);
-    if (status == MP_OK && found_count && (!*count || found->line)) {
-        *symbols = found;
-        *count = found_count;
-    }
+    mp_answer answer;
+    status = mp_resolver_ask_jit(names->resolver, reader, stream, address, &answer);
+    return give(names, status, &answer, symbols, count);
+}
+
+mp_status mp_names_details(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, mp_answer *answer)
+{
+    mp_status status = ask(names, reader, module, address, answer);
+    if (status != MP_OK || !answer->count || answer->details)
+        return status;
+    mp_answer found;
+    status = mp_resolver_ask(names->resolver, module, address,
+                             answer->symbols->line ? MP_DETAIL_LINES : MP_DETAIL_FUNCTION, &found);
+    if (found.count == answer->count)
+        answer->details = found.details;
     return status;
 }
 
@@ -134,15 +178,18 @@ static mp_status add_native_levels(mp_names *names, stream_cache *cache, const m
     mp_named_frame named = {.kind = frame->kind, .offset = frame->address};
     const mp_symbol *symbols = NULL;
     size_t count = 0;
+    mp_status status = MP_OK;
     if (module) {
         named.module = module->path;
-        mp_status status =
-            mp_names_symbols(names, cache->reader, module, frame->address, &symbols, &count);
-        if (status != MP_OK)
-            return status;
+        status = mp_names_symbols(names, cache->reader, module, frame->address, &symbols, &count);
     } else if (frame->module) {
         named.module = "[unknown]"; /* its definition is lost */
+    } else {
+        status = mp_names_jit_symbols(names, cache->reader, cache->stream, frame->address, &symbols,
+                                      &count);
     }
+    if (status != MP_OK)
+        return status;
     if (!count)
         add_level(names, cache, named);
     for (; count-- > 0; named.inlined = true) {

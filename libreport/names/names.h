@@ -63,6 +63,15 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
 mp_status mp_names_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
                            uint64_t address, const mp_symbol **symbols, size_t *count);
 
+/* The same for code outside every module. The stream's definitions must be loaded. */
+mp_status mp_names_jit_symbols(mp_names *names, mp_reader *reader, size_t stream, uint64_t address,
+                               const mp_symbol **symbols, size_t *count);
+
+/* As mp_names_symbols, with no warning given. If the inputs embed names without their details,
+ * those come from this machine's files, or are NULL. */
+mp_status mp_names_details(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, mp_answer *answer);
+
 /* Drops what is cached for a stream (SIZE_MAX: all of the reader's) and unloads its definitions.
  * Ids stay valid. Call it before freeing a reader, if the mp_names will serve another. */
 void mp_names_release(mp_names *names, mp_reader *reader, size_t stream);

@@ -25,9 +25,15 @@ static const char runtime_functions[] =
     "_start|__libc_start_*|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|"
     "hashbrown::*|"
     "<hashbrown::*|__rust*|*::operator new|*::operator new[]|runtime-function-*|";
-static const char runtime_files[] =
-    "*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/*|library/alloc/src/*|library/core/src/*|"
-    "library/std/src/*|runtime-file-*|";
+static const char runtime_files[] = "node:*|*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/"
+                                    "*|library/alloc/src/*|library/core/src/*|"
+                                    "library/std/src/*|runtime-file-*|";
+
+/* The libraries and stubs of the JVM and of V8, as their perf maps name them. */
+static const char jit_runtime_functions[] =
+    "java.*|javax.*|jdk.*|sun.*|com.sun.*|Interpreter|StubRoutines*|I2C/C2I*|*Runtime1 stub|*_Java|"
+    "SafepointBlob|DeoptimizationBlob|UncommonTrapBlob|*_stub|resolve_*|Builtin:*|BytecodeHandler:*"
+    "|Stub:*|";
 
 static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|do_allocate|";
 static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zalloc",   "xalloc",
@@ -37,7 +43,7 @@ static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zal
 static const char library_modules[] = "/lib/*|/lib64/*|/usr/lib/*|/usr/lib64/*|/usr/local/lib/*|"
                                       "/usr/local/lib64/*|/nix/store/*|";
 static const char library_files[] =
-    "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|library-file-*|";
+    "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|*/node_modules/*|library-file-*|";
 static const char python_libraries[] =
     "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|"
     "library-script-*|library-module-*|";
@@ -147,7 +153,14 @@ static bool is_native_library(const mp_named_frame *frame)
 {
     const char *module = module_of(frame);
     return (is_shared_object(module) && matches(module, library_modules)) ||
-           matches(module, python_libraries) || matches(frame->file, library_files);
+           matches(mp_base_name(module), "libjvm.so|") || matches(module, python_libraries) ||
+           matches(frame->file, library_files);
+}
+
+static bool is_jit_runtime(const mp_named_frame *frame)
+{
+    return frame->kind == MP_FRAME_NATIVE && !*frame->module && !frame->line &&
+           matches(frame->function, jit_runtime_functions);
 }
 
 mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
@@ -162,7 +175,7 @@ mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
         return is_python_library(frame->file) ? MP_ROLE_PYTHON_LIBRARY : MP_ROLE_OWN;
     if (frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(module_of(frame)) ||
         matches(frame->function, runtime_functions) || matches(frame->file, runtime_files) ||
-        is_wrapper(frame->function))
+        is_wrapper(frame->function) || is_jit_runtime(frame))
         return MP_ROLE_RUNTIME;
     if (is_native_library(frame))
         return *frame->function ? MP_ROLE_LIBRARY : MP_ROLE_UNNAMED_LIBRARY;

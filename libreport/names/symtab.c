@@ -1,6 +1,6 @@
 #include "libreport/names/symtab.h"
 
-#include "libreport/names/files.h"
+#include "libreport/names/sections.h"
 
 #include <gelf.h>
 #include <limits.h>

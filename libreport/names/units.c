@@ -12,15 +12,46 @@ static void add_ranges(mp_store *store, mp_code_ranges *ranges, Dwarf_Die *entry
         mp_store_add_range(store, ranges, start, end, owner);
 }
 
-void mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
+static void add_function(mp_store *store, mp_unit *unit, Dwarf_Die *entry)
+{
+    if (!unit->split) {
+        add_ranges(store, &unit->functions, entry, dwarf_dieoffset(entry));
+        return;
+    }
+    for (mp_split_ranges code = mp_split_ranges_of(unit->split, entry); mp_split_next_range(&code);)
+        mp_store_add_range(store, &unit->functions, code.start, code.end, dwarf_dieoffset(entry));
+}
+
+bool mp_unit_entry_holds(const mp_unit *unit, Dwarf_Die *entry, uint64_t address)
+{
+    if (!unit->split)
+        return dwarf_haspc(entry, address) == 1;
+    for (mp_split_ranges code = mp_split_ranges_of(unit->split, entry); mp_split_next_range(&code);)
+        if (code.start <= address && address < code.end)
+            return true;
+    return false;
+}
+
+const char *mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
 {
     mp_unit unit = {0};
     uint8_t type;
-    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit.root, NULL) == 0;)
+    int end;
+    for (Dwarf_CU *cu = NULL;
+         !(end = dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit.root, NULL));)
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
             MP_STORE_PUSH(store, units->units, unit))
             add_ranges(store, &units->ranges, &unit.root, units->units.count - 1);
     mp_store_sort_ranges(&units->ranges);
+    return end < 0 || !units->units.count ? "its compile units are damaged" : NULL;
+}
+
+static void close_split(mp_store *store, mp_unit *unit)
+{
+    if (unit->split)
+        mp_dwarf_file_close(&unit->split->file);
+    mp_release(&store->allocator, unit->split);
+    unit->split = NULL;
 }
 
 void mp_units_free(mp_store *store, mp_units *units)
@@ -29,6 +60,7 @@ void mp_units_free(mp_store *store, mp_units *units)
     for (size_t i = 0; i < units->units.count; i++) {
         MP_CLEAR(&store->allocator, all[i].functions);
         MP_CLEAR(&store->allocator, all[i].scopes);
+        close_split(store, &all[i]);
     }
     MP_CLEAR(&store->allocator, units->units);
     MP_CLEAR(&store->allocator, units->ranges);
@@ -40,7 +72,7 @@ static bool note_entry(mp_store *store, mp_unit *unit, Dwarf_Die *entry, uint32_
     switch (dwarf_tag(entry)) {
     case DW_TAG_subprogram:
         if (dwarf_hasattr(entry, DW_AT_low_pc) || dwarf_hasattr(entry, DW_AT_ranges))
-            add_ranges(store, &unit->functions, entry, dwarf_dieoffset(entry));
+            add_function(store, unit, entry);
         break;
     case DW_TAG_namespace:
     case DW_TAG_module:
@@ -62,12 +94,28 @@ static bool note_entry(mp_store *store, mp_unit *unit, Dwarf_Die *entry, uint32_
     return dwarf_tag(entry) != DW_TAG_subprogram || !dwarf_hasattr(entry, DW_AT_declaration);
 }
 
+static void open_unit(mp_store *store, const mp_units *units, mp_unit *unit)
+{
+    Dwarf_Lines *lines;
+    size_t count;
+    if (dwarf_hasattr(&unit->root, DW_AT_stmt_list) &&
+        dwarf_getsrclines(&unit->root, &lines, &count) != 0)
+        unit->lines_cause = "a line table is damaged";
+    unit->tree = unit->root;
+    if (!*mp_split_name(&unit->root))
+        return;
+    unit->split = mp_zeroed(&store->allocator, sizeof *unit->split);
+    if (!mp_store_note(store, unit->split))
+        return;
+    unit->split_cause = mp_split_open(unit->split, &unit->root, units->path, units->options);
+    if (unit->split_cause)
+        close_split(store, unit);
+    else
+        unit->tree = unit->split->root;
+}
+
 static void read_unit(mp_store *store, mp_unit *unit)
 {
-    uint8_t type;
-    if (dwarf_cu_info(unit->root.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL) != 0 ||
-        type != DW_UT_skeleton || !unit->tree.addr)
-        unit->tree = unit->root;
     int language = dwarf_srclang(&unit->tree);
     unit->is_c = language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
                  language == DW_LANG_C11;
@@ -95,8 +143,10 @@ mp_unit *mp_units_find(mp_store *store, mp_units *units, uint64_t address)
     if (!range)
         return NULL;
     mp_unit *unit = &units->units.items[range->owner];
-    if (!unit->is_read)
+    if (!unit->is_read) {
+        open_unit(store, units, unit);
         read_unit(store, unit);
+    }
     return unit;
 }
 

@@ -161,7 +161,7 @@ mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *eve
     size_t i = 0;
     while (status == MP_OK && i < count && events[i].tid == tid && mp_is_block_event(&events[i])) {
         size_t ordinary = 0;
-        if (!replay->options.details)
+        if (!replay->options.details && !replay->options.by_call)
             status = mp_ordinary_replay(&at, events + i, count - i, &ordinary);
         i += ordinary;
         if (status == MP_OK && !ordinary)

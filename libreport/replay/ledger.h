@@ -39,9 +39,9 @@ typedef struct {
     mp_amount temporary, saved, leaked;
     uint64_t doubtful; /* bytes that were live when events were lost */
     uint32_t stream, stack, tid;
-    uint32_t tag;  /* the caller's own */
-    uint32_t next; /* the next site of its process, or 0 */
-    bool closed;   /* its blocks are of an earlier generation, and it takes no more */
+    uint32_t tag, suppression; /* the caller's own */
+    uint32_t next;             /* the next site of its process, or 0 */
+    bool closed;               /* its blocks are of an earlier generation, and it takes no more */
 } mp_site;
 
 typedef struct {

@@ -26,9 +26,11 @@ typedef struct {
     const bool *read;    /* other streams are taken not to exist */
     const bool *counted; /* other streams still hold what they inherit, but add nothing */
     bool by_thread;      /* keep threads' sites apart */
+    bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 32 bytes a block */
     void *context;
-    /* Called once for each site of a counted stream, and may set `tag` and clear `counted`. */
+    /* Called once for each site of a counted stream, and may set the caller's own members and clear
+     * `counted`. */
     mp_status (*new_site)(void *context, mp_site *site, const mp_event *first);
     /* Called after each event other than an `alloc`, a `held` or a `free`. */
     mp_status (*observe)(void *context, size_t stream, const mp_event *event);

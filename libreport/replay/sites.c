@@ -7,7 +7,9 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     const mp_replay_options *options = &replay->options;
     bool early = (age < event->time ? event->time - age : 0) < options->from;
     uint32_t tid = options->by_thread ? event->tid : 0;
-    uint64_t key = mp_table_key(tid, event->stack);
+    /* Linux's thread ids leave the top byte free. */
+    uint32_t call = options->by_call ? (uint32_t)event->kind << 24 : 0;
+    uint64_t key = mp_table_key(tid ^ call, event->stack);
     mp_table *table = &replay->streams[stream].sites[memory][early];
     const mp_slot *known = mp_table_find(table, key);
     if (known && !replay->ledger.sites.items[known->value].closed)

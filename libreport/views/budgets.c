@@ -131,7 +131,7 @@ void mp_budgets_list_suppressed(mp_pass *pass)
         mp_sums sums = {0};
         if (site->memory == pass->query->memory)
             mp_ledger_add_up(pass->ledger, site, &sums);
-        mp_amount_add(&hidden[mp_pass_traits(pass, site)->suppression], sums.leaked);
+        mp_amount_add(&hidden[site->suppression], sums.leaked);
     }
     mp_grid *grid = mp_report_grid(report, "suppressions", "Suppressed leaks");
     grid->label_title = "PATTERN";

@@ -32,8 +32,7 @@ static void take_reading(mp_pass *pass, watch *all, unsigned reading)
 {
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
-        if (site->memory != pass->query->memory || !site->live.blocks ||
-            mp_pass_traits(pass, site)->suppression)
+        if (site->memory != pass->query->memory || !site->live.blocks || site->suppression)
             continue;
         mp_group entry = mp_groups_entry(&all->groups, pass, i);
         trend *its = trend_for(all, entry.key);

@@ -10,8 +10,7 @@
 static mp_traits traits_of_frame(const mp_query *query, uint32_t id)
 {
     const mp_named_frame *frame = mp_names_frame(query->names, id);
-    mp_traits traits = {.suppression = mp_suppressions_match(&query->suppressions, frame),
-                        .python = frame->kind == MP_FRAME_PYTHON,
+    mp_traits traits = {.python = frame->kind == MP_FRAME_PYTHON,
                         .cut = frame->kind == MP_FRAME_CUT,
                         .unknown = id && frame->kind == MP_FRAME_UNKNOWN};
     for (size_t i = 0; i < query->functions.count; i++)
@@ -33,9 +32,9 @@ static bool update_traits(mp_pass *pass)
         const mp_named_stack *named = mp_names_stack(names, stack);
         mp_traits own = pass->frame_traits.items[named->frame];
         mp_traits outer = pass->stack_traits.items[named->parent];
-        pass->stack_traits.items[stack] = (mp_traits){
-            own.suppression ? own.suppression : outer.suppression, own.wanted || outer.wanted,
-            own.python || outer.python, own.cut || outer.cut, own.unknown || outer.unknown};
+        pass->stack_traits.items[stack] =
+            (mp_traits){own.wanted || outer.wanted, own.python || outer.python,
+                        own.cut || outer.cut, own.unknown || outer.unknown};
     }
     return true;
 }
@@ -55,7 +54,7 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     if (!update_traits(pass))
         return MP_NOMEM;
     site->counted = !query->functions.count || mp_pass_traits(pass, site)->wanted;
-    return MP_OK;
+    return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
 static mp_status observe(void *context, size_t stream, const mp_event *event)
@@ -104,6 +103,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                       .subject = &query->subjects[subject],
                       .report = report,
                       .reader = reader,
+                      .suppressor = {&query->suppressions, query->names, reader},
                       .status = MP_NOMEM,
                       .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted || !update_traits(pass))
@@ -112,6 +112,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
+                                 .by_call = mp_suppressions_name_allocator(&query->suppressions),
                                  .context = pass,
                                  .new_site = name_site,
                                  .observe = observe};
@@ -127,6 +128,7 @@ mp_status mp_pass_end(mp_pass *pass)
     mp_coverage_free(&pass->coverage);
     mp_replay_free(pass->replay);
     mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
+    mp_suppressor_free(&pass->suppressor);
     free(pass->counted);
     free(pass->stack_traits.items);
     free(pass->frame_traits.items);
@@ -196,7 +198,7 @@ mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
     case MP_MEASURE_PEAK:
         return sums.peak;
     case MP_MEASURE_LEAKED:
-        return mp_pass_traits(pass, site)->suppression ? (mp_amount){0} : sums.leaked;
+        return site->suppression ? (mp_amount){0} : sums.leaked;
     case MP_MEASURE_LIVE:
         if (sums.leaked.blocks && index < pass->left_earlier.count)
             mp_amount_subtract(&sums.leaked, pass->left_earlier.items[index]);

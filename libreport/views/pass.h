@@ -6,11 +6,11 @@
 #include "libreport/replay/replay.h"
 #include "libreport/replay/table.h"
 #include "libreport/resident/unseen.h"
+#include "libreport/suppressor.h"
 #include "libreport/views/views.h"
 
 /* What any frame of a named stack has. */
 typedef struct {
-    uint32_t suppression; /* as from mp_suppressions_match */
     bool wanted, python, cut, unknown;
 } mp_traits;
 
@@ -30,9 +30,10 @@ struct mp_pass {
     bool shows_leaks; /* so that the notices on them are due */
     bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;
-    mp_residence *residence; /* NULL unless the view looks at resident pages */
-    mp_unseen *unseen;       /* NULL unless a budget needs it */
-    mp_coverage coverage;    /* after mp_quality_assess */
+    mp_suppressor suppressor; /* gives each site its `suppression` */
+    mp_residence *residence;  /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;        /* NULL unless a budget needs it */
+    mp_coverage coverage;     /* after mp_quality_assess */
     MP_VECTOR(mp_traits) stack_traits, frame_traits;
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
 };

@@ -185,7 +185,8 @@ def test_a_debug_link_is_followed_but_not_to_another_build(id_style, path):
     capture_without_names()
     expect_shop_lines()
     sh("cc", "-O1", "-g", f"-Wl,--build-id={id_style}", SOURCES / "shop.c", "-o", path)
-    expect_shop_offsets()
+    expect_shop_offsets(warnings=1)
+    assert f"its debug file {Path.cwd()}/{path} cannot be used" in run("mpcat", "a.bin").stderr
 
 
 def test_a_sysroot_holds_binaries_or_their_debug_files():
@@ -207,7 +208,7 @@ def test_names_that_dwz_moved_out_are_found():
     sh("dwz", "-m", "debug/common.debug", "-M", "/nowhere/common.debug", "shop", "twin")
     capture_without_names()
     expect_shop_lines("--debug-dir=debug")
-    assert stack_of(1001)[0]["function"] == "restock"
+    assert stack_of(1001, warnings=1)[0]["function"] == "restock"
 
 
 def test_debuginfod_is_asked_only_when_its_variable_is_set(monkeypatch):
