@@ -6,6 +6,7 @@
 #define MP_CAPTURE_RECORD_H
 
 #include "capture/lanes.h"
+#include "capture/python/states.h"
 #include "capture/sampling.h"
 
 #include <errno.h>
@@ -35,6 +36,7 @@ static inline bool mp_enter(uintptr_t caller, const void *released)
 {
     if (MP_UNLIKELY(mp_thread.busy || mp_called_by_loader(caller)))
         return mp_enter_unusually(caller, released);
+    mp_python_prepare_thread();
     mp_thread.busy = MP_IN_CALL;
     return true;
 }

@@ -19,6 +19,9 @@ enum { WALKS_BEFORE_SHORTCUTS = 256 };
 /* The bits of a root. Above them is the number of native frames that are left out. */
 enum { ROOT_CUT = 1, ROOT_MIXED = 2, ROOT_BITS = 2 };
 
+/* A survey gives a stack's id, or this plus the stack's evidence of Python. No id is as high. */
+#define EVIDENCE_BASE (UINT32_MAX - MP_STARTED_BY_PYTHON)
+
 /* The stack so far, after one step of a Python walk. */
 typedef struct {
     uint64_t key;
@@ -329,12 +332,48 @@ static __attribute__((noinline)) uint32_t walk_native_stack(mp_stack_cache *cach
     return id;
 }
 
-static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache, uintptr_t caller)
+static __attribute__((noinline)) uint32_t walk_survey(mp_stack_cache *cache,
+                                                      const mp_registers *from, uint64_t seed)
+{
+    if (!walk(cache, from))
+        return 0;
+    mp_python_evidence evidence = mp_python_evidence_in(&cache->trace);
+    uint32_t found = EVIDENCE_BASE + evidence;
+    if (evidence == MP_OUTSIDE_PYTHON && mp_process.settings.native_stacks)
+        found = native_stack_id(cache);
+    else
+        cache->root = cache->known = 0; /* the trace has moved on without the ids */
+    mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from, seed, found);
+    return found;
+}
+
+/* For a thread whose state is not to be trusted. Either it has no Python frames, and then *id is
+ * its stack, or the result is true and *thread is set. */
+static __attribute__((noinline)) bool survey(mp_stack_cache *cache, const mp_registers *from,
+                                             mp_python_thread *thread, uint32_t *id)
+{
+    uint64_t seed = epoch_digest() + 2;
+    uint32_t found =
+        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    found = found ? found : walk_survey(cache, from, seed);
+    *id = found < EVIDENCE_BASE ? found : 0;
+    if (found <= EVIDENCE_BASE)
+        return false;
+    *thread = mp_python_evident_thread(found - EVIDENCE_BASE, &cache->trace.own, from);
+    return true;
+}
+
+static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
+                                                          const mp_registers *from)
 {
     python_cache *python = python_cache_of(cache);
     if (!python || !has_shortcuts(cache))
         return 0;
-    const mp_python_thread thread = mp_python_this_thread(caller);
+    mp_python_thread thread = mp_python_trusted_thread(from->pc);
+    uint32_t id;
+    if (MP_UNLIKELY(!thread.address) &&
+        !(mp_python_may_know_thread() && survey(cache, from, &thread, &id)))
+        return 0;
     uint64_t digest = mp_python_digest(&thread, epoch_digest());
     mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
     if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
@@ -366,7 +405,10 @@ static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
 {
     if (!python_cache_of(cache) || !has_shortcuts(cache))
         return walk(cache, from) ? native_stack_id(cache) : 0;
-    const mp_python_thread thread = mp_python_this_thread(from->pc);
+    mp_python_thread thread = mp_python_trusted_thread(from->pc);
+    uint32_t native_id;
+    if (MP_UNLIKELY(!thread.address) && !survey(cache, from, &thread, &native_id))
+        return native_id;
     uint64_t seed = mp_python_digest(&thread, epoch_digest() + 1);
     uint32_t id =
         mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
@@ -379,7 +421,7 @@ uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)
     mp_python_phase phase = mp_python_phase_now();
     /* An interpreter that cannot be read gets native stacks, rather than none. */
     if (MP_UNLIKELY(!settings->native_stacks) && phase != MP_PYTHON_UNKNOWN)
-        return phase == MP_PYTHON_RUNNING ? python_stack_id(cache, from->pc) : 0;
+        return phase == MP_PYTHON_RUNNING ? python_stack_id(cache, from) : 0;
     if (phase == MP_PYTHON_RUNNING && settings->python_stacks)
         return mixed_stack_id(cache, from);
     uint64_t seed = epoch_digest();

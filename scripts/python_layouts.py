@@ -83,6 +83,7 @@ int main(void)
     AT(frame_position, _PyInterpreterFrame, instr_ptr);
 #endif
 
+    AT(thread_id, PyThreadState, thread_id);
 #if MINOR >= 15
     AT(thread_base_frame, PyThreadState, base_frame);
 #endif

@@ -42,7 +42,7 @@ static inline uint64_t mp_code_key(uintptr_t code)
                                        memory_order_relaxed);
 }
 
-/* 3.14 keeps flags in the pointer. */
+/* From 3.14, the pointer holds flags. */
 static inline uintptr_t mp_code_of(uintptr_t frame, uintptr_t offset)
 {
     return mp_word_at(frame, offset) & ~(uintptr_t)3;

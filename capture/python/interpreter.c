@@ -8,6 +8,7 @@
 
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 mp_python_state mp_python;
 
@@ -112,6 +113,7 @@ static bool identify(void)
         mp_word_at(mp_python.code_type, layout->type_size) != layout->code_size)
         return false;
     mp_python.layout = *layout;
+    mp_python.is_library = !mp_in_range(&mp_python.module, getauxval(AT_PHDR));
     if (mp_process.settings.python_stacks)
         mp_python_watch_code();
     mp_python.identified = true;
@@ -130,7 +132,7 @@ static void note_unknown_version(void)
     char *end = stpcpy(text, "this build of Python");
     for (int shift = 16; shift >= 0; shift -= 8)
         end = mp_put_decimal(stpcpy(end, shift == 16 ? " " : "."), version >> shift & 0xff);
-    stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.14), so it has native stacks only, "
+    stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.15), so it has native stacks only, "
                 "and its objects are not traced");
     mp_thread.busy = MP_IDLE;
     mp_record_text(MP_EVENT_NOTE, 0, text);

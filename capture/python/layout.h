@@ -13,6 +13,7 @@ typedef struct {
      */
     uint16_t thread_frame, thread_call, call_previous, call_frame;
 
+    uint16_t thread_id;         /* of the thread that made the state */
     uint16_t thread_base_frame; /* from 3.15, a frame inside the state lies beyond all others */
 
     uint16_t frame_previous, frame_code, frame_position, frame_owner;

@@ -3,8 +3,6 @@
 #include "capture/python/frames.h"
 #include "capture/shortcuts.h"
 
-enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
-
 static const mp_python_layout *const layout = &mp_python.layout;
 
 /* The offsets that each step needs, where the compiler can keep them in registers. */
@@ -16,40 +14,6 @@ static inline frame_fields fields_of_frames(void)
 {
     return (frame_fields){layout->frame_previous, layout->frame_code, layout->frame_position,
                           layout->frame_owner};
-}
-
-/* The outermost record of a call is part of the thread's state; the others are on its stack. */
-static inline bool is_root_call(const mp_python_thread *thread, uintptr_t call)
-{
-    return !call || call - thread->address < LARGEST_THREAD_STATE;
-}
-
-/* Finalisation frees the state of every thread but its own. Asking for the attached thread may call
- * the loader, for thread-local storage. */
-static inline bool may_be_freed(uintptr_t state, uintptr_t caller)
-{
-    return MP_UNLIKELY(mp_python.is_finalizing()) &&
-           (mp_called_by_loader(caller) || mp_python.attached_thread() != state);
-}
-
-mp_python_thread mp_python_this_thread(uintptr_t caller)
-{
-    const mp_python_thread none = {0};
-    mp_python_thread thread = {.address = mp_python.own_thread()};
-    if (!thread.address || may_be_freed(thread.address, caller))
-        return none;
-    if (layout->thread_call)
-        thread.call = mp_word_at(thread.address, layout->thread_call);
-    if (layout->thread_frame)
-        thread.frame = mp_word_at(thread.address, layout->thread_frame);
-    if (layout->thread_base_frame)
-        thread.base = mp_word_at(thread.address, layout->thread_base_frame);
-    atomic_thread_fence(memory_order_acquire);
-    if (!mp_alone() && may_be_freed(thread.address, caller))
-        return none;
-    if (!layout->thread_frame && !is_root_call(&thread, thread.call))
-        thread.frame = mp_word_at(thread.call, layout->call_frame);
-    return thread;
 }
 
 /* From 3.11. The position is a pointer into the code, so it stands for both. It is even, and the
@@ -106,7 +70,7 @@ static inline mp_python_step *walk_with_entry_frames(mp_python_step *step,
 
 static inline uintptr_t outer_call(const mp_python_thread *thread, uintptr_t call)
 {
-    return is_root_call(thread, call) ? 0 : mp_word_at(call, layout->call_previous);
+    return mp_is_root_call(thread, call) ? 0 : mp_word_at(call, layout->call_previous);
 }
 
 /* In 3.11, a call's frames end where those of the previous call begin. */
@@ -119,7 +83,7 @@ static inline mp_python_step *walk_with_calls(mp_python_step *step, const mp_pyt
     uintptr_t frame = thread->frame;
     while (frame && step < end) {
         uintptr_t outer = anchored ? outer_call(thread, call) : 0;
-        uintptr_t last = is_root_call(thread, outer) ? 0 : mp_word_at(outer, layout->call_frame);
+        uintptr_t last = mp_is_root_call(thread, outer) ? 0 : mp_word_at(outer, layout->call_frame);
         for (; frame && frame != last && step < end; frame = mp_word_at(frame, at.previous))
             *step++ = step_for(frame, at, mp_byte_at(frame, at.owner));
         if (outer)

@@ -3,7 +3,7 @@
 #ifndef MP_CAPTURE_PYTHON_WALK_H
 #define MP_CAPTURE_PYTHON_WALK_H
 
-#include "capture/python/interpreter.h"
+#include "capture/python/states.h"
 
 enum { MP_MAX_PYTHON_STEPS = 2 * MP_MAX_DEPTH };
 
@@ -13,17 +13,12 @@ typedef struct {
     uintptr_t frame; /* 0 for an anchor */
 } mp_python_step;
 
-/* What a walk needs from a thread's state. Finalisation frees the state of a daemon thread, even
- * while that is in a hook, but leaves its frames. So walks never read the state itself. */
-typedef struct {
-    uintptr_t address;
-    uintptr_t frame; /* the innermost, or 0 */
-    uintptr_t base;  /* from 3.15, the frame at which to stop, since it is part of the state */
-    uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
-} mp_python_thread;
-
-/* The calling thread's. It has no frame if none is safe to read. `caller` is the hook's. */
-mp_python_thread mp_python_this_thread(uintptr_t caller);
+/* The outermost record of a call is part of the thread's state; the others are on its stack. */
+static inline bool mp_is_root_call(const mp_python_thread *thread, uintptr_t call)
+{
+    enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
+    return !call || call - thread->address < LARGEST_THREAD_STATE;
+}
 
 /* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
  * frames as long as no code has died in between. 0 if there are too many frames. */

@@ -31,17 +31,34 @@ def need(python, module):
         pytest.skip(f"Python {version_of(python)} lacks {module}")
 
 
+def interpreter(name):
+    """The path of one of VERSIONS. Any other name is a path already."""
+    if name not in VERSIONS:
+        return name
+    python = str(environment(f"python-{name}") / "bin" / "python3")
+    assert version_of(python) == name
+    return python
+
+
 def each_python(test):
     """Runs a test with each interpreter, whose path it gets as `python`."""
 
     @functools.wraps(test)
     def with_path(*, python, **arguments):
-        if python in VERSIONS:
-            version, python = python, str(environment(f"python-{python}") / "bin" / "python3")
-            assert version_of(python) == version
-        test(python=python, **arguments)
+        test(python=interpreter(python), **arguments)
 
     return pytest.mark.parametrize("python", [SYSTEM, *VERSIONS, *OTHERS])(with_path)
+
+
+def embedding(python):
+    """Builds a program that links this interpreter's shared library, and acts as it does."""
+    source = """int Py_BytesMain(int argc, char **argv);
+    int main(int argc, char **argv) { return Py_BytesMain(argc, argv); }"""
+    directory = ask(python, "import sysconfig; print(sysconfig.get_config_var('LIBDIR'))").stdout
+    library = f"{directory.strip()}/libpython{version_of(python)}.so.1.0"
+    flags = ["-o", "embedding", "-xnone", library, f"-Wl,-rpath,{directory.strip()}"]
+    subprocess.run(["cc", "-xc", "-", *flags], input=source, text=True, check=True)
+    return os.path.abspath("embedding")
 
 
 def record(directory, *command, options=(), **variables):

@@ -11,8 +11,10 @@ from pythons import (
     SYSTEM,
     VERSIONS,
     each_python,
+    embedding,
     events,
     functions,
+    interpreter,
     need,
     python_frames,
     record,
@@ -60,6 +62,11 @@ def test_stacks_equal_those_of_getframe(tmp_path, python, options):
     probes = play(tmp_path, python, *SCENES, options=options)
     assert len(probes) > 400
     assert all(bool(native_frames(e)) == ("--stacks=python" not in options) for e in probes)
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.11", "3.12", "3.14t"])
+def test_so_do_those_of_a_program_that_embeds_python(tmp_path, version):
+    assert len(play(tmp_path, embedding(interpreter(version)), *SCENES)) > 400
 
 
 @each_python

@@ -1,0 +1,170 @@
+#include "capture/python/states.h"
+
+#include "capture/python/frames.h"
+#include "capture/python/walk.h"
+#include "capture/unwind/bounds.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+/* The versions from which each of these is a thread-local variable. Before, the attached state is
+ * that of whoever holds the interpreter's lock, and the remembered one is under a pthread key. */
+enum { ATTACHED_IN_TLS = 12, REMEMBERED_IN_TLS = 15 };
+
+static const mp_python_layout *const layout = &mp_python.layout;
+static const mp_python_thread none;
+static atomic_bool was_finalised;
+
+_Thread_local bool mp_python_uses_loader_tls;
+static _Thread_local bool is_trusted;
+static _Thread_local uintptr_t attached_after_finalisation;
+
+/* A program with a name of its own may link the interpreter, and start threads of its own. */
+static bool is_python_or_libc(uintptr_t pc)
+{
+    static const char *const names[] = {"python", "libpython", "libc.", "libc-", "libpthread"};
+    const mp_loaded_module *module = mp_module_at(pc);
+    const char *slash = module ? strrchr(module->path, '/') : NULL;
+    for (size_t i = 0; slash && i < sizeof names / sizeof *names; i++)
+        if (strncmp(slash + 1, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+/* A compiler moves the evaluator's rare paths, such as those for tracing, to a range with no
+ * symbol. They are known by the size of their frame, which is learnt from the main part. Arguments
+ * on the stack add to that size, so the least counts. */
+static bool is_evaluator(const mp_native_frame *frame, uintptr_t size)
+{
+    static _Atomic uintptr_t least_size = UINTPTR_MAX;
+    if (!mp_in_range(&mp_python.evaluator, frame->pc))
+        return size == least_size;
+    if (size < least_size) {
+        least_size = size;
+        mp_code_epoch++; /* voids the evidence that was found without it */
+    }
+    return true;
+}
+
+mp_python_evidence mp_python_evidence_in(const mp_trace *native)
+{
+    bool near = native->cut;
+    for (size_t i = 1; i < native->depth; i++) {
+        const mp_native_frame *frame = &native->frames[i];
+        if (!mp_in_range(&mp_python.module, frame->pc))
+            continue;
+        near = true;
+        if (!is_evaluator(frame, frame[-1].sp - frame->sp))
+            continue;
+        size_t known = 0;
+        while (!native->cut && known < i && is_python_or_libc(native->frames[known].pc))
+            known++;
+        return known == i && !native->cut ? MP_STARTED_BY_PYTHON : MP_IN_EVALUATOR;
+    }
+    return near ? MP_NEAR_PYTHON : MP_OUTSIDE_PYTHON;
+}
+
+static __attribute__((noinline)) bool is_attached(uintptr_t state, uintptr_t caller)
+{
+    return !mp_called_by_loader(caller) && mp_python.attached_thread() == state;
+}
+
+/* Finalisation frees the state of every thread but its own. */
+static inline bool may_be_freed(uintptr_t state, uintptr_t caller)
+{
+    if (MP_LIKELY(!mp_python.is_finalizing()))
+        return false;
+    was_finalised = true;
+    return !is_attached(state, caller);
+}
+
+/* A thread-local variable keeps its value when the interpreter ends and starts again. */
+static inline bool may_be_of_earlier_run(uintptr_t state, uintptr_t caller)
+{
+    if (MP_LIKELY(!atomic_load_explicit(&was_finalised, memory_order_relaxed)) ||
+        layout->minor < REMEMBERED_IN_TLS)
+        return false;
+    if (state != attached_after_finalisation && is_attached(state, caller))
+        attached_after_finalisation = state;
+    return state != attached_after_finalisation;
+}
+
+/* The thread may be running another state than the one that is remembered for it. That one may then
+ * be freed memory, or be running on another thread. */
+static bool is_running_here(const mp_python_thread *thread, const mp_own_stack *stack, uintptr_t sp)
+{
+    if (mp_word_at(thread->address, layout->thread_id) != (uintptr_t)pthread_self())
+        return false;
+    return !layout->thread_call || !mp_is_on_own_stack(stack, sp) ||
+           thread->call - sp < stack->high - sp;
+}
+
+/* `stack` is NULL if the state is sure to be this thread's. */
+static inline __attribute__((always_inline)) mp_python_thread
+read_state(uintptr_t state, uintptr_t caller, const mp_own_stack *stack, uintptr_t sp)
+{
+    mp_python_thread thread = {.address = state};
+    if (!state || may_be_freed(state, caller) || may_be_of_earlier_run(state, caller))
+        return none;
+    if (layout->thread_call)
+        thread.call = mp_word_at(state, layout->thread_call);
+    if (layout->thread_frame)
+        thread.frame = mp_word_at(state, layout->thread_frame);
+    if (layout->thread_base_frame)
+        thread.base = mp_word_at(state, layout->thread_base_frame);
+    if (stack && !is_running_here(&thread, stack, sp))
+        return none;
+    atomic_thread_fence(memory_order_acquire);
+    if (!mp_alone() && may_be_freed(state, caller))
+        return none;
+    if (!layout->thread_frame && !mp_is_root_call(&thread, thread.call))
+        thread.frame = mp_word_at(thread.call, layout->call_frame);
+    return thread;
+}
+
+mp_python_thread mp_python_trusted_thread(uintptr_t caller)
+{
+    if (!is_trusted || (MP_UNLIKELY(mp_python_uses_loader_tls) && mp_called_by_loader(caller)))
+        return none;
+    return read_state(mp_python.own_thread(), caller, NULL, 0);
+}
+
+mp_python_thread mp_python_evident_thread(mp_python_evidence evidence, const mp_own_stack *stack,
+                                          const mp_registers *from)
+{
+    bool through_loader = mp_python.is_library && layout->minor >= ATTACHED_IN_TLS;
+    /* A thread that has come as far as the evaluator has its variables. */
+    bool is_prepared = mp_python_uses_loader_tls || evidence >= MP_IN_EVALUATOR;
+    bool may_use_tls = !through_loader || (is_prepared && !mp_called_by_loader(from->pc));
+    uintptr_t attached = may_use_tls ? mp_python.attached_thread() : 0;
+    uintptr_t own = may_use_tls || layout->minor < REMEMBERED_IN_TLS ? mp_python.own_thread() : 0;
+    if (own && evidence == MP_STARTED_BY_PYTHON) {
+        is_trusted = true;
+        mp_python_uses_loader_tls = through_loader && layout->minor >= REMEMBERED_IN_TLS;
+        return mp_python_trusted_thread(from->pc);
+    }
+    mp_python_uses_loader_tls = through_loader;
+    if (attached && layout->minor >= ATTACHED_IN_TLS)
+        return read_state(attached, from->pc, NULL, 0);
+    /* Whoever holds the lock keeps its state alive, even if the evaluator was not recognised. */
+    if (evidence >= MP_IN_EVALUATOR || own == attached)
+        return read_state(own, from->pc, stack, from->sp);
+    return none;
+}
+
+bool mp_python_may_know_thread(void)
+{
+    if (mp_python.is_library && layout->minor >= REMEMBERED_IN_TLS)
+        return true;
+    return is_trusted || mp_python.own_thread();
+}
+
+void mp_python_touch_tls(void)
+{
+    int error = errno;
+    if (mp_python_phase_now() == MP_PYTHON_RUNNING)
+        mp_python.attached_thread();
+    else
+        mp_python_uses_loader_tls = is_trusted = false;
+    errno = error;
+}
