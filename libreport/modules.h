@@ -12,7 +12,10 @@ typedef struct {
     const char *path;
     const char *build_id; /* in hexadecimal; "" if it is unknown, or the path had several builds */
     uint64_t bias;
-    uint64_t start, end; /* both 0 if no load was recorded, as in an import */
+    /* From its code, if the file is here to say where that is, or else from its beginning. The end
+     * is 0 if no load was recorded, as in an import. */
+    uint64_t start, end;
+    uint64_t file_offset; /* of the start */
 } mp_loaded_module;
 
 /* Its texts belong to the report. */

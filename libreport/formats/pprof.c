@@ -30,6 +30,7 @@ enum { ID = 1 };
 enum {
     MAPPING_START = 2,
     MAPPING_LIMIT = 3,
+    MAPPING_OFFSET = 4,
     MAPPING_FILE = 5,
     MAPPING_BUILD_ID = 6,
     MAPPING_HAS_FUNCTIONS = 7,
@@ -169,7 +170,6 @@ static void add_mapping_and_address(profile *file, const mp_named_frame *frame)
     if (id) {
         mp_loaded_module *mapping = &file->mappings.items[id - 1];
         address += mapping->bias;
-        mapping->start = mapping->end ? mapping->start : mapping->bias;
         mapping->end = MP_HIGHER(mapping->end, address + 1);
     }
     put_number(file, &file->location, LOCATION_MAPPING, id);
@@ -186,7 +186,8 @@ static void put_mappings(profile *file)
                  build_id = string_id(file, mapping->build_id);
         put_number(file, &file->small, ID, i + 1);
         put_number(file, &file->small, MAPPING_START, mapping->start);
-        put_number(file, &file->small, MAPPING_LIMIT, mapping->end);
+        put_number(file, &file->small, MAPPING_LIMIT, MP_HIGHER(mapping->start, mapping->end));
+        put_number(file, &file->small, MAPPING_OFFSET, mapping->file_offset);
         put_number(file, &file->small, MAPPING_FILE, path);
         put_number(file, &file->small, MAPPING_BUILD_ID, build_id);
         for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)

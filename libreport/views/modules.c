@@ -5,6 +5,8 @@
 #include "libreport/replay/table.h"
 #include "libreport/views/views.h"
 
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
 #include <string.h>
 
 typedef struct {
@@ -46,7 +48,8 @@ static mp_loaded_module *enter_module(module_lister *lister, const mp_module *mo
     }
     *entry = (mp_loaded_module){.path = mp_report_text(report, "%s", module->path),
                                 .build_id = mp_report_text(report, "%s", id),
-                                .bias = module->bias};
+                                .bias = module->bias,
+                                .start = module->bias};
     return entry;
 }
 
@@ -91,6 +94,39 @@ static mp_status enter_loads(module_lister *lister, const mp_query *query, mp_re
     return status == MP_END ? MP_OK : status;
 }
 
+static bool is_build(Elf *elf, const char *build_id)
+{
+    mp_module found = {0};
+    const void *bytes;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+    if (size <= 0 || (size_t)size > sizeof found.build_id)
+        return false;
+    memcpy(found.build_id, bytes, (size_t)size);
+    found.build_id_size = (uint8_t)size;
+    char text[MP_BUILD_ID_TEXT_SIZE];
+    mp_build_id_text(&found, text);
+    return strcmp(text, build_id) == 0;
+}
+
+/* Tools that turn an address back into an instruction expect the range of the code, as the kernel
+ * lists it. A capture does not record segments. */
+static void start_at_code(mp_loaded_module *entry)
+{
+    enum { SMALLEST_PAGE = 4096 };
+    int cause;
+    Elf *elf = mp_open_elf(entry->path, &cause);
+    bool is_same = elf && is_build(elf, entry->build_id);
+    GElf_Phdr segment;
+    for (int i = 0; is_same && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X) {
+            entry->start = entry->bias + segment.p_vaddr / SMALLEST_PAGE * SMALLEST_PAGE;
+            entry->file_offset = segment.p_offset / SMALLEST_PAGE * SMALLEST_PAGE;
+            break;
+        }
+    }
+    elf_end(elf);
+}
+
 mp_status mp_modules_add(const mp_query *query, mp_report *report)
 {
     module_lister lister = {.report = report};
@@ -108,6 +144,8 @@ mp_status mp_modules_add(const mp_query *query, mp_report *report)
     mp_status status = enter_definitions(&lister, reader, busiest);
     for (size_t i = 0; i < query->subject_count && status == MP_OK; i++)
         status = enter_loads(&lister, query, query->subjects[i].reader);
+    for (size_t i = 0; i < report->modules.list.count; i++)
+        start_at_code(&report->modules.list.items[i]);
     mp_table_clear(&lister.by_path);
     return status;
 }

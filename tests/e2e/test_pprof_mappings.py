@@ -6,11 +6,11 @@ import sys
 from collections import namedtuple
 
 import pytest
-from harness import HANG_SECONDS, program, run
+from harness import HANG_SECONDS, ROOT, program, run
 
 pytestmark = pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
 
-Mapping = namedtuple("Mapping", "start limit path build_id")
+Mapping = namedtuple("Mapping", "start limit offset path build_id")
 
 
 def output_of(*command):
@@ -21,8 +21,8 @@ def exported(*arguments):
     """The raw listing, and its mappings by id."""
     run("mpreport", *arguments, "--format=pprof", "-fo", "out.pb.gz")
     raw = output_of("go", "tool", "pprof", "-raw", "out.pb.gz")
-    rows = re.findall(r"^(\d+): 0x(\w+)/0x(\w+)/0x0 (\S+) (\w*) ", raw, re.M)
-    return raw, {int(id): Mapping(int(a, 16), int(b, 16), *rest) for id, a, b, *rest in rows}
+    rows = re.findall(r"^(\d+): 0x(\w+)/0x(\w+)/0x(\w+) (\S+) (\w*) ", raw, re.M)
+    return raw, {int(row[0]): Mapping(*(int(n, 16) for n in row[1:4]), *row[4:]) for row in rows}
 
 
 def build_id(path):
@@ -41,8 +41,18 @@ def test_the_program_comes_first_and_every_address_lies_in_its_mapping():
         assert 0 < mappings[int(id)].start <= int(address, 16) < mappings[int(id)].limit
 
     (address, *_) = (address for address, _, name in locations if name == "shop::overlap")
-    in_file = hex(int(address, 16) - mappings[1].start)
+    in_file = hex(int(address, 16) - mappings[1].start + mappings[1].offset)
     assert "shop::overlap" in output_of("addr2line", "-Cfe", program("errands"), in_file)
+
+
+def test_pprof_finds_the_instructions():
+    source = ROOT / "tests" / "programs" / "symbols" / "shop.c"
+    # The copy of pprof in Go 1.19 does not relocate addresses.
+    output_of("cc", "-O2", "-g", "-fno-builtin", "-no-pie", source, "-o", "shop")
+    run("mprun", "-q", "-o", "a.bin", "./shop")
+    exported("allocations", "a.bin")
+    listing = output_of("go", "tool", "pprof", "-disasm=^main$", "out.pb.gz")
+    assert re.search(r"^ +\S+ +[\d.]+\w*B +[0-9a-f]+: ", listing, re.M)
 
 
 def test_python_comes_first_although_its_own_frames_are_hidden():
