@@ -51,7 +51,7 @@ def test_pprof_finds_the_instructions():
     output_of("cc", "-O2", "-g", "-fno-builtin", "-no-pie", source, "-o", "shop")
     run("mprun", "-q", "-o", "a.bin", "./shop")
     exported("allocations", "a.bin")
-    listing = output_of("go", "tool", "pprof", "-disasm=^main$", "out.pb.gz")
+    listing = output_of("go", "tool", "pprof", "-disasm=main", "out.pb.gz")
     assert re.search(r"^ +\S+ +[\d.]+\w*B +[0-9a-f]+: ", listing, re.M)
 
 
