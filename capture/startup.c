@@ -12,13 +12,12 @@
 #include "libfmt/os.h"
 #include "libsession/messages.h"
 #include "libsession/naming.h"
+#include "libsession/presence.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -56,7 +55,7 @@ void mp_startup_report_failure(int error)
     const char *cause = strerrordesc_np ? strerrordesc_np(error) : NULL;
     complain(mp_process.output, cause ? ": " : ": error ", cause ? cause : number);
     mp_descriptors_lock();
-    mp_tell_keeper(&mp_process.run, MP_MESSAGE_FAILED, (uint32_t)error, NULL);
+    mp_tell_keeper_failure(&mp_process.run, error);
     mp_descriptors_unlock();
 }
 
@@ -93,24 +92,6 @@ static bool is_selected(void)
     return !settings->only || is_named((const char *)getauxval(AT_EXECFN), settings->only) ||
            (readlink("/proc/self/exe", binary, sizeof binary - 1) > 0 &&
             is_named(binary, settings->only));
-}
-
-/* The lock lasts as long as the mapping, here and in every fork. So the keeper knows to stay while
- * a process that has not said a word yet may still need it. */
-static void show_presence(const mp_run *run)
-{
-    char name[MP_DECIMAL_MAX + 3];
-    char path[MP_PROC_PATH_MAX];
-    mp_put_decimal(stpcpy(name, "fd/"), run->presence_fd);
-    mp_proc_path(path, (uint32_t)run->keeper_proc_id, name);
-    /* If the keeper is gone, its pid may be another's by now. */
-    char target[MP_PROC_PATH_MAX] = "";
-    if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, MP_PRESENCE_NAME))
-        return;
-    int fd = mp_os_open(path, O_RDONLY, 0);
-    if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
-        syscall(SYS_mmap, NULL, 1L, PROT_NONE, MAP_SHARED, fd, 0L);
-    mp_os_close(fd);
 }
 
 static void set_first_window(void)
@@ -165,7 +146,8 @@ void mp_startup_configure(void)
         mp_startup_report_failure(ENOMEM);
     set_first_window();
     if (mp_process.run.keeper_pid && (mp_process.selected || !settings->no_children))
-        show_presence(&mp_process.run);
+        mp_presence_show(&mp_process.run);
+    mp_await_replacement(&mp_process.run);
 }
 
 static bool defines(const char *entry, const char *name)

@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 static mp_files *const files = &mp_output_files;
@@ -22,6 +23,7 @@ static mp_drain *const drain = &mp_output_drain;
 static unsigned next_attempt;
 static bool is_watched;
 static char directory[PATH_MAX]; /* of the capture; empty if that is streamed */
+static mp_file_identity directory_identity;
 
 /* What an adopted file has come to. */
 static mp_segment adopted_segment;
@@ -30,6 +32,13 @@ static uint64_t adopted_file_id;
 static mp_name_facts name_facts(void)
 {
     return (mp_name_facts){mp_process.run.origin, mp_host.pid, mp_process.rank_plus_one};
+}
+
+static mp_file_identity identify_directory(void)
+{
+    struct stat status;
+    return stat(directory, &status) == 0 ? (mp_file_identity){status.st_dev, status.st_ino}
+                                         : (mp_file_identity){0};
 }
 
 static void unmap_tail(void)
@@ -142,6 +151,9 @@ static int open_files(void)
 {
     mp_instant base = mp_header_first_instant();
     int error = create_files(mp_tail_file_size(mp_process.settings.minimum_lifetime));
+    /* Only the keeper writes to a stream, and it cannot see private memory. */
+    if (!error && mp_process.run.streamed && files->tail_fd < 0)
+        error = mp_file_size_limit() ? EFBIG : errno ? errno : ENOMEM;
     if (!error && !(drain->tail = map_tail()))
         error = errno;
     if (error)
@@ -151,7 +163,7 @@ static int open_files(void)
     mp_drain_start(drain, adopted_file_id ? &adopted_segment : NULL, start);
     is_watched = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files) &&
                  files->tail_fd >= 0;
-    return mp_process.run.streamed && !is_watched ? EPIPE : 0;
+    return mp_process.run.streamed && !is_watched ? errno : 0;
 }
 
 int mp_stream_open(void)
@@ -177,6 +189,7 @@ int mp_stream_open(void)
 
     const char *slash = strrchr(files->path, '/');
     *(char *)mempcpy(directory, files->path, slash ? (size_t)(slash + 1 - files->path) : 0) = 0;
+    directory_identity = identify_directory();
     mp_definitions_reset();
     mp_lanes_reset();
     mp_output_begin(is_watched);
@@ -223,11 +236,24 @@ void mp_stream_after_fork(void)
     adopted_file_id = 0;
 }
 
+/* EPERM comes from filters that do not know the call. */
+static bool directory_is_writable(void)
+{
+    return faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) == 0 || errno == EPERM;
+}
+
+bool mp_stream_may_create_files(void)
+{
+    /* A sandbox may have a directory of its own there, which nobody else will ever see. */
+    mp_file_identity now = identify_directory();
+    return !mp_process.run.streamed &&
+           (!directory[0] ||
+            (memcmp(&now, &directory_identity, sizeof now) == 0 && directory_is_writable()));
+}
+
 bool mp_stream_could_get_files(void)
 {
-    /* EPERM comes from filters that do not know the call. */
-    if (!directory[0] || faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) == 0 ||
-        errno == EPERM)
+    if (!directory[0] || directory_is_writable())
         return true;
     mp_descriptors_lock();
     bool kept = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);

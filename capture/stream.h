@@ -21,6 +21,9 @@ void mp_stream_discard(void);
 /* The same in a child, which has not inherited the tail. */
 void mp_stream_after_fork(void);
 
+/* Whether this process may create captures where its last one was. It needs no lock. */
+bool mp_stream_may_create_files(void);
+
 /* Whether this process, or the keeper for it, may create another capture. A lane will do in place
  * of the lock. */
 bool mp_stream_could_get_files(void);

@@ -1,22 +1,35 @@
 #include "libsession/messages.h"
 
 #include "libfmt/os.h"
+#include "libfmt/tail/entry.h"
+#include "libsession/presence.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { PARTS = 5, ANSWER_SECONDS = 2, UNMAPPED_USER = 65534 };
+enum { PARTS = 5, UNMAPPED_USER = 65534 };
+
+enum {
+    SECOND = 1000000000,
+    ANSWER_SECONDS = 2,
+    REMOVAL_SECONDS = 10,
+    QUEUE_SECONDS = 10,
+    QUEUE_STEP_NS = 2000000
+};
 
 typedef union {
     char bytes[CMSG_SPACE(2 * sizeof(int))];
     struct cmsghdr alignment;
 } control;
 
-socklen_t mp_keeper_address(const mp_run *run, struct sockaddr_un *address)
+socklen_t mp_keeper_address(const mp_run *run, mp_address_kind kind, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    char *end = mp_put_decimal(stpcpy(address->sun_path + 1, "mprun-"), run->address);
+    char *name =
+        kind == MP_ADDRESS_NAMED ? stpcpy(address->sun_path, "/dev/shm/") : address->sun_path + 1;
+    char *end = mp_put_decimal(stpcpy(name, "mprun-"), run->address);
     return (socklen_t)(end - (char *)address);
 }
 
@@ -85,56 +98,115 @@ static bool is_trusted(const mp_run *run, int socket)
             (who.uid == UNMAPPED_USER && (uint64_t)who.pid == run->keeper_pid));
 }
 
-static int connect_to_keeper(const mp_run *run)
+static int connect_at(const mp_run *run, mp_address_kind kind)
 {
-    if (!run->address)
-        return -1;
     int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct sockaddr_un address;
-    socklen_t size = mp_keeper_address(run, &address);
-    if (fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0 && is_trusted(run, fd))
+    socklen_t size = mp_keeper_address(run, kind, &address);
+    bool connected = fd >= 0 && syscall(SYS_connect, fd, &address, size) == 0;
+    if (connected && is_trusted(run, fd))
         return fd;
+    int error = connected || errno == ENOENT ? ECONNREFUSED : errno;
+    /* A keeper that was killed has left its name behind. */
+    if (kind == MP_ADDRESS_NAMED && !connected && errno == ECONNREFUSED)
+        unlink(address.sun_path);
     mp_os_close(fd);
+    errno = error;
     return -1;
 }
 
-static int call_keeper(const mp_run *run, mp_message_kind kind, uint32_t value,
-                       const mp_files *files)
+static bool send_text(int socket, const mp_message *message, const char *text)
 {
-    int fd = connect_to_keeper(run);
-    if (fd >= 0 && mp_message_send(fd, &(mp_message){run->password, kind, value}, files))
+    uint8_t present[2] = {0};
+    struct iovec parts[PARTS];
+    struct msghdr header = describe(parts, message, present, NULL);
+    parts[header.msg_iovlen++] = (struct iovec){(void *)text, strnlen(text, PATH_MAX - 1) + 1};
+    return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
+static int call_once(const mp_run *run, const mp_message *message, const mp_files *files,
+                     const char *text)
+{
+    int fd = connect_at(run, MP_ADDRESS_ABSTRACT);
+    if (fd < 0 && errno == ECONNREFUSED)
+        fd = connect_at(run, MP_ADDRESS_NAMED);
+    if (fd < 0 || (text ? send_text(fd, message, text) : mp_message_send(fd, message, files)))
         return fd;
+    int error = errno;
     mp_os_close(fd);
+    errno = error;
     return -1;
+}
+
+/* The queue of connections is full, or the user has as many descriptors on their way as may be
+ * open, or the keeper had too many callers. A keeper that is stopped must not hold the host up. */
+static bool is_worth_retrying(const mp_run *run, int error)
+{
+    if (error != EAGAIN && error != ETOOMANYREFS && error != EPIPE)
+        return false;
+    if (!mp_presence_page)
+        return run->streamed;
+    return atomic_load(&mp_presence_page->heartbeat) + (uint64_t)ANSWER_SECONDS * SECOND >
+           mp_monotonic_now();
+}
+
+/* Returns the connection, or -1. At most one of `files` and `text` is given. */
+static int call_keeper(const mp_run *run, mp_message message, const mp_files *files,
+                       const char *text)
+{
+    errno = ECONNREFUSED;
+    if (!run->address)
+        return -1;
+    message.password = run->password;
+    uint64_t deadline = mp_monotonic_now() + (uint64_t)QUEUE_SECONDS * SECOND;
+    int fd;
+    while ((fd = call_once(run, &message, files, text)) < 0 && is_worth_retrying(run, errno) &&
+           mp_monotonic_now() < deadline)
+        syscall(SYS_ppoll, NULL, 0L, &(struct timespec){.tv_nsec = QUEUE_STEP_NS}, NULL, 0L);
+    return fd;
 }
 
 void mp_tell_keeper_note(const mp_run *run, const char *text)
 {
-    mp_message message = {run->password, MP_MESSAGE_NOTE, 0};
-    uint8_t present[2] = {0};
-    struct iovec parts[PARTS];
-    struct msghdr header = describe(parts, &message, present, NULL);
-    parts[header.msg_iovlen++] = (struct iovec){(void *)text, strnlen(text, PATH_MAX - 1) + 1};
-    int fd = connect_to_keeper(run);
-    if (fd >= 0)
-        syscall(SYS_sendmsg, fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
-    mp_os_close(fd);
+    mp_os_close(call_keeper(run, (mp_message){.kind = MP_MESSAGE_NOTE}, NULL, text));
 }
 
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files)
 {
-    int fd = call_keeper(run, kind, value, files);
+    int fd = call_keeper(run, (mp_message){.kind = kind, .value = value}, files, NULL);
     mp_os_close(fd);
     return fd >= 0;
 }
 
+void mp_tell_keeper_failure(const mp_run *run, int error)
+{
+    if (!mp_tell_keeper(run, MP_MESSAGE_FAILED, (uint32_t)error, NULL))
+        mp_presence_count_failure(error);
+}
+
+/* For an answer, or for the keeper to hang up. */
+static bool await_answer(int fd, time_t seconds)
+{
+    return fd >= 0 && syscall(SYS_ppoll, &(struct pollfd){fd, POLLIN, 0}, 1L,
+                              &(struct timespec){.tv_sec = seconds}, NULL, 0L) == 1;
+}
+
+void mp_await_replacement(const mp_run *run)
+{
+    if (mp_presence_page ? !atomic_load(&mp_presence_page->replacing)
+                         : run->first_pid != (uint64_t)getpid())
+        return;
+    int fd = call_keeper(run, (mp_message){.kind = MP_MESSAGE_LOADED}, NULL, NULL);
+    await_answer(fd, REMOVAL_SECONDS);
+    mp_os_close(fd);
+}
+
 bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files)
 {
-    struct pollfd answer = {call_keeper(run, MP_MESSAGE_CREATE, rank_plus_one, NULL), POLLIN, 0};
-    struct timespec patience = {.tv_sec = ANSWER_SECONDS};
-    mp_message message;
-    bool answered = answer.fd >= 0 && syscall(SYS_ppoll, &answer, 1L, &patience, NULL, 0L) == 1 &&
-                    mp_message_receive(answer.fd, &message, files) && files->fd >= 0;
-    mp_os_close(answer.fd);
+    mp_message message = {.kind = MP_MESSAGE_CREATE, .value = rank_plus_one};
+    int fd = call_keeper(run, message, NULL, NULL);
+    bool answered = await_answer(fd, ANSWER_SECONDS) && mp_message_receive(fd, &message, files) &&
+                    files->fd >= 0;
+    mp_os_close(fd);
     return answered;
 }

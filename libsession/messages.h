@@ -1,6 +1,5 @@
-/* What a profiled process says to the keeper, mprun. Each message is its own connection to an
- * abstract socket, so the process keeps no descriptor and learns at once if the keeper is gone.
- * Safe inside malloc. */
+/* What a profiled process says to the keeper, mprun. Each message is its own connection, so the
+ * process keeps no descriptor and learns at once if the keeper is gone. Safe inside malloc. */
 #ifndef MP_LIBSESSION_MESSAGES_H
 #define MP_LIBSESSION_MESSAGES_H
 
@@ -17,7 +16,9 @@ typedef enum {
     MP_MESSAGE_NOTE,      /* tell the user this; it arrives as the first path */
     MP_MESSAGE_FAILED,    /* I am not being recorded */
     MP_MESSAGE_USER,      /* I am about to act as this user */
-    MP_MESSAGE_STARTING   /* stay for this pid, or for me if it is 0: a program is being loaded */
+    MP_MESSAGE_STARTING,  /* stay for this pid, or for me if it is 0: a program is being loaded */
+    MP_MESSAGE_LOADED,    /* the run has begun, so remove the files that it replaces */
+    MP_MESSAGE_RESUMED    /* my latest stream follows a gap; 1 if I had said that I failed */
 } mp_message_kind;
 
 typedef struct {
@@ -26,15 +27,26 @@ typedef struct {
     uint32_t value; /* WATCH: the stream's mp_link; CREATE: the rank plus 1; FAILED: an errno */
 } mp_message;
 
-socklen_t mp_keeper_address(const mp_run *run, struct sockaddr_un *address);
+/* The keeper has two sockets. An abstract one is out of reach in another network namespace, and one
+ * with a name under another root. */
+typedef enum { MP_ADDRESS_ABSTRACT, MP_ADDRESS_NAMED, MP_ADDRESS_KINDS } mp_address_kind;
+
+socklen_t mp_keeper_address(const mp_run *run, mp_address_kind kind, struct sockaddr_un *address);
 
 /* `files` may be NULL. Its descriptors and paths travel with the message. Neither call waits. */
 bool mp_message_send(int socket, const mp_message *message, const mp_files *files);
 bool mp_message_receive(int socket, mp_message *message, mp_files *files);
 
-/* False if there is no keeper to hear it. */
+/* False, with errno, if there is no keeper to hear it. While the queue is full and the keeper is
+ * at work, these wait a few seconds for room. */
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files);
 void mp_tell_keeper_note(const mp_run *run, const char *text);
+
+/* Has this process counted as not recorded, even if no message gets through. */
+void mp_tell_keeper_failure(const mp_run *run, int error);
+
+/* Waits a short while for the keeper to remove the files that this run replaces. */
+void mp_await_replacement(const mp_run *run);
 
 /* Waits a short while for the keeper to create the files. */
 bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files);

@@ -8,7 +8,6 @@
 #include <sys/types.h>
 
 #define MP_RUN_VARIABLE "MP_RUN"
-#define MP_PRESENCE_NAME "mprun-presence"
 
 typedef struct {
     uint64_t origin, monotonic_origin;
@@ -18,7 +17,7 @@ typedef struct {
     /* All 0 without a keeper. */
     uint64_t keeper_pid, keeper_proc_id;
     uint64_t self_allocating; /* the command's inode, if mprun found an allocator built into it */
-    uint64_t presence_fd;     /* in the keeper: a file that each process of the run keeps locked */
+    uint64_t presence_fd;     /* in the keeper: the file of presence.h */
     uint64_t address, password;
     uint64_t streamed; /* the keeper writes all processes to one pipe */
 } mp_run;

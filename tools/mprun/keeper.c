@@ -4,6 +4,7 @@
 #include "libfmt/tail/entry.h"
 #include "libfmt/tail/owner.h"
 #include "libsession/messages.h"
+#include "libsession/presence.h"
 #include "tools/mprun/death.h"
 #include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
@@ -12,27 +13,32 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 enum {
     PERIOD_MS = 50,
     MILLISECOND = 1000000,
     START_PATIENCE_MS = 5000,
-    /* Anyone can connect, and must not use up the descriptors by saying nothing. */
-    MOST_SILENT_CALLERS = 256,
     /* Reading one process's gauges takes some 20 us, so this keeps them near 1% of a core. */
-    GAUGE_NS_PER_PROCESS = 2000000
+    GAUGE_NS_PER_PROCESS = 2000000,
+    /* Once the program has ended, the user is waiting for the answer. */
+    ROLL_CALLS_AT_THE_END = 20
 };
 
 static const mp_allocator standard;
+
+static void beat(uint64_t now)
+{
+    if (mp_presence_page)
+        atomic_store(&mp_presence_page->heartbeat, now);
+}
 
 /* A slow reader of the stream must not make the keeper seem dead, or the program deaf. */
 static void while_waiting(void *context)
 {
     keeper *k = context;
     uint64_t now = mp_monotonic_now();
+    beat(now);
     for (size_t i = 0; i < k->watches.count; i++)
         watch_beat(k->watches.items[i], now);
     signals_relay();
@@ -49,8 +55,7 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
     k->start_ticks = start_ticks_of(0);
-    k->presence = memfd_create(MP_PRESENCE_NAME, MFD_CLOEXEC);
-    k->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    k->presence = mp_presence_create();
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
     k->run.keeper_pid = (uint64_t)getpid();
     k->run.keeper_proc_id = mp_proc_id((uint32_t)getpid());
@@ -59,12 +64,25 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
     k->run.address = mp_random_id();
     k->run.password = mp_random_id();
     k->run.streamed = stream_fd >= 0;
-    struct sockaddr_un address;
-    socklen_t size = mp_keeper_address(&k->run, &address);
-    return k->presence >= 0 && k->listener >= 0 && k->scratch &&
-           bind(k->listener, (struct sockaddr *)&address, size) == 0 &&
-           listen(k->listener, SOMAXCONN) == 0 &&
+    return k->presence >= 0 && k->scratch && callers_listen(&k->callers, &k->run) &&
            (stream_fd < 0 || (k->funnel = funnel_new(stream_fd, while_waiting, k)));
+}
+
+static void count_unrecorded(keeper *k, size_t count, uint32_t error)
+{
+    if (count && !k->unrecorded)
+        k->unrecorded_errno = (int)(error & 0xfff);
+    k->unrecorded += count;
+}
+
+/* Recording a process matters more than what is known of the others' pages. */
+static watch *new_watch(keeper *k, const peer *process, mp_files *files)
+{
+    for (size_t i = 0; !watch_would_fit() && i < k->watches.count; i++)
+        watch_drop_scanner(k->watches.items[i]);
+    return MP_RESERVE(&standard, k->watches, k->watches.count + 1)
+               ? watch_new(process, files, k->scratch, k->funnel)
+               : NULL;
 }
 
 /* A new stream means that the process's earlier ones are over. */
@@ -82,15 +100,14 @@ static void start_watching(keeper *k, const peer *process, mp_files *files, bool
                 old->drain.state.end_reason == MP_END_EXEC ? old->drain.constants.stream_id : 0;
         old->over |= old->pid == pid;
     }
-    if (!MP_RESERVE(&standard, k->watches, k->watches.count + 1))
-        return;
     distrust_files(files);
-    watch *w = watch_new(process, files, k->scratch, k->funnel);
-    if (w) {
-        w->before_exec = before_exec;
-        k->watches.items[k->watches.count++] = w;
-        files->fd = files->tail_fd = -1;
+    watch *w = new_watch(k, process, files);
+    if (!w) {
+        count_unrecorded(k, 1, ENOMEM);
+        return;
     }
+    w->before_exec = before_exec;
+    k->watches.items[k->watches.count++] = w;
 }
 
 /* The name is the keeper's choice, since the caller has fewer rights. */
@@ -148,9 +165,9 @@ static bool someone_is_starting(const keeper *k)
     return false;
 }
 
-/* False if the message has not arrived yet. */
-static bool hear(keeper *k, int caller)
+static bool hear(void *context, int caller)
 {
+    keeper *k = context;
     mp_message message;
     mp_files files;
     peer process;
@@ -172,8 +189,8 @@ static bool hear(keeper *k, int caller)
             await_start(k, message.value ? message.value : pid);
         else if (message.kind == MP_MESSAGE_NOTE)
             notes_add(&k->notes, files.path);
-        else if (message.kind == MP_MESSAGE_FAILED && ++k->unrecorded == 1)
-            k->unrecorded_errno = (int)(message.value & 0xfff);
+        else if (message.kind == MP_MESSAGE_FAILED)
+            count_unrecorded(k, 1, message.value);
     }
     mp_os_close(files.fd);
     mp_os_close(files.tail_fd);
@@ -182,36 +199,32 @@ static bool hear(keeper *k, int caller)
 
 static void hear_all(keeper *k)
 {
-    size_t waiting = 0;
-    for (size_t i = 0; i < k->callers.count; i++) {
-        if (hear(k, k->callers.items[i]) || k->callers.count - i > MOST_SILENT_CALLERS)
-            close(k->callers.items[i]);
-        else
-            k->callers.items[waiting++] = k->callers.items[i];
+    beat(mp_monotonic_now());
+    callers_hear(&k->callers, hear, k);
+    if (mp_presence_page) {
+        uint32_t failures = atomic_exchange(&mp_presence_page->failures, 0);
+        count_unrecorded(k, failures, atomic_load(&mp_presence_page->error));
     }
-    k->callers.count = waiting;
-    /* Bounded, so that a flood of calls does not hold up the other work. */
-    for (int i = 0; i < SOMAXCONN; i++) {
-        int caller = accept4(k->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (caller < 0)
-            break;
-        if (hear(k, caller) || !MP_PUSH(&standard, k->callers, caller))
-            close(caller);
-    }
+}
+
+/* poll refuses more entries than there may be descriptors, so none is left empty. */
+static void add_to_poll(keeper *k, int fd)
+{
+    struct pollfd entry = {fd, POLLIN, 0};
+    if (fd >= 0)
+        (void)MP_PUSH(&standard, k->polled, entry);
 }
 
 static void wait_for_work(keeper *k, int other_fd, int most_ms)
 {
-    size_t count = k->watches.count + k->callers.count + 2;
-    k->polled.count = MP_RESERVE(&standard, k->polled, count) ? count : 0;
-    for (size_t i = 0; i < k->polled.count; i++) {
-        size_t caller = i - k->watches.count;
-        int fd = i < k->watches.count        ? k->watches.items[i]->pid_fd
-                 : caller < k->callers.count ? k->callers.items[caller]
-                 : i + 1 < count             ? k->listener
-                                             : other_fd;
-        k->polled.items[i] = (struct pollfd){fd, POLLIN, 0};
-    }
+    k->polled.count = 0;
+    for (size_t i = 0; i < k->watches.count; i++)
+        add_to_poll(k, k->watches.items[i]->pid_fd);
+    for (size_t i = 0; i < k->callers.silent.count; i++)
+        add_to_poll(k, k->callers.silent.items[i]);
+    for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++)
+        add_to_poll(k, k->callers.listeners[kind]);
+    add_to_poll(k, other_fd);
     /* Whoever dies during the wait does so as it ends, unless the keeper itself was held up. */
     uint64_t start = mp_monotonic_now();
     bool all_alive = poll(k->polled.items, k->polled.count, 0) == 0;
@@ -219,7 +232,9 @@ static void wait_for_work(keeper *k, int other_fd, int most_ms)
         poll(k->polled.items, k->polled.count, MP_LOWER(most_ms, PERIOD_MS));
     uint64_t end = mp_monotonic_now();
     for (size_t i = 0; all_alive && i < k->watches.count; i++)
-        k->watches.items[i]->alive_until = end - start < 2 * PERIOD_MS * MILLISECOND ? end : start;
+        if (k->watches.items[i]->pid_fd >= 0)
+            k->watches.items[i]->alive_until =
+                end - start < 2 * PERIOD_MS * MILLISECOND ? end : start;
 }
 
 static bool awaits_symbols(const outcome *file)
@@ -254,6 +269,8 @@ static void embed_in_background(keeper *k)
 
 static void retire(keeper *k, watch *w)
 {
+    if (k->funnel && !w->has_written)
+        count_unrecorded(k, 1, (uint32_t)w->tail_errno);
     outcome result;
     watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
@@ -278,27 +295,36 @@ static void retire_all_that_are_over(keeper *k)
     k->watches.count = kept;
 }
 
-static bool has_died(const keeper *k, size_t index, size_t polled_watches)
+/* Call after wait_for_work. Without a pid_fd it takes a look at /proc, so that is done only every
+ * `period`. */
+static void find_the_dead(keeper *k, uint64_t period)
 {
-    const watch *w = k->watches.items[index];
-    if (w->pid == k->run.first_pid && !k->program_ended)
-        return false;
-    if (w->pid_fd >= 0 && index < polled_watches)
-        return k->polled.items[index].revents;
-    return death_has_come(w->pid, w->pid_fd);
+    uint64_t now = mp_monotonic_now();
+    bool roll_call = now >= k->next_roll_call;
+    if (roll_call)
+        k->next_roll_call = now + period;
+    for (size_t i = 0, at = 0; i < k->watches.count; i++) {
+        watch *w = k->watches.items[i];
+        bool is_first = w->pid == k->run.first_pid;
+        if (at < k->polled.count && k->polled.items[at].fd == w->pid_fd) {
+            w->dead = k->polled.items[at++].revents;
+        } else if (roll_call || is_first) {
+            w->dead = death_has_come(w->pid, w->pid_fd);
+            w->alive_until = w->dead ? w->alive_until : now;
+        }
+        w->dead &= !is_first || k->program_ended;
+    }
 }
 
 void keeper_step(keeper *k, int other_fd, int most_ms)
 {
+    uint64_t gauge_period =
+        MP_HIGHER(PERIOD_MS * MILLISECOND, k->watches.count * GAUGE_NS_PER_PROCESS);
     wait_for_work(k, other_fd, k->scans.under_way ? 0 : most_ms);
-    size_t known = k->watches.count;
-    size_t polled_watches = k->polled.count ? known : 0;
-    for (size_t i = 0; i < known; i++)
-        k->watches.items[i]->dead = has_died(k, i, polled_watches);
+    find_the_dead(k, k->program_ended ? gauge_period / ROLL_CALLS_AT_THE_END : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */
     hear_all(k);
 
-    uint64_t gauge_period = MP_HIGHER(PERIOD_MS * MILLISECOND, known * GAUGE_NS_PER_PROCESS);
     for (size_t i = 0; i < k->watches.count; i++) {
         watch *w = k->watches.items[i];
         if (!w->dead)
@@ -317,6 +343,7 @@ void keeper_step(keeper *k, int other_fd, int most_ms)
 void keeper_program_ended(keeper *k, int status)
 {
     k->program_ended = true;
+    k->next_roll_call = 0;
     k->program_status = status;
 }
 
@@ -338,14 +365,14 @@ void keeper_kill_the_rest(keeper *k)
 
 bool keeper_is_needed(keeper *k)
 {
-    bool someone_present = flock(k->presence, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    flock(k->presence, LOCK_UN);
+    bool someone_present = mp_presence_is_held(k->presence);
     hear_all(k);
     return someone_present || k->watches.count || someone_is_starting(k);
 }
 
 void keeper_hand_over(keeper *k)
 {
+    callers_hand_over(&k->callers);
     if (k->funnel)
         funnel_abandon(k->funnel);
     k->funnel = NULL;
@@ -354,7 +381,7 @@ void keeper_hand_over(keeper *k)
 void keeper_give_up(keeper *k, int error)
 {
     /* From here on a process that exits finds nobody to leave its file to. */
-    shutdown(k->listener, SHUT_RDWR);
+    callers_refuse(&k->callers);
     keeper_step(k, -1, 0);
     for (size_t i = 0; i < k->watches.count; i++) {
         watch *w = k->watches.items[i];
@@ -372,14 +399,11 @@ void keeper_let_go(keeper *k)
 {
     for (size_t i = 0; i < k->watches.count; i++)
         watch_free(k->watches.items[i], NULL);
-    for (size_t i = 0; i < k->callers.count; i++)
-        close(k->callers.items[i]);
     MP_CLEAR(&standard, k->watches);
-    MP_CLEAR(&standard, k->callers);
     MP_CLEAR(&standard, k->polled);
-    mp_os_close(k->listener);
+    callers_close(&k->callers);
     mp_os_close(k->presence);
-    k->listener = k->presence = -1;
+    k->presence = -1;
     if (k->embedder > 0)
         waitpid(k->embedder, NULL, 0);
     k->embedder = 0;

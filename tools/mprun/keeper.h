@@ -6,6 +6,7 @@
 #include "libfmt/memory.h"
 #include "libsession/run.h"
 #include "libsession/settings.h"
+#include "tools/mprun/callers.h"
 #include "tools/mprun/notes.h"
 #include "tools/mprun/scans.h"
 
@@ -28,15 +29,16 @@ typedef struct {
 
     MP_VECTOR(watch *) watches;
     MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
-    size_t unrecorded;           /* processes that said they could not be recorded */
+    size_t unrecorded;           /* processes that could not be recorded */
     int unrecorded_errno;
     notes notes;
 
-    int listener, presence;
-    MP_VECTOR(int) callers;
+    callers callers;
+    int presence;
     MP_VECTOR(struct pollfd) polled;
     mp_drain_scratch *scratch;
     scan_schedule scans;
+    uint64_t next_roll_call;         /* of the processes that have no pid_fd */
     starter starters[MOST_STARTERS]; /* the latest ones */
     size_t starters_seen;
     uint64_t start_ticks; /* mprun's own, as /proc counts them */

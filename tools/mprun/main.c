@@ -3,6 +3,7 @@
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/launch.h"
+#include "tools/mprun/resources.h"
 #include "tools/mprun/signals.h"
 
 #include <dirent.h>
@@ -11,7 +12,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* Workers often end a moment after their parent. */
@@ -48,17 +48,6 @@ static void drop_inherited_descriptors(void)
     }
     if (open_ones)
         closedir(open_ones);
-}
-
-/* The program has started with the limits that it was given, and these are for the keeper. */
-static void raise_soft_limits(void)
-{
-    static const __rlimit_resource_t resources[] = {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA,
-                                                    RLIMIT_NPROC};
-    struct rlimit limit;
-    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++)
-        if (getrlimit(resources[i], &limit) == 0)
-            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static int supervise(keeper *k, int signal_fd)
@@ -178,7 +167,7 @@ static int run(const run_options *options, keeper *k)
         return status;
     signals_relay_to(program);
     distrust_tail_sizes(program);
-    raise_soft_limits();
+    resources_raise_limits();
     drop_inherited_descriptors();
     status = supervise(k, signal_fd);
     if (options->wait)
@@ -210,7 +199,7 @@ int main(int argc, char **argv)
     int status = options_parse(&options, argc, argv);
     if (status >= 0)
         return status == EXIT_DONE ? cli_finish(status) : status;
-    static keeper k = {.listener = -1, .presence = -1};
+    static keeper k = {.callers.listeners = {-1, -1}, .presence = -1};
     status = run(&options, &k);
     keeper_close(&k);
     return status;

@@ -83,10 +83,11 @@ static watch *choose(const scan_schedule *schedule, watch *const *watches, size_
 
 static void scan_slice(watch *w)
 {
+    bool mapped = watch_map_whole_tail(w);
     mp_tail *tail = w->drain.tail;
     uint32_t asked = atomic_load(&tail->scans_asked);
     mp_scan_result result = MP_SCAN_FAILED;
-    if (w->scanner || (w->scanner = mp_scanner_new())) {
+    if (mapped && (w->scanner || (w->scanner = mp_scanner_new()))) {
         /* What was seen before the request does not answer it. */
         if (asked != w->answering && w->answering == atomic_load(&tail->scans_answered))
             mp_scanner_start_over(w->scanner);

@@ -4,12 +4,18 @@
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
 #include "tools/mprun/death.h"
+#include "tools/mprun/resources.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     DRAIN_PERIOD_NS = 250000000,
+    /* Beyond a tail: for the watch itself, and for the allocator's rounding. */
+    WATCH_ROOM = 512 << 10,
     /* A busy process ends its window itself, and more exactly. */
     DEADLINE_GRACE_NS = 100000000
 };
@@ -19,37 +25,119 @@ enum {
 
 static const mp_allocator standard;
 
+/* The one whose tail is mapped whole, if address space is limited. */
+static watch *in_use;
+
+static void shrink_tail_in_use(void)
+{
+    size_t head = offsetof(mp_tail, header);
+    if (in_use && mremap(in_use->drain.tail, in_use->mapped, head, 0) != MAP_FAILED)
+        in_use->mapped = head;
+    in_use = NULL;
+}
+
+/* A mapping can grow again with no descriptor. */
+bool watch_map_whole_tail(watch *w)
+{
+    if (w->mapped == sizeof(mp_tail))
+        return true;
+    shrink_tail_in_use();
+    mp_tail *whole = mremap(w->drain.tail, w->mapped, sizeof *whole, MREMAP_MAYMOVE);
+    if (whole == MAP_FAILED) {
+        w->tail_errno = errno;
+        return false;
+    }
+    w->drain.tail = whole;
+    w->mapped = sizeof *whole;
+    in_use = w;
+    return true;
+}
+
+bool watch_would_fit(void)
+{
+    if (!resources_address_space_is_limited())
+        return true;
+    size_t size = WATCH_ROOM + (in_use ? 0 : sizeof(mp_tail));
+    void *probe = mp_os_map(size, -1);
+    mp_os_unmap(probe, size);
+    return probe;
+}
+
+void watch_drop_scanner(watch *w)
+{
+    mp_scanner_free(w->scanner);
+    w->scanner = NULL;
+}
+
+/* Returns the descriptor that the watch holds, to be given to close_capture. */
+static int open_capture(watch *w)
+{
+    int held = w->files.fd;
+    if (held < 0)
+        w->files.fd = distrust_open(w->files.path, w->files.identity, O_RDWR);
+    return held;
+}
+
+static void close_capture(watch *w, int held)
+{
+    if (held < 0)
+        mp_os_close(w->files.fd);
+    w->files.fd = held;
+}
+
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
     watch *w = context;
-    return w->funnel ? funnel_chunk(w->funnel, data, size, w->before_exec)
-                     : mp_files_write(&w->files, data, size, offset);
+    w->has_written = true;
+    if (w->funnel)
+        return funnel_chunk(w->funnel, data, size, w->before_exec);
+    int held = open_capture(w);
+    /* The file may have been renamed, and then the process can still write to it. */
+    int error = w->files.fd < 0 ? EAGAIN : mp_files_write(&w->files, data, size, offset);
+    close_capture(w, held);
+    return error;
 }
 
 static void truncate_file(void *context, uint64_t size)
 {
-    mp_files_truncate(&((watch *)context)->files, size);
+    watch *w = context;
+    int held = open_capture(w);
+    mp_files_truncate(&w->files, size);
+    close_capture(w, held);
 }
 
-watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *scratch,
-                 funnel *stream)
+static void attach_tail(watch *w, const mp_files *files)
+{
+    shrink_tail_in_use();
+    errno = 0;
+    if (files->tail_fd < 0 || !mp_files_attach_tail(files, &w->drain)) {
+        /* The kernel drops a descriptor for which the receiver has no number. */
+        w->tail_errno = files->tail_fd < 0 ? EMFILE : errno;
+        return;
+    }
+    w->mapped = sizeof(mp_tail);
+    in_use = resources_address_space_is_limited() ? w : NULL;
+}
+
+watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch, funnel *stream)
 {
     watch *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
     w->pid = process->pid;
     w->living_tid = mp_proc_id(process->pid);
-    w->pid_fd = peer_open_pid(process);
+    w->pid_fd = resources_hold_if_spare(peer_open_pid(process));
     w->foreign = process->foreign;
     rights_lower(&w->rights, process->rights);
     w->files = *files;
+    w->files.fd = resources_hold_if_spare(files->fd);
+    w->files.tail_fd = files->fd = -1;
     w->funnel = stream;
     w->drain.party = MP_PARTY_OUTSIDE;
     w->drain.scratch = scratch;
     w->drain.output =
         (mp_drain_output){write_chunk, truncate_file, w, stream ? 0 : mp_file_size_limit()};
-    if (files->tail_fd >= 0)
-        mp_files_attach_tail(files, &w->drain);
+    attach_tail(w, files);
     w->last_scan = mp_monotonic_now();
     w->next_drain = stream ? 0 : mp_monotonic_now() + DRAIN_PERIOD_NS;
     return w;
@@ -73,9 +161,10 @@ void watch_free(watch *w, outcome *result)
     }
     if (result && w->funnel)
         funnel_lower_rights(w->funnel, w->rights);
-    mp_os_unmap(w->drain.tail, sizeof(mp_tail));
+    if (in_use == w)
+        in_use = NULL;
+    mp_os_unmap(w->drain.tail, w->mapped);
     mp_os_close(w->files.fd);
-    mp_os_close(w->files.tail_fd);
     mp_os_close(w->pid_fd);
     mp_scanner_free(w->scanner);
     mp_map_clear(&standard, &w->strings);
@@ -90,6 +179,8 @@ void watch_beat(watch *w, uint64_t now)
 
 static void drain(watch *w, mp_drain_goal goal)
 {
+    if (!watch_map_whole_tail(w))
+        return;
     goal.now = mp_instant_now(w->drain.tail);
     mp_drain_result result = mp_drain_run(&w->drain, &goal);
     w->seen_generation = w->drain.state.generation;
@@ -108,6 +199,8 @@ static bool has_room(const watch *w)
 
 bool watch_publish(watch *w, mp_entry entry)
 {
+    if (!watch_map_whole_tail(w))
+        return false;
     for (int tried = 0; !w->over && !has_room(w); tried++) {
         w->block = (w->block + 1) % MP_OUTSIDE_BLOCKS;
         if (tried == MP_OUTSIDE_BLOCKS)
@@ -126,9 +219,10 @@ bool watch_publish(watch *w, mp_entry entry)
 
 static bool log_string(watch *w, uint32_t id, const uint8_t *body, size_t size)
 {
-    return !w->over && mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
-                                     w->drain.state.logs[MP_PARTY_OUTSIDE].repeated,
-                                     MP_TABLE_STRING, id, body, size);
+    return !w->over && watch_map_whole_tail(w) &&
+           mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
+                         w->drain.state.logs[MP_PARTY_OUTSIDE].repeated, MP_TABLE_STRING, id, body,
+                         size);
 }
 
 uint32_t watch_string(watch *w, const char *text)
@@ -156,18 +250,17 @@ static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
 
 void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 {
-    mp_tail *tail = w->drain.tail;
-    if (!tail || w->over)
+    if (!w->drain.tail || w->over)
         return;
     watch_beat(w, now);
-    mp_ending expected = mp_tail_expected_ending(tail);
+    mp_ending expected = mp_tail_expected_ending(w->drain.tail);
     /* After an exec the readings are another program's, and during an exit they fall to nothing. */
     if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
         w->next_gauges = now + gauge_period;
         if (!mp_gauges_read(&w->gauges, w->living_tid))
             w->living_tid = death_find_survivor(w->pid);
         rights_lower(&w->rights, rights_in_status(w->gauges.text));
-        mp_gauges_report(&w->gauges, tail, publish_gauge, w);
+        mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
     }
     uint64_t deadline = w->drain.constants.deadline;
     if (deadline && now >= deadline + DEADLINE_GRACE_NS && expected.reason == MP_END_UNKNOWN) {
@@ -175,6 +268,7 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     } else if (urged || now >= w->next_drain) {
         w->next_drain = now + DRAIN_PERIOD_NS;
         /* A process that fills its own records is best left to it, since those compress better. */
+        const mp_tail *tail = w->drain.tail;
         uint64_t generation = atomic_load(&tail->commit) / 4;
         bool is_busy = generation > w->seen_generation + 1 && tail->written == generation;
         w->seen_generation = generation;

@@ -11,10 +11,13 @@
 typedef struct {
     uint32_t pid;
     uint32_t living_tid; /* in /proc, which shows no memory under a main thread that has ended */
-    int pid_fd;          /* readable once the process has ended; -1 on old kernels */
-    mp_files files;
-    mp_drain drain; /* its tail is NULL if the process keeps that to itself */
-    bool foreign;   /* the process is another user's, so its paths may lead anywhere */
+    int pid_fd;          /* readable once the process has ended; -1 if there is none to spare */
+    mp_files files;      /* with no descriptor to spare, the capture is opened for each write */
+    mp_drain drain;      /* its tail is NULL if the process keeps that to itself */
+    size_t mapped;       /* of the tail: all of it, or only the first page */
+    int tail_errno;      /* why the tail could not be used, if that is so */
+    bool has_written;
+    bool foreign; /* the process is another user's, so its paths may lead anywhere */
     rights rights;
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
@@ -45,9 +48,19 @@ typedef struct {
     bool unseen; /* the keeper had no tail, so only the file knows of the ending and of losses */
 } outcome;
 
-/* Takes over the descriptors in `files`. `funnel` is NULL unless the capture is streamed. */
-watch *watch_new(const peer *process, const mp_files *files, mp_drain_scratch *scratch,
-                 funnel *funnel);
+/* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the
+ * capture is streamed. */
+watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch, funnel *funnel);
+
+/* Whether there is the address space for another. */
+bool watch_would_fit(void);
+
+/* Frees memory. The next scan starts afresh. */
+void watch_drop_scanner(watch *w);
+
+/* Under a limit on address space only one tail is mapped whole, and of the others only the first
+ * page. This maps all of this one, and may move it. The functions below do so themselves. */
+bool watch_map_whole_tail(watch *w);
 
 /* Frees it, and fills *result if that is not NULL. */
 void watch_free(watch *w, outcome *result);
