@@ -62,6 +62,18 @@ def test_node_is_blamed_on_the_users_function():
     assert row["bytes"] >= 4000 * 5008
 
 
+def test_each_file_of_a_rotation_has_its_own_names():
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+    capture("node", *flags, SOURCES / "hoard.js", flags=["--rotate=256K"])
+    files = sorted(Path().glob("a*.bin"))
+    sizes = ["--min-size=5008", "--max-size=5008", "--format=jsonl"]
+    events = [
+        json.loads(line) for line in run("mpcat", "--stacks", *sizes, *files).stdout.splitlines()
+    ]
+    named = [e for e in events if any(f.get("file", "").endswith("hoard.js") for f in e["frames"])]
+    assert len(files) > 1 and len(named) >= 4000
+
+
 def test_java_is_blamed_on_the_users_method():
     sh("javac", "-J-XX:TieredStopAtLevel=1", "-d", ".", SOURCES / "Hoard.java")
     flags = "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer"

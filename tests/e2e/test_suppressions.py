@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import LIBRARY, run
+from specimens import records
 from test_symbols import SOURCES, sh
 
 LOAD_INT, LOAD_TEXT, RELOAD, PEEK, GROW_BOX, GROW_SHORT, HIDDEN, PLAIN, PLUGIN = (
@@ -178,6 +179,27 @@ def test_a_capture_without_names_takes_parameters_from_the_binary(subjects):
     preload = {**os.environ, "LD_PRELOAD": str(LIBRARY), "MP_OUTPUT": "a.bin"}
     sh(subjects("g++").directory / "moved", env=preload)
     assert hidden_in_program("a.bin", "Foo::load(int)") == LOAD_INT
+
+
+def test_names_that_were_embedded_without_parameters_take_them_from_the_binary(subjects):
+    subject = subjects("g++")
+    run("mpmerge", "--compress=none", subject.capture, "-o", "whole.bin")
+    data = Path("whole.bin").read_bytes()
+    for record in reversed(records(data)):
+        if b"[details] " in data[record.start : record.end]:
+            data = data[: record.start] + data[record.end :]
+    Path("cut.bin").write_bytes(data)
+    run("mprepair", "cut.bin", "-o", "a.bin", status=None)
+
+    def hidden_bytes(pattern, *flags):
+        Path("known").write_text(f"leak:{pattern}\n")
+        flags = ["--suppressions=known", "--format=json", *flags]
+        done = run("mpreport", "leaks", "a.bin", *flags, status=None)
+        return json.loads(done.stdout)["totals"]["suppressed_bytes"]
+
+    assert hidden_bytes("Foo::load(int)", f"--debug-dir={subject.directory}") == LOAD_INT
+    assert hidden_bytes("Foo::load(int)") == hidden_bytes("^Foo::load$") == 0
+    assert hidden_bytes("Foo::load(") == LOAD_INT + LOAD_TEXT
 
 
 def test_the_interpreters_frames_match_though_reports_leave_them_out():
