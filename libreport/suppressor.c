@@ -3,23 +3,17 @@
 #include "libreport/names/demangle.h"
 #include "libreport/names/extras.h"
 #include "libreport/names/perf_map.h"
+#include "libreport/names/roles.h"
 #include "libreport/names/shorten.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static uint32_t match_call(const mp_suppressions *suppressions, unsigned call)
+/* Older sanitizers put this prefix on the C library's functions that they replace. Only a pattern
+ * that spells it out is tried on it, or one for the user's own interceptors would hide every leak.
+ */
+static uint32_t match_interceptor(const mp_suppressions *suppressions, const char *function)
 {
-    if (call == MP_CALL_NEW)
-        return mp_suppressions_match(suppressions, "operator new(unsigned long)");
-    if (call == MP_CALL_NEW_ARRAY)
-        return mp_suppressions_match(suppressions, "operator new[](unsigned long)");
-    const char *function = mp_event_kind_name(MP_EVENT_ALLOC, call);
-    uint32_t match = mp_suppressions_match(suppressions, function);
-    if (match || !function)
-        return match;
-    /* Older sanitizers print this prefix. Only a pattern that spells it out is tried on it, or one
-     * for the user's own interceptors would hide every leak. */
     static const char prefix[] = "__interceptor_";
     char prefixed[64];
     snprintf(prefixed, sizeof prefixed, "%s%s", prefix, function);
@@ -29,6 +23,17 @@ static uint32_t match_call(const mp_suppressions *suppressions, unsigned call)
             return (uint32_t)i + 1;
     }
     return 0;
+}
+
+static uint32_t match_call(const mp_suppressions *suppressions, unsigned call)
+{
+    if (call == MP_CALL_NEW)
+        return mp_suppressions_match(suppressions, "operator new(unsigned long)");
+    if (call == MP_CALL_NEW_ARRAY)
+        return mp_suppressions_match(suppressions, "operator new[](unsigned long)");
+    const char *function = mp_event_kind_name(MP_EVENT_ALLOC, call);
+    uint32_t match = mp_suppressions_match(suppressions, function);
+    return match || !function ? match : match_interceptor(suppressions, function);
 }
 
 bool mp_suppressions_name_allocator(const mp_suppressions *suppressions)
@@ -87,6 +92,8 @@ static mp_status match_module_frame(const mp_suppressor *suppressor, const mp_mo
                                 answer.details ? answer.details[i].function : NULL);
         if (!*match)
             *match = mp_suppressions_match(suppressions, answer.symbols[i].file);
+        if (!*match && mp_is_runtime_module(module->path))
+            *match = match_interceptor(suppressions, answer.symbols[i].function);
     }
     return status;
 }

@@ -151,6 +151,15 @@ def test_the_spellings_of_other_sanitizer_versions_match_too(subjects, pattern, 
     assert hidden_in_program(subjects("g++").capture, pattern) == expected
 
 
+def test_a_pattern_for_addresssanitizers_strdup_matches_the_c_librarys():
+    Path("a.c").write_text(
+        '#include <string.h>\nint main(void) { return !strdup("twelve bytes"); }'
+    )
+    sh("cc", "-fno-builtin", "a.c", "-o", "copy")
+    run("mprun", "-q", "-o", "a.bin", "--", "./copy")
+    assert hidden("a.bin", "leak:__interceptor_strdup\n") == 13
+
+
 def test_a_leak_counts_for_the_pattern_of_its_innermost_frame(subjects):
     subject = subjects("g++")
     text = "# known\n\n \tleak:leak_all \r\nleak:plugin_start\nleak:libplugin\nleak:calloc"
