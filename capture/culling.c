@@ -1,6 +1,7 @@
 #include "capture/culling.h"
 
 #include "capture/timer.h"
+#include "libfmt/tail/space.h"
 
 #include <string.h>
 
@@ -39,6 +40,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ways are found by the
 
 /* A place is an index of the tail's parked entries: WAYS x its bucket + its way. */
 static way_states buckets[BUCKETS];
+static bool is_reserved[BUCKETS]; /* in the tail */
 static _Atomic double nanoseconds_per_stamp;
 static size_t next_swept;
 
@@ -47,6 +49,7 @@ void mp_culling_reset(void)
     if (!mp_process.settings.minimum_lifetime)
         return;
     memset(buckets, 0, sizeof buckets);
+    memset(is_reserved, 0, sizeof is_reserved);
     nanoseconds_per_stamp =
         mp_nanoseconds_per_stamp(&mp_output_drain.constants, mp_instant_now(mp_output_tail));
 }
@@ -154,9 +157,22 @@ static __attribute__((noinline)) size_t evict_oldest(mp_lane *lane, size_t bucke
     return let_go(lane, oldest, FILLING) ? oldest : NOWHERE;
 }
 
-/* A new entry, which is published at once if other threads are in its way. */
+static __attribute__((noinline)) bool reserve_bucket(size_t bucket)
+{
+    bool reserved =
+        !mp_tail_reserve(mp_output_tail, parked(bucket * WAYS), WAYS * sizeof(mp_entry));
+    if (reserved)
+        POKE(is_reserved[bucket], true);
+    return reserved;
+}
+
+/* A new entry, which is published at once if other threads are in its way or the disk is full. */
 static inline void park(mp_lane *lane, size_t bucket, mp_entry entry)
 {
+    if (MP_UNLIKELY(!PEEK(is_reserved[bucket])) && !reserve_bucket(bucket)) {
+        mp_lane_publish(lane, entry);
+        return;
+    }
     uint64_t empty = empty_ways(bucket);
     while (empty && !change_state(first_place(bucket, empty), EMPTY, FILLING))
         empty &= empty - 1;

@@ -1,5 +1,6 @@
 #include "capture/output.h"
 
+#include "capture/blocks.h"
 #include "capture/descriptors.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
@@ -9,7 +10,6 @@
 #include <fcntl.h>
 
 enum {
-    WORDS = MP_BLOCKS / 64,
     FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
     KEEPER_PATIENCE_NS = 2000000000,
     ATTEMPTS_PER_CALL = 64, /* of mp_back_off, before the keeper is called again */
@@ -17,13 +17,15 @@ enum {
     REST_NS = 2000000
 };
 
+/* Most processes never get busy. So each is thrifty with its tail until it has filled this many
+ * blocks: it drains small records, and without a keeper to trim its log, it keeps that short. */
+enum { THRIFTY_BLOCKS = 1000, THRIFTY_BLOCKS_TO_DRAIN = 12, THRIFTY_LOG = 96 << 10 };
+
 mp_tail *mp_output_tail;
 mp_files mp_output_files = {.fd = -1, .tail_fd = -1};
 mp_drain mp_output_drain;
 
-/* A block is empty, in a lane, or full and waiting for the drain. */
-static _Atomic uint64_t empty_blocks[WORDS], full_blocks[WORDS];
-static _Atomic uint32_t full_count;
+static _Atomic uint32_t thrifty_blocks_left;
 
 /* What the drain's state was when it was last looked at. */
 static _Atomic uint64_t seen_commit, seen_length, seen_repeated;
@@ -71,17 +73,29 @@ bool mp_output_prepare(void)
     return drain->scratch;
 }
 
+/* A tail that has no name takes no space from anyone's files. */
+static void become_thrifty(void)
+{
+    bool is_named = mp_output_files.private_path[0];
+    thrifty_blocks_left = is_named ? THRIFTY_BLOCKS : 0;
+    mp_output_tail->log_limit = is_named && !is_watched ? THRIFTY_LOG : 0;
+}
+
+static void count_filled_block(void)
+{
+    uint32_t left = thrifty_blocks_left;
+    if (left && atomic_compare_exchange_strong(&thrifty_blocks_left, &left, left - 1) && left == 1)
+        mp_output_tail->log_limit = 0;
+}
+
 void mp_output_begin(bool watched)
 {
     mp_output_tail = mp_output_drain.tail;
     is_watched = watched;
     if (watched)
         atomic_store(&mp_output_tail->heartbeat, mp_monotonic_now());
-    for (size_t word = 0; word < WORDS; word++) {
-        empty_blocks[word] = word ? UINT64_MAX : UINT64_MAX << MP_OUTSIDE_BLOCKS;
-        full_blocks[word] = 0;
-    }
-    full_count = 0;
+    mp_blocks_reset();
+    become_thrifty();
     seen_commit = seen_length = seen_repeated = stuck_until = 0;
     ended = false;
 }
@@ -113,22 +127,6 @@ void mp_output_count_wait(uint64_t since)
         ;
 }
 
-static bool is_drained(const mp_drain *drain, size_t block)
-{
-    return drain->state.cursors[block] == atomic_load(&drain->tail->blocks[block].head);
-}
-
-/* This thread may stall at any point, while another recycles the block and it fills again. */
-static void recycle_if_drained(const mp_drain *drain, size_t block)
-{
-    uint64_t bit = (uint64_t)1 << block % 64;
-    if (!is_drained(drain, block) || !(atomic_fetch_and(&full_blocks[block / 64], ~bit) & bit))
-        return;
-    bool is_empty = is_drained(drain, block);
-    atomic_fetch_sub(&full_count, is_empty);
-    atomic_fetch_or(&(is_empty ? empty_blocks : full_blocks)[block / 64], bit);
-}
-
 /* Learns from the state what either party has drained. Needs the lock that guards `drain`. */
 static void take_stock(mp_drain *drain)
 {
@@ -145,9 +143,7 @@ static void take_stock(mp_drain *drain)
     seen_repeated = state->logs[MP_PARTY_HOST].repeated;
     if (mp_process.settings.rotate_size && seen_length >= mp_process.settings.rotate_size)
         mp_host.timer_stamp = 0;
-    for (size_t word = 0; word < WORDS; word++)
-        for (uint64_t left = full_blocks[word]; left; left &= left - 1)
-            recycle_if_drained(drain, word * 64 + (size_t)__builtin_ctzll(left));
+    mp_blocks_recycle(state);
 }
 
 static void call_keeper(void)
@@ -200,7 +196,7 @@ static bool let_keeper_drain(void)
         view.commit = 0;
         take_stock(&view);
         mp_lock_release(&mp_host.stock_lock);
-        if (ended || full_count < FULL_BLOCKS_TO_DRAIN)
+        if (ended || mp_blocks_full() < FULL_BLOCKS_TO_DRAIN)
             return true;
         if (attempt % ATTEMPTS_PER_CALL == 0)
             call_keeper();
@@ -238,12 +234,14 @@ static bool make_room(bool for_definitions)
 void mp_output_catch_up(void)
 {
     bool stale = atomic_load(&mp_output_tail->commit) != seen_commit;
-    if ((!stale && full_count < FULL_BLOCKS_TO_DRAIN) || !mp_lock_try(&mp_host.drain_lock))
+    bool thrifty = thrifty_blocks_left;
+    uint32_t enough = thrifty ? THRIFTY_BLOCKS_TO_DRAIN : FULL_BLOCKS_TO_DRAIN;
+    if ((!stale && mp_blocks_full() < enough) || !mp_lock_try(&mp_host.drain_lock))
         return;
     uint64_t start = mp_monotonic_now();
     take_stock(&mp_output_drain);
-    bool due = full_count >= FULL_BLOCKS_TO_DRAIN && !ended && start >= stuck_until &&
-               start - drained_at >= REST_NS;
+    bool due = mp_blocks_full() >= enough && !ended && start >= stuck_until &&
+               (thrifty || start - drained_at >= REST_NS);
     /* What is staged must be written first, so asking again would only wake the keeper again. */
     bool waiting = mp_output_files.fd < 0 &&
                    atomic_load(&mp_output_tail->written) < mp_output_drain.state.generation;
@@ -254,24 +252,15 @@ void mp_output_catch_up(void)
         mp_output_count_wait(start);
 }
 
-/* The lowest, so that a quiet process touches few pages. */
-static mp_block *take_empty_block(void)
+static mp_block *await_empty_block(void)
 {
-    for (uint32_t word = 0; word < WORDS; word++) {
-        uint64_t empty = empty_blocks[word];
-        while (empty &&
-               !atomic_compare_exchange_weak(&empty_blocks[word], &empty, empty & (empty - 1)))
-            ;
-        if (!empty)
-            continue;
-        uint32_t block = word * 64 + (uint32_t)__builtin_ctzll(empty);
-        _Atomic uint32_t *used = &mp_output_tail->blocks_used;
-        for (uint32_t seen = *used; seen <= block;)
-            if (atomic_compare_exchange_weak(used, &seen, block + 1))
-                break;
-        return &mp_output_tail->blocks[block];
+    for (;;) {
+        bool any_full = mp_blocks_full(), no_space = false;
+        mp_block *block = mp_blocks_take(mp_output_tail, &no_space);
+        /* Draining cannot free the blocks that other lanes have. */
+        if (block || (no_space && !any_full) || !make_room(false))
+            return block;
     }
-    return NULL;
 }
 
 mp_block *mp_output_exchange_block(mp_block *full)
@@ -280,14 +269,11 @@ mp_block *mp_output_exchange_block(mp_block *full)
     if (mp_mode_now() == MP_MODE_UNSET)
         return NULL;
     if (full) {
-        size_t block = (size_t)(full - mp_output_tail->blocks);
-        atomic_fetch_add(&full_count, 1);
-        atomic_fetch_or(&full_blocks[block / 64], (uint64_t)1 << block % 64);
+        mp_blocks_put_full(mp_output_tail, full);
+        count_filled_block();
         mp_output_catch_up();
     }
-    mp_block *block;
-    while (!(block = take_empty_block()) && make_room(false))
-        ;
+    mp_block *block = await_empty_block();
     if (!block && !ended)
         atomic_fetch_add(&mp_output_tail->dropped, 1);
     return block;
@@ -311,6 +297,8 @@ void mp_output_flush(void)
     mp_drain_goal goal = {0};
     while (drain_once(&goal) == MP_DRAIN_MORE)
         ;
+    if (!is_watched && mp_drain_trim_if_quiet(&mp_output_drain))
+        become_thrifty();
     mp_lock_release(&mp_host.drain_lock);
 }
 

@@ -1,6 +1,7 @@
 #include "capture/own_memory.h"
 
 #include "libfmt/os.h"
+#include "libfmt/tail/space.h"
 
 #include <link.h>
 #include <sys/auxv.h>
@@ -37,7 +38,8 @@ static void mirror(uint32_t place)
 {
     atomic_fetch_add(&mp_host.mirror_users, 1);
     mp_tail *tail = mp_host.mirror;
-    if (tail) {
+    /* A scanner reads every place up to the last. */
+    if (tail && mp_tail_reserve(tail, (void *)tail->own, (place + 1) * sizeof *tail->own) == 0) {
         do
             tail->own[place] = ranges[place];
         while (tail->own[place] != ranges[place]);

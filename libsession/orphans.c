@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 enum { PID_LIMIT = 1 << 22 };
 
@@ -92,6 +93,24 @@ static void truncate_capture(void *files, uint64_t size)
     mp_files_truncate(files, size);
 }
 
+/* A zombie still shows its status. */
+static mp_ending ending_of(const sweep *s)
+{
+    enum { START_FIELD = 22, STATUS_FIELD = 52 };
+    const mp_owner *owner = &s->drain.constants.owner;
+    mp_ending expected = mp_tail_expected_ending(s->drain.tail);
+    if (expected.reason > MP_END_SIGNAL)
+        return expected;
+    if (owner->pid == s->search->pid)
+        return s->search->ending;
+    char state;
+    int status = (int)(mp_proc_stat_field(owner->pid, STATUS_FIELD, &state) & 0xffff);
+    if (state == 'Z' && WIFSIGNALED(status) &&
+        mp_proc_stat_field(owner->pid, START_FIELD, &state) == owner->start_ticks)
+        return (mp_ending){MP_END_SIGNAL, (uint32_t)WTERMSIG(status), 0};
+    return expected;
+}
+
 static void drain_to_end(sweep *s)
 {
     mp_drain *drain = &s->drain;
@@ -106,9 +125,7 @@ static void drain_to_end(sweep *s)
                           .everything = true,
                           .end = true,
                           .seal = true,
-                          .ending = mp_tail_expected_ending(drain->tail)};
-    if (drain->constants.owner.pid == s->search->pid && goal.ending.reason <= MP_END_SIGNAL)
-        goal.ending = s->search->ending;
+                          .ending = ending_of(s)};
     if (mp_drain_run(drain, &goal) == MP_DRAIN_ENDED &&
         atomic_load(&drain->tail->written) >= drain->state.generation)
         mp_files_remove_tail(&s->files);

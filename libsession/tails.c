@@ -2,6 +2,7 @@
 
 #include "libfmt/os.h"
 #include "libfmt/tail/pointer.h"
+#include "libfmt/tail/space.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,18 +48,19 @@ static bool suits_a_mapping(int fd)
     return known && has_free(&system, 4 * sizeof(mp_tail));
 }
 
-static bool can_map(int fd)
+static bool reserve_base(int fd)
 {
-    void *probe = mp_os_map(1, fd);
-    mp_os_unmap(probe, 1);
-    return probe;
+    mp_tail *tail = mp_tail_map(fd);
+    bool reserved = tail && mp_tail_reserve_base(tail);
+    mp_os_unmap(tail, sizeof *tail);
+    return reserved;
 }
 
 static int prepare_tail(int fd, const char *path, size_t size)
 {
     if (fd < 0)
         return -1;
-    if (suits_a_mapping(fd) && syscall(SYS_fallocate, fd, 0, 0L, size) == 0 && can_map(fd)) {
+    if (suits_a_mapping(fd) && ftruncate(fd, (off_t)size) == 0 && reserve_base(fd)) {
         flock(fd, LOCK_EX | LOCK_NB);
         return fd;
     }

@@ -2,7 +2,7 @@
 COVERAGE_PERCENT := 95
 # Counting the gigabytes that format_limits reads would take longer than all the other suites.
 COVERAGE_SUITES := $(filter-out format_limits,$(basename $(notdir $(wildcard tests/unit/format_*.c))))
-COVERAGE_SUITES += drain quantities
+COVERAGE_SUITES += drain quantities tail_pointer tail_space
 
 .PHONY: coverage
 coverage:

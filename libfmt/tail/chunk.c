@@ -15,6 +15,7 @@ typedef struct {
     mp_drain_state *state;
     mp_compressor compressor;
     uint8_t *start, *end;
+    size_t log_batch;
 } builder;
 
 static builder begin_chunk(mp_drain *drain, uint8_t *out)
@@ -23,7 +24,7 @@ static builder begin_chunk(mp_drain *drain, uint8_t *out)
     state->chunk_offset = state->segment.totals.length;
     state->fallback_totals = state->segment.totals;
     state->fallback_position = state->position;
-    builder b = {drain, state, {0}, out, out};
+    builder b = {drain, state, {0}, out, out, MP_LOG_BATCH};
     if (drain->constants.codec == MP_STORED_LZ4)
         b.compressor = mp_lz4_compressor(&drain->scratch->lz4);
     return b;
@@ -68,8 +69,8 @@ static void repeat_stream_header(builder *b)
 static void put_definitions(builder *b, mp_party party, uint64_t *position, uint64_t end)
 {
     mp_drain_scratch *scratch = b->drain->scratch;
-    size_t size =
-        mp_log_encode(b->drain->tail, party, position, end, &scratch->log, scratch->buffer);
+    size_t size = mp_log_encode(b->drain->tail, party, position, end, b->log_batch, &scratch->log,
+                                scratch->buffer);
     if (size)
         put_record(b, (mp_record){.type = MP_RECORD_DEFINITIONS}, scratch->buffer, size);
 }
@@ -172,6 +173,8 @@ bool mp_chunk_next(mp_drain *drain, uint8_t *out, const mp_drain_goal *goal, uin
 {
     builder b = begin_chunk(drain, out);
     b.state->synchronised = goal->now;
+    if (max_events < MP_MAX_EVENTS)
+        b.log_batch = MP_LOG_SMALL_BATCH;
 
     /* An entry stamped before the goal's instant has its definitions in the logs by now. */
     bool behind = put_new_definitions(&b) || put_events(&b, goal, max_events);
@@ -193,6 +196,7 @@ void mp_chunk_instead(mp_drain *drain, uint8_t *out, mp_end_reason reason, uint3
     mp_drain_state *state = &drain->state;
     state->segment.totals = state->fallback_totals;
     state->segment.index_records = 0;
+    state->release_count = 0;
     state->position = state->fallback_position;
     builder b = begin_chunk(drain, out);
     put_ending(&b, reason, code, true);

@@ -3,11 +3,18 @@
 #include "libfmt/tail/chunk.h"
 #include "libfmt/tail/entry.h"
 #include "libfmt/tail/recover.h"
+#include "libfmt/tail/space.h"
 
 #include <errno.h>
 #include <string.h>
 
 enum { SLOTS = 2 * MP_PARTIES, FEWEST_EVENTS = 16 };
+
+/* A process is quiet if its events were this far apart, on average, for this long. */
+enum { QUIET_EVENT_NS = 125000, QUIET_NS = 400000000 };
+
+/* A smaller tail is not worth trimming, and a shorter log not worth early second copies. */
+enum { SMALL_TAIL = 448 << 10, SHORT_LOG = 64 << 10 };
 
 static uint64_t constants_check(const mp_tail_constants *constants)
 {
@@ -38,7 +45,8 @@ bool mp_tail_constants_sound(const mp_tail_constants *constants)
 bool mp_drain_attach(mp_drain *drain)
 {
     drain->constants = drain->tail->constants;
-    drain->commit = 0;
+    drain->commit = drain->paced_events = 0;
+    drain->paced_at = mp_monotonic_now();
     return mp_tail_constants_sound(&drain->constants) && mp_drain_refresh(drain);
 }
 
@@ -122,7 +130,8 @@ void mp_drain_start(mp_drain *drain, const mp_segment *segment, uint64_t start_n
     atomic_store(&tail->blocks_used, MP_OUTSIDE_BLOCKS);
 
     drain->constants = *constants;
-    drain->commit = 0;
+    drain->commit = drain->paced_events = 0;
+    drain->paced_at = start_nanoseconds;
     memset(&drain->state, 0, offsetof(mp_drain_state, releases));
     drain->state.position.time = mp_tick_time(constants, start_nanoseconds);
     mp_chunk_first(drain, spare_chunk(drain), segment);
@@ -211,18 +220,31 @@ static bool passes(const mp_drain *drain, uint64_t limit)
     return limit && !drain->folding && drain->state.segment.totals.length + reserve > limit;
 }
 
-/* Near a size limit, tries ever fewer events, so that the file is filled before it is ended. */
+/* Moves the chunk that was built to its slot. False if the tail has no space for it. */
+static bool place_chunk(mp_drain *drain)
+{
+    mp_slot *slot = &drain->tail->slots[spare_slot(drain)];
+    if (mp_tail_reserve(drain->tail, &slot->state, state_size(&drain->state)) ||
+        mp_tail_reserve(drain->tail, slot->chunk, drain->state.chunk_size))
+        return false;
+    memcpy(slot->chunk, drain->scratch->chunk, drain->state.chunk_size);
+    return true;
+}
+
+/* Near a size limit, tries ever fewer events, so that the file is filled before it is ended. The
+ * same gets by in a tail that cannot grow. */
 static mp_drain_result stage_next(mp_drain *drain, const mp_drain_goal *goal)
 {
     mp_drain_state *state = &drain->state;
     uint64_t commit = drain->commit;
     for (uint32_t max_events = MP_MAX_EVENTS;; max_events /= 4) {
         uint64_t cursors = mp_hash(state->cursors, sizeof state->cursors);
-        bool more = mp_chunk_next(drain, spare_chunk(drain), goal, max_events);
+        bool more = mp_chunk_next(drain, drain->scratch->chunk, goal, max_events);
         bool capped = passes(drain, drain->constants.max_size);
-        if (!capped && !passes(drain, drain->output.size_limit)) {
+        bool too_large = passes(drain, drain->output.size_limit);
+        if (!capped && !too_large && place_chunk(drain)) {
             /* Announcements and damaged definitions move the state on, and write nothing. */
-            if (state->chunk_size || more ||
+            if (state->chunk_size || more || goal->free_chunk ||
                 cursors != mp_hash(state->cursors, sizeof state->cursors))
                 commit_state(drain);
             else
@@ -230,8 +252,9 @@ static mp_drain_result stage_next(mp_drain *drain, const mp_drain_goal *goal)
             return more || (!drain->commit && state->chunk_size) ? MP_DRAIN_MORE : MP_DRAIN_DONE;
         }
         if (max_events <= FEWEST_EVENTS) {
+            uint32_t error = too_large ? EFBIG : ENOSPC;
             mp_chunk_instead(drain, spare_chunk(drain),
-                             capped ? MP_END_SIZE_CAP : MP_END_WRITE_ERROR, capped ? 0 : EFBIG);
+                             capped ? MP_END_SIZE_CAP : MP_END_WRITE_ERROR, capped ? 0 : error);
             commit_state(drain);
             return MP_DRAIN_MORE;
         }
@@ -241,7 +264,7 @@ static mp_drain_result stage_next(mp_drain *drain, const mp_drain_goal *goal)
     }
 }
 
-mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal)
+static mp_drain_result step(mp_drain *drain, const mp_drain_goal *goal)
 {
     if (!mp_drain_refresh(drain))
         return MP_DRAIN_BROKEN;
@@ -254,6 +277,14 @@ mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal)
     return mp_drain_refresh(drain) ? result : MP_DRAIN_BROKEN;
 }
 
+mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal)
+{
+    mp_tail_pin(drain->tail);
+    mp_drain_result result = step(drain, goal);
+    mp_tail_unpin(drain->tail);
+    return result;
+}
+
 mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal)
 {
     mp_drain_result result;
@@ -261,6 +292,26 @@ mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal)
         result = mp_drain_step(drain, goal);
     while (result == MP_DRAIN_MORE);
     return result;
+}
+
+bool mp_drain_trim_if_quiet(mp_drain *drain)
+{
+    const mp_drain_state *state = &drain->state;
+    mp_drain_goal goal = {.now = mp_instant_now(drain->tail), .free_chunk = true};
+    uint64_t span = goal.now.nanoseconds - drain->paced_at;
+    if (span < QUIET_NS || !mp_drain_refresh(drain))
+        return false;
+    bool quiet = state->position.event - drain->paced_events < span / QUIET_EVENT_NS;
+    drain->paced_at = goal.now.nanoseconds;
+    drain->paced_events = state->position.event;
+    if (!quiet || mp_tail_reserved_size(drain->tail) <= SMALL_TAIL)
+        return quiet;
+    for (mp_party party = 0; party < MP_PARTIES; party++)
+        goal.free_logs |= state->logs[party].written - state->logs[party].repeated > SHORT_LOG;
+    if (mp_drain_run(drain, &goal) == MP_DRAIN_DONE &&
+        atomic_load(&drain->tail->written) >= state->generation)
+        mp_tail_trim(drain->tail, drain->commit, state);
+    return true;
 }
 
 mp_ending mp_tail_expected_ending(const mp_tail *tail)

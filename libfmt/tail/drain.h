@@ -5,8 +5,8 @@
  * append, with the same bytes at the same offset. So the two parties share no lock, and either may
  * be killed or stopped at any instruction without losing an event or holding up the other.
  *
- * One thread of each party may use a tail at a time. Nothing here allocates or makes a system
- * call, other than through the output. */
+ * One thread of each party may use a tail at a time. Nothing here allocates, and the only
+ * system calls are those of the output and of space.h. */
 #ifndef MP_LIBFMT_TAIL_DRAIN_H
 #define MP_LIBFMT_TAIL_DRAIN_H
 
@@ -32,6 +32,7 @@ typedef struct {
     LZ4_stream_t lz4;
     mp_log_scratch log;
     uint8_t buffer[MP_CHUNK_SIZE];
+    uint8_t chunk[MP_CHUNK_SIZE]; /* until its size is known, and its slot has that space */
     mp_event_encoder encoder;
 } mp_drain_scratch;
 
@@ -44,13 +45,15 @@ typedef struct {
 
     mp_tail_constants constants;
     uint64_t commit;
-    mp_drain_state state; /* as of the latest call */
+    mp_drain_state state;            /* as of the latest call */
+    uint64_t paced_at, paced_events; /* when mp_drain_trim_if_quiet last looked, and what it saw */
 } mp_drain;
 
 typedef struct {
     mp_instant now;
     bool everything;  /* the host is gone, so take entries with any stamp */
     bool free_logs;   /* write second copies now, to make room */
+    bool free_chunk;  /* commit even an empty chunk, so that the latest is no longer kept */
     bool end;         /* end the stream once nothing is left */
     bool seal;        /* and seal the file */
     mp_ending ending; /* its time is on CLOCK_MONOTONIC, and may be 0 */
@@ -80,6 +83,10 @@ mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal);
 
 /* Steps until the result is not MP_DRAIN_MORE. */
 mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal);
+
+/* For the tail's one trimmer to call now and then, after draining. True if it has just found that
+ * the process records little. The tail then gives back the space that it needed while busy. */
+bool mp_drain_trim_if_quiet(mp_drain *drain);
 
 /* How the host last expected to end; MP_END_UNKNOWN if it did not. */
 mp_ending mp_tail_expected_ending(const mp_tail *tail);

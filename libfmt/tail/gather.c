@@ -2,6 +2,7 @@
 
 #include "libfmt/memory.h"
 #include "libfmt/tail/entry.h"
+#include "libfmt/tail/space.h"
 
 /* Keeps a damaged clock from overflowing a time or a conversion. */
 static const double LONGEST_RUN_NS = 1e18;
@@ -264,6 +265,8 @@ static void find_published(mp_gather *g)
     g->next_tick_stamp = g->damaged = g->count = g->ordinary_count = g->unusual_count = 0;
     uint32_t used = atomic_load(&g->tail->blocks_used);
     for (uint32_t block = 0; block < used && block < MP_BLOCKS; block++) {
+        if (!mp_tail_is_reserved(g->tail, &g->tail->blocks[block], sizeof(mp_block)))
+            continue;
         uint64_t head = atomic_load_explicit(&g->tail->blocks[block].head, memory_order_acquire);
         uint64_t *cursor = &g->state->cursors[block];
         if (head - *cursor > MP_BLOCK_ENTRIES) {
@@ -284,6 +287,8 @@ static bool take_parked(mp_gather *g)
 {
     uint64_t *cursor = &g->state->parked_cursor;
     for (; *cursor < g->constants->parked_count && !mp_event_encoder_full(g->encoder); ++*cursor) {
+        if (!mp_tail_is_reserved(g->tail, &g->tail->parked[*cursor], sizeof(mp_entry)))
+            continue;
         mp_entry entry = g->tail->parked[*cursor];
         /* A host that runs on may have freed the address's earlier block after the cutoff. */
         if (!entry.label || entry.stamp >= g->cutoff)

@@ -19,7 +19,9 @@ enum {
     MP_CHUNK_SIZE = 512 << 10,
     MP_MAX_RELEASES = 512,
     MP_OWN_RANGES = 4096,
-    MP_PARKED_ENTRIES = 160 << 10
+    MP_PARKED_ENTRIES = 160 << 10,
+    MP_SPACE_UNIT = 4096,
+    MP_SPACE_WORDS = 64
 };
 
 /* Each has its own log and its own two slots. */
@@ -62,8 +64,9 @@ static inline uint64_t mp_own_end(uint64_t range)
 
 /* A ring with one writer at a time. Entry n is at n modulo MP_BLOCK_ENTRIES. */
 typedef struct {
-    _Atomic uint64_t head; /* entries ever published here */
-    uint64_t padding[3];
+    _Atomic uint64_t head;     /* entries ever published here */
+    _Atomic uint64_t borrowed; /* a lane has it, so it may not be trimmed */
+    uint64_t padding[2];
     mp_entry entries[MP_BLOCK_ENTRIES];
 } mp_block;
 
@@ -162,6 +165,12 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint32_t forked;        /* the host is a parent or a child */
     _Atomic uint32_t own_count;
 
+    /* For space.h. The lists have a bit for each unit. All is 0 in a tail that has no holes. */
+    _Alignas(256) _Atomic uint64_t gate;
+    _Atomic uint64_t log_limit; /* where logs go back to their start early, or 0 */
+    _Alignas(256) _Atomic uint64_t holes[MP_SPACE_WORDS];
+    _Atomic uint64_t leaving[MP_SPACE_WORDS]; /* what is being trimmed */
+
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
@@ -182,5 +191,8 @@ static inline size_t mp_tail_file_size(bool culling)
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
                    offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9609216,
                "spec/tail.md gives these");
+_Static_assert(offsetof(mp_tail, gate) == 1024 &&
+                   sizeof(mp_tail) <= MP_SPACE_WORDS * 64 * MP_SPACE_UNIT,
+               "the lists cover the tail");
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "libfmt/bytes.h"
 #include "libfmt/encode/payloads.h"
+#include "libfmt/memory.h"
+#include "libfmt/tail/space.h"
 
 /* An entry is a u32 check, a u32 id, a u32 of 256 x size + table, and the body. */
 enum { ID_AT = 4, KIND_AT = 8 };
@@ -26,11 +28,27 @@ static void copy_in(uint8_t *log, uint64_t position, const uint8_t *data, size_t
     memcpy(log, data + first, size - first);
 }
 
-bool mp_log_append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
+static bool reserve(mp_tail *tail, const uint8_t *log, uint64_t position, size_t size)
+{
+    uint64_t limit = atomic_load_explicit(&tail->log_limit, memory_order_relaxed);
+    size_t first = before_wrap(position, size);
+    return (!limit || position % MP_LOG_SIZE + size <= limit) &&
+           mp_tail_reserve(tail, log + position % MP_LOG_SIZE, first) == 0 &&
+           mp_tail_reserve(tail, log, size - first) == 0;
+}
+
+static bool append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
                    const uint8_t *body, size_t size)
 {
     uint64_t head = atomic_load_explicit(&tail->log_heads[party], memory_order_relaxed);
-    uint64_t end = head + MP_LOG_ENTRY_OVERHEAD + size;
+    size_t whole = MP_LOG_ENTRY_OVERHEAD + size;
+    /* The start of the ring has space. What is skipped fails its checks, like any earlier lap. */
+    if (!reserve(tail, tail->logs[party], head, whole)) {
+        head += -head % MP_LOG_SIZE;
+        if (!reserve(tail, tail->logs[party], head, whole))
+            return false;
+    }
+    uint64_t end = head + whole;
     if (end - repeated > MP_LOG_SIZE)
         return false;
     uint8_t start[MP_LOG_ENTRY_OVERHEAD];
@@ -41,6 +59,15 @@ bool mp_log_append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t tab
     copy_in(tail->logs[party], head + sizeof start, body, size);
     atomic_store_explicit(&tail->log_heads[party], end, memory_order_release);
     return true;
+}
+
+bool mp_log_append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
+                   const uint8_t *body, size_t size)
+{
+    mp_tail_pin(tail);
+    bool appended = append(tail, party, repeated, table, id, body, size);
+    mp_tail_unpin(tail);
+    return appended;
 }
 
 static size_t body_size(const uint8_t *entry)
@@ -107,16 +134,28 @@ static uint8_t *put_table(uint8_t *out, uint8_t table, mp_log_scratch *scratch, 
     return put_run(out, table, first_id, scratch->run, run_size);
 }
 
-size_t mp_log_encode(const mp_tail *tail, mp_party party, uint64_t *position, uint64_t end,
-                     mp_log_scratch *scratch, uint8_t out[MP_LOG_BATCH])
+/* How many of the bytes from `position` on come before a hole. */
+static size_t before_hole(const mp_tail *tail, const uint8_t *log, uint64_t position, size_t size)
 {
+    size_t first = before_wrap(position, size);
+    size_t reserved = mp_tail_reserved_prefix(tail, log + position % MP_LOG_SIZE, first);
+    return reserved < first ? reserved : first + mp_tail_reserved_prefix(tail, log, size - first);
+}
+
+size_t mp_log_encode(const mp_tail *tail, mp_party party, uint64_t *position, uint64_t end,
+                     size_t most, mp_log_scratch *scratch, uint8_t out[MP_LOG_BATCH])
+{
+    const uint8_t *log = tail->logs[party];
     if (end - *position > MP_LOG_SIZE)
         *position = end - MP_LOG_SIZE;
-    bool more = end - *position > MP_LOG_BATCH;
-    size_t size = more ? MP_LOG_BATCH : (size_t)(end - *position);
+    /* No entry reaches into a hole. */
+    while (*position != end && !before_hole(tail, log, *position, 1))
+        *position += MP_LOWER(MP_SPACE_UNIT - *position % MP_SPACE_UNIT, end - *position);
+    size_t size = before_hole(tail, log, *position, (size_t)MP_LOWER(end - *position, most));
+    bool more = size == most && end - *position > most;
     size_t first = before_wrap(*position, size);
-    memcpy(scratch->entries, tail->logs[party] + *position % MP_LOG_SIZE, first);
-    memcpy(scratch->entries + first, tail->logs[party], size - first);
+    memcpy(scratch->entries, log + *position % MP_LOG_SIZE, first);
+    memcpy(scratch->entries + first, log, size - first);
 
     size_t taken;
     size = keep_sound_entries(scratch->entries, size, *position, more, &taken);

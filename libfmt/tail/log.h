@@ -5,8 +5,8 @@
 
 #include "libfmt/tail/layout.h"
 
-/* The most that mp_log_encode takes at once; it never writes more than it takes. */
-enum { MP_LOG_BATCH = 48 << 10, MP_LOG_ENTRY_OVERHEAD = 12 };
+/* What mp_log_encode can be asked to take at once; it never writes more than it takes. */
+enum { MP_LOG_BATCH = 48 << 10, MP_LOG_SMALL_BATCH = 12 << 10, MP_LOG_ENTRY_OVERHEAD = 12 };
 
 /* `body` is the entry as a DEFINITIONS payload holds it: at most MP_MAX_DEFINITION bytes.
  * `repeated` is the drain's progress as the caller last saw it. False if there is no room. */
@@ -19,8 +19,9 @@ typedef struct {
 } mp_log_scratch;
 
 /* Encodes entries from *position towards `end` as a DEFINITIONS payload, moves *position on and
- * returns the payload's size. Damaged entries are left out: they cost names, never totals. */
+ * returns the payload's size. Damaged entries are left out: they cost names, never totals. The
+ * caller has pinned the tail. */
 size_t mp_log_encode(const mp_tail *tail, mp_party party, uint64_t *position, uint64_t end,
-                     mp_log_scratch *scratch, uint8_t out[MP_LOG_BATCH]);
+                     size_t most, mp_log_scratch *scratch, uint8_t out[MP_LOG_BATCH]);
 
 #endif

@@ -3,6 +3,7 @@
 #include "libfmt/os.h"
 #include "libfmt/tail/drain.h"
 #include "libfmt/tail/owner.h"
+#include "libfmt/tail/space.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -96,6 +97,8 @@ static mp_error run_fold(fold *f, mp_tail *tail, const mp_sink *sink)
     drain->folding = true;
     if (!mp_drain_attach(drain))
         return (mp_error){.status = MP_CORRUPT};
+
+    mp_tail_fill_holes(tail, &drain->state);
 
     /* The capture at hand may be an earlier copy, so give the last chunk even if it was written.
      * Its records have their own hashes. */

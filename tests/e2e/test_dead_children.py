@@ -28,6 +28,7 @@ def assert_nothing_lost(talk):
     wait_until(lambda: not tails())
     assert_whole(files=5)
     assert (count(SECOND), count(THIRD)) == (30, 2)
+    assert endings().count(("signal", signal.SIGKILL)) == 3
 
 
 @pytest.mark.parametrize("call", ["wait", "waitpid", "wait3", "wait4", "waitid"])
@@ -36,7 +37,6 @@ def test_without_mprun_it_is_done_by_the_time_the_parent_has_waited(call):
         talk.reach("killed")
         assert len(tails()) == LIVING
         assert_nothing_lost(talk)
-    assert endings().count(("signal", signal.SIGKILL)) == 3
 
 
 @both_ways

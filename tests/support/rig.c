@@ -4,6 +4,7 @@
 #include "libfmt/evidence.h"
 #include "libfmt/tail/entry.h"
 #include "libfmt/tail/recover.h"
+#include "tests/support/reading.h"
 #include "tests/support/sample.h"
 
 #include <errno.h>
@@ -99,6 +100,34 @@ void rig_publish(rig *r, unsigned block, mp_entry entry)
     entry.stamp = entry.stamp ? entry.stamp : mp_stamp(tail, true);
     mp_publish(&tail->blocks[block], &tail->blocks[block].entries[head % MP_BLOCK_ENTRIES], head,
                entry);
+}
+
+void rig_define_stacks(rig *r, uint32_t first, uint32_t end)
+{
+    for (uint32_t id = first; id < end; id++) {
+        uint8_t body[MP_PAYLOAD_OVERHEAD];
+        size_t size = (size_t)(mp_put_stack(body, id, id / 2, id * 2654435761u) - body);
+        while (!mp_log_append(&r->memory->tail, MP_PARTY_HOST,
+                              r->drains[MP_PARTY_HOST].state.logs[MP_PARTY_HOST].repeated,
+                              MP_TABLE_STACK, id, body, size)) {
+            mp_drain_goal goal = rig_goal(r, false);
+            goal.free_logs = true;
+            mp_drain_step(&r->drains[MP_PARTY_HOST], &goal);
+        }
+    }
+}
+
+size_t rig_count_stacks(blob *file, uint32_t end)
+{
+    mp_reader *reader = read_blobs(file, 1, READ_VERIFIED);
+    MUST(mp_reader_load_definitions(reader, 0));
+    REQUIRE(mp_reader_stream(reader, 0)->has_header);
+    size_t count = 0;
+    for (uint32_t id = 1, parent, frame; id < end; id++)
+        count += mp_reader_stack(reader, 0, id, &parent, &frame) && parent == id / 2 &&
+                 frame == id * 2654435761u;
+    mp_reader_free(reader);
+    return count;
 }
 
 mp_drain_goal rig_goal(rig *r, bool end)

@@ -30,6 +30,10 @@ void rig_free(rig *r);
 /* `block` counts from the first that is the host's. */
 void rig_publish(rig *r, unsigned block, mp_entry entry);
 
+/* Defines the stacks with these ids as the host does, and counts those that a capture has right. */
+void rig_define_stacks(rig *r, uint32_t first, uint32_t end);
+size_t rig_count_stacks(blob *file, uint32_t end);
+
 /* A goal for now, with or without the end. */
 mp_drain_goal rig_goal(rig *r, bool end);
 mp_drain_result rig_drain(rig *r, mp_party party, bool end);

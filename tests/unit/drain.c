@@ -347,48 +347,20 @@ START_TEST(a_late_write_does_not_spoil_the_ending_that_replaced_it)
 }
 END_TEST
 
-static void define_stacks(rig *r, uint32_t first, uint32_t end)
-{
-    for (uint32_t id = first; id < end; id++) {
-        uint8_t body[MP_PAYLOAD_OVERHEAD];
-        size_t size = (size_t)(mp_put_stack(body, id, id / 2, id * 2654435761u) - body);
-        while (!mp_log_append(&r->memory->tail, MP_PARTY_HOST,
-                              r->drains[MP_PARTY_HOST].state.logs[MP_PARTY_HOST].repeated,
-                              MP_TABLE_STACK, id, body, size)) {
-            mp_drain_goal goal = rig_goal(r, false);
-            goal.free_logs = true;
-            mp_drain_step(&r->drains[MP_PARTY_HOST], &goal);
-        }
-    }
-}
-
-static size_t count_stacks(blob *file, uint32_t end)
-{
-    mp_reader *reader = read_blobs(file, 1, READ_VERIFIED);
-    MUST(mp_reader_load_definitions(reader, 0));
-    REQUIRE(mp_reader_stream(reader, 0)->has_header);
-    size_t count = 0;
-    for (uint32_t id = 1, parent, frame; id < end; id++)
-        count += mp_reader_stack(reader, 0, id, &parent, &frame) && parent == id / 2 &&
-                 frame == id * 2654435761u;
-    mp_reader_free(reader);
-    return count;
-}
-
 START_TEST(any_60_kib_may_be_lost_without_losing_a_definition)
 {
     enum { ROUNDS = 60, STACKS = 50, HOLE = 60 << 10 };
     rig *r = rig_new(0);
     for (uint32_t round = 0; round < ROUNDS; round++) {
         if (round < ROUNDS / 2)
-            define_stacks(r, round * STACKS + 1, (round + 1) * STACKS + 1);
+            rig_define_stacks(r, round * STACKS + 1, (round + 1) * STACKS + 1);
         publish_numbered(r, round * 1000, (round + 1) * 1000);
         rig_drain(r, round % 2, round == ROUNDS - 1);
     }
     for (size_t at = 0; at + HOLE < r->memory->size; at += 4096) {
         blob file = rig_file(r);
         blob_splice(&file, at, HOLE, "", 0);
-        REQUIRE(count_stacks(&file, ROUNDS / 2 * STACKS + 1) == ROUNDS / 2 * STACKS);
+        REQUIRE(rig_count_stacks(&file, ROUNDS / 2 * STACKS + 1) == ROUNDS / 2 * STACKS);
         blob_free(&file);
     }
     rig_free(r);
@@ -399,12 +371,12 @@ START_TEST(a_log_wraps_and_a_damaged_entry_costs_only_itself)
 {
     enum { END = 100000 };
     rig *r = rig_new(0);
-    define_stacks(r, 1, END);
+    rig_define_stacks(r, 1, END);
     mp_tail *tail = &r->memory->tail;
     tail->logs[MP_PARTY_HOST][(tail->log_heads[MP_PARTY_HOST] - 100) % MP_LOG_SIZE] ^= 0x10;
     rig_drain(r, MP_PARTY_OUTSIDE, true);
     blob file = rig_file(r);
-    ck_assert_uint_eq(count_stacks(&file, END), END - 2);
+    ck_assert_uint_eq(rig_count_stacks(&file, END), END - 2);
     blob_free(&file);
     rig_free(r);
 }

@@ -3,6 +3,7 @@
 #include "libfmt/bytes.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
+#include "libfmt/tail/space.h"
 #include "tools/mprun/death.h"
 #include "tools/mprun/resources.h"
 
@@ -193,8 +194,19 @@ static void drain(watch *w, mp_drain_goal goal)
 
 static bool has_room(const watch *w)
 {
-    uint64_t head = atomic_load(&w->drain.tail->blocks[w->block].head);
-    return head - w->drain.state.cursors[w->block] < MP_BLOCK_ENTRIES;
+    mp_tail *tail = w->drain.tail;
+    mp_block *block = &tail->blocks[w->block];
+    uint64_t cursor = w->drain.state.cursors[w->block];
+    if (!mp_tail_is_reserved(tail, block, sizeof *block))
+        return mp_tail_borrow_block(tail, block, cursor) == 0;
+    return atomic_load(&block->head) - cursor < MP_BLOCK_ENTRIES;
+}
+
+static void drain_and_trim(watch *w)
+{
+    drain(w, (mp_drain_goal){0});
+    if (!w->over && watch_map_whole_tail(w) && mp_drain_trim_if_quiet(&w->drain))
+        w->seen_generation = w->drain.state.generation;
 }
 
 bool watch_publish(watch *w, mp_entry entry)
@@ -273,7 +285,7 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
         bool is_busy = generation > w->seen_generation + 1 && tail->written == generation;
         w->seen_generation = generation;
         if (urged || !is_busy)
-            drain(w, (mp_drain_goal){0});
+            drain_and_trim(w);
     }
 }
 
