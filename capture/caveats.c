@@ -4,7 +4,6 @@
 #include "capture/record.h"
 #include "capture/stream.h"
 #include "libsession/messages.h"
-#include "libsession/programs.h"
 
 #include <string.h>
 
@@ -17,7 +16,8 @@ enum { LONGEST_NAME = 64 };
 
 static const char *const texts[MP_CAVEATS] = {
     [MP_CAVEAT_OWN_MALLOC] = OWN_MALLOC,
-    [MP_CAVEAT_BUILT_IN] = "the program has an allocator" MP_BUILT_IN_TEXT,
+    [MP_CAVEAT_SANITIZER] = "the program is built with AddressSanitizer, whose strdup and kin "
+                            "allocate where no hook sees; profile a plain build",
     [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
                                  "only the standard ones are recorded",
     [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND" UNSEEN_CALLS,
@@ -29,6 +29,28 @@ static const char *const texts[MP_CAVEATS] = {
 
 /* A bit for each caveat. */
 static _Atomic unsigned standing, published;
+
+/* A note that a child of vfork has left for its parent. */
+enum { NO_LETTER, WRITING_LETTER, LETTER_LEFT };
+static _Atomic unsigned letter_state;
+static char letter[PATH_MAX];
+
+static void put_note(mp_lane *lane, unsigned kind, const char *text)
+{
+    mp_lane_publish(
+        lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, kind), .extra = mp_string_id(text)});
+}
+
+bool mp_caveats_leave_note(const char *text)
+{
+    unsigned empty = NO_LETTER;
+    if (atomic_compare_exchange_strong(&letter_state, &empty, WRITING_LETTER)) {
+        *(char *)mempcpy(letter, text, strnlen(text, sizeof letter - 1)) = 0;
+        letter_state = LETTER_LEFT;
+    }
+    mp_host.timer_stamp = 0;
+    return mp_mode_now() == MP_MODE_RECORDING;
+}
 
 static void publish(mp_lane *lane, mp_caveat caveat)
 {
@@ -43,10 +65,7 @@ static void publish(mp_lane *lane, mp_caveat caveat)
         stpcpy(mempcpy(named, name, strnlen(name, LONGEST_NAME)), text);
         text = named;
     }
-    mp_lane_publish(
-        lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0), .extra = mp_string_id(text)});
-    if (caveat == MP_CAVEAT_BUILT_IN)
-        return;
+    put_note(lane, caveat == MP_CAVEAT_NO_MORE_FILES ? MP_NOTE_PROCESS : MP_NOTE_BLOCKS, text);
     mp_descriptors_lock();
     mp_tell_keeper_note(&mp_process.run, text);
     mp_descriptors_unlock();
@@ -56,6 +75,12 @@ void mp_caveats_publish(mp_lane *lane)
 {
     for (unsigned left = standing & ~published; left; left &= left - 1)
         publish(lane, (mp_caveat)__builtin_ctz(left));
+    unsigned waiting = LETTER_LEFT;
+    if (letter_state == waiting &&
+        atomic_compare_exchange_strong(&letter_state, &waiting, WRITING_LETTER)) {
+        put_note(lane, MP_NOTE_PROCESS, letter);
+        letter_state = NO_LETTER;
+    }
 }
 
 void mp_caveats_add(mp_caveat caveat)

@@ -7,7 +7,7 @@
 
 typedef enum {
     MP_CAVEAT_OWN_MALLOC,
-    MP_CAVEAT_BUILT_IN, /* mprun found it, and has said so already */
+    MP_CAVEAT_SANITIZER,
     MP_CAVEAT_NO_REDIRECTION,
     MP_CAVEAT_DEEP_BINDING,
     MP_CAVEAT_NAMESPACE,
@@ -17,6 +17,11 @@ typedef enum {
 
 /* For use outside mp_enter. It holds for later streams too, and for those of forked children. */
 void mp_caveats_add(mp_caveat caveat);
+
+/* For a caller that may take no lock, such as a child of vfork: leaves a note of a process that is
+ * not recorded, for the next event to publish. One that is waiting stands for any later ones. False
+ * if there is no stream to take it. */
+bool mp_caveats_leave_note(const char *text);
 
 /* For a new stream. */
 void mp_caveats_reset(void);

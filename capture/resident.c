@@ -140,8 +140,8 @@ static mp_scan_result scan_slice(mp_lane *lane)
     if (result == MP_SCAN_FAILED && !has_failed) {
         const char *note = "a scan of resident pages failed; it needs to read the process's maps "
                            "and pagemap in /proc";
-        mp_lane_publish(
-            lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, 0), .extra = mp_string_id(note)});
+        mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, MP_NOTE_REMARK),
+                                         .extra = mp_string_id(note)});
         has_failed = true;
     }
     return result;

@@ -179,11 +179,10 @@ static void export_run(void)
     environ = extended;
 }
 
-static bool has_built_in_allocator(void)
+static bool has_address_sanitizer(void)
 {
-    struct stat binary;
-    return mp_process.run.self_allocating && stat("/proc/self/exe", &binary) == 0 &&
-           binary.st_ino == mp_process.run.self_allocating;
+    extern void __asan_init(void) __attribute__((weak, visibility("default")));
+    return __asan_init;
 }
 
 /* These may allocate or lock, so they wait for the constructor. */
@@ -209,8 +208,8 @@ __attribute__((constructor)) static void start(void)
         mp_record_nothing();
     if (mp_process.selected && mp_program_has_malloc)
         mp_caveats_add(MP_CAVEAT_OWN_MALLOC);
-    if (mp_process.selected && has_built_in_allocator())
-        mp_caveats_add(MP_CAVEAT_BUILT_IN);
+    else if (mp_process.selected && has_address_sanitizer())
+        mp_caveats_add(MP_CAVEAT_SANITIZER);
     main_has_begun = true;
     errno = error;
 }

@@ -1,11 +1,13 @@
 #include "capture/successor.h"
 
+#include "capture/caveats.h"
 #include "capture/descriptors.h"
 #include "capture/record.h"
 #include "libfmt/os.h"
 #include "libsession/messages.h"
 #include "libsession/programs.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,43 +46,99 @@ void mp_successor_announce(pid_t pid)
     errno = error;
 }
 
-static bool is_wanted(void)
+/* Without mprun, the library may have come by another way than the variable. */
+static bool came_by_variable;
+
+__attribute__((constructor)) static void note_way_in(void)
 {
-    return !mp_process.settings.only &&
-           (!mp_process.settings.no_children || (uint64_t)getpid() == mp_process.run.first_pid);
+    const char *libraries = environ ? mp_find_variable(environ, PRELOAD) : NULL;
+    came_by_variable = libraries && strstr(libraries, MP_LIBRARY_NAME);
 }
 
-static mp_obstacle examine(const char *name, bool searching, bool preloaded)
+/* What the user has left out on purpose needs no word. */
+static bool is_wanted(const char *name, mp_succession how)
+{
+    const mp_settings *settings = &mp_process.settings;
+    const char *slash = strrchr(name, '/');
+    bool is_first = !(how & MP_IN_CHILD) && (uint64_t)getpid() == mp_process.run.first_pid;
+    return (!settings->only || strcmp(slash ? slash + 1 : name, settings->only) == 0) &&
+           (!settings->no_children || is_first);
+}
+
+/* A library that is named without a directory is the loader's to find. */
+static bool can_read_library(const char *libraries)
+{
+    char path[512]; /* not more, since a signal handler's stack may be small */
+    const char *start = strstr(libraries, MP_LIBRARY_NAME), *end = start + strcspn(start, ": ");
+    while (start > libraries && !strchr(": ", start[-1]))
+        start--;
+    if (*start != '/' || (size_t)(end - start) >= sizeof path)
+        return true;
+    *(char *)mempcpy(path, start, (size_t)(end - start)) = 0;
+    /* EPERM comes from filters that do not know the call. */
+    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0 || errno == EPERM;
+}
+
+static mp_obstacle find_obstacle(char path[PATH_MAX], char *const *environment,
+                                 const char *libraries)
+{
+    if (!libraries)
+        return MP_OBSTACLE_ENVIRONMENT;
+    mp_obstacle obstacle = mp_program_obstacle(path);
+    if (!obstacle && !can_read_library(libraries))
+        return MP_OBSTACLE_LIBRARY;
+    return obstacle || mp_find_variable(environment, MP_RUN_VARIABLE) ? obstacle : MP_OBSTACLE_RUN;
+}
+
+/* The keeper stores the note where no stream of this process can. Outside a window it is only for
+ * the user to read. */
+static void leave_note(const char *text, bool may_lock)
+{
+    mp_mode mode = mp_mode_now();
+    bool paused = mode == MP_MODE_PAUSED || mode == MP_MODE_DELAYED;
+    bool stored = false;
+    if (may_lock && !paused) {
+        mp_record_text(MP_EVENT_NOTE, MP_NOTE_PROCESS, text);
+        if (mp_mode_now() == MP_MODE_RECORDING)
+            return;
+    } else if (!paused) {
+        stored = mp_caveats_leave_note(text);
+    }
+    if (may_lock)
+        mp_descriptors_lock();
+    (paused || stored ? mp_tell_keeper_note : mp_tell_keeper_omission)(&mp_process.run, text);
+    if (may_lock)
+        mp_descriptors_unlock();
+}
+
+/* `libraries` is NULL unless ours is among them. */
+static mp_obstacle examine(const char *name, mp_succession how, char *const *environment,
+                           const char *libraries)
 {
     char text[PATH_MAX + MP_OBSTACLE_TEXT_MAX];
-    if (!mp_program_find(text, name, searching))
+    if (!mp_program_find(text, name, how & MP_BY_SEARCH))
         return MP_OBSTACLE_NONE;
     /* A child of vfork has descriptors of its own, and its parent's stream. */
     bool own = mp_may_lock();
     if (own)
         mp_descriptors_lock();
-    mp_obstacle obstacle = preloaded ? mp_program_obstacle(text) : MP_OBSTACLE_ENVIRONMENT;
-    bool noted = obstacle && is_wanted();
-    bool stored = own && mp_mode_now() == MP_MODE_RECORDING;
-    stpcpy(text + strlen(text), mp_obstacle_text(obstacle));
-    if (noted && !stored)
-        mp_tell_keeper_note(&mp_process.run, text);
+    mp_obstacle obstacle = find_obstacle(text, environment, libraries);
     if (own)
         mp_descriptors_unlock();
-    if (noted && stored)
-        mp_record_text(MP_EVENT_NOTE, 0, text);
+    stpcpy(text + strlen(text), mp_obstacle_text(obstacle));
+    if (obstacle && is_wanted(name, how))
+        leave_note(text, own);
     return obstacle;
 }
 
-size_t mp_successor_examine(const char *name, bool searching, char *const *environment)
+size_t mp_successor_examine(const char *name, mp_succession how, char *const *environment)
 {
     const char *libraries = environment ? mp_find_variable(environment, PRELOAD) : NULL;
     bool preloaded = libraries && strstr(libraries, MP_LIBRARY_NAME);
-    /* Without mprun, the library may have come by another way than that variable. */
-    if (!name || (!preloaded && !mp_process.run.keeper_pid))
+    if (!name || (!preloaded && !came_by_variable))
         return 0;
     int error = errno;
-    mp_obstacle obstacle = examine(name, searching, preloaded);
+    mp_obstacle obstacle = examine(name, how, environment, preloaded ? libraries : NULL);
     errno = error;
     if (!preloaded || !mp_obstacle_forbids_preload(obstacle))
         return 0;

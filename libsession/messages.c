@@ -171,6 +171,11 @@ void mp_tell_keeper_note(const mp_run *run, const char *text)
     mp_os_close(call_keeper(run, (mp_message){.kind = MP_MESSAGE_NOTE}, NULL, text));
 }
 
+void mp_tell_keeper_omission(const mp_run *run, const char *text)
+{
+    mp_os_close(call_keeper(run, (mp_message){.kind = MP_MESSAGE_OMISSION}, NULL, text));
+}
+
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files)
 {
     int fd = call_keeper(run, (mp_message){.kind = kind, .value = value}, files, NULL);

@@ -14,6 +14,7 @@ typedef enum {
     MP_MESSAGE_CREATE,    /* I may not create files; answered by a message with them */
     MP_MESSAGE_LOOK,      /* look at my tail now */
     MP_MESSAGE_NOTE,      /* tell the user this; it arrives as the first path */
+    MP_MESSAGE_OMISSION,  /* the same, and store it: a program is not recorded */
     MP_MESSAGE_FAILED,    /* I am not being recorded */
     MP_MESSAGE_USER,      /* I am about to act as this user */
     MP_MESSAGE_STARTING,  /* stay for this pid, or for me if it is 0: a program is being loaded */
@@ -41,6 +42,7 @@ bool mp_message_receive(int socket, mp_message *message, mp_files *files);
  * at work, these wait a few seconds for room. */
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files);
 void mp_tell_keeper_note(const mp_run *run, const char *text);
+void mp_tell_keeper_omission(const mp_run *run, const char *text);
 
 /* Has this process counted as not recorded, even if no message gets through. */
 void mp_tell_keeper_failure(const mp_run *run, int error);

@@ -34,6 +34,11 @@ const char *mp_obstacle_text(mp_obstacle obstacle)
         [MP_OBSTACLE_ENVIRONMENT] =
             " is not recorded, nor what it starts: its parent took " MP_LIBRARY_NAME
             " out of LD_PRELOAD; pass that and MP_* on",
+        [MP_OBSTACLE_RUN] = " is not recorded as part of this run: its parent took the MP_* "
+                            "variables out of its environment; pass them on",
+        [MP_OBSTACLE_LIBRARY] =
+            " is not recorded, nor what it starts: it may not read " MP_LIBRARY_NAME
+            " as that user, or under that root; install it where it may",
         [MP_OBSTACLE_32_BIT] = " is not recorded, nor what it starts: it is a 32-bit program, and "
                                "the preload library is for 64-bit ones",
         [MP_OBSTACLE_PROCESSOR] = " is not recorded, nor what it starts: it is built for another "

@@ -6,11 +6,6 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* Follows the name of an allocator. */
-#define MP_BUILT_IN_TEXT                                                                    \
-    " built in, which no preload library can reach: its blocks are not recorded, only the " \
-    "mappings that it asks the C library for"
-
 #define MP_LIBRARY_NAME "libmpcapture.so"
 
 typedef enum {
@@ -19,10 +14,12 @@ typedef enum {
     MP_OBSTACLE_SETUID,
     MP_OBSTACLE_CAPABILITIES,
     MP_OBSTACLE_ENVIRONMENT,
+    MP_OBSTACLE_RUN,
     /* From here on, the program's loader would complain of the library, or fail. */
     MP_OBSTACLE_32_BIT,
     MP_OBSTACLE_PROCESSOR,
-    MP_OBSTACLE_LIBC
+    MP_OBSTACLE_LIBC,
+    MP_OBSTACLE_LIBRARY
 } mp_obstacle;
 
 static inline bool mp_obstacle_forbids_preload(mp_obstacle obstacle)

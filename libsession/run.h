@@ -16,8 +16,7 @@ typedef struct {
 
     /* All 0 without a keeper. */
     uint64_t keeper_pid, keeper_proc_id;
-    uint64_t self_allocating; /* the command's inode, if mprun found an allocator built into it */
-    uint64_t presence_fd;     /* in the keeper: the file of presence.h */
+    uint64_t presence_fd; /* in the keeper: the file of presence.h */
     uint64_t address, password;
     uint64_t streamed; /* the keeper writes all processes to one pipe */
 } mp_run;

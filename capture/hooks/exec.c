@@ -62,7 +62,7 @@ static int exec_failed(int result)
     {                                                                \
         char buffer[PATH_MAX];                                       \
         const char *whole = mp_successor_path(buffer, fd, relative); \
-        MP_PREPARE_SUCCESSOR(whole, false, envp);                    \
+        MP_PREPARE_SUCCESSOR(whole, 0, envp);                        \
         before_exec(whole, envp);                                    \
         return exec_failed(MP_REAL(name) arguments);                 \
     }
@@ -80,7 +80,7 @@ MP_NEXT(execvpe);
 
 static int exec_named(const char *name, bool searching, char *const argv[], char *const envp[])
 {
-    MP_PREPARE_SUCCESSOR(name, searching, envp);
+    MP_PREPARE_SUCCESSOR(name, searching ? MP_BY_SEARCH : 0, envp);
     before_exec(name, envp);
     return exec_failed((searching ? MP_REAL(execvpe) : MP_REAL(execve))(name, argv, envp));
 }

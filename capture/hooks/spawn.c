@@ -1,16 +1,20 @@
-/* posix_spawn, whose exec no hook sees. */
+/* posix_spawn, system and popen, whose exec no hook sees. */
 #include "capture/hooks/hooks.h"
 #include "capture/successor.h"
 
 #include <dlfcn.h>
+#include <paths.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-#define SPAWN_HOOK(name, searching)                                                               \
+#define SPAWN_HOOK(name, how)                                                                     \
     MP_NEXT(name);                                                                                \
     MP_HOOK int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
-        MP_PREPARE_SUCCESSOR(path, searching, envp);                                              \
+        MP_PREPARE_SUCCESSOR(path, MP_IN_CHILD | (how), envp);                                    \
         pid_t unasked, *child = pid ? pid : &unasked;                                             \
         int failure = MP_REAL(name)(child, path, actions, attributes, argv, envp);                \
         if (!failure)                                                                             \
@@ -18,8 +22,23 @@
         return failure;                                                                           \
     }
 
-SPAWN_HOOK(posix_spawn, false)
-SPAWN_HOOK(posix_spawnp, true)
+SPAWN_HOOK(posix_spawn, 0)
+SPAWN_HOOK(posix_spawnp, MP_BY_SEARCH)
+
+MP_NEXT(system);
+MP_HOOK int system(const char *command)
+{
+    if (command)
+        mp_successor_examine(_PATH_BSHELL, MP_IN_CHILD, environ);
+    return MP_REAL(system)(command);
+}
+
+MP_NEXT(popen);
+MP_HOOK FILE *popen(const char *command, const char *mode)
+{
+    mp_successor_examine(_PATH_BSHELL, MP_IN_CHILD, environ);
+    return MP_REAL(popen)(command, mode);
+}
 
 #ifdef __x86_64__
 /* Before glibc 2.36, dlsym can give the oldest version, which hands unknown files to the shell. */

@@ -135,7 +135,8 @@ static void note_unknown_version(void)
     stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.15), so it has native stacks only, "
                 "and its objects are not traced");
     mp_thread.busy = MP_IDLE;
-    mp_record_text(MP_EVENT_NOTE, 0, text);
+    mp_record_text(MP_EVENT_NOTE,
+                   mp_process.settings.python_objects ? MP_NOTE_BLOCKS : MP_NOTE_REMARK, text);
     mp_thread.busy = MP_IN_CALL;
 }
 

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const names[MP_BUDGETS] = {"peak", "leaked", "allocations", "RSS"};
 
@@ -49,6 +50,14 @@ static bool anything_ran(const mp_pass *pass)
     return false;
 }
 
+static const char *first_omission(const mp_coverage *coverage, mp_budget budget)
+{
+    for (size_t i = 0; i < coverage->omission_count; i++)
+        if (budget != MP_BUDGET_RSS || coverage->omissions[i].kind != MP_NOTE_BLOCKS)
+            return coverage->omissions[i].text;
+    return "a process is missing";
+}
+
 /* Why a total that is within its budget may not be the true one, or NULL. */
 static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
 {
@@ -57,7 +66,8 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
     if (mp_coverage_is_lossy(coverage))
         return "events were lost";
     if (coverage->misses_processes || (coverage->misses_blocks && budget != MP_BUDGET_RSS))
-        return "the capture is partial";
+        return mp_report_text(report, "the capture is partial (%s)",
+                              first_omission(coverage, budget));
     if (!anything_ran(pass))
         return "no process ran, so nothing was measured";
     if (budget == MP_BUDGET_RSS && !value)
@@ -89,6 +99,7 @@ void mp_budgets_check(mp_pass *pass)
     if (!mp_budgets_given(query))
         return;
     bool over = false;
+    const char *said = "";
     for (unsigned budget = 0; budget < MP_BUDGETS; budget++) {
         if (!query->has_budget[budget])
             continue;
@@ -98,11 +109,13 @@ void mp_budgets_check(mp_pass *pass)
             over = true;
             MP_REPORT_ADD(report, report->overruns, describe_overrun(pass, budget, value));
         } else if (!query->allow_partial && (why = doubt(pass, budget, value))) {
+            bool is_news = strcmp(why, said) != 0;
+            said = why;
             MP_REPORT_ADD(report, report->overruns,
                           mp_report_text(report,
                                          "%s: cannot be judged: %s; --allow-partial judges "
                                          "only what was recorded",
-                                         names[budget], why));
+                                         names[budget], is_news ? why : "likewise"));
         }
     }
     bool failed = report->overruns.count != 0;

@@ -56,7 +56,7 @@ def test_every_make_target_that_is_shown_exists():
 
 
 def test_every_command_of_bootstrap_that_is_shown_exists():
-    known = set(re.findall(r"(?m)^1:(\w+)\)", (ROOT / "scripts/bootstrap").read_text()))
+    known = set(re.findall(r"(?m)^[1*]:(\w+)\)", (ROOT / "scripts/bootstrap").read_text()))
     text = "".join(path.read_text() for path in [*PAGES, *ROOT.glob("mk/*.mk")])
     shown = set(re.findall(r"scripts/bootstrap (\w+)", text))
     assert shown and shown - known == set()

@@ -15,7 +15,8 @@ from scripted import FLAGS, Script, report
 from specimens import batch, built, checked, encoder, flipped, records, saved, story
 
 NAMES = {"function", "file", "module", "command", "host", "name", "thread", "notices", "capture"}
-KNOWN = {*range(1, encoder.MISSING + 1), encoder.INDEX, encoder.SYMBOLS}
+ROSTER = 131
+KNOWN = {*range(1, encoder.MISSING + 1), encoder.INDEX, encoder.SYMBOLS, ROSTER}
 
 
 def redacted(*args, status=0):

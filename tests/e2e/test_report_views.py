@@ -254,8 +254,8 @@ def test_a_budget_is_met_exactly_or_fails(shop):
 
 def test_no_budget_passes_with_loss_or_with_nothing_measured(shop):
     Path("cut.bin").write_bytes(Path(shop).read_bytes()[:-1])
-    assert "with loss" in run("mpreport", "cut.bin", "--max-leaked=1G", status=1).stderr
-    assert "no process" in run("mpreport", shop, "--pid=5", "--max-leaked=1G", status=1).stderr
+    assert "events were lost" in run("mpreport", "cut.bin", "--max-leaked=1G", status=1).stderr
+    assert "--pid 5" in run("mpreport", shop, "--pid=5", "--max-leaked=1G", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_a_built_in_allocator_is_named_once(flags, words):
     Path("hide").write_text("{ local: malloc; free; };")
     (line,) = profile(build("greeter.c", *flags)).splitlines()
     assert words in line
-    assert run("mpreport", "run.bin").stdout.count("The profiler noted: ") == 1
+    assert run("mpreport", "run.bin").stdout.count("The profiler noted:") == 1
 
 
 def test_an_ordinary_program_gets_no_word_however_it_is_started():

@@ -7,6 +7,7 @@
 #include "tools/common/inputs.h"
 #include "tools/common/progress.h"
 #include "tools/mprun/destination.h"
+#include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
 
 #include <errno.h>
@@ -70,6 +71,11 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
 
 static void finish_stream(keeper *k)
 {
+    addition roster = roster_addition(&k->roster, funnel_rights(k->funnel));
+    addition symbols = symbols_addition(roster.rights);
+    funnel_append(k->funnel, &roster);
+    if (!signals_interrupted())
+        funnel_append(k->funnel, &symbols);
     int error = funnel_finish(k->funnel);
     k->funnel = NULL;
     if (error)
@@ -96,15 +102,19 @@ void closing_finish_files(keeper *k)
 {
     if (k->funnel)
         finish_stream(k);
+    for (size_t i = 0; i < k->outcomes.count; i++) {
+        const outcome *file = &k->outcomes.items[i];
+        if (file->path && !file->has_symbols)
+            roster_append(&k->roster, file, k->settings->max_size);
+    }
     notes_say(&k->notes);
     for (size_t i = 0; i < k->outcomes.count; i++) {
         char loss[LOSS_TEXT_MAX];
         describe_loss(loss, sizeof loss, &k->outcomes.items[i], UNCHECKED);
         say_loss(&k->outcomes.items[i], loss);
     }
-    if (k->unrecorded)
-        cli_say("%zu process%s could not be recorded: %s", k->unrecorded,
-                k->unrecorded == 1 ? "" : "es", strerror(k->unrecorded_errno));
+    if (k->roster.unrecorded)
+        cli_say("%s", roster_describe_unrecorded(&k->roster).text);
 }
 
 void closing_embed_symbols(keeper *k)

@@ -1,11 +1,13 @@
 #include "tools/mprun/examine.h"
 
+#include "libfmt/map.h"
+#include "libfmt/memory.h"
 #include "libfmt/os.h"
-#include "libsession/programs.h"
-#include "tools/common/cli.h"
+#include "libfmt/record.h"
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -83,33 +85,52 @@ static const char *built_in_allocator(Elf *elf)
     return found;
 }
 
-static void examine_allocator(const char *path, mp_run *run)
+/* NULL if it has none, or cannot be read. */
+static char *describe_allocator(const char *path)
 {
+    struct stat status;
     elf_version(EV_CURRENT);
-    int fd = mp_os_open(path, O_RDONLY | O_NONBLOCK, 0);
+    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+                 ? mp_os_open(path, O_RDONLY | O_NONBLOCK, 0)
+                 : -1;
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
     const char *allocator = elf ? built_in_allocator(elf) : NULL;
-    if (allocator)
-        cli_say("%s has %s" MP_BUILT_IN_TEXT, path, allocator);
-    struct stat status;
-    if (allocator && fstat(fd, &status) == 0)
-        run->self_allocating = status.st_ino;
+    char *text;
+    if (!allocator ||
+        asprintf(&text,
+                 "%s has %s built in, which no preload library can reach: its blocks are not "
+                 "recorded, only the mappings that it asks the C library for",
+                 path, allocator) < 0)
+        text = NULL;
     elf_end(elf);
     mp_os_close(fd);
+    return text;
 }
 
-bool examine_command(const char *command, mp_run *run)
+const char *examine_allocator(const char *path)
+{
+    static const mp_allocator standard;
+    static mp_map examined;
+    static MP_VECTOR(char *) texts;
+    uint64_t key = mp_hash(path, strlen(path));
+    size_t known = mp_map_find(&examined, key);
+    if (known != MP_NOWHERE)
+        return texts.items[known];
+    if (!MP_RESERVE(&standard, texts, texts.count + 1) ||
+        !mp_map_add(&standard, &examined, key, texts.count))
+        return NULL;
+    return texts.items[texts.count++] = describe_allocator(path);
+}
+
+mp_obstacle examine_command(const char *command, char text[EXAMINE_TEXT_MAX])
 {
     char path[PATH_MAX], binary[PATH_MAX];
     if (!mp_program_find(path, command, true))
-        return true;
+        return MP_OBSTACLE_NONE;
     stpcpy(binary, path);
     mp_obstacle obstacle = mp_program_obstacle(binary);
-    if (!obstacle)
-        examine_allocator(binary, run);
-    else if (strcmp(path, binary) == 0)
-        cli_say("%s%s", path, mp_obstacle_text(obstacle));
-    else
-        cli_say("%s: its interpreter %s%s", path, binary, mp_obstacle_text(obstacle));
-    return !mp_obstacle_forbids_preload(obstacle);
+    bool is_script = strcmp(path, binary) != 0;
+    snprintf(text, EXAMINE_TEXT_MAX, "%s%s%s%s", path, is_script ? ": its interpreter " : "",
+             is_script ? binary : "", mp_obstacle_text(obstacle));
+    return obstacle;
 }

@@ -4,8 +4,8 @@
 #include "libfmt/encode/payloads.h"
 #include "libfmt/encode/segment.h"
 #include "libfmt/tail/recover.h"
+#include "tools/mprun/append.h"
 #include "tools/mprun/signals.h"
-#include "tools/mprun/symbols.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -118,22 +118,25 @@ void funnel_lower_rights(funnel *f, rights seen)
     rights_lower(&f->rights, seen);
 }
 
-static void put_symbols(funnel *f)
+rights funnel_rights(const funnel *f)
 {
-    mp_buffer capture = symbols_as_capture(f->definitions_fd, f->rights);
+    return f->rights;
+}
+
+void funnel_append(funnel *f, const struct addition *more)
+{
+    mp_buffer capture = f->error ? (mp_buffer){0} : append_as_capture(f->definitions_fd, more);
     mp_record record;
     for (size_t at = MP_SIGNATURE_SIZE;
          at + MP_HEADER_SIZE <= capture.count && mp_record_decode(capture.items + at, &record);
          at += MP_HEADER_SIZE + record.stored_size)
-        if (record.type == MP_RECORD_SYMBOLS)
+        if (record.type > MP_RECORD_INDEX)
             put_record(f, &record, capture.items + at);
     free(capture.items);
 }
 
 int funnel_finish(funnel *f)
 {
-    if (!f->error && !signals_interrupted())
-        put_symbols(f);
     int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
     funnel_abandon(f);
     return error;

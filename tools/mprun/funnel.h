@@ -18,8 +18,13 @@ int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_e
 
 /* Symbols are looked up with no more rights than these. */
 void funnel_lower_rights(funnel *f, rights seen);
+rights funnel_rights(const funnel *f);
 
-/* Adds symbols, seals the capture and frees the funnel. Returns the first errno that it ever met,
+/* Adds records of the file, which go by the streams' headers and definitions. */
+struct addition;
+void funnel_append(funnel *f, const struct addition *more);
+
+/* Seals the capture and frees the funnel. Returns the first errno that it ever met,
  * which is EINTR if mprun was interrupted while the reader was stalled. */
 int funnel_finish(funnel *f);
 

@@ -54,6 +54,7 @@ static uint64_t start_ticks_of(uint32_t pid)
 bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
+    k->roster.to_say = &k->notes;
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
@@ -66,13 +67,6 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
     k->run.streamed = stream_fd >= 0;
     return k->presence >= 0 && k->scratch && callers_listen(&k->callers, &k->run) &&
            (stream_fd < 0 || (k->funnel = funnel_new(stream_fd, while_waiting, k)));
-}
-
-static void count_unrecorded(keeper *k, size_t count, uint32_t error)
-{
-    if (count && !k->unrecorded)
-        k->unrecorded_errno = (int)(error & 0xfff);
-    k->unrecorded += count;
 }
 
 /* Recording a process matters more than what is known of the others' pages. */
@@ -103,11 +97,15 @@ static void start_watching(keeper *k, const peer *process, mp_files *files, bool
     distrust_files(files);
     watch *w = new_watch(k, process, files);
     if (!w) {
-        count_unrecorded(k, 1, ENOMEM);
+        roster_count_unrecorded(&k->roster, 1, ENOMEM);
         return;
     }
     w->before_exec = before_exec;
     k->watches.items[k->watches.count++] = w;
+    uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);
+    if (w->drain.tail && !k->funnel)
+        roster_enter(&k->roster,
+                     (mp_member){.stream = w->drain.constants.stream_id, .start = now, .pid = pid});
 }
 
 /* The name is the keeper's choice, since the caller has fewer rights. */
@@ -189,8 +187,10 @@ static bool hear(void *context, int caller)
             await_start(k, message.value ? message.value : pid);
         else if (message.kind == MP_MESSAGE_NOTE)
             notes_add(&k->notes, files.path);
+        else if (message.kind == MP_MESSAGE_OMISSION)
+            roster_omit(&k->roster, files.path);
         else if (message.kind == MP_MESSAGE_FAILED)
-            count_unrecorded(k, 1, message.value);
+            roster_count_unrecorded(&k->roster, 1, message.value);
     }
     mp_os_close(files.fd);
     mp_os_close(files.tail_fd);
@@ -203,7 +203,7 @@ static void hear_all(keeper *k)
     callers_hear(&k->callers, hear, k);
     if (mp_presence_page) {
         uint32_t failures = atomic_exchange(&mp_presence_page->failures, 0);
-        count_unrecorded(k, failures, atomic_load(&mp_presence_page->error));
+        roster_count_unrecorded(&k->roster, failures, atomic_load(&mp_presence_page->error));
     }
 }
 
@@ -259,8 +259,10 @@ static void embed_in_background(keeper *k)
         closefrom(0);
     for (; k->unoffered < k->outcomes.count; k->unoffered++) {
         outcome *file = &files[k->unoffered];
-        if (k->embedder == 0 && awaits_symbols(file))
+        if (k->embedder == 0 && awaits_symbols(file)) {
+            roster_append(&k->roster, file, k->settings->max_size);
             symbols_append(file, k->settings->max_size);
+        }
         file->has_symbols |= awaits_symbols(file);
     }
     if (k->embedder == 0)
@@ -270,7 +272,9 @@ static void embed_in_background(keeper *k)
 static void retire(keeper *k, watch *w)
 {
     if (k->funnel && !w->has_written)
-        count_unrecorded(k, 1, (uint32_t)w->tail_errno);
+        roster_count_unrecorded(&k->roster, 1, (uint32_t)w->tail_errno);
+    if (w->drain.tail)
+        roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
     outcome result;
     watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
@@ -417,5 +421,6 @@ void keeper_close(keeper *k)
     for (size_t i = 0; i < k->outcomes.count; i++)
         free(k->outcomes.items[i].path);
     MP_CLEAR(&standard, k->outcomes);
+    roster_free(&k->roster);
     mp_os_unmap(k->scratch, sizeof *k->scratch);
 }

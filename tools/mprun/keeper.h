@@ -8,6 +8,7 @@
 #include "libsession/settings.h"
 #include "tools/mprun/callers.h"
 #include "tools/mprun/notes.h"
+#include "tools/mprun/roster.h"
 #include "tools/mprun/scans.h"
 
 #include <poll.h>
@@ -29,9 +30,8 @@ typedef struct {
 
     MP_VECTOR(watch *) watches;
     MP_VECTOR(outcome) outcomes; /* of the streams that are over, in that order */
-    size_t unrecorded;           /* processes that could not be recorded */
-    int unrecorded_errno;
     notes notes;
+    run_roster roster;
 
     callers callers;
     int presence;

@@ -89,7 +89,11 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
         return EXIT_MPRUN_FAILED;
     }
     narrow_umask(options, run, getpid());
-    bool preloaded = examine_command(options->command[0], run);
+    char why[EXAMINE_TEXT_MAX];
+    mp_obstacle obstacle = examine_command(options->command[0], why);
+    if (obstacle)
+        cli_say("%s", why);
+    bool preloaded = !mp_obstacle_forbids_preload(obstacle);
     char shared[MP_RUN_TEXT_MAX];
     mp_run_format(run, shared);
     if ((preloaded && !set_preload()) || setenv("MP_OUTPUT", pinned, 1) ||

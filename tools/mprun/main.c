@@ -2,6 +2,7 @@
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
+#include "tools/mprun/examine.h"
 #include "tools/mprun/launch.h"
 #include "tools/mprun/resources.h"
 #include "tools/mprun/signals.h"
@@ -149,6 +150,16 @@ static void explain_empty_run(const run_options *options)
         cli_say("nothing was recorded: %s did not load the preload library", options->command[0]);
 }
 
+/* The launch has told the user. The files of the programs that it starts must say so too. */
+static void note_unrecorded_command(const run_options *options, keeper *k)
+{
+    char text[EXAMINE_TEXT_MAX];
+    const char *only = options->settings.only;
+    if ((!only || strcmp(basename(options->command[0]), only) == 0) &&
+        examine_command(options->command[0], text))
+        notes_add(&k->roster.omissions, text);
+}
+
 static int run(const run_options *options, keeper *k)
 {
     k->run = mp_run_new();
@@ -166,6 +177,7 @@ static int run(const run_options *options, keeper *k)
     if (program < 0)
         return status;
     signals_relay_to(program);
+    note_unrecorded_command(options, k);
     distrust_tail_sizes(program);
     resources_raise_limits();
     drop_inherited_descriptors();
@@ -184,7 +196,7 @@ static int run(const run_options *options, keeper *k)
     signals_exit_if_interrupted(
         status, options->quiet ? NULL : "mprun: summary cut short; mpreport has the figures\n");
     closing_embed_symbols(k);
-    if (!k->outcomes.count && !goes_on && !k->unrecorded)
+    if (!k->outcomes.count && !goes_on && !k->roster.unrecorded)
         explain_empty_run(options);
     else if (!options->quiet)
         closing_summary(k, running);

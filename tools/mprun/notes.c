@@ -18,11 +18,16 @@ void notes_add(notes *all, const char *text)
 
 void notes_say(notes *all)
 {
-    for (size_t i = 0; i < all->count; i++) {
+    for (size_t i = 0; i < all->count; i++)
         cli_say("%s", all->texts[i]);
-        free(all->texts[i]);
-    }
     if (all->more)
         cli_say("there are more notes; mpcat --events=note lists those that the files hold");
+    notes_free(all);
+}
+
+void notes_free(notes *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        free(all->texts[i]);
     *all = (notes){0};
 }

@@ -15,7 +15,8 @@ typedef struct {
 
 void notes_add(notes *all, const char *text);
 
-/* Leaves the list empty. */
+/* Both leave the list empty. */
 void notes_say(notes *all);
+void notes_free(notes *all);
 
 #endif

@@ -3,17 +3,13 @@
 #ifndef MP_MPRUN_SYMBOLS_H
 #define MP_MPRUN_SYMBOLS_H
 
-#include "libfmt/memory.h"
-#include "tools/mprun/watch.h"
-
-#include <mp/writer.h>
+#include "tools/mprun/append.h"
 
 /* Appends them in one write, so the file is sealed before and after. `max_size` may be 0.
  * Returns what a check of the file's hashes found. */
 mp_error symbols_append(const outcome *file, uint64_t max_size);
 
-/* A capture that holds only the symbols for the one in `fd`. The caller frees its items. */
-mp_buffer symbols_as_capture(int fd, rights least);
+addition symbols_addition(rights least);
 
 void symbols_release(void);
 
