@@ -132,15 +132,16 @@ def test_processes_with_other_code_at_one_address_keep_their_own_names(jit):
     assert not is_address(innermost(7002)) and b"save" not in Path("a.bin").read_bytes()
 
 
-def test_a_streamed_capture_has_the_names(jit):
+def capture_streamed(*command):
     with open("a.bin", "wb") as stream:
-        command = ["-q", f"--output-fd={stream.fileno()}", "--", jit, 7007, LOAD]
-        map_of(run("mprun", *command, pass_fds=[stream.fileno()]).stdout).unlink()
-    assert innermost()["function"] == "load"
+        flags = ["-q", f"--output-fd={stream.fileno()}"]
+        done = run("mprun", *flags, "--", *command, pass_fds=[stream.fileno()])
+    map_of(done.stdout.split()[0]).unlink()
 
 
-def test_the_map_of_the_next_program_is_not_taken_after_an_exec(jit):
-    capture(jit, 7001, LOAD, jit, 7002, "70000000 100 save\n")
+@pytest.mark.parametrize("record", [capture, capture_streamed])
+def test_the_map_of_the_next_program_is_not_taken_after_an_exec(jit, record):
+    record(jit, 7001, LOAD, jit, 7002, "70000000 100 save\n")
     assert is_address(innermost(7001)) and innermost(7002)["function"] == "save"
 
 

@@ -72,7 +72,8 @@ static int put_record(void *context, const mp_record *record, const uint8_t *byt
 {
     funnel *f = context;
     size_t size = MP_HEADER_SIZE + record->stored_size;
-    if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS) {
+    if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS ||
+        record->type == MP_RECORD_END) {
         mp_sink copy = mp_fd_sink(&f->definitions_fd);
         copy.write(copy.context, bytes, size);
     }
