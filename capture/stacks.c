@@ -347,7 +347,7 @@ static __attribute__((noinline)) uint32_t walk_survey(mp_stack_cache *cache,
     return found;
 }
 
-/* For a thread whose state is not to be trusted. Either it has no Python frames, and then *id is
+/* For a thread whose state is not known to be safe. Either it has no Python frames, and then *id is
  * its stack, or the result is true and *thread is set. */
 static __attribute__((noinline)) bool survey(mp_stack_cache *cache, const mp_registers *from,
                                              mp_python_thread *thread, uint32_t *id)
@@ -359,7 +359,8 @@ static __attribute__((noinline)) bool survey(mp_stack_cache *cache, const mp_reg
     *id = found < EVIDENCE_BASE ? found : 0;
     if (found <= EVIDENCE_BASE)
         return false;
-    *thread = mp_python_evident_thread(found - EVIDENCE_BASE, &cache->trace.own, from);
+    if (!mp_python_read_evident(thread, found - EVIDENCE_BASE, &cache->trace.own, from))
+        *thread = (mp_python_thread){0};
     return true;
 }
 
@@ -369,9 +370,9 @@ static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
     python_cache *python = python_cache_of(cache);
     if (!python || !has_shortcuts(cache))
         return 0;
-    mp_python_thread thread = mp_python_trusted_thread(from->pc);
+    mp_python_thread thread;
     uint32_t id;
-    if (MP_UNLIKELY(!thread.address) &&
+    if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
         !(mp_python_may_know_thread() && survey(cache, from, &thread, &id)))
         return 0;
     uint64_t digest = mp_python_digest(&thread, epoch_digest());
@@ -405,9 +406,10 @@ static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
 {
     if (!python_cache_of(cache) || !has_shortcuts(cache))
         return walk(cache, from) ? native_stack_id(cache) : 0;
-    mp_python_thread thread = mp_python_trusted_thread(from->pc);
+    mp_python_thread thread;
     uint32_t native_id;
-    if (MP_UNLIKELY(!thread.address) && !survey(cache, from, &thread, &native_id))
+    if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
+        !survey(cache, from, &thread, &native_id))
         return native_id;
     uint64_t seed = mp_python_digest(&thread, epoch_digest() + 1);
     uint32_t id =

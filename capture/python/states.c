@@ -12,11 +12,19 @@
 enum { ATTACHED_IN_TLS = 12, REMEMBERED_IN_TLS = 15 };
 
 static const mp_python_layout *const layout = &mp_python.layout;
-static const mp_python_thread none;
 static atomic_bool was_finalised;
 
 _Thread_local bool mp_python_uses_loader_tls;
-static _Thread_local bool is_trusted;
+
+/* What earlier evidence has shown of this thread. */
+typedef enum {
+    UNKNOWN,
+    GUEST,         /* the program started it, and it has run Python code */
+    TRUSTED,       /* Python started it */
+    TRUSTED_IN_TLS /* the same from 3.15, which takes more checks */
+} standing;
+
+static _Thread_local uint8_t own_standing;
 static _Thread_local uintptr_t attached_after_finalisation;
 
 /* A program with a name of its own may link the interpreter, and start threads of its own. */
@@ -81,8 +89,7 @@ static inline bool may_be_freed(uintptr_t state, uintptr_t caller)
 /* A thread-local variable keeps its value when the interpreter ends and starts again. */
 static inline bool may_be_of_earlier_run(uintptr_t state, uintptr_t caller)
 {
-    if (MP_LIKELY(!atomic_load_explicit(&was_finalised, memory_order_relaxed)) ||
-        layout->minor < REMEMBERED_IN_TLS)
+    if (MP_LIKELY(!atomic_load_explicit(&was_finalised, memory_order_relaxed)))
         return false;
     if (state != attached_after_finalisation && is_attached(state, caller))
         attached_after_finalisation = state;
@@ -99,72 +106,101 @@ static bool is_running_here(const mp_python_thread *thread, const mp_own_stack *
            thread->call - sp < stack->high - sp;
 }
 
-/* `stack` is NULL if the state is sure to be this thread's. */
-static inline __attribute__((always_inline)) mp_python_thread
-read_state(uintptr_t state, uintptr_t caller, const mp_own_stack *stack, uintptr_t sp)
+/* `stack` is NULL if the state is sure to be this thread's. `in_tls` is for 3.15 and later. */
+static inline __attribute__((always_inline)) bool read_state(mp_python_thread *thread,
+                                                             uintptr_t state, uintptr_t caller,
+                                                             const mp_own_stack *stack,
+                                                             uintptr_t sp, bool in_tls)
 {
-    mp_python_thread thread = {.address = state};
-    if (!state || may_be_freed(state, caller) || may_be_of_earlier_run(state, caller))
-        return none;
-    if (layout->thread_call)
-        thread.call = mp_word_at(state, layout->thread_call);
-    if (layout->thread_frame)
-        thread.frame = mp_word_at(state, layout->thread_frame);
-    if (layout->thread_base_frame)
-        thread.base = mp_word_at(state, layout->thread_base_frame);
-    if (stack && !is_running_here(&thread, stack, sp))
-        return none;
+    if (!state || may_be_freed(state, caller) || (in_tls && may_be_of_earlier_run(state, caller)))
+        return false;
+    thread->address = state;
+    thread->call = layout->thread_call ? mp_word_at(state, layout->thread_call) : 0;
+    thread->frame = layout->thread_frame ? mp_word_at(state, layout->thread_frame) : 0;
+    thread->base = in_tls ? mp_word_at(state, layout->thread_base_frame) : 0;
+    if (stack && !is_running_here(thread, stack, sp))
+        return false;
     atomic_thread_fence(memory_order_acquire);
     if (!mp_alone() && may_be_freed(state, caller))
-        return none;
-    if (!layout->thread_frame && !mp_is_root_call(&thread, thread.call))
-        thread.frame = mp_word_at(thread.call, layout->call_frame);
-    return thread;
+        return false;
+    if (!layout->thread_frame && !mp_is_root_call(thread, thread->call))
+        thread->frame = mp_word_at(thread->call, layout->call_frame);
+    return true;
 }
 
-mp_python_thread mp_python_trusted_thread(uintptr_t caller)
+static bool read_any_state(mp_python_thread *thread, uintptr_t state, const mp_own_stack *stack,
+                           const mp_registers *from)
 {
-    if (!is_trusted || (MP_UNLIKELY(mp_python_uses_loader_tls) && mp_called_by_loader(caller)))
-        return none;
-    return read_state(mp_python.own_thread(), caller, NULL, 0);
+    return read_state(thread, state, from->pc, stack, from->sp, layout->minor >= REMEMBERED_IN_TLS);
 }
 
-mp_python_thread mp_python_evident_thread(mp_python_evidence evidence, const mp_own_stack *stack,
-                                          const mp_registers *from)
+/* A state that holds the interpreter's lock is alive. Before 3.12, only its record of calls shows
+ * whether it is this thread that runs it. */
+static __attribute__((noinline)) bool
+read_without_evidence(mp_python_thread *thread, const mp_own_stack *stack, const mp_registers *from)
+{
+    if (own_standing == UNKNOWN || (mp_python_uses_loader_tls && mp_called_by_loader(from->pc)))
+        return false;
+    if (own_standing == TRUSTED_IN_TLS)
+        return read_state(thread, mp_python.own_thread(), from->pc, NULL, 0, true);
+    uintptr_t attached = mp_python.attached_thread();
+    if (layout->minor >= ATTACHED_IN_TLS)
+        return read_any_state(thread, attached, NULL, from);
+    if (layout->thread_call && mp_is_on_own_stack(stack, from->sp) &&
+        attached == mp_python.own_thread())
+        return read_any_state(thread, attached, stack, from);
+    return false;
+}
+
+bool mp_python_read_known(mp_python_thread *thread, const mp_own_stack *stack,
+                          const mp_registers *from)
+{
+    if (MP_UNLIKELY(own_standing != TRUSTED))
+        return read_without_evidence(thread, stack, from);
+    return read_state(thread, mp_python.own_thread(), from->pc, NULL, 0, false);
+}
+
+bool mp_python_read_evident(mp_python_thread *thread, mp_python_evidence evidence,
+                            const mp_own_stack *stack, const mp_registers *from)
 {
     bool through_loader = mp_python.is_library && layout->minor >= ATTACHED_IN_TLS;
+    bool own_in_tls = layout->minor >= REMEMBERED_IN_TLS;
     /* A thread that has come as far as the evaluator has its variables. */
     bool is_prepared = mp_python_uses_loader_tls || evidence >= MP_IN_EVALUATOR;
     bool may_use_tls = !through_loader || (is_prepared && !mp_called_by_loader(from->pc));
     uintptr_t attached = may_use_tls ? mp_python.attached_thread() : 0;
-    uintptr_t own = may_use_tls || layout->minor < REMEMBERED_IN_TLS ? mp_python.own_thread() : 0;
+    uintptr_t own = may_use_tls || !own_in_tls ? mp_python.own_thread() : 0;
     if (own && evidence == MP_STARTED_BY_PYTHON) {
-        is_trusted = true;
-        mp_python_uses_loader_tls = through_loader && layout->minor >= REMEMBERED_IN_TLS;
-        return mp_python_trusted_thread(from->pc);
+        own_standing = own_in_tls ? TRUSTED_IN_TLS : TRUSTED;
+        mp_python_uses_loader_tls = through_loader && own_in_tls;
+        return read_any_state(thread, own, NULL, from);
     }
     mp_python_uses_loader_tls = through_loader;
+    if (evidence == MP_IN_EVALUATOR)
+        own_standing = GUEST;
     if (attached && layout->minor >= ATTACHED_IN_TLS)
-        return read_state(attached, from->pc, NULL, 0);
+        return read_any_state(thread, attached, NULL, from);
     /* Whoever holds the lock keeps its state alive, even if the evaluator was not recognised. */
     if (evidence >= MP_IN_EVALUATOR || own == attached)
-        return read_state(own, from->pc, stack, from->sp);
-    return none;
+        return read_any_state(thread, own, stack, from);
+    return false;
 }
 
 bool mp_python_may_know_thread(void)
 {
     if (mp_python.is_library && layout->minor >= REMEMBERED_IN_TLS)
         return true;
-    return is_trusted || mp_python.own_thread();
+    return own_standing != UNKNOWN || mp_python.own_thread();
 }
 
 void mp_python_touch_tls(void)
 {
     int error = errno;
-    if (mp_python_phase_now() == MP_PYTHON_RUNNING)
+    if (mp_python_phase_now() == MP_PYTHON_RUNNING) {
         mp_python.attached_thread();
-    else
-        mp_python_uses_loader_tls = is_trusted = false;
+    } else {
+        mp_python_uses_loader_tls = false;
+        own_standing = UNKNOWN;
+    }
     errno = error;
 }

@@ -11,10 +11,10 @@
 /* What a walk needs from a thread's state. Finalisation frees the state of a daemon thread, even
  * while that is in a hook, but leaves its frames. So walks never read the state itself. */
 typedef struct {
-    uintptr_t address; /* 0 if there is none that is safe to read */
-    uintptr_t frame;   /* the innermost, or 0 */
-    uintptr_t base;    /* from 3.15, the frame at which to stop, since it is part of the state */
-    uintptr_t call;    /* in 3.10 and 3.11, the record of the evaluator's innermost call */
+    uintptr_t address;
+    uintptr_t frame; /* the innermost, or 0 */
+    uintptr_t base;  /* from 3.15, the frame at which to stop, since it is part of the state */
+    uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
 } mp_python_thread;
 
 /* What a native stack shows. Each says more than the one before. */
@@ -27,12 +27,14 @@ typedef enum {
 
 mp_python_evidence mp_python_evidence_in(const mp_trace *native);
 
-/* The state of a thread that is known to be started by Python. `caller` is the hook's. */
-mp_python_thread mp_python_trusted_thread(uintptr_t caller);
+/* Reads the state, if what is known of the thread already makes that safe. If not, it returns false
+ * and *thread means nothing. `stack` is that of the thread's latest walk. */
+bool mp_python_read_known(mp_python_thread *thread, const mp_own_stack *stack,
+                          const mp_registers *from);
 
-/* The state of any other thread. `stack` is from the walk that gave the evidence. */
-mp_python_thread mp_python_evident_thread(mp_python_evidence evidence, const mp_own_stack *stack,
-                                          const mp_registers *from);
+/* The same, given the evidence of the present stack. */
+bool mp_python_read_evident(mp_python_thread *thread, mp_python_evidence evidence,
+                            const mp_own_stack *stack, const mp_registers *from);
 
 /* False if evidence is not worth gathering, since Python knows nothing of this thread. */
 bool mp_python_may_know_thread(void);

@@ -23,16 +23,26 @@ static inline uint64_t digest_position(uint64_t digest, uintptr_t frame, frame_f
     return mp_digest(digest, mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner));
 }
 
-uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest)
+/* Apart from the others, which would pay for the second test of each frame. */
+static __attribute__((noinline)) uint64_t digest_up_to_base(const mp_python_thread *thread,
+                                                            uint64_t digest)
 {
     const frame_fields at = fields_of_frames();
     size_t left = MP_MAX_PYTHON_STEPS;
+    for (uintptr_t frame = thread->frame; frame != thread->base && frame && --left;
+         frame = mp_word_at(frame, at.previous))
+        digest = digest_position(digest, frame, at);
+    return left ? digest : 0;
+}
+
+uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest)
+{
+    if (thread->base)
+        return digest_up_to_base(thread, digest);
+    const frame_fields at = fields_of_frames();
+    size_t left = MP_MAX_PYTHON_STEPS;
     uintptr_t frame = thread->frame;
-    const uintptr_t base = thread->base;
-    if (base) {
-        for (; frame != base && frame && --left; frame = mp_word_at(frame, at.previous))
-            digest = digest_position(digest, frame, at);
-    } else if (layout->minor >= 11) {
+    if (layout->minor >= 11) {
         for (; frame && --left; frame = mp_word_at(frame, at.previous))
             digest = digest_position(digest, frame, at);
     } else {
