@@ -40,7 +40,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ways are found by the
 
 /* A place is an index of the tail's parked entries: WAYS x its bucket + its way. */
 static way_states buckets[BUCKETS];
-static bool is_reserved[BUCKETS]; /* in the tail */
+
+/* Buckets are given out in order, so that a few entries take little of the tail. A hash that has
+ * none yet leads to bucket 0, which stays empty. */
+static uint16_t bucket_for_hash[BUCKETS];
+static _Atomic size_t next_block_bucket, next_total_bucket;
+
 static _Atomic double nanoseconds_per_stamp;
 static size_t next_swept;
 
@@ -49,12 +54,14 @@ void mp_culling_reset(void)
     if (!mp_process.settings.minimum_lifetime)
         return;
     memset(buckets, 0, sizeof buckets);
-    memset(is_reserved, 0, sizeof is_reserved);
+    memset(bucket_for_hash, 0, sizeof bucket_for_hash);
+    next_block_bucket = 1;
+    next_total_bucket = BLOCK_BUCKETS;
     nanoseconds_per_stamp =
         mp_nanoseconds_per_stamp(&mp_output_drain.constants, mp_instant_now(mp_output_tail));
 }
 
-static size_t bucket_of(uint64_t key, unsigned bits)
+static size_t hash_key(uint64_t key, unsigned bits)
 {
     return key * 0x9e3779b97f4a7c15u >> (64 - bits);
 }
@@ -157,19 +164,26 @@ static __attribute__((noinline)) size_t evict_oldest(mp_lane *lane, size_t bucke
     return let_go(lane, oldest, FILLING) ? oldest : NOWHERE;
 }
 
-static __attribute__((noinline)) bool reserve_bucket(size_t bucket)
+/* 0 if the disk is full. Once all are given out, the last is shared. */
+static __attribute__((noinline)) size_t assign_bucket(size_t hash)
 {
-    bool reserved =
-        !mp_tail_reserve(mp_output_tail, parked(bucket * WAYS), WAYS * sizeof(mp_entry));
-    if (reserved)
-        POKE(is_reserved[bucket], true);
-    return reserved;
+    _Atomic size_t *next = hash < BLOCK_BUCKETS ? &next_block_bucket : &next_total_bucket;
+    size_t last = (hash < BLOCK_BUCKETS ? BLOCK_BUCKETS : BUCKETS) - 1, bucket = *next;
+    do {
+        if (mp_tail_reserve(mp_output_tail, parked(bucket * WAYS), WAYS * sizeof(mp_entry)))
+            return 0;
+    } while (bucket < last && !atomic_compare_exchange_weak(next, &bucket, bucket + 1));
+    uint16_t earlier = 0;
+    bool is_first = __atomic_compare_exchange_n(&bucket_for_hash[hash], &earlier, (uint16_t)bucket,
+                                                false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    return is_first ? bucket : earlier;
 }
 
 /* A new entry, which is published at once if other threads are in its way or the disk is full. */
-static inline void park(mp_lane *lane, size_t bucket, mp_entry entry)
+static inline void park(mp_lane *lane, size_t hash, mp_entry entry)
 {
-    if (MP_UNLIKELY(!PEEK(is_reserved[bucket])) && !reserve_bucket(bucket)) {
+    size_t bucket = PEEK(bucket_for_hash[hash]);
+    if (MP_UNLIKELY(!bucket) && !(bucket = assign_bucket(hash))) {
         mp_lane_publish(lane, entry);
         return;
     }
@@ -186,7 +200,7 @@ static inline void park(mp_lane *lane, size_t bucket, mp_entry entry)
 void mp_culling_park(mp_lane *lane, mp_entry block)
 {
     block.stamp = lane->last_stamp = mp_stamp(mp_output_tail, false);
-    park(lane, bucket_of(block.address, BLOCK_BITS), block);
+    park(lane, hash_key(block.address, BLOCK_BITS), block);
 }
 
 /* For a way that another thread has claimed. True if it puts the block back, and the way is then
@@ -208,7 +222,7 @@ static __attribute__((noinline)) bool await_claim(size_t place, uintptr_t addres
 /* NOWHERE if the block is not parked. */
 static size_t claim_block(uintptr_t address)
 {
-    size_t bucket = bucket_of(address, BLOCK_BITS);
+    size_t bucket = PEEK(bucket_for_hash[hash_key(address, BLOCK_BITS)]);
     for (uint64_t left = ways_with_entry(bucket); left; left &= left - 1) {
         size_t place = first_place(bucket, left);
         if (PEEK(parked(place)->address) != address ||
@@ -278,7 +292,7 @@ void mp_culling_count(mp_lane *lane, const mp_entry *young)
     size_class sizes = class_of(one.size);
     uint64_t copy = (uintptr_t)lane / sizeof *lane % TOTAL_COPIES;
     uint64_t key = (copy << 32 | one.stack) + sizes.least * 0x2545f4914f6cdd1du;
-    size_t bucket = BLOCK_BUCKETS + bucket_of(key, TOTAL_BITS);
+    size_t hash = BLOCK_BUCKETS + hash_key(key, TOTAL_BITS), bucket = PEEK(bucket_for_hash[hash]);
     for (uint64_t left = ways_with_entry(bucket); left; left &= left - 1) {
         size_t place = first_place(bucket, left);
         if (PEEK(parked(place)->stack) != one.stack || !change_state(place, PARKED, CLAIMED))
@@ -293,7 +307,7 @@ void mp_culling_count(mp_lane *lane, const mp_entry *young)
         }
         set_state(place, PARKED);
     }
-    park(lane, bucket, one);
+    park(lane, hash, one);
 }
 
 /* Lets go of the totals, and of blocks at least `age` old. For a way that another thread has, it

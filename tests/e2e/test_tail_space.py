@@ -64,6 +64,14 @@ def test_a_process_that_was_never_busy_takes_little(way, anywhere):
     assert count(777) == 1000
 
 
+def test_a_few_parked_blocks_take_little(anywhere):
+    puppet = Puppet(min_lifetime="1h")
+    puppet("leak 300 777")
+    assert space() <= QUIET
+    puppet.end()
+    assert count(777) == 300
+
+
 @both_ways
 def test_an_idle_python_takes_little(way):
     script = "import asyncio, json, unittest; print('idle', flush=True); input()"
