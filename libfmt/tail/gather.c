@@ -282,13 +282,28 @@ static void find_published(mp_gather *g)
         sift_down(g, at);
 }
 
+/* Moves the cursor past holes, and returns the number of the first entry in the next hole. */
+static uint64_t find_parked(mp_gather *g)
+{
+    uint64_t *cursor = &g->state->parked_cursor, count = g->constants->parked_count;
+    while (*cursor < count) {
+        size_t size = mp_tail_reserved_prefix(g->tail, &g->tail->parked[*cursor],
+                                              (size_t)(count - *cursor) * sizeof(mp_entry));
+        if (size >= sizeof(mp_entry))
+            return *cursor + size / sizeof(mp_entry);
+        uint64_t next_unit = (*cursor * sizeof(mp_entry) / MP_SPACE_UNIT + 1) * MP_SPACE_UNIT;
+        *cursor = (next_unit + sizeof(mp_entry) - 1) / sizeof(mp_entry);
+    }
+    return count;
+}
+
 /* True if more are left. */
 static bool take_parked(mp_gather *g)
 {
     uint64_t *cursor = &g->state->parked_cursor;
-    for (; *cursor < g->constants->parked_count && !mp_event_encoder_full(g->encoder); ++*cursor) {
-        if (!mp_tail_is_reserved(g->tail, &g->tail->parked[*cursor], sizeof(mp_entry)))
-            continue;
+    for (uint64_t end = 0; !mp_event_encoder_full(g->encoder); ++*cursor) {
+        if (*cursor >= end && (end = find_parked(g)) <= *cursor)
+            break;
         mp_entry entry = g->tail->parked[*cursor];
         /* A host that runs on may have freed the address's earlier block after the cutoff. */
         if (!entry.label || entry.stamp >= g->cutoff)

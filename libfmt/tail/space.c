@@ -20,6 +20,7 @@ enum {
     BASE_OWN_RANGES = 512,
     /* Any chunk of the fewest events fits in this, so a trim never leaves the drain stuck. */
     KEPT_CHUNK = 48 << 10,
+    FIRST_SLOT = 1,
     FIRST_CHUNK = MP_MAX_STREAM_HEADER + 1024
 };
 
@@ -137,7 +138,7 @@ bool mp_tail_reserve_base(mp_tail *tail)
             mp_tail_reserve(tail, tail->slots[i].chunk, BASE_CHUNK))
             return false;
     return !mp_tail_reserve(tail, tail->header, sizeof tail->header) &&
-           !mp_tail_reserve(tail, tail->slots[1].chunk, FIRST_CHUNK) &&
+           !mp_tail_reserve(tail, tail->slots[FIRST_SLOT].chunk, FIRST_CHUNK) &&
            !mp_tail_reserve(tail, tail->logs[MP_PARTY_HOST], BASE_LOG) &&
            !mp_tail_reserve(tail, tail->blocks, sizeof(mp_block)) &&
            !mp_tail_reserve(tail, tail->blocks + MP_OUTSIDE_BLOCKS,
