@@ -85,7 +85,7 @@ static uint64_t progress_of(uint32_t tid)
 static char state_of(uint32_t tid)
 {
     char path[MP_PROC_PATH_MAX], text[64];
-    stpcpy(mp_put_decimal(stpcpy(path, "/proc/self/task/"), tid), "/stat");
+    stpcpy(mp_put_decimal(stpcpy(path, "/proc/self/task/"), mp_proc_id(tid)), "/stat");
     mp_os_read_text(path, text, sizeof text);
     const char *name_end = strrchr(text, ')');
     return name_end && name_end[1] ? name_end[2] : 0;

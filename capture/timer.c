@@ -15,7 +15,7 @@ enum { PERIOD_NS = 50000000, FLUSH_NS = 250000000 };
 
 /* Guarded by the timer lock, which is only ever tried. */
 static mp_gauges gauges;
-static uint64_t last_flush;
+static uint64_t last_flush, next_gauges;
 
 void mp_timer_reset(void)
 {
@@ -92,7 +92,10 @@ void mp_timer_fire(void)
     if (mp_output_is_kept()) {
         mp_output_catch_up();
     } else {
-        read_gauges(lane);
+        if (now.nanoseconds >= next_gauges) {
+            read_gauges(lane);
+            next_gauges = now.nanoseconds + gauges.rest_ns;
+        }
         mp_children_check(false);
         if (now.nanoseconds - last_flush >= FLUSH_NS) {
             last_flush = now.nanoseconds;

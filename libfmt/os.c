@@ -76,30 +76,29 @@ void mp_os_unmap(void *address, size_t size)
     syscall(SYS_munmap, address, size);
 }
 
-/* Without a pidfd, which came with Linux 5.3, all that can be told is whether the numbers agree. */
-static uint32_t untranslated_id(uint32_t pid)
+/* A pidfd, of Linux 5.3 or for a thread 6.9, tells its number to whichever /proc is asked. */
+static uint32_t outer_id(uint32_t pid)
 {
-    char self[MP_DECIMAL_MAX] = "";
-    if (readlink("/proc/self", self, sizeof self - 1) < 0)
-        return MP_NOT_IN_PROC;
-    uint32_t own_id = (uint32_t)mp_parse_decimal(self, NULL), own_pid = (uint32_t)getpid();
-    return pid == own_pid ? own_id : own_id == own_pid ? pid : MP_NOT_IN_PROC;
-}
-
-uint32_t mp_proc_id(uint32_t pid)
-{
+    enum { OF_THREAD = O_EXCL };
     static const char label[] = "\nPid:\t";
     int fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (fd < 0)
-        return errno == ESRCH ? MP_NOT_IN_PROC : untranslated_id(pid);
+    if (fd < 0 && (fd = (int)syscall(SYS_pidfd_open, pid, OF_THREAD)) < 0)
+        return 0;
     char path[MP_PROC_PATH_MAX], text[256];
     mp_put_decimal(stpcpy(path, "/proc/thread-self/fdinfo/"), (uint64_t)fd);
     mp_os_read_text(path, text, sizeof text);
     mp_os_close(fd);
     const char *line = strstr(text, label);
-    if (!line)
-        return untranslated_id(pid);
-    uint32_t id = (uint32_t)mp_parse_decimal(line + strlen(label), NULL);
+    return line ? (uint32_t)mp_parse_decimal(line + strlen(label), NULL) : 0;
+}
+
+uint32_t mp_proc_id(uint32_t pid)
+{
+    char self[MP_DECIMAL_MAX] = "";
+    if (readlink("/proc/self", self, sizeof self - 1) < 0)
+        return MP_NOT_IN_PROC;
+    uint32_t own_id = (uint32_t)mp_parse_decimal(self, NULL), own_pid = (uint32_t)getpid();
+    uint32_t id = own_id == own_pid ? pid : pid == own_pid ? own_id : outer_id(pid);
     return id ? id : MP_NOT_IN_PROC;
 }
 

@@ -51,8 +51,9 @@ static inline void mp_os_note_mapping(const void *start, size_t size)
 /* No process has this directory in /proc. */
 #define MP_NOT_IN_PROC UINT32_MAX
 
-/* The number under which /proc shows the process that has this pid here, or MP_NOT_IN_PROC. The two
- * differ where /proc belongs to an outer pid namespace, as under "unshare --pid". */
+/* The number under which /proc shows the process or thread that has this id here, or
+ * MP_NOT_IN_PROC. The two differ where /proc belongs to an outer pid namespace, as under "unshare
+ * --pid". */
 uint32_t mp_proc_id(uint32_t pid);
 
 /* "/proc/ID/NAME", or "/proc/self/NAME" for id 0. Returns `path`. */

@@ -5,9 +5,12 @@
 #include <fcntl.h>
 #include <string.h>
 
+/* The kernel takes some 25 ns to print a byte of groups. This keeps that near 2% of a core. */
+enum { REST_NS_PER_BYTE = 1200 };
+
 /* The user's groups come before the figures, and can take 700 KB. So whenever the text fills the
- * buffer, they make room for the rest. */
-static void read_status(const char *path, char *text, size_t capacity)
+ * buffer, they make room for the rest. Returns how many bytes were dropped so. */
+static size_t read_status(const char *path, char *text, size_t capacity)
 {
     static const char label[] = "\nGroups:";
     int fd = mp_os_open(path, O_RDONLY, 0);
@@ -26,6 +29,7 @@ static void read_status(const char *path, char *text, size_t capacity)
         memmove(groups, groups + length, (size_t)(text + size - groups));
     }
     mp_os_close(fd);
+    return dropped;
 }
 
 bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id)
@@ -37,8 +41,10 @@ bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id)
         [MP_GAUGE_HUGETLB] = "\nHugetlbPages:"};
     /* Once the main thread has ended, only the other threads' files have these lines. */
     char path[MP_PROC_PATH_MAX];
-    read_status(proc_id ? mp_proc_path(path, proc_id, "status") : "/proc/thread-self/status",
-                gauges->text, sizeof gauges->text);
+    size_t dropped =
+        read_status(proc_id ? mp_proc_path(path, proc_id, "status") : "/proc/thread-self/status",
+                    gauges->text, sizeof gauges->text);
+    gauges->rest_ns = (uint64_t)dropped * REST_NS_PER_BYTE;
     for (unsigned gauge = MP_GAUGE_RSS; gauge < MP_GAUGE_COUNT; gauge++) {
         const char *line = labels[gauge] ? strstr(gauges->text, labels[gauge]) : NULL;
         if (line)

@@ -9,7 +9,8 @@ enum { MP_GAUGE_COUNT = MP_GAUGE_HUGETLB + 1 };
 /* Zero at first. */
 typedef struct {
     uint64_t values[MP_GAUGE_COUNT], reported[MP_GAUGE_COUNT];
-    char text[4096]; /* of /proc/PID/status, where the list of groups may be cut */
+    uint64_t rest_ns; /* how long periodic readings should wait after the latest, at the least */
+    char text[4096];  /* of /proc/PID/status, where the list of groups may be cut */
 } mp_gauges;
 
 /* `proc_id` is from mp_proc_id, or 0 for this process. Values that cannot be read stay as they

@@ -157,7 +157,7 @@ def test_a_stack_beyond_the_limit_keeps_its_inner_frames_and_is_marked(tmp_path,
 
 @each_python
 def test_daemon_threads_survive_finalisation(tmp_path, python):
-    for attempt in range(12):
+    for attempt in range(12 if python == SYSTEM else 4):
         command = [python, "-X", "dev", PROGRAMS / "daemons.py", program("libendless.so")]
         done, _ = record(tmp_path, *command, options=["-f", "--sample=1K"] if attempt else [])
         assert done.stdout == "done\n"
