@@ -5,6 +5,7 @@
 #include "capture/stream.h"
 #include "capture/successor.h"
 #include "capture/timer.h"
+#include "capture/toggle.h"
 
 #include <stdarg.h>
 #include <unistd.h>
@@ -39,8 +40,9 @@ static void before_exec(const char *path, char *const *environment)
     mp_visit_end(&visit);
 }
 
-static int exec_failed(int result)
+static int exec_failed(int result, bool stepped_aside)
 {
+    mp_toggle_step_back(stepped_aside);
     if (mp_may_lock())
         mp_lifecycle_exec_failed();
     if (!is_recording_here())
@@ -64,7 +66,8 @@ static int exec_failed(int result)
         const char *whole = mp_successor_path(buffer, fd, relative); \
         MP_PREPARE_SUCCESSOR(whole, 0, envp);                        \
         before_exec(whole, envp);                                    \
-        return exec_failed(MP_REAL(name) arguments);                 \
+        bool aside = mp_toggle_step_aside();                         \
+        return exec_failed(MP_REAL(name) arguments, aside);          \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -82,7 +85,8 @@ static int exec_named(const char *name, bool searching, char *const argv[], char
 {
     MP_PREPARE_SUCCESSOR(name, searching ? MP_BY_SEARCH : 0, envp);
     before_exec(name, envp);
-    return exec_failed((searching ? MP_REAL(execvpe) : MP_REAL(execve))(name, argv, envp));
+    bool aside = mp_toggle_step_aside();
+    return exec_failed((searching ? MP_REAL(execvpe) : MP_REAL(execve))(name, argv, envp), aside);
 }
 
 MP_HOOK int execve(const char *path, char *const argv[], char *const envp[])

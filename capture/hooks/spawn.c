@@ -1,6 +1,8 @@
-/* posix_spawn, system and popen, whose exec no hook sees. */
+/* posix_spawn, system, popen and wordexp, whose exec no hook sees. */
 #include "capture/hooks/hooks.h"
+#include "capture/shell.h"
 #include "capture/successor.h"
+#include "capture/toggle.h"
 
 #include <dlfcn.h>
 #include <paths.h>
@@ -8,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #define SPAWN_HOOK(name, how)                                                                     \
     MP_NEXT(name);                                                                                \
@@ -16,7 +19,9 @@
     {                                                                                             \
         MP_PREPARE_SUCCESSOR(path, MP_IN_CHILD | (how), envp);                                    \
         pid_t unasked, *child = pid ? pid : &unasked;                                             \
+        bool aside = mp_toggle_step_aside();                                                      \
         int failure = MP_REAL(name)(child, path, actions, attributes, argv, envp);                \
+        mp_toggle_step_back(aside);                                                               \
         if (!failure)                                                                             \
             mp_successor_announce(*child);                                                        \
         return failure;                                                                           \
@@ -28,6 +33,9 @@ SPAWN_HOOK(posix_spawnp, MP_BY_SEARCH)
 MP_NEXT(system);
 MP_HOOK int system(const char *command)
 {
+    /* Stepping aside for the whole of the real one would leave us deaf while the command runs. */
+    if (command && mp_toggle_is_ignored())
+        return mp_run_in_shell(command);
     if (command)
         mp_successor_examine(_PATH_BSHELL, MP_IN_CHILD, environ);
     return MP_REAL(system)(command);
@@ -37,7 +45,19 @@ MP_NEXT(popen);
 MP_HOOK FILE *popen(const char *command, const char *mode)
 {
     mp_successor_examine(_PATH_BSHELL, MP_IN_CHILD, environ);
-    return MP_REAL(popen)(command, mode);
+    bool aside = mp_toggle_step_aside();
+    FILE *pipe = MP_REAL(popen)(command, mode);
+    mp_toggle_step_back(aside);
+    return pipe;
+}
+
+MP_NEXT(wordexp);
+MP_HOOK int wordexp(const char *words, wordexp_t *found, int flags)
+{
+    bool aside = !(flags & WRDE_NOCMD) && mp_toggle_step_aside();
+    int failure = MP_REAL(wordexp)(words, found, flags);
+    mp_toggle_step_back(aside);
+    return failure;
 }
 
 #ifdef __x86_64__
