@@ -7,7 +7,10 @@
 enum { WORDS = MP_BLOCKS / 64 };
 
 static _Atomic uint64_t empty_blocks[WORDS], full_blocks[WORDS];
-static _Atomic uint32_t full_count;
+
+/* Raised after a block is listed, or others would wait for one whose thread has been suspended. So
+ * it can be negative for a moment. */
+static _Atomic int32_t full_count;
 
 /* As of when each block was last full. The block itself may have been trimmed since. */
 static _Atomic uint64_t heads[MP_BLOCKS];
@@ -58,8 +61,8 @@ void mp_blocks_put_full(const mp_tail *tail, mp_block *block)
     size_t index = (size_t)(block - tail->blocks);
     atomic_store_explicit(&heads[index], block->head, memory_order_release);
     mp_tail_return_block(block);
-    atomic_fetch_add(&full_count, 1);
     atomic_fetch_or(&full_blocks[index / 64], (uint64_t)1 << index % 64);
+    atomic_fetch_add(&full_count, 1);
 }
 
 /* This thread may stall at any point, while another recycles the block and it fills again. */
@@ -82,5 +85,6 @@ void mp_blocks_recycle(const mp_drain_state *state)
 
 uint32_t mp_blocks_full(void)
 {
-    return full_count;
+    int32_t count = full_count;
+    return count > 0 ? (uint32_t)count : 0;
 }

@@ -82,7 +82,7 @@ static uint64_t progress_of(uint32_t tid)
 }
 
 /* The letter that ps shows, or 0. */
-static char state_of(uint32_t tid)
+static int state_of(uint32_t tid)
 {
     char path[MP_PROC_PATH_MAX], text[64];
     stpcpy(mp_put_decimal(stpcpy(path, "/proc/self/task/"), mp_proc_id(tid)), "/stat");
@@ -96,7 +96,7 @@ static bool has_stalled(uint32_t tid, unsigned polls)
 {
     if (!polls || polls % FEW_POLLS)
         return false;
-    char state = state_of(tid);
+    int state = state_of(tid);
     return state == 't' || (state != 'D' && polls >= MANY_POLLS);
 }
 

@@ -47,8 +47,8 @@ static void *fault_in_realloc(void *unused)
 {
     void *block = allocate(LARGE);
     REQUIRE(mprotect(page_of(block), 1, PROT_NONE) == 0);
-    REQUIRE(realloc(block, SECOND)); // NOLINT(bugprone-suspicious-realloc-usage): it leaks
-    return unused;
+    (void)unused;
+    return realloc(block, SECOND);
 }
 
 /* More threads than there are lanes stay in mid-event, while the main one works. */
@@ -108,7 +108,7 @@ static void suspended(void)
     enum { BLOCKS = 2000, ROUNDS = 25 };
     static void *blocks[BLOCKS];
     pthread_t threads[FEW];
-    signal(SIGUSR1, stay_suspended);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stay_suspended}, NULL);
     for (size_t i = 0; i < FEW; i++) {
         threads[i] = start_thread(churn_until_stopped, NULL);
         await(&arrived);
