@@ -88,7 +88,7 @@ static int state_of(uint32_t tid)
     stpcpy(mp_put_decimal(stpcpy(path, "/proc/self/task/"), mp_proc_id(tid)), "/stat");
     mp_os_read_text(path, text, sizeof text);
     const char *name_end = strrchr(text, ')');
-    return name_end && name_end[1] ? name_end[2] : 0;
+    return (char)(name_end && name_end[1] ? name_end[2] : 0);
 }
 
 /* For a thread that has not run for so many polls. */

@@ -26,14 +26,15 @@ def has_no_namespaces():
 # A pattern in the skip's reason, and when that skip is expected.
 EXPECTED = {
     # The user and the machine.
-    r"needs root": lambda: os.geteuid() != 0,
+    r"needs root|only root": lambda: os.geteuid() != 0,
     r"honours setuid": lambda: os.statvfs(tempfile.gettempdir()).f_flag & os.ST_NOSUID,
     r"unshare|namespaces|mount(ed)? here": lambda: os.geteuid() != 0 or has_no_namespaces(),
     r"two cores": lambda: len(os.sched_getaffinity(0)) < 2,
-    r"libc6-i386": lambda: platform.machine() != "x86_64",
+    r"libc6-i386|PR_SET_TSC": lambda: platform.machine() != "x86_64",
     r"Linux 6\.1[35]": lambda: KERNEL < (6, 15),
+    r"no seccomp filter": lambda: "Seccomp:\t0" not in Path("/proc/self/status").read_text(),
     # These are set for the whole machine, which a test must not change.
-    r"no swap|reserved huge pages|perf cannot run here": always,
+    r"no swap|reserved huge pages|perf cannot run here|real-time priorities": always,
     # The build and the tree.
     r"plain build|default build|a sanitizer": lambda: os.environ.get("MP_SANITIZED"),
     r"git checkout": lambda: not (Path(__file__).parents[1] / ".git").exists(),

@@ -135,6 +135,11 @@ def test_a_mapping_of_the_zero_device_is_anonymous():
     assert sum(row["bytes"] for row in found["mappings"]) == about(32)
 
 
+def under_outer_proc():
+    """LeakSanitizer, in a sanitized mprun, would itself take the wrong process from /proc."""
+    return [*need_namespaces("--pid", "--fork"), "env", "LSAN_OPTIONS=detect_leaks=0"]
+
+
 def assert_the_keeper_read_the_program(mebibytes):
     """Only the keeper's scans have no thread id."""
     assert {event["tid"] for event in events("scan")} == {0}
@@ -143,14 +148,14 @@ def assert_the_keeper_read_the_program(mebibytes):
 
 @pytest.mark.parametrize("scenario", [["exec", "true"], ["headless"]], ids=" ".join)
 def test_the_right_process_is_read_where_proc_is_of_an_outer_pid_namespace(scenario):
-    record(*scenario, around=need_namespaces("--pid", "--fork"))
+    record(*scenario, around=under_outer_proc())
     assert_the_keeper_read_the_program(40)
 
 
 def test_mprun_stays_for_a_silent_process_where_proc_is_of_an_outer_pid_namespace():
     """It knows of such a process only by a lock on one of its own descriptors."""
     mprun = [*LAUNCHERS["mprun"], "grep", "-c", "mprun-presence", "/proc/self/maps"]
-    assert subprocess.check_output([*need_namespaces("--pid", "--fork"), *mprun]) == b"1\n"
+    assert subprocess.check_output([*under_outer_proc(), *mprun]) == b"1\n"
 
 
 @needs_root
