@@ -82,11 +82,12 @@ mp_status mp_territory_read(mp_territory *territory, mp_reader *reader, const mp
     size_t count = mp_replay_process_count(replay);
     mp_table *by_start = calloc(count + 1, sizeof *by_start);
     *territory = (mp_territory){.heaps = calloc(count + 1, sizeof *territory->heaps)};
-    mp_status status = MP_NOMEM;
-    if (by_start && territory->heaps) {
-        territory->process_count = count;
-        status = mp_reader_select(reader, 0, until, NULL);
+    if (!by_start || !territory->heaps) {
+        free(by_start);
+        return MP_NOMEM;
     }
+    territory->process_count = count;
+    mp_status status = mp_reader_select(reader, 0, until, NULL);
     mp_batch batch;
     while (status == MP_OK && (status = mp_reader_next(reader, &batch)) == MP_OK) {
         size_t process = mp_replay_process_of(replay, batch.stream);

@@ -1,5 +1,6 @@
 /* Takes 64 MiB in the way that its argument names, beside 2 MiB of heap that it frees again. */
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -48,10 +49,10 @@ static void fork_workers(void)
 /* The C library maps each by itself, so it can be given back where no hook sees. */
 static void free_unseen(void)
 {
-    for (int i = 0; i < 3; i++) {
-        size_t *volatile block = malloc(SIZE);
-        syscall(SYS_munmap, block - 2, block[-1] & ~(size_t)7);
-    }
+    uintptr_t page = (uintptr_t)getpagesize();
+    for (int i = 0; i < 3; i++)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this is how it is freed
+        syscall(SYS_munmap, (uintptr_t)malloc(SIZE) / page * page, SIZE + page);
 }
 
 int main(int argc, char **argv)
