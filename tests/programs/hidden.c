@@ -50,9 +50,11 @@ static void fork_workers(void)
 static void free_unseen(void)
 {
     uintptr_t page = (uintptr_t)getpagesize();
-    for (int i = 0; i < 3; i++)
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this is how it is freed
-        syscall(SYS_munmap, (uintptr_t)malloc(SIZE) / page * page, SIZE + page);
+    static void *block;
+    for (int i = 0; i < 3; i++) {
+        block = malloc(SIZE);
+        syscall(SYS_munmap, (uintptr_t)block / page * page, SIZE + page);
+    }
 }
 
 int main(int argc, char **argv)
