@@ -2,7 +2,6 @@
 import pytest
 from harness import program, run
 from hosts import (
-    CAPTURE,
     FIRST,
     SECOND,
     THIRD,
