@@ -6,14 +6,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-/* Programs are profiled only on these processors. Elsewhere just the tools run this, and calls that
- * take an offset differ from one processor to the next. */
-#if defined __LP64__ && (defined __x86_64__ || defined __aarch64__)
-#define RAW_OFFSETS 1
-#else
-#define RAW_OFFSETS 0
-#endif
-
 int mp_os_open(const char *path, int flags, unsigned mode)
 {
     return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY | O_LARGEFILE,
@@ -32,7 +24,7 @@ size_t mp_os_read_at(int fd, void *buffer, size_t size, uint64_t offset)
 {
     size_t done = 0;
     while (done < size) {
-#if RAW_OFFSETS
+#if MP_RAW_OFFSETS
         long count = syscall(SYS_pread64, fd, (char *)buffer + done, size - done, offset + done);
 #else
         long count = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
@@ -57,7 +49,7 @@ size_t mp_os_read_text(const char *path, char *text, size_t size)
 void *mp_os_map(size_t size, int fd)
 {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-#if RAW_OFFSETS && !defined __SANITIZE_THREAD__
+#if MP_RAW_OFFSETS && !defined __SANITIZE_THREAD__
     void *address = mp_os_mmap(size, flags, fd);
 #else
     void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);

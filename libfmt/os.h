@@ -11,6 +11,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Programs are profiled only on these processors. Elsewhere just the tools run this, and calls that
+ * take an offset differ from one processor to the next. */
+#if defined __LP64__ && (defined __x86_64__ || defined __aarch64__)
+#define MP_RAW_OFFSETS 1
+#else
+#define MP_RAW_OFFSETS 0
+#endif
+
 enum { MP_PROC_PATH_MAX = 64, MP_DECIMAL_MAX = 21 };
 
 /* The descriptor closes on exec. */
@@ -34,6 +42,7 @@ __attribute__((weak, visibility("hidden"))) void mp_own_memory_note(const void *
 /* It defines this too, to keep its memory out of the host's mlockall. */
 __attribute__((weak, visibility("hidden"))) void *mp_own_memory_map(size_t size, int flags, int fd);
 
+#if MP_RAW_OFFSETS
 /* As mmap, for reading and writing from offset 0. */
 static inline void *mp_os_mmap(size_t size, int flags, int fd)
 {
@@ -41,6 +50,7 @@ static inline void *mp_os_mmap(size_t size, int flags, int fd)
         return mp_own_memory_map(size, flags, fd);
     return (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
 }
+#endif
 
 static inline void mp_os_note_mapping(const void *start, size_t size)
 {
