@@ -1,4 +1,5 @@
 /* posix_spawn, system, popen and wordexp, whose exec no hook sees. */
+#include "capture/children.h"
 #include "capture/hooks/hooks.h"
 #include "capture/shell.h"
 #include "capture/successor.h"
@@ -18,6 +19,7 @@
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
         MP_PREPARE_SUCCESSOR(path, MP_IN_CHILD | (how), envp);                                    \
+        mp_children_expect();                                                                     \
         pid_t unasked, *child = pid ? pid : &unasked;                                             \
         bool aside = mp_toggle_step_aside();                                                      \
         int failure = MP_REAL(name)(child, path, actions, attributes, argv, envp);                \
@@ -33,6 +35,7 @@ SPAWN_HOOK(posix_spawnp, MP_BY_SEARCH)
 MP_NEXT(system);
 MP_HOOK int system(const char *command)
 {
+    mp_children_expect();
     /* Stepping aside for the whole of the real one would leave us deaf while the command runs. */
     if (command && mp_toggle_is_ignored())
         return mp_run_in_shell(command);
@@ -44,6 +47,7 @@ MP_HOOK int system(const char *command)
 MP_NEXT(popen);
 MP_HOOK FILE *popen(const char *command, const char *mode)
 {
+    mp_children_expect();
     mp_successor_examine(_PATH_BSHELL, MP_IN_CHILD, environ);
     bool aside = mp_toggle_step_aside();
     FILE *pipe = MP_REAL(popen)(command, mode);

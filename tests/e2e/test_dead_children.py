@@ -1,6 +1,7 @@
 """A dead child's capture is finished and its tail removed, with or without mprun."""
 import os
 import signal
+import sys
 
 import pytest
 from harness import program, wait_until
@@ -13,6 +14,7 @@ from hosts import (
     count,
     dialogue,
     endings,
+    execute,
     recorded,
     tails,
 )
@@ -45,6 +47,13 @@ def test_a_zombie_that_nobody_reaps(way):
         talk.reach("killed")
         wait_until(lambda: len(os.listdir()) == 5 + LIVING and len(tails()) == LIVING)
         assert_nothing_lost(talk)
+
+
+def test_a_child_that_only_the_c_library_waits_for():
+    script = "import os; assert os.system('kill -9 $$') == 9"
+    assert execute(recorded("preload", [sys.executable, "-c", script])).returncode == 0
+    assert not tails()
+    assert_whole(files=2)
 
 
 def test_the_tail_of_another_run_is_left_for_mprepair():
