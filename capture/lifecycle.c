@@ -3,6 +3,7 @@
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lanes.h"
+#include "capture/outage.h"
 #include "capture/record.h"
 #include "capture/sampling.h"
 #include "capture/startup.h"
@@ -10,6 +11,7 @@
 #include "capture/timer.h"
 #include "libsession/messages.h"
 
+#include <errno.h>
 #include <time.h>
 
 static _Atomic uint64_t stream_start;
@@ -45,9 +47,10 @@ static void prepare_child(void)
     /* A parent with no stream yet has no blocks of its own, so its link holds for the child. */
     if (mp_thread.forking && mp_thread.fork_stream)
         link_to(MP_LINK_FORK, mp_thread.fork_stream, mp_thread.fork_token, mp_process.late_start);
-    else if (mp_output_tail)
+    else if (mp_output_tail || mp_process.link >= MP_LINK_ROTATION)
         link_to(MP_LINK_NONE, 0, 0, true);
     mp_stream_after_fork();
+    mp_outage_after_fork();
     mp_thread.forking = false;
     if (mp_process.settings.no_children)
         mp_process.selected = false;
@@ -100,16 +103,29 @@ void mp_lifecycle_prepare(void)
     mp_thread.busy = busy;
 }
 
+/* Needs the session lock and all lanes. Blocks live on across the gap, so it is a rotation. */
+static void take_note_of_write_error(void)
+{
+    mp_drain *drain = &mp_output_drain;
+    if (!mp_output_tail || !mp_drain_refresh(drain) || !mp_outage_follows(&drain->state))
+        return;
+    mp_stream_close(MP_END_ROTATION, 0);
+    link_to(MP_LINK_ROTATION, drain->constants.stream_id, 0, true);
+    mp_outage_begin(drain);
+}
+
 /* Needs the session lock and all lanes. */
 static void open_stream(void)
 {
+    take_note_of_write_error();
     mp_stream_discard();
-    int error = mp_stream_open();
+    int error = mp_outage_try_is_due(true) ? mp_stream_open(mp_outage_start()) : ENOSPC;
     if (error) {
-        mp_startup_report_failure(error);
-        mp_set_mode(MP_MODE_PAUSED);
+        mp_outage_note_failure(error);
+        mp_set_mode(mp_outage_start() ? MP_MODE_READY : MP_MODE_PAUSED);
         return;
     }
+    mp_outage_end();
     stream_start = mp_monotonic_now();
     mp_culling_reset();
     mp_timer_reset();
@@ -124,12 +140,12 @@ static bool delay_is_over(void)
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec >= mp_process.window_start;
 }
 
-bool mp_lifecycle_advance(void)
+static bool advance(bool last_chance)
 {
     mp_lifecycle_prepare();
     mp_mode mode = mp_mode_now();
     if ((mode == MP_MODE_READY || (mode == MP_MODE_DELAYED && delay_is_over())) &&
-        mp_is_own_process()) {
+        mp_outage_try_is_due(last_chance) && mp_is_own_process()) {
         if (!mp_lock_take(&mp_host.session_lock)) {
             count_missed_event();
             return false;
@@ -143,6 +159,24 @@ bool mp_lifecycle_advance(void)
         mp_lock_release(&mp_host.session_lock);
     }
     return mp_mode_now() == MP_MODE_RECORDING;
+}
+
+bool mp_lifecycle_advance(void)
+{
+    return advance(false);
+}
+
+/* Before an exit or an exec. If the file has been deleted, only another can tell of the gap. */
+static void resume_if_interrupted(void)
+{
+    if (!mp_settings_rotate(&mp_process.settings) || !mp_lock_take(&mp_host.session_lock))
+        return;
+    if (mp_mode_now() == MP_MODE_RECORDING)
+        mp_output_flush();
+    bool interrupted = mp_outage_start() || (mp_output_tail && mp_output_tail->write_errno);
+    mp_lock_release(&mp_host.session_lock);
+    if (interrupted)
+        advance(true);
 }
 
 /* Needs the session lock. */
@@ -223,6 +257,7 @@ void mp_lifecycle_exit(int status)
     if (!mp_may_lock())
         return;
     mp_timer_last_look();
+    resume_if_interrupted();
     if (!mp_lock_take(&mp_host.session_lock))
         return;
     mp_host.leaving++;
@@ -242,6 +277,7 @@ void mp_lifecycle_exit(int status)
 
 void mp_lifecycle_before_exec(void)
 {
+    resume_if_interrupted();
     bool locked = mp_lock_take(&mp_host.session_lock);
     mp_host.leaving++;
     if (locked)

@@ -2,6 +2,7 @@
 
 #include "capture/blocks.h"
 #include "capture/descriptors.h"
+#include "capture/outage.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
 #include "libsession/messages.h"
@@ -134,7 +135,9 @@ static void take_stock(mp_drain *drain)
     if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
         ended = true;
         /* During a rotation, threads must wait for the next stream, not pass it by. */
-        if (state->end_reason != MP_END_ROTATION)
+        if (mp_outage_follows(state))
+            mp_outage_interrupt();
+        else if (state->end_reason != MP_END_ROTATION)
             mp_pause();
         return;
     }

@@ -8,6 +8,7 @@
 #include "libfmt/os.h"
 #include "libfmt/tail/owner.h"
 #include "libsession/messages.h"
+#include "libsession/numbering.h"
 #include "libsession/tails.h"
 
 #include <errno.h>
@@ -15,7 +16,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+
+/* With less, a new capture would only take the last of the disk from the host. */
+enum { LEAST_FREE_SPACE = 64 << 10 };
 
 static mp_files *const files = &mp_output_files;
 static mp_drain *const drain = &mp_output_drain;
@@ -81,21 +86,53 @@ static bool attach_named_tail(void)
     return drain->tail;
 }
 
+/* Such a run's old files get pruned. For others it is not worth reading the directory at each exec.
+ */
+static bool expects_numbered_files(void)
+{
+    const mp_settings *settings = &mp_process.settings;
+    return mp_settings_rotate(settings) || settings->paused || settings->toggle_signal;
+}
+
+static bool attach_tail_of(unsigned attempt)
+{
+    mp_name_facts facts = name_facts();
+    if (!mp_files_name(files, mp_process.output, &facts, attempt) || !attach_named_tail())
+        return false;
+    next_attempt = attempt;
+    return true;
+}
+
 /* Tries the names that the previous program would have tried. */
 static bool find_own_tail(void)
 {
     mp_name_facts facts = name_facts();
-    for (unsigned attempt = 0; mp_files_name(files, mp_process.output, &facts, attempt);
-         attempt++) {
-        if (attach_named_tail()) {
-            next_attempt = attempt;
-            return true;
-        }
-        if (attempt > 1 && access(files->path, F_OK) != 0)
-            break;
+    bool found = attach_tail_of(0) || attach_tail_of(1);
+    if (expects_numbered_files()) {
+        for (unsigned attempt = UINT_MAX;
+             !found && (attempt = mp_last_attempt_with_tail(mp_process.output, &facts, attempt));)
+            found = attach_tail_of(attempt);
+    } else {
+        for (unsigned attempt = 2; !found && (attempt == 2 || access(files->path, F_OK) == 0);)
+            found = attach_tail_of(attempt++);
     }
-    mp_files_clear(files);
-    return false;
+    if (!found)
+        mp_files_clear(files);
+    return found;
+}
+
+/* Whether the next program's find_own_tail would get as far as this stream's file. */
+static bool can_be_found(void)
+{
+    char earlier[PATH_MAX];
+    mp_name_facts facts = name_facts();
+    for (unsigned attempt = 2; !expects_numbered_files() && attempt + 1 < next_attempt; attempt++)
+        if (!mp_capture_name(earlier, mp_process.output, &facts, attempt) ||
+            access(earlier, F_OK) != 0)
+            return false;
+    struct stat named;
+    return stat(files->path, &named) == 0 && named.st_ino == files->identity.inode &&
+           access(files->tail_path, F_OK) == 0 && access(files->private_path, R_OK) == 0;
 }
 
 bool mp_stream_adopt(void)
@@ -131,8 +168,6 @@ static int create_files(size_t tail_size)
         mp_files_create_tail(files, tail_size);
     else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, files))
         error = 0;
-    /* Later windows get numbered names. */
-    next_attempt = next_attempt < 2 ? 2 : next_attempt + 1;
     return error;
 }
 
@@ -147,7 +182,7 @@ static mp_tail *map_tail(void)
     return tail;
 }
 
-static int open_files(void)
+static int open_files(uint64_t lost_since)
 {
     mp_instant base = mp_header_first_instant();
     int error = create_files(mp_tail_file_size(mp_process.settings.minimum_lifetime));
@@ -158,7 +193,9 @@ static int open_files(void)
         error = errno;
     if (error)
         return error;
-    uint64_t start = mp_monotonic_now();
+    uint64_t start = lost_since ? lost_since : mp_monotonic_now();
+    if (lost_since)
+        atomic_store(&drain->tail->dropped, MP_DROPPED_UNCOUNTED);
     mp_header_fill(drain->tail, adopted_file_id, base, start);
     mp_drain_start(drain, adopted_file_id ? &adopted_segment : NULL, start);
     is_watched = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files) &&
@@ -166,12 +203,31 @@ static int open_files(void)
     return mp_process.run.streamed && !is_watched ? errno : 0;
 }
 
-int mp_stream_open(void)
+/* Returns the errno if the stream's first bytes could not be written, and that ends it. */
+static int check_first_write(void)
+{
+    int error = (int)atomic_load(&drain->tail->write_errno);
+    if (!mp_settings_rotate(&mp_process.settings)) {
+        /* A keeper that has the tail learns of a failure there. */
+        if (error && !is_watched)
+            mp_files_remove_tail(files);
+        return is_watched ? 0 : error;
+    }
+    if (!error || drain->state.chunk_offset)
+        return 0;
+    /* The next try takes the same name. */
+    mp_files_remove_tail(files);
+    unlink(files->path);
+    mp_stream_discard();
+    return error;
+}
+
+int mp_stream_open(uint64_t lost_since)
 {
     if (!mp_output_prepare())
         return ENOMEM;
     mp_descriptors_lock();
-    int error = open_files();
+    int error = open_files(lost_since);
     mp_os_close(files->tail_fd);
     files->tail_fd = -1;
     if (error) {
@@ -194,11 +250,20 @@ int mp_stream_open(void)
     mp_lanes_reset();
     mp_output_begin(is_watched);
     mp_output_flush();
-    /* A keeper that has the tail learns of a failure there. */
-    error = is_watched ? 0 : (int)atomic_load(&drain->tail->write_errno);
-    if (error)
-        mp_files_remove_tail(files);
+    error = check_first_write();
+    /* Later files get numbered names. */
+    if (!error)
+        next_attempt = next_attempt < 2 ? 2 : next_attempt + 1;
     return error;
+}
+
+bool mp_stream_disk_has_space(void)
+{
+    struct statfs disk;
+    if (statfs(directory, &disk) != 0 || !disk.f_blocks)
+        return true;
+    uint64_t blocks = geteuid() == 0 ? disk.f_bfree : disk.f_bavail;
+    return blocks * (uint64_t)disk.f_bsize >= LEAST_FREE_SPACE;
 }
 
 void mp_stream_close(mp_end_reason reason, uint32_t code)
@@ -267,5 +332,5 @@ bool mp_stream_survives_exec(char *const *environment)
         return true;
     const char *preloads = mp_find_variable(environment, "LD_PRELOAD");
     return preloads && *preloads && mp_find_variable(environment, MP_RUN_VARIABLE) &&
-           access(files->tail_path, F_OK) == 0 && access(files->private_path, R_OK) == 0;
+           can_be_found();
 }

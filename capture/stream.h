@@ -9,8 +9,12 @@
  * mp_stream_open. True if so. */
 bool mp_stream_adopt(void);
 
-/* Returns 0 or an errno. */
-int mp_stream_open(void);
+/* Returns 0 or an errno. Unless `lost_since` is 0, the stream begins at that time on
+ * CLOCK_MONOTONIC, with a gap up to now. */
+int mp_stream_open(uint64_t lost_since);
+
+/* Whether another capture would get anywhere, as far as can be told. It needs no lock. */
+bool mp_stream_disk_has_space(void);
 
 /* Ends the stream and seals the file. The tail stays mapped, for threads in mid-event. */
 void mp_stream_close(mp_end_reason reason, uint32_t code);

@@ -3,8 +3,10 @@
 #include "capture/caveats.h"
 #include "capture/descriptors.h"
 #include "capture/record.h"
+#include "capture/stream.h"
 #include "libfmt/os.h"
 #include "libsession/messages.h"
+#include "libsession/presence.h"
 #include "libsession/programs.h"
 
 #include <fcntl.h>
@@ -111,6 +113,16 @@ static void leave_note(const char *text, bool may_lock)
         mp_descriptors_unlock();
 }
 
+/* In a sandbox the next program may have no way to be recorded, nor to say so. This one still has
+ * the keeper's page. */
+static void count_if_cut_off(void)
+{
+    const mp_run *run = &mp_process.run;
+    if (mp_presence_page && !mp_presence_is_in_sight(run) && !mp_stream_may_create_files() &&
+        !mp_tell_keeper(run, MP_MESSAGE_LOOK, 0, NULL))
+        mp_presence_count_failure(errno);
+}
+
 /* `libraries` is NULL unless ours is among them. */
 static mp_obstacle examine(const char *name, mp_succession how, char *const *environment,
                            const char *libraries)
@@ -123,6 +135,8 @@ static mp_obstacle examine(const char *name, mp_succession how, char *const *env
     if (own)
         mp_descriptors_lock();
     mp_obstacle obstacle = find_obstacle(text, environment, libraries);
+    if (!obstacle && is_wanted(name, how))
+        count_if_cut_off();
     if (own)
         mp_descriptors_unlock();
     stpcpy(text + strlen(text), mp_obstacle_text(obstacle));

@@ -173,7 +173,10 @@ void mp_tell_keeper_note(const mp_run *run, const char *text)
 
 void mp_tell_keeper_omission(const mp_run *run, const char *text)
 {
-    mp_os_close(call_keeper(run, (mp_message){.kind = MP_MESSAGE_OMISSION}, NULL, text));
+    int fd = call_keeper(run, (mp_message){.kind = MP_MESSAGE_OMISSION}, NULL, text);
+    if (fd < 0)
+        mp_presence_count_failure(errno);
+    mp_os_close(fd);
 }
 
 bool mp_tell_keeper(const mp_run *run, mp_message_kind kind, uint32_t value, const mp_files *files)

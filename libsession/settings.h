@@ -19,6 +19,11 @@ typedef struct {
     bool no_children, no_resident, paused, uncompressed;
 } mp_settings;
 
+static inline bool mp_settings_rotate(const mp_settings *settings)
+{
+    return settings->rotate_size || settings->rotate_time;
+}
+
 typedef struct {
     const char *option, *variable;
     const char *expected; /* for error messages; NULL for a switch */

@@ -334,7 +334,8 @@ static void report_dropped(mp_gather *g)
     uint64_t now = mp_tick_time(g->constants, state->synchronised.nanoseconds);
     if (dropped <= state->dropped)
         return;
-    add_gap(g, MP_GAP_DROPPED, dropped - state->dropped,
+    uint64_t count = dropped - state->dropped;
+    add_gap(g, MP_GAP_DROPPED, count < MP_DROPPED_UNCOUNTED ? count : 0,
             now > state->position.time ? now - state->position.time : 0);
     state->dropped = dropped;
 }

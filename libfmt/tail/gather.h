@@ -5,6 +5,9 @@
 #include "libfmt/encode/events.h"
 #include "libfmt/tail/layout.h"
 
+/* Added to a tail's count of dropped events when their number is not known. */
+#define MP_DROPPED_UNCOUNTED ((uint64_t)1 << 62)
+
 typedef struct {
     uint64_t stamp; /* of the block's next entry */
     uint32_t block;

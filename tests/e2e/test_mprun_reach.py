@@ -91,7 +91,7 @@ def test_processes_that_cannot_open_a_descriptor_are_counted(streamed):
     assert "5 processes could not be recorded: Too many open files" in said
 
 
-@pytest.mark.parametrize("how", ["sandboxed"])
+@pytest.mark.parametrize("how", ["sandboxed", "confined"])
 def test_a_program_in_a_sandbox_that_hides_both_sockets_is_counted(how):
     said = said_by(*need_namespaces("--net", "--mount"), *mprun(True, CROWD, "1", how))
     assert "could not be recorded" in said and count(FIRST) == 0

@@ -7,6 +7,7 @@
 #include "tools/common/inputs.h"
 #include "tools/common/progress.h"
 #include "tools/mprun/destination.h"
+#include "tools/mprun/patterns.h"
 #include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
 
@@ -55,6 +56,8 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
         snprintf(out, size, "was deleted while it was being written, so its events are lost");
     else if (error == ERANGE)
         snprintf(out, size, "was cut short while it was being written; the rest is lost");
+    else if (error && file->resumed)
+        snprintf(out, size, "%s; recording went on in a later file", strerror(error));
     else if (error)
         snprintf(out, size, "%s; what the program did after that is not recorded", strerror(error));
     else if (file->ending.reason == MP_END_SIZE_CAP)
@@ -64,6 +67,8 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
     else if (verdict.status != MP_OK && verdict.status != MP_NOMEM)
         snprintf(out, size, "is %s, so some events are lost; mpcheck says more",
                  verdict.status == MP_TRUNCATED ? "unfinished" : "damaged");
+    else if (file->dropped >= MP_DROPPED_UNCOUNTED)
+        snprintf(out, size, "begins after a gap, in which no file could be written");
     else if (file->dropped)
         snprintf(out, size, "%s event%s could not be recorded; reports show the gap",
                  text_count(file->dropped).text, text_plural(file->dropped));
@@ -98,6 +103,14 @@ static void say_loss(const outcome *file, const char *loss)
         cli_say("process %u: %s", file->pid, loss);
 }
 
+static bool has_later_stream(const keeper *k, size_t index)
+{
+    for (size_t i = index + 1; i < k->outcomes.count; i++)
+        if (k->outcomes.items[i].pid == k->outcomes.items[index].pid)
+            return true;
+    return false;
+}
+
 void closing_finish_files(keeper *k)
 {
     if (k->funnel)
@@ -109,9 +122,11 @@ void closing_finish_files(keeper *k)
     }
     notes_say(&k->notes);
     for (size_t i = 0; i < k->outcomes.count; i++) {
+        outcome *file = &k->outcomes.items[i];
+        file->resumed = file->write_errno && has_later_stream(k, i);
         char loss[LOSS_TEXT_MAX];
-        describe_loss(loss, sizeof loss, &k->outcomes.items[i], UNCHECKED);
-        say_loss(&k->outcomes.items[i], loss);
+        describe_loss(loss, sizeof loss, file, UNCHECKED);
+        say_loss(file, loss);
     }
     if (k->roster.unrecorded)
         cli_say("%s", roster_describe_unrecorded(&k->roster).text);
@@ -177,13 +192,15 @@ static void say_files(const keeper *k, const mp_reader *reader, size_t count, bo
         if (input->size && (!first || strlen(input->name) < strlen(first)))
             first = input->name;
     }
-    first = destination_short_path(first ? first : "");
+    if (!first)
+        return;
+    first = destination_short_path(first);
     if (count == 1)
         cli_say("wrote %s (%s)", first, text_bytes(size).text);
     else
         cli_say("wrote %s and %zu more (%s in all)", first, count - 1, text_bytes(size).text);
-    char *files =
-        count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first) : destination_glob(k->pinned);
+    char *files = count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first)
+                                              : patterns_for_run(k->pinned, k->run.origin);
     if (files)
         cli_say("next: mpreport %s", files);
     free(files);

@@ -9,11 +9,8 @@
 /* Sets *fd to the descriptor to stream to, or to -1 if the capture goes to files. */
 bool destination_open_stream(const run_options *options, const mp_name_facts *facts, int *fd);
 
-/* `path` is the first file. With `force`, removes it and the other files of its run. */
-bool destination_clear(const char *path, bool force);
-
-/* A pattern for the shell that matches all files of the run. The caller frees it. */
-char *destination_glob(const char *pinned);
+/* `path` is the first file. With `force`, an earlier run may have that name. It removes nothing. */
+bool destination_check(const char *path, bool force);
 
 /* The path as the user would type it here. */
 const char *destination_short_path(const char *path);

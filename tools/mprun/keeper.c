@@ -6,6 +6,7 @@
 #include "libsession/messages.h"
 #include "libsession/presence.h"
 #include "tools/mprun/death.h"
+#include "tools/mprun/replace.h"
 #include "tools/mprun/signals.h"
 #include "tools/mprun/symbols.h"
 
@@ -163,6 +164,27 @@ static bool someone_is_starting(const keeper *k)
     return false;
 }
 
+static void set_replacing(keeper *k, bool replacing)
+{
+    k->replacing = replacing;
+    if (mp_presence_page)
+        atomic_store(&mp_presence_page->replacing, replacing);
+}
+
+void keeper_will_replace(keeper *k)
+{
+    set_replacing(k, true);
+}
+
+void keeper_settle_replacement(keeper *k, bool removing)
+{
+    mp_name_facts facts = {k->run.origin, (uint32_t)k->run.first_pid, mp_rank_plus_one(environ)};
+    char path[PATH_MAX];
+    if (k->replacing && removing && mp_capture_name(path, k->pinned, &facts, 0))
+        replace_earlier_run(path, k->run.origin);
+    set_replacing(k, false);
+}
+
 static bool hear(void *context, int caller)
 {
     keeper *k = context;
@@ -189,6 +211,10 @@ static bool hear(void *context, int caller)
             notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_OMISSION)
             roster_omit(&k->roster, files.path);
+        else if (message.kind == MP_MESSAGE_LOADED)
+            keeper_settle_replacement(k, true);
+        else if (message.kind == MP_MESSAGE_RESUMED)
+            k->roster.unrecorded -= k->roster.unrecorded > 0;
         else if (message.kind == MP_MESSAGE_FAILED)
             roster_count_unrecorded(&k->roster, 1, message.value);
     }
@@ -200,11 +226,11 @@ static bool hear(void *context, int caller)
 static void hear_all(keeper *k)
 {
     beat(mp_monotonic_now());
-    callers_hear(&k->callers, hear, k);
     if (mp_presence_page) {
         uint32_t failures = atomic_exchange(&mp_presence_page->failures, 0);
         roster_count_unrecorded(&k->roster, failures, atomic_load(&mp_presence_page->error));
     }
+    callers_hear(&k->callers, hear, k);
 }
 
 /* poll refuses more entries than there may be descriptors, so none is left empty. */

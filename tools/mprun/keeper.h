@@ -25,6 +25,7 @@ typedef struct {
     mp_run run;
     const mp_settings *settings;
     char pinned[PATH_MAX];
+    bool replacing; /* an earlier run's files are yet to be removed */
     funnel *funnel;
     bool stream_failed;
 
@@ -54,6 +55,13 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd);
 /* Waits for something to do, for at most `most_ms`, and does it. It also wakes for `other_fd`,
  * which may be -1. The first process is finished only after keeper_program_ended. */
 void keeper_step(keeper *k, int other_fd, int most_ms);
+
+/* Has the earlier run of this name removed as soon as a process has loaded the preload library.
+ * Call it before the program starts. */
+void keeper_will_replace(keeper *k);
+
+/* Removes that run now, or spares it, unless that is settled. */
+void keeper_settle_replacement(keeper *k, bool removing);
 
 void keeper_program_ended(keeper *k, int status);
 

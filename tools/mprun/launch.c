@@ -1,5 +1,6 @@
 #include "tools/mprun/launch.h"
 
+#include "libfmt/os.h"
 #include "libsession/programs.h"
 #include "tools/common/cli.h"
 #include "tools/common/permissions.h"
@@ -79,6 +80,27 @@ static void narrow_umask(const run_options *options, mp_run *run, pid_t pid)
         run->umask |= permissions_denied_by(path);
 }
 
+/* By the shells' rule: its first line is not text. */
+static bool is_binary(const char *path)
+{
+    char head[128];
+    size_t size = mp_os_read_text(path, head, sizeof head);
+    for (size_t i = 0; i < size && head[i] != '\n'; i++)
+        if (!head[i] || head[i] == '\x7f')
+            return true;
+    return false;
+}
+
+/* execvp would hand even a binary that the kernel refuses to the shell, as a script. */
+static void exec_command(char **command)
+{
+    char path[PATH_MAX];
+    if (mp_program_find(path, command[0], true) && is_binary(path) && execv(path, command) != 0 &&
+        errno == ENOEXEC)
+        return;
+    execvp(command[0], command);
+}
+
 /* The default name holds the pid, so this waits until there is one. Returns an exit code. */
 static int become_program(const run_options *options, mp_run *run, char pinned[PATH_MAX])
 {
@@ -98,10 +120,10 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
     mp_run_format(run, shared);
     if ((preloaded && !set_preload()) || setenv("MP_OUTPUT", pinned, 1) ||
         setenv(MP_RUN_VARIABLE, shared, 1) ||
-        (!run->streamed && !destination_clear(path, options->force)))
+        (!run->streamed && !destination_check(path, options->force)))
         return EXIT_MPRUN_FAILED;
     signals_restore();
-    execvp(options->command[0], options->command);
+    exec_command(options->command);
     int error = errno;
     cli_say("%s: %s", options->command[0],
             error == ENOENT && !strchr(options->command[0], '/') ? "command not found"

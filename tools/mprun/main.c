@@ -57,6 +57,9 @@ static int supervise(keeper *k, int signal_fd)
     while (!signals_handle(&status))
         keeper_step(k, signal_fd, IDLE_MS);
     keeper_program_ended(k, status);
+    /* That is how the loader ends if it cannot start the program. Any other end was a run, and the
+     * earlier one's files must not pass for its own. */
+    keeper_settle_replacement(k, !WIFEXITED(status) || WEXITSTATUS(status) != EXIT_NOT_FOUND);
     return status;
 }
 
@@ -172,6 +175,8 @@ static int run(const run_options *options, keeper *k)
         cli_say("cannot set up: %s", strerror(errno));
         return EXIT_MPRUN_FAILED;
     }
+    if (options->force && !k->run.streamed)
+        keeper_will_replace(k);
     int status;
     pid_t program = launch(options, &k->run, k->pinned, &status);
     if (program < 0)

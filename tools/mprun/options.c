@@ -18,7 +18,7 @@ const char MPRUN_USAGE[] =
     "  -o, --output FILE        default mp-NAME-PID.bin; other processes add .PID to the name.\n"
     "                           %p pid, %e program, %h host, %t start time, %r cluster job's rank\n"
     "      --output-fd N        stream all processes to this descriptor; a FIFO for -o does too\n"
-    "  -f, --force              replace an earlier capture of that name\n"
+    "  -f, --force              replace an earlier run's captures of that name, and nothing else\n"
     "      --max-size SIZE      end each file cleanly at this size\n"
     "      --rotate SIZE|TIME   go on in a new file that often\n"
     "      --compress CODEC     lz4 (default) or none; mpmerge can compress further\n"

@@ -3,6 +3,7 @@
 #include "libfmt/evidence.h"
 #include "tools/mprun/examine.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -42,7 +43,8 @@ roster_sentence roster_describe_unrecorded(const run_roster *roster)
     if (roster->unrecorded)
         snprintf(said.text, sizeof said.text, "%zu process%s could not be recorded: %s",
                  roster->unrecorded, roster->unrecorded == 1 ? "" : "es",
-                 strerror(roster->unrecorded_errno));
+                 roster->unrecorded_errno == ECONNREFUSED ? "mprun was out of reach"
+                                                          : strerror(roster->unrecorded_errno));
     return said;
 }
 

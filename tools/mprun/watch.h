@@ -44,6 +44,7 @@ typedef struct {
     rights rights;
     uint64_t dropped;
     int write_errno;
+    bool resumed; /* the process has a stream after that error */
     bool sealed, has_symbols, foreign;
     bool unseen; /* the keeper had no tail, so only the file knows of the ending and of losses */
 } outcome;
