@@ -1,6 +1,7 @@
 #include "tools/mprun/watch.h"
 
 #include "libfmt/bytes.h"
+#include "libfmt/memory.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
 #include "libfmt/tail/space.h"
@@ -268,9 +269,9 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     mp_ending expected = mp_tail_expected_ending(w->drain.tail);
     /* After an exec the readings are another program's, and during an exit they fall to nothing. */
     if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
-        w->next_gauges = now + gauge_period;
         if (!mp_gauges_read(&w->gauges, w->living_tid))
             w->living_tid = death_find_survivor(w->pid);
+        w->next_gauges = now + MP_HIGHER(gauge_period, w->gauges.rest_ns);
         rights_lower(&w->rights, rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
     }
