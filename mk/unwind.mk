@@ -34,8 +34,10 @@ check-unit: check-unwind
 check-unwind: $(UNWIND_SCENARIOS)
 	$(Q)$(EMULATOR) $< $(SCENARIO)
 
-# With signed return addresses. Their default algorithm is very slow to emulate.
+# With signed return addresses. Their default algorithm is very slow to emulate. It needs none of
+# the build's usual prerequisites.
 check-unwind-aarch64:
 	$(Q)$(MAKE) --no-print-directory B=$(B)/aarch64-signed CC=aarch64-linux-gnu-gcc SANITIZE= \
+		--assume-old=$(B)/aarch64-signed/prerequisites \
 		CFLAGS='-O2 -g -mbranch-protection=standard' CPPFLAGS=-DORACLE_LIBGCC UNWIND_ORACLE= \
 		EMULATOR='qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu' check-unwind

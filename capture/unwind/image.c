@@ -148,6 +148,8 @@ void mp_image_describe(mp_image *image, const struct link_map *map)
         read_segment(image, &table, s);
     find_path(image, map->l_name);
     image->module.dynamic = map->l_ld;
+    image->module.segments = table.begin;
+    image->module.segment_count = (size_t)(table.end - table.begin);
     image->module.is_python =
         table.begin && mp_module_export(&image->module, "PyGILState_GetThisThreadState", NULL);
 }

@@ -30,6 +30,8 @@ typedef struct link_namespace {
 static int (*find_object)(void *address, found_object *found);
 static const link_namespace *namespaces;
 static mp_lock updating;
+static mp_module_examiner *examine_module;
+static void (*finish_examining)(void);
 
 /* The loader may be changing the field. */
 #define READ_SHARED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -41,29 +43,36 @@ static bool is_registered(const struct link_map *map)
     return !map->l_ld || mp_registry_find((uintptr_t)map->l_ld, &registered);
 }
 
-static bool register_list(const struct r_debug *list, bool only_tail)
+/* New objects are at the tail, but in a later namespace the loader's node can hide them. */
+static bool register_list(const struct r_debug *list, bool is_first, mp_module_examiner *examine)
 {
     const struct link_map *map = READ_SHARED(list->r_map);
     if (!map || READ_SHARED(list->r_state) == RT_DELETE)
         return true;
-    if (only_tail) {
+    if (is_first) {
         for (const struct link_map *next; (next = READ_SHARED(map->l_next));)
             map = next;
         for (const struct link_map *prev; !is_registered(map) && (prev = READ_SHARED(map->l_prev));)
             map = prev;
     }
-    for (; map; map = READ_SHARED(map->l_next))
-        if (!is_registered(map) && !mp_registry_add(map))
+    for (; map; map = READ_SHARED(map->l_next)) {
+        if (is_registered(map))
+            continue;
+        if (!mp_registry_add(map))
             return false;
+        const struct link_map *registered;
+        const mp_image *image = mp_registry_find((uintptr_t)map->l_ld, &registered);
+        if (examine && image)
+            examine(&image->module, is_first);
+    }
     return true;
 }
 
-/* New objects are at the tail, but in a later namespace the loader's node can hide them. */
-static bool register_new_objects(void)
+static bool register_new_objects(mp_module_examiner *examine)
 {
     bool complete = true;
     for (const link_namespace *space = namespaces; space;) {
-        complete &= register_list(&space->list, space == namespaces);
+        complete &= register_list(&space->list, space == namespaces, examine);
         space = READ_SHARED(space->list.r_version) >= 2 ? READ_SHARED(space->next) : NULL;
     }
     return complete;
@@ -80,8 +89,16 @@ void mp_modules_note_loader_call(const void *freed)
     }
     if (freed)
         mp_registry_remove(freed);
-    register_new_objects();
+    register_new_objects(examine_module);
     mp_lock_release(&updating);
+    if (finish_examining)
+        finish_examining();
+}
+
+void mp_modules_observe(mp_module_examiner *examine, void (*finish)(void))
+{
+    examine_module = examine;
+    finish_examining = finish;
 }
 
 /* A program that names _r_debug has a stale copy of it, so ask as a debugger would. */
@@ -100,7 +117,7 @@ bool mp_modules_init(void)
     if (!find_object)
         dlerror(); /* or the host would find our failure there */
     namespaces = find_namespaces();
-    if (!namespaces || !register_new_objects())
+    if (!namespaces || !register_new_objects(NULL))
         return false;
     const struct link_map *map;
     const mp_image *loader = mp_registry_find(namespaces->list.r_brk, &map);
@@ -152,4 +169,11 @@ const mp_loaded_module *mp_module_at(uintptr_t pc)
 {
     const mp_image *image = mp_image_at(pc);
     return image ? &image->module : NULL;
+}
+
+uint32_t mp_module_serial_at(uintptr_t address)
+{
+    const struct link_map *map;
+    const mp_image *image = mp_registry_find(address, &map);
+    return image ? image->module.serial : 0;
 }

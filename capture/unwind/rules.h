@@ -23,8 +23,8 @@ enum {
     MP_RULE_BITS = 31,
 };
 
-/* The other rules. */
-enum { MP_RULE_UNKNOWN = 0, MP_RULE_NO_DATA = 2 };
+/* The other rules. The last two are for code that has no unwind data. */
+enum { MP_RULE_UNKNOWN = 0, MP_RULE_FRAME_POINTER = 2, MP_RULE_DEAD_END = 4 };
 
 enum { MP_RULE_SET_BITS = 15, MP_RULE_SETS = 1 << MP_RULE_SET_BITS, MP_RULE_WAYS = 4 };
 typedef _Atomic uint64_t mp_rule_set[MP_RULE_WAYS];

@@ -1,5 +1,6 @@
 #include "capture/unwind/step.h"
 
+#include "capture/unwind/inference.h"
 #include "capture/unwind/modules.h"
 
 #include <signal.h>
@@ -73,7 +74,8 @@ static row_kind find_table_row(const mp_image *image, uintptr_t pc, unsigned wan
 static row_kind find_row(const mp_step *step, unsigned wanted, mp_cfi_row *row)
 {
     uintptr_t pc = step->frame.pc;
-    row_kind kind = mp_rules_find(pc) == MP_RULE_NO_DATA
+    mp_rule known = mp_rules_find(pc);
+    row_kind kind = known == MP_RULE_FRAME_POINTER || known == MP_RULE_DEAD_END
                         ? NO_ROW
                         : find_table_row(mp_image_at(pc), pc, wanted, row);
 #ifdef __aarch64__
@@ -96,9 +98,7 @@ mp_rule mp_learn_rule(uintptr_t pc)
         return MP_RULE_UNKNOWN;
     mp_cfi_row row;
     row_kind kind = find_table_row(image, pc, MP_REG_FP, &row);
-    mp_rule rule = kind == NO_ROW     ? MP_RULE_NO_DATA
-                   : kind == CALL_ROW ? mp_rule_from_row(&row)
-                                      : MP_RULE_UNKNOWN;
+    mp_rule rule = kind == CALL_ROW ? mp_rule_from_row(&row) : MP_RULE_UNKNOWN;
     if (rule != MP_RULE_UNKNOWN)
         mp_rules_add(pc, rule);
     return rule;
@@ -231,6 +231,32 @@ static bool follow_frame_pointer(stepper *s)
     return true;
 }
 
+static bool leave_without_data(stepper *s)
+{
+    const mp_step *step = s->step;
+    const uintptr_t pc = step->frame.pc;
+    mp_rule rule = mp_rules_find(pc);
+    if (rule == MP_RULE_FRAME_POINTER || rule == MP_RULE_DEAD_END)
+        return rule == MP_RULE_FRAME_POINTER && follow_frame_pointer(s);
+    /* Generated code would have to be read anew in each walk, so its frame pointer is trusted. */
+    const mp_image *image = mp_image_at(pc);
+    if (!image || !is_code(image, pc))
+        return follow_frame_pointer(s);
+
+    mp_cfi_row row;
+    bool interrupted = step != s->leaf && !(step[-1].rule & MP_RULE_SIMPLE) && step[-1].from_signal;
+    mp_inference found =
+        mp_infer_row(image, step, interrupted ? pc : pc + 1, s->own, s->window, &row);
+    mp_rule learnt = found == MP_INFERRED_ROW             ? mp_rule_from_row(&row)
+                     : found == MP_INFERRED_FRAME_POINTER ? MP_RULE_FRAME_POINTER
+                                                          : MP_RULE_DEAD_END;
+    if (rule == MP_RULE_UNKNOWN && learnt != MP_RULE_UNKNOWN)
+        mp_rules_add(pc, learnt);
+    if (found == MP_INFERRED_ROW)
+        return follow_row(s, &row);
+    return found == MP_INFERRED_FRAME_POINTER && follow_frame_pointer(s);
+}
+
 mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own, mp_window *window)
 {
     step->rule = 0;
@@ -247,7 +273,7 @@ mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own
         return MP_AT_FIRST_FRAME;
     step->from_signal = kind == SIGNAL_ROW;
     stepper s = {{get, load}, leaf, step, step, own, window};
-    if (!(kind == NO_ROW ? follow_frame_pointer(&s) : follow_row(&s, &row)))
+    if (!(kind == NO_ROW ? leave_without_data(&s) : follow_row(&s, &row)))
         return MP_LOST;
 
     uintptr_t sp = step[1].frame.sp;
@@ -258,4 +284,22 @@ mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own
     for (unsigned i = 0; i < step->read_count; i++)
         step->unrepeatable |= step->reads[i].address + MP_WORD > sp;
     return MP_STEPPED;
+}
+
+uintptr_t mp_return_address_out_of(const mp_loaded_module *module, mp_registers from)
+{
+    enum { MOST_STEPS = 16 };
+    mp_own_stack own = {0};
+    mp_window window = {from.sp, INTPTR_MAX};
+    mp_step steps[2] = {{.frame = {mp_strip_signature(from.pc) - 1, from.sp}, .fp = from.fp}};
+    bool entered = false;
+    for (int i = 0; i < MOST_STEPS; i++, steps[0] = steps[1]) {
+        bool inside = mp_module_at(steps[0].frame.pc) == module;
+        if (entered && !inside)
+            return steps[0].frame.pc + 1;
+        entered = inside;
+        if (mp_step_out(steps, steps, &own, &window) != MP_STEPPED)
+            break;
+    }
+    return 0;
 }

@@ -1,11 +1,12 @@
 /* Native stack walking for code that runs inside malloc.
  *
- * Works without frame pointers, from each module's .eh_frame. Never allocates through malloc,
- * takes no loader lock, opens no descriptor that it keeps, writes nothing to the host's stack,
- * never faults, and needs under 2 KiB of the caller's stack. errno may change. */
+ * Works without frame pointers, from each module's .eh_frame or else its code. Never allocates
+ * through malloc, takes no loader lock, opens no descriptor that it keeps, writes nothing to the
+ * host's stack, never faults, and needs under 2 KiB of the caller's stack. errno may change. */
 #ifndef MP_CAPTURE_UNWIND_H
 #define MP_CAPTURE_UNWIND_H
 
+#include <link.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -68,6 +69,8 @@ typedef struct mp_loaded_module {
     bool is_python;      /* it holds a CPython */
     uint32_t serial;     /* from 1; never reused in this process image */
     const void *dynamic; /* its dynamic section */
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
 } mp_loaded_module;
 
 /* Call once, before anything else here. False if memory is short. */
@@ -88,6 +91,13 @@ size_t mp_trace_footprint(const mp_trace *trace, uintptr_t sp, uint16_t *offsets
 
 /* The module that holds a pc of the calling thread's stack, or NULL for generated code. */
 const mp_loaded_module *mp_module_at(uintptr_t pc);
+
+/* The serial of the module that is known to hold any address, or 0. It may still be loading. */
+uint32_t mp_module_serial_at(uintptr_t address);
+
+/* Where a module's innermost frames on the calling thread's stack return to, or 0. They must be
+ * close to `from`, with sound unwind data all the way. */
+uintptr_t mp_return_address_out_of(const mp_loaded_module *module, mp_registers from);
 
 /* The address of a symbol that the module defines, or 0. The module must stay mapped meanwhile.
  * `size` may be NULL. */
@@ -113,6 +123,11 @@ static inline bool mp_called_by_loader(uintptr_t return_address)
  * Call it before the real free, and for every call of the loader's, recorded or not: the loader's
  * list is safe to read only because its nodes cannot be freed while this function runs. */
 void mp_modules_note_loader_call(const void *freed);
+
+/* From now on, those calls show each new module to `examine`, which may not wait for anything. The
+ * loader has mapped the module, and has not yet relocated it. `finish` follows, and may wait. */
+typedef void mp_module_examiner(const mp_loaded_module *module, bool in_first_namespace);
+void mp_modules_observe(mp_module_examiner *examine, void (*finish)(void));
 
 /* Whether mp_modules_poll has anything to report. One load. */
 static inline bool mp_modules_changed(void)

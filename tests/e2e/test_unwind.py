@@ -24,6 +24,7 @@ def compare(*command, text=""):
     assert counts["walks"] > 1000
     assert counts["kept"] > counts["frames"] / 3
     assert counts["shortened"] > counts["walks"] / 3
+    assert counts["inferred"] > counts["sites"] * 0.6
     return done.stdout, counts
 
 

@@ -60,12 +60,33 @@ FUNCTION(call_with_false_data)
     ret
     .cfi_endproc
 
-/* No unwind data, and the frame pointer is the second argument. */
+/* No unwind data. It seems to have a frame pointer, but that is the second argument. */
 FUNCTION(call_with_frame_pointer)
     push %rbp
     mov %rsi, %rbp
     call *%rdi
-    pop %rbp
+    test %rsp, %rsp
+    jnz 1f
+    leave
+    ret
+1:  pop %rbp
+    ret
+
+/* No unwind data and no frame pointer. */
+FUNCTION(call_from_bare_frame)
+    push %rbx
+    sub $48, %rsp
+    call *%rdi
+    add $48, %rsp
+    pop %rbx
+    ret
+
+/* The same, and no way out that can be read. */
+FUNCTION(call_from_bare_dead_end)
+    sub $24, %rsp
+    call *%rdi
+    mov $24, %eax
+    add %rax, %rsp
     ret
 
 /* No unwind data, a sound frame pointer, and it can be copied. */
@@ -136,9 +157,27 @@ FUNCTION(call_with_false_data)
 
 FUNCTION(call_with_frame_pointer)
     stp x29, x30, [sp, -16]!
+    mov x29, sp
+    sub sp, sp, xzr
     mov x29, x1
     blr x0
-    ldp x29, x30, [sp], 16
+    ldp x29, x1, [sp], 16
+    br x1
+
+FUNCTION(call_from_bare_frame)
+    sub sp, sp, 64
+    stp x19, x30, [sp, 48]
+    blr x0
+    ldp x19, x30, [sp, 48]
+    add sp, sp, 64
+    ret
+
+FUNCTION(call_from_bare_dead_end)
+    str x30, [sp, -32]!
+    blr x0
+    ldr x30, [sp]
+    mov x1, 32
+    add sp, sp, x1
     ret
 
 FUNCTION(call_without_data)

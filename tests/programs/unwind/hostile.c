@@ -12,6 +12,7 @@ enum { STACK_SIZE = 256 * 1024, PAGE = 4096 };
 typedef void caller(void (*then)(void));
 typedef void false_caller(void (*then)(void), uintptr_t fp);
 caller call_without_data, call_without_data_end, call_with_cfa_in_register;
+caller call_from_bare_frame, call_from_bare_dead_end;
 false_caller call_with_frame_pointer, call_with_false_data;
 
 static _Thread_local unsigned system_calls;
@@ -43,6 +44,27 @@ FRAME static void expect_whole_stack_through(caller *function)
 static void code_without_data_is_crossed_by_frame_pointer(void)
 {
     expect_whole_stack_through(call_without_data);
+}
+
+static void code_without_data_or_frame_pointer_is_crossed_by_reading_it(void)
+{
+    expect_whole_stack_through(call_from_bare_frame);
+}
+
+FRAME static void a_frame_with_no_way_out_is_crossed_from_its_entry(void)
+{
+    walk_and_compare();
+    uint32_t depth = trace.depth;
+    call_from_bare_dead_end(walk);
+    EXPECT(!trace.cut && trace.depth == depth + 1);
+}
+
+FRAME static void an_outer_frame_pointer_does_not_hide_callers(void)
+{
+    void *volatile frame = __builtin_frame_address(0);
+    caller *volatile unnamed = call_from_bare_dead_end;
+    unnamed(walk);
+    EXPECT(frame && trace.cut && trace.depth == 1);
 }
 
 static void generated_code_is_crossed_by_frame_pointer(void)
@@ -169,6 +191,7 @@ static void the_stack_is_cut_when_memory_is_short(void)
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && defined(__OPTIMIZE__)
 static void walk_the_slowest_way(void)
 {
+    call_from_bare_dead_end(walk_only);
     call_with_cfa_in_register(walk_only);
 }
 
@@ -183,6 +206,9 @@ static void a_walk_needs_under_2_kib_of_stack(void)
 
 const scenario hostile_scenarios[] = {
     SCENARIO(code_without_data_is_crossed_by_frame_pointer),
+    SCENARIO(code_without_data_or_frame_pointer_is_crossed_by_reading_it),
+    SCENARIO(a_frame_with_no_way_out_is_crossed_from_its_entry),
+    SCENARIO(an_outer_frame_pointer_does_not_hide_callers),
     SCENARIO(generated_code_is_crossed_by_frame_pointer),
     SCENARIO(garbage_frame_pointers_cut_the_stack),
     SCENARIO(every_word_of_the_stack_can_be_taken_for_a_frame),

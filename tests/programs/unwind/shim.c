@@ -1,7 +1,9 @@
 /* A preload library that walks every allocation's stack four ways: reusing the previous trace,
- * afresh, by a shortcut, and with the oracle. It prints its counts at exit. */
+ * afresh, by a shortcut, and with the oracle. It also holds what is inferred from each call's code
+ * against its unwind data. It prints its counts at exit. */
 #include "capture/shortcuts.h"
-#include "capture/unwind/rules.h"
+#include "capture/unwind/inference.h"
+#include "capture/unwind/modules.h"
 #include "tests/programs/unwind/oracle.h"
 
 #include <errno.h>
@@ -18,7 +20,7 @@ void __libc_free(void *block);
 enum { MAX_FRAMES = 512, ALWAYS_ASK = 20000 };
 
 static bool ready;
-static atomic_ulong walks, frames, kept, cut, guessed, shortened, wrong;
+static atomic_ulong walks, frames, kept, cut, guessed, shortened, wrong, sites, inferred;
 static _Thread_local bool busy;
 static _Thread_local mp_trace reused, fresh;
 static _Thread_local mp_native_frame theirs[MAX_FRAMES], before[MAX_FRAMES];
@@ -37,7 +39,9 @@ static void complain(const char *what, size_t frame)
 
 static bool lacks_data(uintptr_t pc)
 {
-    return !mp_module_at(pc) || mp_rules_find(pc) == MP_RULE_NO_DATA;
+    const mp_image *image = mp_image_at(pc);
+    mp_cfi_entry entry;
+    return !image || !mp_cfi_find_entry(&image->tables, pc, &entry);
 }
 
 static void ask_oracle(mp_registers from)
@@ -71,6 +75,41 @@ static void try_shortcut(mp_registers from)
         complain("a shortcut led to another stack", 0);
 }
 
+static bool is_new_site(uintptr_t pc)
+{
+    static _Atomic uintptr_t seen[1 << 18];
+    return atomic_exchange(&seen[pc % (sizeof seen / sizeof *seen)], pc) != pc;
+}
+
+/* The latest fresh walk's steps are still in its trace, innermost first. */
+static void try_inference(void)
+{
+    for (size_t i = 0; i + 1 < fresh.depth; i++) {
+        const mp_step *step = &fresh.steps[i];
+        if (!is_new_site(step->frame.pc) || !(mp_rules_find(step->frame.pc) & MP_RULE_SIMPLE) ||
+            lacks_data(step->frame.pc))
+            continue;
+        mp_window window = mp_window_at(&fresh.own, step->frame.sp, true);
+        mp_cfi_row row;
+        mp_inference found = mp_infer_row(mp_image_at(step->frame.pc), step, step->frame.pc + 1,
+                                          &fresh.own, &window, &row);
+        sites++;
+        if (found == MP_INFERRED_NOTHING)
+            continue;
+        inferred++;
+        uintptr_t slot = step->fp + MP_WORD, fp = 0;
+        if (found == MP_INFERRED_ROW) {
+            uintptr_t cfa =
+                (row.cfa.base == MP_REG_SP ? step->frame.sp : step->fp) + row.cfa.offset;
+            slot = cfa + row.return_address.offset;
+            fp = row.wanted.kind == MP_CFI_UNCHANGED ? step->fp : mp_peek(cfa + row.wanted.offset);
+        }
+        if (slot != mp_rule_return_slot(mp_rules_find(step->frame.pc), step[1].frame.sp) ||
+            (found == MP_INFERRED_ROW && fp != step[1].fp))
+            complain("the code and its unwind data differ", i);
+    }
+}
+
 static void compare(mp_registers from)
 {
     mp_unwind(&reused, from);
@@ -86,6 +125,7 @@ static void compare(mp_registers from)
         complain("kept is too high", reused.kept);
     memcpy(before, reused.frames, size);
     try_shortcut(from);
+    try_inference();
 
     frames += reused.depth;
     kept += reused.kept;
@@ -135,6 +175,7 @@ __attribute__((constructor)) static void start(void)
 __attribute__((destructor)) static void finish(void)
 {
     busy = true;
+    fprintf(stderr, "sites=%lu inferred=%lu ", sites, inferred);
     fprintf(stderr, "walks=%lu frames=%lu kept=%lu cut=%lu guessed=%lu shortened=%lu wrong=%lu\n",
             +walks, +frames, +kept, +cut, +guessed, +shortened, +wrong);
 }
