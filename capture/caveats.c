@@ -10,9 +10,7 @@
 enum { LONGEST_NAME = 64 };
 
 #define OWN_MALLOC " has a malloc of its own, so only its mappings are recorded"
-#define UNSEEN_CALLS                                                                             \
-    ", so it calls the C library directly: its blocks are missing, and those that it frees for " \
-    "others count as live"
+#define UNSEEN_CALLS ": what it allocates there is missing, and what it frees counts as live"
 
 static const char *const texts[MP_CAVEATS] = {
     [MP_CAVEAT_OWN_MALLOC] = OWN_MALLOC,
@@ -20,8 +18,14 @@ static const char *const texts[MP_CAVEATS] = {
                             "allocate where no hook sees; profile a plain build",
     [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
                                  "only the standard ones are recorded",
-    [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND" UNSEEN_CALLS,
-    [MP_CAVEAT_NAMESPACE] = "a library was opened with dlmopen" UNSEEN_CALLS,
+    [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND, and calls a function of "
+                               "the C library that could not be hooked" UNSEEN_CALLS,
+    [MP_CAVEAT_NAMESPACE] =
+        "a library was opened with dlmopen, and has a C library of its own" UNSEEN_CALLS,
+    [MP_CAVEAT_BY_HANDLE] = "the program reaches the C library by its handle, where a function "
+                            "could not be hooked" UNSEEN_CALLS,
+    [MP_CAVEAT_PATCHED] =
+        "a library overwrites the profiler's hooks, so later blocks or mappings may be missing",
     [MP_CAVEAT_NO_MORE_FILES] =
         "a process may no longer create files beside its capture, so the processes that it starts "
         "and its later windows are not recorded, and its file does not rotate; use mprun, or a "

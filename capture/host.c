@@ -13,7 +13,8 @@ static mp_skip skip_for_now(void)
         return MP_SKIP_ALL;
     if (mp_process.vigilant)
         return MP_SKIP_NONE;
-    if (mode == MP_MODE_RECORDING && mp_process.settings.sample_interval)
+    if (mode == MP_MODE_RECORDING && mp_process.settings.sample_interval &&
+        !mp_process.hooks_may_nest)
         return MP_SKIP_UNSAMPLED;
     return mode == MP_MODE_PAUSED ? MP_SKIP_ALL : MP_SKIP_NONE;
 }

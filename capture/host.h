@@ -57,6 +57,7 @@ typedef struct {
     uint32_t rank_plus_one;
     bool configured, selected;
     atomic_bool vigilant;
+    bool hooks_may_nest; /* a call that a hook passes on may reach another, and be sampled twice */
     char output[PATH_MAX]; /* the pinned template */
 
     /* When recording is wanted, on CLOCK_MONOTONIC. */

@@ -1,7 +1,7 @@
 /* Reads and edits how loaded objects are linked to each other. Unlike an export of this library, an
  * edit can depend on the process: names that it lacks stay undefined.
  *
- * For start-up, while there is one thread. Nothing here allocates. */
+ * Only one thread at a time may edit an object. Nothing here allocates. */
 #ifndef MP_CAPTURE_LINKAGE_H
 #define MP_CAPTURE_LINKAGE_H
 
@@ -15,20 +15,50 @@ typedef struct {
     size_t segment_count;
 } mp_object;
 
+/* These take the lock of the loader's list. */
+
+/* Goes through the objects in the order of loading, until `visit` returns true. */
+typedef bool mp_object_visitor(const mp_object *object, void *context);
+void mp_visit_objects(mp_object_visitor *visit, void *context);
+
 /* The segment that holds an address, and its object. NULL if there is none. */
 const ElfW(Phdr) * mp_segment_at(uintptr_t address, mp_object *object);
 
-/* A function that the object itself exports, or NULL. */
+/* This library. */
+mp_object mp_own_object(void);
+
+/* The object's segment that holds an address, or NULL. */
+const ElfW(Phdr) * mp_object_segment(const mp_object *object, const void *address);
+
+/* Empty if it has none. */
+const char *mp_object_soname(const mp_object *object);
+
+/* A function that the object itself exports, or NULL. Where dlsym sees only the default version of
+ * a name, this falls back on another. */
 void *mp_object_function(const mp_object *object, const char *name);
 
-/* From now on, the loader finds `function` where it would have found this export: in lazy binding,
- * in dlopen and in dlsym. With NULL it looks further. False if the system forbids the edit. */
-bool mp_object_redefine(const mp_object *object, const char *name, void *function);
+/* Whether the loader binds the name for the object. */
+bool mp_object_imports(const mp_object *object, const char *name);
+
+/* A series of edits to one object. Start with {.object = ...}, and call mp_edit_end. */
+typedef struct {
+    mp_object object;
+    uintptr_t start, end; /* the pages that are writable for now */
+    long protection;      /* what they had before */
+    bool refused;
+} mp_edit;
+
+/* From now on, the loader finds `function` where it would have found `original` under this name:
+ * in lazy binding, in dlopen and in dlsym. With NULL it looks further. */
+void mp_edit_export(mp_edit *edit, const char *name, const void *original, const void *function);
 
 /* Gives an import's new value, or `bound` to leave it. Under lazy binding `bound` may be a stub. */
 typedef void *mp_binder(const mp_object *importer, const char *name, void *bound);
 
-/* Goes through the imports of all objects. False if the system forbids an edit. */
-bool mp_rebind_imports(mp_binder *binder);
+/* The loader must have relocated the object. */
+void mp_edit_imports(mp_edit *edit, mp_binder *binder);
+
+/* False if the system forbade any of the edits. */
+bool mp_edit_end(mp_edit *edit);
 
 #endif

@@ -78,11 +78,6 @@ static void *find(void *scope, const char *name)
     return function;
 }
 
-static void *find_next(const char *name)
-{
-    return find(RTLD_NEXT, name);
-}
-
 void *mp_find_first(const char *name)
 {
     return find(RTLD_DEFAULT, name);
@@ -112,16 +107,67 @@ bool mp_in_allocator(uintptr_t address)
     return address - allocator_start < allocator_size;
 }
 
-static void find_allocator(void)
+MP_NEXT(malloc);
+MP_NEXT(calloc);
+MP_NEXT(realloc);
+MP_NEXT(free);
+
+extern MP_HIDDEN mp_next_function __start_mp_next[], __stop_mp_next[];
+
+const mp_next_function *mp_next_named(const char *name)
 {
+    for (const mp_next_function *each = __start_mp_next; each < __stop_mp_next; each++)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
+
+typedef struct {
+    const void *visible_malloc; /* the one that dlsym finds */
+    bool past_self;
+    bool hidden; /* its functions have no default version, as in libc_malloc_debug */
     mp_object library;
-    const ElfW(Phdr) *code = mp_segment_at((uintptr_t)next.malloc, &library);
-    if (!code || share_segment(next.malloc, find_next("gnu_get_libc_version")))
-        return;
-    allocator_start = library.bias + code->p_vaddr;
-    allocator_size = code->p_memsz;
-    if (!mp_program_has_malloc)
-        mp_hook_allocator(&library);
+} allocator_search;
+
+/* The program asks for a version of each name, so it finds definitions that dlsym passes over. */
+static bool provides_malloc(const mp_object *object, void *context)
+{
+    allocator_search *search = context;
+    if (!search->past_self) {
+        search->past_self = mp_object_segment(object, provides_malloc);
+        return false;
+    }
+    search->library = *object;
+    search->hidden = !mp_object_segment(object, search->visible_malloc);
+    return !search->hidden || mp_object_function(object, "malloc");
+}
+
+static void find_next_functions(const allocator_search *allocator)
+{
+    for (mp_next_function *each = __start_mp_next; each < __stop_mp_next; each++) {
+        void *own = allocator->hidden ? mp_object_function(&allocator->library, each->name) : NULL;
+        each->function = own ? own : find(RTLD_NEXT, each->name);
+    }
+    next = (mp_real_allocator){next_malloc.function, next_calloc.function, next_realloc.function,
+                               next_free.function};
+}
+
+static void find_libraries(void)
+{
+    allocator_search allocator = {.visible_malloc = find(RTLD_NEXT, "malloc")};
+    mp_visit_objects(provides_malloc, &allocator);
+    mp_object c_library;
+    mp_segment_at((uintptr_t)find(RTLD_NEXT, "gnu_get_libc_version"), &c_library);
+    mp_hook_side_allocator(&allocator.library, &c_library);
+    find_next_functions(&allocator);
+    mp_program_has_malloc = !mp_is_interposed("malloc");
+
+    const ElfW(Phdr) *code = mp_object_segment(&allocator.library, next.malloc);
+    if (code && allocator.library.segments != c_library.segments) {
+        allocator_start = allocator.library.bias + code->p_vaddr;
+        allocator_size = code->p_memsz;
+    }
+    mp_redirect_libraries(&allocator.library, &c_library);
 }
 
 bool mp_real_resolve_for(uintptr_t caller)
@@ -136,17 +182,11 @@ bool mp_real_resolve_for(uintptr_t caller)
 
 void mp_real_resolve(void)
 {
-    extern MP_HIDDEN mp_next_function __start_mp_next[], __stop_mp_next[];
     if (begun)
         return;
     begun = true;
     int error = errno;
-    next = (mp_real_allocator){find_next("malloc"), find_next("calloc"), find_next("realloc"),
-                               find_next("free")};
-    for (mp_next_function *each = __start_mp_next; each < __stop_mp_next; each++)
-        each->function = find_next(each->name);
-    mp_program_has_malloc = !mp_is_interposed("malloc");
-    find_allocator();
+    find_libraries();
     mp_examine_operators();
     resolved = true;
     mp_real = next;

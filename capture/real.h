@@ -48,14 +48,19 @@ static inline void *mp_resolved(const mp_next_function *next)
     return next->function;
 }
 
+/* The entry of a name that has an MP_NEXT, or NULL. */
+const mp_next_function *mp_next_named(const char *name);
+
 /* Whether code lies in an allocator that replaces the C library's. */
 bool mp_in_allocator(uintptr_t address);
 
 /* Whether a name's first definition is this library's. It is not if the program has its own. */
 bool mp_is_interposed(const char *name);
 
-/* The steps of mp_real_resolve that the hooks provide. `library` is the one that defines malloc. */
-void mp_hook_allocator(const mp_object *library);
+/* The steps of mp_real_resolve that the hooks provide. The first comes before the look-ups, which
+ * must find what it has put in place. `allocator` is the library that provides malloc. */
+void mp_hook_side_allocator(const mp_object *allocator, const mp_object *c_library);
+void mp_redirect_libraries(const mp_object *allocator, const mp_object *c_library);
 void mp_examine_operators(void);
 
 #endif

@@ -36,7 +36,8 @@ $(B)/tests/%.run: $(B)/tests/%
 
 # These are about the preload library, which is the same in a sanitized build.
 PRELOAD_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
-	allocators cxx host_descriptors host_loader host_processes host_races host_stacks python_* unwind))
+	allocators back_doors cxx host_descriptors host_loader host_processes host_races host_stacks \
+	malloc_checks mimalloc python_* unwind unwind_without_tables))
 
 check-e2e: all programs
 	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q \

@@ -1,12 +1,41 @@
-/* What jemalloc, tcmalloc and mimalloc offer beside the standard functions, by shape of hook.
+/* The functions of allocators that no exported hook stands in front of, by shape of hook.
  *
  * Every parameter is an integer or a pointer, so each goes by its position: a, b, c, d, e, f. A
  * function with no kind of its own in the format has that of the standard function it resembles. */
 #ifndef MP_CAPTURE_ENTRY_POINTS_H
 #define MP_CAPTURE_ENTRY_POINTS_H
 
+#include "capture/host.h"
+
 /* X(shape, name, kind, the block or text that it is given, the size that it is asked for) */
-#define MP_ENTRY_POINTS(X) MP_JEMALLOC(X) MP_TCMALLOC(X) MP_MIMALLOC(X) MP_ALIASES(X)
+#define MP_ENTRY_POINTS(X) MP_OWN_FUNCTIONS(X) MP_SIDE_FUNCTIONS(X) MP_STANDARD(X, c_library_)
+
+/* What jemalloc, tcmalloc and mimalloc offer beside the standard functions. */
+#define MP_OWN_FUNCTIONS(X) MP_JEMALLOC(X) MP_TCMALLOC(X) MP_MIMALLOC(X) MP_ALIASES(X)
+
+/* The standard ones, for an allocator that is not the process's own. The C library, where that is
+ * not the process's allocator either, has a set of its own under a prefix. */
+#define MP_SIDE_FUNCTIONS(X)                    \
+    MP_STANDARD(X, )                            \
+    MP_OPERATORS(X, _Znwm, NEW, _ZdlPv, DELETE) \
+        MP_OPERATORS(X, _Znam, NEW_ARRAY, _ZdaPv, DELETE_ARRAY)
+
+#define MP_STANDARD(X, prefix)                              \
+    MP_PREFIXED(X, prefix)                                  \
+    X(ALLOCATE, prefix##aligned_alloc, ALIGNED_ALLOC, 0, b) \
+    X(ALLOCATE_INTO, prefix##posix_memalign, POSIX_MEMALIGN, a, c)
+
+#define MP_OPERATOR_FORMS(X, shape, name, kind, given, size) \
+    X(shape, name, kind, given, size)                        \
+    X(shape, name##RKSt9nothrow_t, kind, given, size)        \
+    X(shape, name##St11align_val_t, kind, given, size)       \
+    X(shape, name##St11align_val_tRKSt9nothrow_t, kind, given, size)
+
+#define MP_OPERATORS(X, new_name, new_kind, delete_name, delete_kind) \
+    MP_OPERATOR_FORMS(X, CONSTRUCT, new_name, new_kind, 0, a)         \
+    MP_OPERATOR_FORMS(X, RELEASE, delete_name, delete_kind, a, 0)     \
+    X(RELEASE, delete_name##m, delete_kind, a, 0)                     \
+    X(RELEASE, delete_name##mSt11align_val_t, delete_kind, a, 0)
 
 #define MP_JEMALLOC(X)                         \
     X(ALLOCATE, mallocx, MALLOCX, 0, a)        \
@@ -37,8 +66,7 @@
     X(ALLOCATE, prefix##valloc, VALLOC, 0, a)                \
     X(ALLOCATE, prefix##pvalloc, PVALLOC, 0, a)              \
     X(RESIZE, prefix##realloc, REALLOC, a, b)                \
-    X(RELEASE, prefix##free, FREE, a, 0)                     \
-    X(RELEASE, prefix##cfree, FREE, a, 0)
+    X(RELEASE, prefix##free, FREE, a, 0)
 
 #define MP_TCMALLOC(X)                                        \
     MP_PREFIXED(X, tc_)                                       \
@@ -46,6 +74,7 @@
     MP_TC_OPERATORS(X, array, NEW_ARRAY, DELETE_ARRAY)        \
     X(ALLOCATE, tc_malloc_skip_new_handler, MALLOC, 0, a)     \
     X(ALLOCATE_INTO, tc_posix_memalign, POSIX_MEMALIGN, a, c) \
+    X(RELEASE, tc_cfree, FREE, a, 0)                          \
     X(RELEASE, tc_free_sized, FREE_SIZED, a, 0)
 
 #define MP_MI_ALIGNED(X, shape, name, kind, given, size) \
@@ -58,6 +87,7 @@
     MP_MI_ALIGNED(X, ALLOCATE, prefix##zalloc, CALLOC, 0, first)                               \
     MP_MI_ALIGNED(X, RESIZE, prefix##rezalloc, REALLOC, first, second)                         \
     MP_MI_ALIGNED(X, RESIZE, prefix##recalloc, REALLOCARRAY, first, mp_product(second, third)) \
+    X(ALLOCATE, prefix##zalloc_small, CALLOC, 0, first)                                        \
     X(ALLOCATE, prefix##malloc_small, MALLOC, 0, first)                                        \
     X(ALLOCATE, prefix##malloc_aligned, MALLOC, 0, first)                                      \
     X(ALLOCATE, prefix##malloc_aligned_at, MALLOC, 0, first)                                   \
@@ -72,48 +102,94 @@
     X(DUPLICATE, prefix##strndup, MALLOC, first, second)                                       \
     X(UNRECORDED, prefix##realpath, NONE, 0, 0)
 
-#define MP_MIMALLOC(X)                                                       \
-    MP_PREFIXED(X, mi_)                                                      \
-    MP_MI_HEAP(X, mi_, a, b, c)                                              \
-    MP_MI_HEAP(X, mi_heap_, b, c, d)                                         \
-    X(ALLOCATE, mi_heap_malloc, MALLOC, 0, b)                                \
-    X(ALLOCATE, mi_heap_calloc, CALLOC, 0, mp_product(b, c))                 \
-    X(RESIZE, mi_heap_realloc, REALLOC, b, c)                                \
-    X(ALLOCATE, mi_zalloc_small, CALLOC, 0, a)                               \
-    X(ALLOCATE, mi_aligned_alloc, ALIGNED_ALLOC, 0, b)                       \
-    X(ALLOCATE_INTO, mi_posix_memalign, POSIX_MEMALIGN, a, c)                \
-    X(DUPLICATE, mi_mbsdup, MALLOC, a, SIZE_MAX)                             \
-    X(CONSTRUCT, mi_new, NEW, 0, a)                                          \
-    X(CONSTRUCT, mi_new_nothrow, NEW, 0, a)                                  \
-    X(CONSTRUCT, mi_new_aligned, NEW, 0, a)                                  \
-    X(CONSTRUCT, mi_new_aligned_nothrow, NEW, 0, a)                          \
-    X(CONSTRUCT, mi_new_n, NEW_ARRAY, 0, mp_product(a, b))                   \
-    X(CONSTRUCT, mi_heap_alloc_new, NEW, 0, b)                               \
-    X(CONSTRUCT, mi_heap_alloc_new_n, NEW_ARRAY, 0, mp_product(b, c))        \
-    X(RESIZE, mi_reallocarray, REALLOCARRAY, a, mp_product(b, c))            \
-    X(RESIZE, mi_aligned_recalloc, REALLOCARRAY, a, mp_product(b, c))        \
-    X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a, mp_product(b, c)) \
-    X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)                             \
-    X(RESIZE_IN_PLACE, mi__expand, REALLOC, a, b)                            \
-    X(RELEASE, mi_free_size, FREE_SIZED, a, 0)                               \
-    X(RELEASE, mi_free_aligned, FREE, a, 0)                                  \
-    X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED, a, 0)               \
-    X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)                                \
-    X(UNRECORDED, mi_new_realloc, NONE, 0, 0)                                \
-    X(UNRECORDED, mi_new_reallocn, NONE, 0, 0)                               \
-    X(UNRECORDED, mi_reallocarr, NONE, 0, 0)                                 \
-    X(UNRECORDED, mi_wcsdup, NONE, 0, 0)                                     \
-    X(UNRECORDED, mi_dupenv_s, NONE, 0, 0)                                   \
-    X(UNRECORDED, mi_wdupenv_s, NONE, 0, 0)
+/* From version 3.2: these take one thread's part of a heap. */
+#define MP_MI_THREAD_HEAP(X)                                  \
+    X(ALLOCATE, mi_theap_malloc, MALLOC, 0, b)                \
+    X(ALLOCATE, mi_theap_malloc_small, MALLOC, 0, b)          \
+    X(ALLOCATE, mi_theap_malloc_aligned, MALLOC, 0, b)        \
+    X(ALLOCATE, mi_theap_zalloc, CALLOC, 0, b)                \
+    X(ALLOCATE, mi_theap_zalloc_small, CALLOC, 0, b)          \
+    X(ALLOCATE, mi_theap_calloc, CALLOC, 0, mp_product(b, c)) \
+    X(RESIZE, mi_theap_realloc, REALLOC, b, c)
+
+/* These also return a block's usable size. */
+#define MP_MI_USABLE(X)                                  \
+    X(ALLOCATE, mi_umalloc, MALLOC, 0, a)                \
+    X(ALLOCATE, mi_umalloc_small, MALLOC, 0, a)          \
+    X(ALLOCATE, mi_umalloc_aligned, MALLOC, 0, a)        \
+    X(ALLOCATE, mi_uzalloc_small, CALLOC, 0, a)          \
+    X(ALLOCATE, mi_uzalloc_aligned, CALLOC, 0, a)        \
+    X(ALLOCATE, mi_ucalloc, CALLOC, 0, mp_product(a, b)) \
+    X(RESIZE, mi_urealloc, REALLOC, a, b)                \
+    X(RELEASE, mi_ufree, FREE, a, 0)
+
+#define MP_MIMALLOC(X)                                                                            \
+    MP_STANDARD(X, mi_)                                                                           \
+    MP_MI_THREAD_HEAP(X)                                                                          \
+    MP_MI_USABLE(X) MP_MI_HEAP(X, mi_, a, b, c) MP_MI_HEAP(X, mi_heap_, b, c, d) X(               \
+        ALLOCATE, mi_heap_malloc, MALLOC, 0, b) X(ALLOCATE, mi_heap_calloc, CALLOC, 0,            \
+                                                  mp_product(b, c))                               \
+        X(RESIZE, mi_heap_realloc, REALLOC, b, c) X(DUPLICATE, mi_mbsdup, MALLOC, a, SIZE_MAX) X( \
+            DUPLICATE_WIDE, mi_wcsdup, MALLOC, a,                                                 \
+            SIZE_MAX / sizeof(wchar_t) - 1) X(CONSTRUCT, mi_new, NEW, 0, a)                       \
+            X(CONSTRUCT, mi_new_nothrow, NEW, 0, a) X(CONSTRUCT, mi_new_aligned, NEW, 0, a)       \
+                X(CONSTRUCT, mi_new_aligned_nothrow, NEW, 0,                                      \
+                  a) X(CONSTRUCT, mi_new_n, NEW_ARRAY, 0,                                         \
+                       mp_product(a, b)) X(CONSTRUCT, mi_heap_alloc_new, NEW, 0, b)               \
+                    X(CONSTRUCT, mi_heap_alloc_new_n, NEW_ARRAY, 0, mp_product(b, c))             \
+                        X(RESIZE, mi_reallocarray, REALLOCARRAY, a, mp_product(b, c))             \
+                            X(RESIZE, mi_aligned_recalloc, REALLOCARRAY, a, mp_product(b, c))     \
+                                X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a,            \
+                                  mp_product(b, c)) X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)  \
+                                    X(RESIZE_IN_PLACE, mi__expand, REALLOC, a,                    \
+                                      b) X(RELEASE, mi_cfree, FREE, a,                            \
+                                           0) X(RELEASE, mi_free_small, FREE, a,                  \
+                                                0) X(RELEASE, mi_free_size, FREE_SIZED, a, 0)     \
+                                        X(RELEASE, mi_free_aligned, FREE, a, 0)                   \
+                                            X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED,  \
+                                              a, 0) X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)     \
+                                                X(WHOLESALE, mi_subproc_destroy, NONE, 0,         \
+                                                  0) X(UNRECORDED, mi_new_realloc, NONE, 0, 0)    \
+                                                    X(UNRECORDED, mi_new_reallocn, NONE, 0, 0)    \
+                                                        X(UNRECORDED, mi_reallocarr, NONE, 0, 0)  \
+                                                            X(UNRECORDED, mi_dupenv_s, NONE, 0, 0)
 
 /* Names from C libraries, which these allocators also answer to. */
-#define MP_ALIASES(X)                                        \
-    MP_PREFIXED(X, __libc_)                                  \
-    X(ALLOCATE, _aligned_malloc, MEMALIGN, 0, b)             \
-    X(ALLOCATE_INTO, __posix_memalign, POSIX_MEMALIGN, a, c) \
-    X(RESIZE_OR_FREE, reallocf, REALLOC, a, b)               \
-    X(RELEASE, cfree, FREE, a, 0)                            \
-    X(RELEASE, vfree, FREE, a, 0)                            \
+#define MP_ALIASES(X)                                                                       \
+    MP_PREFIXED(X, __libc_)                                                                 \
+    X(ALLOCATE, _aligned_malloc, MEMALIGN, 0, (mp_aligned_malloc_takes_size_first ? a : b)) \
+    X(DUPLICATE, strdup, MALLOC, a, SIZE_MAX)                                               \
+    X(DUPLICATE, strndup, MALLOC, a, b)                                                     \
+    X(RESIZE, reallocarray, REALLOCARRAY, a, mp_product(b, c))                              \
+    X(RELEASE, free_sized, FREE_SIZED, a, 0)                                                \
+    X(RELEASE, free_aligned_sized, FREE_ALIGNED_SIZED, a, 0)                                \
+    X(ALLOCATE_INTO, __posix_memalign, POSIX_MEMALIGN, a, c)                                \
+    X(RESIZE_OR_FREE, reallocf, REALLOC, a, b)                                              \
+    X(RELEASE, cfree, FREE, a, 0)                                                           \
+    X(RELEASE, __libc_cfree, FREE, a, 0)                                                    \
+    X(RELEASE, vfree, FREE, a, 0)                                                           \
     X(UNRECORDED, reallocarr, NONE, 0, 0)
+
+typedef struct {
+    const char *name;
+    void *hook;
+    void *real;  /* NULL while no library's function has the hook */
+    void *first; /* what the name meant before: the program may define it too */
+} mp_entry_point;
+
+#define MP_COUNT_ROW(shape, name, kind, given, size) +1 // NOLINT(bugprone-macro-parentheses)
+
+/* Where each part of the table ends. */
+enum {
+    MP_OWN_ROWS_END = MP_OWN_FUNCTIONS(MP_COUNT_ROW),
+    MP_SIDE_ROWS_END = MP_OWN_ROWS_END MP_SIDE_FUNCTIONS(MP_COUNT_ROW),
+    MP_C_LIBRARY_ROWS_END = MP_ENTRY_POINTS(MP_COUNT_ROW)
+};
+
+extern MP_HIDDEN mp_entry_point mp_entry_points[MP_C_LIBRARY_ROWS_END];
+
+/* What some hooks must know of their allocator. The first is jemalloc's nallocx. */
+extern MP_HIDDEN size_t (*mp_size_class_of)(size_t size, int flags);
+extern MP_HIDDEN bool mp_aligned_malloc_takes_size_first;
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef MP_CAPTURE_HOOKS_H
 #define MP_CAPTURE_HOOKS_H
 
+#include "capture/hooks/allocators.h"
 #include "capture/real.h"
 #include "capture/record.h"
 
@@ -39,6 +40,14 @@
         real_call;                                                                           \
         mp_leave();                                                                          \
     } while (0)
+
+/* As mp_enter, for a function that maps or unmaps. An allocator's arenas are left out, since they
+ * would count its blocks twice. */
+static inline bool mp_enter_mapping(uintptr_t caller)
+{
+    return mp_real_resolve_for(caller) && mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) &&
+           !mp_in_side_allocator(caller) && mp_enter(caller, NULL);
+}
 
 /* As mp_leave_allocated, for a function that returns its error as posix_memalign does. */
 static inline void mp_leave_aligned(mp_call call, int failure, void *const *block, size_t size,

@@ -1,10 +1,10 @@
-/* The mappings that the program makes itself. An allocator's arenas would count its blocks twice.
- */
+/* The mappings that the program makes itself. */
 
 /* Both names are defined here, so the headers must not rename one to the other. */
 #undef _FILE_OFFSET_BITS
 
 #include "capture/hooks/hooks.h"
+#include "capture/hooks/patchers.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -17,12 +17,6 @@ MP_NEXT(mmap);
 MP_NEXT(munmap);
 MP_NEXT(mremap);
 MP_NEXT(mprotect);
-
-static bool enter(uintptr_t caller)
-{
-    return mp_real_resolve_for(caller) && mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) &&
-           mp_enter(caller, NULL);
-}
 
 /* An allocator may map memory while the real functions are still being looked up. */
 static void *real_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
@@ -43,7 +37,7 @@ static bool is_zero_device(int fd)
 
 MP_HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    if (!enter(MP_CALLER))
+    if (!mp_enter_mapping(MP_CALLER))
         return real_mmap(hint, size, protection, flags, fd, offset);
     void *start = real_mmap(hint, size, protection, flags, fd, offset);
     bool has_file = !(flags & MAP_ANONYMOUS) && (start == MAP_FAILED || !is_zero_device(fd));
@@ -64,7 +58,7 @@ static int real_munmap(void *start, size_t size)
 
 MP_HOOK int munmap(void *start, size_t size)
 {
-    if (!enter(MP_CALLER))
+    if (!mp_enter_mapping(MP_CALLER))
         return real_munmap(start, size);
     mp_pending pending;
     mp_begin_unmap(&pending, MP_CALL_MUNMAP, start, size);
@@ -79,7 +73,7 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_start(rest, flags);
     void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    if (!enter(MP_CALLER))
+    if (!mp_enter_mapping(MP_CALLER))
         return MP_REAL(mremap)(old, old_size, size, flags, target);
     mp_pending pending;
     mp_begin_unmap(&pending, MP_CALL_MREMAP, old, flags & MREMAP_DONTUNMAP ? 0 : old_size);
@@ -91,6 +85,8 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 /* It records nothing. */
 MP_HOOK int mprotect(void *start, size_t size, int protection)
 {
+    if (protection & PROT_WRITE)
+        mp_note_writable_code(start, size);
     if (!(protection & PROT_READ))
         mp_lane_note_unreadable(start, size);
     return next_mprotect.function ? MP_REAL(mprotect)(start, size, protection)

@@ -64,14 +64,15 @@ static bool is_standard(const mp_next_function *next)
 
 void mp_examine_operators(void)
 {
-    mp_object self;
-    mp_segment_at((uintptr_t)is_standard, &self);
+    mp_edit self = {.object = mp_own_object()};
     bool standard = !mp_program_has_malloc;
     for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
         standard = standard && is_standard(forms[i]);
         if (!forms[i]->function)
-            mp_object_redefine(&self, forms[i]->name, NULL);
+            mp_edit_export(&self, forms[i]->name, mp_object_function(&self.object, forms[i]->name),
+                           NULL);
     }
+    mp_edit_end(&self);
     all_standard = standard;
 }
 

@@ -53,6 +53,11 @@ def test_a_hundred_libraries_come_and_go(tmp_path):
     assert sum(row["function"] == "plugin_one" for row in found) == 600
 
 
-@pytest.mark.parametrize("how", ["RTLD_DEEPBIND", "dlmopen"])
-def test_the_loaders_hooks_see_the_flags_and_keep_the_run_path(how, tmp_path):
-    assert how in run("mpcat", "--events=note", *load_libraries(tmp_path, "apart", how)).stdout
+def test_the_hook_of_dlmopen_keeps_the_run_path(tmp_path):
+    files = load_libraries(tmp_path, "apart", "dlmopen")
+    assert "dlmopen" in run("mpcat", "--events=note", *files).stdout
+
+
+def test_so_does_that_of_dlopen_and_a_library_that_binds_deeply_is_recorded(tmp_path):
+    found = rows(*load_libraries(tmp_path, "apart", "RTLD_DEEPBIND"))
+    assert sum(row["function"] == "plugin_one" for row in found) == 1

@@ -99,9 +99,15 @@ def test_a_program_that_tests_for_an_allocator_finds_none():
 
 
 @pytest.mark.parametrize("process_allocator", [None, "libjemalloc.so.2"])
-def test_a_plug_ins_private_allocator_shows_as_mappings(process_allocator):
+def test_a_plug_ins_own_mimalloc_is_recorded(process_allocator):
     host, plugin = build("plugin_host.c", "-ldl"), user_of("mimalloc", *PLUGIN)
     profile(host, plugin, env=preloading(process_allocator))
+    assert lives() == LIVES["mimalloc"] and not mappings("run.bin")
+
+
+def test_one_whose_names_are_taken_shows_as_mappings():
+    host, plugin = build("plugin_host.c", "-ldl"), user_of("mimalloc", *PLUGIN)
+    profile(host, plugin, env=preloading(SONAMES["tcmalloc_minimal"]))
     assert lives() == [] and mappings("run.bin")
 
 

@@ -65,12 +65,17 @@ def test_the_loaders_state_and_locks_are_left_alone(way, scenario, blocks):
 
 
 @both_ways
-@pytest.mark.parametrize("how", ["RTLD_DEEPBIND", "dlmopen"])
-def test_a_library_that_passes_us_by_is_noted_in_every_window(way, how):
-    said = unharmed(way, [HOST, "apart", how], complains=True)
-    assert said.count(how) == (way == "mprun")
+def test_a_library_that_passes_us_by_is_noted_in_every_window(way):
+    said = unharmed(way, [HOST, "apart", "dlmopen"], complains=True)
+    assert said.count("dlmopen") == (way == "mprun")
     assert (count(FIRST), count(SECOND), len(captures())) == (1, 0, 2)
-    assert all(how in run("mpcat", "--events=note", name).stdout for name in captures())
+    assert all("dlmopen" in run("mpcat", "--events=note", name).stdout for name in captures())
+
+
+@both_ways
+def test_a_library_that_binds_deeply_is_found_by_the_run_path_and_recorded(way):
+    unharmed(way, [HOST, "apart", "RTLD_DEEPBIND"])
+    assert (count(FIRST), count(SECOND)) == (1, 1)
 
 
 @pytest.fixture(scope="module", params=["cc", "clang"])

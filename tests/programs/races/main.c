@@ -8,9 +8,16 @@
 enum { THREADS = 12, GENERATIONS = 3, ROUNDS = 2000, DEPTH = 12 };
 
 /* With no hooks, there is nothing to set up. */
-void mp_hook_allocator(const mp_object *library)
+void mp_hook_side_allocator(const mp_object *allocator, const mp_object *c_library)
 {
-    (void)library;
+    (void)allocator;
+    (void)c_library;
+}
+
+void mp_redirect_libraries(const mp_object *allocator, const mp_object *c_library)
+{
+    (void)allocator;
+    (void)c_library;
 }
 
 void mp_examine_operators(void)

@@ -1,0 +1,145 @@
+/* A hook for each row of entry_points.h. */
+#include "capture/hooks/entry_points.h"
+
+#include "capture/hooks/allocators.h"
+#include "capture/hooks/hooks.h"
+#include "capture/lifecycle.h"
+
+#include <string.h>
+#include <wchar.h>
+
+size_t (*mp_size_class_of)(size_t size, int flags);
+bool mp_aligned_malloc_takes_size_first;
+
+/* Once in each stream, since each may be read alone. */
+static void note_once(_Atomic uint64_t *noted_stream, const char *text)
+{
+    mp_record_nothing();
+    uint64_t stream = mp_lifecycle_stream_start();
+    if (mp_thread.busy == MP_IDLE && atomic_exchange(noted_stream, stream) != stream)
+        mp_record_text(MP_EVENT_NOTE, MP_NOTE_BLOCKS, text);
+}
+
+static bool empties_arena(const char *control)
+{
+    const char *verb = control && strncmp(control, "arena.", 6) == 0 ? strrchr(control, '.') : "";
+    return strcmp(verb, ".reset") == 0 || strcmp(verb, ".destroy") == 0;
+}
+
+static void note_control(const char *control)
+{
+    static _Atomic uint64_t emptying, batching;
+    if (empties_arena(control))
+        note_once(&emptying, "the program resets or destroys jemalloc arenas; the blocks that "
+                             "this frees still count as live");
+    else if (control && strcmp(control, "experimental.batch_alloc") == 0)
+        note_once(&batching, "the program uses jemalloc's batch_alloc, whose blocks are not "
+                             "recorded");
+}
+
+/* The shapes. `real_call` gives a pointer, or an integer in the place of one. */
+
+#define ALLOCATE(name, call, given, size, real_call) MP_RETURN_ALLOCATED(call, size, real_call)
+
+#define RESIZE(name, call, given, size, real_call) \
+    MP_RETURN_RESIZED(call, (void *)(given), size, real_call)
+
+#define RELEASE(name, call, given, size, real_call) \
+    MP_RELEASE(call, (void *)(given), real_call);   \
+    return NULL
+
+/* As posix_memalign. */
+#define ALLOCATE_INTO(name, call, given, size, real_call)                                          \
+    if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL))                        \
+        return real_call;                                                                          \
+    void *result = real_call;                                                                      \
+    mp_leave_aligned(call, (int)(intptr_t)result, (void **)(given), size, &MP_CALLER_REGISTERS()); \
+    return result
+
+/* It may run a new-handler or throw, so the thread is not marked as inside it. */
+#define CONSTRUCT(name, call, given, size, real_call)                       \
+    void *block = real_call;                                                \
+    if (!mp_skips_allocation(size, MP_CALLER) && mp_enter(MP_CALLER, NULL)) \
+        mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());      \
+    return block
+
+#define DUPLICATE_WIDE(name, call, given, most, real_call)                         \
+    if (!(given))                                                                  \
+        return real_call;                                                          \
+    size_t size = (wcsnlen((const wchar_t *)(given), most) + 1) * sizeof(wchar_t); \
+    MP_RETURN_ALLOCATED(call, size, real_call)
+
+#define DUPLICATE(name, call, given, most, real_call)       \
+    if (!(given))                                           \
+        return real_call;                                   \
+    size_t size = strnlen((const char *)(given), most) + 1; \
+    MP_RETURN_ALLOCATED(call, size, real_call)
+
+#define BEGIN_RESIZE(call, old, most, real_call)                                                \
+    if ((mp_skips_release((void *)(old), MP_CALLER) && mp_skips_allocation(most, MP_CALLER)) || \
+        !mp_enter(MP_CALLER, NULL))                                                             \
+        return real_call;                                                                       \
+    mp_pending pending;                                                                         \
+    mp_begin_resize(&pending, call, (void *)(old));                                             \
+    void *result = real_call
+
+#define RESIZE_OR_FREE(name, call, given, size, real_call)                                 \
+    BEGIN_RESIZE(call, given, size, real_call);                                            \
+    mp_leave_resized(&pending, call, result, result ? (size) : 0, &MP_CALLER_REGISTERS()); \
+    return result
+
+/* A block that cannot change in place stays as it was, and no allocation has failed. */
+#define END_IN_PLACE(call, block, size, succeeded)                                       \
+    if (succeeded)                                                                       \
+        mp_leave_resized(&pending, call, (void *)(block), size, &MP_CALLER_REGISTERS()); \
+    else                                                                                 \
+        mp_leave_unmapped(&pending, false);                                              \
+    return result
+
+#define RESIZE_IN_PLACE(name, call, given, size, real_call) \
+    BEGIN_RESIZE(call, given, size, real_call);             \
+    END_IN_PLACE(call, given, size, result)
+
+/* xallocx aims for `size` and up to `c` more, and returns the size class that the block then has.
+ */
+#define RESIZE_TO_RANGE(name, call, given, size, real_call)      \
+    size_t most = c > SIZE_MAX - (size) ? SIZE_MAX : (size) + c; \
+    BEGIN_RESIZE(call, given, most, real_call);                  \
+    size_t got = (size_t)result;                                 \
+    END_IN_PLACE(call, given, got < most ? got : most,           \
+                 got >= (size) &&                                \
+                     (got <= most || !mp_size_class_of || got <= mp_size_class_of(most, (int)d)))
+
+#define CONTROL(name, call, given, size, real_call) \
+    note_control((const char *)(given));            \
+    return real_call
+
+#define NOTED(text, real_call)            \
+    static _Atomic uint64_t noted_stream; \
+    note_once(&noted_stream, text);       \
+    return real_call
+
+#define WHOLESALE(name, call, given, size, real_call) \
+    NOTED("the program calls " #name "; the blocks that this frees still count as live", real_call)
+
+#define UNRECORDED(name, call, given, size, real_call) \
+    NOTED("the program calls " #name ", whose effect on the heap is not recorded", real_call)
+
+#define WORDS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
+typedef void *entry_function(WORDS);
+
+#define INDEX(shape, name, kind, given, size) INDEX_##name,
+enum { MP_ENTRY_POINTS(INDEX) };
+
+#define DEFINE_HOOK(shape, name, kind, given, size)                                             \
+    static void *hook_##name(WORDS)                                                             \
+    {                                                                                           \
+        if (MP_UNLIKELY(atomic_load_explicit(&mp_side_allocator_is_new, memory_order_relaxed))) \
+            mp_settle_side_allocator(mp_entry_points[INDEX_##name].real);                       \
+        shape(name, MP_CALL_##kind, given, size,                                                \
+              ((entry_function *)mp_entry_points[INDEX_##name].real)(a, b, c, d, e, f));        \
+    }
+MP_ENTRY_POINTS(DEFINE_HOOK)
+
+#define DESCRIBE(shape, name, kind, given, size) {#name, hook_##name, NULL, NULL},
+mp_entry_point mp_entry_points[] = {MP_ENTRY_POINTS(DESCRIBE)};

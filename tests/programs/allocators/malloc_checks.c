@@ -1,0 +1,34 @@
+/* Uses glibc's heap checks. The first argument names one. */
+#include <malloc.h>
+#include <mcheck.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void complain(enum mcheck_status status)
+{
+    printf("mcheck: %d\n", status);
+}
+
+static __attribute__((noinline)) void *traced_leak(void)
+{
+    void *volatile block = realloc(calloc(1, 100002), 100003);
+    return block;
+}
+
+int main(int argc, char **argv)
+{
+    const char *check = argc > 1 ? argv[1] : "";
+    if (strcmp(check, "mcheck") == 0 && mcheck(complain) != 0)
+        return 1;
+    if (strcmp(check, "mtrace") == 0)
+        mtrace();
+    volatile size_t size = 100001;
+    unsigned char *volatile block = malloc(size);
+    if (strcmp(check, "look") == 0)
+        printf("%zu usable, filled with %d\n", malloc_usable_size(block), block[50000]);
+    if (strcmp(check, "overrun") == 0 || strcmp(check, "mcheck") == 0)
+        block[size] ^= 0x55;
+    free(block);
+    return traced_leak() == NULL;
+}
