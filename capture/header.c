@@ -1,5 +1,6 @@
 #include "capture/header.h"
 
+#include "capture/clock.h"
 #include "capture/host.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/os.h"
@@ -21,7 +22,7 @@ static char text[MP_MAX_STREAM_HEADER / 4];
 static mp_clock_kind choose_clock(void)
 {
     mp_os_read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", text, 8);
-    if (strcmp(text, "tsc\n") != 0 || !mp_read_stamp_counter(false))
+    if (strcmp(text, "tsc\n") != 0 || !mp_clock_may_read_counter() || !mp_read_stamp_counter(false))
         return MP_CLOCK_LOGICAL;
     for (int trial = 0; trial < 64; trial++) {
         uint64_t before = mp_read_stamp_counter(true);
@@ -33,7 +34,7 @@ static mp_clock_kind choose_clock(void)
 
 mp_instant mp_header_first_instant(void)
 {
-    if (!clock_kind) {
+    if (!clock_kind || (clock_kind == MP_CLOCK_CYCLES && !mp_clock_may_read_counter())) {
         clock_kind = choose_clock();
         uint64_t now = mp_monotonic_now();
         first_instant =

@@ -1,5 +1,6 @@
 #include "capture/lifecycle.h"
 
+#include "capture/clock.h"
 #include "capture/culling.h"
 #include "capture/descriptors.h"
 #include "capture/lanes.h"
@@ -12,7 +13,6 @@
 #include "libsession/messages.h"
 
 #include <errno.h>
-#include <time.h>
 
 static _Atomic uint64_t stream_start;
 
@@ -41,6 +41,7 @@ static void link_to(mp_link link, uint64_t stream, uint64_t fork_token, bool lat
 
 static void prepare_child(void)
 {
+    mp_clock_join_run();
     mp_unwind_after_fork();
     mp_lanes_after_fork();
     mp_sampling_after_fork();
@@ -61,6 +62,8 @@ static void prepare_child(void)
 static bool prepare_process(void)
 {
     mp_startup_configure();
+    mp_clock_join_run();
+    mp_clock_use_vdso();
     if (!mp_process.output[0] || !mp_stream_adopt())
         return false;
     uint64_t deadline = mp_output_drain.constants.deadline;
@@ -135,9 +138,7 @@ static void open_stream(void)
 
 static bool delay_is_over(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec >= mp_process.window_start;
+    return mp_clock_read(CLOCK_MONOTONIC_COARSE) >= mp_process.window_start;
 }
 
 static bool advance(bool last_chance)

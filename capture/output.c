@@ -192,8 +192,12 @@ static bool await_keeper(void)
 static bool let_keeper_drain(void)
 {
     static mp_drain view; /* guarded by the stock lock */
-    for (unsigned attempt = 0; mp_output_is_kept() && mp_lock_take(&mp_host.stock_lock);
-         attempt++) {
+    for (unsigned attempt = 0; mp_output_is_kept(); attempt++) {
+        if (attempt % ATTEMPTS_PER_CALL == 0)
+            call_keeper();
+        mp_back_off(attempt);
+        if (!mp_lock_take(&mp_host.stock_lock))
+            break;
         view.tail = mp_output_tail;
         view.constants = mp_output_drain.constants;
         view.commit = 0;
@@ -201,9 +205,6 @@ static bool let_keeper_drain(void)
         mp_lock_release(&mp_host.stock_lock);
         if (ended || mp_blocks_full() < FULL_BLOCKS_TO_DRAIN)
             return true;
-        if (attempt % ATTEMPTS_PER_CALL == 0)
-            call_keeper();
-        mp_back_off(attempt);
     }
     return false;
 }

@@ -3,6 +3,7 @@
 #include "libfmt/os.h"
 #include "libfmt/record.h"
 #include "libfmt/tail/entry.h"
+#include "libfmt/tail/time_namespace.h"
 
 #include <string.h>
 #include <sys/random.h>
@@ -21,16 +22,17 @@ static uint64_t boot_hash(void)
 
 mp_run mp_run_new(void)
 {
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    uint64_t monotonic = mp_monotonic_now();
+    mp_time_offsets offsets;
+    mp_time_offsets_read(&offsets);
+    uint64_t wall = mp_clock_read(CLOCK_REALTIME), monotonic = mp_monotonic_now();
     /* No other thread exists yet to create a file in between. */
     mode_t mask = umask(ACCESSPERMS);
     umask(mask);
     /* A round origin keeps printed wall times short. */
-    uint64_t excess = (uint64_t)wall.tv_nsec % MILLISECOND;
-    return (mp_run){.origin = (uint64_t)wall.tv_sec * 1000000000u + (uint64_t)wall.tv_nsec - excess,
+    uint64_t excess = wall % MILLISECOND;
+    return (mp_run){.origin = wall - excess,
                     .monotonic_origin = monotonic - excess,
+                    .monotonic_offset = (uint64_t)offsets.monotonic,
                     .boot = boot_hash(),
                     .first_pid = (uint64_t)getpid(),
                     .umask = mask,
@@ -70,10 +72,8 @@ bool mp_run_parse(mp_run *run, const char *text)
 uint64_t mp_random_id(void)
 {
     struct {
-        uint64_t random, pid, monotonic;
-        struct timespec wall;
-    } seed = {.pid = (uint64_t)getpid(), .monotonic = mp_monotonic_now()};
-    clock_gettime(CLOCK_REALTIME, &seed.wall);
+        uint64_t random, pid, monotonic, wall;
+    } seed = {0, (uint64_t)getpid(), mp_monotonic_now(), mp_clock_read(CLOCK_REALTIME)};
     syscall(SYS_getrandom, &seed.random, sizeof seed.random, GRND_NONBLOCK);
     return mp_hash(&seed, sizeof seed) | 1;
 }

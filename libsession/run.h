@@ -11,6 +11,7 @@
 
 typedef struct {
     uint64_t origin, monotonic_origin;
+    uint64_t monotonic_offset; /* of the time namespace that the run began in, modulo 2^64 */
     uint64_t boot, first_pid;
     uint64_t umask, group; /* as they were when the run began */
 

@@ -1,6 +1,9 @@
-/* The two ways to name a thread. */
+/* What a thread sets for itself: its name, and limits on what it may do. */
+#include "capture/clock.h"
 #include "capture/hooks/hooks.h"
+#include "capture/lifecycle.h"
 
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
@@ -32,6 +35,23 @@ MP_HOOK int pthread_setname_np(pthread_t thread, const char *name)
 }
 
 MP_NEXT(prctl);
+
+/* That mode kills for nearly every system call, and for reading the cycle counter. The kernel
+ * refuses it to a thread that has a filter. */
+static void stop_before_strict_mode(void)
+{
+    if (mp_mode_now() == MP_MODE_OFF || !mp_may_lock() ||
+        MP_REAL(prctl)(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0)
+        return;
+    mp_record_text(MP_EVENT_NOTE, 0,
+                   "a process entered seccomp's strict mode, and is not recorded from then on");
+    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
+    mp_thread.busy = MP_IN_RECORD;
+    mp_lifecycle_stop_window();
+    mp_set_mode(MP_MODE_OFF);
+    mp_visit_end(&visit);
+}
+
 MP_HOOK int prctl(int option, ...)
 {
     unsigned long words[4];
@@ -40,6 +60,10 @@ MP_HOOK int prctl(int option, ...)
     for (size_t i = 0; i < 4; i++)
         words[i] = va_arg(rest, unsigned long);
     va_end(rest);
+    if (option == PR_SET_TSC && (unsigned)words[0] == PR_TSC_SIGSEGV)
+        mp_clock_leave_counter();
+    if (option == PR_SET_SECCOMP && words[0] == SECCOMP_MODE_STRICT)
+        stop_before_strict_mode();
     int result = MP_REAL(prctl)(option, words[0], words[1], words[2], words[3]);
     if (option == PR_SET_NAME && result == 0)
         record_name(0, (const char *)words[0]);

@@ -128,6 +128,7 @@ void mp_drain_start(mp_drain *drain, const mp_segment *segment, uint64_t start_n
     constants->header_hash = mp_hash(tail->header, constants->header_size);
     constants->check = constants_check(constants);
     atomic_store(&tail->blocks_used, MP_OUTSIDE_BLOCKS);
+    atomic_store(&tail->stamps_per_second, constants->clock == MP_CLOCK_LOGICAL ? 1000000000 : 0);
 
     drain->constants = *constants;
     drain->commit = drain->paced_events = 0;

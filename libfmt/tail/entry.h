@@ -4,6 +4,8 @@
 
 #include "libfmt/tail/layout.h"
 
+#include <time.h>
+
 /* Linux keeps thread ids below 2^22. */
 static inline uint32_t mp_label(uint32_t tid, unsigned type, unsigned kind)
 {
@@ -59,7 +61,18 @@ static inline uint32_t mp_age_in_ticks(uint64_t age, uint64_t tick)
  * there is no sampling. */
 uint64_t mp_sample_weight(uint64_t size, uint64_t interval);
 
+static inline uint64_t mp_nanoseconds_in(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000u + (uint64_t)time.tv_nsec;
+}
+
+/* CLOCK_REALTIME or a monotonic clock, in nanoseconds. */
+uint64_t mp_clock_read(clockid_t clock);
 uint64_t mp_monotonic_now(void);
+
+/* The preload library defines this, to take the place of mp_clock_read. */
+__attribute__((weak, visibility("hidden"))) uint64_t mp_own_clock_read(clockid_t clock);
+
 uint64_t mp_logical_stamp(mp_tail *tail);
 
 /* The processor's cycle counter, or 0 where it is not used. */
@@ -75,11 +88,19 @@ static inline uint64_t mp_read_stamp_counter(bool fenced)
 #endif
 }
 
+static inline bool mp_stamps_use_counter(const mp_tail *tail)
+{
+    return !atomic_load_explicit(&tail->stamps_per_second, memory_order_relaxed);
+}
+
+/* From now on stamps are logical, and go on at the counter's rate. */
+void mp_stamps_leave_counter(mp_tail *tail);
+
 /* A stamp is later than that of any event which the caller could have seen. Only a thread that
  * is alone in its process may leave out the fence. */
 static inline uint64_t mp_stamp(mp_tail *tail, bool fenced)
 {
-    if (__builtin_expect(tail->constants.clock == MP_CLOCK_CYCLES, 1))
+    if (__builtin_expect(mp_stamps_use_counter(tail), 1))
         return mp_read_stamp_counter(fenced);
     return mp_logical_stamp(tail);
 }

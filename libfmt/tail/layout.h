@@ -156,6 +156,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint32_t write_errno;
 
     _Alignas(256) _Atomic uint64_t logical_clock;
+    _Atomic uint64_t stamps_per_second; /* of that clock; 0 while stamps are the cycle counter */
 
     /* For scans of resident pages. */
     _Alignas(256) _Atomic uint64_t scan_claim; /* raised by each scanner that starts afresh */

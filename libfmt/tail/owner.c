@@ -1,6 +1,7 @@
 #include "libfmt/tail/owner.h"
 
 #include "libfmt/os.h"
+#include "libfmt/tail/time_namespace.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -23,11 +24,20 @@ uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
     return at ? mp_parse_decimal(at + 1, NULL) : 0;
 }
 
+/* /proc shifts a start time by the reader's time namespace, which an exec can change. */
+static uint64_t start_ticks_of(uint32_t pid, char *state)
+{
+    mp_time_offsets offsets;
+    mp_time_offsets_read(&offsets);
+    uint64_t ticks = mp_proc_stat_field(pid, START_FIELD, state);
+    uint64_t tick = 1000000000u / (uint64_t)sysconf(_SC_CLK_TCK);
+    return *state ? (ticks * tick - (uint64_t)offsets.boot + tick - 1) / tick : 0;
+}
+
 mp_owner mp_owner_self(void)
 {
     char state;
-    mp_owner owner = {.pid = (uint32_t)getpid(),
-                      .start_ticks = mp_proc_stat_field(0, START_FIELD, &state)};
+    mp_owner owner = {.pid = (uint32_t)getpid(), .start_ticks = start_ticks_of(0, &state)};
     struct stat status;
     if (stat("/proc/self/ns/pid", &status) == 0)
         owner.pid_namespace = status.st_ino;
@@ -42,7 +52,7 @@ bool mp_owner_alive(const mp_owner *owner)
     char state;
     if (!owner->start_ticks || !owner->pid || self.pid_namespace != owner->pid_namespace ||
         memcmp(self.boot_id, owner->boot_id, sizeof self.boot_id) != 0 ||
-        mp_proc_stat_field(owner->pid, START_FIELD, &state) != owner->start_ticks)
+        start_ticks_of(owner->pid, &state) != owner->start_ticks)
         return false;
     /* A process whose main thread has ended shows as a zombie while the others run. */
     return state != 'Z' || mp_proc_stat_field(owner->pid, THREADS_FIELD, &state) > 1;
