@@ -120,7 +120,9 @@ static inline __attribute__((always_inline)) bool read_state(mp_python_thread *t
     thread->base = in_tls ? mp_word_at(state, layout->thread_base_frame) : 0;
     if (stack && !is_running_here(thread, stack, sp))
         return false;
+#ifndef __SANITIZE_THREAD__
     atomic_thread_fence(memory_order_acquire);
+#endif
     if (!mp_alone() && may_be_freed(state, caller))
         return false;
     if (!layout->thread_frame && !mp_is_root_call(thread, thread->call))
