@@ -9,6 +9,7 @@
 #include "libfmt/tail/owner.h"
 #include "libsession/messages.h"
 #include "libsession/numbering.h"
+#include "libsession/presence.h"
 #include "libsession/tails.h"
 
 #include <errno.h>
@@ -166,7 +167,7 @@ static int create_files(size_t tail_size)
                                         mp_run_file_mode(&mp_process.run), &next_attempt);
     if (!error)
         mp_files_create_tail(files, tail_size);
-    else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, files))
+    else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, next_attempt, files))
         error = 0;
     return error;
 }
@@ -198,8 +199,10 @@ static int open_files(uint64_t lost_since)
         atomic_store(&drain->tail->dropped, MP_DROPPED_UNCOUNTED);
     mp_header_fill(drain->tail, adopted_file_id, base, start);
     mp_drain_start(drain, adopted_file_id ? &adopted_segment : NULL, start);
-    is_watched = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files) &&
-                 files->tail_fd >= 0;
+    bool told = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files);
+    is_watched = told && files->tail_fd >= 0;
+    if (!told && !mp_process.run.streamed)
+        mp_presence_note_unwatched();
     return mp_process.run.streamed && !is_watched ? errno : 0;
 }
 

@@ -118,9 +118,14 @@ static void leave_note(const char *text, bool may_lock)
 static void count_if_cut_off(void)
 {
     const mp_run *run = &mp_process.run;
-    if (mp_presence_page && !mp_presence_is_in_sight(run) && !mp_stream_may_create_files() &&
-        !mp_tell_keeper(run, MP_MESSAGE_LOOK, 0, NULL))
-        mp_presence_count_failure(errno);
+    if (!mp_presence_page || mp_presence_is_in_sight(run) ||
+        mp_tell_keeper(run, MP_MESSAGE_LOOK, 0, NULL))
+        return;
+    int error = errno;
+    if (mp_stream_may_create_files())
+        mp_presence_note_unwatched();
+    else
+        mp_presence_count_failure(error);
 }
 
 /* `libraries` is NULL unless ours is among them. */

@@ -1,5 +1,6 @@
 #include "libsession/messages.h"
 
+#include "libfmt/memory.h"
 #include "libfmt/os.h"
 #include "libfmt/tail/entry.h"
 #include "libsession/presence.h"
@@ -16,7 +17,8 @@ enum {
     ANSWER_SECONDS = 2,
     REMOVAL_SECONDS = 10,
     QUEUE_SECONDS = 10,
-    QUEUE_STEP_NS = 2000000
+    FIRST_PAUSE_NS = 1000000,
+    LONGEST_PAUSE_NS = 128000000
 };
 
 typedef union {
@@ -124,18 +126,10 @@ static bool send_text(int socket, const mp_message *message, const char *text)
     return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
-static int call_once(const mp_run *run, const mp_message *message, const mp_files *files,
-                     const char *text)
+static int connect_to_keeper(const mp_run *run)
 {
     int fd = connect_at(run, MP_ADDRESS_ABSTRACT);
-    if (fd < 0 && errno == ECONNREFUSED)
-        fd = connect_at(run, MP_ADDRESS_NAMED);
-    if (fd < 0 || (text ? send_text(fd, message, text) : mp_message_send(fd, message, files)))
-        return fd;
-    int error = errno;
-    mp_os_close(fd);
-    errno = error;
-    return -1;
+    return fd < 0 && errno == ECONNREFUSED ? connect_at(run, MP_ADDRESS_NAMED) : fd;
 }
 
 /* The queue of connections is full, or the user has as many descriptors on their way as may be
@@ -159,11 +153,23 @@ static int call_keeper(const mp_run *run, mp_message message, const mp_files *fi
         return -1;
     message.password = run->password;
     uint64_t deadline = mp_monotonic_now() + (uint64_t)QUEUE_SECONDS * SECOND;
-    int fd;
-    while ((fd = call_once(run, &message, files, text)) < 0 && is_worth_retrying(run, errno) &&
-           mp_monotonic_now() < deadline)
-        syscall(SYS_ppoll, NULL, 0L, &(struct timespec){.tv_nsec = QUEUE_STEP_NS}, NULL, 0L);
-    return fd;
+    int fd = -1;
+    for (long pause = FIRST_PAUSE_NS;; pause = MP_LOWER(2 * pause, LONGEST_PAUSE_NS)) {
+        if (fd < 0)
+            fd = connect_to_keeper(run);
+        if (fd >= 0 &&
+            (text ? send_text(fd, &message, text) : mp_message_send(fd, &message, files)))
+            return fd;
+        bool retries = is_worth_retrying(run, errno) && mp_monotonic_now() < deadline;
+        /* A connection that is closed still takes its place in the queue. */
+        if (!retries || errno == EPIPE) {
+            mp_os_close(fd);
+            fd = -1;
+        }
+        if (!retries)
+            return -1;
+        syscall(SYS_ppoll, NULL, 0L, &(struct timespec){.tv_nsec = pause}, NULL, 0L);
+    }
 }
 
 void mp_tell_keeper_note(const mp_run *run, const char *text)
@@ -209,10 +215,12 @@ void mp_await_replacement(const mp_run *run)
     mp_os_close(fd);
 }
 
-bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files)
+bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, unsigned attempt, mp_files *files)
 {
+    char number[MP_DECIMAL_MAX];
+    mp_put_decimal(number, attempt);
     mp_message message = {.kind = MP_MESSAGE_CREATE, .value = rank_plus_one};
-    int fd = call_keeper(run, message, NULL, NULL);
+    int fd = call_keeper(run, message, NULL, number);
     bool answered = await_answer(fd, ANSWER_SECONDS) && mp_message_receive(fd, &message, files) &&
                     files->fd >= 0;
     mp_os_close(fd);

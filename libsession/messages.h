@@ -50,7 +50,8 @@ void mp_tell_keeper_failure(const mp_run *run, int error);
 /* Waits a short while for the keeper to remove the files that this run replaces. */
 void mp_await_replacement(const mp_run *run);
 
-/* Waits a short while for the keeper to create the files. */
-bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, mp_files *files);
+/* Waits a short while for the keeper to create the files, under the first free name from that
+ * attempt on. The number travels as the first path. */
+bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, unsigned attempt, mp_files *files);
 
 #endif

@@ -67,6 +67,12 @@ void mp_presence_show(const mp_run *run)
     mp_os_close(fd);
 }
 
+void mp_presence_note_unwatched(void)
+{
+    if (mp_presence_page)
+        atomic_store(&mp_presence_page->unwatched, 1);
+}
+
 void mp_presence_count_failure(int error)
 {
     if (!mp_presence_page)

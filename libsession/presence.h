@@ -12,6 +12,7 @@
 typedef struct {
     _Atomic uint64_t heartbeat; /* when the keeper was last at work, on CLOCK_MONOTONIC */
     _Atomic uint32_t replacing; /* the files of an earlier run are yet to be removed */
+    _Atomic uint32_t unwatched; /* 1 once a process writes a file that the keeper is not told of */
     _Atomic uint32_t failures;  /* processes that are not recorded, and could not say so */
     _Atomic uint32_t error;     /* the errno of one of them */
 } mp_presence;
@@ -29,6 +30,7 @@ bool mp_presence_is_in_sight(const mp_run *run);
 
 void mp_presence_show(const mp_run *run);
 
+void mp_presence_note_unwatched(void);
 void mp_presence_count_failure(int error);
 
 #endif

@@ -95,6 +95,17 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
         MP_NOTICE(pass->report, "This capture does not tell threads apart.");
 }
 
+/* Then the next stream begins with a gap, which has a notice of its own. */
+static bool is_resumed(const mp_pass *pass, const mp_stream *stream)
+{
+    for (size_t i = 0; i < mp_reader_stream_count(pass->reader); i++) {
+        const mp_stream_header *header = &mp_reader_stream(pass->reader, i)->header;
+        if (header->link == MP_LINK_ROTATION && header->linked_stream == stream->header.id)
+            return true;
+    }
+    return false;
+}
+
 static void describe_streams(mp_pass *pass)
 {
     for (size_t i = 0, named = 0; i < mp_reader_stream_count(pass->reader); i++) {
@@ -104,11 +115,13 @@ static void describe_streams(mp_pass *pass)
         assess_method(pass, &stream->header);
         mp_end_reason reason = stream->ending.reason;
         bool capped = reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR;
-        if (capped && named++ < NAMED_IN_NOTICES)
+        if (capped && named < NAMED_IN_NOTICES && !is_resumed(pass, stream)) {
+            named++;
             MP_NOTICE(pass->report, "Nothing of process %" PRIu32 " was recorded after %s: %s.",
                       stream->header.pid, mp_report_time(pass->report, stream->ending.time),
                       reason == MP_END_SIZE_CAP ? "the file reached its size cap"
                                                 : "the file could not be written");
+        }
     }
 }
 

@@ -109,7 +109,9 @@ def stuck_in_its_summary(last_words):
     command = [tool("mprun"), "-o", "c.bin", "sh", "-c", last_words]
     with subprocess.Popen(command, stderr=writer) as process, open(reader, "rb") as said:
         os.close(writer)
-        wait_until(lambda: "pipe_write" in Path(f"/proc/{process.pid}/wchan").read_text())
+        # The only call that blocks with descriptor 2 as its first argument is that write.
+        call = Path(f"/proc/{process.pid}/syscall")
+        wait_until(lambda: call.read_text().split()[1:2] == ["0x2"])
         yield process, said
 
 

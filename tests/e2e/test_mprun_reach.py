@@ -1,4 +1,5 @@
 """Every process is recorded, however short of resources or far from mprun, or else is counted."""
+import fcntl
 import os
 import shlex
 import signal
@@ -95,6 +96,32 @@ def test_processes_that_cannot_open_a_descriptor_are_counted(streamed):
 def test_a_program_in_a_sandbox_that_hides_both_sockets_is_counted(how):
     said = said_by(*need_namespaces("--net", "--mount"), *mprun(True, CROWD, "1", how))
     assert "could not be recorded" in said and count(FIRST) == 0
+
+
+@pytest.mark.parametrize("how", ["sandboxed", "confined"])
+def test_with_files_such_a_program_is_recorded_and_the_summary_owns_up(how):
+    sandbox = need_namespaces("--net", "--mount")
+    said = said_by(*sandbox, tool("mprun"), "-o", CAPTURE, CROWD, "2", how)
+    assert "these figures leave them out" in said and said.endswith("next: mpreport c*.bin\n")
+    assert count(FIRST) == 2
+
+
+def test_workers_wait_their_turn_when_too_many_descriptors_are_on_their_way():
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    command = ["prlimit", "--nofile=32", tool("mprun"), "-q", f"--output-fd={writer}", CROWD, "80"]
+    with dialogue([*AS_A_USER, *command], pass_fds=[writer]) as talk:
+        os.close(writer)
+
+        def children(pid):
+            return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+        # Until someone reads, the keeper takes no calls.
+        wait_until(lambda: sum(len(children(pid)) for pid in children(talk.process.pid)) == 80)
+        with open(reader, "rb") as stream:
+            Path(CAPTURE).write_bytes(stream.read())
+        assert talk.finish() == (0, "", "")
+    assert count(FIRST) == 80
 
 
 def test_a_process_with_no_tail_to_stream_from_is_counted_once():

@@ -3,11 +3,12 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 from harness import run, wait_until
-from hosts import dialogue, need_namespaces
+from hosts import dialogue, need_namespaces, needs_root, recorded
 from puppets import Puppet, captures, events, sizes, verdict
 
 with_and_without_mprun = pytest.mark.parametrize("keeper", [True, False], ids=["mprun", "preload"])
@@ -28,6 +29,7 @@ def assert_one_history_with_a_gap():
     assert not list(Path().glob("*.tail")) and not list(Path().glob(".*"))
     report = run("mpreport", "--strict", "--max-peak=1G", *captures(), status=1)
     assert "an unknown number of events" in report.stdout
+    assert "Nothing of process" not in report.stdout
 
 
 @pytest.fixture
@@ -147,6 +149,30 @@ def test_an_exec_after_pruning_leaves_the_last_file_sealed(keeper, windows):
     assert {verdict(name)["verdict"] for name in captures()} == {"valid"}
     assert sizes(*captures())[-2:] == [1001, 1002] and not list(Path().glob("*.tail"))
     assert windows or captures()[0] == last
+
+
+@needs_root
+def test_files_that_mprun_creates_for_a_process_never_take_a_pruned_name():
+    script = """if True:
+        import os, sys
+        os.setuid(65534)
+        while print("more?", flush=True) or sys.stdin.readline():
+            for size in range(2000):
+                bytes(1000 + size * 7919 % 5003)"""
+    with dialogue(recorded("mprun", [sys.executable, "-c", script], rotate="16K")) as talk:
+
+        def write_files(count):
+            while talk.reach("more?") or len(captures()) < count:
+                talk.resume()
+            talk.resume()
+
+        write_files(3)
+        pruned = captures()[:2]
+        for name in pruned:
+            os.unlink(name)
+        write_files(len(captures()) + 2)
+        talk.finish()
+    assert not set(pruned) & set(captures())
 
 
 def test_an_exec_after_a_rename_leaves_that_file_sealed():

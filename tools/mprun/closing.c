@@ -3,6 +3,7 @@
 #include "libfmt/os.h"
 #include "libreport/text.h"
 #include "libreport/totals.h"
+#include "libsession/presence.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/progress.h"
@@ -182,6 +183,14 @@ static void add_up(mp_reader *reader, bool more_to_come)
     mp_coverage_free(&totals.coverage);
 }
 
+/* Frees the text. */
+static void say_next(char *files)
+{
+    if (files)
+        cli_say("next: mpreport %s", files);
+    free(files);
+}
+
 static void say_files(const keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
 {
     uint64_t size = 0;
@@ -199,11 +208,8 @@ static void say_files(const keeper *k, const mp_reader *reader, size_t count, bo
         cli_say("wrote %s (%s)", first, text_bytes(size).text);
     else
         cli_say("wrote %s and %zu more (%s in all)", first, count - 1, text_bytes(size).text);
-    char *files = count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first)
-                                              : patterns_for_run(k->pinned, k->run.origin);
-    if (files)
-        cli_say("next: mpreport %s", files);
-    free(files);
+    say_next(count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first)
+                                         : patterns_for_run(k->pinned, k->run.origin));
 }
 
 void closing_summary(const keeper *k, size_t running)
@@ -211,6 +217,10 @@ void closing_summary(const keeper *k, size_t running)
     if (running)
         cli_say("%zu process%s still running, and still being recorded", running,
                 running == 1 ? " is" : "es are");
+    bool unwatched = mp_presence_page && atomic_load(&mp_presence_page->unwatched);
+    if (unwatched)
+        cli_say("some processes were out of mprun's reach, and write their own files; these "
+                "figures leave them out, but mpreport's do not");
     mp_reader *reader;
     if (mp_reader_new(NULL, &reader) != MP_OK)
         return;
@@ -220,7 +230,9 @@ void closing_summary(const keeper *k, size_t running)
         count += add_file(reader, &k->outcomes.items[i], &held[i]);
     if (count) {
         add_up(reader, running);
-        say_files(k, reader, count, running);
+        say_files(k, reader, count, running || unwatched);
+    } else if (unwatched) {
+        say_next(patterns_for_run(k->pinned, k->run.origin));
     } else if (k->run.streamed && k->outcomes.count && !k->stream_failed) {
         cli_say("streamed the capture; next: mpreport on the other end");
     }

@@ -113,7 +113,7 @@ static void start_watching(keeper *k, const peer *process, mp_files *files, bool
 static void create_for(keeper *k, int caller, uint32_t pid, mp_message *message, mp_files *files)
 {
     mp_name_facts facts = {k->run.origin, pid, message->value};
-    unsigned attempt = 0;
+    unsigned attempt = (unsigned)mp_parse_decimal(files->path, NULL);
     mp_files_clear(files);
     if (k->funnel ||
         mp_files_create_capture(files, k->pinned, &facts, mp_run_file_mode(&k->run), &attempt) != 0)
