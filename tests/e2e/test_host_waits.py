@@ -14,6 +14,7 @@ from hosts import (
     only_size,
     recorded,
     stacks,
+    totals,
     unharmed,
 )
 
@@ -50,6 +51,15 @@ def test_suspended_threads_hold_up_neither_sampling_nor_culling(settings):
     unharmed("mprun", [HOST, "suspended"], **settings)
     assert_whole()
     assert count(FIRST) == 100
+
+
+@pytest.mark.parametrize("settings", [{"sample": 1}, {"min_lifetime": "20ms"}])
+def test_their_tables_stay_exact_without_locks(settings):
+    finish("mprun", [program("traded_blocks")], **settings)
+    assert_whole()
+    found = totals()
+    # The rest are the C library's, one for each thread.
+    assert found["leaked_blocks"] == found["allocated_blocks"] - 800000 <= 4
 
 
 @pytest.mark.parametrize("scenario", ["stopped_writing", "stopped_defining"])
