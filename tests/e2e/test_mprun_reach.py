@@ -17,6 +17,7 @@ from hosts import (
     endings,
     execute,
     need_namespaces,
+    needs_root,
     tails,
 )
 
@@ -58,6 +59,12 @@ def test_more_workers_than_the_hard_limits_seem_to_allow(streamed, limit):
     assert not said_by(*AS_A_USER, "prlimit", *limit.split(), *mprun(streamed, CROWD, "80"))
     assert_whole(files=1 if streamed else 81)
     assert (count(FIRST), endings(), tails()) == (80, [("exit", 0)] * 81, [])
+
+
+@needs_root
+def test_the_summary_reads_more_files_of_other_users_than_it_may_have_open():
+    said = said_by("prlimit", "--nofile=32", tool("mprun"), "-o", CAPTURE, CROWD, "40", "nobody")
+    assert "in 40 blocks, 40 allocations\n" in said and "and 40 more" in said
 
 
 def test_the_keeper_raises_its_own_soft_limits_only():

@@ -1,5 +1,6 @@
 /* crowd COUNT [HOW]: so many children, all alive at once, that each leak one block. HOW is one of:
  *   killed     they end by SIGKILL
+ *   nobody     they become that user
  *   starved    they cannot open any descriptor
  *   sandboxed  the program starts anew, with no network and an empty /dev/shm
  *   confined   the same, in a user namespace too */
@@ -27,6 +28,8 @@ static int be_child(const char *how)
     char byte;
     if (strcmp(how, "starved") == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+    if (strcmp(how, "nobody") == 0 && setuid(65534) != 0)
+        return 1;
     kept = malloc(7001);
     close(departure[1]);
     close(arrivals[1]);

@@ -16,35 +16,46 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MOST_LOSS_LINES = 5, LOSS_TEXT_MAX = 256 };
 
 static const mp_error UNCHECKED = {.status = MP_OK};
 
-/* *held is -1, or a descriptor that must outlive the reader. */
-static bool add_file(mp_reader *reader, const outcome *file, int *held)
+/* Opens it for each read, since a run can have more files than mprun may have descriptors. */
+static int read_foreign(void *context, void *buffer, size_t size, uint64_t offset)
 {
-    *held = file->path && file->foreign ? distrust_open(file->path, file->identity, O_RDONLY) : -1;
-    if (file->foreign)
-        return *held >= 0 && mp_reader_add_fd(reader, *held, file->path) == MP_OK;
-    return file->path && mp_reader_add_path(reader, file->path) == MP_OK;
+    const outcome *file = context;
+    int fd = distrust_open(file->path, file->identity, O_RDONLY);
+    int error = fd < 0 ? errno : mp_os_read_at(fd, buffer, size, offset) == size ? 0 : EIO;
+    mp_os_close(fd);
+    return error;
+}
+
+static bool add_file(mp_reader *reader, outcome *file)
+{
+    if (!file->path || !file->foreign)
+        return file->path && mp_reader_add_path(reader, file->path) == MP_OK;
+    struct stat status;
+    if (stat(file->path, &status) != 0 || status.st_ino != file->identity.inode)
+        return false;
+    mp_source source = {read_foreign, file, (uint64_t)status.st_size};
+    return mp_reader_add_source(reader, &source, file->path) == MP_OK;
 }
 
 static void learn_from_file(outcome *file)
 {
     mp_reader *reader;
     mp_totals totals = {0};
-    int held;
     if (inputs_new_reader(false, &reader) != MP_OK)
         return;
-    if (add_file(reader, file, &held) && mp_reader_start(reader) == MP_OK &&
+    if (add_file(reader, file) && mp_reader_start(reader) == MP_OK &&
         mp_reader_stream_count(reader) && mp_totals_read(reader, &totals) == MP_OK) {
         file->ending = mp_reader_stream(reader, mp_reader_stream_count(reader) - 1)->ending;
         file->dropped = totals.lost_events;
     }
     mp_coverage_free(&totals.coverage);
     mp_reader_free(reader);
-    mp_os_close(held);
 }
 
 /* Empty if nothing was lost. */
@@ -225,9 +236,8 @@ void closing_summary(const keeper *k, size_t running)
     if (mp_reader_new(NULL, &reader) != MP_OK)
         return;
     size_t count = 0;
-    int *held = calloc(k->outcomes.count + 1, sizeof *held);
-    for (size_t i = 0; held && i < k->outcomes.count; i++)
-        count += add_file(reader, &k->outcomes.items[i], &held[i]);
+    for (size_t i = 0; i < k->outcomes.count; i++)
+        count += add_file(reader, &k->outcomes.items[i]);
     if (count) {
         add_up(reader, running);
         say_files(k, reader, count, running || unwatched);
@@ -237,7 +247,4 @@ void closing_summary(const keeper *k, size_t running)
         cli_say("streamed the capture; next: mpreport on the other end");
     }
     mp_reader_free(reader);
-    for (size_t i = 0; held && i < k->outcomes.count; i++)
-        mp_os_close(held[i]);
-    free(held);
 }

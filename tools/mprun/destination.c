@@ -53,7 +53,7 @@ bool destination_open_stream(const run_options *options, const mp_name_facts *fa
         }
         close(opened);
     }
-    if (*fd >= 0 && (options->settings.rotate_size || options->settings.rotate_time)) {
+    if (*fd >= 0 && mp_settings_rotate(&options->settings)) {
         cli_say("--rotate needs files, and this output is a stream; leave one of them out");
         return false;
     }
