@@ -5,7 +5,10 @@ C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
 PYTHON_FILES = $(call find_sources,-name '*.py')
 SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --exclude='*.md' \
 	$(SOURCE_TREES)))
-TIDY_STAMPS := $(patsubst %,$(B)/lint/%.ok,$(filter %.c,$(C_FILES)))
+
+# The headers of these come from conda-forge, which linting does not need.
+NOT_TIDIED := $(addprefix tests/programs/allocators/,mimalloc_3.c mpi_maps.c)
+TIDY_STAMPS := $(patsubst %,$(B)/lint/%.ok,$(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES))))
 
 # How far the analyzer explores each function. Its own default, 225000, takes five times as long.
 ANALYZER_NODES ?= 20000

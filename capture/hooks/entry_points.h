@@ -18,7 +18,7 @@
 #define MP_SIDE_FUNCTIONS(X)                    \
     MP_STANDARD(X, )                            \
     MP_OPERATORS(X, _Znwm, NEW, _ZdlPv, DELETE) \
-        MP_OPERATORS(X, _Znam, NEW_ARRAY, _ZdaPv, DELETE_ARRAY)
+    MP_OPERATORS(X, _Znam, NEW_ARRAY, _ZdaPv, DELETE_ARRAY)
 
 #define MP_STANDARD(X, prefix)                              \
     MP_PREFIXED(X, prefix)                                  \
@@ -123,36 +123,40 @@
     X(RESIZE, mi_urealloc, REALLOC, a, b)                \
     X(RELEASE, mi_ufree, FREE, a, 0)
 
-#define MP_MIMALLOC(X)                                                                            \
-    MP_STANDARD(X, mi_)                                                                           \
-    MP_MI_THREAD_HEAP(X)                                                                          \
-    MP_MI_USABLE(X) MP_MI_HEAP(X, mi_, a, b, c) MP_MI_HEAP(X, mi_heap_, b, c, d) X(               \
-        ALLOCATE, mi_heap_malloc, MALLOC, 0, b) X(ALLOCATE, mi_heap_calloc, CALLOC, 0,            \
-                                                  mp_product(b, c))                               \
-        X(RESIZE, mi_heap_realloc, REALLOC, b, c) X(DUPLICATE, mi_mbsdup, MALLOC, a, SIZE_MAX) X( \
-            DUPLICATE_WIDE, mi_wcsdup, MALLOC, a,                                                 \
-            SIZE_MAX / sizeof(wchar_t) - 1) X(CONSTRUCT, mi_new, NEW, 0, a)                       \
-            X(CONSTRUCT, mi_new_nothrow, NEW, 0, a) X(CONSTRUCT, mi_new_aligned, NEW, 0, a)       \
-                X(CONSTRUCT, mi_new_aligned_nothrow, NEW, 0,                                      \
-                  a) X(CONSTRUCT, mi_new_n, NEW_ARRAY, 0,                                         \
-                       mp_product(a, b)) X(CONSTRUCT, mi_heap_alloc_new, NEW, 0, b)               \
-                    X(CONSTRUCT, mi_heap_alloc_new_n, NEW_ARRAY, 0, mp_product(b, c))             \
-                        X(RESIZE, mi_reallocarray, REALLOCARRAY, a, mp_product(b, c))             \
-                            X(RESIZE, mi_aligned_recalloc, REALLOCARRAY, a, mp_product(b, c))     \
-                                X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a,            \
-                                  mp_product(b, c)) X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)  \
-                                    X(RESIZE_IN_PLACE, mi__expand, REALLOC, a,                    \
-                                      b) X(RELEASE, mi_cfree, FREE, a,                            \
-                                           0) X(RELEASE, mi_free_small, FREE, a,                  \
-                                                0) X(RELEASE, mi_free_size, FREE_SIZED, a, 0)     \
-                                        X(RELEASE, mi_free_aligned, FREE, a, 0)                   \
-                                            X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED,  \
-                                              a, 0) X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)     \
-                                                X(WHOLESALE, mi_subproc_destroy, NONE, 0,         \
-                                                  0) X(UNRECORDED, mi_new_realloc, NONE, 0, 0)    \
-                                                    X(UNRECORDED, mi_new_reallocn, NONE, 0, 0)    \
-                                                        X(UNRECORDED, mi_reallocarr, NONE, 0, 0)  \
-                                                            X(UNRECORDED, mi_dupenv_s, NONE, 0, 0)
+#define MP_MIMALLOC(X)                                                       \
+    MP_STANDARD(X, mi_)                                                      \
+    MP_MI_THREAD_HEAP(X)                                                     \
+    MP_MI_USABLE(X)                                                          \
+    MP_MI_HEAP(X, mi_, a, b, c)                                              \
+    MP_MI_HEAP(X, mi_heap_, b, c, d)                                         \
+    X(ALLOCATE, mi_heap_malloc, MALLOC, 0, b)                                \
+    X(ALLOCATE, mi_heap_calloc, CALLOC, 0, mp_product(b, c))                 \
+    X(RESIZE, mi_heap_realloc, REALLOC, b, c)                                \
+    X(DUPLICATE, mi_mbsdup, MALLOC, a, SIZE_MAX)                             \
+    X(DUPLICATE_WIDE, mi_wcsdup, MALLOC, a, SIZE_MAX / sizeof(wchar_t) - 1)  \
+    X(CONSTRUCT, mi_new, NEW, 0, a)                                          \
+    X(CONSTRUCT, mi_new_nothrow, NEW, 0, a)                                  \
+    X(CONSTRUCT, mi_new_aligned, NEW, 0, a)                                  \
+    X(CONSTRUCT, mi_new_aligned_nothrow, NEW, 0, a)                          \
+    X(CONSTRUCT, mi_new_n, NEW_ARRAY, 0, mp_product(a, b))                   \
+    X(CONSTRUCT, mi_heap_alloc_new, NEW, 0, b)                               \
+    X(CONSTRUCT, mi_heap_alloc_new_n, NEW_ARRAY, 0, mp_product(b, c))        \
+    X(RESIZE, mi_reallocarray, REALLOCARRAY, a, mp_product(b, c))            \
+    X(RESIZE, mi_aligned_recalloc, REALLOCARRAY, a, mp_product(b, c))        \
+    X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a, mp_product(b, c)) \
+    X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)                             \
+    X(RESIZE_IN_PLACE, mi__expand, REALLOC, a, b)                            \
+    X(RELEASE, mi_cfree, FREE, a, 0)                                         \
+    X(RELEASE, mi_free_small, FREE, a, 0)                                    \
+    X(RELEASE, mi_free_size, FREE_SIZED, a, 0)                               \
+    X(RELEASE, mi_free_aligned, FREE, a, 0)                                  \
+    X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED, a, 0)               \
+    X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)                                \
+    X(WHOLESALE, mi_subproc_destroy, NONE, 0, 0)                             \
+    X(UNRECORDED, mi_new_realloc, NONE, 0, 0)                                \
+    X(UNRECORDED, mi_new_reallocn, NONE, 0, 0)                               \
+    X(UNRECORDED, mi_reallocarr, NONE, 0, 0)                                 \
+    X(UNRECORDED, mi_dupenv_s, NONE, 0, 0)
 
 /* Names from C libraries, which these allocators also answer to. */
 #define MP_ALIASES(X)                                                                       \

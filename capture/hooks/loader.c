@@ -124,7 +124,8 @@ void mp_redirect_loader(const mp_object *self)
 
 void *mp_bind_dlsym(void *bound)
 {
-    return bound == next_dlsym.function && !mp_redirection_was_refused() ? mp_dlsym_hook : bound;
+    return bound == next_dlsym.function && !mp_redirection_was_refused() ? (void *)mp_dlsym_hook
+                                                                         : bound;
 }
 
 #ifdef __x86_64__

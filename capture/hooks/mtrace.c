@@ -25,5 +25,5 @@ static int describe_programs_call(const void *address, Dl_info *place)
 void *mp_bind_for_mtrace(const mp_object *importer, const char *name, void *bound)
 {
     bool traces = strcmp(name, "dladdr") == 0 && mp_object_function(importer, "mtrace");
-    return traces ? describe_programs_call : bound;
+    return traces ? (void *)describe_programs_call : bound;
 }

@@ -40,6 +40,7 @@ static memory_function functions[] = {
     for (memory_function * (f) = functions; (f) < functions + sizeof functions / sizeof *(f); (f)++)
 
 static mp_object self, allocator, c_library;
+static const ElfW(Phdr) * c_code;
 static bool exports_refused, calls_are_missed;
 
 static const memory_function *function_named(const char *name)
@@ -94,6 +95,8 @@ static bool is_known_allocator(const void *function)
 static void choose_hook(memory_function *f)
 {
     f->original = mp_object_function(&c_library, f->name);
+    if (!f->original)
+        return;
     void *next = mp_next_named(f->name)->function;
     mp_entry_point *row = next == f->original ? NULL : second_heap_row(f->name);
     if (next == f->original) {
@@ -145,7 +148,9 @@ static void *bind_to_c_library(const mp_object *importer, const char *name, void
     /* An import that is not bound yet will find the export as it was. */
     if (exports_refused && strncmp(name, "__libc_", 7) == 0)
         calls_are_missed |= function_named(name) != NULL;
-    /* Most imports are none of these, and their names need not be read. */
+    /* Most imports lead elsewhere, and their names need not be read. */
+    if ((uintptr_t)bound - c_library.bias - c_code->p_vaddr >= c_code->p_memsz)
+        return bound;
     FOR_EACH_FUNCTION(f)
     {
         if (bound == f->original && f->hook && f->alias && strcmp(name, f->alias) == 0)
@@ -178,6 +183,7 @@ void mp_redirect_libraries(const mp_object *malloc_library, const mp_object *sta
     self = mp_own_object();
     allocator = *malloc_library;
     c_library = *standard_library;
+    c_code = mp_object_segment(&c_library, mp_object_function(&c_library, "gnu_get_libc_version"));
     redirect_c_library();
     if (allocator.segments != c_library.segments && !mp_program_has_malloc)
         redirect_allocator();

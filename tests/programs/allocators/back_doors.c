@@ -106,7 +106,7 @@ int main(int argc, char **argv)
 {
 #define WAY(name, call)              \
     if (strcmp(argv[1], #name) == 0) \
-    return call, 0
+    return (call), 0
     REQUIRE(argc > 1);
     WAY(by_handle, by_handle());
     WAY(by_alias, by_alias());

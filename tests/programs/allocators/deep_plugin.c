@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+void *kept;
+
 #ifndef IDLE
 __attribute__((constructor)) static void start(void)
 {
-    free(calloc(1, 100000 + 2));
+    free(calloc(1, 100002));
 }
 #endif
 
@@ -19,7 +21,7 @@ int run(void *given)
     munmap(mmap(NULL, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1 << 20);
 #endif
 #ifndef IDLE
-    given = malloc(100003);
+    kept = malloc(100003);
 #endif
     return given != NULL;
 }

@@ -10,11 +10,7 @@ static void complain(enum mcheck_status status)
     printf("mcheck: %d\n", status);
 }
 
-static __attribute__((noinline)) void *traced_leak(void)
-{
-    void *volatile block = realloc(calloc(1, 100002), 100003);
-    return block;
-}
+void *kept;
 
 int main(int argc, char **argv)
 {
@@ -28,7 +24,9 @@ int main(int argc, char **argv)
     if (strcmp(check, "look") == 0)
         printf("%zu usable, filled with %d\n", malloc_usable_size(block), block[50000]);
     if (strcmp(check, "overrun") == 0 || strcmp(check, "mcheck") == 0)
-        block[size] ^= 0x55;
+        block[size] ^= 0x55; // NOLINT(clang-analyzer-core.uninitialized.Assign): the guard byte
     free(block);
-    return traced_leak() == NULL;
+    kept = calloc(1, 100002);
+    kept = realloc(kept, 100003);
+    return kept == NULL;
 }

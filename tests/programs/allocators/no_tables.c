@@ -12,7 +12,7 @@ static volatile int turns = 3;
 
 FRAME void leaf(size_t size)
 {
-    sink = malloc(size);
+    sink = malloc(size); // NOLINT(bugprone-signal-handler): the signal is raised, not sent
     sink = NULL;
 }
 

@@ -48,6 +48,6 @@ char *strndup(const char *text, size_t most)
 
 char *strdup(const char *text)
 {
-    return strcpy(take(strlen(text) + 1), text);
+    return memcpy(take(strlen(text) + 1), text, strlen(text) + 1);
 }
 #endif
