@@ -42,7 +42,7 @@ typedef struct {
 
 static const mp_frame_state first_state = {
     .fp = {MP_FROM_FP, MP_UNKNOWN_VALUE, MP_UNKNOWN_VALUE},
-    .return_address = {MP_UNKNOWN_VALUE, MP_UNKNOWN_VALUE, MP_UNKNOWN_VALUE}};
+    .return_address = {MP_FIRST_LINK, MP_UNKNOWN_VALUE, MP_UNKNOWN_VALUE}};
 
 static bool fetch(analysis *a, uintptr_t address, uint8_t code[MP_LONGEST_INSTRUCTION])
 {
@@ -144,6 +144,17 @@ static mp_inference judge_exit(analysis *a, const mp_frame_state *state, mp_flow
         return MP_INFERRED_FRAME_POINTER;
     if (flow != MP_FLOW_LEAVE || (fp_slot == MP_UNKNOWN_VALUE && state->fp.value != MP_FROM_FP))
         return MP_INFERRED_NOTHING;
+#ifdef __aarch64__
+    /* Only a signal can leave a frame with its return address still in the link register. */
+    if (state->return_address.value == MP_FIRST_LINK && a->origin == a->step->frame.pc &&
+        state->fp.value == MP_FROM_FP && mp_is_offset_from(state->sp, 0)) {
+        *a->row =
+            (mp_cfi_row){{.kind = MP_CFI_IS_SUM, .base = MP_REG_SP, .offset = (uint64_t)state->sp},
+                         {.kind = MP_CFI_IS_SUM, .base = MP_REG_LR},
+                         {.kind = MP_CFI_UNCHANGED}};
+        return MP_INFERRED_ROW;
+    }
+#endif
     return propose_row(a, state->sp, source_of(state->return_address.value), fp_slot);
 }
 

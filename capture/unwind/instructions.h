@@ -11,6 +11,7 @@
 typedef int32_t mp_symbolic;
 enum { MP_LARGEST_OFFSET = 1 << 24, MP_FROM_ALIGNED = 1 << 26, MP_FROM_FP = 1 << 27 };
 enum { MP_WORD_AT = 1 << 29 };
+enum { MP_FIRST_LINK = 1 << 28 }; /* what the link register held, where there is one */
 #define MP_UNKNOWN_VALUE INT32_MIN
 
 typedef struct {

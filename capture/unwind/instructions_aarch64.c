@@ -98,6 +98,10 @@ mp_flow mp_follow_instruction(const uint8_t code[MP_LONGEST_INSTRUCTION], mp_fra
         state->return_address.value = MP_UNKNOWN_VALUE;
         return MP_FLOW_CALL;
     }
+    /* Stubs and tail calls jump through x16 or x17. In a jump table the link may be stale. */
+    bool may_stay = indirect && (word >> 21 & 7) == 0 && (word >> 6 & 15) != 16 / 2;
+    if (may_stay && state->return_address.value == MP_FIRST_LINK)
+        return MP_FLOW_STOP;
     if (direct || indirect || branches)
         return direct ? MP_FLOW_JUMP : indirect ? MP_FLOW_LEAVE : MP_FLOW_BRANCH;
     if (word >> 16 == 0 || (word & 0xffe00000) == 0xd4200000) /* udf, brk */
