@@ -148,7 +148,8 @@ def under_mpi(patcher, **variables):
     """Checks that the patcher and the hooks both see each mapping, and returns mprun's words."""
     prefix = environment("openmpi")
     flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
-    program = build("mpi_maps.c", *flags, "-lmpi", "-lopen-pal", "-lucm", "-lucs", "-ldl")
+    # As in any MPI program, the C library comes before the patchers, so RTLD_NEXT fails for them.
+    program = build("mpi_maps.c", *flags, "-lmpi", "-lc", "-lopen-pal", "-lucm", "-lucs", "-ldl")
     # One process, which talks to nobody.
     variables.update(OPAL_PREFIX=str(prefix), OMPI_MCA_pml="ob1", OMPI_MCA_btl="self")
     done = run("mprun", "-qo", "run.bin", program, patcher, env={**os.environ, **variables})
