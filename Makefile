@@ -10,10 +10,10 @@ B := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-VERSION := $(shell sed -n 's/^\#define MP_VERSION "\(.*\)"/\1/p' libfmt/include/mp/format.h)
+VERSION := $(shell sed -n 's/^\#define MP_VERSION "\(.*\)"/\1/p' include/mp/format.h)
 SONAME := libmpfmt.so.0
 
-MP_CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I. -Ilibfmt/include
+MP_CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I. -Iinclude
 MP_WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 MP_CFLAGS := -std=c11 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections \
 	$(MP_WARNINGS) $(if $(WERROR),-Werror)
@@ -29,7 +29,9 @@ objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 FMT_LIBS := -llz4 -lzstd -lz -pthread
 REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
-ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools import report session fmt)
+# From the top down: each uses only those after it.
+LAYERS := keeper import report diagnose edit heap symbols session tail
+ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools $(LAYERS) fmt base)
 
 .PHONY: all clean
 all: $(addprefix $(B)/bin/,$(TOOLS)) $(B)/lib/libmpfmt.a $(B)/lib/libmpfmt.so $(B)/lib/libmpcapture.so
@@ -38,18 +40,17 @@ $(B)/obj/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(MP_CPPFLAGS) $(CPPFLAGS) $(MP_CFLAGS) $(MP_SANITIZE) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(B)/lib/libmpfmt.a: $(call objects,libfmt)
-$(B)/lib/libmpreport.a: $(call objects,libreport)
-$(B)/lib/libmpimport.a: $(call objects,libimport)
+$(foreach layer,$(LAYERS) base,$(eval $(B)/lib/libmp$(layer).a: $(call objects,lib/$(layer))))
 $(B)/lib/libmptools.a: $(call objects,tools/common)
-$(B)/lib/libmpsession.a: $(call objects,libsession)
+FMT_OBJECTS := $(filter-out %/text.o,$(call objects,libfmt lib/base))
+$(B)/lib/libmpfmt.a: $(FMT_OBJECTS)
 $(B)/lib/%.a:
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(B)/lib/$(SONAME): $(call objects,libfmt)
+$(B)/lib/$(SONAME): $(FMT_OBJECTS)
 	$(call step,LD)
-	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) $^ $(FMT_LIBS) -o $@
+	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) -shared -Wl,--gc-sections,-soname,$(SONAME) $^ $(FMT_LIBS) -o $@
 
 $(B)/lib/libmpfmt.so: $(B)/lib/$(SONAME)
 	$(Q)ln -sf $(SONAME) $@
@@ -57,7 +58,7 @@ $(B)/lib/libmpfmt.so: $(B)/lib/$(SONAME)
 .SECONDEXPANSION:
 $(B)/bin/%: $$(call objects,tools/$$*) $(ARCHIVES)
 	$(call step,LD)
-	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
+	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) -Wl,--start-group $^ -Wl,--end-group -Wl,--gc-sections,--as-needed \
 		-Wl,--export-dynamic-symbol=mp_never_capture $(REPORT_LIBS) $(FMT_LIBS) -o $@
 
 clean:

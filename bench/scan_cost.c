@@ -1,7 +1,7 @@
 /* Prints the milliseconds of processor time of a scan and of its longest slice, for a 5 GiB
  * reservation of which some is written: scan_cost MIB [forked] */
-#include "libfmt/os.h"
-#include "libsession/resident/scanner.h"
+#include "lib/base/os.h"
+#include "lib/session/resident/scanner.h"
 
 #include <stdio.h>
 #include <stdlib.h>

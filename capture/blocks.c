@@ -1,6 +1,6 @@
 #include "capture/blocks.h"
 
-#include "libfmt/tail/space.h"
+#include "lib/tail/space.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #ifndef MP_CAPTURE_BLOCKS_H
 #define MP_CAPTURE_BLOCKS_H
 
-#include "libfmt/tail/layout.h"
+#include "lib/tail/layout.h"
 
 /* For a new tail. */
 void mp_blocks_reset(void);

@@ -3,7 +3,7 @@
 #include "capture/descriptors.h"
 #include "capture/record.h"
 #include "capture/stream.h"
-#include "libsession/messages.h"
+#include "lib/session/messages.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "capture/descriptors.h"
 #include "capture/record.h"
-#include "libsession/orphans.h"
+#include "lib/session/orphans.h"
 
 /* A search lists a directory, which may be large. So searches take at most 1% of the time. */
 enum { PERIOD_NS = 500000000, SHARE = 100 };

@@ -2,7 +2,7 @@
 
 #include "capture/hooks/hooks.h"
 #include "capture/lifecycle.h"
-#include "libfmt/tail/time_namespace.h"
+#include "lib/tail/time_namespace.h"
 
 #include <sched.h>
 #include <stdlib.h>

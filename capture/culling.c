@@ -1,7 +1,7 @@
 #include "capture/culling.h"
 
 #include "capture/timer.h"
-#include "libfmt/tail/space.h"
+#include "lib/tail/space.h"
 
 #include <string.h>
 

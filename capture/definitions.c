@@ -1,7 +1,7 @@
 #include "capture/definitions.h"
 
 #include "capture/output.h"
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/encode/payloads.h"
 
 /* A stack's scope is its parent's id. The other tables use scopes that no id reaches. */

@@ -1,7 +1,7 @@
 #include "capture/descriptors.h"
 
 #include "capture/host.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
 
 #include "capture/clock.h"
 #include "capture/host.h"
+#include "lib/base/os.h"
+#include "lib/base/secrets/mask.h"
+#include "lib/tail/entry.h"
+#include "lib/tail/owner.h"
 #include "libfmt/encode/payloads.h"
-#include "libfmt/os.h"
-#include "libfmt/secrets/mask.h"
-#include "libfmt/tail/entry.h"
-#include "libfmt/tail/owner.h"
 
 #include <string.h>
 #include <sys/utsname.h>

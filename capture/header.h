@@ -2,7 +2,7 @@
 #ifndef MP_CAPTURE_HEADER_H
 #define MP_CAPTURE_HEADER_H
 
-#include "libfmt/tail/layout.h"
+#include "lib/tail/layout.h"
 
 /* Chooses the clock. The longer ago this instant is, the better the clock's rate is known. */
 mp_instant mp_header_first_instant(void);

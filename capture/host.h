@@ -6,8 +6,8 @@
 #define MP_CAPTURE_HOST_H
 
 #include "capture/lock.h"
-#include "libsession/run.h"
-#include "libsession/settings.h"
+#include "lib/session/run.h"
+#include "lib/session/settings.h"
 
 #include <limits.h>
 

@@ -3,7 +3,7 @@
 #include "capture/lifecycle.h"
 #include "capture/record.h"
 #include "capture/timer.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <string.h>
 #include <sys/prctl.h>

@@ -12,7 +12,7 @@
 #include "capture/host.h"
 #include "capture/output.h"
 #include "capture/stacks.h"
-#include "libfmt/tail/entry.h"
+#include "lib/tail/entry.h"
 
 enum { MP_LANES = 256 };
 

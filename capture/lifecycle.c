@@ -10,7 +10,7 @@
 #include "capture/startup.h"
 #include "capture/stream.h"
 #include "capture/timer.h"
-#include "libsession/messages.h"
+#include "lib/session/messages.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "capture/lock.h"
 
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <errno.h>
 #include <linux/futex.h>

@@ -4,9 +4,9 @@
 #include "capture/host.h"
 #include "capture/startup.h"
 #include "capture/stream.h"
-#include "libfmt/memory.h"
-#include "libfmt/tail/entry.h"
-#include "libsession/messages.h"
+#include "lib/base/memory.h"
+#include "lib/session/messages.h"
+#include "lib/tail/entry.h"
 
 #include <errno.h>
 

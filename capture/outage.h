@@ -4,7 +4,7 @@
 #ifndef MP_CAPTURE_OUTAGE_H
 #define MP_CAPTURE_OUTAGE_H
 
-#include "libfmt/tail/drain.h"
+#include "lib/tail/drain.h"
 
 /* Whether a stream that has come to this state goes on in another file. It needs no lock. */
 bool mp_outage_follows(const mp_drain_state *state);

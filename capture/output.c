@@ -3,9 +3,9 @@
 #include "capture/blocks.h"
 #include "capture/descriptors.h"
 #include "capture/outage.h"
-#include "libfmt/os.h"
-#include "libfmt/tail/entry.h"
-#include "libsession/messages.h"
+#include "lib/base/os.h"
+#include "lib/session/messages.h"
+#include "lib/tail/entry.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #define MP_CAPTURE_OUTPUT_H
 
 #include "capture/host.h"
-#include "libsession/files.h"
+#include "lib/session/files.h"
 
 /* These change only while all lanes are held. */
 extern MP_HIDDEN mp_tail *mp_output_tail;

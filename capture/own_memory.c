@@ -1,7 +1,7 @@
 #include "capture/own_memory.h"
 
-#include "libfmt/os.h"
-#include "libfmt/tail/space.h"
+#include "lib/base/os.h"
+#include "lib/tail/space.h"
 
 #include <link.h>
 #include <sys/auxv.h>

@@ -1,10 +1,10 @@
 /* The list of this library's own mappings, which the kernel cannot tell from the host's. It is
- * filled through mp_own_memory_note (libfmt/os.h), without a lock. */
+ * filled through mp_own_memory_note (lib/base/os.h), without a lock. */
 #ifndef MP_CAPTURE_OWN_MEMORY_H
 #define MP_CAPTURE_OWN_MEMORY_H
 
 #include "capture/host.h"
-#include "libfmt/tail/layout.h"
+#include "lib/tail/layout.h"
 
 /* Set while the host may have asked for MCL_FUTURE. */
 extern MP_HIDDEN atomic_bool mp_future_is_locked;

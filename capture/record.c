@@ -7,8 +7,8 @@
 #include "capture/python/interpreter.h"
 #include "capture/resident.h"
 #include "capture/timer.h"
-#include "libfmt/os.h"
-#include "libsession/messages.h"
+#include "lib/base/os.h"
+#include "lib/session/messages.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -4,9 +4,9 @@
 #include "capture/lifecycle.h"
 #include "capture/own_memory.h"
 #include "capture/record.h"
-#include "libfmt/memory.h"
-#include "libsession/messages.h"
-#include "libsession/resident/scanner.h"
+#include "lib/base/memory.h"
+#include "lib/session/messages.h"
+#include "lib/session/resident/scanner.h"
 
 enum {
     PERIOD_NS = 40000000,

@@ -1,7 +1,7 @@
 #include "capture/sampling.h"
 
 #include "capture/timer.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 /* The sampled blocks are a set with no lock, since any thread may be suspended inside it. An
  * address has one bucket in each level, and lies in the first that had room. Entries never move,

@@ -6,7 +6,7 @@
 #include "capture/python/frames.h"
 #include "capture/python/walk.h"
 #include "capture/shortcuts.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
 

@@ -9,10 +9,10 @@
 #include "capture/real.h"
 #include "capture/record.h"
 #include "capture/toggle.h"
-#include "libfmt/os.h"
-#include "libsession/messages.h"
-#include "libsession/naming.h"
-#include "libsession/presence.h"
+#include "lib/base/os.h"
+#include "lib/session/messages.h"
+#include "lib/session/naming.h"
+#include "lib/session/presence.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,12 +5,12 @@
 #include "capture/header.h"
 #include "capture/lanes.h"
 #include "capture/output.h"
-#include "libfmt/os.h"
-#include "libfmt/tail/owner.h"
-#include "libsession/messages.h"
-#include "libsession/numbering.h"
-#include "libsession/presence.h"
-#include "libsession/tails.h"
+#include "lib/base/os.h"
+#include "lib/session/messages.h"
+#include "lib/session/numbering.h"
+#include "lib/session/presence.h"
+#include "lib/session/tails.h"
+#include "lib/tail/owner.h"
 
 #include <errno.h>
 #include <fcntl.h>

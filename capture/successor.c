@@ -4,10 +4,10 @@
 #include "capture/descriptors.h"
 #include "capture/record.h"
 #include "capture/stream.h"
-#include "libfmt/os.h"
-#include "libsession/messages.h"
-#include "libsession/presence.h"
-#include "libsession/programs.h"
+#include "lib/base/os.h"
+#include "lib/session/messages.h"
+#include "lib/session/presence.h"
+#include "lib/session/programs.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "capture/table.h"
 
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

@@ -1,8 +1,8 @@
 /* Any capture replays into the views and formats, and its excerpts are valid. */
-#include "libreport/excerpt.h"
-#include "libreport/formats/formats.h"
-#include "libreport/heap_check.h"
-#include "libreport/views/views.h"
+#include "lib/edit/excerpt.h"
+#include "lib/heap/heap_check.h"
+#include "lib/report/formats/formats.h"
+#include "lib/report/views/views.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 

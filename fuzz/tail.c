@@ -1,8 +1,8 @@
 /* The input is a list of steps: publish entries and definitions, drain, or overwrite bytes of the
  * tail, with or without making their checks right. Whatever is folded must repair to a valid file.
  */
-#include "libfmt/bytes.h"
-#include "libfmt/tail/entry.h"
+#include "lib/base/bytes.h"
+#include "lib/tail/entry.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"
 

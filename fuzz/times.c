@@ -1,8 +1,8 @@
 /* Any text is parsed without a fault, and every time that is printed is read back exactly. */
-#include "libreport/times.h"
+#include "libfmt/times.h"
 
-#include "libfmt/bytes.h"
-#include "libfmt/quantities.h"
+#include "lib/base/bytes.h"
+#include "lib/base/quantities.h"
 
 #include <stdlib.h>
 

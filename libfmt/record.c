@@ -1,6 +1,6 @@
 #include "libfmt/record.h"
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 
 /* Inlined so that the preload library cannot bind to a host's own xxHash. */
 #define XXH_INLINE_ALL

@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_ZLIB_MEMORY_H
 #define MP_LIBFMT_ZLIB_MEMORY_H
 
-#include "libfmt/memory.h"
+#include "lib/base/memory.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

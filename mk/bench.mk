@@ -3,6 +3,6 @@
 bench: all $(addprefix $(B)/programs/,churn hoard many_stacks residents scan_cost)
 	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B bench/run.py $(BENCH)
 
-$(B)/programs/scan_cost: $(B)/obj/bench/scan_cost.o $(B)/lib/libmpsession.a $(B)/lib/libmpfmt.a
+$(B)/programs/scan_cost: $(B)/obj/bench/scan_cost.o $(B)/lib/libmpsession.a $(B)/lib/libmptail.a $(B)/lib/libmpfmt.a
 	$(call step,LD)
 	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ $(FMT_LIBS) -o $@

@@ -10,11 +10,11 @@ $(B)/preload/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(MP_CPPFLAGS) $(CPPFLAGS) $(MP_CFLAGS) $(CFLAGS) $(PRELOAD_CFLAGS) -MMD -MP -c $< -o $@
 
-$(B)/preload/libmpfmt.a: $(call preload_objects,libfmt)
+$(B)/preload/libmpfmt.a: $(call preload_objects,lib/tail libfmt lib/base)
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(B)/lib/libmpcapture.so: $(call preload_objects,capture libsession) $(B)/preload/libmpfmt.a
+$(B)/lib/libmpcapture.so: $(call preload_objects,capture lib/session) $(B)/preload/libmpfmt.a
 	$(call step,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ -l:liblz4.a -ldl -pthread \
 		-Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs -o $@

@@ -8,5 +8,5 @@ COVERAGE_SUITES += drain quantities tail_pointer tail_space
 coverage:
 	$(Q)mkdir -p $(B)/coverage && find $(B)/coverage -name '*.gcda' -delete
 	$(Q)$(MAKE) --no-print-directory $(COVERAGE_SUITES:%=$(B)/coverage/tests/%.run) B=$(B)/coverage \
-		CFLAGS=-O1 INSTRUMENT=--coverage ARCHIVES=$(B)/coverage/lib/libmpfmt.a
+		CFLAGS=-O1 INSTRUMENT=--coverage ARCHIVES="$(B)/coverage/lib/libmptail.a $(B)/coverage/lib/libmpfmt.a"
 	$(Q)$(PYTHON) scripts/coverage.py $(B)/coverage/obj libfmt $(COVERAGE_PERCENT)

@@ -12,7 +12,7 @@ $(B)/programs/host_loader: tests/programs/host_loader.c $(B)/programs/libhost_ea
 
 # All of the preload library but its hooks, for ThreadSanitizer. Builds for other tools leave it out.
 RACE_SOURCES := $(filter-out capture/hooks/% libfmt/input/% libfmt/read/% libfmt/write/%, \
-	$(call sources,capture libsession libfmt tests/programs/races))
+	$(call sources,capture lib/session lib/tail libfmt lib/base tests/programs/races))
 ifeq ($(strip $(SANITIZE) $(INSTRUMENT)),)
 check-e2e: $(B)/tests/races
 endif

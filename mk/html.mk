@@ -1,5 +1,5 @@
 # The HTML report's page. Building embeds its sources with the shell alone; only lint needs Node.js.
-PAGE := libreport/html/page
+PAGE := lib/report/html/page
 PAGE_MODULES := data dom units state amounts describe search heading controls chart timeline tree \
 	colours flame sites table main
 PAGE_SOURCES := $(PAGE)/page.html $(sort $(wildcard $(PAGE)/*.css)) $(PAGE_MODULES:%=$(PAGE)/%.js)
@@ -17,20 +17,21 @@ $(B)/lib/libmpreport.a: $(B)/obj/page.o
 # The browser tests are skipped in a sanitized build.
 check-e2e: export MP_SANITIZED := $(SANITIZE)
 
-NODE_TOOLS := node_modules/.bin
-NODE_STAMP := node_modules/.package-lock.json
+NODE_HOME := lib/report/html
+NODE_TOOLS := $(NODE_HOME)/node_modules/.bin
+NODE_STAMP := $(NODE_HOME)/node_modules/.package-lock.json
 
 .PHONY: lint-page format-page
 lint: lint-page
 format: format-page
 
 $(NODE_STAMP):
-	@echo "The page's linters are missing. Install them with: npm ci --ignore-scripts" >&2; exit 1
+	@echo "The page's linters are missing. Install them with: npm ci --ignore-scripts --prefix $(NODE_HOME)" >&2; exit 1
 
 lint-page: $(NODE_STAMP)
-	$(Q)$(NODE_TOOLS)/prettier --log-level warn --check $(PAGE) eslint.config.js
-	$(Q)$(NODE_TOOLS)/eslint --max-warnings 0 $(PAGE)
+	$(Q)$(NODE_TOOLS)/prettier --log-level warn --check $(PAGE) $(NODE_HOME)/eslint.config.js
+	$(Q)$(NODE_TOOLS)/eslint -c $(NODE_HOME)/eslint.config.js --max-warnings 0 $(PAGE)
 	$(Q)$(NODE_TOOLS)/tsc -p $(PAGE)
 
 format-page: $(NODE_STAMP)
-	$(Q)$(NODE_TOOLS)/prettier --log-level warn --write $(PAGE) eslint.config.js
+	$(Q)$(NODE_TOOLS)/prettier --log-level warn --write $(PAGE) $(NODE_HOME)/eslint.config.js

@@ -13,7 +13,7 @@ man_dir = "$(DESTDIR)$(PREFIX)/share/man"
 completion_dir = "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
 doc_dir = "$(DESTDIR)$(DOCDIR)"
 
-PUBLIC_HEADERS := $(sort $(wildcard libfmt/include/mp/*.h))
+PUBLIC_HEADERS := $(sort $(wildcard include/mp/*.h))
 MANUAL := README.md $(sort $(wildcard docs/* spec/*.md))
 LIBRARY_FILE := libmpfmt.so.$(VERSION)
 installed_page = $(man_dir)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
@@ -43,7 +43,7 @@ install: all
 	$(Q)$(INSTALL) -m 644 $(PUBLIC_HEADERS) $(header_dir)
 	$(Q)$(call install_filled,packaging/mpfmt.pc.in,$(lib_dir)/pkgconfig/mpfmt.pc)
 	$(Q)$(foreach page,$(MAN_PAGES),$(call install_filled,$(page),$(call installed_page,$(page))) &&) :
-	$(Q)$(INSTALL) -m 644 completion/mp.bash $(completion_dir)/mprun
+	$(Q)$(INSTALL) -m 644 packaging/completion/mp.bash $(completion_dir)/mprun
 	$(Q)for tool in $(filter-out mprun,$(TOOLS)); do ln -sf mprun $(completion_dir)/$$tool || exit; done
 	$(Q)for file in $(MANUAL); do $(INSTALL) -m 644 $$file $(doc_dir)/$$file || exit; done
 	$(Q)$(refresh_loader)
@@ -60,4 +60,4 @@ uninstall:
 	$(Q)$(refresh_loader)
 
 # It has no #! line for lint to find it by.
-lint-shell: SHELL_FILES += completion/mp.bash
+lint-shell: SHELL_FILES += packaging/completion/mp.bash

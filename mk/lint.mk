@@ -1,9 +1,9 @@
 # `make -j lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
-SOURCE_TREES := $(filter-out build/ node_modules/,$(wildcard */)) .ci
-find_sources = $(sort $(shell find $(SOURCE_TREES) -type f \( $(1) \)))
+SOURCE_TREES := $(filter-out build/,$(wildcard */)) .ci
+find_sources = $(sort $(shell find $(SOURCE_TREES) -name node_modules -prune -o -type f \( $(1) \) -print))
 C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
 PYTHON_FILES = $(call find_sources,-name '*.py')
-SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --exclude='*.md' \
+SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --exclude='*.md' --exclude-dir=node_modules \
 	$(SOURCE_TREES)))
 
 # The headers of these come from conda-forge, which linting does not need.

@@ -1,5 +1,5 @@
 # Names the missing system packages before the compiler stumbles over the first of them.
-$(call objects,libfmt libimport libreport tools) $(call preload_objects,capture libfmt): | $(B)/prerequisites
+$(call objects,libfmt $(wildcard lib/*) tools) $(call preload_objects,capture libfmt): | $(B)/prerequisites
 
 $(B)/prerequisites:
 	@missing=$$(CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LDFLAGS='$(LDFLAGS)' scripts/missing build); \

@@ -3,8 +3,8 @@
 #include "capture/descriptors.h"
 #include "capture/hooks/hooks.h"
 #include "capture/own_memory.h"
-#include "libfmt/memory.h"
-#include "libfmt/os.h"
+#include "lib/base/memory.h"
+#include "lib/base/os.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

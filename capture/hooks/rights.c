@@ -3,7 +3,7 @@
 #include "capture/caveats.h"
 #include "capture/descriptors.h"
 #include "capture/hooks/hooks.h"
-#include "libsession/messages.h"
+#include "lib/session/messages.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* System V shared memory, recorded as shared anonymous mappings. */
 #include "capture/hooks/hooks.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>

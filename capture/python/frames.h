@@ -7,7 +7,7 @@
 #define MP_CAPTURE_PYTHON_FRAMES_H
 
 #include "capture/python/interpreter.h"
-#include "libfmt/python_lines.h"
+#include "lib/base/python_lines.h"
 
 enum { MP_CODE_SALT_BITS = 12, MP_MEMO_BITS = 13 };
 

@@ -4,7 +4,7 @@
 #include "capture/python/frames.h"
 #include "capture/python/objects.h"
 #include "capture/record.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <link.h>
 #include <string.h>

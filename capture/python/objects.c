@@ -2,7 +2,7 @@
 
 #include "capture/hooks/hooks.h"
 #include "capture/python/interpreter.h"
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 /* PyMemAllocatorEx. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "capture/unwind/system.h"
 
-#include "libfmt/os.h"
+#include "lib/base/os.h"
 
 #include <errno.h>
 #include <sys/mman.h>

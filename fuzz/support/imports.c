@@ -1,7 +1,7 @@
 #include "fuzz/support/imports.h"
 
+#include "lib/import/import.h"
 #include "libfmt/record.h"
-#include "libimport/import.h"
 #include "tests/support/reading.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_DECODE_CODEC_H
 #define MP_LIBFMT_DECODE_CODEC_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/record.h"
 #include "libfmt/zlib_memory.h"
 

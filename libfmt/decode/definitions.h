@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_DECODE_DEFINITIONS_H
 #define MP_LIBFMT_DECODE_DEFINITIONS_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 
 #include <mp/format.h>
 

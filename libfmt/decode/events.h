@@ -3,8 +3,8 @@
 #ifndef MP_LIBFMT_DECODE_EVENTS_H
 #define MP_LIBFMT_DECODE_EVENTS_H
 
-#include "libfmt/bytes.h"
-#include "libfmt/memory.h"
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
 #include "libfmt/rules.h"
 
 /* Starts zeroed, and may be used again. */

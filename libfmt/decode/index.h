@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_DECODE_INDEX_H
 #define MP_LIBFMT_DECODE_INDEX_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/record.h"
 
 /* `payload` is bad afterwards if it breaks [payload.syntax]. */

@@ -1,9 +1,9 @@
 #include "libfmt/decode/metadata.h"
 
+#include "lib/base/secrets/mask.h"
 #include "libfmt/decode/text.h"
 #include "libfmt/fields.h"
 #include "libfmt/rules.h"
-#include "libfmt/secrets/mask.h"
 
 enum { DEFAULT_PAGE_SIZE = 4096, SEAL_MARK_OFFSET = 36 };
 

@@ -3,9 +3,9 @@
 #ifndef MP_LIBFMT_DECODE_METADATA_H
 #define MP_LIBFMT_DECODE_METADATA_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
 #include "libfmt/encode/segment.h"
-#include "libfmt/memory.h"
 
 typedef struct {
     mp_cursor writer; /* set even if a later field is bad */

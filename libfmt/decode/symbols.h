@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_DECODE_SYMBOLS_H
 #define MP_LIBFMT_DECODE_SYMBOLS_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 
 enum { MP_MAX_INLINE_LEVELS = 255 };
 

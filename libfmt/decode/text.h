@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_DECODE_TEXT_H
 #define MP_LIBFMT_DECODE_TEXT_H
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/record.h"
 
 enum { MP_MAX_BUILD_ID = 64 };

@@ -1,7 +1,7 @@
 #include "libfmt/encode/events.h"
 
-#include "libfmt/bytes.h"
-#include "libfmt/memory.h"
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
 
 #include <endian.h>
 

@@ -1,6 +1,6 @@
 #include "libfmt/encode/payloads.h"
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/fields.h"
 
 static size_t length_of(const char *text)

@@ -1,6 +1,6 @@
 #include "libfmt/encode/segment.h"
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 
 void mp_totals_count(mp_segment_totals *totals, const mp_record *record)
 {

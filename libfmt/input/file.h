@@ -3,8 +3,8 @@
 #ifndef MP_LIBFMT_INPUT_FILE_H
 #define MP_LIBFMT_INPUT_FILE_H
 
+#include "lib/base/memory.h"
 #include "libfmt/evidence.h"
-#include "libfmt/memory.h"
 
 #include <sys/types.h>
 

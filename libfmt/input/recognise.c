@@ -1,9 +1,9 @@
 #include "libfmt/input/recognise.h"
 
-#include "libfmt/bytes.h"
-#include "libfmt/memory.h"
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
+#include "lib/tail/recover.h"
 #include "libfmt/record.h"
-#include "libfmt/tail/recover.h"
 
 #include <string.h>
 

@@ -9,11 +9,11 @@
 #ifndef MP_LIBFMT_READ_STATE_H
 #define MP_LIBFMT_READ_STATE_H
 
+#include "lib/base/map.h"
 #include "libfmt/decode/codec.h"
 #include "libfmt/decode/events.h"
 #include "libfmt/decode/metadata.h"
 #include "libfmt/input/window.h"
-#include "libfmt/map.h"
 
 /* Where a stream stands between two records. */
 typedef struct {

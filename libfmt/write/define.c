@@ -1,5 +1,5 @@
 /* Gathers a stream's definitions into records, and writes each record twice (format.md, 4.3). */
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/write/writer_state.h"
 

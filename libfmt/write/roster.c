@@ -1,6 +1,6 @@
 #include "libfmt/roster.h"
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/fields.h"
 #include "libfmt/write/writer_state.h"
 

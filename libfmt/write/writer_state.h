@@ -2,8 +2,8 @@
 #ifndef MP_LIBFMT_WRITE_WRITER_STATE_H
 #define MP_LIBFMT_WRITE_WRITER_STATE_H
 
+#include "lib/base/map.h"
 #include "libfmt/encode/events.h"
-#include "libfmt/map.h"
 #include "libfmt/write/output.h"
 
 /* Entries of one table with consecutive ids. */

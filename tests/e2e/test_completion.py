@@ -24,7 +24,7 @@ STARTUP = f"""
 PS1=
 unset HISTFILE
 source {FRAMEWORK}
-source '{ROOT}/completion/mp.bash'
+source '{ROOT}/packaging/completion/mp.bash'
 show_line() {{ printf '\\n<<%s>>\\n' "$READLINE_LINE"; READLINE_LINE=; }}
 bind -x '"\\C-t": show_line'
 echo '<<ready>>'
@@ -118,7 +118,7 @@ def test_every_format_view_and_event_is_offered(terminal):
 
     events = terminal.offers("mpcat --events=")
     run("mpcat", "--events=" + ",".join(events), Script().save("script.bin"))
-    header = (ROOT / "libfmt/include/mp/format.h").read_text()
+    header = (ROOT / "include/mp/format.h").read_text()
     types = {name.lower().replace("_", "-") for name in re.findall(r"MP_EVENT_(\w+)", header)}
     assert events == types | {"all"}
 

@@ -4,13 +4,13 @@ import re
 import pytest
 from harness import ROOT
 
-LIBRARIES = ["libfmt", "libsession", "libreport", "libimport"]
+LIBRARIES = ["libfmt", "lib/session", "lib/report", "lib/import"]
 MAY_USE = {
     "libfmt": [],
-    "libsession": ["libfmt"],
-    "libreport": ["libfmt"],
-    "libimport": ["libfmt"],
-    "capture": ["libfmt", "libsession"],
+    "lib/session": ["libfmt"],
+    "lib/report": ["libfmt"],
+    "lib/import": ["libfmt"],
+    "capture": ["libfmt", "lib/session"],
     "tools/common": LIBRARIES,
     **{f"tools/{tool.name}": [*LIBRARIES, "tools/common"] for tool in ROOT.glob("tools/mp*")},
 }
@@ -20,7 +20,7 @@ def includes(directory):
     """Pairs of a file and a header of the tree that it names, as paths from the root."""
     for source in sorted((ROOT / directory).rglob("*.[ch]")):
         for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', source.read_text(), re.M):
-            for base in source.parent, ROOT, ROOT / "libfmt/include":
+            for base in source.parent, ROOT, ROOT / "include":
                 if (base / name).is_file():
                     yield source.relative_to(ROOT), (base / name).resolve().relative_to(ROOT)
 
@@ -39,5 +39,5 @@ def test_every_library_has_a_place_in_the_order():
 @pytest.mark.parametrize("one, other", [("views", "formats"), ("views", "html")])
 def test_views_and_formats_do_not_know_each_other(one, other):
     for user, used in (one, other), (other, one):
-        found = includes(f"libreport/{user}")
-        assert [pair for pair in found if pair[1].is_relative_to(f"libreport/{used}")] == []
+        found = includes(f"lib/report/{user}")
+        assert [pair for pair in found if pair[1].is_relative_to(f"lib/report/{used}")] == []

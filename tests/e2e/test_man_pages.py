@@ -54,7 +54,7 @@ def test_a_page_has_every_line_of_the_help_and_no_other_option(name):
 
 def test_the_overview_lists_the_tools_and_the_variables_that_the_library_reads():
     assert sorted(re.findall(r"(mp\w+)\(1\)", section("mp.7", "DESCRIPTION"))) == TOOLS
-    table = (ROOT / "libsession/settings.c").read_text()
+    table = (ROOT / "lib/session/settings.c").read_text()
     settings = {
         (variable, option) for option, variable in re.findall(r'"(\S+)", "(MP_\w+)"', table)
     }

@@ -7,7 +7,7 @@ from harness import BUILD, LIBRARY, ROOT
 from test_build import plain_build_only, shell
 
 pytestmark = plain_build_only
-HEADERS = sorted(ROOT.glob("libfmt/include/mp/*.h"))
+HEADERS = sorted(ROOT.glob("include/mp/*.h"))
 
 # C23 has these before the C library does, and AddressSanitizer asks for the last.
 NOT_IN_THE_RUNTIMES = {"free_sized", "free_aligned_sized", "__asan_default_options"}

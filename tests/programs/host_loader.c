@@ -1,5 +1,5 @@
 /* Allocates where the dynamic loader is at work. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <dlfcn.h>

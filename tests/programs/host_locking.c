@@ -2,7 +2,7 @@
  *
  * host_locking WHEN FLAGS...: WHEN is "main", "early" (before any library's constructor) or "large"
  * (with more mapped than the usual limit). Each FLAGS is one call, in the letters c, f and o. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Keeps allocating whatever becomes of its capture. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <linux/filter.h>

@@ -1,5 +1,5 @@
 /* Every way to start, replace and end a process. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 #include "tests/programs/host.h"
 
 #include <sched.h>

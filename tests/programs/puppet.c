@@ -1,6 +1,6 @@
 /* Does what it is told, a line at a time, and answers each line when it is done. Allocations made
  * on command come from `leak` and `churn_on_command`; reading and answering allocate nothing. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Holds memory in known ways: residents SCENARIO [ARGUMENT]... */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Plays the programs that the manual's commands run, chosen by the name that it is called by. */
-#include "libfmt/include/mp/capture.h"
+#include "include/mp/capture.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "tests/support/rig.h"
 
+#include "lib/tail/entry.h"
+#include "lib/tail/recover.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
-#include "libfmt/tail/entry.h"
-#include "libfmt/tail/recover.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
 

@@ -2,7 +2,7 @@
 #ifndef MP_TESTS_RIG_H
 #define MP_TESTS_RIG_H
 
-#include "libfmt/tail/drain.h"
+#include "lib/tail/drain.h"
 #include "tests/support/blob.h"
 
 enum { RIG_FILE_SIZE = 32 << 20, RIG_TICK = 1000 };

@@ -1,8 +1,8 @@
 /* Events that are added in runs give the same payloads as one by one, whatever came before. And
  * both of the decoder's ways of reading numbers make the same of any payload. */
+#include "lib/base/memory.h"
 #include "libfmt/decode/events.h"
 #include "libfmt/encode/events.h"
-#include "libfmt/memory.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 

@@ -1,7 +1,7 @@
 /* Where a reader's bytes come from: paths, pipes and wrappers, and files that change. */
+#include "lib/tail/recover.h"
 #include "libfmt/evidence.h"
 #include "libfmt/input/bulk.h"
-#include "libfmt/tail/recover.h"
 #include "tests/support/forge.h"
 #include "tests/support/packing.h"
 #include "tests/support/reading.h"

@@ -1,5 +1,5 @@
 /* Files at and past the format's limits. Work is counted at the source, and never timed. */
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
 #include "tests/support/forge.h"

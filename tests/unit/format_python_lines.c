@@ -1,5 +1,5 @@
 /* The three layouts of Python's line tables. */
-#include "libfmt/python_lines.h"
+#include "lib/base/python_lines.h"
 #include "tests/support/blob.h"
 #include "tests/support/suite.h"
 

@@ -1,8 +1,8 @@
 /* A tail as a file that a dead or living process has left, and what its entries become. */
-#include "libfmt/os.h"
-#include "libfmt/tail/entry.h"
-#include "libfmt/tail/owner.h"
-#include "libfmt/tail/recover.h"
+#include "lib/base/os.h"
+#include "lib/tail/entry.h"
+#include "lib/tail/owner.h"
+#include "lib/tail/recover.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"

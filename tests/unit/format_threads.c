@@ -1,5 +1,5 @@
 /* A reader gives the same events and verdicts on any number of threads. */
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/columns.h"
 #include "libfmt/evidence.h"
 #include "tests/support/forge.h"

@@ -1,5 +1,5 @@
 /* The importers' use of memory, and their answer to failing input and output. */
-#include "libimport/import.h"
+#include "lib/import/import.h"
 
 #include "tests/support/reading.h"
 #include "tests/support/suite.h"

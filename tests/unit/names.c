@@ -1,9 +1,9 @@
 /* Named stacks and embedding, on captures in memory whose native frames lie in this program. */
-#include "libreport/names/names.h"
+#include "lib/symbols/names.h"
 
+#include "lib/symbols/embed.h"
+#include "lib/symbols/store.h"
 #include "libfmt/write/continue.h"
-#include "libreport/names/embed.h"
-#include "libreport/names/store.h"
 #include "tests/support/suite.h"
 
 #include <elfutils/libdwelf.h>

@@ -1,4 +1,4 @@
-#include "libfmt/quantities.h"
+#include "lib/base/quantities.h"
 
 #include "tests/support/suite.h"
 

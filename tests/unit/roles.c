@@ -1,6 +1,6 @@
 /* Which frame of a stack is its site and which its headline, and how linkers' names read. */
-#include "libreport/names/demangle.h"
-#include "libreport/names/tree.h"
+#include "lib/symbols/demangle.h"
+#include "lib/symbols/tree.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>

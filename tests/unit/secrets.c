@@ -1,6 +1,6 @@
 /* Which parts of a command line are masked. In the cases, a tab parts the arguments, and the
  * secrets stand between < and >. */
-#include "libfmt/secrets/mask.h"
+#include "lib/base/secrets/mask.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Names from other tools come to read as the demangler's own. */
-#include "libreport/names/shorten.h"
+#include "lib/symbols/shorten.h"
 #include "tests/support/suite.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "libfmt/tail/pointer.h"
+#include "lib/tail/pointer.h"
 #include "tests/support/suite.h"
 
 #include <fcntl.h>

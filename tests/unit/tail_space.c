@@ -1,6 +1,6 @@
 /* Holes are made inaccessible here, so that reserving one fails and touching one crashes. */
-#include "libfmt/tail/entry.h"
-#include "libfmt/tail/space.h"
+#include "lib/tail/entry.h"
+#include "lib/tail/space.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"
 #include "tests/support/sample.h"

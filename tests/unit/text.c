@@ -1,4 +1,4 @@
-#include "libreport/text.h"
+#include "lib/base/text.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>

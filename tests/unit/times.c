@@ -1,4 +1,4 @@
-#include "libreport/times.h"
+#include "libfmt/times.h"
 
 #include "tests/support/suite.h"
 

@@ -1,6 +1,6 @@
 #include "tools/common/cli.h"
 
-#include "libreport/text.h"
+#include "lib/base/text.h"
 #include "tools/common/progress.h"
 
 #include <errno.h>

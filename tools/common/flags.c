@@ -1,7 +1,7 @@
 #include "tools/common/flags.h"
 
-#include "libfmt/quantities.h"
-#include "libreport/times.h"
+#include "lib/base/quantities.h"
+#include "libfmt/times.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 

@@ -3,7 +3,7 @@
 #ifndef MP_TOOLS_FLAGS_H
 #define MP_TOOLS_FLAGS_H
 
-#include "libreport/ids.h"
+#include "lib/base/ids.h"
 
 #include <mp/reader.h>
 

@@ -1,12 +1,12 @@
 #include "tools/common/follow.h"
 
+#include "lib/diagnose/tail_search.h"
+#include "lib/tail/entry.h"
+#include "lib/tail/owner.h"
 #include "libfmt/evidence.h"
-#include "libfmt/tail/entry.h"
-#include "libfmt/tail/owner.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/siblings.h"
-#include "tools/common/tail.h"
 
 #include <errno.h>
 #include <poll.h>

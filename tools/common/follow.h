@@ -2,8 +2,8 @@
 #ifndef MP_TOOLS_FOLLOW_H
 #define MP_TOOLS_FOLLOW_H
 
-#include "libfmt/memory.h"
-#include "libfmt/tail/recover.h"
+#include "lib/base/memory.h"
+#include "lib/tail/recover.h"
 
 #include <mp/reader.h>
 

@@ -1,12 +1,12 @@
 #include "tools/common/inputs.h"
 
+#include "lib/diagnose/contents.h"
+#include "lib/diagnose/refusal.h"
+#include "lib/diagnose/tail_search.h"
 #include "libfmt/evidence.h"
 #include "tools/common/cli.h"
-#include "tools/common/contents.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
-#include "tools/common/refusal.h"
-#include "tools/common/tail.h"
 
 #include <inttypes.h>
 #include <malloc.h>

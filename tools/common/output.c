@@ -2,7 +2,7 @@
  * not a regular file (standard output, a device, a named pipe) is written directly. */
 #include "tools/common/output.h"
 
-#include "libfmt/memory.h"
+#include "lib/base/memory.h"
 #include "tools/common/cli.h"
 #include "tools/common/permissions.h"
 

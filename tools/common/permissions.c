@@ -1,6 +1,6 @@
 #include "tools/common/permissions.h"
 
-#include "libfmt/bytes.h"
+#include "lib/base/bytes.h"
 #include "libfmt/record.h"
 
 #include <libgen.h>

@@ -1,7 +1,7 @@
 #include "tools/common/progress.h"
 
-#include "libfmt/tail/entry.h"
-#include "libreport/text.h"
+#include "lib/base/text.h"
+#include "lib/tail/entry.h"
 
 #include <stdbool.h>
 #include <string.h>

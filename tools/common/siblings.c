@@ -1,8 +1,8 @@
 #include "tools/common/siblings.h"
 
-#include "libfmt/map.h"
+#include "lib/base/map.h"
+#include "lib/session/naming.h"
 #include "libfmt/record.h"
-#include "libsession/naming.h"
 
 #include <dirent.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef MP_TOOLS_MPCAT_BOOKMARKS_H
 #define MP_TOOLS_MPCAT_BOOKMARKS_H
 
-#include "libfmt/map.h"
-#include "libfmt/memory.h"
+#include "lib/base/map.h"
+#include "lib/base/memory.h"
 
 #include <mp/reader.h>
 

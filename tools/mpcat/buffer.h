@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPCAT_BUFFER_H
 #define MP_TOOLS_MPCAT_BUFFER_H
 
-#include "libreport/text.h"
+#include "lib/base/text.h"
 
 #include <stdbool.h>
 #include <string.h>

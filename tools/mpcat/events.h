@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPCAT_EVENTS_H
 #define MP_TOOLS_MPCAT_EVENTS_H
 
-#include "libreport/times.h"
+#include "libfmt/times.h"
 
 enum { EVENT_TYPES = 256 };
 

@@ -1,6 +1,6 @@
 #include "tools/mpcat/filter.h"
 
-#include "libreport/frames.h"
+#include "lib/symbols/frames.h"
 
 bool filter_takes_event(const filter_rules *rules, const mp_event *event)
 {

@@ -2,8 +2,8 @@
 #ifndef MP_TOOLS_MPCAT_FILTER_H
 #define MP_TOOLS_MPCAT_FILTER_H
 
-#include "libreport/ids.h"
-#include "libreport/names/names.h"
+#include "lib/base/ids.h"
+#include "lib/symbols/names.h"
 #include "tools/mpcat/events.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* mpcat prints the events of captures. */
+#include "lib/diagnose/contents.h"
 #include "tools/common/cli.h"
-#include "tools/common/contents.h"
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"
 #include "tools/common/inputs.h"

@@ -1,6 +1,6 @@
 #include "tools/mpcat/printer.h"
 
-#include "libreport/memory_file.h"
+#include "libfmt/memory_file.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPCAT_PRINTER_H
 #define MP_TOOLS_MPCAT_PRINTER_H
 
-#include "libreport/names/names.h"
+#include "lib/symbols/names.h"
 #include "tools/mpcat/buffer.h"
 #include "tools/mpcat/digits.h"
 #include "tools/mpcat/events.h"

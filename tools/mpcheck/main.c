@@ -1,8 +1,8 @@
 /* mpcheck: says whether captures are whole and, if not, what happened to them. */
-#include "libreport/text.h"
+#include "lib/base/text.h"
+#include "lib/diagnose/checkup.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
-#include "tools/mpcheck/checkup.h"
 
 #include <getopt.h>
 

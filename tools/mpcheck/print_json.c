@@ -1,6 +1,6 @@
 /* The verdict for scripts: one JSON object on one line. docs/checking.md lists the keys. */
-#include "libreport/text.h"
-#include "tools/mpcheck/checkup.h"
+#include "lib/base/text.h"
+#include "lib/diagnose/checkup.h"
 
 #include <inttypes.h>
 #include <string.h>

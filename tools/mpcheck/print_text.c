@@ -1,6 +1,6 @@
 /* The verdict for people: one line for a file that is fine or unusable, and a few for the rest. */
-#include "libreport/text.h"
-#include "tools/mpcheck/checkup.h"
+#include "lib/base/text.h"
+#include "lib/diagnose/checkup.h"
 
 #include <inttypes.h>
 #include <string.h>

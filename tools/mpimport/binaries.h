@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPIMPORT_BINARIES_H
 #define MP_TOOLS_MPIMPORT_BINARIES_H
 
-#include "libimport/import.h"
+#include "lib/import/import.h"
 
 bool binaries_identify(void *context, mp_module *module, const mp_import_segment *segments,
                        size_t count);

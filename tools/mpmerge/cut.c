@@ -1,7 +1,7 @@
 #include "tools/mpmerge/cut.h"
 
-#include "libreport/excerpt.h"
-#include "libreport/times.h"
+#include "lib/edit/excerpt.h"
+#include "libfmt/times.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/mpmerge/writing.h"

@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPMERGE_CUT_H
 #define MP_TOOLS_MPMERGE_CUT_H
 
-#include "libreport/ids.h"
+#include "lib/base/ids.h"
 
 #include <mp/writer.h>
 

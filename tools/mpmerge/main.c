@@ -1,6 +1,6 @@
 /* mpmerge: joins captures by copying their records, or cuts a smaller capture out of them. */
+#include "lib/base/text.h"
 #include "libfmt/rules.h"
-#include "libreport/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/common/inputs.h"

@@ -1,10 +1,10 @@
 #include "tools/mpmerge/naming.h"
 
+#include "lib/base/memory.h"
+#include "lib/edit/redact.h"
+#include "lib/symbols/embed.h"
 #include "libfmt/encode/segment.h"
-#include "libfmt/memory.h"
 #include "libfmt/write/continue.h"
-#include "libreport/names/embed.h"
-#include "libreport/redact.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"

@@ -3,7 +3,7 @@
 #ifndef MP_TOOLS_MPMERGE_NAMING_H
 #define MP_TOOLS_MPMERGE_NAMING_H
 
-#include "libreport/names/resolver.h"
+#include "lib/symbols/resolver.h"
 
 #include <mp/writer.h>
 

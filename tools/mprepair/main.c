@@ -1,13 +1,13 @@
 /* mprepair: writes a valid capture from all that is intact in a damaged one and its tail. */
+#include "lib/base/text.h"
+#include "lib/diagnose/contents.h"
+#include "lib/diagnose/refusal.h"
+#include "lib/diagnose/tail_search.h"
 #include "libfmt/evidence.h"
-#include "libreport/text.h"
 #include "tools/common/cli.h"
-#include "tools/common/contents.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
-#include "tools/common/refusal.h"
-#include "tools/common/tail.h"
 
 #include <getopt.h>
 #include <inttypes.h>

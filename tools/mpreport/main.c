@@ -1,5 +1,5 @@
 /* mpreport replays captures and says where their memory went. */
-#include "libreport/text.h"
+#include "lib/base/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"

@@ -1,6 +1,6 @@
 #include "tools/mpreport/options.h"
 
-#include "libfmt/quantities.h"
+#include "lib/base/quantities.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/mpreport/usage.h"

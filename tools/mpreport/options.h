@@ -2,8 +2,8 @@
 #ifndef MP_TOOLS_MPREPORT_OPTIONS_H
 #define MP_TOOLS_MPREPORT_OPTIONS_H
 
-#include "libreport/formats/formats.h"
-#include "libreport/views/views.h"
+#include "lib/report/formats/formats.h"
+#include "lib/report/views/views.h"
 
 typedef MP_VECTOR(const char *) text_list;
 

@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPREPORT_SCREEN_H
 #define MP_TOOLS_MPREPORT_SCREEN_H
 
-#include "libreport/formats/formats.h"
+#include "lib/report/formats/formats.h"
 #include "tools/common/follow.h"
 
 size_t screen_rows_for_table(void);

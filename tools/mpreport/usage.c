@@ -1,6 +1,6 @@
 #include "tools/mpreport/usage.h"
 
-#include "libreport/times.h"
+#include "libfmt/times.h"
 
 const char report_usage[] =
     "Usage: mpreport [VIEW] [OPTION]... [FILE]...\n"

@@ -1,16 +1,16 @@
 #include "tools/mprun/closing.h"
 
-#include "libfmt/os.h"
-#include "libreport/text.h"
-#include "libreport/totals.h"
-#include "libsession/presence.h"
+#include "lib/base/os.h"
+#include "lib/base/text.h"
+#include "lib/heap/totals.h"
+#include "lib/keeper/symbols.h"
+#include "lib/session/presence.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/progress.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/patterns.h"
 #include "tools/mprun/signals.h"
-#include "tools/mprun/symbols.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef MP_MPRUN_CLOSING_H
 #define MP_MPRUN_CLOSING_H
 
-#include "tools/mprun/keeper.h"
+#include "lib/keeper/keeper.h"
 
 /* Seals a stream, and says what is known to be lost. This is the part that may not be cut short. */
 void closing_finish_files(keeper *k);

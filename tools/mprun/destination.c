@@ -1,6 +1,6 @@
 #include "tools/mprun/destination.h"
 
-#include "libfmt/tail/recover.h"
+#include "lib/tail/recover.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/replace.h"
 

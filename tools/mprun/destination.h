@@ -3,7 +3,7 @@
 #ifndef MP_MPRUN_DESTINATION_H
 #define MP_MPRUN_DESTINATION_H
 
-#include "libsession/naming.h"
+#include "lib/session/naming.h"
 #include "tools/mprun/options.h"
 
 /* Sets *fd to the descriptor to stream to, or to -1 if the capture goes to files. */

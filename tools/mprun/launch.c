@@ -1,11 +1,11 @@
 #include "tools/mprun/launch.h"
 
-#include "libfmt/os.h"
-#include "libsession/programs.h"
+#include "lib/base/os.h"
+#include "lib/keeper/examine.h"
+#include "lib/session/programs.h"
 #include "tools/common/cli.h"
 #include "tools/common/permissions.h"
 #include "tools/mprun/destination.h"
-#include "tools/mprun/examine.h"
 #include "tools/mprun/signals.h"
 
 #include <errno.h>

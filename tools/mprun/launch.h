@@ -2,7 +2,7 @@
 #ifndef MP_MPRUN_LAUNCH_H
 #define MP_MPRUN_LAUNCH_H
 
-#include "libsession/run.h"
+#include "lib/session/run.h"
 #include "tools/mprun/options.h"
 
 #include <limits.h>

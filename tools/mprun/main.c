@@ -1,10 +1,10 @@
-#include "libfmt/tail/entry.h"
+#include "lib/keeper/examine.h"
+#include "lib/keeper/resources.h"
+#include "lib/tail/entry.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
-#include "tools/mprun/examine.h"
 #include "tools/mprun/launch.h"
-#include "tools/mprun/resources.h"
 #include "tools/mprun/signals.h"
 
 #include <dirent.h>

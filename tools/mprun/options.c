@@ -1,7 +1,7 @@
 #include "tools/mprun/options.h"
 
-#include "libfmt/os.h"
-#include "libsession/run.h"
+#include "lib/base/os.h"
+#include "lib/session/run.h"
 #include "tools/common/cli.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef MP_MPRUN_OPTIONS_H
 #define MP_MPRUN_OPTIONS_H
 
-#include "libsession/settings.h"
+#include "lib/session/settings.h"
 
 /* As in env(1). */
 enum { EXIT_MPRUN_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };

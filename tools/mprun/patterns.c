@@ -1,7 +1,7 @@
 #include "tools/mprun/patterns.h"
 
-#include "libreport/memory_file.h"
-#include "libreport/text.h"
+#include "lib/base/text.h"
+#include "libfmt/memory_file.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/provenance.h"
 

@@ -1,10 +1,10 @@
 #include "tools/mprun/provenance.h"
 
+#include "lib/base/os.h"
+#include "lib/keeper/distrust.h"
+#include "lib/tail/layout.h"
 #include "libfmt/decode/codec.h"
 #include "libfmt/decode/metadata.h"
-#include "libfmt/os.h"
-#include "libfmt/tail/layout.h"
-#include "tools/mprun/distrust.h"
 
 #include <fcntl.h>
 #include <string.h>

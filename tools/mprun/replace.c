@@ -1,8 +1,8 @@
 #include "tools/mprun/replace.h"
 
-#include "libfmt/os.h"
-#include "libfmt/tail/recover.h"
-#include "libsession/naming.h"
+#include "lib/base/os.h"
+#include "lib/session/naming.h"
+#include "lib/tail/recover.h"
 #include "tools/common/cli.h"
 #include "tools/common/siblings.h"
 #include "tools/mprun/destination.h"

@@ -1,0 +1,46 @@
+/* Makes users' text safe to print, and numbers easy to read.
+ *
+ * In every style, control characters, characters that reorder or break a line on display, and
+ * bytes that are not UTF-8 are spelled with a backslash, so that text stays on one line. */
+#ifndef MP_BASE_TEXT_H
+#define MP_BASE_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef enum {
+    TEXT_TERMINAL,   /* \n, \r, \t and \xNN; escaping twice changes nothing more */
+    TEXT_CSV,        /* the same as one RFC 4180 field, which no spreadsheet takes for a formula */
+    TEXT_CSV_QUOTED, /* that, in quotes even if it needs none */
+    TEXT_JSON,       /* a string with its quotes; a byte that is not UTF-8 becomes the text \xNN */
+    TEXT_SHELL       /* one word of a command that the user may paste */
+} text_style;
+
+/* DuckDB learns a CSV's dialect from its first 2,048 rows or more. If it sees no quotes there, it
+ * fails at a later field that has them. So this row has a name in quotes, needed or not. A shorter
+ * output is sampled whole, and stays as plain as it can be. */
+enum { TEXT_CSV_QUOTED_ROW = 1000 };
+
+void text_write(FILE *out, text_style style, const char *text);
+
+/* As snprintf: returns the whole length, and ends `out` with a 0 unless `capacity` is 0. */
+size_t text_escape(char *out, size_t capacity, text_style style, const char *text);
+
+/* The caller frees the result. NULL if there is no memory. */
+char *text_escaped(text_style style, const char *text);
+
+/* Returned by value, for use as in printf("%s", text_bytes(size).text). */
+typedef struct {
+    char text[32];
+} text_number;
+
+text_number text_bytes(uint64_t bytes);          /* 512 B, 1.5 MiB */
+text_number text_count(uint64_t count);          /* 1,234,567 */
+text_number text_duration(uint64_t nanoseconds); /* 0.250 s, 7200.000 s */
+text_number text_signal(uint32_t number);        /* SIGKILL, signal 40 */
+
+/* "" for 1, else "s". */
+const char *text_plural(uint64_t count);
+
+#endif

@@ -1,0 +1,129 @@
+#include "lib/diagnose/damage.h"
+
+#include "libfmt/evidence.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { WINDOW_SIZE = MP_HEADER_SIZE + MP_MAX_PAYLOAD };
+
+typedef bool (*byte_test)(const uint8_t *bytes, size_t size, uint64_t expected);
+
+static bool is_signature(const uint8_t *bytes, size_t size, uint64_t expected)
+{
+    (void)expected;
+    return memcmp(bytes, MP_SIGNATURE, size) == 0;
+}
+
+static bool is_sound_header(const uint8_t *bytes, size_t size, uint64_t expected)
+{
+    (void)size, (void)expected;
+    mp_record record;
+    return mp_record_decode(bytes, &record);
+}
+
+static bool has_hash(const uint8_t *bytes, size_t size, uint64_t expected)
+{
+    return mp_hash(bytes, size) == expected;
+}
+
+/* If one flip passes the test, leaves the bit flipped and says which it is. */
+static bool find_flip(uint8_t *bytes, size_t size, byte_test test, uint64_t expected, damage *found)
+{
+    for (size_t i = 0; i < size * 8; i++) {
+        uint8_t mask = (uint8_t)(1u << i % 8);
+        bytes[i / 8] ^= mask;
+        if (test(bytes, size, expected)) {
+            *found = (damage){DAMAGE_ONE_BIT, i / 8, 1, (unsigned)(i % 8)};
+            return true;
+        }
+        bytes[i / 8] ^= mask;
+    }
+    return false;
+}
+
+/* Offsets in the result count from `bytes`. */
+static damage examine_record(uint8_t *bytes, size_t loaded, uint64_t size, uint64_t *budget)
+{
+    damage found = {.kind = DAMAGE_GARBLED, .size = size}, flip;
+    if (size == MP_SIGNATURE_SIZE && find_flip(bytes, loaded, is_signature, 0, &flip))
+        return flip;
+    mp_record record;
+    if (loaded < MP_HEADER_SIZE || !mp_record_decode(bytes, &record)) {
+        if (loaded >= MP_HEADER_SIZE &&
+            find_flip(bytes, MP_HEADER_SIZE, is_sound_header, 0, &flip) &&
+            mp_record_decode(bytes, &record) && size == mp_record_size(&record) && size == loaded &&
+            has_hash(bytes + MP_HEADER_SIZE, loaded - MP_HEADER_SIZE, record.payload_hash))
+            return flip;
+        const uint8_t *sync = memmem(bytes, loaded, MP_SYNC, MP_SYNC_SIZE);
+        if (!sync)
+            found.kind = DAMAGE_STRAY;
+        else if (sync == bytes && loaded >= MP_HEADER_SIZE)
+            found.kind = DAMAGE_CHANGED;
+        return found;
+    }
+    uint64_t stored = record.stored_size, present = size - MP_HEADER_SIZE;
+    if (present < stored)
+        return (damage){.kind = DAMAGE_SHORTENED, .size = stored - present};
+    if (present > stored || size > loaded)
+        return found;
+    found.kind = DAMAGE_UNTESTED;
+    if (stored * stored * 8 > *budget)
+        return found;
+    *budget -= stored * stored * 8;
+    found.kind = DAMAGE_CHANGED;
+    if (find_flip(bytes + MP_HEADER_SIZE, (size_t)stored, has_hash, record.payload_hash, &found))
+        found.offset += MP_HEADER_SIZE;
+    return found;
+}
+
+/* Finds the first run of at least `least` zeros from `offset` to `end`, if there is one. */
+static mp_status find_hole(mp_reader *reader, uint64_t offset, uint64_t end, uint64_t least,
+                           uint8_t *window, damage *found)
+{
+    uint64_t run = 0;
+    for (bool over = false; offset < end && !over;) {
+        size_t size = end - offset < WINDOW_SIZE ? (size_t)(end - offset) : WINDOW_SIZE;
+        mp_status status = mp_reader_read_bytes(reader, 0, window, size, offset);
+        if (status != MP_OK)
+            return status;
+        for (size_t i = 0; i < size; i++, offset++) {
+            over = window[i] && run >= least;
+            if (over)
+                break;
+            run = window[i] ? 0 : run + 1;
+        }
+    }
+    if (run >= least)
+        *found = (damage){.kind = DAMAGE_ZEROS, .offset = offset - run, .size = run};
+    return MP_OK;
+}
+
+/* A payload that is not compressed has runs of zeros of its own, so there they prove nothing. */
+static bool may_hold_zeros(const uint8_t *bytes, const damage *found)
+{
+    mp_record record;
+    return (found->kind == DAMAGE_CHANGED || found->kind == DAMAGE_UNTESTED) &&
+           mp_record_decode(bytes, &record) && record.codec == MP_STORED_PLAIN &&
+           record.type == MP_RECORD_EVENTS;
+}
+
+mp_status damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,
+                         damage *found)
+{
+    uint8_t *window = malloc(WINDOW_SIZE);
+    if (!window)
+        return MP_NOMEM;
+    size_t loaded = size < WINDOW_SIZE ? (size_t)size : WINDOW_SIZE;
+    mp_status status = mp_reader_read_bytes(reader, 0, window, loaded, offset);
+    if (status == MP_OK) {
+        *found = examine_record(window, loaded, size, budget);
+        found->offset += offset;
+        if (found->kind != DAMAGE_ONE_BIT && found->kind != DAMAGE_SHORTENED &&
+            !may_hold_zeros(window, found))
+            status = find_hole(reader, offset, offset + size, size < HOLE_SIZE ? size : HOLE_SIZE,
+                               window, found);
+    }
+    free(window);
+    return status;
+}

@@ -1,0 +1,35 @@
+#include "lib/diagnose/finding.h"
+
+#include "lib/base/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+void finding_set(finding *found, const char *cause, bool certain, const char *format, ...)
+{
+    found->cause = cause;
+    found->certain = certain;
+    found->advice[0] = '\0';
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(found->message, sizeof found->message, format, arguments);
+    va_end(arguments);
+}
+
+void finding_advise(finding *found, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(found->advice, sizeof found->advice, format, arguments);
+    va_end(arguments);
+}
+
+command_word finding_word(const char *name)
+{
+    command_word word = {"./"};
+    size_t start = name[0] == '-' ? 2 : 0, room = sizeof word.text - start;
+    if (strcmp(name, STANDARD_INPUT_NAME) == 0 ||
+        text_escape(word.text + start, room, TEXT_SHELL, name) >= room)
+        return (command_word){"FILE"};
+    return word;
+}

@@ -1,0 +1,191 @@
+/* Takes events from the reader and hands each to the part that knows it. */
+#include "lib/heap/replay/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_replay **result)
+{
+    mp_replay *replay = *result = calloc(1, sizeof *replay);
+    if (!replay)
+        return MP_NOMEM;
+    size_t count = mp_reader_stream_count(reader);
+    replay->reader = reader;
+    if (options)
+        replay->options = *options;
+    replay->streams = calloc(count + 1, sizeof *replay->streams);
+    replay->processes = calloc(count + 1, sizeof *replay->processes);
+    replay->ledger.shares = calloc(count + 1, sizeof *replay->ledger.shares);
+    mp_status status = MP_NOMEM;
+    if (replay->streams && replay->processes && replay->ledger.shares) {
+        replay->stream_count = count;
+        status = mp_processes_link(replay);
+    }
+    if (status == MP_OK)
+        status = mp_reader_select(reader, 0, UINT64_MAX, replay->options.read);
+    if (status != MP_OK) {
+        mp_replay_free(replay);
+        *result = NULL;
+    }
+    return status;
+}
+
+void mp_replay_free(mp_replay *replay)
+{
+    if (!replay)
+        return;
+    for (size_t i = 0; i < replay->stream_count; i++)
+        mp_sites_forget(&replay->streams[i]);
+    for (size_t i = 0; i < replay->process_count; i++) {
+        mp_lineage *process = &replay->processes[i];
+        for (int memory = 0; memory < MP_HEAPS; memory++) {
+            mp_table_clear(&process->heaps[memory].young);
+            mp_table_clear(&process->heaps[memory].shared);
+            mp_table_clear(&process->heaps[memory].released);
+        }
+        mp_mappings_free(process);
+        free(process->living.items);
+    }
+    mp_table_clear(&replay->thread_index);
+    free(replay->ledger.sites.items);
+    free(replay->ledger.active.items);
+    free(replay->ledger.shares);
+    free(replay->journal.gaps.first.items);
+    free(replay->journal.remarks.first.items);
+    free(replay->journal.missed_blocks.first.items);
+    free(replay->journal.missed_processes.first.items);
+    free(replay->journal.marks.first.items);
+    free(replay->streams);
+    free(replay->processes);
+    free(replay->forks.items);
+    free(replay->threads.items);
+    free(replay->details.items);
+    free(replay->shared.items);
+    free(replay);
+}
+
+static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
+{
+    switch (event->type) {
+    case MP_EVENT_START:
+        mp_process_start(replay, stream);
+        return MP_OK;
+    case MP_EVENT_END:
+        mp_process_end(replay, stream);
+        return MP_OK;
+    case MP_EVENT_FORK:
+        return mp_process_fork(replay, stream, event->value);
+    case MP_EVENT_MAP:
+    case MP_EVENT_HELD_MAP:
+        return mp_mappings_map(replay, stream, event);
+    case MP_EVENT_UNMAP:
+        return mp_mappings_unmap(replay, stream, event);
+    case MP_EVENT_CULLED:
+        return mp_blocks_cull(replay, stream, event);
+    default:
+        return mp_journal_event(replay, stream, event);
+    }
+}
+
+static mp_status replay_events(mp_replay *replay, size_t stream, const mp_event *events,
+                               size_t count)
+{
+    const mp_replay_options *options = &replay->options;
+    mp_status status = MP_OK;
+    for (size_t i = 0, done; i < count && status == MP_OK; i += done) {
+        if (mp_is_block_event(&events[i])) {
+            status = mp_blocks_replay(replay, stream, events + i, count - i, &done);
+            continue;
+        }
+        done = 1;
+        status = apply(replay, stream, &events[i]);
+        if (status == MP_OK && options->observe)
+            status = options->observe(options->context, stream, &events[i]);
+    }
+    return status;
+}
+
+static size_t count_before(const mp_batch *batch, uint64_t time)
+{
+    if (batch->events[batch->count - 1].time < time)
+        return batch->count;
+    size_t count = 0;
+    while (batch->events[count].time < time)
+        count++;
+    return count;
+}
+
+static mp_status advance(mp_replay *replay, uint64_t until)
+{
+    mp_batch *batch = &replay->batch;
+    while (!replay->at_end) {
+        if (!batch->count) {
+            mp_status status = mp_reader_next(replay->reader, batch);
+            replay->at_end = status == MP_END;
+            if (status != MP_OK && status != MP_END)
+                return status;
+            continue;
+        }
+        size_t count = count_before(batch, until);
+        if (!count)
+            break;
+        mp_status status = replay_events(replay, batch->stream, batch->events, count);
+        if (status != MP_OK)
+            return status;
+        batch->events += count;
+        batch->count -= count;
+    }
+    return MP_OK;
+}
+
+mp_status mp_replay_run(mp_replay *replay, uint64_t until)
+{
+    uint64_t from = replay->options.from;
+    if (!replay->in_range && until >= from) {
+        mp_status status = advance(replay, from);
+        if (status != MP_OK)
+            return status;
+        replay->in_range = true;
+        mp_ledger_begin_range(&replay->ledger, replay->process_count, from);
+        mp_journal_begin_range(replay);
+    }
+    replay->until = until;
+    return advance(replay, until);
+}
+
+void mp_replay_begin_interval(mp_replay *replay)
+{
+    mp_ledger_begin_interval(&replay->ledger);
+    replay->journal.rss_high = replay->journal.rss;
+}
+
+void mp_replay_begin_generation(mp_replay *replay, uint64_t time)
+{
+    mp_ledger_begin_generation(&replay->ledger, time);
+    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
+}
+
+const mp_ledger *mp_replay_ledger(const mp_replay *replay)
+{
+    return &replay->ledger;
+}
+
+const mp_journal *mp_replay_journal(const mp_replay *replay)
+{
+    return &replay->journal;
+}
+
+size_t mp_replay_process_count(const mp_replay *replay)
+{
+    return replay->process_count;
+}
+
+size_t mp_replay_process_of(const mp_replay *replay, size_t stream)
+{
+    return replay->streams[stream].process;
+}
+
+const mp_process *mp_replay_process(const mp_replay *replay, size_t index)
+{
+    return &replay->processes[index].facts;
+}

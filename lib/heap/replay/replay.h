@@ -1,0 +1,150 @@
+/* Replays a reader's events in one pass, and keeps what is live (spec/events.md, section 3).
+ *
+ * A caller runs the replay up to a time, looks at it, and may run it further. Memory follows live
+ * blocks, distinct stacks, threads and streams. A process here is one program image: a stream, or
+ * several joined by rotation. Memory is put down to the process and thread that allocated it. */
+#ifndef MP_HEAP_REPLAY_REPLAY_H
+#define MP_HEAP_REPLAY_REPLAY_H
+
+#include "lib/heap/replay/ledger.h"
+
+#include <mp/reader.h>
+
+typedef struct mp_replay mp_replay;
+
+typedef enum {
+    MP_HEAP_LIVE_TWICE,
+    MP_HEAP_FREE_OF_NOTHING,
+    MP_HEAP_UNDEFINED_STACK, /* found only by heap_check.h, once for each stack of a stream */
+    MP_HEAP_FAULT_KINDS
+} mp_heap_fault_kind;
+
+/* Zero means the defaults. The arrays have a member for each stream, and outlive the replay. A
+ * callback that gives another status than MP_OK ends the run with it. */
+typedef struct {
+    uint64_t from;       /* counts and peaks start here, with whatever is live by then */
+    const bool *read;    /* other streams are taken not to exist */
+    const bool *counted; /* other streams still hold what they inherit, but add nothing */
+    bool by_thread;      /* keep threads' sites apart */
+    bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
+    bool details;        /* keep each block's function, thread and time, at 32 bytes a block */
+    void *context;
+    /* Called once for each site of a counted stream, and may set the caller's own members and clear
+     * `counted`. */
+    mp_status (*new_site)(void *context, mp_site *site, const mp_event *first);
+    /* Called after each event other than an `alloc`, a `held` or a `free`. */
+    mp_status (*observe)(void *context, size_t stream, const mp_event *event);
+    /* Called for an address live twice, and for a free of nothing. */
+    void (*fault)(void *context, mp_heap_fault_kind kind, size_t stream, const mp_event *event);
+} mp_replay_options;
+
+typedef enum {
+    MP_PROCESS_FUTURE,
+    MP_PROCESS_FORKED, /* it holds its inheritance, but its stream has not begun */
+    MP_PROCESS_RUNNING,
+    MP_PROCESS_ROTATING, /* between two of its streams */
+    MP_PROCESS_ENDED
+} mp_process_state;
+
+enum { MP_GAUGES = MP_GAUGE_HUGETLB + 1 };
+
+typedef struct {
+    mp_process_state state;
+    size_t first_stream, stream; /* the latter is the latest so far */
+    mp_ending ending;            /* of its last stream; an exec if a stream links to it so */
+    size_t first_image; /* the earliest that execs and windows join it to, or its own index */
+    bool counted;
+    bool in_range;    /* it has run since `from` */
+    bool lost_events; /* so far, it or its parent before the fork */
+    bool blind;       /* it began with blocks that the capture does not show */
+    uint64_t gauges[MP_GAUGES];
+    uint64_t peak_rss; /* in the range */
+} mp_process;
+
+/* A gap, note, mark or failed allocation. */
+typedef struct {
+    size_t stream;
+    mp_event event;
+} mp_incident;
+
+enum { MP_INCIDENTS_LISTED = 1000 };
+
+typedef struct {
+    MP_VECTOR(mp_incident) first; /* up to MP_INCIDENTS_LISTED */
+    uint64_t count;
+} mp_incidents;
+
+/* What a replay has seen in counted streams, beside the ledger. */
+typedef struct {
+    /* These are from before the range too, whose numbers they affect. */
+    mp_incidents gaps;
+    mp_incidents remarks, missed_blocks, missed_processes; /* the notes, by kind */
+    uint64_t live_twice; /* allocations at a live address, which no pool or loss explains */
+    mp_incidents marks;
+    bool lacks_events; /* in a gap other than a missing end */
+    uint64_t lost_events, failures;
+    mp_incident largest_failure;
+    /* The sum over running processes, in which shared pages count once for each. */
+    uint64_t rss, rss_high, rss_peak;
+} mp_journal;
+
+/* Selects the reader's events anew. Fails with MP_NOMEM, or as the reader does. */
+mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_replay **replay);
+void mp_replay_free(mp_replay *replay);
+
+/* Replays the events before `until`. After a failure, the replay can only be freed. */
+mp_status mp_replay_run(mp_replay *replay, uint64_t until);
+
+/* Restarts the levels' and the journal's `high`, and empties the list of active sites. */
+void mp_replay_begin_interval(mp_replay *replay);
+
+/* Restarts the levels' peaks at `time`, and closes each site that holds blocks. Later blocks of
+ * that stack go to a new site, so a site tells in which generation its blocks were allocated. */
+void mp_replay_begin_generation(mp_replay *replay, uint64_t time);
+
+const mp_ledger *mp_replay_ledger(const mp_replay *replay);
+const mp_journal *mp_replay_journal(const mp_replay *replay);
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t profiler; /* what was left out of that; 0 if no scan measured it */
+} mp_program_rss;
+
+/* The highest RSS in the range so far, of all counted processes, less the profiler's own memory. */
+mp_program_rss mp_replay_program_rss(const mp_replay *replay);
+
+/* Processes are in the order of their first streams. An unread stream gives SIZE_MAX. */
+size_t mp_replay_process_count(const mp_replay *replay);
+size_t mp_replay_process_of(const mp_replay *replay, size_t stream);
+const mp_process *mp_replay_process(const mp_replay *replay, size_t index);
+
+/* Whether it was killed, cut or stopped, so that its "leaks" are just what was live then. */
+bool mp_process_interrupted(const mp_process *process);
+
+typedef struct {
+    uint32_t process, tid;
+    uint32_t name, name_stream; /* a string id or 0, and the stream that defines it */
+    bool ended;
+} mp_thread;
+
+/* Every thread that had an event, by index until NULL; or one of them, if it had. */
+const mp_thread *mp_replay_thread(const mp_replay *replay, size_t index);
+const mp_thread *mp_replay_find_thread(const mp_replay *replay, size_t process, uint32_t tid);
+
+typedef struct {
+    uint64_t start, end;
+    uint32_t site;
+} mp_held_mapping;
+
+/* Gives the lowest piece of a mapping that a process holds in a range, if there is one. */
+bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
+                             mp_held_mapping *mapping);
+
+/* Calls `visit` for each block and piece of a mapping that a process holds, inherited ones too, as
+ * a `held` or `held-map` event whose ids belong to the site's stream. Without the option `details`,
+ * a block's function, thread and age are 0. */
+typedef mp_status mp_held_visitor(void *context, uint32_t site, const mp_event *held);
+mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor *visit,
+                              void *context);
+
+#endif

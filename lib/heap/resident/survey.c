@@ -1,0 +1,219 @@
+#include "lib/heap/resident/survey.h"
+
+#include "lib/base/table.h"
+#include "libfmt/record.h"
+
+#include <string.h>
+
+/* A later scan must be higher by this part. Otherwise the one at the exit, which has paged in a
+ * little more code, would beat the one from before the program freed everything. */
+enum { MARGIN_DIVISOR = 256 };
+
+/* The same for all processes of one run and one program. */
+static uint64_t kin_key(const mp_stream_header *header)
+{
+    return mp_digest_next(header->origin, mp_hash(header->executable, strlen(header->executable))) |
+           1;
+}
+
+static bool find_families(mp_survey *survey)
+{
+    mp_table families = {0}; /* by the id of a stream or of an absent parent, and by kin_key */
+    bool ok = true;
+    for (size_t i = 0; ok && i < mp_reader_stream_count(survey->reader); i++) {
+        const mp_stream_header *header = &mp_reader_stream(survey->reader, i)->header;
+        size_t index = mp_replay_process_of(survey->replay, i);
+        mp_surveyed *process = &survey->processes[index];
+        if (mp_replay_process(survey->replay, index)->first_stream == i) {
+            bool inherits = header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC;
+            const mp_slot *parent =
+                inherits ? mp_table_find(&families, header->linked_stream) : NULL;
+            bool orphaned = inherits && !parent;
+            /* A fork from before the recording began leaves no link. */
+            if (!parent && header->flags & MP_STREAM_LATE_START)
+                parent = mp_table_find(&families, kin_key(header));
+            process->family = parent ? parent->extra : index;
+            if (orphaned)
+                ok = mp_table_put(&families,
+                                  (mp_slot){header->linked_stream, 1, (uint32_t)process->family});
+        }
+        ok = ok && mp_table_put(&families, (mp_slot){header->id, 1, (uint32_t)process->family}) &&
+             mp_table_put(&families, (mp_slot){kin_key(header), 1, (uint32_t)process->family});
+    }
+    mp_table_clear(&families);
+    return ok;
+}
+
+bool mp_survey_begin(mp_survey *survey, const mp_reader *reader, const mp_replay *replay,
+                     uint64_t from)
+{
+    size_t count = mp_replay_process_count(replay);
+    *survey = (mp_survey){.reader = reader, .replay = replay, .from = from};
+    survey->processes = calloc(count + 1, sizeof *survey->processes);
+    survey->process_count = survey->processes ? count : 0;
+    return survey->processes && find_families(survey);
+}
+
+void mp_survey_free(mp_survey *survey)
+{
+    for (size_t i = 0; i < survey->process_count; i++) {
+        mp_scans_free(&survey->processes[i].scans);
+        mp_picture_free(&survey->processes[i].latest.picture);
+        mp_picture_free(&survey->processes[i].aside.picture);
+    }
+    free(survey->processes);
+    free(survey->pictured.items);
+    *survey = (mp_survey){0};
+}
+
+const mp_snapshot *mp_survey_snapshot(const mp_survey *survey, size_t index)
+{
+    const mp_surveyed *process = &survey->processes[index];
+    const mp_snapshot *then =
+        process->serial == survey->serial ? &process->aside : &process->latest;
+    return then->picture.number ? then : NULL;
+}
+
+bool mp_survey_copy_moment(const mp_survey *survey, mp_survey *copy)
+{
+    *copy = (mp_survey){.from = survey->from,
+                        .processes = calloc(survey->process_count + 1, sizeof *copy->processes),
+                        .serial = 1,
+                        .level = survey->level,
+                        .time = survey->time,
+                        .unscanned = survey->unscanned};
+    bool ok = copy->processes != NULL;
+    for (size_t i = 0; ok && i < survey->process_count; i++) {
+        const mp_snapshot *snapshot = mp_survey_snapshot(survey, i);
+        mp_surveyed *process = &copy->processes[copy->process_count++];
+        process->family = survey->processes[i].family;
+        process->rss_peak = survey->processes[i].rss_peak;
+        if (snapshot) {
+            process->latest = *snapshot;
+            ok = mp_picture_copy(&snapshot->picture, &process->latest.picture);
+        }
+    }
+    return ok;
+}
+
+static void replace(const mp_survey *survey, mp_surveyed *process, mp_snapshot next, uint64_t time)
+{
+    if (process->serial != survey->serial && time >= survey->from) {
+        process->serial = survey->serial;
+        mp_picture_free(&process->aside.picture);
+        process->aside = process->latest;
+    } else {
+        mp_picture_free(&process->latest.picture);
+    }
+    process->latest = next;
+}
+
+static void add_to_family(mp_family_sums *sums, const mp_snapshot *snapshot)
+{
+    uint64_t all = snapshot->picture.unshared + snapshot->picture.shared;
+    uint64_t shared = snapshot->fork_time ? all : snapshot->picture.shared;
+    sums->unshared += all - shared;
+    sums->largest = MP_HIGHER(sums->largest, all);
+    sums->next_most_shared = MP_HIGHER(sums->next_most_shared, MP_LOWER(sums->most_shared, shared));
+    sums->most_shared = MP_HIGHER(sums->most_shared, shared);
+}
+
+/* Good enough to compare moments. It takes two to share, so what only one process of a family
+ * shows as shared is left out: its picture may be older than the end of the sharing. */
+static uint64_t level_now(mp_survey *survey)
+{
+    mp_surveyed *all = survey->processes;
+    const size_t *pictured = survey->pictured.items;
+    uint64_t level = 0;
+    for (size_t i = 0; i < survey->pictured.count; i++)
+        add_to_family(&all[all[pictured[i]].family].sums, &all[pictured[i]].latest);
+    for (size_t i = 0; i < survey->pictured.count; i++) {
+        mp_family_sums *sums = &all[all[pictured[i]].family].sums;
+        level += MP_HIGHER(sums->largest, sums->unshared + sums->next_most_shared);
+        *sums = (mp_family_sums){0};
+    }
+    return level;
+}
+
+static void consider(mp_survey *survey, uint64_t time)
+{
+    uint64_t level = time < survey->from ? 0 : level_now(survey);
+    if (time >= survey->from && survey->level &&
+        level <= survey->level + survey->level / MARGIN_DIVISOR)
+        return;
+    survey->serial++;
+    survey->level = level;
+    survey->time = time;
+    survey->unscanned = survey->running - survey->pictured.count;
+}
+
+static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
+{
+    mp_surveyed *process = &survey->processes[index];
+    mp_snapshot next = {.rss = process->rss, .hugetlb = process->hugetlb, .pss = process->pss};
+    if (process->fork_time > process->scans.begin_time)
+        next.fork_time = process->fork_time;
+    if (!process->latest.picture.number) {
+        if (!MP_APPEND(survey->pictured))
+            return false;
+        survey->pictured.items[survey->pictured.count - 1] = index;
+    }
+    if (!mp_scans_apply(&process->scans, time, &process->latest.picture, &next.picture))
+        return false;
+    replace(survey, process, next, time);
+    consider(survey, time);
+    return true;
+}
+
+static void end_process(mp_survey *survey, size_t index, uint64_t time)
+{
+    mp_surveyed *process = &survey->processes[index];
+    for (size_t i = 0; i < survey->pictured.count; i++)
+        if (survey->pictured.items[i] == index)
+            survey->pictured.items[i] = survey->pictured.items[--survey->pictured.count];
+    process->running = false;
+    survey->running--;
+    mp_scans_free(&process->scans);
+    replace(survey, process, (mp_snapshot){0}, time);
+    if (time < survey->from)
+        consider(survey, time);
+}
+
+static void take_gauge(mp_surveyed *process, const mp_event *event)
+{
+    if (event->kind == MP_GAUGE_RSS)
+        process->rss = event->size;
+    else if (event->kind == MP_GAUGE_HUGETLB)
+        process->hugetlb = event->size;
+    else if (event->kind == MP_GAUGE_PSS)
+        process->pss = event->size;
+    if (event->kind == MP_GAUGE_RSS || event->kind == MP_GAUGE_RSS_PEAK)
+        process->rss_peak = MP_HIGHER(process->rss_peak, event->size);
+}
+
+bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
+{
+    size_t index = mp_replay_process_of(survey->replay, stream);
+    const mp_process *about = mp_replay_process(survey->replay, index);
+    mp_surveyed *process = &survey->processes[index];
+    if (event->type == MP_EVENT_START && about->counted && !process->running) {
+        process->running = true;
+        survey->running++;
+        survey->unscanned += event->time < survey->from;
+    }
+    if (!process->running)
+        return true;
+    if (event->type == MP_EVENT_FORK) {
+        process->fork_time = event->time;
+        if (!process->latest.fork_time)
+            process->latest.fork_time = event->time;
+    }
+    if (event->type == MP_EVENT_GAUGE)
+        take_gauge(process, event);
+    if (event->type == MP_EVENT_END &&
+        (event->kind != MP_END_ROTATION ||
+         (about->ending.reason == MP_END_ROTATION && about->ending.time <= event->time)))
+        end_process(survey, index, event->time);
+    mp_scans_step step = mp_scans_take(&process->scans, stream, event);
+    return step == MP_SCANS_ENDED ? end_scan(survey, index, event->time) : step != MP_SCANS_NOMEM;
+}

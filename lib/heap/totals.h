@@ -1,0 +1,23 @@
+/* A capture's headline numbers, from one replay with no symbols. */
+#ifndef MP_HEAP_TOTALS_H
+#define MP_HEAP_TOTALS_H
+
+#include "lib/heap/coverage.h"
+
+/* Bytes are those of the heap, over all processes at once, and estimates if `sampled`. */
+typedef struct {
+    uint64_t peak_bytes;
+    uint64_t leaked_bytes, leaked_blocks;
+    uint64_t allocations;
+    uint64_t lost_events; /* a gap of unknown size adds no events */
+    size_t processes;
+    size_t interrupted; /* killed, cut or stopped: their "leaks" are what was live then */
+    bool sampled, culled;
+    mp_coverage coverage;
+} mp_totals;
+
+/* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does.
+ * Whatever it gives, free the coverage. */
+mp_status mp_totals_read(mp_reader *reader, mp_totals *totals);
+
+#endif

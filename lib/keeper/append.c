@@ -1,0 +1,80 @@
+#include "lib/keeper/append.h"
+
+#include "lib/base/os.h"
+#include "libfmt/memory_file.h"
+#include "libfmt/write/continue.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+static const mp_allocator standard;
+
+static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
+{
+    return mp_os_read_at(*(int *)context, buffer, size, offset) == size ? 0 : EIO;
+}
+
+/* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
+static mp_buffer encode(int fd, bool continuing, const addition *more, mp_input_report *report)
+{
+    mp_buffer buffer = {0};
+    mp_sink sink = mp_memory_sink(&buffer);
+    mp_reader *reader = NULL;
+    mp_writer *writer = NULL;
+    mp_status status =
+        mp_reader_new(&(mp_reader_options){.use_index = more->only_headers}, &reader);
+    if (status == MP_OK)
+        status = mp_reader_add_fd(reader, fd, "capture");
+    if (reader && mp_reader_input_count(reader))
+        *report = *mp_reader_input(reader, 0);
+    if (status == MP_OK)
+        status = mp_reader_start(reader);
+    if (status == MP_OK && continuing)
+        status =
+            mp_writer_continue(NULL, &(mp_source){read_file, &fd, report->size}, &sink, &writer);
+    else if (status == MP_OK)
+        status = mp_writer_new(NULL, &sink, &writer);
+    if (status == MP_OK)
+        status = rights_assume(more->rights) ? more->write(more->context, reader, writer) : MP_IO;
+    rights_resume();
+    if (status != MP_OK || mp_writer_finish(writer) != MP_OK)
+        MP_CLEAR(&standard, buffer);
+    mp_writer_free(writer);
+    mp_reader_free(reader);
+    return buffer;
+}
+
+/* An exit in mid-write would leave the file torn. */
+static void append_whole(const mp_files *files, mp_buffer more, uint64_t offset)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    if (mp_files_write(files, more.items, more.count, offset) != 0)
+        mp_files_truncate(files, offset);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+mp_error append_to_file(const outcome *file, const addition *more, uint64_t max_size)
+{
+    mp_files files = {.fd = distrust_open(file->path, file->identity, O_RDWR),
+                      .identity = file->identity};
+    mp_input_report report = {
+        .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
+    if (mp_file_is(files.fd, file->identity)) {
+        mp_buffer bytes = encode(files.fd, true, more, &report);
+        bool fits = !max_size || report.size + bytes.count <= max_size;
+        if (bytes.count > MP_SEAL_RECORD_SIZE && fits)
+            append_whole(&files, bytes, report.size);
+        MP_CLEAR(&standard, bytes);
+    }
+    mp_os_close(files.fd);
+    return report.verdict;
+}
+
+mp_buffer append_as_capture(int fd, const addition *more)
+{
+    lseek(fd, 0, SEEK_SET);
+    return encode(fd, false, more, &(mp_input_report){0});
+}

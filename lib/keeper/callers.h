@@ -1,0 +1,31 @@
+/* The keeper's sockets, and the connections on them that have not sent their message yet. */
+#ifndef MP_KEEPER_CALLERS_H
+#define MP_KEEPER_CALLERS_H
+
+#include "lib/base/memory.h"
+#include "lib/session/messages.h"
+
+typedef struct {
+    int listeners[MP_ADDRESS_KINDS]; /* or -1 */
+    struct sockaddr_un named;        /* to remove at the end, unless its path is empty */
+    MP_VECTOR(int) silent;
+} callers;
+
+/* Returns false if the message has not arrived yet. */
+typedef bool (*caller_listener)(void *context, int caller);
+
+/* callers_close must follow, whatever the result. */
+bool callers_listen(callers *all, const mp_run *run);
+
+/* Hears every message that has arrived, and closes its connection. */
+void callers_hear(callers *all, caller_listener hear, void *context);
+
+/* Later calls fail. Those that are waiting can still be heard. */
+void callers_refuse(callers *all);
+
+/* Leaves the sockets' names to a forked copy. */
+void callers_hand_over(callers *all);
+
+void callers_close(callers *all);
+
+#endif

@@ -1,0 +1,151 @@
+#include "lib/keeper/funnel.h"
+
+#include "lib/keeper/append.h"
+#include "lib/tail/recover.h"
+#include "libfmt/decode/codec.h"
+#include "libfmt/encode/payloads.h"
+#include "libfmt/encode/segment.h"
+#include "tools/mprun/signals.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A reader that takes nothing for so many waits is given up on, if the user asks for an end. */
+enum { WAIT_MS = 200, STALLED_WAITS = 10 };
+
+struct funnel {
+    int fd, error;
+    int definitions_fd; /* a copy of all but the events, to look symbols up from */
+    void (*waiting)(void *context);
+    void *context;
+    rights rights;
+    mp_segment segment;
+    uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
+};
+
+/* The descriptor's flags are shared with whoever opened it, so each write is made not to block by
+ * asking first and writing no more than a pipe is sure to take. */
+static int put(funnel *f, const uint8_t *data, const uint8_t *end)
+{
+    for (int waits = 0; data < end && !f->error;) {
+        if (poll(&(struct pollfd){f->fd, POLLOUT, 0}, 1, WAIT_MS) <= 0) {
+            f->waiting(f->context);
+            if (signals_interrupted() && ++waits == STALLED_WAITS)
+                f->error = EINTR;
+            continue;
+        }
+        waits = 0;
+        ssize_t count = write(f->fd, data, end - data < PIPE_BUF ? (size_t)(end - data) : PIPE_BUF);
+        if (count >= 0)
+            data += count;
+        else if (errno != EINTR && errno != EAGAIN)
+            f->error = errno;
+        f->waiting(f->context);
+    }
+    return f->error;
+}
+
+funnel *funnel_new(int fd, void (*waiting)(void *context), void *context)
+{
+    funnel *f = calloc(1, sizeof *f);
+    if (!f)
+        return NULL;
+    f->fd = fd;
+    f->waiting = waiting;
+    f->context = context;
+    f->definitions_fd = memfd_create("mp-definitions", MFD_CLOEXEC);
+    uint8_t raw[2 * MP_PAYLOAD_OVERHEAD];
+    size_t size = (size_t)(mp_put_file(raw, "mprun " MP_VERSION, 0, 0) - raw);
+    uint8_t *end = mp_segment_begin(&f->segment, f->buffer, raw, size, MP_INDEX_RECORDS);
+    mp_sink copy = mp_fd_sink(&f->definitions_fd);
+    copy.write(copy.context, f->buffer, (size_t)(end - f->buffer));
+    put(f, f->buffer, end);
+    return f;
+}
+
+static int put_record(void *context, const mp_record *record, const uint8_t *bytes)
+{
+    funnel *f = context;
+    size_t size = MP_HEADER_SIZE + record->stored_size;
+    if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS ||
+        record->type == MP_RECORD_END) {
+        mp_sink copy = mp_fd_sink(&f->definitions_fd);
+        copy.write(copy.context, bytes, size);
+    }
+    f->segment.totals.streams += record->stream && record->number == 0;
+    put(f, bytes, bytes + size);
+    return put(f, f->buffer, mp_segment_count(&f->segment, f->buffer, record, NULL));
+}
+
+typedef struct {
+    funnel *funnel;
+    uint64_t before_exec;
+} chunk_source;
+
+/* Both copies of a header come out the same. One that cannot be read passes as it is. */
+static int put_linked_record(void *context, const mp_record *record, const uint8_t *bytes)
+{
+    static const mp_allocator standard;
+    static uint8_t raw[MP_MAX_STREAM_HEADER], linked[MP_HEADER_SIZE + MP_MAX_STREAM_HEADER];
+    const chunk_source *source = context;
+    mp_decompressor decompressor = {0};
+    mp_cursor fields;
+    mp_record header = *record;
+    if (source->before_exec && record->type == MP_RECORD_STREAM &&
+        record->raw_size <= sizeof raw - MP_PAYLOAD_OVERHEAD &&
+        mp_hash(bytes + MP_HEADER_SIZE, record->stored_size) == record->payload_hash &&
+        mp_decompress(&standard, &decompressor, record, bytes + MP_HEADER_SIZE, &fields) == MP_OK) {
+        uint8_t *end = mp_put_link(mempcpy(raw, fields.next, record->raw_size), MP_LINK_EXEC,
+                                   source->before_exec);
+        mp_put_record(linked, &header, raw, (size_t)(end - raw), NULL);
+        bytes = linked;
+    }
+    mp_decompressor_clear(&standard, &decompressor);
+    return put_record(source->funnel, &header, bytes);
+}
+
+int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec)
+{
+    return mp_chunk_stream_records(chunk, size, put_linked_record, &(chunk_source){f, before_exec});
+}
+
+void funnel_lower_rights(funnel *f, rights seen)
+{
+    rights_lower(&f->rights, seen);
+}
+
+rights funnel_rights(const funnel *f)
+{
+    return f->rights;
+}
+
+void funnel_append(funnel *f, const struct addition *more)
+{
+    mp_buffer capture = f->error ? (mp_buffer){0} : append_as_capture(f->definitions_fd, more);
+    mp_record record;
+    for (size_t at = MP_SIGNATURE_SIZE;
+         at + MP_HEADER_SIZE <= capture.count && mp_record_decode(capture.items + at, &record);
+         at += MP_HEADER_SIZE + record.stored_size)
+        if (record.type > MP_RECORD_INDEX)
+            put_record(f, &record, capture.items + at);
+    free(capture.items);
+}
+
+int funnel_finish(funnel *f)
+{
+    int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
+    funnel_abandon(f);
+    return error;
+}
+
+void funnel_abandon(funnel *f)
+{
+    close(f->fd);
+    close(f->definitions_fd);
+    free(f);
+}

@@ -1,0 +1,17 @@
+/* Decides whose resident pages the keeper scans next, so that all scans together keep to their
+ * share of a core. A process that is waiting for a scan goes first, at the others' expense. */
+#ifndef MP_KEEPER_SCANS_H
+#define MP_KEEPER_SCANS_H
+
+#include "lib/keeper/watch.h"
+
+/* Zero at first. */
+typedef struct {
+    uint64_t paid_off; /* when the work so far will have been within the share */
+    bool under_way;    /* so step again without waiting */
+} scan_schedule;
+
+/* Does at most one slice. */
+void scans_step(scan_schedule *schedule, watch *const *watches, size_t count);
+
+#endif

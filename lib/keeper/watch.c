@@ -1,0 +1,307 @@
+#include "lib/keeper/watch.h"
+
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
+#include "lib/base/os.h"
+#include "lib/keeper/death.h"
+#include "lib/keeper/resources.h"
+#include "lib/tail/entry.h"
+#include "lib/tail/space.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    DRAIN_PERIOD_NS = 250000000,
+    /* Beyond a tail: for the watch itself, and for the allocator's rounding. */
+    WATCH_ROOM = 512 << 10,
+    /* A busy process ends its window itself, and more exactly. */
+    DEADLINE_GRACE_NS = 100000000
+};
+
+/* The process numbers its own strings from 1. */
+#define FIRST_STRING_ID UINT32_C(0x80000000)
+
+static const mp_allocator standard;
+
+/* The one whose tail is mapped whole, if address space is limited. */
+static watch *in_use;
+
+static void shrink_tail_in_use(void)
+{
+    size_t head = offsetof(mp_tail, header);
+    if (in_use && mremap(in_use->drain.tail, in_use->mapped, head, 0) != MAP_FAILED)
+        in_use->mapped = head;
+    in_use = NULL;
+}
+
+/* A mapping can grow again with no descriptor. */
+bool watch_map_whole_tail(watch *w)
+{
+    if (w->mapped == sizeof(mp_tail))
+        return true;
+    shrink_tail_in_use();
+    mp_tail *whole = mremap(w->drain.tail, w->mapped, sizeof *whole, MREMAP_MAYMOVE);
+    if (whole == MAP_FAILED) {
+        w->tail_errno = errno;
+        return false;
+    }
+    w->drain.tail = whole;
+    w->mapped = sizeof *whole;
+    in_use = w;
+    return true;
+}
+
+bool watch_would_fit(void)
+{
+    if (!resources_address_space_is_limited())
+        return true;
+    size_t size = WATCH_ROOM + (in_use ? 0 : sizeof(mp_tail));
+    void *probe = mp_os_map(size, -1);
+    mp_os_unmap(probe, size);
+    return probe;
+}
+
+void watch_drop_scanner(watch *w)
+{
+    mp_scanner_free(w->scanner);
+    w->scanner = NULL;
+}
+
+/* Returns the descriptor that the watch holds, to be given to close_capture. */
+static int open_capture(watch *w)
+{
+    int held = w->files.fd;
+    if (held < 0)
+        w->files.fd = distrust_open(w->files.path, w->files.identity, O_RDWR);
+    return held;
+}
+
+static void close_capture(watch *w, int held)
+{
+    if (held < 0)
+        mp_os_close(w->files.fd);
+    w->files.fd = held;
+}
+
+static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    watch *w = context;
+    w->has_written = true;
+    if (w->funnel)
+        return funnel_chunk(w->funnel, data, size, w->before_exec);
+    int held = open_capture(w);
+    /* The file may have been renamed, and then the process can still write to it. */
+    int error = w->files.fd < 0 ? EAGAIN : mp_files_write(&w->files, data, size, offset);
+    close_capture(w, held);
+    return error;
+}
+
+static void truncate_file(void *context, uint64_t size)
+{
+    watch *w = context;
+    int held = open_capture(w);
+    mp_files_truncate(&w->files, size);
+    close_capture(w, held);
+}
+
+static void attach_tail(watch *w, const mp_files *files)
+{
+    shrink_tail_in_use();
+    errno = 0;
+    if (files->tail_fd < 0 || !mp_files_attach_tail(files, &w->drain)) {
+        /* The kernel drops a descriptor for which the receiver has no number. */
+        w->tail_errno = files->tail_fd < 0 ? EMFILE : errno;
+        return;
+    }
+    w->mapped = sizeof(mp_tail);
+    in_use = resources_address_space_is_limited() ? w : NULL;
+}
+
+watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch, funnel *stream)
+{
+    watch *w = calloc(1, sizeof *w);
+    if (!w)
+        return NULL;
+    w->pid = process->pid;
+    w->living_tid = mp_proc_id(process->pid);
+    w->pid_fd = resources_hold_if_spare(peer_open_pid(process));
+    w->foreign = process->foreign;
+    rights_lower(&w->rights, process->rights);
+    w->files = *files;
+    w->files.fd = resources_hold_if_spare(files->fd);
+    w->files.tail_fd = files->fd = -1;
+    w->funnel = stream;
+    w->drain.party = MP_PARTY_OUTSIDE;
+    w->drain.scratch = scratch;
+    w->drain.output =
+        (mp_drain_output){write_chunk, truncate_file, w, stream ? 0 : mp_file_size_limit()};
+    attach_tail(w, files);
+    w->last_scan = mp_monotonic_now();
+    w->next_drain = stream ? 0 : mp_monotonic_now() + DRAIN_PERIOD_NS;
+    return w;
+}
+
+void watch_free(watch *w, outcome *result)
+{
+    const mp_tail *tail = w->drain.tail;
+    const mp_drain_state *state = &w->drain.state;
+    if (result) {
+        *result = (outcome){.path = w->files.path[0] ? strdup(w->files.path) : NULL,
+                            .identity = w->files.identity,
+                            .pid = w->pid,
+                            .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
+                            .dropped = tail ? tail->dropped : 0,
+                            .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
+                            .rights = w->rights,
+                            .foreign = w->foreign || w->rights.user,
+                            .unseen = !tail,
+                            .sealed = !tail || state->flags & MP_STATE_SEALED};
+    }
+    if (result && w->funnel)
+        funnel_lower_rights(w->funnel, w->rights);
+    if (in_use == w)
+        in_use = NULL;
+    mp_os_unmap(w->drain.tail, w->mapped);
+    mp_os_close(w->files.fd);
+    mp_os_close(w->pid_fd);
+    mp_scanner_free(w->scanner);
+    mp_map_clear(&standard, &w->strings);
+    free(w);
+}
+
+void watch_beat(watch *w, uint64_t now)
+{
+    if (w->drain.tail)
+        atomic_store(&w->drain.tail->heartbeat, now);
+}
+
+static void drain(watch *w, mp_drain_goal goal)
+{
+    if (!watch_map_whole_tail(w))
+        return;
+    goal.now = mp_instant_now(w->drain.tail);
+    mp_drain_result result = mp_drain_run(&w->drain, &goal);
+    w->seen_generation = w->drain.state.generation;
+    w->over = result == MP_DRAIN_ENDED || result == MP_DRAIN_BROKEN;
+    /* A stream that ended unsealed goes on after an exec, and its tail's name is the next one's. */
+    if (result == MP_DRAIN_ENDED &&
+        (w->drain.state.flags & MP_STATE_SEALED || w->drain.state.end_reason != MP_END_EXEC))
+        distrust_remove_tail(&w->files);
+}
+
+static bool has_room(const watch *w)
+{
+    mp_tail *tail = w->drain.tail;
+    mp_block *block = &tail->blocks[w->block];
+    uint64_t cursor = w->drain.state.cursors[w->block];
+    if (!mp_tail_is_reserved(tail, block, sizeof *block))
+        return mp_tail_borrow_block(tail, block, cursor) == 0;
+    return atomic_load(&block->head) - cursor < MP_BLOCK_ENTRIES;
+}
+
+static void drain_and_trim(watch *w)
+{
+    drain(w, (mp_drain_goal){0});
+    if (!w->over && watch_map_whole_tail(w) && mp_drain_trim_if_quiet(&w->drain))
+        w->seen_generation = w->drain.state.generation;
+}
+
+bool watch_publish(watch *w, mp_entry entry)
+{
+    if (!watch_map_whole_tail(w))
+        return false;
+    for (int tried = 0; !w->over && !has_room(w); tried++) {
+        w->block = (w->block + 1) % MP_OUTSIDE_BLOCKS;
+        if (tried == MP_OUTSIDE_BLOCKS)
+            drain(w, (mp_drain_goal){0});
+        if (tried == 2 * MP_OUTSIDE_BLOCKS)
+            return false;
+    }
+    if (w->over)
+        return false;
+    mp_block *block = &w->drain.tail->blocks[w->block];
+    uint64_t head = atomic_load(&block->head);
+    entry.stamp = mp_stamp(w->drain.tail, true);
+    mp_publish(block, &block->entries[head % MP_BLOCK_ENTRIES], head, entry);
+    return true;
+}
+
+static bool log_string(watch *w, uint32_t id, const uint8_t *body, size_t size)
+{
+    return !w->over && watch_map_whole_tail(w) &&
+           mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
+                         w->drain.state.logs[MP_PARTY_OUTSIDE].repeated, MP_TABLE_STRING, id, body,
+                         size);
+}
+
+uint32_t watch_string(watch *w, const char *text)
+{
+    uint8_t body[MP_MAX_DEFINITION];
+    size_t length = strnlen(text, sizeof body - MP_MAX_UVAR);
+    uint64_t key = mp_hash(text, length);
+    size_t known = mp_map_find(&w->strings, key);
+    if (known != MP_NOWHERE)
+        return FIRST_STRING_ID + (uint32_t)known;
+    uint32_t id = FIRST_STRING_ID + (uint32_t)w->strings.count;
+    size_t size = (size_t)(mp_put_blob(body, text, length) - body);
+    if (!log_string(w, id, body, size)) {
+        drain(w, (mp_drain_goal){.free_logs = true});
+        if (!log_string(w, id, body, size))
+            return 0;
+    }
+    return mp_map_add(&standard, &w->strings, key, w->strings.count) ? id : 0;
+}
+
+static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
+{
+    watch_publish(context, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
+}
+
+void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
+{
+    if (!w->drain.tail || w->over)
+        return;
+    watch_beat(w, now);
+    mp_ending expected = mp_tail_expected_ending(w->drain.tail);
+    /* After an exec the readings are another program's, and during an exit they fall to nothing. */
+    if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
+        if (!mp_gauges_read(&w->gauges, w->living_tid))
+            w->living_tid = death_find_survivor(w->pid);
+        w->next_gauges = now + MP_HIGHER(gauge_period, w->gauges.rest_ns);
+        rights_lower(&w->rights, rights_in_status(w->gauges.text));
+        mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
+    }
+    uint64_t deadline = w->drain.constants.deadline;
+    if (deadline && now >= deadline + DEADLINE_GRACE_NS && expected.reason == MP_END_UNKNOWN) {
+        drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
+    } else if (urged || now >= w->next_drain) {
+        w->next_drain = now + DRAIN_PERIOD_NS;
+        /* A process that fills its own records is best left to it, since those compress better. */
+        const mp_tail *tail = w->drain.tail;
+        uint64_t generation = atomic_load(&tail->commit) / 4;
+        bool is_busy = generation > w->seen_generation + 1 && tail->written == generation;
+        w->seen_generation = generation;
+        if (urged || !is_busy)
+            drain_and_trim(w);
+    }
+}
+
+void watch_finish(watch *w, mp_ending ending)
+{
+    if (w->drain.tail && !w->over) {
+        /* The process knows best of an exec or a stop. An exit may yet have become a crash. */
+        mp_ending expected = mp_tail_expected_ending(w->drain.tail);
+        if (expected.reason > MP_END_SIGNAL || ending.reason == MP_END_UNKNOWN ||
+            (expected.reason == MP_END_EXIT && ending.reason == MP_END_EXEC))
+            ending = expected;
+        /* A process that saw its end coming left an event then. Any later time would have its
+         * blocks overlap those of the process that replaced it. */
+        ending.time = expected.reason == MP_END_UNKNOWN ? w->alive_until : 0;
+        drain(w, (mp_drain_goal){.everything = true, .end = true, .seal = true, .ending = ending});
+    }
+    w->over = true;
+}

@@ -1,0 +1,45 @@
+/* The report's main table, or its totals if it has none. */
+#include "lib/base/text.h"
+#include "lib/report/formats/formats.h"
+
+static void write_value(FILE *out, const mp_report *report, mp_value value)
+{
+    if (value.type == MP_VALUE_TEXT)
+        text_write(out, TEXT_CSV, value.text);
+    else if (value.type != MP_VALUE_NONE)
+        mp_write_number(out, report, value);
+}
+
+static void write_facts(FILE *out, const mp_report *report)
+{
+    fputs("key,value\n", out);
+    for (size_t i = 0; i < report->facts.count; i++) {
+        fprintf(out, "%s,", report->facts.items[i].key);
+        write_value(out, report, report->facts.items[i].value);
+        putc('\n', out);
+    }
+}
+
+bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
+{
+    (void)style;
+    const mp_grid *grid = report->main_grid;
+    if (!grid) {
+        write_facts(out, report);
+        return true;
+    }
+    for (size_t i = 0; i < grid->column_count; i++)
+        fprintf(out, "%s%c", grid->columns[i].key, i + 1 < grid->column_count ? ',' : '\n');
+    for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
+        for (size_t i = 0; i < grid->column_count; i++) {
+            mp_value value = grid->cells.items[row * grid->column_count + i];
+            bool is_last = i + 1 == grid->column_count;
+            if (is_last && row + 1 == TEXT_CSV_QUOTED_ROW && value.type <= MP_VALUE_TEXT)
+                text_write(out, TEXT_CSV_QUOTED, value.type == MP_VALUE_TEXT ? value.text : "");
+            else
+                write_value(out, report, value);
+            putc(is_last ? '\n' : ',', out);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,74 @@
+#include "lib/report/formats/formats.h"
+
+#include "lib/base/text.h"
+#include "libfmt/times.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const mp_format formats[] = {
+    {.name = "text", .write = mp_write_text, .for_people = true, .holds_notices = true},
+    {.name = "html",
+     .write = mp_write_html,
+     .for_people = true,
+     .holds_notices = true,
+     .needs_history = true},
+    {.name = "json", .write = mp_write_json, .holds_notices = true},
+    {.name = "csv", .write = mp_write_csv},
+    {.name = "folded", .write = mp_write_folded},
+    {.name = "svg", .write = mp_write_svg, .content = MP_HOLDS_STACKS},
+    {.name = "pprof",
+     .write = mp_write_pprof,
+     .content = MP_HOLDS_STACKS,
+     .binary = true,
+     .holds_addresses = true},
+    {.name = "speedscope", .write = mp_write_speedscope, .content = MP_HOLDS_STACKS},
+    {.name = "massif",
+     .write = mp_write_massif,
+     .content = MP_HOLDS_SNAPSHOTS,
+     .most_depth = MP_MASSIF_DEPTH},
+};
+
+const mp_format *mp_format_named(const char *name)
+{
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
+        if (strcmp(formats[i].name, name) == 0)
+            return &formats[i];
+    return NULL;
+}
+
+void mp_format_add_notice(const mp_format *format, mp_report *report)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; format->most_depth && i < report->profile.count; i++) {
+        const mp_sample *sample = &report->profile.items[i];
+        uint32_t depth = mp_names_stack(report->names, sample->stack)->depth + !!sample->root;
+        bytes += depth > format->most_depth ? sample->bytes : 0;
+    }
+    if (bytes)
+        MP_NOTICE(report,
+                  "%s holds the innermost %" PRIu32 " frames of a stack, so %s is shown without "
+                  "its outer callers. --format=pprof holds them all.",
+                  format->name, format->most_depth, text_bytes(bytes).text);
+}
+
+void mp_write_number(FILE *out, const mp_report *report, mp_value value)
+{
+    if (value.type != MP_VALUE_TIME && value.type != MP_VALUE_DURATION) {
+        fprintf(out, "%s%" PRIu64, value.sign < 0 ? "-" : "", value.number);
+        return;
+    }
+    char seconds[MP_TIME_TEXT_SIZE];
+    mp_time_seconds(seconds, value.number, value.type == MP_VALUE_TIME ? report->origin : 0,
+                    report->decimals);
+    fputs(seconds, out);
+}
+
+void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report)
+{
+    char *end = text;
+    *end = 0;
+    const char *names[MP_QUALITY_KINDS];
+    for (size_t i = 0, count = mp_report_qualities(report, names); i < count; i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
+}

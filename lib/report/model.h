@@ -1,0 +1,201 @@
+/* A report, as a view fills it and a format renders it. Neither knows the other.
+ *
+ * Texts are raw: a format escapes them. They belong to the report, to its names or to its readers,
+ * which must outlive it. After a failed allocation `failed` is set and the calls here do nothing,
+ * so a view need not check each of them. */
+#ifndef MP_REPORT_MODEL_H
+#define MP_REPORT_MODEL_H
+
+#include "lib/base/vector.h"
+#include "lib/report/modules.h"
+#include "lib/symbols/names.h"
+
+typedef enum {
+    MP_VALUE_NONE,
+    MP_VALUE_TEXT,
+    MP_VALUE_ID,
+    MP_VALUE_COUNT,
+    MP_VALUE_BYTES,
+    MP_VALUE_TIME,
+    MP_VALUE_DURATION
+} mp_value_type;
+
+typedef struct {
+    uint64_t number;
+    const char *text;
+    mp_value_type type;
+    int sign; /* of a change: 1 or -1, with the number its size; otherwise 0 */
+} mp_value;
+
+typedef struct {
+    const char *key;   /* for programs */
+    const char *title; /* for people; NULL if the column is only for programs */
+} mp_column;
+
+/* For people, a row ends in its label and place. Programs get the same from columns. */
+typedef struct {
+    const char *label, *place; /* either may be NULL */
+    const char *remark;        /* a warning about this row, or NULL */
+    uint64_t weight;           /* its part of the table's `whole` */
+    uint32_t stack;            /* the heaviest named stack behind it, or 0 */
+    uint32_t stacks;           /* how many there are */
+    uint32_t depth;            /* in a tree, whose rows are in depth-first order */
+    bool first, last;          /* among its siblings */
+} mp_row;
+
+enum { MP_MOST_COLUMNS = 16 };
+
+typedef struct {
+    const char *key, *title; /* the title may be NULL */
+    const char *label_title;
+    mp_column columns[MP_MOST_COLUMNS];
+    size_t column_count;
+    MP_VECTOR(mp_row) rows;
+    MP_VECTOR(mp_value) cells; /* row by row */
+    uint64_t whole;            /* if not 0, people see each row's share of it */
+    const char *footer;        /* what was left out, or NULL */
+    bool only_for_programs;
+    bool places_line_up;
+    bool tree;
+    bool bars;    /* people see a bar for each row's weight */
+    bool callers; /* people see the callers of each row's site */
+} mp_grid;
+
+typedef struct {
+    const char *key;
+    mp_value value;
+} mp_fact;
+
+/* The facts again, in words. */
+typedef struct {
+    const char *label, *text;
+    bool alarming;
+} mp_line;
+
+/* What one named stack accounts for; the profile lists each stack once for each root. */
+typedef struct {
+    const char *root; /* the process or thread, if the report is by those; else NULL */
+    uint32_t stack;
+    uint64_t bytes, blocks;
+    uint64_t bytes_before, blocks_before; /* in a comparison */
+} mp_sample;
+
+/* The highest values from this time to the next point's. */
+typedef struct {
+    uint64_t time, bytes, rss;
+} mp_point;
+
+typedef struct {
+    uint64_t time, span;
+    uint32_t pid;
+    const char *text; /* a mark's name, or a gap's cause */
+} mp_moment;
+
+typedef MP_VECTOR(mp_moment) mp_moments;
+typedef MP_VECTOR(const char *) mp_sentences;
+
+#define MP_QUALITIES(X)                                                           \
+    X(MP_QUALITY_COMPLETE, "complete") /* nothing was lost or missed */           \
+    X(MP_QUALITY_PARTIAL, "partial")   /* memory is known to be missed */         \
+    X(MP_QUALITY_SAMPLED, "sampled")                                              \
+    X(MP_QUALITY_CULLED, "culled")                                                \
+    X(MP_QUALITY_EXCERPT, "excerpt")                                              \
+    X(MP_QUALITY_CUT, "cut")         /* the end of a stream or file is missing */ \
+    X(MP_QUALITY_DAMAGED, "damaged") /* something else is */                      \
+    X(MP_QUALITY_REPAIRED, "repaired")
+
+#define MP_ENUMERATOR(name, text) name,
+typedef enum { MP_QUALITIES(MP_ENUMERATOR) MP_QUALITY_KINDS } mp_quality;
+#undef MP_ENUMERATOR
+
+typedef struct mp_history mp_history;
+
+enum { MP_MOST_GRIDS = 12 };
+
+typedef struct {
+    const char *view;
+    const char *memory;  /* the kind: "heap", "pool", "anonymous" or "file" */
+    const char *measure; /* what the profile holds: "peak", "leaked" and so on */
+    const mp_names *names;
+    uint64_t origin, start, end; /* the time from which seconds count, and the range */
+    unsigned decimals;           /* that times need */
+    bool by_count;               /* ranked by blocks, not bytes */
+    bool comparison;             /* the profile has values from before */
+    bool quality[MP_QUALITY_KINDS];
+    mp_sentences notices;  /* on what the numbers miss */
+    mp_sentences overruns; /* one for each budget that failed */
+    MP_VECTOR(mp_fact) facts;
+    MP_VECTOR(mp_line) lines;
+    mp_grid grids[MP_MOST_GRIDS];
+    size_t grid_count;
+    const mp_grid *main_grid; /* for a format that holds one table; NULL means the facts */
+    MP_VECTOR(mp_sample) profile;
+    MP_VECTOR(mp_point) series;
+    mp_moments marks, gaps;
+    mp_history *history;       /* only after mp_history_add */
+    mp_loaded_modules modules; /* only after mp_modules_add */
+    MP_VECTOR(char *) texts;
+    bool failed;
+} mp_report;
+
+void mp_report_free(mp_report *report);
+
+/* Lists the names of the qualities that hold, and gives their number. */
+size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS]);
+
+/* Text that lives as long as the report. */
+const char *mp_report_text(mp_report *report, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* A time as people see it: "12.500 s". */
+const char *mp_report_time(mp_report *report, uint64_t time);
+
+/* Appends an item to a vector, or sets `failed`. */
+#define MP_REPORT_ADD(report, vector, ...)                    \
+    do {                                                      \
+        if (MP_APPEND(vector))                                \
+            (vector).items[(vector).count - 1] = __VA_ARGS__; \
+        else                                                  \
+            (report)->failed = true;                          \
+    } while (0)
+
+void mp_report_fact(mp_report *report, const char *key, mp_value value);
+void mp_report_line(mp_report *report, const char *label, const char *text);
+
+/* Adds a notice, unless the same one is there. */
+void mp_report_notice(mp_report *report, const char *text);
+#define MP_NOTICE(report, ...) mp_report_notice(report, mp_report_text(report, __VA_ARGS__))
+
+mp_grid *mp_report_grid(mp_report *report, const char *key, const char *title);
+
+/* A row is a call of mp_report_row, then one of mp_report_cell for each column. The first row
+ * defines the columns; if there may be none, add a blank one and call mp_grid_clear. */
+void mp_report_row(mp_report *report, mp_grid *grid, mp_row row);
+void mp_report_cell(mp_report *report, mp_grid *grid, const char *key, const char *title,
+                    mp_value value);
+void mp_grid_clear(mp_grid *grid);
+
+static inline mp_value mp_number(mp_value_type type, uint64_t number)
+{
+    return (mp_value){.type = type, .number = number};
+}
+
+/* As mp_number, but 0 means that there is no value. */
+static inline mp_value mp_known(mp_value_type type, uint64_t number)
+{
+    return mp_number(number ? type : MP_VALUE_NONE, number);
+}
+
+static inline mp_value mp_change(mp_value_type type, uint64_t before, uint64_t after)
+{
+    return (mp_value){.type = type,
+                      .number = after > before ? after - before : before - after,
+                      .sign = MP_ORDER(after, before)};
+}
+
+static inline mp_value mp_text(const char *text)
+{
+    return (mp_value){.type = text && *text ? MP_VALUE_TEXT : MP_VALUE_NONE, .text = text};
+}
+
+#endif

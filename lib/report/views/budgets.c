@@ -1,0 +1,164 @@
+/* Limits that a run must keep to, and the leaks that do not count against them. */
+#include "lib/base/text.h"
+#include "lib/report/views/pass.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const names[MP_BUDGETS] = {"peak", "leaked", "allocations", "RSS"};
+
+bool mp_budgets_given(const mp_query *query)
+{
+    for (int budget = 0; budget < MP_BUDGETS; budget++)
+        if (query->has_budget[budget])
+            return true;
+    return false;
+}
+
+void mp_budgets_begin(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    if (pass->status == MP_OK && query->has_budget[MP_BUDGET_PEAK] && !query->allow_partial &&
+        query->memory == MP_MEMORY_HEAP)
+        pass->status =
+            mp_unseen_new(pass->reader, pass->replay, pass->subject->from, pass->subject->to,
+                          query->tids.count || query->functions.count, &pass->unseen);
+}
+
+static uint64_t spent(const mp_pass *pass, mp_budget budget)
+{
+    switch (budget) {
+    case MP_BUDGET_PEAK:
+        return mp_pass_total(pass, MP_MEASURE_PEAK).bytes;
+    case MP_BUDGET_LEAKED:
+        return mp_pass_total(pass, MP_MEASURE_LEAKED).bytes;
+    case MP_BUDGET_ALLOCATIONS:
+        return mp_amount_blocks(mp_pass_total(pass, MP_MEASURE_ALLOCATED));
+    default:
+        return mp_replay_program_rss(pass->replay).bytes;
+    }
+}
+
+static bool anything_ran(const mp_pass *pass)
+{
+    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (process->counted && process->in_range)
+            return true;
+    }
+    return false;
+}
+
+static const char *first_omission(const mp_coverage *coverage, mp_budget budget)
+{
+    for (size_t i = 0; i < coverage->omission_count; i++)
+        if (budget != MP_BUDGET_RSS || coverage->omissions[i].kind != MP_NOTE_BLOCKS)
+            return coverage->omissions[i].text;
+    return "a process is missing";
+}
+
+/* Why a total that is within its budget may not be the true one, or NULL. */
+static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
+{
+    const mp_coverage *coverage = &pass->coverage;
+    mp_report *report = pass->report;
+    if (mp_coverage_is_lossy(coverage))
+        return "events were lost";
+    if (coverage->misses_processes || (coverage->misses_blocks && budget != MP_BUDGET_RSS))
+        return mp_report_text(report, "the capture is partial (%s)",
+                              first_omission(coverage, budget));
+    if (!anything_ran(pass))
+        return "no process ran, so nothing was measured";
+    if (budget == MP_BUDGET_RSS && !value)
+        return "the capture has no reading of it";
+    if (budget == MP_BUDGET_PEAK && pass->culled)
+        return "blocks were culled";
+    uint64_t unseen = budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_peak(pass->unseen) : 0;
+    if (unseen <= pass->query->budget[budget] - value)
+        return NULL;
+    return mp_report_text(report,
+                          "the heap's %s is within %s, but not with the %s in RAM that no hook "
+                          "saw (see mpreport resident, and --max-rss)",
+                          text_bytes(value).text, text_bytes(pass->query->budget[budget]).text,
+                          text_bytes(unseen).text);
+}
+
+static const char *describe_overrun(mp_pass *pass, mp_budget budget, uint64_t value)
+{
+    return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
+                          pass->sampled && budget != MP_BUDGET_RSS ? "about " : "",
+                          text_count(value).text, budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
+                          text_count(pass->query->budget[budget]).text);
+}
+
+void mp_budgets_check(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    mp_report *report = pass->report;
+    if (!mp_budgets_given(query))
+        return;
+    bool over = false;
+    const char *said = "";
+    for (unsigned budget = 0; budget < MP_BUDGETS; budget++) {
+        if (!query->has_budget[budget])
+            continue;
+        uint64_t value = spent(pass, budget);
+        const char *why;
+        if (value > query->budget[budget]) {
+            over = true;
+            MP_REPORT_ADD(report, report->overruns, describe_overrun(pass, budget, value));
+        } else if (!query->allow_partial && (why = doubt(pass, budget, value))) {
+            bool is_news = strcmp(why, said) != 0;
+            said = why;
+            MP_REPORT_ADD(report, report->overruns,
+                          mp_report_text(report,
+                                         "%s: cannot be judged: %s; --allow-partial judges "
+                                         "only what was recorded",
+                                         names[budget], is_news ? why : "likewise"));
+        }
+    }
+    bool failed = report->overruns.count != 0;
+    const char *verdict = over                   ? "failed"
+                          : failed               ? "failed, since they cannot be judged"
+                          : query->allow_partial ? "met by what was recorded"
+                                                 : "met";
+    mp_report_fact(report, "budgets", mp_text(failed ? "failed" : "met"));
+    MP_REPORT_ADD(report, report->lines, (mp_line){"Budgets", verdict, failed});
+}
+
+void mp_budgets_list_suppressed(mp_pass *pass)
+{
+    const mp_suppressions *suppressions = &pass->query->suppressions;
+    mp_report *report = pass->report;
+    if (!suppressions->patterns.count ||
+        !(pass->shows_leaks || pass->query->has_budget[MP_BUDGET_LEAKED]))
+        return;
+    mp_amount *hidden = calloc(suppressions->patterns.count + 1, sizeof *hidden), total = {0};
+    if (!hidden) {
+        report->failed = true;
+        return;
+    }
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        mp_sums sums = {0};
+        if (site->memory == pass->query->memory)
+            mp_ledger_add_up(pass->ledger, site, &sums);
+        mp_amount_add(&hidden[site->suppression], sums.leaked);
+    }
+    mp_grid *grid = mp_report_grid(report, "suppressions", "Suppressed leaks");
+    grid->label_title = "PATTERN";
+    for (size_t i = 0; i < suppressions->patterns.count; i++) {
+        const char *pattern = suppressions->patterns.items[i];
+        mp_amount amount = hidden[i + 1];
+        mp_amount_add(&total, amount);
+        mp_report_row(report, grid, (mp_row){.label = pattern});
+        mp_report_cell(report, grid, "bytes", "BYTES", mp_number(MP_VALUE_BYTES, amount.bytes));
+        mp_report_cell(report, grid, "blocks", "BLOCKS",
+                       mp_number(MP_VALUE_COUNT, mp_amount_blocks(amount)));
+        mp_report_cell(report, grid, "pattern", NULL, mp_text(pattern));
+    }
+    free(hidden);
+    mp_report_fact(report, "suppressed_bytes", mp_number(MP_VALUE_BYTES, total.bytes));
+    mp_report_line(report, "Suppressed", mp_figures_amount(pass, total, "block"));
+}

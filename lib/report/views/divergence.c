@@ -1,0 +1,106 @@
+/* Says in a summary why RSS and the heap differ. Only then does it replay a second time. */
+#include "lib/base/text.h"
+#include "lib/report/views/residence.h"
+
+/* They diverge if one is half as large again as the other, and by at least this much. */
+enum { LEAST_DIFFERENCE = 32 << 20 };
+
+static bool is_far_above(uint64_t high, uint64_t low)
+{
+    return high > low && high - low >= LEAST_DIFFERENCE && high - low > low / 2;
+}
+
+/* A cause of less than this part of the difference would mislead. */
+enum { LEAST_PART = 4 };
+
+static const char *largest_name(mp_pass *pass, mp_cause cause)
+{
+    const mp_account *account = &pass->residence->account;
+    for (size_t i = 1; i < account->files.count; i++) {
+        const mp_file_residence *file = &account->files.items[i];
+        if (file->cause == cause && file->bytes > account->causes[cause] / 2)
+            return mp_report_text(pass->report, ", mostly %s", account->cutter.names.items[i]);
+    }
+    return "";
+}
+
+static const char *explain_excess(mp_pass *pass, uint64_t difference)
+{
+    const double *causes = pass->residence->account.causes;
+    mp_cause largest = MP_CAUSE_OVERHEAD;
+    for (unsigned cause = largest; cause < MP_CAUSE_COUNT; cause++)
+        largest = causes[cause] > causes[largest] ? cause : largest;
+    uint64_t bytes = mp_whole_bytes(causes[largest]);
+    if (bytes < difference / LEAST_PART)
+        return NULL;
+    return mp_report_text(pass->report, "the largest cause is %s (%s%s)", mp_cause_words(largest),
+                          text_bytes(bytes).text, largest_name(pass, largest));
+}
+
+static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
+{
+    const mp_names *names = pass->query->names;
+    double absent = 0, swapped = 0, most = 0;
+    uint32_t stack = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        mp_site_residence site = mp_residence_of(pass, i);
+        double missing = MP_HIGHER((double)site.requested.bytes - site.resident, 0);
+        absent += missing;
+        swapped += site.swapped;
+        stack = missing > most ? pass->ledger->sites.items[i].tag : stack;
+        most = MP_HIGHER(most, missing);
+    }
+    if (mp_whole_bytes(absent) < difference / LEAST_PART)
+        return NULL;
+    return mp_report_text(pass->report, "the largest cause is blocks that are %s (%s, most in %s)",
+                          swapped > absent / 2 ? "swapped out" : "untouched or given back",
+                          text_bytes(mp_whole_bytes(absent)).text,
+                          mp_names_frame(names, mp_names_stack(names, stack)->headline)->label);
+}
+
+/* With `shared`, an excess of *rss is lowered to the account's, which alone knows the file pages
+ * that unrelated processes have in common. */
+static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool shared)
+{
+    if (!summary->residence->survey.level)
+        return "no scan of resident pages says why";
+    mp_pass pass;
+    const char *cause = NULL;
+    mp_pass_begin(&pass, summary->query, 0, summary->report);
+    if (mp_residence_run_after(&pass, summary)) {
+        *rss = shared ? MP_HIGHER(heap, MP_LOWER(*rss, mp_resident_total(&pass.residence->account)))
+                      : *rss;
+        cause = *rss >= heap ? explain_excess(&pass, *rss - heap)
+                             : explain_shortfall(&pass, heap - *rss);
+    }
+    summary->status = mp_pass_end(&pass);
+    return cause ? mp_report_text(summary->report, "%s: see mpreport resident", cause)
+                 : "the highest scan of resident pages does not show why";
+}
+
+void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes)
+{
+    const mp_query *query = pass->query;
+    uint64_t level = pass->residence->survey.level;
+    uint64_t heap = pass->ledger->levels[MP_MEMORY_HEAP].peak;
+    /* Summed RSS counts shared pages many times, but no more than that sum is in RAM. */
+    uint64_t least_rss = processes > 1 ? level : MP_HIGHER(level, peak_rss);
+    uint64_t most_rss = MP_HIGHER(level, peak_rss);
+    bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
+                      !query->functions.count && most_rss && pass->status == MP_OK;
+    const char *text = NULL;
+    if (comparable && is_far_above(least_rss, heap)) {
+        const char *why = explain(pass, &least_rss, heap, processes > 1);
+        if (is_far_above(least_rss, heap))
+            text = mp_report_text(pass->report, "%s is %s above the peak heap; %s",
+                                  processes > 1 ? "RSS, with shared pages counted once," : "RSS",
+                                  text_bytes(least_rss - heap).text, why);
+    } else if (comparable && is_far_above(heap, most_rss)) {
+        const char *why = explain(pass, &most_rss, heap, false);
+        text = mp_report_text(pass->report, "RSS is %s below the peak heap; %s",
+                              text_bytes(heap - most_rss).text, why);
+    }
+    mp_report_fact(pass->report, "divergence", mp_text(text));
+    if (text)
+        mp_report_line(pass->report, "Diverges", text);
+}

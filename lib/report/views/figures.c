@@ -1,0 +1,114 @@
+/* The totals at the top of a report. */
+#include "lib/base/text.h"
+#include "lib/report/views/residence.h"
+
+const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit)
+{
+    uint64_t blocks = mp_amount_blocks(amount), error = mp_amount_error(amount);
+    if (pass->query->memory >= MP_MEMORY_ANONYMOUS)
+        unit = "mapping";
+    if (!error)
+        return mp_report_text(pass->report, "%s in %s %s%s", text_bytes(amount.bytes).text,
+                              text_count(blocks).text, unit, text_plural(blocks));
+    return mp_report_text(pass->report, "about %s (+/- %s) in about %s %s%s",
+                          text_bytes(amount.bytes).text, text_bytes(error).text,
+                          text_count(blocks).text, unit, text_plural(blocks));
+}
+
+void mp_figures_command(mp_pass *pass)
+{
+    for (size_t i = 0; i < mp_reader_stream_count(pass->reader); i++) {
+        if (pass->counted[i]) {
+            const char *command = mp_pass_command(pass, i);
+            mp_report_fact(pass->report, "command", mp_text(command));
+            mp_report_line(pass->report, "Command", command);
+            return;
+        }
+    }
+}
+
+void mp_figures_range(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    if (pass->subject->from || pass->subject->to != UINT64_MAX)
+        mp_report_line(report, "Range",
+                       mp_report_text(report, "%s to %s", mp_report_time(report, pass->start),
+                                      mp_report_time(report, pass->end)));
+}
+
+static const char *describe_peak(mp_pass *pass, mp_amount total, const char *text)
+{
+    uint64_t time = pass->ledger->levels[pass->query->memory].peak_time;
+    time = time > pass->start ? time : pass->start;
+    mp_report_fact(pass->report, "peak_time", mp_number(MP_VALUE_TIME, time));
+    if (!total.blocks)
+        return text;
+    return mp_report_text(pass->report, "%s, at %s", text, mp_report_time(pass->report, time));
+}
+
+static const char *describe_leaks(mp_pass *pass, const char *text)
+{
+    uint64_t doubtful = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++)
+        doubtful += mp_pass_doubtful(pass, i);
+    pass->shows_leaks = true;
+    mp_report_fact(pass->report, "doubtful_bytes", mp_number(MP_VALUE_BYTES, doubtful));
+    if (!doubtful)
+        return text;
+    return mp_report_text(pass->report, "%s; up to %s of it may be false", text,
+                          text_bytes(doubtful).text);
+}
+
+void mp_figures_measure(mp_pass *pass, mp_measure measure)
+{
+    static const char *const labels[] = {"Peak heap", "Leaked", "Live", "Allocated", "Temporary"};
+    if (measure == MP_MEASURE_RESIDENT) {
+        mp_resident_figures(pass);
+        return;
+    }
+    mp_report *report = pass->report;
+    const char *name = mp_measure_names[measure], *label = labels[measure];
+    mp_amount total = mp_pass_total(pass, measure);
+    mp_report_fact(report, mp_report_text(report, "%s_bytes", name),
+                   mp_number(MP_VALUE_BYTES, total.bytes));
+    mp_report_fact(report, mp_report_text(report, "%s_blocks", name),
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
+    mp_report_fact(report, mp_report_text(report, "%s_error", name),
+                   mp_number(MP_VALUE_BYTES, mp_amount_error(total)));
+    const char *text = mp_figures_amount(pass, total, "block");
+    if (pass->culled && pass->query->memory == MP_MEMORY_HEAP &&
+        (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LIVE))
+        text = mp_report_text(report, "at least %s", text);
+    if (measure == MP_MEASURE_PEAK) {
+        text = describe_peak(pass, total, text);
+        label = pass->query->memory == MP_MEMORY_HEAP ? label : "Peak";
+    } else if (measure == MP_MEASURE_LEAKED) {
+        text = describe_leaks(pass, text);
+    } else if (measure == MP_MEASURE_LIVE) {
+        mp_report_fact(report, "live_time", mp_number(MP_VALUE_TIME, pass->subject->at[0]));
+        text =
+            mp_report_text(report, "%s, at %s", text, mp_report_time(report, pass->subject->at[0]));
+    }
+    mp_report_line(report, label, text);
+}
+
+void mp_figures_other_memory(mp_pass *pass)
+{
+    static const char *const labels[] = {"Heap", "Pool blocks", "Anonymous maps", "File maps"};
+    mp_report *report = pass->report;
+    for (unsigned memory = 0; memory < MP_MEMORY_KINDS; memory++) {
+        if (memory == pass->query->memory)
+            continue;
+        const char *name = mp_memory_names[memory];
+        mp_sums sums = mp_ledger_sums(pass->ledger, memory);
+        mp_report_fact(report, mp_report_text(report, "%s_peak_bytes", name),
+                       mp_number(MP_VALUE_BYTES, sums.peak.bytes));
+        mp_report_fact(report, mp_report_text(report, "%s_leaked_bytes", name),
+                       mp_number(MP_VALUE_BYTES, sums.leaked.bytes));
+        if (sums.peak.bytes)
+            mp_report_line(report, labels[memory],
+                           mp_report_text(report, "peak %s, %s left (apart: --memory=%s)",
+                                          text_bytes(sums.peak.bytes).text,
+                                          text_bytes(sums.leaked.bytes).text, name));
+    }
+}

@@ -1,0 +1,181 @@
+#include "lib/report/views/groups.h"
+
+#include "lib/report/views/residence.h"
+#include "lib/symbols/files.h"
+#include "libfmt/record.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+void mp_groups_free(mp_groups *groups)
+{
+    free(groups->entries.items);
+    free(groups->owners.items);
+    mp_table_clear(&groups->owner_index);
+}
+
+mp_likeness mp_groups_likeness(const mp_query *query)
+{
+    if (query->by == MP_BY_MODULE)
+        return MP_ALIKE_MODULE;
+    return query->by == MP_BY_FUNCTION ? MP_ALIKE_FUNCTION : MP_ALIKE_LINE;
+}
+
+static mp_group_owner describe_owner(mp_pass *pass, const mp_site *site)
+{
+    size_t stream = mp_replay_process(pass->replay, site->process)->first_stream;
+    mp_group_owner owner = {.pid = mp_pass_header(pass, stream)->pid,
+                            .stream = (uint32_t)stream + 1};
+    if (pass->query->by == MP_BY_PROCESS) {
+        owner.name = mp_pass_command(pass, stream);
+        owner.rank_plus_one = mp_pass_header(pass, stream)->rank_plus_one;
+        const char *rank = owner.rank_plus_one ? mp_report_text(pass->report, "rank %" PRIu32 ": ",
+                                                                owner.rank_plus_one - 1)
+                                               : "";
+        owner.label = mp_report_text(pass->report, "%" PRIu32 " %s%s", owner.pid, rank, owner.name);
+    } else {
+        const mp_thread *thread = mp_replay_find_thread(pass->replay, site->process, site->tid);
+        owner.tid = site->tid;
+        owner.name = thread ? mp_pass_string(pass, thread->name_stream, thread->name) : "";
+        owner.label = mp_report_text(pass->report, "%" PRIu32 "/%" PRIu32 "%s%s", owner.pid,
+                                     owner.tid, *owner.name ? " " : "", owner.name);
+    }
+    if (pass->query->subject_count == 1)
+        return owner;
+    const char *name = pass->query->by == MP_BY_PROCESS
+                           ? mp_base_name(mp_pass_header(pass, stream)->executable)
+                           : owner.name;
+    return (mp_group_owner){.name = name, .label = *name ? name : "[unnamed]"};
+}
+
+mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
+{
+    const mp_query *query = pass->query;
+    const mp_site *site = &pass->ledger->sites.items[index];
+    mp_group entry = {.key = site->tag, .stack = site->tag, .stacks = 1};
+    if (!mp_groups_by_owner(query)) {
+        if (query->by != MP_BY_STACK)
+            entry.key =
+                mp_frame_alike(query->names, mp_names_stack(query->names, site->tag)->headline,
+                               mp_groups_likeness(query));
+        return entry;
+    }
+    entry.key = mp_table_key((size_t)site->process * 2 + (pass->subject != query->subjects),
+                             query->by == MP_BY_THREAD ? site->tid : 0);
+    const mp_slot *known = mp_table_find(&groups->owner_index, entry.key);
+    entry.owner = known ? known->extra : (uint32_t)groups->owners.count;
+    if (!known) {
+        MP_REPORT_ADD(pass->report, groups->owners, describe_owner(pass, site));
+        if (!mp_table_put(&groups->owner_index, (mp_slot){entry.key, 1, entry.owner}))
+            pass->report->failed = true;
+    }
+    if (query->subject_count > 1 && !pass->report->failed) {
+        const char *name = groups->owners.items[entry.owner].name;
+        entry.key = mp_hash(name, strlen(name));
+    }
+    return entry;
+}
+
+void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
+{
+    for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
+        mp_amount amount = mp_pass_measure(pass, i, measure);
+        if (!amount.blocks && !amount.bytes)
+            continue;
+        mp_group entry = mp_groups_entry(groups, pass, i);
+        *(before ? &entry.before : &entry.amount) = amount;
+        if (measure == MP_MEASURE_LEAKED)
+            entry.doubtful = mp_pass_doubtful(pass, i);
+        if (measure == MP_MEASURE_RESIDENT) {
+            entry.requested = mp_residence_of(pass, i).requested.bytes;
+            entry.swapped = mp_whole_bytes(mp_residence_of(pass, i).swapped);
+        }
+        MP_REPORT_ADD(pass->report, groups->entries, entry);
+    }
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const mp_group *a = left, *b = right;
+    return a->key != b->key ? MP_ORDER(a->key, b->key) : MP_ORDER(a->stack, b->stack);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const mp_group *a = left, *b = right;
+    return a->weight != b->weight ? MP_ORDER(b->weight, a->weight) : compare_keys(a, b);
+}
+
+void mp_group_add(mp_group *sum, const mp_group *entry)
+{
+    mp_amount_add(&sum->amount, entry->amount);
+    mp_amount_add(&sum->before, entry->before);
+    sum->doubtful += entry->doubtful;
+    sum->requested += entry->requested;
+    sum->swapped += entry->swapped;
+}
+
+static uint64_t weigh(const mp_pass *pass, const mp_group *group)
+{
+    if (pass->query->by_count)
+        return mp_change(MP_VALUE_COUNT, mp_amount_blocks(group->before),
+                         mp_amount_blocks(group->amount))
+            .number;
+    return mp_change(MP_VALUE_BYTES, group->before.bytes, group->amount.bytes).number;
+}
+
+static void merge_stacks(mp_groups *groups, const mp_pass *pass)
+{
+    /* After a failure, entries may refer to owners that are not there. */
+    if (pass->report->failed)
+        groups->entries.count = 0;
+    MP_SORT(groups->entries, compare_keys);
+    mp_group *entries = groups->entries.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < groups->entries.count; i++) {
+        if (kept && !compare_keys(&entries[kept - 1], &entries[i]))
+            mp_group_add(&entries[kept - 1], &entries[i]);
+        else
+            entries[kept++] = entries[i];
+        entries[kept - 1].weight = weigh(pass, &entries[kept - 1]);
+    }
+    groups->entries.count = kept;
+}
+
+void mp_groups_add_profile(mp_groups *groups, mp_pass *pass)
+{
+    merge_stacks(groups, pass);
+    for (size_t i = 0; i < groups->entries.count; i++) {
+        const mp_group *entry = &groups->entries.items[i];
+        const char *root =
+            mp_groups_by_owner(pass->query) ? groups->owners.items[entry->owner].label : NULL;
+        MP_REPORT_ADD(pass->report, pass->report->profile,
+                      (mp_sample){root, entry->stack, entry->amount.bytes,
+                                  mp_amount_blocks(entry->amount), entry->before.bytes,
+                                  mp_amount_blocks(entry->before)});
+    }
+}
+
+void mp_groups_rank(mp_groups *groups, const mp_pass *pass)
+{
+    merge_stacks(groups, pass);
+    mp_group *entries = groups->entries.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < groups->entries.count;) {
+        mp_group group = entries[i++];
+        for (; i < groups->entries.count && entries[i].key == group.key; i++) {
+            mp_group_add(&group, &entries[i]);
+            group.stacks++;
+            if (entries[i].weight > group.weight) {
+                group.weight = entries[i].weight;
+                group.stack = entries[i].stack;
+            }
+        }
+        group.weight = weigh(pass, &group);
+        if (group.weight || group.amount.blocks != group.before.blocks)
+            entries[kept++] = group;
+    }
+    groups->entries.count = kept;
+    MP_SORT(groups->entries, compare_weights);
+}

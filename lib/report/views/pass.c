@@ -1,0 +1,269 @@
+#include "lib/report/views/pass.h"
+
+#include "lib/base/text.h"
+#include "lib/report/views/residence.h"
+#include "lib/symbols/frames.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static mp_traits traits_of_frame(const mp_query *query, uint32_t id)
+{
+    const mp_named_frame *frame = mp_names_frame(query->names, id);
+    mp_traits traits = {.python = frame->kind == MP_FRAME_PYTHON,
+                        .cut = frame->kind == MP_FRAME_CUT,
+                        .unknown = id && frame->kind == MP_FRAME_UNKNOWN};
+    for (size_t i = 0; i < query->functions.count; i++)
+        traits.wanted |= mp_function_matches(query->functions.items[i], frame->label);
+    return traits;
+}
+
+/* Parents come before their children, so each stack costs one step. */
+static bool update_traits(mp_pass *pass)
+{
+    const mp_names *names = pass->query->names;
+    uint32_t frame = (uint32_t)pass->frame_traits.count, stack = (uint32_t)pass->stack_traits.count;
+    if (!MP_EXTEND(pass->frame_traits, mp_names_frame_count(names)) ||
+        !MP_EXTEND(pass->stack_traits, mp_names_stack_count(names)))
+        return false;
+    for (; frame < pass->frame_traits.count; frame++)
+        pass->frame_traits.items[frame] = traits_of_frame(pass->query, frame);
+    for (; stack < pass->stack_traits.count; stack++) {
+        const mp_named_stack *named = mp_names_stack(names, stack);
+        mp_traits own = pass->frame_traits.items[named->frame];
+        mp_traits outer = pass->stack_traits.items[named->parent];
+        pass->stack_traits.items[stack] =
+            (mp_traits){own.wanted || outer.wanted, own.python || outer.python,
+                        own.cut || outer.cut, own.unknown || outer.unknown};
+    }
+    return true;
+}
+
+static mp_status name_site(void *context, mp_site *site, const mp_event *first)
+{
+    mp_pass *pass = context;
+    const mp_query *query = pass->query;
+    site->counted = mp_ids_take(&query->tids, first->tid);
+    if (!site->counted)
+        return MP_OK;
+    pass->sampled |= first->weight > first->size;
+    mp_status status =
+        mp_names_resolve(query->names, pass->reader, site->stream, site->stack, &site->tag);
+    if (status != MP_OK)
+        return status;
+    if (!update_traits(pass))
+        return MP_NOMEM;
+    site->counted = !query->functions.count || mp_pass_traits(pass, site)->wanted;
+    return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
+}
+
+static mp_status observe(void *context, size_t stream, const mp_event *event)
+{
+    mp_pass *pass = context;
+    if (pass->residence && pass->status == MP_OK)
+        pass->status = mp_residence_observe(pass, stream, event);
+    if (pass->unseen && pass->status == MP_OK)
+        pass->status = mp_unseen_take(pass->unseen, stream, event);
+    if (event->type == MP_EVENT_END)
+        mp_names_release(pass->query->names, pass->reader, stream);
+    return pass->status;
+}
+
+static void survey_streams(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    uint64_t first = UINT64_MAX, last = 0;
+    pass->tick = UINT64_MAX;
+    for (size_t i = 0; i < mp_reader_stream_count(pass->reader); i++) {
+        const mp_stream *stream = mp_reader_stream(pass->reader, i);
+        pass->counted[i] = mp_ids_take(&query->pids, stream->header.pid);
+        if (!pass->counted[i])
+            continue;
+        pass->sampled |= stream->header.sample_interval != 0;
+        pass->culled |= stream->header.minimum_lifetime != 0;
+        first = stream->first_time < first ? stream->first_time : first;
+        last = stream->ending.time > last ? stream->ending.time : last;
+        if (stream->header.tick && stream->header.tick < pass->tick)
+            pass->tick = stream->header.tick;
+    }
+    if (pass->tick > INT64_MAX)
+        pass->tick = 1;
+    if (first > last)
+        first = last = mp_reader_origin(pass->reader);
+    pass->start = first > pass->subject->from ? first : pass->subject->from;
+    pass->end = last < pass->subject->to ? last : pass->subject->to;
+    if (pass->end < pass->start)
+        pass->end = pass->start;
+}
+
+void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report)
+{
+    mp_reader *reader = query->subjects[subject].reader;
+    *pass = (mp_pass){.query = query,
+                      .subject = &query->subjects[subject],
+                      .report = report,
+                      .reader = reader,
+                      .suppressor = {&query->suppressions, query->names, reader},
+                      .status = MP_NOMEM,
+                      .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
+    if (!pass->counted || !update_traits(pass))
+        return;
+    survey_streams(pass);
+    mp_replay_options options = {.from = pass->subject->from,
+                                 .counted = pass->counted,
+                                 .by_thread = query->by == MP_BY_THREAD || query->tids.count,
+                                 .by_call = mp_suppressions_name_allocator(&query->suppressions),
+                                 .context = pass,
+                                 .new_site = name_site,
+                                 .observe = observe};
+    pass->status = mp_replay_new(reader, &options, &pass->replay);
+    if (pass->status == MP_OK)
+        pass->ledger = mp_replay_ledger(pass->replay);
+}
+
+mp_status mp_pass_end(mp_pass *pass)
+{
+    mp_residence_free(pass->residence);
+    mp_unseen_free(pass->unseen);
+    mp_coverage_free(&pass->coverage);
+    mp_replay_free(pass->replay);
+    mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
+    mp_suppressor_free(&pass->suppressor);
+    free(pass->counted);
+    free(pass->stack_traits.items);
+    free(pass->frame_traits.items);
+    free(pass->left_earlier.items);
+    return pass->status == MP_OK && pass->report->failed ? MP_NOMEM : pass->status;
+}
+
+bool mp_pass_run(mp_pass *pass, uint64_t until)
+{
+    if (pass->status == MP_OK)
+        pass->status = pass->report->failed ? MP_NOMEM : mp_replay_run(pass->replay, until);
+    return pass->status == MP_OK;
+}
+
+bool mp_pass_run_all(mp_pass *pass)
+{
+    pass->finished = pass->finished || mp_pass_run(pass, pass->subject->to);
+    return pass->status == MP_OK;
+}
+
+/* What a process leaves when it ends at this very time counts as live, so that its last printed
+ * time shows its last state. */
+bool mp_pass_run_at(mp_pass *pass, uint64_t time)
+{
+    if (!mp_pass_run(pass, time))
+        return false;
+    if (!MP_EXTEND(pass->left_earlier, pass->ledger->sites.count))
+        pass->status = MP_NOMEM;
+    for (size_t i = 0; i < pass->left_earlier.count; i++)
+        pass->left_earlier.items[i] = pass->ledger->sites.items[i].leaked;
+    return mp_pass_run(pass, time + 1);
+}
+
+bool mp_pass_run_measure(mp_pass *pass)
+{
+    if (pass->query->measure == MP_MEASURE_RESIDENT)
+        return mp_residence_run(pass, pass->subject->at_count ? pass->subject->at[0] : 0);
+    if (pass->query->measure == MP_MEASURE_LIVE)
+        return mp_pass_run_at(pass, pass->subject->at[0]);
+    return mp_pass_run_all(pass);
+}
+
+uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most)
+{
+    static const unsigned steps[] = {1, 2, 5};
+    uint64_t least = (pass->end - pass->start) / most + 1;
+    least = least > pass->tick ? least : pass->tick;
+    for (uint64_t power = 1;; power *= 10)
+        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+            if (power * steps[i] >= least)
+                return power * steps[i];
+}
+
+static mp_amount resident_amount(const mp_pass *pass, size_t index)
+{
+    mp_site_residence site = mp_residence_of(pass, index);
+    return (mp_amount){mp_whole_bytes(site.resident), site.requested.blocks, site.variance};
+}
+
+mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
+{
+    const mp_site *site = &pass->ledger->sites.items[index];
+    mp_sums sums = {0};
+    if (site->memory == pass->query->memory)
+        mp_ledger_add_up(pass->ledger, site, &sums);
+    switch (measure) {
+    case MP_MEASURE_PEAK:
+        return sums.peak;
+    case MP_MEASURE_LEAKED:
+        return site->suppression ? (mp_amount){0} : sums.leaked;
+    case MP_MEASURE_LIVE:
+        if (sums.leaked.blocks && index < pass->left_earlier.count)
+            mp_amount_subtract(&sums.leaked, pass->left_earlier.items[index]);
+        return sums.leaked;
+    case MP_MEASURE_RESIDENT:
+        return resident_amount(pass, index);
+    case MP_MEASURE_ALLOCATED:
+        return sums.allocated;
+    default:
+        return sums.temporary;
+    }
+}
+
+mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure)
+{
+    mp_amount total = {0};
+    for (size_t i = 1; i < pass->ledger->sites.count; i++)
+        mp_amount_add(&total, mp_pass_measure(pass, i, measure));
+    return total;
+}
+
+uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site)
+{
+    uint64_t leaked = mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes;
+    uint64_t doubtful = pass->ledger->sites.items[site].doubtful;
+    return doubtful < leaked ? doubtful : leaked;
+}
+
+const mp_traits *mp_pass_traits(const mp_pass *pass, const mp_site *site)
+{
+    return &pass->stack_traits.items[site->tag];
+}
+
+const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream)
+{
+    return &mp_reader_stream(pass->reader, stream)->header;
+}
+
+const char *mp_pass_string(mp_pass *pass, size_t stream, uint32_t id)
+{
+    if (id && pass->status == MP_OK)
+        pass->status = mp_reader_load_definitions(pass->reader, stream);
+    const char *text = id ? mp_reader_string(pass->reader, stream, id) : NULL;
+    return text ? mp_report_text(pass->report, "%s", text) : "";
+}
+
+const char *mp_pass_command(mp_pass *pass, size_t stream)
+{
+    const mp_stream_header *header = mp_pass_header(pass, stream);
+    size_t size = 0;
+    for (size_t i = 0; i < header->argument_count; i++)
+        size += text_escape(NULL, 0, TEXT_SHELL, header->arguments[i]) + 1;
+    if (!size)
+        return *header->executable ? header->executable : "[unknown]";
+    char *command = malloc(size);
+    if (!command) {
+        pass->report->failed = true;
+        return "";
+    }
+    for (size_t i = 0, used = 0; i < header->argument_count; i++) {
+        if (i)
+            command[used++] = ' ';
+        used += text_escape(command + used, size - used, TEXT_SHELL, header->arguments[i]);
+    }
+    const char *kept = mp_report_text(pass->report, "%s", command);
+    free(command);
+    return kept;
+}

@@ -1,0 +1,104 @@
+/* One replay of one subject, with the query's filters and names: what every view works from. */
+#ifndef MP_REPORT_VIEWS_PASS_H
+#define MP_REPORT_VIEWS_PASS_H
+
+#include "lib/base/table.h"
+#include "lib/heap/coverage.h"
+#include "lib/heap/replay/replay.h"
+#include "lib/heap/resident/unseen.h"
+#include "lib/report/views/views.h"
+#include "lib/symbols/suppressor.h"
+
+/* What any frame of a named stack has. */
+typedef struct {
+    bool wanted, python, cut, unknown;
+} mp_traits;
+
+typedef struct mp_residence mp_residence;
+
+struct mp_pass {
+    const mp_query *query;
+    const mp_subject *subject;
+    mp_report *report;
+    mp_reader *reader;
+    mp_replay *replay; /* the tag of each site is its named stack */
+    const mp_ledger *ledger;
+    mp_status status;    /* the first failure, after which the replay stands still */
+    uint64_t start, end; /* the part of the range in which something ran; start <= end */
+    uint64_t tick;       /* the finest */
+    bool sampled, culled;
+    bool shows_leaks; /* so that the notices on them are due */
+    bool finished;    /* the whole range has been replayed, so the reader is free */
+    bool *counted;
+    mp_suppressor suppressor; /* gives each site its `suppression` */
+    mp_residence *residence;  /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;        /* NULL unless a budget needs it */
+    mp_coverage coverage;     /* after mp_quality_assess */
+    MP_VECTOR(mp_traits) stack_traits, frame_traits;
+    MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
+};
+
+/* Whatever the status after mp_pass_begin, call mp_pass_end. */
+void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report);
+mp_status mp_pass_end(mp_pass *pass);
+
+/* Each replays further, and gives false after a failure: up to a time, through the whole range,
+ * through all the events of one time, or as far as the query's measure needs. */
+bool mp_pass_run(mp_pass *pass, uint64_t until);
+bool mp_pass_run_all(mp_pass *pass);
+bool mp_pass_run_at(mp_pass *pass, uint64_t time);
+bool mp_pass_run_measure(mp_pass *pass);
+
+/* The shortest of 1, 2, 5, 10, 20... ns that is no less than a tick, and of which `most` cover the
+ * range. */
+uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most);
+
+/* A site's amount, or 0 if it is of another memory. Suppressed leaks are left out. */
+mp_amount mp_pass_measure(const mp_pass *pass, size_t site, mp_measure measure);
+mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);
+
+/* The bytes of a site's leaks whose frees may have been lost. */
+uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site);
+
+const mp_traits *mp_pass_traits(const mp_pass *pass, const mp_site *site);
+const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream);
+
+/* These texts live as long as the report. */
+const char *mp_pass_string(mp_pass *pass, size_t stream, uint32_t id);
+const char *mp_pass_command(mp_pass *pass, size_t stream);
+
+/* The views. */
+void mp_view_ranking(mp_pass *pass);
+void mp_view_resident(mp_pass *pass);
+void mp_view_summary(mp_pass *pass);
+void mp_view_timeline(mp_pass *pass);
+void mp_view_growth(mp_pass *pass);
+void mp_view_tree(mp_pass *pass);
+void mp_view_diff(mp_pass *pass);
+
+/* figures.c: each adds facts and a line. */
+void mp_figures_command(mp_pass *pass);
+void mp_figures_range(mp_pass *pass);
+void mp_figures_measure(mp_pass *pass, mp_measure measure);
+void mp_figures_other_memory(mp_pass *pass);
+/* "1.5 MiB in 12 blocks", with its error if it is an estimate. */
+const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit);
+
+/* quality.c: states what the capture lacks. */
+void mp_quality_assess(mp_pass *pass);
+/* "exit 0", "killed by SIGKILL" and so on. */
+const char *mp_quality_ending(mp_pass *pass, const mp_process *process);
+
+/* filters.c: adds those that match nothing to the coverage. */
+void mp_filters_assess(mp_pass *pass);
+
+/* slices.c: the part of mp_history_add that replays. */
+mp_status mp_history_replay(const mp_query *query, mp_report *report);
+
+/* budgets.c */
+bool mp_budgets_given(const mp_query *query);
+void mp_budgets_begin(mp_pass *pass); /* before the replay begins */
+void mp_budgets_check(mp_pass *pass); /* after mp_quality_assess */
+void mp_budgets_list_suppressed(mp_pass *pass);
+
+#endif

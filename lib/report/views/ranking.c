@@ -1,0 +1,62 @@
+/* The views that rank sites by one measure: peak, leaks, live, allocations and temporary. The
+ * summary and the resident view start from these tables too. */
+#include "lib/report/views/residence.h"
+#include "lib/report/views/rows.h"
+
+static void leak_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
+{
+    mp_rows_amount_cells(pass, grid, group, context);
+    mp_report_cell(pass->report, grid, "doubtful", NULL,
+                   mp_number(MP_VALUE_BYTES, group->doubtful));
+}
+
+static void resident_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
+{
+    (void)context;
+    mp_report *report = pass->report;
+    mp_report_cell(report, grid, "bytes", "RESIDENT",
+                   mp_number(MP_VALUE_BYTES, group->amount.bytes));
+    mp_report_cell(report, grid, "error", pass->sampled ? "+/-" : NULL,
+                   mp_number(MP_VALUE_BYTES, mp_amount_error(group->amount)));
+    mp_report_cell(report, grid, "swapped", pass->residence->account.swapped > 0 ? "SWAPPED" : NULL,
+                   mp_number(MP_VALUE_BYTES, group->swapped));
+    mp_report_cell(report, grid, "requested", "REQUESTED",
+                   mp_number(MP_VALUE_BYTES, group->requested));
+    mp_report_cell(report, grid, "blocks", "BLOCKS",
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount)));
+}
+
+mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size_t top,
+                        bool profile)
+{
+    mp_groups groups = {0};
+    mp_groups_collect(&groups, pass, measure, false);
+    if (profile)
+        mp_groups_add_profile(&groups, pass);
+    mp_groups_rank(&groups, pass);
+    mp_grid *grid = mp_report_grid(pass->report, key, NULL);
+    for (size_t i = 0; i < groups.entries.count; i++)
+        grid->whole += groups.entries.items[i].weight;
+    mp_cell_writer *cells = measure == MP_MEASURE_LEAKED     ? leak_cells
+                            : measure == MP_MEASURE_RESIDENT ? resident_cells
+                                                             : mp_rows_amount_cells;
+    mp_rows_tabulate(&groups, pass, grid, top, cells, NULL);
+    mp_groups_free(&groups);
+    return grid;
+}
+
+void mp_view_ranking(mp_pass *pass)
+{
+    mp_measure measure = pass->query->measure;
+    if (!mp_pass_run_measure(pass))
+        return;
+    mp_figures_range(pass);
+    mp_figures_measure(pass, measure);
+    if (measure == MP_MEASURE_TEMPORARY)
+        mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
+    if (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LEAKED)
+        mp_figures_other_memory(pass);
+    mp_grid *grid = mp_ranking_add(pass, measure, "rows", pass->query->top, true);
+    grid->callers = true;
+    pass->report->main_grid = grid;
+}

@@ -1,0 +1,52 @@
+/* The resident memory of one moment, as a pass works it out for its view. */
+#ifndef MP_REPORT_VIEWS_RESIDENCE_H
+#define MP_REPORT_VIEWS_RESIDENCE_H
+
+#include "lib/heap/resident/account.h"
+#include "lib/report/views/pass.h"
+
+struct mp_residence {
+    mp_survey survey;
+    mp_account account;
+    bool surveying;     /* or else accounting */
+    mp_residence *next; /* another that rides on the same replay; views see only the first */
+};
+
+/* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. That is the
+ * last scan by the time `at`, or the highest if `at` is 0. */
+bool mp_residence_run(mp_pass *pass, uint64_t at);
+
+/* For another view: has its own replay, which must not have begun, make the survey. */
+void mp_residence_survey_along(mp_pass *pass);
+
+/* Accounts for the survey that `surveyed` has made, in a pass that has not begun. */
+bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed);
+
+/* Before that, has the pass account for a further moment, which it takes over. NULL on failure. */
+mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment);
+
+/* For the pass itself. */
+mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event);
+void mp_residence_free(mp_residence *residence);
+
+/* Zeros for a site that held nothing then, or is of another memory. */
+mp_site_residence mp_residence_of(const mp_pass *pass, size_t site);
+
+static inline uint64_t mp_whole_bytes(double bytes)
+{
+    double half = 0.5;
+    return bytes < 0x1p63 ? (uint64_t)(bytes + half) : INT64_MAX;
+}
+
+/* resident.c */
+const char *mp_cause_words(mp_cause cause);
+
+/* scan_figures.c */
+void mp_resident_figures(mp_pass *pass);
+void mp_resident_notices(mp_pass *pass); /* which the figures include */
+uint64_t mp_resident_total(const mp_account *account);
+
+/* divergence.c: a line for a summary that has run, if its RSS is far from its heap. */
+void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes);
+
+#endif

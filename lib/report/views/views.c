@@ -1,0 +1,62 @@
+#include "lib/report/views/pass.h"
+#include "libfmt/times.h"
+
+#include <string.h>
+
+const char *const mp_measure_names[] = {"peak",      "leaked",   "live", "allocated",
+                                        "temporary", "resident", NULL};
+const char *const mp_grouping_names[] = {"line",    "function", "module", "stack",
+                                         "process", "thread",   NULL};
+const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", NULL};
+
+static const mp_view views[] = {
+    {.name = "summary", .fill = mp_view_summary, .measure = MP_MEASURE_PEAK},
+    {.name = "peak", .fill = mp_view_ranking, .measure = MP_MEASURE_PEAK},
+    {.name = "leaks", .fill = mp_view_ranking, .measure = MP_MEASURE_LEAKED},
+    {.name = "live", .fill = mp_view_ranking, .measure = MP_MEASURE_LIVE},
+    {.name = "allocations", .fill = mp_view_ranking, .measure = MP_MEASURE_ALLOCATED},
+    {.name = "temporary", .fill = mp_view_ranking, .measure = MP_MEASURE_TEMPORARY},
+    {.name = "resident", .fill = mp_view_resident, .measure = MP_MEASURE_RESIDENT},
+    {.name = "timeline", .fill = mp_view_timeline, .measure = MP_MEASURE_ALLOCATED},
+    {.name = "growth", .fill = mp_view_growth, .measure = MP_MEASURE_LEAKED},
+    {.name = "tree", .fill = mp_view_tree, .measure = MP_MEASURE_PEAK, .any_measure = true},
+    {.name = "diff", .fill = mp_view_diff, .measure = MP_MEASURE_PEAK, .any_measure = true},
+};
+
+const mp_view *mp_view_named(const char *name)
+{
+    for (size_t i = 0; i < sizeof views / sizeof *views; i++)
+        if (strcmp(views[i].name, name) == 0)
+            return &views[i];
+    return NULL;
+}
+
+mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report)
+{
+    /* Of two runs, the later is the one reported on. */
+    size_t subject = query->subject_count - 1;
+    const mp_reader *reader = query->subjects[subject].reader;
+    *report = (mp_report){.view = view->name,
+                          .memory = mp_memory_names[query->memory],
+                          .measure = mp_measure_names[query->measure],
+                          .names = query->names,
+                          .origin = mp_reader_origin(reader),
+                          .decimals = mp_time_decimals(reader),
+                          .by_count = query->by_count,
+                          .quality[MP_QUALITY_COMPLETE] = true};
+    mp_pass pass;
+    mp_pass_begin(&pass, query, subject, report);
+    report->start = pass.start;
+    report->end = pass.end;
+    mp_budgets_begin(&pass);
+    if (pass.status == MP_OK)
+        view->fill(&pass);
+    if (mp_budgets_given(query) || query->strict)
+        mp_pass_run_all(&pass);
+    if (pass.status == MP_OK) {
+        mp_budgets_list_suppressed(&pass);
+        mp_quality_assess(&pass);
+        mp_budgets_check(&pass);
+    }
+    return mp_pass_end(&pass);
+}

@@ -1,0 +1,42 @@
+/* What the user asks of a capture. Each setting is an MP_* variable and an option of mprun, and
+ * both go through the one parser here. Nothing here allocates. */
+#ifndef MP_SESSION_SETTINGS_H
+#define MP_SESSION_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Texts point into what was parsed. A 0 or NULL means that the feature is off. */
+typedef struct {
+    const char *output, *only;
+    uint64_t tick;
+    uint64_t sample_interval, minimum_lifetime;
+    uint64_t delay, duration;
+    uint64_t max_size, rotate_size, rotate_time;
+    int toggle_signal;
+    bool native_stacks, python_stacks, python_objects;
+    bool no_children, no_resident, paused, uncompressed;
+} mp_settings;
+
+static inline bool mp_settings_rotate(const mp_settings *settings)
+{
+    return settings->rotate_size || settings->rotate_time;
+}
+
+typedef struct {
+    const char *option, *variable;
+    const char *expected; /* for error messages; NULL for a switch */
+    bool (*parse)(mp_settings *settings, const char *text);
+} mp_setting;
+
+enum { MP_SETTING_COUNT = 16 };
+extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
+
+/* Looks in `environment` itself, since shells define a getenv of their own. */
+const char *mp_find_variable(char *const *environment, const char *name);
+
+/* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */
+const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment);
+
+#endif

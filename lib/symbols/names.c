@@ -1,0 +1,348 @@
+/* A stream's stack can have two named stacks: a plain one, and a folded one, without interpreter
+ * frames, for when Python frames lie in it or inside it. */
+#include "lib/symbols/names.h"
+
+#include "lib/symbols/extras.h"
+#include "lib/symbols/tree.h"
+
+typedef struct {
+    mp_reader *reader;
+    size_t stream;
+    /* From 2 x id + folded, to a named stack. Writers mostly count from 1, so most keys are low
+     * enough to index an array, which holds the named stack plus 1. */
+    MP_VECTOR(uint32_t) low_stacks;
+    mp_map high_stacks;
+    size_t stack_count;
+    mp_map frames;              /* from an id, to where its levels start */
+    MP_VECTOR(uint32_t) levels; /* named frames: for each frame, outermost first and then a 0 */
+} stream_cache;
+
+/* A stack that is yet to be named. Frame 0 is undefined. */
+typedef struct {
+    uint32_t stack, frame;
+    mp_frame_kind kind;
+} pending_call;
+
+struct mp_names {
+    mp_store store;
+    mp_names_options options;
+    mp_resolver *resolver;
+    mp_name_tree tree;
+    MP_VECTOR(stream_cache) caches;
+    mp_map cache_indexes;
+    MP_VECTOR(pending_call) pending; /* innermost first */
+};
+
+mp_status mp_names_new(const mp_names_options *options, mp_names **names)
+{
+    mp_names_options given = options ? *options : (mp_names_options){0};
+    mp_store store = {.allocator = given.resolver.allocator};
+    mp_names *made = *names = mp_zeroed(&store.allocator, sizeof *made);
+    if (!made)
+        return MP_NOMEM;
+    made->store = store;
+    made->options = given;
+    mp_name_tree_start(&made->tree, &made->store, &made->options);
+    if (!made->store.failed && mp_resolver_new(&given.resolver, &made->resolver) == MP_OK)
+        return MP_OK;
+    mp_names_free(made);
+    *names = NULL;
+    return MP_NOMEM;
+}
+
+static void empty_cache(mp_store *store, stream_cache *cache)
+{
+    MP_CLEAR(&store->allocator, cache->low_stacks);
+    mp_map_clear(&store->allocator, &cache->high_stacks);
+    cache->stack_count = 0;
+    mp_map_clear(&store->allocator, &cache->frames);
+    MP_CLEAR(&store->allocator, cache->levels);
+}
+
+void mp_names_free(mp_names *names)
+{
+    if (!names)
+        return;
+    mp_store store = names->store;
+    for (size_t i = 0; i < names->caches.count; i++)
+        empty_cache(&store, &names->caches.items[i]);
+    MP_CLEAR(&store.allocator, names->caches);
+    mp_map_clear(&store.allocator, &names->cache_indexes);
+    MP_CLEAR(&store.allocator, names->pending);
+    mp_name_tree_free(&names->tree);
+    mp_resolver_free(names->resolver);
+    mp_release(&store.allocator, names);
+}
+
+static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t stream, bool add)
+{
+    uint64_t key = ((uint64_t)(uintptr_t)reader << 20) + stream;
+    uint32_t index;
+    for (; mp_store_get(&names->cache_indexes, key, &index); key++) {
+        stream_cache *cache = &names->caches.items[index];
+        if (cache->reader == reader && cache->stream == stream)
+            return cache;
+    }
+    stream_cache fresh = {.reader = reader, .stream = stream};
+    index = (uint32_t)names->caches.count;
+    if (!add || !MP_STORE_PUSH(&names->store, names->caches, fresh))
+        return NULL;
+    mp_store_put(&names->store, &names->cache_indexes, key, index);
+    return &names->caches.items[index];
+}
+
+void mp_names_release(mp_names *names, mp_reader *reader, size_t stream)
+{
+    size_t end = stream == SIZE_MAX ? mp_reader_stream_count(reader) : stream + 1;
+    for (size_t i = stream == SIZE_MAX ? 0 : stream; i < end; i++) {
+        stream_cache *cache = find_cache(names, reader, i, false);
+        if (cache)
+            empty_cache(&names->store, cache);
+        mp_reader_unload_definitions(reader, i);
+    }
+}
+
+/* The inputs' names, unless this machine may have better ones, and has. */
+static mp_status ask(mp_names *names, mp_reader *reader, const mp_module *module, uint64_t address,
+                     mp_answer *answer)
+{
+    *answer = (mp_answer){.warning = ""};
+    mp_status status = mp_reader_symbols(reader, module, address, &answer->symbols, &answer->count);
+    if (answer->count)
+        status = mp_embedded_details(reader, module, address, answer->count, &answer->details);
+    if (status != MP_OK && status != MP_END)
+        return status;
+    if (answer->details)
+        answer->warning = answer->details->file;
+    bool is_whole = answer->count && answer->symbols->line && !*answer->warning;
+    if (is_whole || (answer->count && !mp_resolver_has_more_debug_files(names->resolver)))
+        return MP_OK;
+    mp_answer found;
+    status = mp_resolver_ask(names->resolver, module, address, MP_DETAIL_LINES, &found);
+    if (!answer->count || (found.count && found.symbols->line))
+        *answer = found;
+    else if (found.has_file && !answer->symbols->line)
+        answer->warning = found.warning;
+    return status;
+}
+
+static mp_status give(mp_names *names, mp_status status, const mp_answer *answer,
+                      const mp_symbol **symbols, size_t *count)
+{
+    *symbols = answer->symbols;
+    *count = answer->count;
+    return status == MP_OK ? mp_resolver_warn(names->resolver, answer->warning) : status;
+}
+
+mp_status mp_names_symbols(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, const mp_symbol **symbols, size_t *count)
+{
+    mp_answer answer;
+    return give(names, ask(names, reader, module, address, &answer), &answer, symbols, count);
+}
+
+mp_status mp_names_jit_symbols(mp_names *names, mp_reader *reader, size_t stream, uint64_t address,
+                               const mp_symbol **symbols, size_t *count)
+{
+    mp_status status = mp_embedded_jit_symbols(reader, stream, address, symbols, count);
+    if (status != MP_END)
+        return status;
+    mp_answer answer;
+    status = mp_resolver_ask_jit(names->resolver, reader, stream, address, &answer);
+    return give(names, status, &answer, symbols, count);
+}
+
+mp_status mp_names_details(mp_names *names, mp_reader *reader, const mp_module *module,
+                           uint64_t address, mp_answer *answer)
+{
+    mp_status status = ask(names, reader, module, address, answer);
+    if (status != MP_OK || !answer->count || answer->details)
+        return status;
+    mp_answer found;
+    status = mp_resolver_ask(names->resolver, module, address,
+                             answer->symbols->line ? MP_DETAIL_LINES : MP_DETAIL_FUNCTION, &found);
+    if (found.count == answer->count)
+        answer->details = found.details;
+    return status;
+}
+
+static void add_level(mp_names *names, stream_cache *cache, mp_named_frame frame)
+{
+    uint32_t id = mp_name_tree_frame(&names->tree, frame);
+    MP_STORE_PUSH(&names->store, cache->levels, id);
+}
+
+static mp_status add_native_levels(mp_names *names, stream_cache *cache, const mp_frame *frame)
+{
+    const mp_module *module = mp_reader_module(cache->reader, cache->stream, frame->module);
+    mp_named_frame named = {.kind = frame->kind, .offset = frame->address};
+    const mp_symbol *symbols = NULL;
+    size_t count = 0;
+    mp_status status = MP_OK;
+    if (module) {
+        named.module = module->path;
+        status = mp_names_symbols(names, cache->reader, module, frame->address, &symbols, &count);
+    } else if (frame->module) {
+        named.module = "[unknown]"; /* its definition is lost */
+    } else {
+        status = mp_names_jit_symbols(names, cache->reader, cache->stream, frame->address, &symbols,
+                                      &count);
+    }
+    if (status != MP_OK)
+        return status;
+    if (!count)
+        add_level(names, cache, named);
+    for (; count-- > 0; named.inlined = true) {
+        named.function = symbols[count].function;
+        named.file = symbols[count].file;
+        named.line = symbols[count].line;
+        add_level(names, cache, named);
+    }
+    return MP_OK;
+}
+
+static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_call *call)
+{
+    mp_frame frame;
+    mp_named_frame named = {.kind = call->kind, .label = "[unknown]"};
+    mp_reader_frame(cache->reader, cache->stream, call->frame, &frame);
+    if (call->kind == MP_FRAME_NATIVE || call->kind == MP_FRAME_INTERPRETER)
+        return add_native_levels(names, cache, &frame);
+    if (call->kind == MP_FRAME_PYTHON || call->kind == MP_FRAME_NAMED) {
+        named.function = mp_reader_string(cache->reader, cache->stream, frame.function);
+        named.file = mp_reader_string(cache->reader, cache->stream, frame.file);
+        named.line = frame.line;
+        if (named.function && *named.function)
+            named.label = named.function;
+    } else if (call->kind == MP_FRAME_CUT) {
+        named.label = "[cut]";
+    } else {
+        named.kind = MP_FRAME_UNKNOWN;
+    }
+    add_level(names, cache, named);
+    return MP_OK;
+}
+
+/* Makes *named one call deeper, or more where calls were inlined. */
+static mp_status push_call(mp_names *names, stream_cache *cache, const pending_call *call,
+                           uint32_t *named)
+{
+    uint32_t first = (uint32_t)cache->levels.count;
+    if (!mp_store_get(&cache->frames, call->frame, &first)) {
+        mp_status status = add_levels(names, cache, call);
+        if (status != MP_OK)
+            return status;
+        MP_STORE_PUSH(&names->store, cache->levels, 0);
+        mp_store_put(&names->store, &cache->frames, call->frame, first);
+    }
+    if (names->store.failed)
+        return MP_NOMEM;
+    for (const uint32_t *level = &cache->levels.items[first]; *level; level++)
+        *named = mp_name_tree_call(&names->tree, *named, *level);
+    return MP_OK;
+}
+
+static uint64_t stack_key(uint32_t stack, bool folded)
+{
+    return (uint64_t)stack << 1 | folded;
+}
+
+static bool recall(const stream_cache *cache, uint32_t stack, bool folded, uint32_t *named)
+{
+    uint64_t key = stack_key(stack, folded);
+    if (key >= cache->low_stacks.count || !cache->low_stacks.items[key])
+        return mp_store_get(&cache->high_stacks, key, named);
+    *named = cache->low_stacks.items[key] - 1;
+    return true;
+}
+
+/* The array stays in proportion to what it holds, whatever ids a file has. */
+static void remember(mp_store *store, stream_cache *cache, uint64_t key, uint32_t named)
+{
+    enum { KEYS_PER_STACK = 8, KEYS_AT_FIRST = 256 };
+    if (key >= KEYS_AT_FIRST + (uint64_t)KEYS_PER_STACK * cache->stack_count++) {
+        mp_store_put(store, &cache->high_stacks, key, named);
+        return;
+    }
+    while (cache->low_stacks.count <= key)
+        if (!MP_STORE_PUSH(store, cache->low_stacks, 0))
+            return;
+    cache->low_stacks.items[key] = named + 1;
+}
+
+/* A folded stack without Python frames is only the outer part of others. */
+static bool find_folded(const mp_names *names, const stream_cache *cache, uint32_t stack,
+                        uint32_t *named)
+{
+    return recall(cache, stack, true, named) &&
+           mp_names_frame(names, mp_names_stack(names, *named)->site)->kind == MP_FRAME_PYTHON;
+}
+
+/* Walks outward, listing calls, up to a stack that is named already in the way that is needed. */
+static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_t stack,
+                             bool *folded)
+{
+    names->pending.count = 0;
+    while (stack && !names->store.failed) {
+        uint32_t named, parent = 0;
+        *folded = *folded || find_folded(names, cache, stack, &named);
+        if (recall(cache, stack, *folded, &named))
+            return named;
+        pending_call call = {.stack = stack};
+        mp_frame frame;
+        if (mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) &&
+            mp_reader_frame(cache->reader, cache->stream, call.frame, &frame))
+            call.kind = frame.kind;
+        else
+            call.frame = 0;
+        *folded = *folded || (call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter);
+        MP_STORE_PUSH(&names->store, names->pending, call);
+        stack = parent;
+    }
+    return 0;
+}
+
+mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
+                           uint32_t *named)
+{
+    *named = 0;
+    stream_cache *cache = find_cache(names, reader, stream, true);
+    if (names->store.failed)
+        return MP_NOMEM;
+    if (!stack || recall(cache, stack, false, named) || find_folded(names, cache, stack, named))
+        return MP_OK;
+    mp_status status = mp_reader_load_definitions(reader, stream);
+    if (status != MP_OK)
+        return status;
+    bool folded = false;
+    *named = list_pending(names, cache, stack, &folded);
+    for (size_t i = names->pending.count; i-- > 0 && !names->store.failed;) {
+        const pending_call *call = &names->pending.items[i];
+        if (!folded || call->kind != MP_FRAME_INTERPRETER)
+            status = push_call(names, cache, call, named);
+        if (status != MP_OK)
+            return status;
+        remember(&names->store, cache, stack_key(call->stack, folded), *named);
+    }
+    return names->store.failed ? MP_NOMEM : MP_OK;
+}
+
+uint32_t mp_names_stack_count(const mp_names *names)
+{
+    return (uint32_t)names->tree.stacks.count;
+}
+
+uint32_t mp_names_frame_count(const mp_names *names)
+{
+    return (uint32_t)names->tree.frames.count;
+}
+
+const mp_named_stack *mp_names_stack(const mp_names *names, uint32_t id)
+{
+    return &names->tree.stacks.items[id];
+}
+
+const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id)
+{
+    return &names->tree.frames.items[id];
+}

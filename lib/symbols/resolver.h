@@ -1,0 +1,65 @@
+/* Names addresses from the binaries and debug files on this machine.
+ *
+ * A module is opened at its first look-up and stays open, so share one resolver among captures. A
+ * file with another build id is never used. Use a resolver from one thread at a time. */
+#ifndef MP_SYMBOLS_RESOLVER_H
+#define MP_SYMBOLS_RESOLVER_H
+
+#include <mp/reader.h>
+
+typedef struct mp_resolver mp_resolver;
+
+/* Zero means the defaults. What the members point to must outlive the resolver. */
+typedef struct {
+    mp_allocator allocator;
+    const char *const *debug_dirs; /* searched before /usr/lib/debug */
+    size_t debug_dir_count;
+    const char *sysroot; /* holds the files of the machine that was profiled */
+    /* Called once for each reason that names cannot be had. The message is one sentence that
+     * names the file; it is not escaped. */
+    void (*warn)(void *context, const char *message);
+    void *warn_context;
+} mp_resolver_options;
+
+/* The calls fail only with MP_NOMEM, and then for good. `options` may be NULL. */
+mp_status mp_resolver_new(const mp_resolver_options *options, mp_resolver **resolver);
+void mp_resolver_free(mp_resolver *resolver);
+
+typedef enum {
+    MP_DETAIL_FUNCTION, /* from symbol tables alone: reads no DWARF and downloads nothing */
+    MP_DETAIL_LINES     /* also files, lines and inlined calls */
+} mp_detail;
+
+/* The arrays are innermost first, and valid until the next call. Texts live as long as the
+ * resolver. The count is at most 255, and 0 if nothing is known. */
+typedef struct {
+    const mp_symbol *symbols;
+    const mp_symbol *details; /* as a capture stores them: see extras.h */
+    size_t count;
+    const char *warning; /* why more is not known, or "" */
+    bool has_file;       /* some file of the module, or the perf map, was found */
+} mp_answer;
+
+/* For an address in the module's file. These two leave it to the caller to warn. */
+mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,
+                          mp_detail detail, mp_answer *answer);
+
+/* For code outside every module, from the process's perf map. The stream's definitions must be
+ * loaded. The answer has no details. */
+mp_status mp_resolver_ask_jit(mp_resolver *resolver, const mp_reader *reader, size_t stream,
+                              uint64_t address, mp_answer *answer);
+
+/* Passes a warning on, unless it is "" or was given before. */
+mp_status mp_resolver_warn(mp_resolver *resolver, const char *warning);
+
+/* Asks, warns, and gives the answer's symbols. */
+mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
+                              mp_detail detail, const mp_symbol **symbols, size_t *count);
+
+/* Whether it looks beyond the usual places, and so may find lines that embedded names lack. */
+bool mp_resolver_has_more_debug_files(const mp_resolver *resolver);
+
+/* The allocator of its options. */
+mp_allocator mp_resolver_allocator(const mp_resolver *resolver);
+
+#endif

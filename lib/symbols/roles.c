@@ -1,0 +1,185 @@
+#include "lib/symbols/roles.h"
+
+#include "lib/symbols/files.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* Each list holds patterns, with a '|' after each. A '*' may stand at either end of one. Those
+ * such as "runtime-file-*" are for the aliases in a redacted capture. */
+static const char allocator_modules[] =
+    "libmpcapture.*|libjemalloc*|libtcmalloc*|libmimalloc*|libheaptrack_*|"
+    "allocator-module-*|allocator-file-*|";
+static const char allocator_prefixes[][10] = {"__GI_", "__libc_", "__", "je_", "tc_", "mi_"};
+static const char allocator_functions[] =
+    "malloc|calloc|realloc|reallocarray|posix_memalign|aligned_alloc|memalign|valloc|pvalloc|"
+    "mallocx|rallocx|xallocx|mmap|mmap64|mremap|operator new|operator new[]|"
+    "PyMem_*|_PyMem_*|PyObject_Malloc|PyObject_Calloc|PyObject_Realloc|"
+    "_PyObject_Malloc|_PyObject_Calloc|_PyObject_Realloc|"
+    "rust_alloc*|rust_realloc|rdl_*|rustc::__r*|mp_capture_note_alloc|allocator-function-*|";
+
+static const char runtime_modules[] =
+    "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"
+    "libc++.*|libc++abi.*|libstd-*|linux-vdso*|runtime-module-*|";
+static const char runtime_functions[] =
+    "_start|__libc_start_*|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|"
+    "hashbrown::*|"
+    "<hashbrown::*|__rust*|*::operator new|*::operator new[]|runtime-function-*|";
+static const char runtime_files[] = "node:*|*/include/c++/*|/rustc/*|/rust/deps/*|*/rustlib/src/"
+                                    "*|library/alloc/src/*|library/core/src/*|"
+                                    "library/std/src/*|runtime-file-*|";
+
+/* The libraries and stubs of the JVM and of V8, as their perf maps name them. */
+static const char jit_runtime_functions[] =
+    "java.*|javax.*|jdk.*|sun.*|com.sun.*|Interpreter|StubRoutines*|I2C/C2I*|*Runtime1 stub|*_Java|"
+    "SafepointBlob|DeoptimizationBlob|UncommonTrapBlob|*_stub|resolve_*|Builtin:*|BytecodeHandler:*"
+    "|Stub:*|";
+
+static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|do_allocate|";
+static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zalloc",   "xalloc",
+                                         "palloc", "memalign", "mem_alloc", "memAlloc", "strdup",
+                                         "strDup", "strndup",  "strNDup",   "memdup"};
+
+static const char library_modules[] = "/lib/*|/lib64/*|/usr/lib/*|/usr/lib64/*|/usr/local/lib/*|"
+                                      "/usr/local/lib64/*|/nix/store/*|";
+static const char library_files[] =
+    "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|*/node_modules/*|library-file-*|";
+static const char python_libraries[] =
+    "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|"
+    "library-script-*|library-module-*|";
+
+static bool matches(const char *text, const char *patterns)
+{
+    size_t length = strlen(text);
+    for (const char *bar; (bar = strchr(patterns, '|')); patterns = bar + 1) {
+        bool any_start = *patterns == '*', any_end = bar[-1] == '*';
+        const char *core = patterns + any_start;
+        size_t size = (size_t)(bar - any_end - core);
+        if (size > length || (!any_start && !any_end && size < length))
+            continue;
+        if (any_start && any_end ? memmem(text, length, core, size) != NULL
+                                 : memcmp(any_start ? text + length - size : text, core, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool mp_is_runtime_module(const char *path)
+{
+    return matches(mp_base_name(path), runtime_modules);
+}
+
+static bool is_shared_object(const char *path)
+{
+    return matches(mp_base_name(path), "*.so|*.so.*|");
+}
+
+/* A frame that is known only by name has no module. Without a source, its file may be one. */
+static const char *module_of(const mp_named_frame *frame)
+{
+    bool in_file = frame->kind == MP_FRAME_NAMED && !*frame->module && !frame->line &&
+                   (is_shared_object(frame->file) || matches(frame->file, "allocator-file-*|"));
+    return in_file ? frame->file : frame->module;
+}
+
+static bool is_allocator(const mp_named_frame *frame)
+{
+    const char *name = frame->function;
+    for (size_t i = 0; i < sizeof allocator_prefixes / sizeof *allocator_prefixes; i++)
+        if (strncmp(name, allocator_prefixes[i], strlen(allocator_prefixes[i])) == 0)
+            name += strlen(allocator_prefixes[i]);
+    return matches(name, allocator_functions) ||
+           matches(mp_base_name(module_of(frame)), allocator_modules);
+}
+
+/* "grow" in "pool<a::b>::grow<int>", so that a type's name makes no wrapper of its methods. */
+static void last_component(const char *function, char *out, size_t size)
+{
+    size_t length = 0, nesting = 0;
+    for (const char *at = function; *at; at++) {
+        if (*at == '<')
+            nesting++;
+        else if (*at == '>')
+            nesting -= nesting > 0;
+        else if (!nesting && *at == ':' && at[1] != ':' && at[1] != '<')
+            length = 0;
+        else if (!nesting && *at != ':' && length + 1 < size)
+            out[length++] = *at;
+    }
+    out[length] = '\0';
+}
+
+static bool is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+/* A word may start with a capital and follow anything, as in zmalloc and sqlite3Malloc, but must
+ * end there: reallocate_table is no wrapper. */
+static bool is_wrapper(const char *function)
+{
+    char name[128];
+    last_component(function, name, sizeof name);
+    for (size_t i = 0; i < sizeof wrapper_words / sizeof *wrapper_words; i++) {
+        const char *word = wrapper_words[i], *rest = word + 1;
+        for (const char *at = name; (at = strstr(at, rest)); at++)
+            if (at > name && (at[-1] | 0x20) == *word && !is_lower(at[strlen(rest)]))
+                return true;
+    }
+    return matches(name, wrapper_names);
+}
+
+static bool is_skipped(const mp_named_frame *frame, const mp_names_options *options)
+{
+    const char *texts[] = {frame->label, frame->file, mp_base_name(frame->file), frame->module,
+                           mp_base_name(frame->module)};
+    for (size_t i = 0; i < options->skip_count; i++)
+        for (size_t j = 0; j < sizeof texts / sizeof *texts; j++)
+            if (*texts[j] && (strcmp(options->skip[i], texts[j]) == 0 ||
+                              fnmatch(options->skip[i], texts[j], 0) == 0))
+                return true;
+    return false;
+}
+
+/* A script such as bin/gunicorn only starts a package. */
+static bool is_python_library(const char *file)
+{
+    const char *base = mp_base_name(file);
+    bool launcher = base - file >= 5 && memcmp(base - 5, "/bin/", 5) == 0 && !strchr(base, '.');
+    return launcher || matches(file, python_libraries);
+}
+
+static bool is_native_library(const mp_named_frame *frame)
+{
+    const char *module = module_of(frame);
+    return (is_shared_object(module) && matches(module, library_modules)) ||
+           matches(mp_base_name(module), "libjvm.so|") || matches(module, python_libraries) ||
+           matches(frame->file, library_files);
+}
+
+static bool is_jit_runtime(const mp_named_frame *frame)
+{
+    return frame->kind == MP_FRAME_NATIVE && !*frame->module && !frame->line &&
+           matches(frame->function, jit_runtime_functions);
+}
+
+mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
+{
+    if (frame->kind == MP_FRAME_UNKNOWN || frame->kind == MP_FRAME_CUT)
+        return MP_ROLE_MARKER;
+    if (frame->kind != MP_FRAME_PYTHON && is_allocator(frame))
+        return MP_ROLE_ALLOCATOR;
+    if (is_skipped(frame, options))
+        return MP_ROLE_SKIPPED;
+    if (frame->kind == MP_FRAME_PYTHON)
+        return is_python_library(frame->file) ? MP_ROLE_PYTHON_LIBRARY : MP_ROLE_OWN;
+    if (frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(module_of(frame)) ||
+        matches(frame->function, runtime_functions) || matches(frame->file, runtime_files) ||
+        is_wrapper(frame->function) || is_jit_runtime(frame))
+        return MP_ROLE_RUNTIME;
+    if (is_native_library(frame))
+        return *frame->function ? MP_ROLE_LIBRARY : MP_ROLE_UNNAMED_LIBRARY;
+    if (frame->line)
+        return MP_ROLE_OWN;
+    return *frame->function ? MP_ROLE_OWN_WITHOUT_LINE : MP_ROLE_UNNAMED;
+}

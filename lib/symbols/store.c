@@ -1,0 +1,105 @@
+#include "lib/symbols/store.h"
+
+#include "libfmt/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool mp_store_get(const mp_map *map, uint64_t key, uint32_t *value)
+{
+    size_t found = mp_map_find(map, key);
+    if (found != MP_NOWHERE)
+        *value = (uint32_t)found;
+    return found != MP_NOWHERE;
+}
+
+void mp_store_put(mp_store *store, mp_map *map, uint64_t key, size_t value)
+{
+    mp_store_note(store, mp_map_add(&store->allocator, map, key, value));
+}
+
+const char *mp_store_text(const mp_texts *texts, uint32_t number)
+{
+    return number ? texts->copies.items[number - 1] : "";
+}
+
+uint32_t mp_store_number(mp_store *store, mp_texts *texts, const char *text)
+{
+    size_t length = strlen(text);
+    if (!length)
+        return 0;
+    uint64_t key = mp_hash(text, length);
+    for (uint32_t number; mp_store_get(&texts->by_hash, key, &number); key++)
+        if (strcmp(mp_store_text(texts, number), text) == 0)
+            return number;
+    const char *copy = mp_arena_text(&store->allocator, &texts->arena, text, length);
+    if (!mp_store_note(store, copy) || !MP_STORE_PUSH(store, texts->copies, copy))
+        return 0;
+    mp_store_put(store, &texts->by_hash, key, texts->copies.count);
+    return (uint32_t)texts->copies.count;
+}
+
+const char *mp_store_keep(mp_store *store, mp_texts *texts, const char *text)
+{
+    return mp_store_text(texts, mp_store_number(store, texts, text));
+}
+
+void mp_store_free_texts(mp_store *store, mp_texts *texts)
+{
+    mp_arena_clear(&store->allocator, &texts->arena);
+    MP_CLEAR(&store->allocator, texts->copies);
+    mp_map_clear(&store->allocator, &texts->by_hash);
+}
+
+void mp_store_add_range(mp_store *store, mp_code_ranges *ranges, uint64_t start, uint64_t end,
+                        uint64_t owner)
+{
+    /* Linkers move the code that they discard to address 0 or 1. */
+    mp_code_range range = {start, end, 0, owner};
+    if (start > 1 && end > start)
+        MP_STORE_PUSH(store, *ranges, range);
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const mp_code_range *a = left, *b = right;
+    return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(b->owner, a->owner);
+}
+
+void mp_store_sort_ranges(mp_code_ranges *ranges)
+{
+    mp_code_range *all = ranges->items;
+    MP_SORT(*ranges, compare_ranges);
+    uint64_t reach = 0;
+    for (size_t i = 0; i < ranges->count; i++)
+        all[i].reach = reach = MP_HIGHER(all[i].end, reach);
+}
+
+const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t address)
+{
+    const mp_code_range *all = ranges->items;
+    size_t low = 0, high = ranges->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (all[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low > 0 && all[low - 1].reach > address; low--)
+        if (all[low - 1].end > address)
+            return &all[low - 1];
+    return NULL;
+}
+
+const mp_code_range *mp_store_scan_ranges(const mp_code_ranges *ranges, uint64_t address)
+{
+    const mp_code_range *best = NULL;
+    for (size_t i = 0; i < ranges->count; i++) {
+        const mp_code_range *range = &ranges->items[i];
+        if (address - range->start < range->end - range->start &&
+            (!best || compare_ranges(range, best) > 0))
+            best = range;
+    }
+    return best;
+}

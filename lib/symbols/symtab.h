@@ -1,0 +1,23 @@
+/* Function names from an ELF symbol table. */
+#ifndef MP_SYMBOLS_SYMTAB_H
+#define MP_SYMBOLS_SYMTAB_H
+
+#include "lib/symbols/store.h"
+
+#include <libelf.h>
+
+typedef struct {
+    Elf *elf;
+    size_t strings;
+    unsigned scans;
+    mp_code_ranges ranges; /* the caller clears them */
+} mp_symtab;
+
+/* False if the file, which may be NULL, has no table of this section type. */
+bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type);
+
+/* The mangled name of the function that holds the address, or NULL. The nearest one before it
+ * would be a plausible lie in a stripped file. */
+const char *mp_symtab_find(mp_symtab *table, uint64_t address);
+
+#endif

@@ -1,0 +1,29 @@
+/* Gives equal frames, and equal stacks, one id. */
+#ifndef MP_SYMBOLS_TREE_H
+#define MP_SYMBOLS_TREE_H
+
+#include "lib/symbols/names.h"
+#include "lib/symbols/store.h"
+
+typedef struct {
+    mp_store *store;
+    const mp_names_options *options;
+    mp_texts texts;
+    MP_VECTOR(mp_named_frame) frames;
+    MP_VECTOR(uint8_t) roles;
+    MP_VECTOR(mp_named_stack) stacks;
+    /* Most stacks have one callee, so only their later ones are in `stack_ids`. */
+    MP_VECTOR(uint32_t) first_callees;
+    mp_map frame_ids, stack_ids, functions, lines, modules;
+} mp_name_tree;
+
+/* Adds frame 0 and stack 0. */
+void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_options *options);
+void mp_name_tree_free(mp_name_tree *tree);
+
+/* Takes a frame whose texts may be NULL or short-lived, and works out its groups and, if it has
+ * none, its label. Both calls give 0 once the store has failed. */
+uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame);
+uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame);
+
+#endif

@@ -1,0 +1,95 @@
+/* Moves what a tail holds into the capture, one chunk at a time.
+ *
+ * A step is a transaction: it builds the next chunk and state in a slot of its own party, commits
+ * them with one compare-and-swap, and only then appends. Whoever steps next first finishes that
+ * append, with the same bytes at the same offset. So the two parties share no lock, and either may
+ * be killed or stopped at any instruction without losing an event or holding up the other.
+ *
+ * One thread of each party may use a tail at a time. Nothing here allocates, and the only
+ * system calls are those of the output and of space.h. */
+#ifndef MP_TAIL_DRAIN_H
+#define MP_TAIL_DRAIN_H
+
+#include "lib/tail/gather.h"
+#include "lib/tail/log.h"
+
+/* Room for an END and a SEAL, which an output should keep free. */
+enum { MP_ENDING_SIZE = 256 };
+
+typedef struct {
+    /* Returns 0 or an errno. EAGAIN leaves the chunk to the other party, or to a later step. */
+    int (*write)(void *context, const uint8_t *data, size_t size, uint64_t offset);
+    /* Takes back a write that failed. */
+    void (*truncate)(void *context, uint64_t size);
+    void *context;
+    uint64_t size_limit; /* that the system sets, or 0 */
+} mp_drain_output;
+
+/* Working memory, about 7 MiB, of which little is touched. Any content will do, so one can serve
+ * many tails in turn. */
+typedef struct {
+    mp_gather gather;
+    LZ4_stream_t lz4;
+    mp_log_scratch log;
+    uint8_t buffer[MP_CHUNK_SIZE];
+    uint8_t chunk[MP_CHUNK_SIZE]; /* until its size is known, and its slot has that space */
+    mp_event_encoder encoder;
+} mp_drain_scratch;
+
+typedef struct {
+    mp_tail *tail;
+    mp_party party;
+    mp_drain_output output;
+    mp_drain_scratch *scratch;
+    bool folding; /* make folded records, and none of the file's own */
+
+    mp_tail_constants constants;
+    uint64_t commit;
+    mp_drain_state state;            /* as of the latest call */
+    uint64_t paced_at, paced_events; /* when mp_drain_trim_if_quiet last looked, and what it saw */
+} mp_drain;
+
+typedef struct {
+    mp_instant now;
+    bool everything;  /* the host is gone, so take entries with any stamp */
+    bool free_logs;   /* write second copies now, to make room */
+    bool free_chunk;  /* commit even an empty chunk, so that the latest is no longer kept */
+    bool end;         /* end the stream once nothing is left */
+    bool seal;        /* and seal the file */
+    mp_ending ending; /* its time is on CLOCK_MONOTONIC, and may be 0 */
+} mp_drain_goal;
+
+typedef enum {
+    MP_DRAIN_DONE,    /* the file holds all that was asked for */
+    MP_DRAIN_MORE,    /* step again */
+    MP_DRAIN_BLOCKED, /* the output said EAGAIN */
+    MP_DRAIN_ENDED,   /* the stream is over, and nothing more can be written */
+    MP_DRAIN_BROKEN   /* the tail is damaged */
+} mp_drain_result;
+
+/* Checks and copies the constants. The caller has set the members down to `folding`. */
+bool mp_drain_attach(mp_drain *drain);
+bool mp_tail_constants_sound(const mp_tail_constants *constants);
+
+/* Makes a zeroed tail usable, and stages its first chunk. The caller has set the header and the
+ * constants, apart from the signature, version, size and hashes. `segment` is NULL for a new
+ * file, else the state in which the previous stream left it. */
+void mp_drain_start(mp_drain *drain, const mp_segment *segment, uint64_t start_nanoseconds);
+
+/* Brings drain->state up to date. False if the tail is damaged. */
+bool mp_drain_refresh(mp_drain *drain);
+
+mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal);
+
+/* Steps until the result is not MP_DRAIN_MORE. */
+mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal);
+
+/* For the tail's one trimmer to call now and then, after draining. True if it has just found that
+ * the process records little. The tail then gives back the space that it needed while busy. */
+bool mp_drain_trim_if_quiet(mp_drain *drain);
+
+/* How the host last expected to end; MP_END_UNKNOWN if it did not. */
+mp_ending mp_tail_expected_ending(const mp_tail *tail);
+void mp_tail_expect_ending(mp_tail *tail, mp_end_reason reason, uint32_t code);
+
+#endif

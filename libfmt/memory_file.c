@@ -1,0 +1,40 @@
+#include "libfmt/memory_file.h"
+
+#include <errno.h>
+#include <string.h>
+
+static int append(void *context, const void *bytes, size_t size)
+{
+    static const mp_allocator standard;
+    mp_buffer *buffer = context;
+    if (!size)
+        return 0;
+    if (!MP_RESERVE(&standard, *buffer, buffer->count + size))
+        return ENOMEM;
+    memcpy(buffer->items + buffer->count, bytes, size);
+    buffer->count += size;
+    return 0;
+}
+
+mp_sink mp_memory_sink(mp_buffer *buffer)
+{
+    return (mp_sink){append, buffer};
+}
+
+static ssize_t write_stream(void *context, const char *bytes, size_t size)
+{
+    return append(context, bytes, size) ? 0 : (ssize_t)size;
+}
+
+FILE *mp_memory_file_open(mp_buffer *buffer)
+{
+    return fopencookie(buffer, "w", (cookie_io_functions_t){.write = write_stream});
+}
+
+bool mp_memory_file_close(FILE *file)
+{
+    if (!file)
+        return false;
+    bool whole = !ferror(file);
+    return fclose(file) == 0 && whole;
+}
