@@ -108,10 +108,10 @@ static void put_body(target *to, text_style style, const char *text)
     put(to, plain, (size_t)(text - plain));
 }
 
-static void put_csv(target *to, const char *text, bool always_quoted)
+static void put_csv(target *to, const char *text)
 {
     /* A reader that guesses the dialect could take a leading apostrophe for the quote. */
-    const char *quote = always_quoted || *text == '\'' || strpbrk(text, ",\"") ? "\"" : "";
+    const char *quote = *text == '\'' || strpbrk(text, ",\"") ? "\"" : "";
     put_text(to, quote);
     if (*text && strchr("=+-@", *text))
         put_hex(to, "\\x", (unsigned char)*text++, 2);
@@ -137,8 +137,8 @@ static void put_shell(target *to, const char *text)
 
 static void put_styled(target *to, text_style style, const char *text)
 {
-    if (style == TEXT_CSV || style == TEXT_CSV_QUOTED) {
-        put_csv(to, text, style == TEXT_CSV_QUOTED);
+    if (style == TEXT_CSV) {
+        put_csv(to, text);
     } else if (style == TEXT_SHELL) {
         put_shell(to, text);
     } else {

@@ -10,17 +10,16 @@
 #include <stdio.h>
 
 typedef enum {
-    TEXT_TERMINAL,   /* \n, \r, \t and \xNN; escaping twice changes nothing more */
-    TEXT_CSV,        /* the same as one RFC 4180 field, which no spreadsheet takes for a formula */
-    TEXT_CSV_QUOTED, /* that, in quotes even if it needs none */
-    TEXT_JSON,       /* a string with its quotes; a byte that is not UTF-8 becomes the text \xNN */
-    TEXT_SHELL       /* one word of a command that the user may paste */
+    TEXT_TERMINAL, /* \n, \r, \t and \xNN; escaping twice changes nothing more */
+    TEXT_CSV,      /* the same as one RFC 4180 field, which no spreadsheet takes for a formula */
+    TEXT_JSON,     /* a string with its quotes; a byte that is not UTF-8 becomes the text \xNN */
+    TEXT_SHELL     /* one word of a command that the user may paste */
 } text_style;
 
-/* DuckDB learns a CSV's dialect from its first 2,048 rows or more. If it sees no quotes there, it
- * fails at a later field that has them. So this row has a name in quotes, needed or not. A shorter
- * output is sampled whole, and stays as plain as it can be. */
-enum { TEXT_CSV_QUOTED_ROW = 1000 };
+/* DuckDB learns a CSV's dialect from its first 20,480 rows. If it sees no quotes there, it fails at
+ * a later field that has them. So from about that length, one name in the header is in quotes. The
+ * rows stay as plain as they can be, for awk. */
+enum { TEXT_CSV_SAMPLED_ROWS = 20000 };
 
 void text_write(FILE *out, text_style style, const char *text);
 

@@ -22,6 +22,7 @@ CASES = [
     "good-gap-events-of-every-cause",
     "good-missing-streams",
     "good-private-values",
+    "good-roster-and-notes",
     "good-scans-of-two-scanners",
     "good-streams-every-field",
     "good-streams-interleaved",

@@ -337,6 +337,19 @@ def private_values():
     yield "private-values", Case(stream.file.data, events)
 
 
+def roster():
+    """A partial capture: its notes and its roster tell of memory that it misses."""
+    stream = Stream(File()).begin()
+    events = stream.events([Event("note", 1, kind, text=6) for kind in (1, 2, 3)])
+    stream.end()
+    member = uvar(0xB2, 4242, stream.start, 0) + b"later fields"
+    note = uvar(stream.id, 2) + blob(b"it has an allocator built in")
+    listed = fields((1, member), (2, note), (1, b"\x80"), (1024, b"private"))
+    stream.file.record(131, listed, LZ4)
+    stream.file.seal()
+    yield "roster-and-notes", Case(stream.file.data, events)
+
+
 def endings():
     names = "unknown exit signal exec stop rotation size-cap write-error".split()
     for reason, name in enumerate(names):
@@ -495,6 +508,7 @@ FAMILIES = [
     symbol_tables,
     skippable_things,
     private_values,
+    roster,
     endings,
     losses,
     folds,

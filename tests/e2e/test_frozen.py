@@ -76,6 +76,14 @@ def test_the_library_exports_the_functions_of_its_first_release_and_no_others():
     assert exported == {start + name for start in names for name in names[start].split()}
 
 
+def test_a_roster_and_notes_keep_their_meaning():
+    found = report(DIRECTORY / "good-roster-and-notes.bin")
+    assert found["capture"] == ["partial"]
+    assert {"process 4242", "allocator built in"} <= set(
+        re.findall("process 4242|allocator built in", " ".join(found["notices"]))
+    )
+
+
 # What the program or the generator did, by its source.
 @pytest.mark.parametrize(
     "name, request_, function, size",

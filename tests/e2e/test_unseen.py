@@ -162,5 +162,8 @@ def test_an_ordinary_program_gets_no_word_however_it_is_started():
 def test_a_cut_program_is_left_to_the_kernel(size):
     path = Path(build("greeter.c"))
     path.write_bytes(path.read_bytes()[:size])
-    alone = subprocess.run(["env", path], capture_output=True)
-    assert "not recorded:" not in run("mprun", "-q", path, status=alone.returncode).stderr
+    try:
+        status = subprocess.run([path], capture_output=True).returncode
+    except OSError:
+        status = 126
+    assert "not recorded:" not in run("mprun", "-q", path, status=status).stderr

@@ -4,10 +4,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static bool may_be_long(const mp_reader *reader)
+{
+    uint64_t rows = 0;
+    for (size_t i = 0; i < mp_reader_stream_count(reader) && rows <= TEXT_CSV_SAMPLED_ROWS; i++) {
+        const mp_stream *stream = mp_reader_stream(reader, i);
+        bool grows = stream->ending.time >= INT64_MAX;
+        rows += (grows ? TEXT_CSV_SAMPLED_ROWS : stream->events) + 2; /* its start and end */
+    }
+    return rows > TEXT_CSV_SAMPLED_ROWS;
+}
+
 static void header(printer *p)
 {
-    buffer_add_text(&p->out,
-                    "event,time,pid,tid,kind,address,size,weight,stream,stack,line,file,function");
+    buffer_add_text(&p->out, "event,time,pid,tid,kind,address,size,weight,stream,stack,line,");
+    buffer_add_text(&p->out, may_be_long(p->reader) ? "\"file\",function" : "file,function");
     buffer_add_text(&p->out, p->stacks ? ",frames\n" : "\n");
 }
 
@@ -60,19 +71,18 @@ static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, fram
     fputc(',', to);
     text_write(to, TEXT_CSV, frame->file);
     fputc(',', to);
-    text_write(to, role == AS_QUOTED_SITE ? TEXT_CSV_QUOTED : TEXT_CSV, id ? frame->label : "");
+    text_write(to, TEXT_CSV, id ? frame->label : "");
     return true;
 }
 
 /* An event with no stack has the last column free for what else it has to say. Its large frame
  * is kept out of row(). */
-__attribute__((noinline)) static void add_details(printer *p, const mp_event *event,
-                                                  text_style style)
+__attribute__((noinline)) static void add_details(printer *p, const mp_event *event)
 {
     event_details details;
     printer_describe(p, event, &details);
     if (details.count == 1 && details.items[0].text) {
-        buffer_add_escaped(&p->out, style, details.items[0].text);
+        buffer_add_escaped(&p->out, TEXT_CSV, details.items[0].text);
         return;
     }
     char joined[UINT16_MAX + 256];
@@ -82,7 +92,7 @@ __attribute__((noinline)) static void add_details(printer *p, const mp_event *ev
         length += (size_t)snprintf(joined + length, sizeof joined - length, "%s%s=%s", i ? " " : "",
                                    detail->key, detail->text ? detail->text : detail->number);
     }
-    buffer_add_escaped(&p->out, style, joined);
+    buffer_add_escaped(&p->out, TEXT_CSV, joined);
 }
 
 static void add_stack(printer *p, uint32_t named)
@@ -107,7 +117,6 @@ static inline char *put_sizes(char *at, const mp_event *event, unsigned members)
 static void row(printer *p, const mp_event *event, uint32_t named)
 {
     unsigned members = event_members[event->type];
-    bool quoted = ++p->rows == TEXT_CSV_QUOTED_ROW;
     const call_words *words = words_for(p, event);
     char *at = put_context(put_word(buffer_begin(&p->out), &words->type), p, event);
     at = PUT_LITERAL(put_word(at, &words->kind), ",");
@@ -116,12 +125,11 @@ static void row(printer *p, const mp_event *event, uint32_t named)
     at = put_word(put_sizes(PUT_LITERAL(at, ","), event, members), &p->stream_number);
     if (members & SHOW_STACK) {
         buffer_end(&p->out, PUT_LITERAL(put_decimal(PUT_LITERAL(at, ","), event->stack), ","));
-        printer_add_frame(p, mp_names_stack(p->names, named)->site,
-                          quoted ? AS_QUOTED_SITE : AS_SITE);
+        printer_add_frame(p, mp_names_stack(p->names, named)->site, AS_SITE);
     } else {
         buffer_end(&p->out, PUT_LITERAL(at, ",,,,"));
-        if (members & SHOW_DETAILS || quoted)
-            add_details(p, event, quoted ? TEXT_CSV_QUOTED : TEXT_CSV);
+        if (members & SHOW_DETAILS)
+            add_details(p, event);
     }
     if (p->stacks)
         add_stack(p, named);

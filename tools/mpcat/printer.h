@@ -14,8 +14,8 @@ typedef struct {
     size_t length;
 } spelling;
 
-/* A named frame shows in a row, in CSV's TEXT_CSV_QUOTED_ROW, or in a whole stack. */
-typedef enum { AS_SITE, AS_QUOTED_SITE, AS_CALL, FRAME_ROLES } frame_role;
+/* A named frame shows in a row, or in a whole stack. */
+typedef enum { AS_SITE, AS_CALL, FRAME_ROLES } frame_role;
 
 typedef struct {
     const char *name;
@@ -43,7 +43,6 @@ struct printer {
     mp_names *names;
     mp_status status; /* the first failure */
 
-    uint64_t rows; /* of CSV */
     uint64_t origin;
     unsigned decimals;
     size_t stream;

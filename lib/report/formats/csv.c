@@ -28,17 +28,13 @@ bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
         write_facts(out, report);
         return true;
     }
+    const char *last_form = grid->rows.count > TEXT_CSV_SAMPLED_ROWS ? "\"%s\"\n" : "%s\n";
     for (size_t i = 0; i < grid->column_count; i++)
-        fprintf(out, "%s%c", grid->columns[i].key, i + 1 < grid->column_count ? ',' : '\n');
+        fprintf(out, i + 1 < grid->column_count ? "%s," : last_form, grid->columns[i].key);
     for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
         for (size_t i = 0; i < grid->column_count; i++) {
-            mp_value value = grid->cells.items[row * grid->column_count + i];
-            bool is_last = i + 1 == grid->column_count;
-            if (is_last && row + 1 == TEXT_CSV_QUOTED_ROW && value.type <= MP_VALUE_TEXT)
-                text_write(out, TEXT_CSV_QUOTED, value.type == MP_VALUE_TEXT ? value.text : "");
-            else
-                write_value(out, report, value);
-            putc(is_last ? '\n' : ',', out);
+            write_value(out, report, grid->cells.items[row * grid->column_count + i]);
+            putc(i + 1 < grid->column_count ? ',' : '\n', out);
         }
     }
     return true;
