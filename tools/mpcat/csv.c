@@ -7,11 +7,8 @@
 static bool may_be_long(const mp_reader *reader)
 {
     uint64_t rows = 0;
-    for (size_t i = 0; i < mp_reader_stream_count(reader) && rows <= TEXT_CSV_SAMPLED_ROWS; i++) {
-        const mp_stream *stream = mp_reader_stream(reader, i);
-        bool grows = stream->ending.time >= INT64_MAX;
-        rows += (grows ? TEXT_CSV_SAMPLED_ROWS : stream->events) + 2; /* its start and end */
-    }
+    for (size_t i = 0; i < mp_reader_stream_count(reader) && rows <= TEXT_CSV_SAMPLED_ROWS; i++)
+        rows += mp_reader_stream(reader, i)->events + 2; /* its start and end */
     return rows > TEXT_CSV_SAMPLED_ROWS;
 }
 

@@ -23,11 +23,11 @@ int main(int argc, char **argv)
     unsigned char *volatile block = malloc(size);
     if (strcmp(check, "look") == 0)
         printf("%zu usable, filled with %d\n", malloc_usable_size(block), block[50000]);
-    /* The C library looks for its guard byte further back too, so none of the block may equal it.
+    /* The C library looks for its guard byte further back too, so no other may equal it.
      */
     if (strcmp(check, "overrun") == 0 || strcmp(check, "mcheck") == 0)
-        memset(block, block[size] ^ 0x55,
-               size + 1); // NOLINT(clang-analyzer-core.*): the guard byte
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the guard byte
+        memset(block, block[size] ^ 0x55, size + 1);
     free(block);
     kept = calloc(1, 100002);
     kept = realloc(kept, 100003);
