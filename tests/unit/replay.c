@@ -67,12 +67,15 @@ static void replay_outcome(mp_reader *reader, const mp_replay_options *options, 
     for (size_t i = 1; i < ledger->sites.count; i++) {
         const mp_site *site = &ledger->sites.items[i];
         size_t stream = apart ? site->stream : 0, line = line_of(reader, site);
-        outcome->live[site->memory][stream][line] += site->live.bytes;
+        outcome->live[site->memory][stream][line] += mp_site_sum(ledger, site, MP_SUM_LIVE).bytes;
         outcome->peak[site->memory][stream][line] += mp_site_at_peak(ledger, site).bytes;
-        outcome->leaked[site->memory][stream][line] += site->leaked.bytes;
-        outcome->allocated[site->memory][stream][line] += site->allocated.bytes;
-        REQUIRE(site->live.blocks || !site->live.bytes);
-        REQUIRE(to != UINT64_MAX || !site->live.blocks);
+        outcome->leaked[site->memory][stream][line] +=
+            mp_site_sum(ledger, site, MP_SUM_LEAKED).bytes;
+        outcome->allocated[site->memory][stream][line] +=
+            mp_site_sum(ledger, site, MP_SUM_ALLOCATED).bytes;
+        REQUIRE(mp_site_sum(ledger, site, MP_SUM_LIVE).blocks ||
+                !mp_site_sum(ledger, site, MP_SUM_LIVE).bytes);
+        REQUIRE(to != UINT64_MAX || !mp_site_sum(ledger, site, MP_SUM_LIVE).blocks);
     }
     for (size_t i = 0; apart && i < mp_replay_process_count(replay); i++) {
         const mp_process *process = mp_replay_process(replay, i);
@@ -122,8 +125,10 @@ static void list_ledger(blob *log, const mp_replay *replay)
     const mp_ledger *ledger = mp_replay_ledger(replay);
     for (size_t i = 1; i < ledger->sites.count; i++) {
         const mp_site *site = &ledger->sites.items[i];
-        const mp_amount amounts[] = {site->live, site->allocated, site->temporary, site->leaked,
-                                     mp_site_at_peak(ledger, site)};
+        const mp_amount amounts[] = {
+            mp_site_sum(ledger, site, MP_SUM_LIVE), mp_site_sum(ledger, site, MP_SUM_ALLOCATED),
+            mp_site_sum(ledger, site, MP_SUM_TEMPORARY), mp_site_sum(ledger, site, MP_SUM_LEAKED),
+            mp_site_at_peak(ledger, site)};
         for (size_t k = 0; k < LENGTH(amounts); k++)
             blob_append(log, &amounts[k], offsetof(mp_amount, variance));
         blob_print(log, "%u %u %u %d %d\n", site->stream, site->stack, site->tid, site->early,

@@ -141,7 +141,7 @@ static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_eve
     mp_table_remove(young, slot);
     mp_ledger_lower(&replay->ledger, site, memory, amount);
     if (temporary && site->counted)
-        mp_amount_add(&site->temporary, amount);
+        mp_site_add(&replay->ledger, site, MP_SUM_TEMPORARY, amount);
     return MP_OK;
 }
 
@@ -182,6 +182,6 @@ mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event
     mp_ledger_count(&replay->ledger, site, site->memory, amount,
                     event->value ? event->size / event->value : 0);
     if (site->counted)
-        mp_amount_add(&site->temporary, amount);
+        mp_site_add(&replay->ledger, site, MP_SUM_TEMPORARY, amount);
     return MP_OK;
 }

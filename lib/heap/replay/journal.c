@@ -18,8 +18,7 @@ void mp_journal_doubt(mp_replay *replay, mp_lineage *process)
     for (; process; process = process->parent) {
         for (uint32_t index = process->sites; index;) {
             mp_site *site = &replay->ledger.sites.items[index];
-            if (site->doubtful < site->live.bytes)
-                site->doubtful = site->live.bytes;
+            mp_ledger_doubt(&replay->ledger, site);
             index = site->next;
         }
     }

@@ -32,15 +32,52 @@ uint64_t mp_amount_error(mp_amount amount)
 
 uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site)
 {
+    static const mp_allocator standard;
     size_t index = ledger->sites.count ? ledger->sites.count : 1;
-    size_t active = ledger->active.count;
-    if (index >= ledger->active.capacity && !MP_EXTEND(ledger->active, index + 1))
-        return 0;
-    ledger->active.count = active;
-    if (!MP_EXTEND(ledger->sites, index + 1))
+    if (!MP_RESERVE(&standard, ledger->active, index) ||
+        !MP_RESERVE(&standard, ledger->overflows, index) || !MP_EXTEND(ledger->sites, index + 1))
         return 0;
     ledger->sites.items[index] = *site;
+    ledger->has_sites[site->memory] = true;
     return (uint32_t)index;
+}
+
+void mp_ledger_free(mp_ledger *ledger)
+{
+    free(ledger->sites.items);
+    free(ledger->active.items);
+    free(ledger->overflows.items);
+}
+
+static mp_site_overflow *overflow_of(mp_ledger *ledger, mp_site *site)
+{
+    if (!site->overflow) {
+        ledger->overflows.items[ledger->overflows.count++] = (mp_site_overflow){0};
+        site->overflow = (uint32_t)ledger->overflows.count;
+    }
+    return &ledger->overflows.items[site->overflow - 1];
+}
+
+mp_amount *mp_site_widen(mp_ledger *ledger, mp_site *site, mp_sum_kind kind)
+{
+    mp_amount *wide = &overflow_of(ledger, site)->sums[kind];
+    *wide = mp_site_sum(ledger, site, kind);
+    site->sums[kind] = (mp_small_sum){0};
+    return wide;
+}
+
+void mp_ledger_doubt(mp_ledger *ledger, mp_site *site)
+{
+    uint64_t live = mp_site_sum(ledger, site, MP_SUM_LIVE).bytes;
+    if (live > mp_site_doubtful(ledger, site))
+        overflow_of(ledger, site)->doubtful = live;
+}
+
+static void clear_sum(mp_ledger *ledger, mp_site *site, mp_sum_kind kind)
+{
+    site->sums[kind] = (mp_small_sum){0};
+    if (site->overflow)
+        overflow_of(ledger, site)->sums[kind] = (mp_amount){0};
 }
 
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked)
@@ -48,7 +85,7 @@ void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool lea
     mp_site *at = &ledger->sites.items[site];
     mp_ledger_lower(ledger, at, at->memory, amount);
     if (leaked && at->counted)
-        mp_amount_add(&at->leaked, amount);
+        mp_site_add(ledger, at, MP_SUM_LEAKED, amount);
 }
 
 void mp_ledger_begin_interval(mp_ledger *ledger)
@@ -65,7 +102,9 @@ void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time)
     mp_ledger_begin_interval(ledger);
     for (size_t i = 1; i < ledger->sites.count; i++) {
         mp_site *site = &ledger->sites.items[i];
-        site->closed |= site->live.blocks || site->live.bytes || site->leaked.blocks;
+        mp_amount live = mp_site_sum(ledger, site, MP_SUM_LIVE);
+        site->closed |=
+            live.blocks || live.bytes || mp_site_sum(ledger, site, MP_SUM_LEAKED).blocks;
     }
     for (int memory = 0; memory < MP_MEMORY_KINDS; memory++) {
         mp_level *level = &ledger->levels[memory];
@@ -80,7 +119,9 @@ void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time)
     mp_ledger_begin_interval(ledger);
     for (size_t i = 1; i < ledger->sites.count; i++) {
         mp_site *site = &ledger->sites.items[i];
-        site->allocated = site->temporary = site->leaked = (mp_amount){0};
+        clear_sum(ledger, site, MP_SUM_ALLOCATED);
+        clear_sum(ledger, site, MP_SUM_TEMPORARY);
+        clear_sum(ledger, site, MP_SUM_LEAKED);
     }
     for (int memory = 0; memory < MP_MEMORY_KINDS; memory++) {
         mp_level *level = &ledger->levels[memory];
@@ -94,25 +135,16 @@ void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time)
     }
 }
 
-void mp_ledger_add_up(const mp_ledger *ledger, const mp_site *site, mp_sums *sums)
-{
-    mp_amount_add(&sums->live, site->live);
-    mp_amount_add(&sums->peak, mp_site_at_peak(ledger, site));
-    mp_amount_add(&sums->allocated, site->allocated);
-    mp_amount_add(&sums->temporary, site->temporary);
-    if (site->early)
-        return;
-    mp_amount_add(&sums->leaked, site->leaked);
-    mp_amount_add(&sums->leaked, site->live);
-    uint64_t leaked = site->leaked.bytes + site->live.bytes;
-    sums->doubtful += site->doubtful < leaked ? site->doubtful : leaked;
-}
-
 mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory)
 {
     mp_sums sums = {0};
-    for (size_t i = 1; i < ledger->sites.count; i++)
-        if (ledger->sites.items[i].memory == memory)
-            mp_ledger_add_up(ledger, &ledger->sites.items[i], &sums);
+    for (size_t i = 1; ledger->has_sites[memory] && i < ledger->sites.count; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        if (site->memory != memory)
+            continue;
+        mp_amount_add(&sums.peak, mp_site_at_peak(ledger, site));
+        mp_amount_add(&sums.allocated, mp_site_sum(ledger, site, MP_SUM_ALLOCATED));
+        mp_amount_add(&sums.leaked, mp_site_unfreed(ledger, site));
+    }
     return sums;
 }

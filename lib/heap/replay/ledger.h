@@ -1,7 +1,11 @@
 /* What a replay adds up: bytes and blocks for each call site, and their sums.
  *
  * No copy is made at a peak. Each new peak only raises a serial number, and a site that is about
- * to change under a new number first saves what it holds: that is what it held at the peak. */
+ * to change under a new number first saves what it holds: that is what it held at the peak.
+ *
+ * Most sites see a few small blocks, so a site has 32 bits for each sum. What does not fit, such as
+ * a large sum or a sample's fraction and variance, goes to an overflow record that few sites have.
+ */
 #ifndef MP_HEAP_REPLAY_LEDGER_H
 #define MP_HEAP_REPLAY_LEDGER_H
 
@@ -27,21 +31,39 @@ typedef struct {
     double variance; /* of the bytes, from sampling */
 } mp_amount;
 
+/* The sums that a site keeps. */
+typedef enum {
+    MP_SUM_LIVE,
+    MP_SUM_ALLOCATED,
+    MP_SUM_TEMPORARY,
+    MP_SUM_SAVED,  /* what was live when the site first changed after a peak */
+    MP_SUM_LEAKED, /* what ended processes left */
+    MP_SUM_KINDS
+} mp_sum_kind;
+
+typedef struct {
+    int32_t bytes, blocks; /* whole blocks */
+} mp_small_sum;
+
+/* Each amount adds to the site's small sum, modulo 2^64. */
+typedef struct {
+    mp_amount sums[MP_SUM_KINDS];
+    uint64_t doubtful; /* bytes that were live when events were lost */
+} mp_site_overflow;
+
 /* The allocations of one stream, stack, thread and kind of memory. */
 typedef struct {
-    mp_amount live, allocated;
-    uint64_t serial;
-    uint32_t process;
-    uint8_t memory;
-    bool counted; /* it passed the filters; if not, its amounts stay 0 */
-    bool active;  /* it is in the ledger's list of that name */
-    bool early;   /* its blocks were allocated before the range */
-    mp_amount temporary, saved, leaked;
-    uint64_t doubtful; /* bytes that were live when events were lost */
-    uint32_t stream, stack, tid;
+    uint64_t serial : 58;
+    unsigned memory : 2;
+    bool counted : 1; /* it passed the filters; if not, its amounts stay 0 */
+    bool active : 1;  /* it is in the ledger's list of that name */
+    bool early : 1;   /* its blocks were allocated before the range */
+    bool closed : 1;  /* its blocks are of an earlier generation, and it takes no more */
+    mp_small_sum sums[MP_SUM_KINDS]; /* read them with mp_site_sum */
+    uint32_t overflow;               /* the index of its record plus 1, or 0 */
+    uint32_t process, stream, stack, tid;
     uint32_t tag, suppression; /* the caller's own */
     uint32_t next;             /* the next site of its process, or 0 */
-    bool closed;               /* its blocks are of an earlier generation, and it takes no more */
 } mp_site;
 
 typedef struct {
@@ -59,8 +81,11 @@ typedef struct {
 } mp_level;
 
 typedef struct {
-    MP_VECTOR(mp_site) sites;   /* from index 1 */
+    MP_VECTOR(mp_site) sites; /* from index 1 */
+    /* These two have room for every site, so counting cannot fail. Unused room is never touched. */
     MP_VECTOR(uint32_t) active; /* the sites that allocated since the interval began */
+    MP_VECTOR(mp_site_overflow) overflows;
+    bool has_sites[MP_MEMORY_KINDS];
     mp_level levels[MP_MEMORY_KINDS];
     mp_share (*shares)[MP_MEMORY_KINDS]; /* for each process, of the blocks that it allocated */
 } mp_ledger;
@@ -88,29 +113,90 @@ static inline void mp_amount_subtract(mp_amount *sum, mp_amount amount)
     sum->variance -= amount.variance;
 }
 
+static inline mp_amount mp_site_sum(const mp_ledger *ledger, const mp_site *site, mp_sum_kind kind)
+{
+    mp_small_sum small = site->sums[kind];
+    mp_amount sum = {(uint64_t)small.bytes, (uint64_t)small.blocks * MP_ONE_BLOCK, 0};
+    if (site->overflow)
+        mp_amount_add(&sum, ledger->overflows.items[site->overflow - 1].sums[kind]);
+    return sum;
+}
+
 static inline mp_amount mp_site_at_peak(const mp_ledger *ledger, const mp_site *site)
 {
-    return site->serial == ledger->levels[site->memory].serial ? site->saved : site->live;
+    bool changed = site->serial == ledger->levels[site->memory].serial;
+    return mp_site_sum(ledger, site, changed ? MP_SUM_SAVED : MP_SUM_LIVE);
+}
+
+/* What ended processes left of the blocks allocated in the range, and what is still live. */
+static inline mp_amount mp_site_unfreed(const mp_ledger *ledger, const mp_site *site)
+{
+    if (site->early)
+        return (mp_amount){0};
+    mp_amount sum = mp_site_sum(ledger, site, MP_SUM_LEAKED);
+    mp_amount_add(&sum, mp_site_sum(ledger, site, MP_SUM_LIVE));
+    return sum;
+}
+
+/* The most bytes that were live at a time when events were lost. */
+static inline uint64_t mp_site_doubtful(const mp_ledger *ledger, const mp_site *site)
+{
+    return site->overflow ? ledger->overflows.items[site->overflow - 1].doubtful : 0;
+}
+
+/* Moves a small sum to the site's overflow record, and gives it there. */
+mp_amount *mp_site_widen(mp_ledger *ledger, mp_site *site, mp_sum_kind kind);
+
+/* Adds whole blocks to one sum, or takes them away. */
+static inline void mp_site_add_exact(mp_ledger *ledger, mp_site *site, mp_sum_kind kind,
+                                     int32_t bytes, int32_t blocks)
+{
+    mp_small_sum *sum = &site->sums[kind], next;
+    if (__builtin_add_overflow(sum->bytes, bytes, &next.bytes) ||
+        __builtin_add_overflow(sum->blocks, blocks, &next.blocks)) {
+        mp_site_widen(ledger, site, kind);
+        next = (mp_small_sum){bytes, blocks};
+    }
+    *sum = next;
+}
+
+static inline bool mp_amount_is_small(mp_amount amount)
+{
+    return amount.bytes <= INT32_MAX && !(amount.blocks & ~((uint64_t)INT32_MAX * MP_ONE_BLOCK)) &&
+           amount.variance == 0;
+}
+
+static inline void mp_site_add(mp_ledger *ledger, mp_site *site, mp_sum_kind kind, mp_amount amount)
+{
+    if (mp_amount_is_small(amount))
+        mp_site_add_exact(ledger, site, kind, (int32_t)amount.bytes,
+                          (int32_t)(amount.blocks / MP_ONE_BLOCK));
+    else
+        mp_amount_add(mp_site_widen(ledger, site, kind), amount);
+}
+
+/* Call it before a site's live sum changes, with the serial number of its memory's peak. */
+static inline void mp_site_save(mp_ledger *ledger, mp_site *site, uint64_t serial)
+{
+    if (__builtin_expect(site->serial == serial, 1))
+        return;
+    site->serial = serial & UINT64_MAX >> 6;
+    site->sums[MP_SUM_SAVED] = site->sums[MP_SUM_LIVE];
+    if (site->overflow) {
+        mp_amount *sums = ledger->overflows.items[site->overflow - 1].sums;
+        sums[MP_SUM_SAVED] = sums[MP_SUM_LIVE];
+    }
 }
 
 /* In these, `memory` is the site's. */
-static inline mp_level *mp_ledger_touch(mp_ledger *ledger, mp_site *site, mp_memory memory)
-{
-    mp_level *level = &ledger->levels[memory];
-    if (site->serial != level->serial) {
-        site->serial = level->serial;
-        site->saved = site->live;
-    }
-    return level;
-}
-
 static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_memory memory,
                                    mp_amount amount, uint64_t time)
 {
     if (!site->counted)
         return;
-    mp_level *level = mp_ledger_touch(ledger, site, memory);
-    mp_amount_add(&site->live, amount);
+    mp_level *level = &ledger->levels[memory];
+    mp_site_save(ledger, site, level->serial);
+    mp_site_add(ledger, site, MP_SUM_LIVE, amount);
     mp_share *share = &ledger->shares[site->process][memory];
     share->live += amount.bytes;
     if (share->live > share->peak)
@@ -131,9 +217,14 @@ static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_memory m
 {
     if (!site->counted)
         return;
-    mp_ledger_touch(ledger, site, memory)->live -= amount.bytes;
+    mp_site_save(ledger, site, ledger->levels[memory].serial);
+    ledger->levels[memory].live -= amount.bytes;
     ledger->shares[site->process][memory].live -= amount.bytes;
-    mp_amount_subtract(&site->live, amount);
+    if (mp_amount_is_small(amount))
+        mp_site_add_exact(ledger, site, MP_SUM_LIVE, -(int32_t)amount.bytes,
+                          -(int32_t)(amount.blocks / MP_ONE_BLOCK));
+    else
+        mp_amount_subtract(mp_site_widen(ledger, site, MP_SUM_LIVE), amount);
 }
 
 static inline unsigned mp_size_class(uint64_t size)
@@ -149,13 +240,13 @@ static inline void mp_ledger_activate(mp_ledger *ledger, mp_site *site)
     }
 }
 
-/* Counts an allocation whose blocks have `size` bytes each. `active` has room for every site. */
+/* Counts an allocation whose blocks have `size` bytes each. */
 static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory memory,
                                    mp_amount amount, uint64_t size)
 {
     if (!site->counted)
         return;
-    mp_amount_add(&site->allocated, amount);
+    mp_site_add(ledger, site, MP_SUM_ALLOCATED, amount);
     mp_level *level = &ledger->levels[memory];
     level->class_blocks[mp_size_class(size)] += amount.blocks;
     level->class_bytes[mp_size_class(size)] += amount.bytes;
@@ -164,6 +255,11 @@ static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory m
 
 /* Gives the new site's index, or 0 if there is no memory. */
 uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site);
+
+void mp_ledger_free(mp_ledger *ledger);
+
+/* Marks what is live at a site as doubtful, since its frees may be among lost events. */
+void mp_ledger_doubt(mp_ledger *ledger, mp_site *site);
 
 /* Lowers a site by what nobody holds any more. */
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked);
@@ -174,13 +270,10 @@ void mp_ledger_begin_interval(mp_ledger *ledger);
 void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time);
 
 typedef struct {
-    mp_amount live, peak, allocated, temporary;
-    mp_amount leaked; /* allocated in the range, and left by an ended process or still live */
-    uint64_t doubtful;
+    mp_amount peak, allocated;
+    mp_amount leaked; /* as from mp_site_unfreed */
 } mp_sums;
 
-/* Adds a site to `sums`. */
-void mp_ledger_add_up(const mp_ledger *ledger, const mp_site *site, mp_sums *sums);
 mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory);
 
 #endif

@@ -47,27 +47,13 @@ static size_t find_places(const mp_thread_run *at, const mp_event *events, size_
     return i;
 }
 
-static inline void touch(const stretch *s, mp_site *site)
-{
-    if (UNLIKELY(site->serial != s->serial)) {
-        site->serial = s->serial;
-        site->saved = site->live;
-    }
-}
-
-static inline void add_block(mp_amount *sum, uint64_t size)
-{
-    sum->bytes += size;
-    sum->blocks += MP_ONE_BLOCK;
-}
-
 static inline void count_allocation(stretch *s, mp_site *site, const mp_event *event)
 {
     mp_level *level = &s->ledger->levels[MP_MEMORY_HEAP];
     const uint64_t size = event->size;
-    touch(s, site);
-    add_block(&site->live, size);
-    add_block(&site->allocated, size);
+    mp_site_save(s->ledger, site, s->serial);
+    mp_site_add_exact(s->ledger, site, MP_SUM_LIVE, (int32_t)size, 1);
+    mp_site_add_exact(s->ledger, site, MP_SUM_ALLOCATED, (int32_t)size, 1);
     level->class_blocks[mp_size_class(size)] += MP_ONE_BLOCK;
     level->class_bytes[mp_size_class(size)] += size;
     mp_ledger_activate(s->ledger, site);
@@ -82,12 +68,11 @@ static inline void count_allocation(stretch *s, mp_site *site, const mp_event *e
 
 static inline void count_free(stretch *s, mp_site *site, uint64_t size, bool temporary)
 {
-    touch(s, site);
-    site->live.bytes -= size;
-    site->live.blocks -= MP_ONE_BLOCK;
+    mp_site_save(s->ledger, site, s->serial);
+    mp_site_add_exact(s->ledger, site, MP_SUM_LIVE, -(int32_t)size, -1);
     s->live -= size;
     if (temporary)
-        add_block(&site->temporary, size);
+        mp_site_add_exact(s->ledger, site, MP_SUM_TEMPORARY, (int32_t)size, 1);
 }
 
 /* Stack ids are mostly small and dense, so a cache indexed by them seldom misses. */

@@ -47,8 +47,7 @@ void mp_replay_free(mp_replay *replay)
         free(process->living.items);
     }
     mp_table_clear(&replay->thread_index);
-    free(replay->ledger.sites.items);
-    free(replay->ledger.active.items);
+    mp_ledger_free(&replay->ledger);
     free(replay->ledger.shares);
     free(replay->journal.gaps.first.items);
     free(replay->journal.remarks.first.items);

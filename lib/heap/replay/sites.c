@@ -17,7 +17,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
 
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_site site = {.process = process->index,
-                    .memory = (uint8_t)memory,
+                    .memory = memory & 3,
                     .counted = process->facts.counted,
                     .early = early,
                     .stream = (uint32_t)stream,

@@ -141,10 +141,8 @@ void mp_budgets_list_suppressed(mp_pass *pass)
     }
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
-        mp_sums sums = {0};
         if (site->memory == pass->query->memory)
-            mp_ledger_add_up(pass->ledger, site, &sums);
-        mp_amount_add(&hidden[site->suppression], sums.leaked);
+            mp_amount_add(&hidden[site->suppression], mp_site_unfreed(pass->ledger, site));
     }
     mp_grid *grid = mp_report_grid(report, "suppressions", "Suppressed leaks");
     grid->label_title = "PATTERN";

@@ -32,7 +32,8 @@ static void take_reading(mp_pass *pass, watch *all, unsigned reading)
 {
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
-        if (site->memory != pass->query->memory || !site->live.blocks || site->suppression)
+        mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
+        if (site->memory != pass->query->memory || !live.blocks || site->suppression)
             continue;
         mp_group entry = mp_groups_entry(&all->groups, pass, i);
         trend *its = trend_for(all, entry.key);
@@ -40,8 +41,8 @@ static void take_reading(mp_pass *pass, watch *all, unsigned reading)
             pass->report->failed = true;
             return;
         }
-        its->now += pass->query->by_count ? site->live.blocks : site->live.bytes;
-        *(reading == 0 ? &entry.before : &entry.amount) = site->live;
+        its->now += pass->query->by_count ? live.blocks : live.bytes;
+        *(reading == 0 ? &entry.before : &entry.amount) = live;
         if (reading == 0 || reading == READINGS - 1)
             MP_REPORT_ADD(pass->report, all->groups.entries, entry);
     }

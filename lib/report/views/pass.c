@@ -158,7 +158,8 @@ bool mp_pass_run_at(mp_pass *pass, uint64_t time)
     if (!MP_EXTEND(pass->left_earlier, pass->ledger->sites.count))
         pass->status = MP_NOMEM;
     for (size_t i = 0; i < pass->left_earlier.count; i++)
-        pass->left_earlier.items[i] = pass->ledger->sites.items[i].leaked;
+        pass->left_earlier.items[i] =
+            mp_site_sum(pass->ledger, &pass->ledger->sites.items[i], MP_SUM_LEAKED);
     return mp_pass_run(pass, time + 1);
 }
 
@@ -188,27 +189,32 @@ static mp_amount resident_amount(const mp_pass *pass, size_t index)
     return (mp_amount){mp_whole_bytes(site.resident), site.requested.blocks, site.variance};
 }
 
+static mp_amount live_amount(const mp_pass *pass, size_t index)
+{
+    mp_amount live = mp_site_unfreed(pass->ledger, &pass->ledger->sites.items[index]);
+    if (live.blocks && index < pass->left_earlier.count)
+        mp_amount_subtract(&live, pass->left_earlier.items[index]);
+    return live;
+}
+
 mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
 {
     const mp_site *site = &pass->ledger->sites.items[index];
-    mp_sums sums = {0};
-    if (site->memory == pass->query->memory)
-        mp_ledger_add_up(pass->ledger, site, &sums);
+    if (site->memory != pass->query->memory)
+        return (mp_amount){0};
     switch (measure) {
     case MP_MEASURE_PEAK:
-        return sums.peak;
+        return mp_site_at_peak(pass->ledger, site);
     case MP_MEASURE_LEAKED:
-        return site->suppression ? (mp_amount){0} : sums.leaked;
+        return site->suppression ? (mp_amount){0} : mp_site_unfreed(pass->ledger, site);
     case MP_MEASURE_LIVE:
-        if (sums.leaked.blocks && index < pass->left_earlier.count)
-            mp_amount_subtract(&sums.leaked, pass->left_earlier.items[index]);
-        return sums.leaked;
+        return live_amount(pass, index);
     case MP_MEASURE_RESIDENT:
         return resident_amount(pass, index);
     case MP_MEASURE_ALLOCATED:
-        return sums.allocated;
+        return mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
     default:
-        return sums.temporary;
+        return mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY);
     }
 }
 
@@ -222,9 +228,8 @@ mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure)
 
 uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site)
 {
-    uint64_t leaked = mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes;
-    uint64_t doubtful = pass->ledger->sites.items[site].doubtful;
-    return doubtful < leaked ? doubtful : leaked;
+    uint64_t doubtful = mp_site_doubtful(pass->ledger, &pass->ledger->sites.items[site]);
+    return doubtful ? MP_LOWER(doubtful, mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes) : 0;
 }
 
 const mp_traits *mp_pass_traits(const mp_pass *pass, const mp_site *site)

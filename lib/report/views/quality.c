@@ -258,13 +258,14 @@ static void assess_stacks(mp_pass *pass)
         const mp_site *site = &pass->ledger->sites.items[i];
         if (!site->counted)
             continue;
+        mp_amount allocated = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
         const mp_traits *traits = mp_pass_traits(pass, site);
-        pass->report->quality[MP_QUALITY_SAMPLED] |= site->allocated.variance > 0;
+        pass->report->quality[MP_QUALITY_SAMPLED] |= allocated.variance > 0;
         unknown |= traits->unknown;
         pooled |= traits->python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
                   !(mp_pass_header(pass, site->stream)->flags & MP_STREAM_PYTHON_OBJECTS);
         if (traits->cut)
-            mp_amount_add(&cut, site->allocated);
+            mp_amount_add(&cut, allocated);
     }
     uint64_t cuts = mp_amount_blocks(cut);
     if (!pass->report->comparison)

@@ -68,8 +68,9 @@ static uint32_t find_cell(recorder *record, size_t site)
  */
 static bool is_at_rest(const recorder *record, const mp_site *site, const tracked_site *tracked)
 {
-    return site->serial < record->previous_serial && !site->doubtful &&
-           site->allocated.blocks == tracked->blocks[ALLOCATED];
+    const mp_ledger *ledger = record->pass->ledger;
+    return site->serial < record->previous_serial && !mp_site_doubtful(ledger, site) &&
+           mp_site_sum(ledger, site, MP_SUM_ALLOCATED).blocks == tracked->blocks[ALLOCATED];
 }
 
 static void note_site(recorder *record, size_t index, uint8_t slice)
@@ -83,9 +84,9 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
         return;
     mp_amount now[LAYERS] = {[PEAK] = mp_site_at_peak(pass->ledger, site),
                              [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
-                             [DOUBTFUL].bytes = site->doubtful ? mp_pass_doubtful(pass, index) : 0,
-                             [ALLOCATED] = site->allocated,
-                             [TEMPORARY] = site->temporary};
+                             [DOUBTFUL].bytes = mp_pass_doubtful(pass, index),
+                             [ALLOCATED] = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED),
+                             [TEMPORARY] = mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY)};
     for (unsigned layer = 0; layer < LAYERS; layer++) {
         mp_step step = {.bytes = now[layer].bytes - tracked->bytes[layer],
                         .blocks = now[layer].blocks - tracked->blocks[layer],
@@ -106,9 +107,10 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
 /* A sample stands for about one interval's bytes, or for itself if it is larger. */
 static uint64_t recorded_blocks(const mp_pass *pass, const mp_site *site)
 {
-    uint64_t blocks = site->live.blocks / MP_ONE_BLOCK;
+    mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
+    uint64_t blocks = live.blocks / MP_ONE_BLOCK;
     uint64_t interval = pass->sampled ? mp_pass_header(pass, site->stream)->sample_interval : 0;
-    return interval ? MP_LOWER(blocks, site->live.bytes / interval) : blocks;
+    return interval ? MP_LOWER(blocks, live.bytes / interval) : blocks;
 }
 
 static mp_survey *slice_survey(const recorder *record)
