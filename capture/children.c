@@ -2,6 +2,7 @@
 
 #include "capture/descriptors.h"
 #include "capture/record.h"
+#include "lib/base/clock.h"
 #include "lib/session/orphans.h"
 
 /* A search lists a directory, which may be large. So searches take at most 1% of the time. */

@@ -2,6 +2,7 @@
 
 #include "capture/hooks/hooks.h"
 #include "capture/lifecycle.h"
+#include "lib/base/clock.h"
 #include "lib/tail/time_namespace.h"
 
 #include <sched.h>

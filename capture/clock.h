@@ -5,6 +5,8 @@
 #ifndef MP_CAPTURE_CLOCK_H
 #define MP_CAPTURE_CLOCK_H
 
+#include "lib/base/clock.h"
+
 #include <stdbool.h>
 
 /* Call once the run is known, and again in each forked child. */

@@ -2,6 +2,7 @@
 
 #include "capture/output.h"
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 #include "libfmt/encode/payloads.h"
 
 /* A stack's scope is its parent's id. The other tables use scopes that no id reaches. */

@@ -2,6 +2,7 @@
 
 #include "capture/clock.h"
 #include "capture/host.h"
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/base/secrets/mask.h"
 #include "lib/tail/entry.h"

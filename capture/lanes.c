@@ -3,6 +3,7 @@
 #include "capture/lifecycle.h"
 #include "capture/record.h"
 #include "capture/timer.h"
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 
 #include <string.h>

@@ -10,6 +10,7 @@
 #include "capture/startup.h"
 #include "capture/stream.h"
 #include "capture/timer.h"
+#include "lib/base/clock.h"
 #include "lib/session/messages.h"
 
 #include <errno.h>

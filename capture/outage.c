@@ -4,6 +4,7 @@
 #include "capture/host.h"
 #include "capture/startup.h"
 #include "capture/stream.h"
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/session/messages.h"
 #include "lib/tail/entry.h"

@@ -3,6 +3,7 @@
 #include "capture/blocks.h"
 #include "capture/descriptors.h"
 #include "capture/outage.h"
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/session/messages.h"
 #include "lib/tail/entry.h"

@@ -4,6 +4,7 @@
 #include "capture/lifecycle.h"
 #include "capture/own_memory.h"
 #include "capture/record.h"
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/session/messages.h"
 #include "lib/session/resident/scanner.h"

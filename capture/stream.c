@@ -5,6 +5,7 @@
 #include "capture/header.h"
 #include "capture/lanes.h"
 #include "capture/output.h"
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/session/messages.h"
 #include "lib/session/numbering.h"

@@ -7,6 +7,7 @@
 #include "capture/lanes.h"
 #include "capture/lifecycle.h"
 #include "capture/resident.h"
+#include "lib/base/clock.h"
 #include "lib/session/gauges.h"
 
 #include <string.h>

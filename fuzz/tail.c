@@ -2,6 +2,7 @@
  * tail, with or without making their checks right. Whatever is folded must repair to a valid file.
  */
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 #include "lib/tail/entry.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"

@@ -5,11 +5,10 @@
 
 static int append(void *context, const void *bytes, size_t size)
 {
-    static const mp_allocator standard;
     mp_buffer *buffer = context;
     if (!size)
         return 0;
-    if (!MP_RESERVE(&standard, *buffer, buffer->count + size))
+    if (!MP_RESERVE(NULL, *buffer, buffer->count + size))
         return ENOMEM;
     memcpy(buffer->items + buffer->count, bytes, size);
     buffer->count += size;

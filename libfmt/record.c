@@ -1,24 +1,9 @@
 #include "libfmt/record.h"
 
 #include "lib/base/bytes.h"
-
-/* Inlined so that the preload library cannot bind to a host's own xxHash. */
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "lib/base/hash.h"
 
 enum { HASHED_HEADER_SIZE = 64 };
-
-uint64_t mp_hash(const void *data, size_t size)
-{
-    return XXH3_64bits(size ? data : "", size);
-}
-
-uint64_t mp_digest_next(uint64_t digest, uint64_t header_hash)
-{
-    uint8_t bytes[8];
-    mp_store64(bytes, header_hash);
-    return XXH3_64bits_withSeed(bytes, sizeof bytes, digest);
-}
 
 void mp_record_encode(mp_record *record, uint8_t out[MP_HEADER_SIZE])
 {
@@ -36,14 +21,14 @@ void mp_record_encode(mp_record *record, uint8_t out[MP_HEADER_SIZE])
     mp_store32(out + 48, record->stored_size);
     mp_store32(out + 52, record->raw_size);
     mp_store64(out + 56, record->payload_hash);
-    record->header_hash = XXH3_64bits(out, HASHED_HEADER_SIZE);
+    record->header_hash = mp_hash(out, HASHED_HEADER_SIZE);
     mp_store64(out + 64, record->header_hash);
 }
 
 bool mp_record_decode(const uint8_t bytes[MP_HEADER_SIZE], mp_record *record)
 {
     if (memcmp(bytes, MP_SYNC, MP_SYNC_SIZE) != 0 ||
-        mp_load64(bytes + 64) != XXH3_64bits(bytes, HASHED_HEADER_SIZE))
+        mp_load64(bytes + 64) != mp_hash(bytes, HASHED_HEADER_SIZE))
         return false;
     *record = (mp_record){
         .version = bytes[4],

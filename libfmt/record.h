@@ -45,9 +45,6 @@ typedef struct {
     uint64_t payload_hash, header_hash;
 } mp_record;
 
-uint64_t mp_hash(const void *data, size_t size);
-uint64_t mp_digest_next(uint64_t digest, uint64_t header_hash);
-
 /* Writes the header's bytes and sets record->header_hash. */
 void mp_record_encode(mp_record *record, uint8_t out[MP_HEADER_SIZE]);
 

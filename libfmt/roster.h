@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_ROSTER_H
 #define MP_LIBFMT_ROSTER_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 
 #include <mp/reader.h>
 #include <mp/writer.h>

@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_ZLIB_MEMORY_H
 #define MP_LIBFMT_ZLIB_MEMORY_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

@@ -1,7 +1,7 @@
 #include "capture/python/frames.h"
 
 #include "capture/definitions.h"
-#include "libfmt/record.h"
+#include "lib/base/hash.h"
 
 #define SALT_STEP 0xd1342543de82ef95u
 

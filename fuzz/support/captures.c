@@ -1,5 +1,6 @@
 #include "fuzz/support/captures.h"
 
+#include "lib/base/hash.h"
 #include "tests/support/forge.h"
 
 enum { MOST_EVENTS = 5000 };

@@ -1,7 +1,7 @@
 #include "fuzz/support/imports.h"
 
+#include "lib/base/hash.h"
 #include "lib/import/import.h"
-#include "libfmt/record.h"
 #include "tests/support/reading.h"
 
 #include <string.h>

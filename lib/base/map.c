@@ -1,53 +1,72 @@
 #include "lib/base/map.h"
 
-#include "lib/base/memory.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 8 };
+enum { SMALLEST_BITS = 3, CACHED_SLOTS = 1 << 18, HUGE_PAGE = 2 << 20, POSITION_BITS = 31 };
 
-struct mp_map_slot {
-    uint64_t key;
-    size_t position_plus_one;
-};
-
-/* The table's address salts the hash, so that a file cannot choose keys that collide. */
-static struct mp_map_slot *slot_for(const mp_map *map, uint64_t key)
+/* While a map fits the cache, a mispredicted probe is the main cost, so sparse is fast. */
+static size_t limit_of(size_t size, bool sparse)
 {
-    uint64_t hash = (key ^ (uintptr_t)map->slots) * 0x9e3779b97f4a7c15u;
-    hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93u;
-    for (size_t i = (size_t)(hash >> 32);; i++) {
-        struct mp_map_slot *slot = &map->slots[i & (map->capacity - 1)];
-        if (!slot->position_plus_one || slot->key == key)
-            return slot;
-    }
+    if (!sparse || size > 32 * CACHED_SLOTS)
+        return size / 4 * 3;
+    return size <= CACHED_SLOTS ? size / 4 : size / 2;
 }
 
-size_t mp_map_find(const mp_map *map, uint64_t key)
+/* With small pages, nearly every probe of a large map would miss the TLB too. */
+static mp_map_slot *empty_slots(const mp_allocator *allocator, size_t size)
 {
-    return map->count ? slot_for(map, key)->position_plus_one - 1 : MP_NOWHERE;
+    size_t bytes = size * sizeof(mp_map_slot);
+    if (bytes < HUGE_PAGE || !mp_is_libc(allocator))
+        return mp_zeroed(allocator, bytes);
+    mp_map_slot *slots = aligned_alloc(HUGE_PAGE, bytes);
+    if (!slots)
+        return NULL;
+    madvise(slots, bytes, MADV_HUGEPAGE);
+    return memset(slots, 0, bytes);
 }
 
-static bool grow(const mp_allocator *allocator, mp_map *map)
+static bool grow(const mp_allocator *allocator, mp_map *map, size_t total, bool sparse)
 {
-    mp_map grown = {NULL, map->count, map->capacity ? 2 * map->capacity : FIRST_CAPACITY};
-    if (grown.capacity <= SIZE_MAX / sizeof *grown.slots)
-        grown.slots = mp_zeroed(allocator, grown.capacity * sizeof *grown.slots);
-    if (!grown.slots)
+    if (total > SIZE_MAX / 4 / sizeof(mp_map_slot))
         return false;
-    for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].position_plus_one)
-            *slot_for(&grown, map->slots[i].key) = map->slots[i];
+    unsigned bits = SMALLEST_BITS + sparse;
+    while (limit_of((size_t)1 << bits, sparse) < total)
+        bits++;
+    size_t size = (size_t)1 << bits;
+    mp_map larger = {empty_slots(allocator, size), size,      map->count,
+                     limit_of(size, sparse),       64 - bits, map->salt};
+    if (!larger.slots)
+        return false;
+    /* Addresses are random. Keeping the first one lets later growth copy the slots in order. */
+    if (!sparse && !map->slots)
+        larger.salt = (uint32_t)((uintptr_t)larger.slots / sizeof(mp_map_slot));
+    for (size_t i = 0; i < map->size; i++)
+        if (map->slots[i].value)
+            *mp_map_probe(&larger, map->slots[i].key) = map->slots[i];
     mp_release(allocator, map->slots);
-    *map = grown;
+    *map = larger;
     return true;
+}
+
+bool mp_map_reserve(mp_map *map, size_t total)
+{
+    return total <= map->limit || grow(NULL, map, total, true);
 }
 
 bool mp_map_add(const mp_allocator *allocator, mp_map *map, uint64_t key, size_t position)
 {
-    if (map->count >= map->capacity / 4 * 3 && !grow(allocator, map))
+    if (map->count >= map->limit && !grow(allocator, map, map->count + 1, false))
         return false;
-    *slot_for(map, key) = (struct mp_map_slot){key, position + 1};
-    map->count++;
-    return true;
+    return mp_map_put(map, (mp_map_slot){key, (uint32_t)(position & INT32_MAX) + 1,
+                                         (uint32_t)(position >> POSITION_BITS)});
+}
+
+size_t mp_map_find(const mp_map *map, uint64_t key)
+{
+    const mp_map_slot *slot = mp_map_get(map, key);
+    return slot ? (size_t)slot->extra << POSITION_BITS | (slot->value - 1) : MP_NOWHERE;
 }
 
 void mp_map_clear(const mp_allocator *allocator, mp_map *map)

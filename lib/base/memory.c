@@ -7,7 +7,7 @@ enum { ALIGNMENT = 8, FIRST_CHUNK = 256, LARGEST_CHUNK = 64 << 10 };
 
 void *mp_resize(const mp_allocator *allocator, void *block, size_t size)
 {
-    if (allocator->resize)
+    if (!mp_is_libc(allocator))
         return allocator->resize(allocator->context, block, size);
     return realloc(block, size);
 }
@@ -20,26 +20,10 @@ void *mp_zeroed(const mp_allocator *allocator, size_t size)
 
 void mp_release(const mp_allocator *allocator, void *block)
 {
-    if (!allocator->resize)
+    if (mp_is_libc(allocator))
         free(block);
     else if (block)
         allocator->resize(allocator->context, block, 0);
-}
-
-bool mp_reserve(const mp_allocator *allocator, void *items, size_t *capacity, size_t count,
-                size_t item_size)
-{
-    if (count > SIZE_MAX / 2 / item_size)
-        return false;
-    size_t grown = MP_HIGHER(count, *capacity + *capacity / 2 + 1);
-    void *block;
-    memcpy(&block, items, sizeof block);
-    block = mp_resize(allocator, block, grown * item_size);
-    if (!block)
-        return false;
-    memcpy(items, &block, sizeof block);
-    *capacity = grown;
-    return true;
 }
 
 /* Each chunk starts with a pointer to the one before. */

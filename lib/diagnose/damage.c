@@ -1,5 +1,6 @@
 #include "lib/diagnose/damage.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/evidence.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef MP_DIAGNOSE_TAIL_SEARCH_H
 #define MP_DIAGNOSE_TAIL_SEARCH_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/tail/recover.h"
 
 #include <limits.h>

@@ -37,12 +37,12 @@ const char *mp_alias(mp_aliases *aliases, mp_alias_kind kind, const char *text)
 #define NAME(name, word) word,
     static const char *const words[] = {MP_ALIAS_KINDS(NAME)};
 #undef NAME
-    uint32_t number = mp_store_number(&aliases->store, &aliases->originals[kind], text);
+    uint32_t number = mp_intern_number(&aliases->store, &aliases->originals[kind], text);
     if (!number)
         return "";
     char alias[48];
     snprintf(alias, sizeof alias, "%s%s-%" PRIu32, role_prefix(kind, text), words[kind], number);
-    return mp_store_keep(&aliases->store, &aliases->made, alias);
+    return mp_intern(&aliases->store, &aliases->made, alias);
 }
 
 /* One with no build id gets one too, since its names would otherwise go by its alias, which every
@@ -56,8 +56,8 @@ mp_module mp_alias_module(mp_aliases *aliases, const mp_module *module)
     mp_build_id_text(module, id);
     mp_store64(alias.build_id, aliases->seed);
     mp_store64(alias.build_id + sizeof(uint64_t),
-               mp_store_number(&aliases->store, &aliases->builds,
-                               module->build_id_size ? id : alias.path));
+               mp_intern_number(&aliases->store, &aliases->builds,
+                                module->build_id_size ? id : alias.path));
     return alias;
 }
 
@@ -90,8 +90,8 @@ mp_alias_kind mp_alias_kind_of(const mp_event *event)
 void mp_aliases_free(mp_aliases *aliases)
 {
     for (size_t kind = 0; kind < MP_ALIAS_KIND_COUNT; kind++)
-        mp_store_free_texts(&aliases->store, &aliases->originals[kind]);
-    mp_store_free_texts(&aliases->store, &aliases->builds);
-    mp_store_free_texts(&aliases->store, &aliases->made);
+        mp_texts_clear(&aliases->store, &aliases->originals[kind]);
+    mp_texts_clear(&aliases->store, &aliases->builds);
+    mp_texts_clear(&aliases->store, &aliases->made);
     mp_arena_clear(&aliases->store.allocator, &aliases->symbols);
 }

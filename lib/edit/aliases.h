@@ -5,7 +5,7 @@
 #ifndef MP_EDIT_ALIASES_H
 #define MP_EDIT_ALIASES_H
 
-#include "lib/symbols/store.h"
+#include "lib/base/intern.h"
 
 #define MP_ALIAS_KINDS(X)            \
     X(MP_ALIAS_FUNCTION, "function") \

@@ -15,26 +15,26 @@ static void check(mp_copier *copier, mp_status status)
 /* One string has an alias for each kind of use. */
 static uint64_t key_of(size_t stream, unsigned use, uint32_t id)
 {
-    return mp_table_key(stream * MP_ALIAS_KIND_COUNT + use, id);
+    return mp_map_key(stream * MP_ALIAS_KIND_COUNT + use, id);
 }
 
 /* Replaces an id by its new one. True if that is its first use, so that it needs its definition. */
-static bool renumber_use(mp_copier *copier, mp_table *table, size_t stream, unsigned use,
+static bool renumber_use(mp_copier *copier, mp_map *table, size_t stream, unsigned use,
                          uint32_t *id)
 {
     if (!*id)
         return false;
     uint64_t key = key_of(stream, use, *id);
-    const mp_slot *known = mp_table_find(table, key);
+    const mp_map_slot *known = mp_map_get(table, key);
     *id = known ? known->value : (uint32_t)table->count + 1;
     if (known)
         return false;
-    check(copier, mp_table_put(table, (mp_slot){key, *id, 0}) ? MP_OK : MP_NOMEM);
+    check(copier, mp_map_put(table, (mp_map_slot){key, *id, 0}) ? MP_OK : MP_NOMEM);
     check(copier, mp_reader_load_definitions(copier->reader, stream));
     return copier->status == MP_OK;
 }
 
-static bool renumber(mp_copier *copier, mp_table *table, size_t stream, uint32_t *id)
+static bool renumber(mp_copier *copier, mp_map *table, size_t stream, uint32_t *id)
 {
     return renumber_use(copier, table, stream, 0, id);
 }
@@ -100,7 +100,7 @@ static uint32_t copy_stack(mp_copier *copier, size_t stream, uint32_t stack)
     uint32_t parent, frame, id = 0;
     copier->path.count = 0;
     while (stack && copier->status == MP_OK) {
-        const mp_slot *known = mp_table_find(&copier->stacks, key_of(stream, 0, stack));
+        const mp_map_slot *known = mp_map_get(&copier->stacks, key_of(stream, 0, stack));
         if (known) {
             id = known->value;
             break;
@@ -149,10 +149,10 @@ void mp_copier_end_stream(mp_copier *copier, mp_ending ending)
 {
     if (copier->status == MP_OK)
         copier->status = mp_writer_end_stream(copier->writer, &ending);
-    mp_table_clear(&copier->strings);
-    mp_table_clear(&copier->modules);
-    mp_table_clear(&copier->frames);
-    mp_table_clear(&copier->stacks);
+    mp_map_clear(NULL, &copier->strings);
+    mp_map_clear(NULL, &copier->modules);
+    mp_map_clear(NULL, &copier->frames);
+    mp_map_clear(NULL, &copier->stacks);
 }
 
 static int compare_modules(const mp_used_address *left, const mp_used_address *right)

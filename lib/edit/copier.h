@@ -3,7 +3,7 @@
 #ifndef MP_EDIT_COPIER_H
 #define MP_EDIT_COPIER_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/base/vector.h"
 #include "lib/edit/aliases.h"
 #include "lib/symbols/names.h"
@@ -24,8 +24,8 @@ typedef struct {
     mp_names *names;     /* if not NULL, it names what the inputs do not; only with aliases */
     mp_aliases *aliases; /* if not NULL, they replace every text */
 
-    mp_status status;                          /* the first failure, after which calls do nothing */
-    mp_table strings, modules, frames, stacks; /* from a stream and id to the new id */
+    mp_status status;                        /* the first failure, after which calls do nothing */
+    mp_map strings, modules, frames, stacks; /* from a stream and id to the new id */
     MP_VECTOR(uint32_t) path;
     MP_VECTOR(mp_used_address) addresses;
 } mp_copier;

@@ -3,11 +3,11 @@
  * that has rotated keeps its first stream for the prelude, since that ranks before its children. */
 #include "lib/edit/excerpt.h"
 
+#include "lib/base/hash.h"
 #include "lib/edit/copier.h"
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/holdings.h"
 #include "lib/heap/resident/picture.h"
-#include "libfmt/record.h"
 #include "libfmt/write/missing.h"
 
 #include <stdlib.h>
@@ -19,9 +19,9 @@ typedef struct {
     mp_excerpt_range range;
     uint64_t first_id, lowest_id; /* the second, of the streams that are written */
     bool *selected;
-    mp_table written; /* from an old stream id to the stream's index, in `extra` */
-    mp_table forks;   /* of the fork events copied, by stream id and token */
-    size_t stream;    /* the one being written */
+    mp_map written; /* from an old stream id to the stream's index, in `extra` */
+    mp_map forks;   /* of the fork events copied, by stream id and token */
+    size_t stream;  /* the one being written */
     uint64_t prelude_time;
     mp_scans scans; /* before its prelude */
     mp_picture picture;
@@ -39,9 +39,9 @@ static uint64_t first_id_for(const mp_reader *reader, const mp_excerpt_range *ra
     return digest >> 1 | 1;
 }
 
-static void remember(cutter *cut, mp_table *table, uint64_t key)
+static void remember(cutter *cut, mp_map *table, uint64_t key)
 {
-    if (!mp_table_put(table, (mp_slot){key, 1, (uint32_t)cut->stream}))
+    if (!mp_map_put(table, (mp_map_slot){key, 1, (uint32_t)cut->stream}))
         cut->copier.status = MP_NOMEM;
 }
 
@@ -70,7 +70,7 @@ static mp_stream_header header_for(const cutter *cut, bool early)
         header.start = cut->range.from - 1;
 
     size_t parent = mp_holdings_parent(cut->replay, index);
-    const mp_slot *linked = mp_table_find(&cut->written, header.linked_stream);
+    const mp_map_slot *linked = mp_map_get(&cut->written, header.linked_stream);
     if (parent != SIZE_MAX && process->first_stream == cut->stream) {
         header.link = MP_LINK_FORK;
         header.linked_stream = first_stream_id(cut, parent);
@@ -246,9 +246,9 @@ static void write_stream(cutter *cut, bool early)
 static bool inherits_in_range(const cutter *cut, const mp_stream_header *header)
 {
     if (header->link == MP_LINK_FORK)
-        return mp_table_find(&cut->forks,
-                             mp_digest_next(header->linked_stream, header->fork_token)) != NULL;
-    const mp_slot *linked = mp_table_find(&cut->written, header->linked_stream);
+        return mp_map_get(&cut->forks, mp_digest_next(header->linked_stream, header->fork_token)) !=
+               NULL;
+    const mp_map_slot *linked = mp_map_get(&cut->written, header->linked_stream);
     return header->link == MP_LINK_ROTATION && linked &&
            mp_reader_stream(cut->reader, linked->extra)->ending.time < cut->range.to;
 }
@@ -294,8 +294,8 @@ mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer
     if (*status == MP_OK)
         *status = mp_coverage_pass_on(reader, range->wanted, false, writer);
     mp_replay_free(cut.replay);
-    mp_table_clear(&cut.written);
-    mp_table_clear(&cut.forks);
+    mp_map_clear(NULL, &cut.written);
+    mp_map_clear(NULL, &cut.forks);
     free(cut.selected);
     return mp_copier_finish(&cut.copier);
 }

@@ -8,7 +8,7 @@ typedef struct {
     mp_copier copier;
     mp_aliases aliases;
     uint64_t first_id;
-    mp_table ids, tokens; /* each numbers its keys from 1 */
+    mp_map ids, tokens; /* each numbers its keys from 1 */
     bool *selected;
     MP_VECTOR(const char *) arguments;
 } redactor;
@@ -19,13 +19,13 @@ static void check(redactor *job, mp_status status)
         job->copier.status = job->aliases.store.failed ? MP_NOMEM : status;
 }
 
-static uint64_t renumber(redactor *job, mp_table *table, uint64_t old)
+static uint64_t renumber(redactor *job, mp_map *table, uint64_t old)
 {
     if (!old)
         return 0;
-    const mp_slot *known = mp_table_find(table, old);
-    mp_slot slot = known ? *known : (mp_slot){old, (uint32_t)table->count + 1, 0};
-    check(job, mp_table_put(table, slot) ? MP_OK : MP_NOMEM);
+    const mp_map_slot *known = mp_map_get(table, old);
+    mp_map_slot slot = known ? *known : (mp_map_slot){old, (uint32_t)table->count + 1, 0};
+    check(job, mp_map_put(table, slot) ? MP_OK : MP_NOMEM);
     return job->first_id + slot.value;
 }
 
@@ -114,8 +114,8 @@ mp_status mp_redact(mp_reader *reader, mp_names *names, uint64_t seed, mp_writer
         check(&job, mp_coverage_pass_on(reader, NULL, true, writer));
     check(&job, mp_copier_finish(&job.copier));
     mp_aliases_free(&job.aliases);
-    mp_table_clear(&job.ids);
-    mp_table_clear(&job.tokens);
+    mp_map_clear(NULL, &job.ids);
+    mp_map_clear(NULL, &job.tokens);
     free(job.arguments.items);
     free(job.selected);
     return job.copier.status;

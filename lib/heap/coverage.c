@@ -1,14 +1,12 @@
 #include "lib/heap/coverage.h"
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/base/text.h"
 #include "libfmt/evidence.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-
-static const mp_allocator standard;
 
 static void add(mp_coverage *coverage, mp_omission omission)
 {
@@ -23,8 +21,7 @@ static void add(mp_coverage *coverage, mp_omission omission)
         coverage->has_more_omissions = true;
         return;
     }
-    omission.text =
-        mp_arena_text(&standard, &coverage->texts, omission.text, strlen(omission.text));
+    omission.text = mp_arena_text(NULL, &coverage->texts, omission.text, strlen(omission.text));
     if (omission.text)
         coverage->omissions[coverage->omission_count++] = omission;
     coverage->failed |= !omission.text;
@@ -73,16 +70,16 @@ typedef struct {
     mp_coverage *coverage;
     const mp_reader *reader;
     const bool *counted;
-    mp_table known;     /* the ids of the inputs' streams, with `extra` the index */
-    mp_table continued; /* those that another stream takes over from */
-    mp_table told;      /* those of absent streams that an omission is about */
+    mp_map known;     /* the ids of the inputs' streams, with `extra` the index */
+    mp_map continued; /* those that another stream takes over from */
+    mp_map told;      /* those of absent streams that an omission is about */
     bool is_window;
     uint64_t start, end; /* of the inputs */
 } search;
 
-static void remember(search *s, mp_table *table, uint64_t id, size_t index)
+static void remember(search *s, mp_map *table, uint64_t id, size_t index)
 {
-    s->coverage->failed |= !mp_table_put(table, (mp_slot){id, 1, (uint32_t)index});
+    s->coverage->failed |= !mp_map_put(table, (mp_map_slot){id, 1, (uint32_t)index});
 }
 
 static void list_streams(search *s)
@@ -105,8 +102,8 @@ static void list_streams(search *s)
 static bool is_missed(const search *s, const mp_member *member)
 {
     bool apart = member->start >= s->end || (member->end && member->end <= s->start);
-    return !(s->is_window && apart) && !mp_table_find(&s->known, member->stream) &&
-           !mp_table_find(&s->told, member->stream);
+    return !(s->is_window && apart) && !mp_map_get(&s->known, member->stream) &&
+           !mp_map_get(&s->told, member->stream);
 }
 
 static void add_unnamed(search *s, const mp_roster *unnamed)
@@ -142,11 +139,11 @@ static void add_broken_links(search *s, const mp_stream *stream)
         text = "What a process did before an exec is not counted; name its earlier file too.";
     else if (header->link == MP_LINK_ROTATION)
         text = "Memory from before a rotation is not counted; name the earlier files too.";
-    if (text && !mp_table_find(&s->known, header->linked_stream)) {
+    if (text && !mp_map_get(&s->known, header->linked_stream)) {
         mp_coverage_omit(s->coverage, MP_NOTE_PROCESS, "%s", text);
         remember(s, &s->told, header->linked_stream, 0);
     }
-    if (stream->ending.reason == MP_END_ROTATION && !mp_table_find(&s->continued, header->id))
+    if (stream->ending.reason == MP_END_ROTATION && !mp_map_get(&s->continued, header->id))
         mp_coverage_omit(s->coverage, MP_NOTE_PROCESS,
                          "The file that follows %s is missing, so leaks across that hole may be "
                          "false; name it too.",
@@ -168,7 +165,7 @@ static void add_roster(search *s, const mp_roster *roster)
     }
     for (size_t i = 0; i < roster->notes.count; i++) {
         const mp_roster_note *note = &roster->notes.items[i];
-        const mp_slot *about = mp_table_find(&s->known, note->stream);
+        const mp_map_slot *about = mp_map_get(&s->known, note->stream);
         if (!s->counted || (about && s->counted[about->extra]))
             add(s->coverage, (mp_omission){note->text, note->kind, true});
     }
@@ -191,9 +188,9 @@ mp_status mp_coverage_of_files(mp_coverage *coverage, mp_reader *reader, const b
         add_roster(&s, &roster);
     }
     mp_roster_free(&roster);
-    mp_table_clear(&s.known);
-    mp_table_clear(&s.continued);
-    mp_table_clear(&s.told);
+    mp_map_clear(NULL, &s.known);
+    mp_map_clear(NULL, &s.continued);
+    mp_map_clear(NULL, &s.told);
     return status == MP_OK && coverage->failed ? MP_NOMEM : status;
 }
 
@@ -249,6 +246,6 @@ mp_status mp_coverage_pass_on(mp_reader *reader, const bool *counted, bool priva
 
 void mp_coverage_free(mp_coverage *coverage)
 {
-    mp_arena_clear(&standard, &coverage->texts);
+    mp_arena_clear(NULL, &coverage->texts);
     *coverage = (mp_coverage){0};
 }

@@ -1,6 +1,7 @@
 /* Chooses the parser, and runs it twice: first for the stream's id, then for the output. */
 #include "lib/import/import.h"
 
+#include "lib/base/hash.h"
 #include "lib/import/heaptrack.h"
 #include "lib/import/memray/memray.h"
 #include "libfmt/input/recognise.h"

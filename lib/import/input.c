@@ -1,5 +1,6 @@
 #include "lib/import/input.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/memory.h"
 
 static bool read_block(mp_import_input *input, size_t size, uint64_t offset)

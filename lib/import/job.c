@@ -1,6 +1,7 @@
 #include "lib/import/job.h"
 
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 #include "lib/base/secrets/mask.h"
 
 #include <inttypes.h>

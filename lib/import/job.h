@@ -6,7 +6,7 @@
 #define MP_IMPORT_JOB_H
 
 #include "lib/base/map.h"
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/import/input.h"
 #include "libfmt/rules.h"
 

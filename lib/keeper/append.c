@@ -8,8 +8,6 @@
 #include <fcntl.h>
 #include <signal.h>
 
-static const mp_allocator standard;
-
 static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 {
     return mp_os_read_at(*(int *)context, buffer, size, offset) == size ? 0 : EIO;
@@ -39,7 +37,7 @@ static mp_buffer encode(int fd, bool continuing, const addition *more, mp_input_
         status = rights_assume(more->rights) ? more->write(more->context, reader, writer) : MP_IO;
     rights_resume();
     if (status != MP_OK || mp_writer_finish(writer) != MP_OK)
-        MP_CLEAR(&standard, buffer);
+        MP_CLEAR(NULL, buffer);
     mp_writer_free(writer);
     mp_reader_free(reader);
     return buffer;
@@ -67,7 +65,7 @@ mp_error append_to_file(const outcome *file, const addition *more, uint64_t max_
         bool fits = !max_size || report.size + bytes.count <= max_size;
         if (bytes.count > MP_SEAL_RECORD_SIZE && fits)
             append_whole(&files, bytes, report.size);
-        MP_CLEAR(&standard, bytes);
+        MP_CLEAR(NULL, bytes);
     }
     mp_os_close(files.fd);
     return report.verdict;

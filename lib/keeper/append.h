@@ -2,7 +2,7 @@
 #ifndef MP_KEEPER_APPEND_H
 #define MP_KEEPER_APPEND_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/keeper/watch.h"
 
 #include <mp/reader.h>

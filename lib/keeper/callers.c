@@ -9,8 +9,6 @@
 /* Anyone can connect, and must not use up the descriptors by saying nothing. */
 enum { MOST_SILENT_CALLERS = 256 };
 
-static const mp_allocator standard;
-
 static int listen_at(const struct sockaddr_un *address, socklen_t size)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -47,7 +45,7 @@ static void turn_away(int caller, caller_listener hear, void *context)
 
 static void keep_waiting(callers *all, int caller, caller_listener hear, void *context)
 {
-    if (!MP_PUSH(&standard, all->silent, caller)) {
+    if (!MP_PUSH(NULL, all->silent, caller)) {
         turn_away(caller, hear, context);
     } else if (all->silent.count >
                MP_LOWER(MOST_SILENT_CALLERS, resources_descriptor_limit() / 8)) {
@@ -102,5 +100,5 @@ void callers_close(callers *all)
     }
     for (size_t i = 0; i < all->silent.count; i++)
         close(all->silent.items[i]);
-    MP_CLEAR(&standard, all->silent);
+    MP_CLEAR(NULL, all->silent);
 }

@@ -2,7 +2,7 @@
 #ifndef MP_KEEPER_CALLERS_H
 #define MP_KEEPER_CALLERS_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/session/messages.h"
 
 typedef struct {

@@ -1,9 +1,9 @@
 #include "lib/keeper/examine.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/map.h"
-#include "lib/base/memory.h"
 #include "lib/base/os.h"
-#include "libfmt/record.h"
+#include "lib/base/vector.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -109,15 +109,13 @@ static char *describe_allocator(const char *path)
 
 const char *examine_allocator(const char *path)
 {
-    static const mp_allocator standard;
     static mp_map examined;
     static MP_VECTOR(char *) texts;
     uint64_t key = mp_hash(path, strlen(path));
     size_t known = mp_map_find(&examined, key);
     if (known != MP_NOWHERE)
         return texts.items[known];
-    if (!MP_RESERVE(&standard, texts, texts.count + 1) ||
-        !mp_map_add(&standard, &examined, key, texts.count))
+    if (!MP_RESERVE(NULL, texts, texts.count + 1) || !mp_map_add(NULL, &examined, key, texts.count))
         return NULL;
     return texts.items[texts.count++] = describe_allocator(path);
 }

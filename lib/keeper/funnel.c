@@ -1,5 +1,6 @@
 #include "lib/keeper/funnel.h"
 
+#include "lib/base/hash.h"
 #include "lib/keeper/append.h"
 #include "lib/tail/recover.h"
 #include "libfmt/decode/codec.h"
@@ -90,7 +91,6 @@ typedef struct {
 /* Both copies of a header come out the same. One that cannot be read passes as it is. */
 static int put_linked_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
-    static const mp_allocator standard;
     static uint8_t raw[MP_MAX_STREAM_HEADER], linked[MP_HEADER_SIZE + MP_MAX_STREAM_HEADER];
     const chunk_source *source = context;
     mp_decompressor decompressor = {0};
@@ -99,13 +99,13 @@ static int put_linked_record(void *context, const mp_record *record, const uint8
     if (source->before_exec && record->type == MP_RECORD_STREAM &&
         record->raw_size <= sizeof raw - MP_PAYLOAD_OVERHEAD &&
         mp_hash(bytes + MP_HEADER_SIZE, record->stored_size) == record->payload_hash &&
-        mp_decompress(&standard, &decompressor, record, bytes + MP_HEADER_SIZE, &fields) == MP_OK) {
+        mp_decompress(NULL, &decompressor, record, bytes + MP_HEADER_SIZE, &fields) == MP_OK) {
         uint8_t *end = mp_put_link(mempcpy(raw, fields.next, record->raw_size), MP_LINK_EXEC,
                                    source->before_exec);
         mp_put_record(linked, &header, raw, (size_t)(end - raw), NULL);
         bytes = linked;
     }
-    mp_decompressor_clear(&standard, &decompressor);
+    mp_decompressor_clear(NULL, &decompressor);
     return put_record(source->funnel, &header, bytes);
 }
 

@@ -1,5 +1,6 @@
 #include "lib/keeper/keeper.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/symbols.h"
@@ -25,8 +26,6 @@ enum {
     /* Once the program has ended, the user is waiting for the answer. */
     ROLL_CALLS_AT_THE_END = 20
 };
-
-static const mp_allocator standard;
 
 static void beat(uint64_t now)
 {
@@ -75,7 +74,7 @@ static watch *new_watch(keeper *k, const peer *process, mp_files *files)
 {
     for (size_t i = 0; !watch_would_fit() && i < k->watches.count; i++)
         watch_drop_scanner(k->watches.items[i]);
-    return MP_RESERVE(&standard, k->watches, k->watches.count + 1)
+    return MP_RESERVE(NULL, k->watches, k->watches.count + 1)
                ? watch_new(process, files, k->scratch, k->funnel)
                : NULL;
 }
@@ -238,7 +237,7 @@ static void add_to_poll(keeper *k, int fd)
 {
     struct pollfd entry = {fd, POLLIN, 0};
     if (fd >= 0)
-        (void)MP_PUSH(&standard, k->polled, entry);
+        (void)MP_PUSH(NULL, k->polled, entry);
 }
 
 static void wait_for_work(keeper *k, int other_fd, int most_ms)
@@ -309,7 +308,7 @@ static void retire(keeper *k, watch *w)
         free(result.path);
         result.path = NULL;
     }
-    if (!MP_PUSH(&standard, k->outcomes, result))
+    if (!MP_PUSH(NULL, k->outcomes, result))
         free(result.path);
 }
 
@@ -429,8 +428,8 @@ void keeper_let_go(keeper *k)
 {
     for (size_t i = 0; i < k->watches.count; i++)
         watch_free(k->watches.items[i], NULL);
-    MP_CLEAR(&standard, k->watches);
-    MP_CLEAR(&standard, k->polled);
+    MP_CLEAR(NULL, k->watches);
+    MP_CLEAR(NULL, k->polled);
     callers_close(&k->callers);
     mp_os_close(k->presence);
     k->presence = -1;
@@ -446,7 +445,7 @@ void keeper_close(keeper *k)
         funnel_abandon(k->funnel);
     for (size_t i = 0; i < k->outcomes.count; i++)
         free(k->outcomes.items[i].path);
-    MP_CLEAR(&standard, k->outcomes);
+    MP_CLEAR(NULL, k->outcomes);
     roster_free(&k->roster);
     mp_os_unmap(k->scratch, sizeof *k->scratch);
 }

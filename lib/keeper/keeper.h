@@ -3,7 +3,7 @@
 #ifndef MP_KEEPER_KEEPER_H
 #define MP_KEEPER_KEEPER_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/keeper/callers.h"
 #include "lib/keeper/notes.h"
 #include "lib/keeper/roster.h"

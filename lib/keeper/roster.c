@@ -7,13 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static const mp_allocator standard;
-
 void roster_enter(run_roster *roster, mp_member member)
 {
     if (mp_map_find(&roster->position_of_stream, member.stream) == MP_NOWHERE &&
         mp_roster_add_member(&roster->streams, member))
-        mp_map_add(&standard, &roster->position_of_stream, member.stream,
+        mp_map_add(NULL, &roster->position_of_stream, member.stream,
                    roster->streams.members.count - 1);
 }
 
@@ -104,6 +102,6 @@ void roster_append(run_roster *roster, const outcome *file, uint64_t max_size)
 void roster_free(run_roster *roster)
 {
     mp_roster_free(&roster->streams);
-    mp_map_clear(&standard, &roster->position_of_stream);
+    mp_map_clear(NULL, &roster->position_of_stream);
     notes_free(&roster->omissions);
 }

@@ -1,5 +1,6 @@
 #include "lib/keeper/scans.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/tail/entry.h"
 

@@ -1,6 +1,8 @@
 #include "lib/keeper/watch.h"
 
 #include "lib/base/bytes.h"
+#include "lib/base/clock.h"
+#include "lib/base/hash.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
@@ -24,8 +26,6 @@ enum {
 
 /* The process numbers its own strings from 1. */
 #define FIRST_STRING_ID UINT32_C(0x80000000)
-
-static const mp_allocator standard;
 
 /* The one whose tail is mapped whole, if address space is limited. */
 static watch *in_use;
@@ -169,7 +169,7 @@ void watch_free(watch *w, outcome *result)
     mp_os_close(w->files.fd);
     mp_os_close(w->pid_fd);
     mp_scanner_free(w->scanner);
-    mp_map_clear(&standard, &w->strings);
+    mp_map_clear(NULL, &w->strings);
     free(w);
 }
 
@@ -253,7 +253,7 @@ uint32_t watch_string(watch *w, const char *text)
         if (!log_string(w, id, body, size))
             return 0;
     }
-    return mp_map_add(&standard, &w->strings, key, w->strings.count) ? id : 0;
+    return mp_map_add(NULL, &w->strings, key, w->strings.count) ? id : 0;
 }
 
 static void publish_gauge(void *context, uint8_t gauge, uint64_t value)

@@ -1,7 +1,7 @@
 #include "lib/report/calls.h"
 
-#include "lib/base/table.h"
-#include "lib/symbols/store.h"
+#include "lib/base/intern.h"
+#include "lib/base/map.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ typedef struct {
     const mp_call_tree_options *options;
     mp_store store;
     mp_texts roots;
-    mp_table children; /* from a node and a key to the child */
+    mp_map children; /* from a node and a key to the child */
     MP_VECTOR(climber) climbers;
 } grower;
 
@@ -27,12 +27,12 @@ typedef struct {
 static uint32_t child_of(grower *grow, uint32_t parent, uint32_t key, const char *root)
 {
     mp_call_tree *tree = grow->tree;
-    mp_slot slot = {mp_table_key(parent, key), (uint32_t)tree->count, 0};
-    const mp_slot *known = mp_table_find(&grow->children, slot.key);
+    mp_map_slot slot = {mp_map_key(parent, key), (uint32_t)tree->count, 0};
+    const mp_map_slot *known = mp_map_get(&grow->children, slot.key);
     if (known)
         return known->value;
     mp_call_node *node = MP_APPEND(*tree);
-    if (!node || !mp_table_put(&grow->children, slot)) {
+    if (!node || !mp_map_put(&grow->children, slot)) {
         grow->store.failed = true;
         return 0;
     }
@@ -66,9 +66,9 @@ static void add_climbers(grower *grow, const mp_report *report)
             one.stack = mp_stack_from_headline(grow->names, one.stack);
         if (sample->root)
             one.node = child_of(
-                grow, 0, ROOT_KEY | mp_store_number(&grow->store, &grow->roots, sample->root),
+                grow, 0, ROOT_KEY | mp_intern_number(&grow->store, &grow->roots, sample->root),
                 sample->root);
-        MP_STORE_PUSH(&grow->store, grow->climbers, one);
+        MP_PUSH(&grow->store, grow->climbers, one);
     }
 }
 
@@ -83,16 +83,16 @@ static void settle(grower *grow, const climber *one)
 /* Each named stack is placed once for each root, however many samples lie beneath it. */
 static void grow_down(grower *grow)
 {
-    mp_table placed = {0};
+    mp_map placed = {0};
     MP_VECTOR(uint32_t) path = {0};
     for (size_t i = 0; i < grow->climbers.count && !grow->store.failed; i++) {
         climber *one = &grow->climbers.items[i];
         uint32_t top = one->node, stack = one->stack;
-        const mp_slot *known;
+        const mp_map_slot *known;
         do {
-            known = mp_table_find(&placed, mp_table_key(top, stack));
+            known = mp_map_get(&placed, mp_map_key(top, stack));
             if (!known)
-                MP_STORE_PUSH(&grow->store, path, stack);
+                MP_PUSH(&grow->store, path, stack);
             stack = mp_names_stack(grow->names, stack)->parent;
         } while (stack && !known);
         one->node = known ? known->value : top;
@@ -100,11 +100,11 @@ static void grow_down(grower *grow)
             stack = path.items[--path.count];
             one->node = step(grow, one->node, stack);
             mp_store_note(&grow->store,
-                          mp_table_put(&placed, (mp_slot){mp_table_key(top, stack), one->node, 0}));
+                          mp_map_put(&placed, (mp_map_slot){mp_map_key(top, stack), one->node, 0}));
         }
         settle(grow, one);
     }
-    mp_table_clear(&placed);
+    mp_map_clear(NULL, &placed);
     MP_CLEAR(&grow->store.allocator, path);
 }
 
@@ -198,8 +198,8 @@ bool mp_call_tree_grow(mp_call_tree *tree, const mp_report *report,
     grower grow = {.tree = tree, .names = report->names, .options = options};
     add_climbers(&grow, report);
     (options->inverted ? grow_up : grow_down)(&grow);
-    mp_store_free_texts(&grow.store, &grow.roots);
-    mp_table_clear(&grow.children);
+    mp_texts_clear(&grow.store, &grow.roots);
+    mp_map_clear(NULL, &grow.children);
     MP_CLEAR(&grow.store.allocator, grow.climbers);
     add_up(tree);
     return !grow.store.failed && link_siblings(tree);

@@ -1,9 +1,9 @@
 #include "lib/session/messages.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
 #include "lib/session/presence.h"
-#include "lib/tail/entry.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 #include "lib/session/run.h"
 
+#include "lib/base/clock.h"
+#include "lib/base/hash.h"
 #include "lib/base/os.h"
-#include "lib/tail/entry.h"
 #include "lib/tail/time_namespace.h"
-#include "libfmt/record.h"
 
 #include <string.h>
 #include <sys/random.h>

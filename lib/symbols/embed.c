@@ -40,11 +40,11 @@ static wanted_module *find_module(embedding *e, const mp_module *module)
     char id[MP_BUILD_ID_TEXT_SIZE + 1] = "#";
     mp_build_id_text(module, id + 1);
     const char *key = module->build_id_size || !*module->path ? id : module->path;
-    uint32_t number = mp_store_number(&e->store, &e->keys, key);
+    uint32_t number = mp_intern_number(&e->store, &e->keys, key);
     if (number > e->modules.count) {
         wanted_module fresh = {.module = *module, .is_runtime = mp_is_runtime_module(module->path)};
-        fresh.module.path = mp_store_keep(&e->store, &e->paths, module->path);
-        MP_STORE_PUSH(&e->store, e->modules, fresh);
+        fresh.module.path = mp_intern(&e->store, &e->paths, module->path);
+        MP_PUSH(&e->store, e->modules, fresh);
     }
     return e->store.failed ? NULL : &e->modules.items[number - 1];
 }
@@ -73,15 +73,15 @@ static mp_status want_frame(embedding *e, size_t stream, const mp_frame *frame)
         return MP_OK;
     wanted_address address = {frame->address, brief ? MP_DETAIL_FUNCTION : MP_DETAIL_LINES,
                               count != 0};
-    MP_STORE_PUSH(&e->store, wanted->addresses, address);
+    MP_PUSH(&e->store, wanted->addresses, address);
     return MP_OK;
 }
 
 static void add_location(embedding *e, uint64_t address, const mp_symbol *symbols, size_t count)
 {
     for (size_t level = 0; level < count; level++)
-        MP_STORE_PUSH(&e->store, e->symbols, symbols[level]);
-    MP_STORE_PUSH(&e->store, e->locations, ((mp_location){address, NULL, count}));
+        MP_PUSH(&e->store, e->symbols, symbols[level]);
+    MP_PUSH(&e->store, e->locations, ((mp_location){address, NULL, count}));
 }
 
 static mp_status write_locations(embedding *e, const mp_module *module)
@@ -136,7 +136,7 @@ static mp_status visit_stream(embedding *e, size_t stream)
         if (!mp_reader_frame(e->reader, stream, id, &frame))
             continue;
         if (mp_is_jit_frame(&frame))
-            MP_STORE_PUSH(&e->store, e->jit_addresses, frame.address);
+            MP_PUSH(&e->store, e->jit_addresses, frame.address);
         else if (frame.kind == MP_FRAME_NATIVE || frame.kind == MP_FRAME_INTERPRETER)
             status = want_frame(e, stream, &frame);
     }
@@ -198,7 +198,7 @@ mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *
     MP_CLEAR(&e.store.allocator, e.jit_addresses);
     MP_CLEAR(&e.store.allocator, e.locations);
     MP_CLEAR(&e.store.allocator, e.symbols);
-    mp_store_free_texts(&e.store, &e.keys);
-    mp_store_free_texts(&e.store, &e.paths);
+    mp_texts_clear(&e.store, &e.keys);
+    mp_texts_clear(&e.store, &e.paths);
     return status;
 }

@@ -1,7 +1,7 @@
 #include "lib/symbols/files.h"
 
+#include "lib/base/hash.h"
 #include "lib/symbols/sections.h"
-#include "libfmt/record.h"
 
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
@@ -74,7 +74,7 @@ Elf *mp_open_elf(const char *path, int *cause)
 void mp_finder_free(mp_finder *finder)
 {
     MP_CLEAR(&finder->store->allocator, finder->listed);
-    mp_store_free_texts(finder->store, &finder->paths);
+    mp_texts_clear(finder->store, &finder->paths);
 }
 
 static const char *get_string(mp_cursor *bytes)
@@ -146,11 +146,11 @@ __attribute__((format(printf, 2, 3))) static void try_path(search *s, const char
         s->done = !s->for_debug_file || mp_has_dwarf(elf);
         if (s->done || (!s->found.elf && mp_next_section(elf, NULL, SHT_SYMTAB))) {
             elf_end(s->found.elf);
-            s->found = (mp_found_file){elf, mp_store_keep(finder->store, &finder->paths, path), 0};
+            s->found = (mp_found_file){elf, mp_intern(finder->store, &finder->paths, path), 0};
             return;
         }
     } else if (!s->found.path && is_worth_telling(s, path, elf)) {
-        s->found.path = mp_store_keep(finder->store, &finder->paths, path);
+        s->found.path = mp_intern(finder->store, &finder->paths, path);
         s->found.cause = elf ? MP_FILE_OTHER_BUILD : cause;
     }
     elf_end(elf);
@@ -163,8 +163,8 @@ static void list_file(mp_finder *finder, const char *path)
     mp_cursor id = elf ? id_of(elf) : (mp_cursor){0};
     if (mp_left(&id)) {
         mp_listed_file file = {mp_hash(id.next, mp_left(&id)),
-                               mp_store_keep(finder->store, &finder->paths, path)};
-        MP_STORE_PUSH(finder->store, finder->listed, file);
+                               mp_intern(finder->store, &finder->paths, path)};
+        MP_PUSH(finder->store, finder->listed, file);
     }
     elf_end(elf);
 }

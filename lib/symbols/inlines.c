@@ -161,13 +161,13 @@ size_t mp_inlines_at(mp_store *store, mp_texts *texts, mp_unit *unit, uint64_t a
         row && dwarf_lineno(row, &number) == 0 ? dwarf_linesrc(row, NULL, NULL) : NULL;
     Dwarf_Word line = number > 0 ? (Dwarf_Word)number : 0;
     for (size_t i = 0;; i++) {
-        symbols[i] = (mp_symbol){"", mp_store_keep(store, texts, file_name(unit, file, scratch)),
+        symbols[i] = (mp_symbol){"", mp_intern(store, texts, file_name(unit, file, scratch)),
                                  line <= UINT32_MAX ? (uint32_t)line : 0};
         linkage[i] = NULL;
         if (count == 0)
             return 1;
         Dwarf_Die *call = &calls[count - 1 - i];
-        symbols[i].function = mp_store_keep(store, texts, function_name(unit, call, scratch));
+        symbols[i].function = mp_intern(store, texts, function_name(unit, call, scratch));
         linkage[i] = sanitizer_name(unit, call, call != calls);
         if (call == calls)
             return count;

@@ -16,7 +16,7 @@ __attribute__((format(printf, 2, 3))) static const char *sentence(const mp_modul
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return mp_store_keep(context->finder->store, context->texts, text);
+    return mp_intern(context->finder->store, context->texts, text);
 }
 
 void mp_module_open(const mp_module_context *context)
@@ -173,7 +173,7 @@ static void name_from_symtab(const mp_module_context *context, uint64_t address,
         return;
     char name[MP_NAME_SIZE];
     mp_demangle(symbol ? symbol : "", name);
-    outer->function = mp_store_keep(context->finder->store, context->texts, name);
+    outer->function = mp_intern(context->finder->store, context->texts, name);
     if (!symbol && !names->warning)
         names->warning = context->files->symtab_warning;
 }

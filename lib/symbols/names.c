@@ -85,7 +85,7 @@ static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t strea
     }
     stream_cache fresh = {.reader = reader, .stream = stream};
     index = (uint32_t)names->caches.count;
-    if (!add || !MP_STORE_PUSH(&names->store, names->caches, fresh))
+    if (!add || !MP_PUSH(&names->store, names->caches, fresh))
         return NULL;
     mp_store_put(&names->store, &names->cache_indexes, key, index);
     return &names->caches.items[index];
@@ -169,7 +169,7 @@ mp_status mp_names_details(mp_names *names, mp_reader *reader, const mp_module *
 static void add_level(mp_names *names, stream_cache *cache, mp_named_frame frame)
 {
     uint32_t id = mp_name_tree_frame(&names->tree, frame);
-    MP_STORE_PUSH(&names->store, cache->levels, id);
+    MP_PUSH(&names->store, cache->levels, id);
 }
 
 static mp_status add_native_levels(mp_names *names, stream_cache *cache, const mp_frame *frame)
@@ -232,7 +232,7 @@ static mp_status push_call(mp_names *names, stream_cache *cache, const pending_c
         mp_status status = add_levels(names, cache, call);
         if (status != MP_OK)
             return status;
-        MP_STORE_PUSH(&names->store, cache->levels, 0);
+        MP_PUSH(&names->store, cache->levels, 0);
         mp_store_put(&names->store, &cache->frames, call->frame, first);
     }
     if (names->store.failed)
@@ -265,7 +265,7 @@ static void remember(mp_store *store, stream_cache *cache, uint64_t key, uint32_
         return;
     }
     while (cache->low_stacks.count <= key)
-        if (!MP_STORE_PUSH(store, cache->low_stacks, 0))
+        if (!MP_PUSH(store, cache->low_stacks, 0))
             return;
     cache->low_stacks.items[key] = named + 1;
 }
@@ -296,7 +296,7 @@ static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_
         else
             call.frame = 0;
         *folded = *folded || (call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter);
-        MP_STORE_PUSH(&names->store, names->pending, call);
+        MP_PUSH(&names->store, names->pending, call);
         stack = parent;
     }
     return 0;

@@ -1,11 +1,11 @@
 #include "lib/symbols/perf_map.h"
 
+#include "lib/base/hash.h"
 #include "lib/symbols/demangle.h"
 #include "lib/symbols/extras.h"
 #include "lib/symbols/jit_names.h"
 #include "lib/tail/owner.h"
 #include "libfmt/evidence.h"
-#include "libfmt/record.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,7 +99,7 @@ static FILE *open_map(const map_reading *reading, const mp_reader *reader, size_
              !S_ISREG(file.st_mode) ? "not a regular file"
              : fd < 0               ? strerror(errno)
                                     : "it is another user's");
-    *warning = mp_store_keep(reading->store, reading->texts, text);
+    *warning = mp_intern(reading->store, reading->texts, text);
     if (fd >= 0)
         close(fd);
     return NULL;
@@ -147,8 +147,8 @@ static void read_line(map_reading *reading, char *line)
          *name && i < reading->wanted.count && all[i].address - start < size; i++) {
         if (!symbol.function) {
             symbol = mp_parse_jit_name(name);
-            symbol.function = mp_store_keep(reading->store, reading->texts, symbol.function);
-            symbol.file = mp_store_keep(reading->store, reading->texts, symbol.file);
+            symbol.function = mp_intern(reading->store, reading->texts, symbol.function);
+            symbol.file = mp_intern(reading->store, reading->texts, symbol.file);
         }
         add_rival(&all[i], symbol);
     }
@@ -176,7 +176,7 @@ static mp_symbol name_of(const map_reading *reading, const jit_address *wanted)
     for (size_t i = 0; i < wanted->count; i++)
         length += sprintf(name + length, "%s%.1000s%s", i ? " or " : "[",
                           wanted->rivals[i].function, i + 1 == wanted->count ? "]" : "");
-    return (mp_symbol){mp_store_keep(reading->store, reading->texts, name), "", 0};
+    return (mp_symbol){mp_intern(reading->store, reading->texts, name), "", 0};
 }
 
 static int compare_jit_addresses(const void *left, const void *right)
@@ -197,7 +197,7 @@ static void answer_stream(map_reading *reading, mp_perf_maps *maps, const mp_rea
     mp_frame frame;
     for (uint32_t id = 0; (id = mp_reader_next_frame(reader, stream, id));)
         if (mp_reader_frame(reader, stream, id, &frame) && mp_is_jit_frame(&frame))
-            MP_STORE_PUSH(store, reading->wanted, (jit_address){.address = frame.address});
+            MP_PUSH(store, reading->wanted, (jit_address){.address = frame.address});
     MP_SORT(reading->wanted, compare_jit_addresses);
     mp_jit_answer answer = {.warning = ""};
     FILE *map = open_map(reading, reader, stream, &answer.warning);
@@ -207,8 +207,7 @@ static void answer_stream(map_reading *reading, mp_perf_maps *maps, const mp_rea
     for (size_t i = 0; i < reading->wanted.count; i++) {
         uint64_t key = key_of(reader, stream, reading->wanted.items[i].address);
         answer.symbol = name_of(reading, &reading->wanted.items[i]);
-        if (mp_map_find(&maps->indexes, key) == MP_NOWHERE &&
-            MP_STORE_PUSH(store, maps->answers, answer))
+        if (mp_map_find(&maps->indexes, key) == MP_NOWHERE && MP_PUSH(store, maps->answers, answer))
             mp_store_put(store, &maps->indexes, key, maps->answers.count - 1);
     }
     MP_CLEAR(&store->allocator, reading->wanted);

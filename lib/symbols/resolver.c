@@ -71,9 +71,9 @@ void mp_resolver_free(mp_resolver *resolver)
     MP_CLEAR(&store.allocator, resolver->answers);
     mp_perf_maps_free(&store, &resolver->perf_maps);
     mp_finder_free(&resolver->finder);
-    mp_store_free_texts(&store, &resolver->warnings);
-    mp_store_free_texts(&store, &resolver->texts);
-    mp_store_free_texts(&store, &resolver->module_keys);
+    mp_texts_clear(&store, &resolver->warnings);
+    mp_texts_clear(&store, &resolver->texts);
+    mp_texts_clear(&store, &resolver->module_keys);
     mp_release(&store.allocator, resolver);
 }
 
@@ -88,10 +88,10 @@ static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
     char id[MP_BUILD_ID_TEXT_SIZE], key[sizeof id + PATH_MAX + 1];
     mp_build_id_text(wanted, id);
     snprintf(key, sizeof key, "%s:%s", id, wanted->path);
-    uint32_t number = mp_store_number(&resolver->store, &resolver->module_keys, key);
+    uint32_t number = mp_intern_number(&resolver->store, &resolver->module_keys, key);
     bool is_new = number > resolver->modules.count;
     if (is_new)
-        MP_STORE_PUSH(&resolver->store, resolver->modules, (open_module){0});
+        MP_PUSH(&resolver->store, resolver->modules, (open_module){0});
     if (resolver->store.failed)
         return NULL;
     open_module *module = &resolver->modules.items[number - 1];
@@ -111,13 +111,13 @@ static void add_answer(mp_resolver *resolver, open_module *open, const mp_module
     kept_answer kept = {names.warning, (uint32_t)resolver->symbols.count, (uint8_t)names.count,
                         names.has_file};
     for (size_t i = 0; i < names.count; i++)
-        MP_STORE_PUSH(store, resolver->symbols, names.symbols[i]);
+        MP_PUSH(store, resolver->symbols, names.symbols[i]);
     for (size_t i = 0; i < names.count; i++) {
         mp_symbol details = {names.linkage[i], i ? "" : names.warning, names.symbols[i].line};
-        MP_STORE_PUSH(store, resolver->symbols, details);
+        MP_PUSH(store, resolver->symbols, details);
     }
     mp_store_put(store, &open->answers[detail], address, resolver->answers.count);
-    MP_STORE_PUSH(store, resolver->answers, kept);
+    MP_PUSH(store, resolver->answers, kept);
 }
 
 mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,
@@ -152,7 +152,7 @@ mp_status mp_resolver_warn(mp_resolver *resolver, const char *warning)
 {
     size_t given = resolver->warnings.copies.count;
     if (resolver->options.warn &&
-        mp_store_number(&resolver->store, &resolver->warnings, warning) > given)
+        mp_intern_number(&resolver->store, &resolver->warnings, warning) > given)
         resolver->options.warn(resolver->options.warn_context, warning);
     return resolver->store.failed ? MP_NOMEM : MP_OK;
 }

@@ -1,9 +1,6 @@
 #include "lib/symbols/store.h"
 
-#include "libfmt/record.h"
-
 #include <stdlib.h>
-#include <string.h>
 
 bool mp_store_get(const mp_map *map, uint64_t key, uint32_t *value)
 {
@@ -18,46 +15,13 @@ void mp_store_put(mp_store *store, mp_map *map, uint64_t key, size_t value)
     mp_store_note(store, mp_map_add(&store->allocator, map, key, value));
 }
 
-const char *mp_store_text(const mp_texts *texts, uint32_t number)
-{
-    return number ? texts->copies.items[number - 1] : "";
-}
-
-uint32_t mp_store_number(mp_store *store, mp_texts *texts, const char *text)
-{
-    size_t length = strlen(text);
-    if (!length)
-        return 0;
-    uint64_t key = mp_hash(text, length);
-    for (uint32_t number; mp_store_get(&texts->by_hash, key, &number); key++)
-        if (strcmp(mp_store_text(texts, number), text) == 0)
-            return number;
-    const char *copy = mp_arena_text(&store->allocator, &texts->arena, text, length);
-    if (!mp_store_note(store, copy) || !MP_STORE_PUSH(store, texts->copies, copy))
-        return 0;
-    mp_store_put(store, &texts->by_hash, key, texts->copies.count);
-    return (uint32_t)texts->copies.count;
-}
-
-const char *mp_store_keep(mp_store *store, mp_texts *texts, const char *text)
-{
-    return mp_store_text(texts, mp_store_number(store, texts, text));
-}
-
-void mp_store_free_texts(mp_store *store, mp_texts *texts)
-{
-    mp_arena_clear(&store->allocator, &texts->arena);
-    MP_CLEAR(&store->allocator, texts->copies);
-    mp_map_clear(&store->allocator, &texts->by_hash);
-}
-
 void mp_store_add_range(mp_store *store, mp_code_ranges *ranges, uint64_t start, uint64_t end,
                         uint64_t owner)
 {
     /* Linkers move the code that they discard to address 0 or 1. */
     mp_code_range range = {start, end, 0, owner};
     if (start > 1 && end > start)
-        MP_STORE_PUSH(store, *ranges, range);
+        MP_PUSH(store, *ranges, range);
 }
 
 static int compare_ranges(const void *left, const void *right)

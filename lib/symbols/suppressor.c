@@ -150,17 +150,17 @@ static mp_status match_frame(const mp_suppressor *suppressor, size_t stream, uin
     return MP_OK;
 }
 
-static bool recall(const mp_table *table, size_t stream, uint32_t id, uint32_t *match)
+static bool recall(const mp_map *table, size_t stream, uint32_t id, uint32_t *match)
 {
-    const mp_slot *known = mp_table_find(table, mp_table_key(stream, id));
+    const mp_map_slot *known = mp_map_get(table, mp_map_key(stream, id));
     if (known)
         *match = known->extra;
     return known;
 }
 
-static mp_status remember(mp_table *table, size_t stream, uint32_t id, uint32_t match)
+static mp_status remember(mp_map *table, size_t stream, uint32_t id, uint32_t match)
 {
-    return mp_table_put(table, (mp_slot){mp_table_key(stream, id), 1, match}) ? MP_OK : MP_NOMEM;
+    return mp_map_put(table, (mp_map_slot){mp_map_key(stream, id), 1, match}) ? MP_OK : MP_NOMEM;
 }
 
 /* Takes the match of the stack's parent, and gives the stack's. */
@@ -202,7 +202,7 @@ mp_status mp_suppressor_match(mp_suppressor *suppressor, size_t stream, const mp
 
 void mp_suppressor_free(mp_suppressor *suppressor)
 {
-    mp_table_clear(&suppressor->frames);
-    mp_table_clear(&suppressor->stacks);
+    mp_map_clear(NULL, &suppressor->frames);
+    mp_map_clear(NULL, &suppressor->stacks);
     free(suppressor->path.items);
 }

@@ -5,7 +5,7 @@
 #ifndef MP_SYMBOLS_SUPPRESSOR_H
 #define MP_SYMBOLS_SUPPRESSOR_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/symbols/names.h"
 #include "lib/symbols/suppressions.h"
 
@@ -15,7 +15,7 @@ typedef struct {
     mp_names *names;
     mp_reader *reader;
 
-    mp_table frames, stacks; /* from a stream and id to the match, in `extra` */
+    mp_map frames, stacks; /* from a stream and id to the match, in `extra` */
     MP_VECTOR(uint32_t) path;
 } mp_suppressor;
 

@@ -1,9 +1,9 @@
 #include "lib/symbols/tree.h"
 
+#include "lib/base/hash.h"
 #include "lib/symbols/files.h"
 #include "lib/symbols/roles.h"
 #include "lib/symbols/shorten.h"
-#include "libfmt/record.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,8 +12,8 @@ void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_opti
 {
     *tree = (mp_name_tree){.store = store, .options = options};
     mp_name_tree_frame(tree, (mp_named_frame){.label = "[no stack]"});
-    MP_STORE_PUSH(store, tree->stacks, (mp_named_stack){0});
-    MP_STORE_PUSH(store, tree->first_callees, 0);
+    MP_PUSH(store, tree->stacks, (mp_named_stack){0});
+    MP_PUSH(store, tree->first_callees, 0);
 }
 
 void mp_name_tree_free(mp_name_tree *tree)
@@ -28,14 +28,14 @@ void mp_name_tree_free(mp_name_tree *tree)
     mp_map_clear(allocator, &tree->functions);
     mp_map_clear(allocator, &tree->lines);
     mp_map_clear(allocator, &tree->modules);
-    mp_store_free_texts(tree->store, &tree->texts);
+    mp_texts_clear(tree->store, &tree->texts);
 }
 
 /* Replaces a text with its lasting copy, and returns its number. */
 static uint64_t keep(mp_name_tree *tree, const char **text)
 {
-    uint32_t number = mp_store_number(tree->store, &tree->texts, *text ? *text : "");
-    *text = mp_store_text(&tree->texts, number);
+    uint32_t number = mp_intern_number(tree->store, &tree->texts, *text ? *text : "");
+    *text = mp_interned_text(&tree->texts, number);
     return number;
 }
 
@@ -97,8 +97,8 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
                                      label << 32 | (frame.kind == MP_FRAME_PYTHON ? file : 0), id);
     frame.same_module = first_with(tree, &tree->modules, module ? module : file, id);
     uint8_t role = (uint8_t)mp_role_of(&frame, tree->options);
-    if (tree->store->failed || !MP_STORE_PUSH(tree->store, tree->roles, role) ||
-        !MP_STORE_PUSH(tree->store, tree->frames, frame))
+    if (tree->store->failed || !MP_PUSH(tree->store, tree->roles, role) ||
+        !MP_PUSH(tree->store, tree->frames, frame))
         return 0;
     mp_store_put(tree->store, &tree->frame_ids, key, id);
     return id;
@@ -133,8 +133,7 @@ uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
         .site = is_better_site(tree, frame, outer->site) ? frame : outer->site,
         .headline = roles[frame] >= roles[outer->headline] ? frame : outer->headline,
     };
-    if (!MP_STORE_PUSH(tree->store, tree->first_callees, 0) ||
-        !MP_STORE_PUSH(tree->store, tree->stacks, stack))
+    if (!MP_PUSH(tree->store, tree->first_callees, 0) || !MP_PUSH(tree->store, tree->stacks, stack))
         return 0;
     if (first)
         mp_store_put(tree->store, &tree->stack_ids, key, id);

@@ -39,8 +39,7 @@ const char *mp_units_load(mp_store *store, mp_units *units, Dwarf *dwarf)
     int end;
     for (Dwarf_CU *cu = NULL;
          !(end = dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit.root, NULL));)
-        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-            MP_STORE_PUSH(store, units->units, unit))
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) && MP_PUSH(store, units->units, unit))
             add_ranges(store, &units->ranges, &unit.root, units->units.count - 1);
     mp_store_sort_ranges(&units->ranges);
     return end < 0 || !units->units.count ? "its compile units are damaged" : NULL;
@@ -89,7 +88,7 @@ static bool note_entry(mp_store *store, mp_unit *unit, Dwarf_Die *entry, uint32_
         return false;
     }
     mp_unit_scope named = {dwarf_dieoffset(entry), *scope};
-    if (!unit->is_c && MP_STORE_PUSH(store, unit->scopes, named))
+    if (!unit->is_c && MP_PUSH(store, unit->scopes, named))
         *scope = (uint32_t)unit->scopes.count;
     return dwarf_tag(entry) != DW_TAG_subprogram || !dwarf_hasattr(entry, DW_AT_declaration);
 }

@@ -1,5 +1,6 @@
 #include "lib/tail/chunk.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/encode/payloads.h"
 
 #include <string.h>

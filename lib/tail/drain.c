@@ -1,5 +1,7 @@
 #include "lib/tail/drain.h"
 
+#include "lib/base/clock.h"
+#include "lib/base/hash.h"
 #include "lib/tail/chunk.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/recover.h"

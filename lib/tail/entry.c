@@ -1,4 +1,5 @@
 #include "lib/tail/entry.h"
+#include "lib/base/clock.h"
 
 enum { SECOND = 1000000000 };
 
@@ -22,20 +23,6 @@ uint64_t mp_sample_weight(uint64_t size, uint64_t interval)
         return size;
     double half = 0.5;
     return (uint64_t)((double)size / chance((double)size / (double)interval) + half);
-}
-
-uint64_t mp_clock_read(clockid_t clock)
-{
-    if (mp_own_clock_read)
-        return mp_own_clock_read(clock);
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return mp_nanoseconds_in(now);
-}
-
-uint64_t mp_monotonic_now(void)
-{
-    return mp_clock_read(CLOCK_MONOTONIC);
 }
 
 /* A coarse clock would give dependent events equal stamps, so each stamp tops the one before. */

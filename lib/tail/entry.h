@@ -4,8 +4,6 @@
 
 #include "lib/tail/layout.h"
 
-#include <time.h>
-
 /* Linux keeps thread ids below 2^22. */
 static inline uint32_t mp_label(uint32_t tid, unsigned type, unsigned kind)
 {
@@ -60,18 +58,6 @@ static inline uint32_t mp_age_in_ticks(uint64_t age, uint64_t tick)
 /* The bytes that a sampled block stands for: its size over its chance of being sampled. 0 if
  * there is no sampling. */
 uint64_t mp_sample_weight(uint64_t size, uint64_t interval);
-
-static inline uint64_t mp_nanoseconds_in(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * 1000000000u + (uint64_t)time.tv_nsec;
-}
-
-/* CLOCK_REALTIME or a monotonic clock, in nanoseconds. */
-uint64_t mp_clock_read(clockid_t clock);
-uint64_t mp_monotonic_now(void);
-
-/* The preload library defines this, to take the place of mp_clock_read. */
-__attribute__((weak, visibility("hidden"))) uint64_t mp_own_clock_read(clockid_t clock);
 
 uint64_t mp_logical_stamp(mp_tail *tail);
 

@@ -1,6 +1,7 @@
 #include "lib/tail/log.h"
 
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 #include "lib/base/memory.h"
 #include "lib/tail/space.h"
 #include "libfmt/encode/payloads.h"

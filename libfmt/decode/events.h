@@ -4,7 +4,7 @@
 #define MP_LIBFMT_DECODE_EVENTS_H
 
 #include "lib/base/bytes.h"
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "libfmt/rules.h"
 
 /* Starts zeroed, and may be used again. */

@@ -1,4 +1,5 @@
 #include "libfmt/decode/index.h"
+#include "lib/base/hash.h"
 
 mp_index_decoder mp_index_decoder_over(mp_cursor payload)
 {

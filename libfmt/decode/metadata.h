@@ -4,7 +4,7 @@
 #define MP_LIBFMT_DECODE_METADATA_H
 
 #include "lib/base/bytes.h"
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "libfmt/encode/segment.h"
 
 typedef struct {

@@ -1,4 +1,5 @@
 #include "libfmt/encode/framing.h"
+#include "lib/base/hash.h"
 
 #include <string.h>
 

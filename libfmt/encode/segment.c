@@ -1,6 +1,7 @@
 #include "libfmt/encode/segment.h"
 
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 
 void mp_totals_count(mp_segment_totals *totals, const mp_record *record)
 {

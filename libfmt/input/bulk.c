@@ -1,4 +1,5 @@
 #include "libfmt/input/bulk.h"
+#include "lib/base/hash.h"
 
 #include <string.h>
 

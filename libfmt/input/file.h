@@ -3,7 +3,7 @@
 #ifndef MP_LIBFMT_INPUT_FILE_H
 #define MP_LIBFMT_INPUT_FILE_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "libfmt/evidence.h"
 
 #include <sys/types.h>

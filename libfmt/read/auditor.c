@@ -1,5 +1,6 @@
 #include "libfmt/read/auditor.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/decode/index.h"
 #include "libfmt/read/ahead.h"
 #include "libfmt/read/catalog.h"

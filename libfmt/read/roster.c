@@ -5,8 +5,6 @@
 #include "libfmt/read/fetch.h"
 #include "libfmt/read/streams.h"
 
-static const mp_allocator standard;
-
 /* These give false if there is no memory. */
 static bool add_member(mp_roster *roster, mp_cursor value)
 {
@@ -24,8 +22,8 @@ static bool add_note(mp_roster *roster, mp_cursor value)
     mp_cursor text = mp_get_text(&value);
     if (value.bad)
         return true;
-    note.text = mp_arena_text(&standard, &roster->texts, text.next, mp_left(&text));
-    return note.text && MP_PUSH(&standard, roster->notes, note);
+    note.text = mp_arena_text(NULL, &roster->texts, text.next, mp_left(&text));
+    return note.text && MP_PUSH(NULL, roster->notes, note);
 }
 
 static mp_status add_record(mp_reader *reader, const mp_place *place, mp_roster *roster)

@@ -1,5 +1,6 @@
 #include "libfmt/read/streams.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/read/catalog.h"
 #include "libfmt/read/walk.h"
 

@@ -1,5 +1,6 @@
 #include "libfmt/read/symbol_store.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/decode/symbols.h"
 #include "libfmt/read/fetch.h"
 #include "libfmt/read/streams.h"

@@ -1,6 +1,7 @@
 /* Takes up a sealed capture where it ends. */
 #include "libfmt/write/continue.h"
 
+#include "lib/base/hash.h"
 #include "libfmt/decode/metadata.h"
 #include "libfmt/rules.h"
 #include "libfmt/write/writer_state.h"

@@ -1,5 +1,6 @@
 #include "tests/support/rig.h"
 
+#include "lib/base/clock.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/recover.h"
 #include "libfmt/encode/payloads.h"

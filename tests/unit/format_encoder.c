@@ -1,6 +1,6 @@
 /* Events that are added in runs give the same payloads as one by one, whatever came before. And
  * both of the decoder's ways of reading numbers make the same of any payload. */
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "libfmt/decode/events.h"
 #include "libfmt/encode/events.h"
 #include "tests/support/sample.h"

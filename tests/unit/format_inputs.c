@@ -1,4 +1,5 @@
 /* Where a reader's bytes come from: paths, pipes and wrappers, and files that change. */
+#include "lib/base/hash.h"
 #include "lib/tail/recover.h"
 #include "libfmt/evidence.h"
 #include "libfmt/input/bulk.h"

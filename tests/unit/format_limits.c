@@ -1,5 +1,6 @@
 /* Files at and past the format's limits. Work is counted at the source, and never timed. */
 #include "lib/base/bytes.h"
+#include "lib/base/hash.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
 #include "tests/support/forge.h"

@@ -1,4 +1,6 @@
 /* Holes are made inaccessible here, so that reserving one fails and touching one crashes. */
+#include "lib/base/clock.h"
+#include "lib/base/hash.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/space.h"
 #include "tests/support/reading.h"

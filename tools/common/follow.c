@@ -1,5 +1,6 @@
 #include "tools/common/follow.h"
 
+#include "lib/base/clock.h"
 #include "lib/diagnose/tail_search.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/owner.h"
@@ -18,8 +19,6 @@
 /* A round reads everything again, so the rest after it grows with its cost. */
 enum { SHORTEST_REST_MS = 200, REST_PER_WORK = 3 };
 
-static const mp_allocator standard;
-
 static void add_file(void *context, const char *path)
 {
     follower *f = context;
@@ -27,7 +26,7 @@ static void add_file(void *context, const char *path)
         if (strcmp(f->files.items[i].path, path) == 0)
             return;
     followed_file file = {.path = strdup(path)};
-    if (!file.path || !MP_PUSH(&standard, f->files, file)) {
+    if (!file.path || !MP_PUSH(NULL, f->files, file)) {
         free(file.path);
         f->out_of_memory = true;
     }
@@ -192,5 +191,5 @@ void follow_end(follower *f)
 {
     for (size_t i = 0; i < f->files.count; i++)
         free(f->files.items[i].path);
-    MP_CLEAR(&standard, f->files);
+    MP_CLEAR(NULL, f->files);
 }

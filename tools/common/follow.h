@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_FOLLOW_H
 #define MP_TOOLS_FOLLOW_H
 
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 #include "lib/tail/recover.h"
 
 #include <mp/reader.h>

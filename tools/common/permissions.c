@@ -1,7 +1,7 @@
 #include "tools/common/permissions.h"
 
 #include "lib/base/bytes.h"
-#include "libfmt/record.h"
+#include "lib/base/hash.h"
 
 #include <libgen.h>
 #include <limits.h>

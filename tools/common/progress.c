@@ -1,7 +1,7 @@
 #include "tools/common/progress.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/tail/entry.h"
 
 #include <stdbool.h>
 #include <string.h>

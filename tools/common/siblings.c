@@ -1,8 +1,8 @@
 #include "tools/common/siblings.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/map.h"
 #include "lib/session/naming.h"
-#include "libfmt/record.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -92,7 +92,6 @@ static void list_if_unnamed(void *context, const char *path)
 
 bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
 {
-    static const mp_allocator standard;
     const mp_stream *first = mp_reader_stream(reader, 0);
     if (!first || !is_as_recorded(first))
         return true;
@@ -100,9 +99,9 @@ bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
     for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
         uint64_t key = name_key(mp_reader_input(reader, i)->name);
         if (mp_map_find(&search.named, key) == MP_NOWHERE)
-            search.failed |= !mp_map_add(&standard, &search.named, key, i);
+            search.failed |= !mp_map_add(NULL, &search.named, key, i);
     }
     siblings_visit(mp_reader_input(reader, first->input)->name, list_if_unnamed, &search);
-    mp_map_clear(&standard, &search.named);
+    mp_map_clear(NULL, &search.named);
     return !search.failed;
 }

@@ -1,7 +1,5 @@
 #include "tools/mpcat/bookmarks.h"
 
-static const mp_allocator standard;
-
 bool bookmarks_open(bookmarks *b, const mp_reader *reader, bool *wanted, uint64_t *from)
 {
     uint64_t earliest = UINT64_MAX;
@@ -11,9 +9,9 @@ bool bookmarks_open(bookmarks *b, const mp_reader *reader, bool *wanted, uint64_
         size_t place = mp_map_find(&b->ids, stream->header.id);
         bool is_new = place == MP_NOWHERE;
         place = is_new ? b->marks.count : place;
-        if (!MP_PUSH(&standard, b->places, place) ||
-            (is_new && !(MP_PUSH(&standard, b->marks, (stream_mark){0}) &&
-                         mp_map_add(&standard, &b->ids, stream->header.id, place))))
+        if (!MP_PUSH(NULL, b->places, place) ||
+            (is_new && !(MP_PUSH(NULL, b->marks, (stream_mark){0}) &&
+                         mp_map_add(NULL, &b->ids, stream->header.id, place))))
             return false;
         stream_mark *mark = &b->marks.items[place];
         wanted[i] &= is_new || mark->events != stream->events || mark->end != stream->ending.time;
@@ -46,7 +44,7 @@ void bookmarks_advance(bookmarks *b, mp_batch *batch)
 
 void bookmarks_free(bookmarks *b)
 {
-    mp_map_clear(&standard, &b->ids);
-    MP_CLEAR(&standard, b->marks);
-    MP_CLEAR(&standard, b->places);
+    mp_map_clear(NULL, &b->ids);
+    MP_CLEAR(NULL, b->marks);
+    MP_CLEAR(NULL, b->places);
 }

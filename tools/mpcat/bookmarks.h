@@ -3,7 +3,7 @@
 #define MP_TOOLS_MPCAT_BOOKMARKS_H
 
 #include "lib/base/map.h"
-#include "lib/base/memory.h"
+#include "lib/base/vector.h"
 
 #include <mp/reader.h>
 

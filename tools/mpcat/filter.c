@@ -25,10 +25,9 @@ static bool is_wanted(const filter_rules *rules, const char *label)
 mp_status filter_takes_stack(const filter_rules *rules, filter_matches *matches,
                              const mp_names *names, uint32_t named, bool *taken)
 {
-    const mp_allocator heap = {0};
     while (matches->frames.count < mp_names_frame_count(names)) {
         const mp_named_frame *frame = mp_names_frame(names, (uint32_t)matches->frames.count);
-        if (!MP_PUSH(&heap, matches->frames, is_wanted(rules, frame->label)))
+        if (!MP_PUSH(NULL, matches->frames, is_wanted(rules, frame->label)))
             return MP_NOMEM;
     }
     /* Parents have lower ids, so each stack costs one step. */
@@ -36,7 +35,7 @@ mp_status filter_takes_stack(const filter_rules *rules, filter_matches *matches,
         const mp_named_stack *stack = mp_names_stack(names, (uint32_t)matches->stacks.count);
         bool match = stack->depth &&
                      (matches->frames.items[stack->frame] || matches->stacks.items[stack->parent]);
-        if (!MP_PUSH(&heap, matches->stacks, match))
+        if (!MP_PUSH(NULL, matches->stacks, match))
             return MP_NOMEM;
     }
     *taken = matches->stacks.items[named];

@@ -1,6 +1,6 @@
+#include "lib/base/clock.h"
 #include "lib/keeper/examine.h"
 #include "lib/keeper/resources.h"
-#include "lib/tail/entry.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"

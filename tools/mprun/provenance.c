@@ -1,5 +1,6 @@
 #include "tools/mprun/provenance.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/os.h"
 #include "lib/keeper/distrust.h"
 #include "lib/tail/layout.h"
@@ -9,8 +10,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-
-static const mp_allocator standard;
 
 /* Gives the stored payload of the next record, if that is intact and of this type. */
 static const uint8_t *take_record(mp_cursor *head, uint8_t type, mp_record *record)
@@ -43,12 +42,12 @@ static void read_first_stream(mp_cursor *head, provenance *result)
     mp_decompressor decompressor = {0};
     mp_cursor fields;
     mp_stream_header header = mp_empty_stream_header();
-    if (stored && mp_decompress(&standard, &decompressor, &record, stored, &fields) == MP_OK &&
-        mp_decode_stream_header(fields, &standard, NULL, &header) == MP_OK) {
+    if (stored && mp_decompress(NULL, &decompressor, &record, stored, &fields) == MP_OK &&
+        mp_decode_stream_header(fields, NULL, NULL, &header) == MP_OK) {
         result->origin = header.origin;
         result->pid = header.pid;
     }
-    mp_decompressor_clear(&standard, &decompressor);
+    mp_decompressor_clear(NULL, &decompressor);
 }
 
 static void read_head(int fd, provenance *result)

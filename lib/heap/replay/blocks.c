@@ -44,12 +44,12 @@ static inline mp_amount retire(mp_replay *replay, uint32_t extra)
     return mp_amount_of(detail->size, detail->weight, 1);
 }
 
-void mp_block_drop(mp_replay *replay, mp_slot block, bool leaked)
+void mp_block_drop(mp_replay *replay, mp_map_slot block, bool leaked)
 {
     mp_ledger_drop(&replay->ledger, block.value, retire(replay, block.extra), leaked);
 }
 
-mp_event mp_block_as_held(const mp_replay *replay, mp_slot block, uint64_t time)
+mp_event mp_block_as_held(const mp_replay *replay, mp_map_slot block, uint64_t time)
 {
     mp_event held = {.time = time,
                      .address = block.key,
@@ -83,7 +83,7 @@ static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_ev
     mp_replay *replay = at->replay;
     mp_status status = MP_OK;
     uint32_t index = mp_site_for(replay, at->stream, memory, event, event->value, &status);
-    mp_slot block = {event->address, index, (uint32_t)event->size};
+    mp_map_slot block = {event->address, index, (uint32_t)event->size};
     if (!block.value)
         return status;
     mp_amount amount = {event->size, MP_ONE_BLOCK, 0};
@@ -94,10 +94,10 @@ static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_ev
             return MP_NOMEM;
     }
 
-    mp_table *young = &at->process->heaps[memory].young;
-    if (young->count >= young->limit && !mp_table_reserve(young, young->count + 1))
+    mp_map *young = &at->process->heaps[memory].young;
+    if (young->count >= young->limit && !mp_map_reserve(young, young->count + 1))
         return MP_NOMEM;
-    mp_slot *slot = mp_table_probe(young, event->address);
+    mp_map_slot *slot = mp_map_probe(young, event->address);
     if (slot->value) {
         report_fault(at, MP_HEAP_LIVE_TWICE, event);
         mp_block_drop(replay, *slot, false);
@@ -122,8 +122,8 @@ static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_ev
 static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = at->replay;
-    mp_table *young = &at->process->heaps[memory].young;
-    mp_slot *slot = mp_table_find(young, event->address);
+    mp_map *young = &at->process->heaps[memory].young;
+    mp_map_slot *slot = mp_map_get(young, event->address);
     if (!slot) {
         uint32_t id = at->shares ? mp_sharing_find(replay, at->process, memory, event->address) : 0;
         if (id) {
@@ -138,7 +138,7 @@ static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_eve
                      mp_block_class(slot->value, mp_block_as_held(replay, *slot, 0).size);
     at->thread->latest[memory] = 0;
     mp_amount amount = retire(replay, slot->extra);
-    mp_table_remove(young, slot);
+    mp_map_remove(young, slot);
     mp_ledger_lower(&replay->ledger, site, memory, amount);
     if (temporary && site->counted)
         mp_site_add(&replay->ledger, site, MP_SUM_TEMPORARY, amount);

@@ -10,7 +10,7 @@ typedef enum { STEP_FREE, STEP_HOLD, STEP_HOLD_MAP, STEP_FORK } step_type;
 typedef struct {
     uint32_t epoch;
     uint8_t type, memory;
-    mp_slot block; /* a fork's child is the key */
+    mp_map_slot block; /* a fork's child is the key */
     const mp_piece *piece;
 } step;
 
@@ -31,7 +31,7 @@ static void give(listing *list, uint32_t site, mp_event event)
         list->status = list->visit(list->context, site, &event);
 }
 
-static void give_block(listing *list, mp_slot block)
+static void give_block(listing *list, mp_map_slot block)
 {
     give(list, block.value, mp_block_as_held(list->replay, block, list->time));
 }
@@ -39,7 +39,7 @@ static void give_block(listing *list, mp_slot block)
 static void give_young_blocks(listing *list)
 {
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-        const mp_table *young = &list->process->heaps[memory].young;
+        const mp_map *young = &list->process->heaps[memory].young;
         for (size_t i = 0; i < young->size; i++)
             if (young->slots[i].value)
                 give_block(list, young->slots[i]);
@@ -56,9 +56,9 @@ mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor
     give_young_blocks(&list);
     for (const mp_lineage *owner = holder; owner; owner = owner->parent) {
         for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-            const mp_table *shared = &owner->heaps[memory].shared;
-            for (const mp_slot *slot = shared->slots; slot && slot < shared->slots + shared->size;
-                 slot++) {
+            const mp_map *shared = &owner->heaps[memory].shared;
+            for (const mp_map_slot *slot = shared->slots;
+                 slot && slot < shared->slots + shared->size; slot++) {
                 uint32_t id = slot->value ? mp_sharing_find(replay, holder, memory, slot->key) : 0;
                 if (id && replay->shared.items[id].owner == owner->index)
                     give_block(&list, replay->shared.items[id].block);
@@ -120,7 +120,7 @@ static void plan_blocks(listing *list, uint8_t memory)
         }
     }
     for (size_t i = 0; i < heap->released.size; i++) {
-        mp_slot slot = heap->released.slots[i];
+        mp_map_slot slot = heap->released.slots[i];
         if (slot.value && inherited_block_lives(list, memory, slot.key))
             plan(list, (step){slot.extra, STEP_FREE, memory, slot, NULL});
     }

@@ -11,7 +11,7 @@ enum { MOST_EVENTS = 128 };
 typedef struct {
     mp_ledger *ledger;
     mp_site *sites;
-    mp_table table;
+    mp_map table;
     uint64_t live, high, serial; /* `high` is of this stretch alone */
 } stretch;
 
@@ -25,7 +25,7 @@ typedef struct {
 static size_t find_places(const mp_thread_run *at, const mp_event *events, size_t count,
                           place *places)
 {
-    const mp_table table = at->process->heaps[MP_MEMORY_HEAP].young;
+    const mp_map table = at->process->heaps[MP_MEMORY_HEAP].young;
     mp_thread_state *thread = at->thread;
     uint32_t tid = events->tid;
     size_t i = 0;
@@ -40,7 +40,7 @@ static size_t find_places(const mp_thread_run *at, const mp_event *events, size_
             if (!thread)
                 break;
         }
-        places[i] = (place){mp_table_home(&table, event->address), thread};
+        places[i] = (place){mp_map_home(&table, event->address), thread};
         __builtin_prefetch(&table.slots[places[i].home]);
         __builtin_prefetch(&table.slots[places[i].home + 1]);
     }
@@ -89,10 +89,10 @@ static site_search begin_search(const mp_thread_run *at)
 
 static inline uint64_t site_key(site_search search, const mp_event *event)
 {
-    return mp_table_key(event->tid & search.tid_mask, event->stack);
+    return mp_map_key(event->tid & search.tid_mask, event->stack);
 }
 
-static inline mp_slot *recent_site(mp_replay *replay, site_search search, const mp_event *event)
+static inline mp_map_slot *recent_site(mp_replay *replay, site_search search, const mp_event *event)
 {
     uint32_t offset = search.offset + (event->tid & search.tid_mask) * 0x9e3779b9;
     return &replay->recent_sites[(event->stack + offset) % MP_RECENT_SITES];
@@ -127,16 +127,16 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
     size_t i = 0;
     for (const mp_event *event = events; i < count; i++, event++) {
         const uint64_t address = event->address;
-        mp_slot *slot = mp_table_probe_from(&s.table, places[i].home, address);
+        mp_map_slot *slot = mp_map_probe_from(&s.table, places[i].home, address);
         uint64_t *latest = &places[i].thread->latest[MP_MEMORY_HEAP];
         if (event->type == MP_EVENT_ALLOC) {
-            const mp_slot *recent = recent_site(replay, search, event);
+            const mp_map_slot *recent = recent_site(replay, search, event);
             if (UNLIKELY(slot->value || recent->key != site_key(search, event) ||
                          recent->extra != search.tag) ||
                 (shares && mp_sharing_find(replay, at->process, MP_MEMORY_HEAP, address)))
                 break;
             mp_site *site = &s.sites[recent->value];
-            *slot = (mp_slot){address, recent->value, (uint32_t)event->size};
+            *slot = (mp_map_slot){address, recent->value, (uint32_t)event->size};
             s.table.count++;
             *latest = mp_block_class(recent->value, event->size) & mask_if_in_range;
             if (site->counted)
@@ -149,7 +149,7 @@ replay_stretch(const mp_thread_run *at, site_search search, const mp_event *even
                 count_free(&s, site, slot->extra,
                            mp_block_class(slot->value, slot->extra) == *latest);
             *latest = 0;
-            mp_table_remove(&s.table, slot);
+            mp_map_remove(&s.table, slot);
         }
     }
     end_stretch(at, &s);
@@ -164,7 +164,7 @@ static mp_status replay_surprise(const mp_thread_run *at, site_search search, co
         if (!site)
             return status;
         *recent_site(at->replay, search, event) =
-            (mp_slot){site_key(search, event), site, search.tag};
+            (mp_map_slot){site_key(search, event), site, search.tag};
     }
     return mp_block_replay(at, event);
 }
@@ -172,11 +172,11 @@ static mp_status replay_surprise(const mp_thread_run *at, site_search search, co
 mp_status mp_ordinary_replay(const mp_thread_run *at, const mp_event *events, size_t count,
                              size_t *done)
 {
-    mp_table *young = &at->process->heaps[MP_MEMORY_HEAP].young;
+    mp_map *young = &at->process->heaps[MP_MEMORY_HEAP].young;
     place places[MOST_EVENTS];
     *done = 0;
     /* A stretch never grows the table, so it may pass its limit by a little. */
-    if (young->count >= young->limit && !mp_table_reserve(young, young->count + 1))
+    if (young->count >= young->limit && !mp_map_reserve(young, young->count + 1))
         return MP_NOMEM;
     count = MP_LOWER(MP_LOWER(count, MOST_EVENTS), young->size / 8);
     count = find_places(at, events, count, places);

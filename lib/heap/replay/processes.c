@@ -39,11 +39,11 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     replay->streams[index].process = process->index;
 }
 
-static bool link_stream(mp_replay *replay, size_t index, mp_table *by_id)
+static bool link_stream(mp_replay *replay, size_t index, mp_map *by_id)
 {
     const mp_stream *stream = mp_reader_stream(replay->reader, index);
     const mp_stream_header *header = &stream->header;
-    const mp_slot *linked = mp_table_find(by_id, header->linked_stream);
+    const mp_map_slot *linked = mp_map_get(by_id, header->linked_stream);
     if (linked && continues(replay, stream, linked->extra)) {
         replay->streams[linked->extra].rotates = true;
         replay->streams[index].process = replay->streams[linked->extra].process;
@@ -65,19 +65,19 @@ static bool link_stream(mp_replay *replay, size_t index, mp_table *by_id)
             return false;
         *link = (mp_fork_link){header->linked_stream, header->fork_token, index};
     }
-    return mp_table_put(by_id, (mp_slot){header->id, 1, (uint32_t)index});
+    return mp_map_put(by_id, (mp_map_slot){header->id, 1, (uint32_t)index});
 }
 
 mp_status mp_processes_link(mp_replay *replay)
 {
-    mp_table by_id = {0};
+    mp_map by_id = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < replay->stream_count; i++) {
         replay->streams[i].process = SIZE_MAX;
         if (!replay->options.read || replay->options.read[i])
             ok = link_stream(replay, i, &by_id);
     }
-    mp_table_clear(&by_id);
+    mp_map_clear(NULL, &by_id);
     MP_SORT(replay->forks, compare_forks);
     return ok ? MP_OK : MP_NOMEM;
 }
@@ -183,8 +183,8 @@ void mp_process_end(mp_replay *replay, size_t stream)
     /* Its descendants look through its tables for as long as they live. */
     for (; process && --process->needed == 0; process = process->parent) {
         for (int memory = 0; memory < MP_HEAPS; memory++) {
-            mp_table_clear(&process->heaps[memory].shared);
-            mp_table_clear(&process->heaps[memory].released);
+            mp_map_clear(NULL, &process->heaps[memory].shared);
+            mp_map_clear(NULL, &process->heaps[memory].released);
         }
     }
 }

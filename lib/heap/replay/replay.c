@@ -39,14 +39,14 @@ void mp_replay_free(mp_replay *replay)
     for (size_t i = 0; i < replay->process_count; i++) {
         mp_lineage *process = &replay->processes[i];
         for (int memory = 0; memory < MP_HEAPS; memory++) {
-            mp_table_clear(&process->heaps[memory].young);
-            mp_table_clear(&process->heaps[memory].shared);
-            mp_table_clear(&process->heaps[memory].released);
+            mp_map_clear(NULL, &process->heaps[memory].young);
+            mp_map_clear(NULL, &process->heaps[memory].shared);
+            mp_map_clear(NULL, &process->heaps[memory].released);
         }
         mp_mappings_free(process);
         free(process->living.items);
     }
-    mp_table_clear(&replay->thread_index);
+    mp_map_clear(NULL, &replay->thread_index);
     mp_ledger_free(&replay->ledger);
     free(replay->ledger.shares);
     free(replay->journal.gaps.first.items);

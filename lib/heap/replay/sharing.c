@@ -28,7 +28,7 @@ static void stop_keeping(mp_replay *replay, mp_memory memory, uint32_t id)
         replay->processes[block->keeper].heaps[memory].kept = block->next;
 }
 
-static bool share(mp_replay *replay, mp_lineage *owner, mp_memory memory, mp_slot block)
+static bool share(mp_replay *replay, mp_lineage *owner, mp_memory memory, mp_map_slot block)
 {
     uint32_t id = replay->unused_shared;
     if (id) {
@@ -38,15 +38,15 @@ static bool share(mp_replay *replay, mp_lineage *owner, mp_memory memory, mp_slo
         if (!MP_EXTEND(replay->shared, id + 1))
             return false;
     }
-    mp_table *table = &owner->heaps[memory].shared;
-    const mp_slot *older = mp_table_find(table, block.key);
+    mp_map *table = &owner->heaps[memory].shared;
+    const mp_map_slot *older = mp_map_get(table, block.key);
     replay->shared.items[id] = (mp_shared_block){.block = block,
                                                  .born = owner->epoch,
                                                  .died = MP_STILL_HELD,
                                                  .owner = owner->index,
                                                  .older = older ? older->value : 0};
     keep(replay, owner, memory, id);
-    return mp_table_put(table, (mp_slot){block.key, id, 0});
+    return mp_map_put(table, (mp_map_slot){block.key, id, 0});
 }
 
 mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent)
@@ -54,12 +54,12 @@ mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent)
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_heap *heap = &parent->heaps[memory];
         /* Filling a growing table in another's order would take quadratic time. */
-        if (!mp_table_reserve(&heap->shared, heap->shared.count + heap->young.count))
+        if (!mp_map_reserve(&heap->shared, heap->shared.count + heap->young.count))
             return MP_NOMEM;
         for (size_t i = 0; i < heap->young.size; i++)
             if (heap->young.slots[i].value && !share(replay, parent, memory, heap->young.slots[i]))
                 return MP_NOMEM;
-        mp_table_clear(&heap->young);
+        mp_map_clear(NULL, &heap->young);
     }
     return MP_OK;
 }
@@ -70,13 +70,13 @@ uint32_t mp_sharing_find(const mp_replay *replay, const mp_lineage *process, mp_
     const mp_shared_block *blocks = replay->shared.items;
     for (uint32_t epoch = process->epoch; process; process = process->parent) {
         const mp_heap *heap = &process->heaps[memory];
-        const mp_slot *slot = mp_table_find(&heap->shared, address);
+        const mp_map_slot *slot = mp_map_get(&heap->shared, address);
         uint32_t id = slot ? slot->value : 0;
         while (id && blocks[id].born > epoch)
             id = blocks[id].older;
         if (id && epoch < blocks[id].died)
             return id;
-        slot = mp_table_find(&heap->released, address);
+        slot = mp_map_get(&heap->released, address);
         if (slot && slot->extra <= epoch)
             return 0;
         epoch = process->fork_epoch;
@@ -102,10 +102,10 @@ static mp_lineage *find_holder(const mp_replay *replay, mp_memory memory, uint32
 static void destroy(mp_replay *replay, mp_memory memory, uint32_t id, bool leaked)
 {
     mp_shared_block *blocks = replay->shared.items, *block = &blocks[id];
-    mp_table *table = &replay->processes[block->owner].heaps[memory].shared;
-    mp_slot *slot = mp_table_probe(table, block->block.key);
+    mp_map *table = &replay->processes[block->owner].heaps[memory].shared;
+    mp_map_slot *slot = mp_map_probe(table, block->block.key);
     if (slot->value == id && !block->older) {
-        mp_table_remove(table, slot);
+        mp_map_remove(table, slot);
     } else {
         uint32_t *link = &slot->value;
         while (*link != id)
@@ -134,8 +134,8 @@ mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, mp_memory m
     block->freed = true;
     if (block->owner == process->index)
         block->died = process->epoch;
-    else if (!mp_table_put(&process->heaps[memory].released,
-                           (mp_slot){block->block.key, 1, process->epoch}))
+    else if (!mp_map_put(&process->heaps[memory].released,
+                         (mp_map_slot){block->block.key, 1, process->epoch}))
         return MP_NOMEM;
     if (block->keeper == process->index)
         pass_on(replay, memory, id, false);
@@ -150,7 +150,7 @@ void mp_sharing_end(mp_replay *replay, mp_lineage *process)
         for (size_t i = 0; i < heap->young.size; i++)
             if (heap->young.slots[i].value)
                 mp_block_drop(replay, heap->young.slots[i], leaks);
-        mp_table_clear(&heap->young);
+        mp_map_clear(NULL, &heap->young);
         while (heap->kept) {
             const mp_shared_block *block = &replay->shared.items[heap->kept];
             pass_on(replay, memory, heap->kept,

@@ -9,9 +9,9 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     uint32_t tid = options->by_thread ? event->tid : 0;
     /* Linux's thread ids leave the top byte free. */
     uint32_t call = options->by_call ? (uint32_t)event->kind << 24 : 0;
-    uint64_t key = mp_table_key(tid ^ call, event->stack);
-    mp_table *table = &replay->streams[stream].sites[memory][early];
-    const mp_slot *known = mp_table_find(table, key);
+    uint64_t key = mp_map_key(tid ^ call, event->stack);
+    mp_map *table = &replay->streams[stream].sites[memory][early];
+    const mp_map_slot *known = mp_map_get(table, key);
     if (known && !replay->ledger.sites.items[known->value].closed)
         return known->value;
 
@@ -30,7 +30,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
             return 0;
     }
     uint32_t index = mp_ledger_add_site(&replay->ledger, &site);
-    if (!index || !mp_table_put(table, (mp_slot){key, index, 0})) {
+    if (!index || !mp_map_put(table, (mp_map_slot){key, index, 0})) {
         *status = MP_NOMEM;
         return 0;
     }
@@ -42,7 +42,7 @@ void mp_sites_forget(mp_stream_state *stream)
 {
     for (int memory = 0; memory < MP_MEMORY_KINDS; memory++)
         for (int early = 0; early < 2; early++)
-            mp_table_clear(&stream->sites[memory][early]);
+            mp_map_clear(NULL, &stream->sites[memory][early]);
 }
 
 mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, mp_status *status)
@@ -51,10 +51,10 @@ mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, m
     mp_thread_state *thread = mp_known_thread(replay, process, tid);
     if (thread)
         return thread;
-    uint64_t key = mp_table_key(process, tid);
+    uint64_t key = mp_map_key(process, tid);
     thread = MP_APPEND(replay->threads);
-    if (!thread ||
-        !mp_table_put(&replay->thread_index, (mp_slot){key, (uint32_t)replay->threads.count, 0})) {
+    if (!thread || !mp_map_put(&replay->thread_index,
+                               (mp_map_slot){key, (uint32_t)replay->threads.count, 0})) {
         *status = MP_NOMEM;
         return NULL;
     }

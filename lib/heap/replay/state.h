@@ -2,7 +2,7 @@
 #ifndef MP_HEAP_REPLAY_STATE_H
 #define MP_HEAP_REPLAY_STATE_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/heap/replay/replay.h"
 
 enum { MP_HEAPS = MP_MEMORY_POOL + 1 };
@@ -22,7 +22,7 @@ typedef struct {
 
 /* A block that was live at a fork. Links are indexes, and 0 is none. */
 typedef struct {
-    mp_slot block;
+    mp_map_slot block;
     uint32_t born, died;             /* epochs of its owner */
     uint32_t owner;                  /* the process that allocated it */
     uint32_t older;                  /* an earlier block of that owner at this address */
@@ -31,9 +31,9 @@ typedef struct {
 } mp_shared_block;
 
 typedef struct {
-    mp_table young;    /* blocks allocated since the last fork, which nobody else holds */
-    mp_table shared;   /* address to its newest mp_shared_block of this owner */
-    mp_table released; /* addresses of inherited blocks that it freed; `extra` is the epoch */
+    mp_map young;    /* blocks allocated since the last fork, which nobody else holds */
+    mp_map shared;   /* address to its newest mp_shared_block of this owner */
+    mp_map released; /* addresses of inherited blocks that it freed; `extra` is the epoch */
     uint32_t kept;
 } mp_heap;
 
@@ -80,8 +80,8 @@ typedef struct {
 
 typedef struct {
     size_t process;
-    bool rotates;                       /* another stream continues it */
-    mp_table sites[MP_MEMORY_KINDS][2]; /* by thread and stack; the second index is `early` */
+    bool rotates;                     /* another stream continues it */
+    mp_map sites[MP_MEMORY_KINDS][2]; /* by thread and stack; the second index is `early` */
 } mp_stream_state;
 
 typedef struct {
@@ -106,11 +106,12 @@ struct mp_replay {
     mp_lineage *processes;
     MP_VECTOR(mp_fork_link) forks; /* sorted */
     MP_VECTOR(mp_thread_state) threads;
-    mp_table thread_index;
+    mp_map thread_index;
     MP_VECTOR(mp_detail) details;
     MP_VECTOR(mp_shared_block) shared;
     uint32_t unused_detail, unused_shared;
-    mp_slot recent_sites[MP_RECENT_SITES]; /* of the heap; `extra` tells the stream and `early` */
+    mp_map_slot
+        recent_sites[MP_RECENT_SITES]; /* of the heap; `extra` tells the stream and `early` */
 };
 
 static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
@@ -146,7 +147,7 @@ mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, m
 static inline mp_thread_state *mp_known_thread(const mp_replay *replay, size_t process,
                                                uint32_t tid)
 {
-    const mp_slot *known = mp_table_find(&replay->thread_index, mp_table_key(process, tid));
+    const mp_map_slot *known = mp_map_get(&replay->thread_index, mp_map_key(process, tid));
     return known ? &replay->threads.items[known->value - 1] : NULL;
 }
 void mp_sites_forget(mp_stream_state *stream);
@@ -162,8 +163,8 @@ static inline bool mp_is_block_event(const mp_event *event)
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done);
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event);
-void mp_block_drop(mp_replay *replay, mp_slot block, bool leaked);
-mp_event mp_block_as_held(const mp_replay *replay, mp_slot block, uint64_t time);
+void mp_block_drop(mp_replay *replay, mp_map_slot block, bool leaked);
+mp_event mp_block_as_held(const mp_replay *replay, mp_map_slot block, uint64_t time);
 
 /* sharing.c */
 mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent);

@@ -1,24 +1,24 @@
 #include "lib/heap/resident/pieces.h"
 
-#include "libfmt/record.h"
+#include "lib/base/hash.h"
 
 #include <string.h>
 
 static mp_status add_name(mp_piece_cutter *cutter, const char *text, uint32_t *index)
 {
     uint64_t hash = mp_hash(text, strlen(text));
-    const mp_slot *known = mp_table_find(&cutter->names_by_hash, hash);
+    const mp_map_slot *known = mp_map_get(&cutter->names_by_hash, hash);
     *index = known ? known->value : (uint32_t)MP_HIGHER(cutter->names.count, 1);
     bool ok = known || (MP_EXTEND(cutter->names, *index + 1) &&
                         (cutter->names.items[*index] = strdup(text)) &&
-                        mp_table_put(&cutter->names_by_hash, (mp_slot){hash, *index, 0}));
+                        mp_map_put(&cutter->names_by_hash, (mp_map_slot){hash, *index, 0}));
     return ok ? MP_OK : MP_NOMEM;
 }
 
 static mp_status name_of(mp_piece_cutter *cutter, const mp_extent *region, uint32_t *index)
 {
-    uint64_t key = mp_table_key(region->stream, region->text);
-    const mp_slot *known = mp_table_find(&cutter->names_by_id, key);
+    uint64_t key = mp_map_key(region->stream, region->text);
+    const mp_map_slot *known = mp_map_get(&cutter->names_by_id, key);
     *index = known ? known->extra : 0;
     if (known || !region->text)
         return MP_OK;
@@ -26,7 +26,7 @@ static mp_status name_of(mp_piece_cutter *cutter, const mp_extent *region, uint3
     const char *text = mp_reader_string(cutter->reader, region->stream, region->text);
     if (status == MP_OK && text)
         status = add_name(cutter, text, index);
-    if (status == MP_OK && !mp_table_put(&cutter->names_by_id, (mp_slot){key, 1, *index}))
+    if (status == MP_OK && !mp_map_put(&cutter->names_by_id, (mp_map_slot){key, 1, *index}))
         status = MP_NOMEM;
     return status;
 }
@@ -159,6 +159,6 @@ void mp_piece_cutter_free(mp_piece_cutter *cutter)
         free(cutter->names.items[i]);
     free(cutter->names.items);
     free(cutter->edges.items);
-    mp_table_clear(&cutter->names_by_id);
-    mp_table_clear(&cutter->names_by_hash);
+    mp_map_clear(NULL, &cutter->names_by_id);
+    mp_map_clear(NULL, &cutter->names_by_hash);
 }

@@ -5,7 +5,7 @@
 #ifndef MP_HEAP_RESIDENT_PIECES_H
 #define MP_HEAP_RESIDENT_PIECES_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/heap/resident/survey.h"
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
     mp_reader *reader;
     const mp_survey *survey;
     MP_VECTOR(char *) names; /* of files, each once; the first is NULL, for none */
-    mp_table names_by_id, names_by_hash;
+    mp_map names_by_id, names_by_hash;
     MP_VECTOR(mp_sharing_edge) edges;
 } mp_piece_cutter;
 

@@ -1,7 +1,7 @@
 #include "lib/heap/resident/survey.h"
 
-#include "lib/base/table.h"
-#include "libfmt/record.h"
+#include "lib/base/hash.h"
+#include "lib/base/map.h"
 
 #include <string.h>
 
@@ -18,7 +18,7 @@ static uint64_t kin_key(const mp_stream_header *header)
 
 static bool find_families(mp_survey *survey)
 {
-    mp_table families = {0}; /* by the id of a stream or of an absent parent, and by kin_key */
+    mp_map families = {0}; /* by the id of a stream or of an absent parent, and by kin_key */
     bool ok = true;
     for (size_t i = 0; ok && i < mp_reader_stream_count(survey->reader); i++) {
         const mp_stream_header *header = &mp_reader_stream(survey->reader, i)->header;
@@ -26,21 +26,21 @@ static bool find_families(mp_survey *survey)
         mp_surveyed *process = &survey->processes[index];
         if (mp_replay_process(survey->replay, index)->first_stream == i) {
             bool inherits = header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC;
-            const mp_slot *parent =
-                inherits ? mp_table_find(&families, header->linked_stream) : NULL;
+            const mp_map_slot *parent =
+                inherits ? mp_map_get(&families, header->linked_stream) : NULL;
             bool orphaned = inherits && !parent;
             /* A fork from before the recording began leaves no link. */
             if (!parent && header->flags & MP_STREAM_LATE_START)
-                parent = mp_table_find(&families, kin_key(header));
+                parent = mp_map_get(&families, kin_key(header));
             process->family = parent ? parent->extra : index;
             if (orphaned)
-                ok = mp_table_put(&families,
-                                  (mp_slot){header->linked_stream, 1, (uint32_t)process->family});
+                ok = mp_map_put(&families,
+                                (mp_map_slot){header->linked_stream, 1, (uint32_t)process->family});
         }
-        ok = ok && mp_table_put(&families, (mp_slot){header->id, 1, (uint32_t)process->family}) &&
-             mp_table_put(&families, (mp_slot){kin_key(header), 1, (uint32_t)process->family});
+        ok = ok && mp_map_put(&families, (mp_map_slot){header->id, 1, (uint32_t)process->family}) &&
+             mp_map_put(&families, (mp_map_slot){kin_key(header), 1, (uint32_t)process->family});
     }
-    mp_table_clear(&families);
+    mp_map_clear(NULL, &families);
     return ok;
 }
 

@@ -1,6 +1,6 @@
 #include "lib/heap/resident/territory.h"
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 
 /* A unit that is full of blocks should hold so many samples that it is all but sure to get one. */
 enum { LEAST_SHIFT = 20, MOST_SHIFT = 40, SAMPLES_IN_UNIT = 8 };
@@ -27,20 +27,20 @@ static bool add_range(mp_address_ranges *ranges, mp_address_range range)
 }
 
 /* `by_start` gives the range that begins at an address, so that most blocks cost one look-up. */
-static bool add_block(mp_address_ranges *ranges, mp_table *by_start, mp_address_range range)
+static bool add_block(mp_address_ranges *ranges, mp_map *by_start, mp_address_range range)
 {
-    const mp_slot *known = mp_table_find(by_start, range.start);
+    const mp_map_slot *known = mp_map_get(by_start, range.start);
     if (known) {
         uint64_t *end = &ranges->items[known->value - 1].end;
         *end = MP_HIGHER(*end, range.end);
         return true;
     }
     return add_range(ranges, range) &&
-           mp_table_put(by_start, (mp_slot){range.start, (uint32_t)ranges->count, 0});
+           mp_map_put(by_start, (mp_map_slot){range.start, (uint32_t)ranges->count, 0});
 }
 
 static bool add_batch(mp_territory *territory, const mp_batch *batch, unsigned shift,
-                      mp_address_ranges *heap, mp_table *by_start)
+                      mp_address_ranges *heap, mp_map *by_start)
 {
     uint64_t mask = (UINT64_C(1) << shift) - 1;
     bool ok = true;
@@ -80,7 +80,7 @@ mp_status mp_territory_read(mp_territory *territory, mp_reader *reader, const mp
                             uint64_t until)
 {
     size_t count = mp_replay_process_count(replay);
-    mp_table *by_start = calloc(count + 1, sizeof *by_start);
+    mp_map *by_start = calloc(count + 1, sizeof *by_start);
     *territory = (mp_territory){.heaps = calloc(count + 1, sizeof *territory->heaps)};
     if (!by_start || !territory->heaps) {
         free(by_start);
@@ -98,7 +98,7 @@ mp_status mp_territory_read(mp_territory *territory, mp_reader *reader, const mp
     }
     for (size_t i = 0; i < territory->process_count; i++) {
         mp_address_ranges *heap = &territory->heaps[i];
-        mp_table_clear(&by_start[i]);
+        mp_map_clear(NULL, &by_start[i]);
         join(heap);
         for (size_t j = 0; j < heap->count; j++)
             status = add_range(&territory->all, heap->items[j]) ? status : MP_NOMEM;

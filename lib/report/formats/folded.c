@@ -1,6 +1,6 @@
 /* `root;...;leaf BYTES`, as flame graph tools read it. A comparison has two numbers, before and
  * after. Stacks that differ only in native lines print alike, so they are added up first. */
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/base/text.h"
 #include "lib/report/formats/formats.h"
 #include "lib/symbols/frames.h"
@@ -19,17 +19,17 @@ typedef struct {
 static bool find_alike(folder *fold)
 {
     const mp_names *names = fold->report->names;
-    mp_table firsts = {0};
+    mp_map firsts = {0};
     bool ok = MP_EXTEND(fold->alike, mp_names_stack_count(names));
     for (uint32_t id = 1; ok && id < fold->alike.count; id++) {
         const mp_named_stack *stack = mp_names_stack(names, id);
-        uint64_t key = mp_table_key(fold->alike.items[stack->parent],
-                                    mp_frame_alike(names, stack->frame, MP_ALIKE_IN_GRAPH));
-        const mp_slot *first = mp_table_find(&firsts, key);
+        uint64_t key = mp_map_key(fold->alike.items[stack->parent],
+                                  mp_frame_alike(names, stack->frame, MP_ALIKE_IN_GRAPH));
+        const mp_map_slot *first = mp_map_get(&firsts, key);
         fold->alike.items[id] = first ? first->value : id;
-        ok = first || mp_table_put(&firsts, (mp_slot){key, id, 0});
+        ok = first || mp_map_put(&firsts, (mp_map_slot){key, id, 0});
     }
-    mp_table_clear(&firsts);
+    mp_map_clear(NULL, &firsts);
     return ok;
 }
 

@@ -2,10 +2,10 @@
  * function and location is written when it is first used. Mappings come last, when it is known
  * which addresses they must cover. */
 #include "lib/base/bytes.h"
-#include "lib/base/table.h"
+#include "lib/base/intern.h"
+#include "lib/base/map.h"
 #include "lib/base/text.h"
 #include "lib/report/formats/heading.h"
-#include "lib/symbols/store.h"
 
 #include <string.h>
 #include <zlib.h>
@@ -48,13 +48,13 @@ typedef struct {
     z_stream zlib;
     mp_store store;
     mp_texts strings;
-    mp_table functions;
+    mp_map functions;
     MP_VECTOR(mp_loaded_module)
     mappings;                      /* the program, then the modules in use; ids count from 1 */
-    mp_table mapping_ids;          /* by the path's string id */
-    mp_table calls;                /* from an outer call and a frame inlined there, to a call */
+    mp_map mapping_ids;            /* by the path's string id */
+    mp_map calls;                  /* from an outer call and a frame inlined there, to a call */
     MP_VECTOR(uint32_t) locations; /* for each named stack, that of its innermost real call */
-    mp_table written;              /* locations */
+    mp_map written;                /* locations */
     mp_buffer sample, location, small;
 } profile;
 
@@ -113,7 +113,7 @@ static void put_message(profile *file, unsigned field, mp_buffer *message)
 static uint32_t string_id(profile *file, const char *text)
 {
     size_t known = file->strings.copies.count;
-    uint32_t id = mp_store_number(&file->store, &file->strings, text);
+    uint32_t id = mp_intern_number(&file->store, &file->strings, text);
     if (file->strings.copies.count > known) {
         char *escaped = text_escaped(TEXT_TERMINAL, text);
         if (escaped)
@@ -125,17 +125,17 @@ static uint32_t string_id(profile *file, const char *text)
 }
 
 /* Numbers keys from 1. True if this one is new. */
-static bool number_key(profile *file, mp_table *table, uint64_t key, uint32_t *id)
+static bool number_key(profile *file, mp_map *table, uint64_t key, uint32_t *id)
 {
-    const mp_slot *known = mp_table_find(table, key);
+    const mp_map_slot *known = mp_map_get(table, key);
     *id = known ? known->value : (uint32_t)table->count + 1;
-    return !known && mp_store_note(&file->store, mp_table_put(table, (mp_slot){key, *id, 0}));
+    return !known && mp_store_note(&file->store, mp_map_put(table, (mp_map_slot){key, *id, 0}));
 }
 
 static uint32_t function_id(profile *file, const char *name, const char *source)
 {
     uint32_t name_id = string_id(file, name), source_id = string_id(file, source), id;
-    if (number_key(file, &file->functions, mp_table_key(name_id, source_id), &id)) {
+    if (number_key(file, &file->functions, mp_map_key(name_id, source_id), &id)) {
         put_number(file, &file->small, ID, id);
         put_number(file, &file->small, FUNCTION_NAME, name_id);
         put_number(file, &file->small, FUNCTION_FILE, source_id);
@@ -238,7 +238,7 @@ static uint32_t add_call(profile *file, uint32_t stack)
 static void add_root(profile *file, const char *label)
 {
     mp_named_frame frame = {.label = label, .file = "", .module = ""};
-    if (begin_location(file, mp_table_key(1, string_id(file, label)), &frame)) {
+    if (begin_location(file, mp_map_key(1, string_id(file, label)), &frame)) {
         add_line(file, &frame);
         put_message(file, LOCATION, &file->location);
     }
@@ -252,8 +252,7 @@ static void number_calls(profile *file)
         const mp_named_stack *stack = mp_names_stack(names, id);
         bool inlined = mp_names_frame(names, stack->frame)->inlined;
         uint32_t outer = inlined ? file->locations.items[stack->parent] : 0;
-        number_key(file, &file->calls, mp_table_key(outer, stack->frame),
-                   &file->locations.items[id]);
+        number_key(file, &file->calls, mp_map_key(outer, stack->frame), &file->locations.items[id]);
     }
 }
 
@@ -343,12 +342,12 @@ bool mp_write_pprof(FILE *out, const mp_report *report, const mp_style *style)
     if (!file.store.failed)
         compress_bytes(&file, "", 0, Z_FINISH);
     deflateEnd(&file.zlib);
-    mp_store_free_texts(&file.store, &file.strings);
-    mp_table_clear(&file.functions);
+    mp_texts_clear(&file.store, &file.strings);
+    mp_map_clear(NULL, &file.functions);
     free(file.mappings.items);
-    mp_table_clear(&file.mapping_ids);
-    mp_table_clear(&file.calls);
-    mp_table_clear(&file.written);
+    mp_map_clear(NULL, &file.mapping_ids);
+    mp_map_clear(NULL, &file.calls);
+    mp_map_clear(NULL, &file.written);
     free(file.locations.items);
     MP_CLEAR(&file.store.allocator, file.sample);
     MP_CLEAR(&file.store.allocator, file.location);

@@ -15,12 +15,12 @@ typedef struct {
 
 static uint32_t intern(mp_digest *digest, mp_pair_set *set, uint32_t first, uint32_t second)
 {
-    uint64_t key = mp_table_key(first, second);
-    const mp_slot *known = mp_table_find(&set->index, key);
+    uint64_t key = mp_map_key(first, second);
+    const mp_map_slot *known = mp_map_get(&set->index, key);
     if (known)
         return known->value - 1;
     mp_pair *pair = MP_APPEND(set->pairs);
-    if (!pair || !mp_table_put(&set->index, (mp_slot){key, (uint32_t)set->pairs.count, 0})) {
+    if (!pair || !mp_map_put(&set->index, (mp_map_slot){key, (uint32_t)set->pairs.count, 0})) {
         digest->status = MP_NOMEM;
         return 0;
     }
@@ -91,26 +91,26 @@ static void merge_cells(digester *work)
 static void merge_steps(digester *work)
 {
     mp_digest *digest = work->digest;
-    mp_table index = {0};
+    mp_map index = {0};
     for (size_t i = 0; i < work->history->steps.count && digest->status == MP_OK; i++) {
         mp_step step = work->history->steps.items[i];
         step.cell = work->cells[step.cell];
         uint64_t key =
-            mp_table_key(step.cell, (uint32_t)(step.layer << 16 | step.born << 8 | step.slice));
-        const mp_slot *known = mp_table_find(&index, key);
+            mp_map_key(step.cell, (uint32_t)(step.layer << 16 | step.born << 8 | step.slice));
+        const mp_map_slot *known = mp_map_get(&index, key);
         if (known) {
             digest->steps.items[known->value - 1].bytes += step.bytes;
             digest->steps.items[known->value - 1].blocks += step.blocks;
         } else if (digest->steps.count == MOST_STEPS) {
             digest->status = MP_LIMIT;
         } else if (MP_APPEND(digest->steps) &&
-                   mp_table_put(&index, (mp_slot){key, (uint32_t)digest->steps.count, 0})) {
+                   mp_map_put(&index, (mp_map_slot){key, (uint32_t)digest->steps.count, 0})) {
             digest->steps.items[digest->steps.count - 1] = step;
         } else {
             digest->status = MP_NOMEM;
         }
     }
-    mp_table_clear(&index);
+    mp_map_clear(NULL, &index);
 }
 
 mp_status mp_digest_make(mp_digest *digest, const mp_report *report, const mp_weights *weights,
@@ -141,7 +141,7 @@ void mp_digest_free(mp_digest *digest)
                            &digest->processes, &digest->threads, &digest->cells};
     for (size_t i = 0; i < sizeof sets / sizeof(mp_pair_set *); i++) {
         free(sets[i]->pairs.items);
-        mp_table_clear(&sets[i]->index);
+        mp_map_clear(NULL, &sets[i]->index);
     }
     free(digest->steps.items);
 }

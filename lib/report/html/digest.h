@@ -5,7 +5,7 @@
 #ifndef MP_REPORT_HTML_DIGEST_H
 #define MP_REPORT_HTML_DIGEST_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/report/html/weights.h"
 
 /* In place of a frame, thread or process: all that were too light. */
@@ -18,7 +18,7 @@ typedef struct {
 /* Distinct pairs, numbered from 0 in the order of their first use. */
 typedef struct {
     MP_VECTOR(mp_pair) pairs;
-    mp_table index;
+    mp_map index;
 } mp_pair_set;
 
 typedef struct {

@@ -1,8 +1,8 @@
 #include "lib/report/views/groups.h"
 
+#include "lib/base/hash.h"
 #include "lib/report/views/residence.h"
 #include "lib/symbols/files.h"
-#include "libfmt/record.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@ void mp_groups_free(mp_groups *groups)
 {
     free(groups->entries.items);
     free(groups->owners.items);
-    mp_table_clear(&groups->owner_index);
+    mp_map_clear(NULL, &groups->owner_index);
 }
 
 mp_likeness mp_groups_likeness(const mp_query *query)
@@ -61,13 +61,13 @@ mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
                                mp_groups_likeness(query));
         return entry;
     }
-    entry.key = mp_table_key((size_t)site->process * 2 + (pass->subject != query->subjects),
-                             query->by == MP_BY_THREAD ? site->tid : 0);
-    const mp_slot *known = mp_table_find(&groups->owner_index, entry.key);
+    entry.key = mp_map_key((size_t)site->process * 2 + (pass->subject != query->subjects),
+                           query->by == MP_BY_THREAD ? site->tid : 0);
+    const mp_map_slot *known = mp_map_get(&groups->owner_index, entry.key);
     entry.owner = known ? known->extra : (uint32_t)groups->owners.count;
     if (!known) {
         MP_REPORT_ADD(pass->report, groups->owners, describe_owner(pass, site));
-        if (!mp_table_put(&groups->owner_index, (mp_slot){entry.key, 1, entry.owner}))
+        if (!mp_map_put(&groups->owner_index, (mp_map_slot){entry.key, 1, entry.owner}))
             pass->report->failed = true;
     }
     if (query->subject_count > 1 && !pass->report->failed) {

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     MP_VECTOR(mp_group) entries;
     MP_VECTOR(mp_group_owner) owners;
-    mp_table owner_index;
+    mp_map owner_index;
 } mp_groups;
 
 void mp_groups_free(mp_groups *groups);

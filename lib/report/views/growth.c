@@ -15,17 +15,17 @@ typedef struct {
 typedef struct {
     mp_groups groups;
     MP_VECTOR(trend) trends;
-    mp_table trend_index; /* by the group's key */
+    mp_map trend_index; /* by the group's key */
 } watch;
 
 static trend *trend_for(watch *all, uint64_t key)
 {
-    const mp_slot *known = mp_table_find(&all->trend_index, key);
+    const mp_map_slot *known = mp_map_get(&all->trend_index, key);
     if (known)
         return &all->trends.items[known->extra];
-    mp_slot slot = {key, 1, (uint32_t)all->trends.count};
+    mp_map_slot slot = {key, 1, (uint32_t)all->trends.count};
     trend *added = MP_APPEND(all->trends);
-    return added && mp_table_put(&all->trend_index, slot) ? added : NULL;
+    return added && mp_map_put(&all->trend_index, slot) ? added : NULL;
 }
 
 static void take_reading(mp_pass *pass, watch *all, unsigned reading)
@@ -66,7 +66,7 @@ static bool keeps_rising(const trend *its)
 static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
 {
     const watch *all = context;
-    const mp_slot *slot = group->stacks ? mp_table_find(&all->trend_index, group->key) : NULL;
+    const mp_map_slot *slot = group->stacks ? mp_map_get(&all->trend_index, group->key) : NULL;
     mp_rows_change_cells(pass, grid, group, NULL);
     mp_report_cell(pass->report, grid, "rises", "RISES",
                    mp_number(MP_VALUE_COUNT, slot ? all->trends.items[slot->extra].rises : 0));
@@ -126,6 +126,6 @@ void mp_view_growth(mp_pass *pass)
         pass->report->main_grid = grid;
     }
     mp_groups_free(&all.groups);
-    mp_table_clear(&all.trend_index);
+    mp_map_clear(NULL, &all.trend_index);
     free(all.trends.items);
 }

@@ -1,9 +1,9 @@
 /* Lists a report's modules: those of the main program's process first, so that their places fit
  * together. */
-#include "lib/base/table.h"
+#include "lib/base/hash.h"
+#include "lib/base/map.h"
 #include "lib/report/views/views.h"
 #include "lib/symbols/files.h"
-#include "libfmt/record.h"
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
@@ -11,7 +11,7 @@
 
 typedef struct {
     mp_report *report;
-    mp_table by_path; /* from a path's hash, to its place in the list plus 1 */
+    mp_map by_path; /* from a path's hash, to its place in the list plus 1 */
 } module_lister;
 
 /* A wrapper such as sh or env comes first in a run, but does little. */
@@ -34,15 +34,15 @@ static mp_loaded_module *enter_module(module_lister *lister, const mp_module *mo
     char id[MP_BUILD_ID_TEXT_SIZE];
     mp_build_id_text(module, id);
     uint64_t key = mp_hash(module->path, strlen(module->path));
-    const mp_slot *known = mp_table_find(&lister->by_path, key);
+    const mp_map_slot *known = mp_map_get(&lister->by_path, key);
     if (known) {
         mp_loaded_module *entry = &report->modules.list.items[known->value - 1];
         entry->build_id = strcmp(entry->build_id, id) == 0 ? entry->build_id : "";
         return entry;
     }
     mp_loaded_module *entry = MP_APPEND(report->modules.list);
-    if (!entry ||
-        !mp_table_put(&lister->by_path, (mp_slot){key, (uint32_t)report->modules.list.count, 0})) {
+    if (!entry || !mp_map_put(&lister->by_path,
+                              (mp_map_slot){key, (uint32_t)report->modules.list.count, 0})) {
         report->failed = true;
         return NULL;
     }
@@ -146,6 +146,6 @@ mp_status mp_modules_add(const mp_query *query, mp_report *report)
         status = enter_loads(&lister, query, query->subjects[i].reader);
     for (size_t i = 0; i < report->modules.list.count; i++)
         start_at_code(&report->modules.list.items[i]);
-    mp_table_clear(&lister.by_path);
+    mp_map_clear(NULL, &lister.by_path);
     return status;
 }

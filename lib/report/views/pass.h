@@ -2,7 +2,7 @@
 #ifndef MP_REPORT_VIEWS_PASS_H
 #define MP_REPORT_VIEWS_PASS_H
 
-#include "lib/base/table.h"
+#include "lib/base/map.h"
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/replay.h"
 #include "lib/heap/resident/unseen.h"

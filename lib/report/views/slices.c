@@ -19,7 +19,7 @@ typedef struct {
     mp_query query;
     mp_history *history;
     mp_groups threads, processes;
-    mp_table cell_index;
+    mp_map cell_index;
     MP_VECTOR(tracked_site) sites;
     uint64_t serial, previous_serial; /* the ledger's, when this slice and the one before began */
     mp_slice_scans scans;
@@ -54,12 +54,12 @@ static uint32_t find_cell(recorder *record, size_t site)
 {
     mp_history *history = record->history;
     mp_cell cell = {find_thread(record, site), record->pass->ledger->sites.items[site].tag};
-    uint64_t key = mp_table_key(cell.thread, cell.stack);
-    const mp_slot *known = mp_table_find(&record->cell_index, key);
+    uint64_t key = mp_map_key(cell.thread, cell.stack);
+    const mp_map_slot *known = mp_map_get(&record->cell_index, key);
     if (known)
         return known->value - 1;
     MP_REPORT_ADD(record->pass->report, history->cells, cell);
-    if (!mp_table_put(&record->cell_index, (mp_slot){key, (uint32_t)history->cells.count, 0}))
+    if (!mp_map_put(&record->cell_index, (mp_map_slot){key, (uint32_t)history->cells.count, 0}))
         record->pass->report->failed = true;
     return (uint32_t)history->cells.count - 1;
 }
@@ -303,7 +303,7 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     mp_slice_scans_free(&record.scans);
     mp_groups_free(&record.threads);
     mp_groups_free(&record.processes);
-    mp_table_clear(&record.cell_index);
+    mp_map_clear(NULL, &record.cell_index);
     free(record.sites.items);
     return mp_pass_end(pass);
 }

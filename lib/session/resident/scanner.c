@@ -1,5 +1,6 @@
 #include "lib/session/resident/scanner.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
 #include "lib/session/files.h"

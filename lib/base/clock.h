@@ -1,0 +1,20 @@
+/* Clocks, in nanoseconds. */
+#ifndef MP_BASE_CLOCK_H
+#define MP_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+static inline uint64_t mp_nanoseconds_in(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000u + (uint64_t)time.tv_nsec;
+}
+
+/* CLOCK_REALTIME or a monotonic clock, in nanoseconds. */
+uint64_t mp_clock_read(clockid_t clock);
+uint64_t mp_monotonic_now(void);
+
+/* The preload library defines this, to take the place of mp_clock_read. */
+__attribute__((weak, visibility("hidden"))) uint64_t mp_own_clock_read(clockid_t clock);
+
+#endif
