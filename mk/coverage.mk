@@ -1,12 +1,12 @@
-# `make coverage` runs libfmt's own suites in a counting build, and fails if too few of its lines ran.
+# `make coverage` runs the suites of the lowest layers in a counting build. It fails if too few of
+# the lines of any one layer ran.
 COVERAGE_PERCENT := 95
-# Counting the gigabytes that format_limits reads would take longer than all the other suites.
-COVERAGE_SUITES := $(filter-out format_limits,$(basename $(notdir $(wildcard tests/unit/format_*.c))))
-COVERAGE_SUITES += drain quantities tail_pointer tail_space
+COVERED := libfmt lib/tail lib/base
+COVERAGE_SUITES := $(filter format_% tail_% base_% drain quantities secrets text times,$(UNIT_SUITES))
 
 .PHONY: coverage
 coverage:
 	$(Q)mkdir -p $(B)/coverage && find $(B)/coverage -name '*.gcda' -delete
 	$(Q)$(MAKE) --no-print-directory $(COVERAGE_SUITES:%=$(B)/coverage/tests/%.run) B=$(B)/coverage \
-		CFLAGS=-O1 INSTRUMENT=--coverage ARCHIVES="$(B)/coverage/lib/libmptail.a $(B)/coverage/lib/libmpfmt.a"
-	$(Q)$(PYTHON) scripts/coverage.py $(B)/coverage/obj libfmt $(COVERAGE_PERCENT)
+		CFLAGS=-O1 INSTRUMENT=--coverage ARCHIVES="$(patsubst %,$(B)/coverage/lib/libmp%.a,tail fmt base)"
+	$(Q)$(PYTHON) scripts/coverage.py $(B)/coverage/obj $(COVERAGE_PERCENT) $(COVERED)

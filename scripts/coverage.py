@@ -1,4 +1,4 @@
-"""Totals gcov's line counts for one source directory, and fails below a percentage."""
+"""Totals gcov's line counts for each source directory, and fails below a percentage."""
 import argparse
 import json
 import subprocess
@@ -22,24 +22,28 @@ def lines_run(objects: Path, directory: str) -> dict[str, dict[int, bool]]:
     return ran
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("objects", type=Path, help="the object tree of a --coverage build")
-    parser.add_argument("directory", help="the sources to count")
-    parser.add_argument("percent", type=float, help="the least that passes")
-    arguments = parser.parse_args()
-
+def is_covered(objects: Path, directory: str, least: float) -> bool:
+    """Prints the lines that did not run, and the total."""
     covered = total = 0
-    for name, lines in sorted(lines_run(arguments.objects, arguments.directory).items()):
+    for name, lines in sorted(lines_run(objects, directory).items()):
         missed = sorted(number for number, ran in lines.items() if not ran)
         covered += len(lines) - len(missed)
         total += len(lines)
         if missed:
             print(f"{name}: not run: {' '.join(map(str, missed))}")
     percent = 100 * covered / max(total, 1)
-    print(f"{arguments.directory}: {covered} of {total} lines ran, {percent:.1f}%", end="")
-    print(f" (at least {arguments.percent:g}% must)")
-    return 0 if percent >= arguments.percent else 1
+    print(f"{directory}: {covered} of {total} lines ran, {percent:.1f}% (at least {least:g}% must)")
+    return percent >= least
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("objects", type=Path, help="the object tree of a --coverage build")
+    parser.add_argument("percent", type=float, help="the least that passes")
+    parser.add_argument("directories", nargs="+", help="the sources to count")
+    given = parser.parse_args()
+    verdicts = [is_covered(given.objects, name, given.percent) for name in given.directories]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
