@@ -73,10 +73,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool ranged = size % 11 < 5;
     mp_heap_findings findings;
     if (succeeded(mp_heap_check(reader, &findings))) {
-        report_on(
-            (mp_subject){
-                reader, ranged ? middle : 0, ranged ? end : UINT64_MAX, {middle, end - 1}, 2},
-            (unsigned)size);
+        const mp_subject subject = {.reader = reader,
+                                    .from = ranged ? middle : 0,
+                                    .to = ranged ? end : UINT64_MAX,
+                                    .at = {middle, end - 1},
+                                    .at_count = 2};
+        report_on(subject, (unsigned)size);
         cut(reader, middle, ranged ? end - 1 : UINT64_MAX);
     }
     mp_reader_free(reader);
