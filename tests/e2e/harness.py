@@ -47,6 +47,10 @@ def rows(*args, status=0):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
 def wait_until(condition):
     deadline = time.monotonic() + HANG_SECONDS
     while not condition():

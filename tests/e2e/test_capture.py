@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROOT, program, rows, run, tool, wait_until
+from harness import ROOT, program, rows, run, state_of, tool, wait_until
 from puppets import Puppet, captures, events, folded, preload_environment, sizes, verdict
 
 both_ways = pytest.mark.parametrize("keeper", [True, False], ids=["mprun", "preload"])
@@ -96,7 +96,7 @@ def test_each_call_is_recorded_once_under_its_own_name(keeper):
 @both_ways
 def test_rss_is_recorded_over_time(keeper):
     puppet = Puppet(keeper)
-    puppet("leak 10000 4000", "sleep 120", "leak 1 8")
+    puppet("leak 10000 4000")
     wait_until(lambda: puppet("leak 1 8") or max(rss_readings(), default=0) > 40e6)
     puppet("leak 10000 4000")
     puppet.end()
@@ -107,7 +107,8 @@ def test_rss_is_recorded_over_time(keeper):
 def test_rss_is_still_read_once_the_main_thread_has_ended():
     puppet = Puppet()
     puppet.send("retire")
-    puppet("sleep 20", "leak 10000 4000")
+    wait_until(lambda: state_of(puppet.pid) == "Z")
+    puppet("leak 10000 4000")
     wait_until(lambda: max(rss_readings(), default=0) > 40e6)
     puppet.end()
 
@@ -159,7 +160,9 @@ def test_copies_taken_mid_write_repair_to_a_prefix():
         puppet.send(f"churn {35_000 if number == 190 else 20} 500")
         shutil.copy("c.bin", f"copies/{number}")
         puppet.process.stdout.readline()
-        puppet("sleep 5")
+        if number % 50 == 0:
+            copied = os.path.getsize(f"copies/{number}")
+            wait_until(lambda: puppet("churn 20 500") or os.path.getsize("c.bin") > copied)
     puppet.end()
     names = [f"copies/{number}" for number in range(200)]
     assert "corrupt" not in run("mpcheck", *names, status=1).stdout

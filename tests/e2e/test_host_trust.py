@@ -4,11 +4,10 @@ import shutil
 import signal
 import socket
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from harness import program, tool
+from harness import program, tool, wait_until
 from hosts import (
     CAPTURE,
     FIRST,
@@ -86,9 +85,17 @@ def test_modules_are_read_with_the_rights_that_the_process_was_left_with(scenari
 def test_mprun_survives_a_truncated_tail():
     with dialogue(recorded("mprun", STEADY)) as talk:
         talk.reach("half")
-        os.chmod(hidden_tail(CAPTURE), 0o600)
-        os.truncate(hidden_tail(CAPTURE), 0)
-        time.sleep(0.3)
+        tail = os.path.realpath(hidden_tail(CAPTURE))
+
+        def maps_first_page():
+            lines = Path(f"/proc/{talk.process.pid}/maps").read_text().splitlines()
+            return any(tail in line and int(line.split()[2], 16) == 0 for line in lines)
+
+        wait_until(maps_first_page)
+        os.chmod(tail, 0o600)
+        os.truncate(tail, 0)
+        # mprun answers the SIGBUS by mapping zeros there.
+        wait_until(lambda: not maps_first_page())
         talk.process.terminate()
         talk.process.wait()
         status, _, said = talk.finish()

@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 from agreement import validity
-from harness import program, rows, run, tool, wait_until
+from harness import HANG_SECONDS, program, rows, run, tool, wait_until
 from puppets import Puppet, captures, events, folded, sizes, verdict
 
 both_ways = pytest.mark.parametrize("keeper", [True, False], ids=["mprun", "preload"])
@@ -19,6 +20,19 @@ both_ways = pytest.mark.parametrize("keeper", [True, False], ids=["mprun", "prel
 
 def endings(*files):
     return [e["kind"] for e in events(*files, kinds="end")]
+
+
+def all_are_closed():
+    return captures() and all(verdict(name)["verdict"] == "valid" for name in captures())
+
+
+def longer_and_longer():
+    """Durations to try, since a busy machine may not run the program at all during a short one."""
+    for seconds in 0.25, 2, 16, 64:
+        yield seconds
+        for name in captures():
+            os.unlink(name)
+    pytest.fail("no window had the events that were meant for it")
 
 
 def test_sampled_estimates_match_a_full_capture():
@@ -131,10 +145,14 @@ def test_a_window_can_follow_one_that_ran_out_while_the_program_was_idle(keeper)
 @both_ways
 def test_a_window_keeps_its_deadline_across_an_exec(keeper):
     puppet = Puppet(keeper, paused=True, duration="200ms")
-    puppet("start", "exec", "sleep 250", "leak 1 8", "leak 1 99")
+    puppet("start", "exec")
+    wait_until(lambda: puppet("leak 1 8") or all_are_closed())
+    puppet("leak 1 99")
     puppet.end()
     run("mpcheck", "--strict", *captures())
+    times = [float(row["time"]) for row in rows("--function=leak", *captures())]
     assert 99 not in sizes(*captures())
+    assert all(moment - times[0] < 0.202 for moment in times[:-1])
 
 
 @pytest.mark.parametrize("options", [[], ["--min-lifetime=20us"]])
@@ -152,22 +170,30 @@ def test_toggling_under_load_gives_only_valid_files(options):
 
 @both_ways
 def test_delay_and_duration_bound_one_window(keeper):
-    puppet = Puppet(keeper, delay="0.5", duration="600ms")
-    wait_until(lambda: puppet("leak 1 8") or captures() and verdict("c.bin")["verdict"] == "valid")
-    puppet("leak 1 99")
-    puppet.end()
+    for duration in longer_and_longer():
+        puppet = Puppet(keeper, delay="0.5", duration=duration)
+        deadline = time.monotonic() + 0.5 + duration
+        wait_until(lambda: puppet("leak 1 8") or time.monotonic() > deadline + 0.002)
+        puppet("leak 1 8", "leak 1 99")
+        puppet.end()
+        if captures() and sizes("c.bin"):
+            break
     times = [float(row["time"]) for row in rows("c.bin")]
     # The event that finds the time to be up is the last one in.
-    assert 0.5 <= times[0] and max(times[:-1], default=0) <= 1.1 and 99 not in sizes("c.bin")
+    assert 0.5 <= times[0] and max(times[:-1], default=0) <= 0.5 + duration
+    assert 99 not in sizes("c.bin")
     assert endings(*captures()) == ["stop"]
 
 
 def test_mprun_closes_the_window_of_an_idle_program():
-    puppet = Puppet(duration="1s", min_lifetime="1h")
-    puppet("leak 2 8")
-    wait_until(lambda: verdict("c.bin")["verdict"] == "valid")
-    puppet("churn 100000 8")
-    puppet.end()
+    for duration in longer_and_longer():
+        puppet = Puppet(duration=duration, min_lifetime="1h")
+        puppet("leak 2 8")
+        wait_until(all_are_closed)
+        puppet("churn 100000 8")
+        puppet.end()
+        if len(sizes("c.bin")) >= 2:
+            break
     assert sizes("c.bin") == [8, 8] and endings("c.bin") == ["stop"]
 
 
@@ -261,7 +287,7 @@ def test_each_mpi_rank_gets_its_own_file():
     script = f"echo leak $((OMPI_COMM_WORLD_RANK + 1)) 1000 | '{program('puppet')}'"
     launcher = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4".split()
     each = [tool("mprun"), "-qo", "job.%r.bin", "--only=puppet", "sh", "-c", script]
-    subprocess.run([*launcher, *each], check=True, capture_output=True, timeout=120)
+    subprocess.run([*launcher, *each], check=True, capture_output=True, timeout=HANG_SECONDS)
     names = [f"job.{rank}.bin" for rank in range(4)]
     assert sorted(os.listdir()) == names
     run("mpmerge", *names, "-o", "all.bin")

@@ -11,13 +11,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, program, rows, run, tool, wait_until
+from harness import BUILD, program, rows, run, state_of, tool, wait_until
 from hosts import execute, need_namespaces
 from puppets import Puppet, captures, events, sizes, verdict
-
-
-def state_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
 
 
 def test_it_ends_with_totals_files_and_the_next_command():
@@ -99,8 +95,8 @@ def test_the_program_gets_each_signal_once(number):
     os.killpg(puppet.process.pid, number)
     # Signals are relayed in order of number, so this one comes after any second copy.
     puppet.process.send_signal(signal.SIGRTMAX)
-    wait_until(lambda: puppet("signals") >= 2)
-    assert puppet("sleep 50", "signals") == 2
+    wait_until(lambda: puppet(f"signals {int(signal.SIGRTMAX)}"))
+    assert puppet("signals") == 2
     puppet.process.send_signal(number)
     wait_until(lambda: puppet("signals") == 3)
     puppet.end()

@@ -6,7 +6,6 @@ import pty
 import shutil
 import subprocess
 import termios
-import time
 from pathlib import Path
 
 import pytest
@@ -190,11 +189,10 @@ def test_slow_work_shows_progress_on_a_terminal_and_erases_it():
         fcntl.ioctl(2, termios.TIOCSCTTY, 0)
 
     screen, terminal = pty.openpty()
-    streams = dict(stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=terminal)
+    streams = dict(input=A + bytes(32 << 20), stdout=subprocess.DEVNULL, stderr=terminal)
     options = dict(start_new_session=True, preexec_fn=take_terminal, **streams)
-    with subprocess.Popen([tool("mpcheck")], **options) as process:
-        process.stdin.write(A + bytes(32 << 20))
-        time.sleep(0.6)  # quicker work shows nothing
+    variables = dict(os.environ, LD_PRELOAD=program("libhasty_clock.so"))
+    subprocess.run([tool("mpcheck")], env=variables, **options)
     os.write(terminal, b"over")
     shown = b""
     while not shown.endswith(b"over"):

@@ -1,6 +1,7 @@
 /* Every way to start, replace and end a process. */
 #include "include/mp/capture.h"
 #include "tests/programs/host.h"
+#include "tests/programs/proc.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -185,6 +186,9 @@ static void exec_unrecorded_among_threads(void)
 
 static void daemonise(void)
 {
+    char launcher[16], name[16];
+    snprintf(launcher, sizeof launcher, "%d", (int)getppid());
+    bool has_mprun = read_proc(launcher, "comm", name, sizeof name) && !strcmp(name, "mprun\n");
     leak(FIRST, 1);
     if (fork())
         return;
@@ -197,8 +201,8 @@ static void daemonise(void)
     REQUIRE(chdir("/") == 0);
     closefrom(STDERR_FILENO + 1);
     REQUIRE(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
-    /* Outlive mprun. */
-    usleep(300000);
+    while (has_mprun && state_of(launcher) != 'Z')
+        usleep(1000);
     churn(100000);
     helper();
 }

@@ -14,8 +14,8 @@
 
 #define NAMED __attribute__((noinline))
 
-static void *volatile newest; /* each leaked block points to the one before */
-static volatile sig_atomic_t signals_seen;
+static void *volatile newest;                    /* each leaked block points to the one before */
+static volatile sig_atomic_t signals_seen[NSIG]; /* by number, and all of them at 0 */
 
 NAMED static void leak(long count, long size)
 {
@@ -56,8 +56,8 @@ NAMED static void take_from_pool(long count, long size)
 
 static void count_signal(int number)
 {
-    (void)number;
-    signals_seen++;
+    signals_seen[0]++;
+    signals_seen[number]++;
 }
 
 static bool read_line(char *line, size_t size)
@@ -122,7 +122,7 @@ static long obey(const char *verb, char *rest)
     else if (strcmp(verb, "handle") == 0)
         return signal((int)first, count_signal) == SIG_DFL;
     else if (strcmp(verb, "signals") == 0)
-        return signals_seen;
+        return signals_seen[first];
     else if (strcmp(verb, "start") == 0)
         return mp_capture_start();
     else if (strcmp(verb, "stop") == 0)

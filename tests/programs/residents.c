@@ -1,5 +1,6 @@
 /* Holds memory in known ways: residents SCENARIO [ARGUMENT]... */
 #include "include/mp/capture.h"
+#include "tests/programs/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -284,7 +285,8 @@ static void takeover(void)
 static void *outlive(void *main_thread)
 {
     pthread_join(*(pthread_t *)main_thread, NULL);
-    usleep(20000);
+    while (state_of("self") != 'Z')
+        usleep(1000);
     fill(work(40 * MIB), 40 * MIB);
     exit(0);
 }
