@@ -1,7 +1,8 @@
 # Tests. tests/unit/NAME.c is one Check suite, tests/programs/NAME.c(c) one program to profile
 # (libNAME.c a shared library), and tests/e2e/ runs the tools on them.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(B)/tests/%,$(sort $(wildcard tests/unit/*.c)))
+UNIT_SUITES := $(sort $(basename $(notdir $(wildcard tests/unit/*.c))))
+UNIT_TESTS := $(UNIT_SUITES:%=$(B)/tests/%)
 PROGRAM_SOURCES := $(sort $(wildcard tests/programs/*.c tests/programs/*.cc bench/workloads/*.c))
 PROGRAMS := $(foreach name,$(basename $(notdir $(PROGRAM_SOURCES))), \
 	$(B)/programs/$(name)$(if $(filter lib%,$(name)),.so))
@@ -26,9 +27,21 @@ $(B)/programs/%: tests/programs/%.cc
 	$(call step,CXX)
 	$(Q)$(CXX) $(PROGRAM_FLAGS) -std=c++17 $< -o $@
 
-.PHONY: check check-unit check-e2e programs
+# Tests and lint use every core, unless the user says otherwise or has another goal to reach first.
+ifeq ($(MAKELEVEL):$(filter-out check% lint% coverage fuzz,$(or $(MAKECMDGOALS),all)),0:)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# `make check` leaves this suite to `make check-all`, and runs only these files of tests/e2e/.
+SLOW_SUITES := format_limits
+QUICK_FILES := capture corpus frozen layers merge mpcat mprun report_formats repair
+
+.PHONY: check check-all check-unit check-e2e programs
 programs: $(PROGRAMS)
-check: check-unit check-e2e
+check: E2E_FILES := $(QUICK_FILES:%=tests/e2e/test_%.py)
+check: check-e2e check-unwind $(patsubst %,$(B)/tests/%.run,$(filter-out $(SLOW_SUITES),$(UNIT_SUITES)))
+	@echo 'The quick tests passed. "make check-all" runs every test.'
+check-all: check-e2e check-unit
 
 check-unit: $(addsuffix .run,$(UNIT_TESTS))
 $(B)/tests/%.run: $(B)/tests/%
@@ -39,8 +52,9 @@ PRELOAD_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
 	allocators back_doors cxx host_descriptors host_loader host_processes host_races host_stacks \
 	malloc_checks mimalloc python_* unwind unwind_without_tables))
 
+# Many tests wait for other processes, so there is room for more of them than there are cores.
 check-e2e: all programs
-	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q \
+	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q -n $$(($$(nproc) + 1)) $(E2E_FILES) \
 		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS))) $(PYTEST_FLAGS)
 
 # The reader's threads and the unwinder, under ThreadSanitizer. mk/host.mk has the preload library.

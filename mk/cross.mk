@@ -20,8 +20,7 @@ cross_flags = CC=$(triplet_$*)-gcc AR=$(triplet_$*)-ar \
 
 # The unwinder has its own cross test, in mk/unwind.mk. The suite of limits takes minutes when
 # emulated, so it runs only where the word size gives it something to find.
-CROSS_SUITES ?= $(filter-out unwind_% $(if $(filter arm-%,$(CC)),,format_limits), \
-	$(notdir $(basename $(wildcard tests/unit/*.c))))
+CROSS_SUITES ?= $(filter-out unwind_% $(if $(filter arm-%,$(CC)),,format_limits),$(UNIT_SUITES))
 
 .PHONY: check-cross cross-sysroots cross-prerequisites check-emulated
 check-cross: $(CROSS:%=check-cross-%) $(if $(filter arm64,$(CROSS)),check-unwind-aarch64)

@@ -1,4 +1,4 @@
-# fuzz/NAME.c is one target. `make -j fuzz` runs each under libFuzzer for FUZZ_SECONDS, or only
+# fuzz/NAME.c is one target. `make fuzz` runs each under libFuzzer for FUZZ_SECONDS, or only
 # those in FUZZERS. `make check` replays the seeds and the inputs kept in fuzz/findings/NAME/.
 FUZZERS ?= $(sort $(basename $(notdir $(wildcard fuzz/*.c))))
 FUZZ_SECONDS ?= 600
@@ -37,7 +37,7 @@ $(B)/fuzz/%.run: $(B)/fuzz/%.fuzzer $(SEEDS).made
 		$(wildcard fuzz/findings/$*) 2>$(B)/fuzz/$*.log || { tail -n 60 $(B)/fuzz/$*.log; exit 1; }
 	@echo "fuzz/$*.c: $$(tail -n 1 $(B)/fuzz/$*.log)"
 
-check: check-fuzz
+check check-all: check-fuzz
 check-fuzz: $(FUZZERS:%=$(B)/fuzz/%.replayed)
 
 $(FUZZERS:%=$(B)/fuzz/%.replay): $(B)/fuzz/%.replay: $(B)/obj/fuzz/%.o \

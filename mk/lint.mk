@@ -1,4 +1,4 @@
-# `make -j lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
+# `make lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
 SOURCE_TREES := $(filter-out build/,$(wildcard */)) .ci
 find_sources = $(sort $(shell find $(SOURCE_TREES) -name node_modules -prune -o -type f \( $(1) \) -print))
 C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
