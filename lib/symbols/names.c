@@ -1,19 +1,16 @@
-/* A stream's stack can have two named stacks: a plain one, and a folded one, without interpreter
- * frames, for when Python frames lie in it or inside it. */
+/* Stacks with Python frames leave out the interpreter's own. So a stream's stack can have two named
+ * stacks: a plain one, and a trimmed one for when Python frames lie in it or are called from it. */
 #include "lib/symbols/names.h"
 
+#include "lib/base/id_map.h"
 #include "lib/symbols/extras.h"
 #include "lib/symbols/tree.h"
 
 typedef struct {
     mp_reader *reader;
     size_t stream;
-    /* From 2 x id + folded, to a named stack. Writers mostly count from 1, so most keys are low
-     * enough to index an array, which holds the named stack plus 1. */
-    MP_VECTOR(uint32_t) low_stacks;
-    mp_map high_stacks;
-    size_t stack_count;
-    mp_map frames;              /* from an id, to where its levels start */
+    mp_id_map stacks[2];        /* plain and trimmed: from an id, to the named stack plus 1 */
+    mp_id_map frames;           /* from an id, to where its levels start, plus 1 */
     MP_VECTOR(uint32_t) levels; /* named frames: for each frame, outermost first and then a 0 */
 } stream_cache;
 
@@ -31,6 +28,7 @@ struct mp_names {
     MP_VECTOR(stream_cache) caches;
     mp_map cache_indexes;
     MP_VECTOR(pending_call) pending; /* innermost first */
+    MP_VECTOR(uint32_t) walked;      /* the result of mp_names_walk */
 };
 
 mp_status mp_names_new(const mp_names_options *options, mp_names **names)
@@ -52,10 +50,9 @@ mp_status mp_names_new(const mp_names_options *options, mp_names **names)
 
 static void empty_cache(mp_store *store, stream_cache *cache)
 {
-    MP_CLEAR(&store->allocator, cache->low_stacks);
-    mp_map_clear(&store->allocator, &cache->high_stacks);
-    cache->stack_count = 0;
-    mp_map_clear(&store->allocator, &cache->frames);
+    mp_id_map_clear(&store->allocator, &cache->stacks[false]);
+    mp_id_map_clear(&store->allocator, &cache->stacks[true]);
+    mp_id_map_clear(&store->allocator, &cache->frames);
     MP_CLEAR(&store->allocator, cache->levels);
 }
 
@@ -69,6 +66,7 @@ void mp_names_free(mp_names *names)
     MP_CLEAR(&store.allocator, names->caches);
     mp_map_clear(&store.allocator, &names->cache_indexes);
     MP_CLEAR(&store.allocator, names->pending);
+    MP_CLEAR(&store.allocator, names->walked);
     mp_name_tree_free(&names->tree);
     mp_resolver_free(names->resolver);
     mp_release(&store.allocator, names);
@@ -223,81 +221,71 @@ static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_
     return MP_OK;
 }
 
-/* Makes *named one call deeper, or more where calls were inlined. */
-static mp_status push_call(mp_names *names, stream_cache *cache, const pending_call *call,
-                           uint32_t *named)
+static void remember(mp_names *names, mp_id_map *map, uint32_t id, uint32_t value)
+{
+    mp_store_note(&names->store, mp_id_map_add(&names->store.allocator, map, id, value + 1));
+}
+
+static bool recall(const mp_id_map *map, uint32_t id, uint32_t *value)
+{
+    uint32_t found = mp_id_map_get(map, id);
+    if (found)
+        *value = found - 1;
+    return found;
+}
+
+/* Gives a call's named frames, outermost first and then a 0. Inlining makes several. */
+static inline mp_status levels_of(mp_names *names, stream_cache *cache, const pending_call *call,
+                                  const uint32_t **levels)
 {
     uint32_t first = (uint32_t)cache->levels.count;
-    if (!mp_store_get(&cache->frames, call->frame, &first)) {
+    if (!recall(&cache->frames, call->frame, &first)) {
         mp_status status = add_levels(names, cache, call);
         if (status != MP_OK)
             return status;
         MP_PUSH(&names->store, cache->levels, 0);
-        mp_store_put(&names->store, &cache->frames, call->frame, first);
+        remember(names, &cache->frames, call->frame, first);
     }
     if (names->store.failed)
         return MP_NOMEM;
-    for (const uint32_t *level = &cache->levels.items[first]; *level; level++)
-        *named = mp_name_tree_call(&names->tree, *named, *level);
+    *levels = &cache->levels.items[first];
     return MP_OK;
 }
 
-static uint64_t stack_key(uint32_t stack, bool folded)
+/* A trimmed stack without Python frames is only the outer part of others. */
+static bool recall_python(const mp_names *names, const stream_cache *cache, uint32_t stack,
+                          uint32_t *named)
 {
-    return (uint64_t)stack << 1 | folded;
+    return recall(&cache->stacks[true], stack, named) && mp_names_stack(names, *named)->has_python;
 }
 
-static bool recall(const stream_cache *cache, uint32_t stack, bool folded, uint32_t *named)
+/* Lists a stack's innermost call as pending, and gives its parent. */
+static inline uint32_t list_call(mp_names *names, const stream_cache *cache, uint32_t stack,
+                                 bool *trimmed)
 {
-    uint64_t key = stack_key(stack, folded);
-    if (key >= cache->low_stacks.count || !cache->low_stacks.items[key])
-        return mp_store_get(&cache->high_stacks, key, named);
-    *named = cache->low_stacks.items[key] - 1;
-    return true;
-}
-
-/* The array stays in proportion to what it holds, whatever ids a file has. */
-static void remember(mp_store *store, stream_cache *cache, uint64_t key, uint32_t named)
-{
-    enum { KEYS_PER_STACK = 8, KEYS_AT_FIRST = 256 };
-    if (key >= KEYS_AT_FIRST + (uint64_t)KEYS_PER_STACK * cache->stack_count++) {
-        mp_store_put(store, &cache->high_stacks, key, named);
-        return;
-    }
-    while (cache->low_stacks.count <= key)
-        if (!MP_PUSH(store, cache->low_stacks, 0))
-            return;
-    cache->low_stacks.items[key] = named + 1;
-}
-
-/* A folded stack without Python frames is only the outer part of others. */
-static bool find_folded(const mp_names *names, const stream_cache *cache, uint32_t stack,
-                        uint32_t *named)
-{
-    return recall(cache, stack, true, named) &&
-           mp_names_frame(names, mp_names_stack(names, *named)->site)->kind == MP_FRAME_PYTHON;
+    pending_call call = {.stack = stack};
+    uint32_t parent = 0;
+    mp_frame frame;
+    if (mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) &&
+        mp_reader_frame(cache->reader, cache->stream, call.frame, &frame))
+        call.kind = frame.kind;
+    else
+        call.frame = 0;
+    *trimmed |= call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter;
+    MP_PUSH(&names->store, names->pending, call);
+    return parent;
 }
 
 /* Walks outward, listing calls, up to a stack that is named already in the way that is needed. */
 static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_t stack,
-                             bool *folded)
+                             bool *trimmed)
 {
     names->pending.count = 0;
-    while (stack && !names->store.failed) {
-        uint32_t named, parent = 0;
-        *folded = *folded || find_folded(names, cache, stack, &named);
-        if (recall(cache, stack, *folded, &named))
+    for (; stack && !names->store.failed; stack = list_call(names, cache, stack, trimmed)) {
+        uint32_t named;
+        *trimmed = *trimmed || recall_python(names, cache, stack, &named);
+        if (recall(&cache->stacks[*trimmed], stack, &named))
             return named;
-        pending_call call = {.stack = stack};
-        mp_frame frame;
-        if (mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) &&
-            mp_reader_frame(cache->reader, cache->stream, call.frame, &frame))
-            call.kind = frame.kind;
-        else
-            call.frame = 0;
-        *folded = *folded || (call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter);
-        MP_PUSH(&names->store, names->pending, call);
-        stack = parent;
     }
     return 0;
 }
@@ -309,22 +297,51 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
     stream_cache *cache = find_cache(names, reader, stream, true);
     if (names->store.failed)
         return MP_NOMEM;
-    if (!stack || recall(cache, stack, false, named) || find_folded(names, cache, stack, named))
+    if (!stack || recall(&cache->stacks[false], stack, named) ||
+        recall_python(names, cache, stack, named))
         return MP_OK;
     mp_status status = mp_reader_load_definitions(reader, stream);
     if (status != MP_OK)
         return status;
-    bool folded = false;
-    *named = list_pending(names, cache, stack, &folded);
+    bool trimmed = false;
+    *named = list_pending(names, cache, stack, &trimmed);
     for (size_t i = names->pending.count; i-- > 0 && !names->store.failed;) {
         const pending_call *call = &names->pending.items[i];
-        if (!folded || call->kind != MP_FRAME_INTERPRETER)
-            status = push_call(names, cache, call, named);
-        if (status != MP_OK)
-            return status;
-        remember(&names->store, cache, stack_key(call->stack, folded), *named);
+        if (!trimmed || call->kind != MP_FRAME_INTERPRETER) {
+            const uint32_t *level;
+            if ((status = levels_of(names, cache, call, &level)) != MP_OK)
+                return status;
+            for (; *level; level++)
+                *named = mp_name_tree_call(&names->tree, *named, *level);
+        }
+        remember(names, &cache->stacks[trimmed], call->stack, *named);
     }
     return names->store.failed ? MP_NOMEM : MP_OK;
+}
+
+mp_status mp_names_walk(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
+                        const uint32_t **frames, size_t *count)
+{
+    *frames = NULL;
+    *count = names->pending.count = names->walked.count = 0;
+    stream_cache *cache = find_cache(names, reader, stream, true);
+    mp_status status = cache ? mp_reader_load_definitions(reader, stream) : MP_NOMEM;
+    bool trimmed = false;
+    while (status == MP_OK && stack && !names->store.failed)
+        stack = list_call(names, cache, stack, &trimmed);
+    for (size_t i = names->pending.count; status == MP_OK && i-- > 0;) {
+        const pending_call *call = &names->pending.items[i];
+        if (trimmed && call->kind == MP_FRAME_INTERPRETER)
+            continue;
+        const uint32_t *level;
+        for (status = levels_of(names, cache, call, &level); status == MP_OK && *level; level++)
+            MP_PUSH(&names->store, names->walked, *level);
+    }
+    if (status != MP_OK || names->store.failed)
+        return status != MP_OK ? status : MP_NOMEM;
+    *frames = names->walked.items;
+    *count = names->walked.count;
+    return MP_OK;
 }
 
 uint32_t mp_names_stack_count(const mp_names *names)

@@ -21,6 +21,9 @@ typedef struct {
     size_t skip_count;
     bool keep_interpreter; /* keep the interpreter's own frames in stacks with Python frames */
     bool keep_offsets;     /* keep the offset where the line is known, and so tell calls apart */
+    /* Cuts each stack down to its headline, so that a million stacks need only a few ids. Its
+     * `has_` members still tell of the whole stack. */
+    bool headlines_only;
 } mp_names_options;
 
 /* Unknown parts are "" and 0. Texts are raw: escape them for output. They live as long as the
@@ -46,6 +49,7 @@ typedef struct {
     uint32_t depth;
     uint32_t site;     /* the innermost frame outside the allocator, Python's if there is one */
     uint32_t headline; /* the frame to blame: the user's own, if there is one (docs/symbols.md) */
+    bool has_python, has_cut, has_unknown; /* whether any frame is of that kind */
 } mp_named_stack;
 
 /* Fails only with MP_NOMEM. `options` may be NULL. */
@@ -57,6 +61,12 @@ void mp_names_free(mp_names *names);
  * MP_NOMEM, and then for good, or as the reader does. One mp_names may serve several readers. */
 mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
                            uint32_t *named);
+
+/* The named frames of a stream's stack, outermost first: those of its whole named stack, which is
+ * not made. It keeps nothing for the stack, so it suits looking at very many. The array is valid
+ * until the next walk. Fails as mp_names_resolve does. */
+mp_status mp_names_walk(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
+                        const uint32_t **frames, size_t *count);
 
 /* The names that stacks get for an address, innermost first: the inputs' own, or else this
  * machine's. The count may be 0. They are valid until the next call with these names. */
@@ -76,11 +86,11 @@ mp_status mp_names_details(mp_names *names, mp_reader *reader, const mp_module *
  * Ids stay valid. Call it before freeing a reader, if the mp_names will serve another. */
 void mp_names_release(mp_names *names, mp_reader *reader, size_t stream);
 
-/* Ids are below these counts, which grow with mp_names_resolve. */
+/* Ids are below these counts, which grow with mp_names_resolve and mp_names_walk. */
 uint32_t mp_names_stack_count(const mp_names *names);
 uint32_t mp_names_frame_count(const mp_names *names);
 
-/* The pointers are valid until the next mp_names_resolve. */
+/* The pointers are valid until the next mp_names_resolve or mp_names_walk. */
 const mp_named_stack *mp_names_stack(const mp_names *names, uint32_t id);
 const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id);
 

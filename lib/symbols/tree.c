@@ -23,6 +23,7 @@ void mp_name_tree_free(mp_name_tree *tree)
     MP_CLEAR(allocator, tree->roles);
     MP_CLEAR(allocator, tree->stacks);
     MP_CLEAR(allocator, tree->first_callees);
+    mp_id_map_clear(allocator, &tree->headline_stacks);
     mp_map_clear(allocator, &tree->frame_ids);
     mp_map_clear(allocator, &tree->stack_ids);
     mp_map_clear(allocator, &tree->functions);
@@ -113,28 +114,59 @@ static bool is_better_site(const mp_name_tree *tree, uint32_t inner, uint32_t ou
     return frames[outer].kind != MP_FRAME_PYTHON && roles[inner] != MP_ROLE_ALLOCATOR;
 }
 
-uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+static inline mp_named_stack deepen(const mp_name_tree *tree, uint32_t parent, uint32_t frame)
 {
-    uint64_t key = (uint64_t)parent << 32 | frame;
-    uint32_t id = (uint32_t)tree->stacks.count;
-    if (tree->store->failed)
-        return 0;
-    uint32_t first = tree->first_callees.items[parent];
-    if (first && tree->stacks.items[first].frame == frame)
-        return first;
-    if (first && mp_store_get(&tree->stack_ids, key, &id))
-        return id;
     const uint8_t *roles = tree->roles.items;
     const mp_named_stack *outer = &tree->stacks.items[parent];
-    mp_named_stack stack = {
+    mp_frame_kind kind = tree->frames.items[frame].kind;
+    return (mp_named_stack){
         .parent = parent,
         .frame = frame,
         .depth = outer->depth + 1,
         .site = is_better_site(tree, frame, outer->site) ? frame : outer->site,
         .headline = roles[frame] >= roles[outer->headline] ? frame : outer->headline,
+        .has_python = outer->has_python || kind == MP_FRAME_PYTHON,
+        .has_cut = outer->has_cut || kind == MP_FRAME_CUT,
+        .has_unknown = outer->has_unknown || (frame && kind == MP_FRAME_UNKNOWN),
     };
+}
+
+static uint32_t add_stack(mp_name_tree *tree, mp_named_stack stack)
+{
     if (!MP_PUSH(tree->store, tree->first_callees, 0) || !MP_PUSH(tree->store, tree->stacks, stack))
         return 0;
+    return (uint32_t)tree->stacks.count - 1;
+}
+
+static uint32_t headline_stack(mp_name_tree *tree, mp_named_stack stack)
+{
+    uint64_t key = (uint64_t)stack.headline * 8 + stack.has_python * 4U + stack.has_cut * 2U +
+                   stack.has_unknown;
+    uint32_t id = mp_id_map_get(&tree->headline_stacks, key);
+    if (id)
+        return id;
+    stack.frame = stack.site = stack.headline;
+    stack.parent = 0;
+    stack.depth = 1;
+    id = add_stack(tree, stack);
+    mp_store_note(tree->store,
+                  id && mp_id_map_add(&tree->store->allocator, &tree->headline_stacks, key, id));
+    return id;
+}
+
+uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+{
+    if (tree->store->failed)
+        return 0;
+    if (tree->options->headlines_only)
+        return headline_stack(tree, deepen(tree, parent, frame));
+    uint64_t key = (uint64_t)parent << 32 | frame;
+    uint32_t id, first = tree->first_callees.items[parent];
+    if (first && tree->stacks.items[first].frame == frame)
+        return first;
+    if (first && mp_store_get(&tree->stack_ids, key, &id))
+        return id;
+    id = add_stack(tree, deepen(tree, parent, frame));
     if (first)
         mp_store_put(tree->store, &tree->stack_ids, key, id);
     else

@@ -2,6 +2,7 @@
 #ifndef MP_SYMBOLS_TREE_H
 #define MP_SYMBOLS_TREE_H
 
+#include "lib/base/id_map.h"
 #include "lib/symbols/names.h"
 #include "lib/symbols/store.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     /* Most stacks have one callee, so only their later ones are in `stack_ids`. */
     MP_VECTOR(uint32_t) first_callees;
     mp_map frame_ids, stack_ids, functions, lines, modules;
+    mp_id_map headline_stacks; /* by headline and kinds of frame, with `headlines_only` */
 } mp_name_tree;
 
 /* Adds frame 0 and stack 0. */

@@ -317,6 +317,9 @@ static int settle(report_options *options, const bool *seen)
     options->force = seen['f'];
     options->names.keep_interpreter = seen[INTERPRETER_FRAMES];
     options->names.keep_offsets = options->format->holds_addresses;
+    options->names.headlines_only = options->view->hides_callers &&
+                                    options->format->omits_profile && query->by == MP_BY_LINE &&
+                                    !query->functions.count;
     options->names.skip = options->skip.items;
     options->names.skip_count = options->skip.count;
     options->names.resolver.debug_dirs = options->debug_dirs.items;

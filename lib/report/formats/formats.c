@@ -7,14 +7,18 @@
 #include <string.h>
 
 static const mp_format formats[] = {
-    {.name = "text", .write = mp_write_text, .for_people = true, .holds_notices = true},
+    {.name = "text",
+     .write = mp_write_text,
+     .omits_profile = true,
+     .for_people = true,
+     .holds_notices = true},
     {.name = "html",
      .write = mp_write_html,
      .for_people = true,
      .holds_notices = true,
      .needs_history = true},
-    {.name = "json", .write = mp_write_json, .holds_notices = true},
-    {.name = "csv", .write = mp_write_csv},
+    {.name = "json", .write = mp_write_json, .omits_profile = true, .holds_notices = true},
+    {.name = "csv", .write = mp_write_csv, .omits_profile = true},
     {.name = "folded", .write = mp_write_folded},
     {.name = "svg", .write = mp_write_svg, .content = MP_HOLDS_STACKS},
     {.name = "pprof",

@@ -2,6 +2,8 @@
 #include "lib/base/text.h"
 #include "lib/report/views/residence.h"
 
+#include <string.h>
+
 /* They diverge if one is half as large again as the other, and by at least this much. */
 enum { LEAST_DIFFERENCE = 32 << 20 };
 
@@ -66,6 +68,7 @@ static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool 
         return "no scan of resident pages says why";
     mp_pass pass;
     const char *cause = NULL;
+    mp_pass_free_replay(summary);
     mp_pass_begin(&pass, summary->query, 0, summary->report);
     if (mp_residence_run_after(&pass, summary)) {
         *rss = shared ? MP_HIGHER(heap, MP_LOWER(*rss, mp_resident_total(&pass.residence->account)))
@@ -78,7 +81,7 @@ static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool 
                  : "the highest scan of resident pages does not show why";
 }
 
-void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes)
+void mp_divergence_find(mp_pass *pass, uint64_t peak_rss, size_t processes)
 {
     const mp_query *query = pass->query;
     uint64_t level = pass->residence->survey.level;
@@ -88,19 +91,34 @@ void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes)
     uint64_t most_rss = MP_HIGHER(level, peak_rss);
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
-    const char *text = NULL;
-    if (comparable && is_far_above(least_rss, heap)) {
-        const char *why = explain(pass, &least_rss, heap, processes > 1);
-        if (is_far_above(least_rss, heap))
-            text = mp_report_text(pass->report, "%s is %s above the peak heap; %s",
-                                  processes > 1 ? "RSS, with shared pages counted once," : "RSS",
-                                  text_bytes(least_rss - heap).text, why);
-    } else if (comparable && is_far_above(heap, most_rss)) {
-        const char *why = explain(pass, &most_rss, heap, false);
-        text = mp_report_text(pass->report, "RSS is %s below the peak heap; %s",
-                              text_bytes(heap - most_rss).text, why);
-    }
-    mp_report_fact(pass->report, "divergence", mp_text(text));
-    if (text)
-        mp_report_line(pass->report, "Diverges", text);
+    bool above = is_far_above(least_rss, heap);
+    if (comparable && (above || is_far_above(heap, most_rss)))
+        pass->divergence = (mp_divergence){above ? least_rss : most_rss, heap, processes > 1,
+                                           pass->report->facts.count, pass->report->lines.count};
+    mp_report_fact(pass->report, "divergence", mp_text(NULL));
+}
+
+void mp_divergence_explain(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    mp_divergence gap = pass->divergence;
+    if (gap.rss == gap.heap)
+        return;
+    bool above = gap.rss > gap.heap;
+    const char *why = explain(pass, &gap.rss, gap.heap, above && gap.several_processes);
+    if (above && !is_far_above(gap.rss, gap.heap))
+        return;
+    const char *text = mp_report_text(
+        report, "%s is %s %s the peak heap; %s",
+        above && gap.several_processes ? "RSS, with shared pages counted once," : "RSS",
+        text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text, above ? "above" : "below",
+        why);
+    mp_report_line(report, "Diverges", text);
+    if (report->failed)
+        return;
+    report->facts.items[gap.fact].value = mp_text(text);
+    mp_line *lines = report->lines.items, added = lines[report->lines.count - 1];
+    memmove(&lines[gap.line + 1], &lines[gap.line],
+            (report->lines.count - 1 - gap.line) * sizeof *lines);
+    lines[gap.line] = added;
 }

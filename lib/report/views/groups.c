@@ -1,6 +1,7 @@
 #include "lib/report/views/groups.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/id_map.h"
 #include "lib/report/views/residence.h"
 #include "lib/symbols/files.h"
 
@@ -77,8 +78,23 @@ mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
     return entry;
 }
 
+/* Sites with one named stack and owner share an entry. `places` has their indexes plus 1. */
+static void add_entry(mp_groups *groups, mp_report *report, mp_id_map *places,
+                      const mp_group *entry)
+{
+    uint64_t id = (uint64_t)entry->owner << 32 | entry->stack;
+    uint32_t place = mp_id_map_get(places, id);
+    if (place) {
+        mp_group_add(&groups->entries.items[place - 1], entry);
+        return;
+    }
+    MP_REPORT_ADD(report, groups->entries, *entry);
+    report->failed |= !mp_id_map_add(NULL, places, id, (uint32_t)groups->entries.count);
+}
+
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
 {
+    mp_id_map places = {0};
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         mp_amount amount = mp_pass_measure(pass, i, measure);
         if (!amount.blocks && !amount.bytes)
@@ -91,8 +107,9 @@ void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, boo
             entry.requested = mp_residence_of(pass, i).requested.bytes;
             entry.swapped = mp_whole_bytes(mp_residence_of(pass, i).swapped);
         }
-        MP_REPORT_ADD(pass->report, groups->entries, entry);
+        add_entry(groups, pass->report, &places, &entry);
     }
+    mp_id_map_clear(NULL, &places);
 }
 
 static int compare_keys(const void *left, const void *right)

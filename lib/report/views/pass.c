@@ -7,34 +7,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static mp_traits traits_of_frame(const mp_query *query, uint32_t id)
+/* Matches --function against the frames and stacks that were named since the last call. Parents
+ * come before their children, so each stack costs one step. */
+static bool match_functions(mp_pass *pass)
 {
-    const mp_named_frame *frame = mp_names_frame(query->names, id);
-    mp_traits traits = {.python = frame->kind == MP_FRAME_PYTHON,
-                        .cut = frame->kind == MP_FRAME_CUT,
-                        .unknown = id && frame->kind == MP_FRAME_UNKNOWN};
-    for (size_t i = 0; i < query->functions.count; i++)
-        traits.wanted |= mp_function_matches(query->functions.items[i], frame->label);
-    return traits;
-}
-
-/* Parents come before their children, so each stack costs one step. */
-static bool update_traits(mp_pass *pass)
-{
-    const mp_names *names = pass->query->names;
-    uint32_t frame = (uint32_t)pass->frame_traits.count, stack = (uint32_t)pass->stack_traits.count;
-    if (!MP_EXTEND(pass->frame_traits, mp_names_frame_count(names)) ||
-        !MP_EXTEND(pass->stack_traits, mp_names_stack_count(names)))
+    const mp_query *query = pass->query;
+    uint32_t frame = (uint32_t)pass->wanted_frames.count;
+    uint32_t stack = (uint32_t)pass->wanted_stacks.count;
+    if (!MP_EXTEND(pass->wanted_frames, mp_names_frame_count(query->names)) ||
+        !MP_EXTEND(pass->wanted_stacks, mp_names_stack_count(query->names)))
         return false;
-    for (; frame < pass->frame_traits.count; frame++)
-        pass->frame_traits.items[frame] = traits_of_frame(pass->query, frame);
-    for (; stack < pass->stack_traits.count; stack++) {
-        const mp_named_stack *named = mp_names_stack(names, stack);
-        mp_traits own = pass->frame_traits.items[named->frame];
-        mp_traits outer = pass->stack_traits.items[named->parent];
-        pass->stack_traits.items[stack] =
-            (mp_traits){own.wanted || outer.wanted, own.python || outer.python,
-                        own.cut || outer.cut, own.unknown || outer.unknown};
+    for (; frame < pass->wanted_frames.count; frame++)
+        for (size_t i = 0; i < query->functions.count; i++)
+            pass->wanted_frames.items[frame] |= mp_function_matches(
+                query->functions.items[i], mp_names_frame(query->names, frame)->label);
+    for (; stack < pass->wanted_stacks.count; stack++) {
+        const mp_named_stack *named = mp_names_stack(query->names, stack);
+        pass->wanted_stacks.items[stack] =
+            pass->wanted_frames.items[named->frame] || pass->wanted_stacks.items[named->parent];
     }
     return true;
 }
@@ -51,9 +41,9 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
         mp_names_resolve(query->names, pass->reader, site->stream, site->stack, &site->tag);
     if (status != MP_OK)
         return status;
-    if (!update_traits(pass))
+    if (query->functions.count && !match_functions(pass))
         return MP_NOMEM;
-    site->counted = !query->functions.count || mp_pass_traits(pass, site)->wanted;
+    site->counted = !query->functions.count || pass->wanted_stacks.items[site->tag];
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
@@ -106,7 +96,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                       .suppressor = {&query->suppressions, query->names, reader},
                       .status = MP_NOMEM,
                       .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
-    if (!pass->counted || !update_traits(pass))
+    if (!pass->counted)
         return;
     survey_streams(pass);
     mp_replay_options options = {.from = pass->subject->from,
@@ -121,17 +111,25 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
         pass->ledger = mp_replay_ledger(pass->replay);
 }
 
+void mp_pass_free_replay(mp_pass *pass)
+{
+    mp_unseen_free(pass->unseen);
+    mp_replay_free(pass->replay);
+    mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
+    pass->unseen = NULL;
+    pass->replay = NULL;
+    pass->ledger = NULL;
+}
+
 mp_status mp_pass_end(mp_pass *pass)
 {
     mp_residence_free(pass->residence);
-    mp_unseen_free(pass->unseen);
     mp_coverage_free(&pass->coverage);
-    mp_replay_free(pass->replay);
-    mp_names_release(pass->query->names, pass->reader, SIZE_MAX);
+    mp_pass_free_replay(pass);
     mp_suppressor_free(&pass->suppressor);
     free(pass->counted);
-    free(pass->stack_traits.items);
-    free(pass->frame_traits.items);
+    free(pass->wanted_stacks.items);
+    free(pass->wanted_frames.items);
     free(pass->left_earlier.items);
     return pass->status == MP_OK && pass->report->failed ? MP_NOMEM : pass->status;
 }
@@ -230,11 +228,6 @@ uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site)
 {
     uint64_t doubtful = mp_site_doubtful(pass->ledger, &pass->ledger->sites.items[site]);
     return doubtful ? MP_LOWER(doubtful, mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes) : 0;
-}
-
-const mp_traits *mp_pass_traits(const mp_pass *pass, const mp_site *site)
-{
-    return &pass->stack_traits.items[site->tag];
 }
 
 const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream)

@@ -9,10 +9,12 @@
 #include "lib/report/views/views.h"
 #include "lib/symbols/suppressor.h"
 
-/* What any frame of a named stack has. */
+/* What a summary keeps for its line on why RSS and the heap differ. */
 typedef struct {
-    bool wanted, python, cut, unknown;
-} mp_traits;
+    uint64_t rss, heap; /* both 0 unless they are far apart */
+    bool several_processes;
+    size_t fact, line; /* its places in the report */
+} mp_divergence;
 
 typedef struct mp_residence mp_residence;
 
@@ -34,13 +36,17 @@ struct mp_pass {
     mp_residence *residence;  /* NULL unless the view looks at resident pages */
     mp_unseen *unseen;        /* NULL unless a budget needs it */
     mp_coverage coverage;     /* after mp_quality_assess */
-    MP_VECTOR(mp_traits) stack_traits, frame_traits;
+    mp_divergence divergence;
+    MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
 };
 
 /* Whatever the status after mp_pass_begin, call mp_pass_end. */
 void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report);
 mp_status mp_pass_end(mp_pass *pass);
+
+/* Makes room for another pass. Only the status and the surveys of this one remain of use. */
+void mp_pass_free_replay(mp_pass *pass);
 
 /* Each replays further, and gives false after a failure: up to a time, through the whole range,
  * through all the events of one time, or as far as the query's measure needs. */
@@ -60,7 +66,6 @@ mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);
 /* The bytes of a site's leaks whose frees may have been lost. */
 uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site);
 
-const mp_traits *mp_pass_traits(const mp_pass *pass, const mp_site *site);
 const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream);
 
 /* These texts live as long as the report. */

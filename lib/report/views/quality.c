@@ -259,12 +259,12 @@ static void assess_stacks(mp_pass *pass)
         if (!site->counted)
             continue;
         mp_amount allocated = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
-        const mp_traits *traits = mp_pass_traits(pass, site);
+        const mp_named_stack *stack = mp_names_stack(pass->query->names, site->tag);
         pass->report->quality[MP_QUALITY_SAMPLED] |= allocated.variance > 0;
-        unknown |= traits->unknown;
-        pooled |= traits->python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
+        unknown |= stack->has_unknown;
+        pooled |= stack->has_python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
                   !(mp_pass_header(pass, site->stream)->flags & MP_STREAM_PYTHON_OBJECTS);
-        if (traits->cut)
+        if (stack->has_cut)
             mp_amount_add(&cut, allocated);
     }
     uint64_t cuts = mp_amount_blocks(cut);

@@ -46,7 +46,9 @@ void mp_resident_figures(mp_pass *pass);
 void mp_resident_notices(mp_pass *pass); /* which the figures include */
 uint64_t mp_resident_total(const mp_account *account);
 
-/* divergence.c: a line for a summary that has run, if its RSS is far from its heap. */
-void mp_divergence_add(mp_pass *pass, uint64_t peak_rss, size_t processes);
+/* divergence.c: a line for a summary whose RSS is far from its heap. The first keeps its place. The
+ * second comes after all else, since it frees the pass's replay to make room for its own. */
+void mp_divergence_find(mp_pass *pass, uint64_t peak_rss, size_t processes);
+void mp_divergence_explain(mp_pass *pass);
 
 #endif

@@ -257,6 +257,7 @@ static void add_resident(recorder *record)
     *scans = (mp_layer){.name = "scans", .has_levels = true};
     history->layer_count = SCANS + 1;
     record->pass = &scanned;
+    mp_pass_free_replay(sliced);
     mp_pass_begin(&scanned, &record->query, 0, sliced->report);
     uint64_t last = 0;
     for (unsigned slice = 0; slice < history->slices; slice++) {
@@ -298,12 +299,12 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
         run_slice(&record, slice);
     if (pass->status == MP_OK)
         complete_heading(pass);
+    free(record.sites.items);
     if (pass->status == MP_OK && pass->residence->survey.level)
         add_resident(&record);
     mp_slice_scans_free(&record.scans);
     mp_groups_free(&record.threads);
     mp_groups_free(&record.processes);
     mp_map_clear(NULL, &record.cell_index);
-    free(record.sites.items);
     return mp_pass_end(pass);
 }

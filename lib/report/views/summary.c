@@ -135,7 +135,7 @@ static void add_gauges(mp_pass *pass, const census *all)
             report, "Peak RSS",
             mp_report_text(report, "%s%s%s", text_bytes(own.bytes).text, profiler,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
-    mp_divergence_add(pass, rss, all->processes);
+    mp_divergence_find(pass, rss, all->processes);
     mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));
     mp_report_fact(report, "wait_time", mp_number(MP_VALUE_DURATION, all->wait_time));
     mp_report_fact(report, "longest_wait", mp_number(MP_VALUE_DURATION, all->longest_wait));

@@ -1,4 +1,4 @@
-#include "lib/report/views/pass.h"
+#include "lib/report/views/residence.h"
 #include "libfmt/times.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@ const char *const mp_grouping_names[] = {"line",    "function", "module", "stack
 const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", NULL};
 
 static const mp_view views[] = {
-    {.name = "summary", .fill = mp_view_summary, .measure = MP_MEASURE_PEAK},
+    {.name = "summary", .fill = mp_view_summary, .measure = MP_MEASURE_PEAK, .hides_callers = true},
     {.name = "peak", .fill = mp_view_ranking, .measure = MP_MEASURE_PEAK},
     {.name = "leaks", .fill = mp_view_ranking, .measure = MP_MEASURE_LEAKED},
     {.name = "live", .fill = mp_view_ranking, .measure = MP_MEASURE_LIVE},
@@ -58,5 +58,7 @@ mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *
         mp_quality_assess(&pass);
         mp_budgets_check(&pass);
     }
+    if (pass.status == MP_OK)
+        mp_divergence_explain(&pass);
     return mp_pass_end(&pass);
 }

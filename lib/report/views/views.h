@@ -76,6 +76,7 @@ typedef struct {
     void (*fill)(mp_pass *pass);
     mp_measure measure; /* its own, or its default */
     bool any_measure;
+    bool hides_callers; /* its tables show only the headline of a stack */
 } mp_view;
 
 enum { MP_MOST_INTERVALS = 100000 };

@@ -1,0 +1,29 @@
+/* A map from ids to numbers other than 0. Writers mostly count their ids from 1, so most ids index
+ * an array, at 4 bytes each. The array stays in proportion to the number of entries whatever ids a
+ * file has, and the other ids are hashed. A zeroed map is empty. */
+#ifndef MP_BASE_ID_MAP_H
+#define MP_BASE_ID_MAP_H
+
+#include "lib/base/map.h"
+#include "lib/base/vector.h"
+
+typedef struct {
+    MP_VECTOR(uint32_t) low;
+    mp_map high;
+    size_t count;
+} mp_id_map;
+
+/* 0 if the id is not there. */
+static inline uint32_t mp_id_map_get(const mp_id_map *map, uint64_t id)
+{
+    if (id < map->low.count && map->low.items[id])
+        return map->low.items[id];
+    size_t value = map->high.count ? mp_map_find(&map->high, id) : MP_NOWHERE;
+    return value == MP_NOWHERE ? 0 : (uint32_t)value;
+}
+
+/* The id must be new. False when out of memory. */
+bool mp_id_map_add(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value);
+void mp_id_map_clear(const mp_allocator *allocator, mp_id_map *map);
+
+#endif
