@@ -91,10 +91,6 @@ void mp_reader_use_threads(mp_reader *reader, unsigned threads);
  * damage. Its report still covers all of it, and the streams that are left out count as missing. */
 void mp_reader_stop_at_damage(mp_reader *reader, bool stop);
 
-/* Before mp_reader_start: takes an unfinished input to be still growing, and so not at fault. Its
- * streams that have no end yet give no gap and no MP_EVENT_END, and stop at the highest time. */
-void mp_reader_expect_more(mp_reader *reader, size_t input);
-
 /* Adds, as one more input, whole records with no signature or seal, such as mp_tail_fold gives.
  * Their streams need not start at record 0. The bytes must outlive the reader. */
 mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t size,

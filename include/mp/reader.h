@@ -35,7 +35,9 @@ typedef struct {
     uint64_t records, events; /* intact ones */
     uint64_t first_time, last_time;
     uint32_t streams;
-    bool complete; /* valid, with no loss of any kind recorded in it */
+    bool complete;     /* valid, with no loss of any kind recorded in it */
+    bool growing;      /* followed, and not sealed yet */
+    uint32_t rewrites; /* how often a followed file has lost bytes that had been read */
 } mp_input_report;
 
 typedef struct {
@@ -47,6 +49,7 @@ typedef struct {
     uint64_t gaps, lost_events; /* from missing records; gap events of the writer are apart */
     bool folded;                /* some events were recovered from a tail */
     size_t input;               /* the first input that holds it */
+    bool open;                  /* its input is growing, and its end has not come */
 } mp_stream;
 
 /* Consecutive events of one stream. Valid until the next mp_reader_next. */
@@ -105,6 +108,36 @@ MP_API mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to,
  * MP_GAP_DAMAGE, and a missing end one of kind MP_GAP_CUT. MP_UNSUPPORTED: an event of a required
  * type that this version does not know. */
 MP_API mp_status mp_reader_next(mp_reader *reader, mp_batch *batch);
+
+/* The same, but only events before `until`: MP_END says that none of those is left for now. The
+ * selection stays, so a later call goes on from there. */
+MP_API mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *batch);
+
+/* Following files that are still being written.
+ *
+ * mp_reader_follow_path is mp_reader_add_path for such a file, and may also be called after
+ * mp_reader_start. Until its seal comes, the input is `growing`: a missing seal or a torn last
+ * record is no fault. A stream of it that has no end yet is `open`. Its ending is MP_END_STOP at
+ * the highest time, and mp_reader_next gives no gap or MP_EVENT_END for it. */
+MP_API mp_status mp_reader_follow_path(mp_reader *reader, const char *path);
+
+/* Says that no more will come, as when the writer has died. The next refresh reads the input a last
+ * time and judges it like any other, and its open streams end as cut. */
+MP_API mp_status mp_reader_unfollow(mp_reader *reader, size_t input);
+
+/* Takes in what has been appended to the followed files, and those added since the last refresh.
+ * It reads only the new bytes. Reports, streams, symbols and loaded definitions are brought up to
+ * date; pointers to modules are void. Streams keep their indexes, and new ones come after them and
+ * are selected.
+ *
+ * mp_reader_next then goes on, even after MP_END. Each event is given once, and each stream's in
+ * order. But a new event may be earlier than one that another stream has given: to keep the spec's
+ * order, stay behind the writers with mp_reader_next_before. mp_reader_verify starts again.
+ *
+ * A file that was replaced or cut is read anew, and its streams go on from the record that they had
+ * reached. One that is gone or refused gives nothing more, and its report says why. Neither is a
+ * failure of this call, but both raise the report's `rewrites`. */
+MP_API mp_status mp_reader_refresh(mp_reader *reader);
 
 /* Loads a stream's definitions, which the four look-ups below need. They give false or NULL for
  * an id that is not defined. Unloading frees the definitions and voids pointers into them. */

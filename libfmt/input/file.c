@@ -96,16 +96,42 @@ int mp_file_open_path(mp_file_pool *files, mp_file *file, const char *path)
     int error = open_path(path, 0, &fd, &facts);
     if (error)
         return error;
+    file->device = facts.st_dev;
+    file->inode = facts.st_ino;
+    file->size_on_disk = (uint64_t)facts.st_size;
     error = open_descriptor(files, file, fd, &facts);
     if (error || file->fd != fd || !S_ISREG(facts.st_mode)) {
         close(fd);
         return error;
     }
     file->path = path;
-    file->device = facts.st_dev;
-    file->inode = facts.st_ino;
     keep_open(files, place, file, fd);
     return 0;
+}
+
+int mp_file_grow(mp_file *file, const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return errno;
+    uint64_t size = (uint64_t)facts.st_size;
+    if (facts.st_dev != file->device || facts.st_ino != file->inode || size < file->size_on_disk ||
+        (!file->path && size != file->size_on_disk))
+        return ESTALE;
+    if (file->path)
+        file->size = file->size_on_disk = size;
+    return 0;
+}
+
+void mp_file_close(mp_file_pool *files, mp_file *file)
+{
+    for (size_t i = 0; i < MP_OPEN_PATHS; i++) {
+        if (files->open[i].file == file) {
+            close(files->open[i].fd);
+            files->open[i].file = NULL;
+        }
+    }
+    *file = (mp_file){0};
 }
 
 int mp_file_open_fd(mp_file_pool *files, mp_file *file, int fd)

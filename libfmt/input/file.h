@@ -18,6 +18,7 @@ typedef struct {
     ino_t inode;
     int fd;
     uint64_t base, size;
+    uint64_t size_on_disk; /* of a path; if it is packed, `size` is that of the unpacked copy */
     mp_wrapper wrapper;
     mp_status wrapper_status;
     mp_foreign foreign;
@@ -41,6 +42,13 @@ typedef struct {
 int mp_file_open_path(mp_file_pool *files, mp_file *file, const char *path);
 int mp_file_open_fd(mp_file_pool *files, mp_file *file, int fd);
 int mp_file_open_source(mp_file_pool *files, mp_file *file, const mp_source *source);
+
+/* Looks at the path that the file was opened from, and takes the new size if it has grown. ESTALE
+ * if it has to be opened again: it is another file, or shorter, or packed and of another size. */
+int mp_file_grow(mp_file *file, const char *path);
+
+/* Leaves the file zeroed. */
+void mp_file_close(mp_file_pool *files, mp_file *file);
 
 int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t size,
                  uint64_t offset);

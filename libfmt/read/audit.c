@@ -9,21 +9,48 @@
 
 typedef MP_VECTOR(uint64_t) offsets;
 
+/* Whether the bytes may yet become a signature or a record. */
+static bool is_being_written(const mp_input *input, const mp_finding *found)
+{
+    return input->following == MP_FOLLOWED && found->kind == MP_FOUND_UNREADABLE &&
+           (found->rule == MP_RULE_RECORD_COMPLETE || found->rule == MP_RULE_FILE_ZEROS) &&
+           (found->offset || found->blank);
+}
+
+/* Keeps the state from before the end of a followed input is judged. */
+static mp_status pause_audit(mp_auditor *auditor)
+{
+    mp_input *input = auditor->input;
+    input->report.growing = input->following == MP_FOLLOWED &&
+                            (!auditor->segment.after_seal || auditor->offset < input->file.size);
+    if (input->paused) {
+        auditor->found_losses = input->found_losses.count;
+        *input->paused = *auditor;
+    }
+    return input->report.growing ? MP_OK : mp_auditor_finish(auditor);
+}
+
 static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
 {
     mp_reader *reader = auditor->reader;
     const mp_input *input = auditor->input;
-    mp_status status = MP_OK;
-    while (status == MP_OK && offset < input->file.size &&
-           !mp_refuses(input->report.verdict.status)) {
+    auditor->can_resume = true;
+    while (offset < input->file.size && !mp_refuses(input->report.verdict.status)) {
         mp_finding found;
-        status = mp_scan(reader, input, offset, MP_READ_AHEAD, &found);
+        mp_status status = mp_scan(reader, input, offset, MP_READ_AHEAD, &found);
+        if (status == MP_OK && is_being_written(input, &found))
+            break;
         if (status == MP_OK)
             status = mp_auditor_take(auditor, &found);
+        if (status != MP_OK)
+            return status;
         offset += found.length;
         mp_progress_add(reader, found.length);
+        /* How far damage at the end reaches depends on the bytes that come next. */
+        auditor->can_resume = found.kind != MP_FOUND_UNREADABLE || offset < input->file.size;
     }
-    return status == MP_OK ? mp_auditor_finish(auditor) : status;
+    auditor->offset = offset;
+    return pause_audit(auditor);
 }
 
 /* From here on, MP_CORRUPT means that the indexes cannot be trusted. */
@@ -137,14 +164,43 @@ static mp_status audit_by_index(mp_auditor *auditor)
     return status == MP_OK && auditor->input->report.verdict.status != MP_OK ? MP_CORRUPT : status;
 }
 
+static void forget_reads(mp_reader *reader)
+{
+    reader->window.file = NULL; /* what is checked again is read again */
+    reader->summaries_are_stale = reader->ranks_are_stale = reader->symbols_are_stale = true;
+}
+
+void mp_audit_discard(mp_reader *reader, mp_input *input, mp_error verdict)
+{
+    forget_reads(reader);
+    mp_catalog_remove(input);
+    input->report.verdict = verdict;
+    input->report.complete = input->report.growing = false;
+    if (input->paused)
+        *input->paused = (mp_auditor){0};
+}
+
+static mp_status conclude_audit(const mp_auditor *auditor, mp_status status, bool must_match)
+{
+    mp_reader *reader = auditor->reader;
+    mp_input *input = auditor->input;
+    if (status == MP_OK && mp_refuses(input->report.verdict.status))
+        status = mp_fail(reader, input, input->report.verdict);
+    if (status == MP_OK && must_match && auditor->fingerprint != input->fingerprint)
+        status = mp_fail_errno(reader, input, ESTALE, 0);
+    input->fingerprint = auditor->fingerprint;
+    if (status != MP_OK)
+        mp_audit_discard(reader, input, reader->error);
+    return status;
+}
+
 mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
 {
     bool has_fingerprint = input->check > MP_CHECK_INDEX;
-    reader->window.file = NULL; /* what is checked again is read again */
-    reader->summaries_are_stale = reader->ranks_are_stale = true;
+    forget_reads(reader);
     mp_auditor auditor;
     mp_status status = MP_CORRUPT;
-    if (check == MP_CHECK_INDEX && !input->file.foreign) {
+    if (check == MP_CHECK_INDEX && !input->file.foreign && !input->following) {
         mp_auditor_begin(&auditor, reader, input, check);
         status = audit_by_index(&auditor);
     }
@@ -152,15 +208,28 @@ mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
         mp_auditor_begin(&auditor, reader, input, MP_HIGHER(check, MP_CHECK_HASHES));
         status = scan_from(&auditor, 0);
     }
-    if (status == MP_OK && mp_refuses(input->report.verdict.status))
-        status = mp_fail(reader, input, input->report.verdict);
-    if (status == MP_OK && has_fingerprint && auditor.fingerprint != input->fingerprint)
-        status = mp_fail_errno(reader, input, ESTALE, 0);
-    input->fingerprint = auditor.fingerprint;
-    if (status != MP_OK) {
-        mp_catalog_remove(input);
-        input->report.verdict = reader->error;
-        input->report.complete = false;
+    return conclude_audit(&auditor, status, has_fingerprint);
+}
+
+mp_status mp_audit_appended(mp_reader *reader, mp_input *input)
+{
+    mp_auditor auditor = *input->paused;
+    for (size_t i = 0; i < input->streams.count; i++) {
+        mp_stream_state *stream = input->streams.items[i];
+        /* A stream has room for one audit's notes, and an input with a copy may have taken it. */
+        auditor.can_resume &= stream->audit.audit == auditor.serial;
+        stream->needs_plan |= stream->facts.open;
     }
-    return status;
+    if (!auditor.can_resume || !auditor.offset) {
+        mp_check check = input->check;
+        input->check = MP_CHECK_INDEX; /* which has no fingerprint to match */
+        return mp_audit_input(reader, input, check);
+    }
+    forget_reads(reader);
+    input->found_losses.count = auditor.found_losses;
+    input->report.size = input->file.size;
+    input->report.complete = false;
+    if (!input->evidence.damage_count)
+        input->evidence.good_bytes = input->file.size;
+    return conclude_audit(&auditor, scan_from(&auditor, auditor.offset), false);
 }

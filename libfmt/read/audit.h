@@ -9,4 +9,10 @@
  * index that can be trusted. */
 mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check);
 
+/* The same for a followed input, from where its last audit stopped. */
+mp_status mp_audit_appended(mp_reader *reader, mp_input *input);
+
+/* Makes the input give nothing, for this reason. */
+void mp_audit_discard(mp_reader *reader, mp_input *input, mp_error verdict);
+
 #endif

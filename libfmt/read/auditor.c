@@ -74,7 +74,8 @@ void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, m
 {
     mp_catalog_remove(input);
     input->check = check;
-    input->report = (mp_input_report){.name = input->report.name, .size = input->file.size};
+    input->report = (mp_input_report){
+        .name = input->report.name, .size = input->file.size, .rewrites = input->report.rewrites};
     input->evidence = (mp_evidence){.wrapper = input->file.wrapper,
                                     .wrapper_status = input->file.wrapper_status,
                                     .foreign = input->file.foreign,
@@ -83,7 +84,7 @@ void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, m
     begin_segment(auditor, 0);
     if (input->file.foreign)
         note_damage(auditor, MP_RULE_FILE_KIND, 0, input->file.size);
-    else if (!input->file.size && !input->bare_records)
+    else if (!input->file.size && !input->bare_records && input->following != MP_FOLLOWED)
         worsen(input, mp_rule_error(MP_RULE_FILE_EMPTY, 0));
 }
 
@@ -247,6 +248,8 @@ static mp_status take_record(mp_auditor *auditor, const mp_finding *found)
     mp_segment_audit *segment = &auditor->segment;
     mp_input *input = auditor->input;
     auditor->fingerprint = mp_digest_next(auditor->fingerprint, record->header_hash);
+    auditor->last_offset = found->offset;
+    auditor->last_hash = record->header_hash;
     if (!mp_header_fits_type(record)) {
         note_damage(auditor, MP_RULE_RECORD_FIELDS, found->offset, found->length);
         return MP_OK;
@@ -331,6 +334,7 @@ mp_status mp_auditor_finish(mp_auditor *auditor)
     mp_error wrapper = mp_rule_error(MP_RULE_FILE_WRAPPER, input->file.size);
     wrapper.status = input->file.wrapper_status;
     worsen(input, wrapper);
-    input->report.complete = input->report.verdict.status == MP_OK && !auditor->records_loss;
+    input->report.complete =
+        input->report.verdict.status == MP_OK && !auditor->records_loss && !input->gave_gap;
     return status;
 }

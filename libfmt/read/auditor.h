@@ -13,7 +13,7 @@ typedef struct {
     bool damaged, after_signature, after_seal, after_exec, has_seal, has_file, left_out;
 } mp_segment_audit;
 
-typedef struct {
+typedef struct mp_auditor {
     mp_reader *reader;
     mp_input *input;
     uint64_t serial, fingerprint;
@@ -21,6 +21,12 @@ typedef struct {
     bool records_loss, has_time;
     mp_missing last_loss;
     mp_segment_audit segment;
+
+    /* For a followed input, whose audit goes on when it has grown. */
+    bool can_resume;
+    uint64_t offset;                 /* of the first byte not taken */
+    uint64_t last_offset, last_hash; /* of the last record's header; the offset is 0 if none */
+    size_t found_losses;             /* the input's count before mp_auditor_finish */
 } mp_auditor;
 
 /* Clears the input's report and what it gave. */

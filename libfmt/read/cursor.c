@@ -38,8 +38,8 @@ static mp_status take_record(mp_reader *reader, mp_stream_cursor *cursor)
     cursor->walk = walk;
     if (status == MP_END) {
         cursor->stage = walk.ended ? MP_AT_END : MP_AT_CUT;
-        if (!walk.ended && reader->inputs.items[walk.stream->facts.input]->growing)
-            cursor->stage = MP_AT_REST;
+        if (!walk.ended && walk.stream->facts.open)
+            cursor->stage = MP_AT_PAUSE;
         cursor->time = MP_HIGHER(cursor->time, walk.next.time);
         mp_events_clear(reader->allocator, &cursor->events);
         return MP_OK;
@@ -53,6 +53,7 @@ static mp_status take_record(mp_reader *reader, mp_stream_cursor *cursor)
                              .value = step.lost_events};
     if (mp_events_left(&cursor->events)) {
         mp_events_skip(&cursor->events, reader->from);
+        step.place.input->gave_gap |= cursor->events.has_gap;
         step.place.input->report.complete &= !cursor->events.has_gap;
     }
     return MP_OK;
@@ -82,7 +83,7 @@ mp_status mp_cursor_next(mp_reader *reader, mp_stream_cursor *cursor, uint64_t b
                          mp_event *out, size_t capacity, size_t *count)
 {
     *count = 0;
-    if (cursor->stage == MP_AT_REST || cursor->time >= reader->to) {
+    if (cursor->stage >= MP_AT_REST || cursor->time >= reader->to) {
         mp_events_clear(reader->allocator, &cursor->events);
         return MP_END;
     }

@@ -4,7 +4,14 @@
 
 #include "libfmt/read/walk.h"
 
-typedef enum { MP_AT_START, MP_AT_RECORDS, MP_AT_CUT, MP_AT_END, MP_AT_REST } mp_cursor_stage;
+typedef enum {
+    MP_AT_START,
+    MP_AT_RECORDS,
+    MP_AT_CUT,
+    MP_AT_END,
+    MP_AT_REST,
+    MP_AT_PAUSE /* the stream is open, and has no more records for now */
+} mp_cursor_stage;
 
 typedef struct {
     mp_walk walk;

@@ -1,10 +1,13 @@
 /* A reader's life, and its inputs. */
 #include "libfmt/read/ahead.h"
 #include "libfmt/read/audit.h"
+#include "libfmt/read/auditor.h"
 #include "libfmt/read/streams.h"
 #include "libfmt/read/symbol_store.h"
 #include "libfmt/read/tables.h"
 #include "libfmt/read/timeline.h"
+
+#include <errno.h>
 
 mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader)
 {
@@ -65,12 +68,8 @@ mp_error mp_reader_error(const mp_reader *reader, size_t *input)
 }
 
 /* NULL after a failure. */
-static mp_input *new_input(mp_reader *reader, const char *name)
+static mp_input *append_input(mp_reader *reader, const char *name)
 {
-    if (reader->started && !reader->exhausted) {
-        mp_fail_misuse(reader);
-        return NULL;
-    }
     name = name ? name : "";
     mp_input *input = mp_arena_take(reader->allocator, &reader->arena, sizeof *input);
     const char *copy = mp_arena_text(reader->allocator, &reader->arena, name, strlen(name));
@@ -83,6 +82,14 @@ static mp_input *new_input(mp_reader *reader, const char *name)
                         .index = reader->inputs.count - 1,
                         .stops_at_damage = reader->stop_at_damage};
     return input;
+}
+
+static mp_input *new_input(mp_reader *reader, const char *name)
+{
+    if (!reader->started || reader->exhausted)
+        return append_input(reader, name);
+    mp_fail_misuse(reader);
+    return NULL;
 }
 
 static mp_status audit_opened(mp_reader *reader, mp_input *input, int open_error)
@@ -99,13 +106,16 @@ static mp_status audit_opened(mp_reader *reader, mp_input *input, int open_error
                           input->stops_at_damage ? MP_CHECK_ALL : reader->check_on_add);
 }
 
+static mp_status open_by_name(mp_reader *reader, mp_input *input)
+{
+    return audit_opened(reader, input,
+                        mp_file_open_path(&reader->files, &input->file, input->report.name));
+}
+
 mp_status mp_reader_add_path(mp_reader *reader, const char *path)
 {
     mp_input *input = new_input(reader, path);
-    if (!input)
-        return reader->error.status;
-    return audit_opened(reader, input,
-                        mp_file_open_path(&reader->files, &input->file, input->report.name));
+    return input ? open_by_name(reader, input) : reader->error.status;
 }
 
 mp_status mp_reader_add_fd(mp_reader *reader, int fd, const char *name)
@@ -158,12 +168,6 @@ void mp_reader_stop_at_damage(mp_reader *reader, bool stop)
     reader->stop_at_damage = stop;
 }
 
-void mp_reader_expect_more(mp_reader *reader, size_t input)
-{
-    reader->inputs.items[input]->growing = true;
-    reader->inputs.items[input]->report.verdict = (mp_error){.status = MP_OK};
-}
-
 size_t mp_reader_input_count(const mp_reader *reader)
 {
     return reader->inputs.count;
@@ -190,11 +194,11 @@ mp_status mp_reader_read_bytes(mp_reader *reader, size_t input, void *buffer, si
 }
 
 /* An input that turns out to be unsupported says so in its report, and is no failure here. */
-static mp_status rank(mp_reader *reader)
+static mp_status rank(mp_reader *reader, bool anew)
 {
     mp_status status;
     do
-        status = mp_streams_rank(reader);
+        status = mp_streams_rank(reader, anew);
     while (status == MP_UNSUPPORTED || status == MP_LIMIT || status == MP_NOT_CAPTURE);
     return status;
 }
@@ -206,7 +210,7 @@ mp_status mp_reader_start(mp_reader *reader)
     if (reader->started)
         return mp_fail_misuse(reader);
     mp_progress_begin(reader, 0);
-    mp_status status = rank(reader);
+    mp_status status = rank(reader, true);
     reader->started = status == MP_OK;
     return status;
 }
@@ -230,10 +234,86 @@ mp_status mp_reader_check(mp_reader *reader, mp_check check)
     if (status != MP_OK || !reader->ranks_are_stale)
         return status;
     mp_timeline_reset(reader);
-    return rank(reader);
+    return rank(reader, true);
 }
 
 mp_status mp_reader_verify(mp_reader *reader)
 {
     return mp_reader_check(reader, MP_CHECK_ALL);
+}
+
+mp_status mp_reader_follow_path(mp_reader *reader, const char *path)
+{
+    mp_input *input = append_input(reader, path);
+    if (!input)
+        return reader->error.status;
+    input->paused = mp_arena_take(reader->allocator, &reader->arena, sizeof *input->paused);
+    if (!input->paused)
+        return mp_fail_memory(reader);
+    *input->paused = (mp_auditor){0};
+    input->following = MP_FOLLOWED;
+    return open_by_name(reader, input);
+}
+
+mp_status mp_reader_unfollow(mp_reader *reader, size_t input)
+{
+    if (input >= reader->inputs.count)
+        return mp_fail_misuse(reader);
+    if (reader->inputs.items[input]->following)
+        reader->inputs.items[input]->following = MP_FOLLOWED_LAST_TIME;
+    return MP_OK;
+}
+
+/* A file that was cut may have grown past its old size again. */
+static bool has_its_last_record(mp_reader *reader, const mp_input *input)
+{
+    uint8_t bytes[MP_HEADER_SIZE];
+    mp_record record;
+    uint64_t offset = input->paused->last_offset;
+    return !offset ||
+           (mp_file_read(&reader->files, &input->file, bytes, sizeof bytes, offset) == 0 &&
+            mp_record_decode(bytes, &record) && record.header_hash == input->paused->last_hash);
+}
+
+/* The outcome is in the input's report. */
+static void refresh_input(mp_reader *reader, mp_input *input)
+{
+    uint64_t size = input->file.size;
+    bool gave_records = input->paused->last_offset;
+    int error = mp_file_grow(&input->file, input->report.name);
+    bool changed = input->file.size != size || input->following == MP_FOLLOWED_LAST_TIME;
+    if (!error && !changed && !input->report.growing)
+        return;
+    /* Opening is what recognises packed data, which the first few bytes may not have shown. */
+    if (!error && (gave_records ? has_its_last_record(reader, input) : !changed)) {
+        mp_progress_begin(reader, input->file.size - size);
+        if (changed && mp_audit_appended(reader, input) != MP_OK)
+            input->report.rewrites++;
+        return;
+    }
+    input->report.rewrites += gave_records;
+    mp_audit_discard(reader, input, (mp_error){.status = MP_IO, .sys_errno = error});
+    mp_file_close(&reader->files, &input->file);
+    input->check = MP_CHECK_INDEX;
+    input->gave_gap = false;
+    if (!error || error == ESTALE)
+        open_by_name(reader, input);
+}
+
+mp_status mp_reader_refresh(mp_reader *reader)
+{
+    mp_status status = mp_require_started(reader);
+    for (size_t i = 0; status == MP_OK && i < reader->inputs.count; i++) {
+        mp_input *input = reader->inputs.items[i];
+        if (input->following)
+            refresh_input(reader, input);
+        if (input->following == MP_FOLLOWED_LAST_TIME)
+            input->following = MP_NOT_FOLLOWED;
+        status = mp_require_started(reader);
+    }
+    if (status == MP_OK)
+        status = rank(reader, false);
+    for (size_t i = 0; status == MP_OK && i < reader->ranked.count; i++)
+        status = mp_tables_extend(reader, i);
+    return status == MP_OK ? mp_timeline_resume(reader) : status;
 }

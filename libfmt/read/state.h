@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct {
     mp_stream facts;
-    bool exists, unwanted;
+    bool exists, unwanted, is_ranked;
     MP_VECTOR(mp_extent) extents;
     MP_VECTOR(mp_claim) claims;
     uint64_t plan, summarised_plan; /* rises whenever the claims change */
@@ -71,8 +71,11 @@ typedef struct {
     mp_file file;
     size_t index;
     mp_check check;
-    bool stops_at_damage, bare_records, growing;
-    uint64_t fingerprint; /* of its headers, to notice a change between two audits */
+    bool stops_at_damage, bare_records;
+    bool gave_gap; /* a gap event has been read from it, which only a full check would see */
+    enum { MP_NOT_FOLLOWED, MP_FOLLOWED, MP_FOLLOWED_LAST_TIME } following;
+    struct mp_auditor *paused; /* of a followed input: where its audit goes on */
+    uint64_t fingerprint;      /* of its headers, to notice a change between two audits */
     mp_stream_list streams;
     MP_VECTOR(mp_file_record) file_records;
     MP_VECTOR(mp_missing) stored_losses;
@@ -85,7 +88,7 @@ struct mp_reader {
     mp_error error;
     size_t error_input;
     bool started, exhausted; /* after MP_NOMEM, nothing more is attempted */
-    bool summaries_are_stale, ranks_are_stale;
+    bool summaries_are_stale, ranks_are_stale, symbols_are_stale;
     mp_check check_on_add;
     bool stop_at_damage;
 
@@ -110,8 +113,8 @@ struct mp_reader {
     struct mp_symbol_store *symbols;
 };
 
-/* Inside the library, the status for "the catalog has changed; look again". */
-#define MP_AGAIN MP_TRUNCATED
+/* "The catalog has changed; look again." No public call returns it, and no public status is it. */
+#define MP_AGAIN ((mp_status)(MP_MISUSE + 1))
 
 static inline unsigned mp_type_bit(uint8_t type)
 {

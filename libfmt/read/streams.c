@@ -6,8 +6,15 @@
 
 #include <stdlib.h>
 
-static mp_status read_facts(mp_reader *reader, const mp_place *place, mp_stream *facts)
+static mp_status read_facts(mp_reader *reader, const mp_place *place, const mp_stream *earlier,
+                            mp_stream *facts)
 {
+    /* Each decoding takes memory for good, and an open stream is summarised at every refresh. */
+    if (place->record.type == MP_RECORD_STREAM && earlier->open && earlier->has_header) {
+        facts->has_header = true;
+        facts->header = earlier->header;
+        return MP_OK;
+    }
     mp_payload payload;
     mp_status status = mp_fetch_payload(reader, place, NULL, &payload);
     if (status != MP_OK)
@@ -36,7 +43,7 @@ static mp_status summarise(mp_reader *reader, mp_stream_state *stream)
         facts.lost_events += step.lost_events;
         if (record->type == MP_RECORD_END || (record->type == MP_RECORD_STREAM && walk.types)) {
             walk.types = 0;
-            status = read_facts(reader, &step.place, &facts);
+            status = read_facts(reader, &step.place, &stream->facts, &facts);
             if (status != MP_OK)
                 return status;
         }
@@ -51,10 +58,13 @@ static mp_status summarise(mp_reader *reader, mp_stream_state *stream)
         facts.events = walk.next.event - facts.lost_events;
         facts.folded = walk.passed_folded;
         facts.input = stream->extents.items[0].input;
-        if (facts.ending.reason == MP_END_CUT && reader->inputs.items[facts.input]->growing)
+        for (size_t i = 0; !walk.ended && i < stream->extents.count; i++)
+            facts.open |= reader->inputs.items[stream->extents.items[i].input]->report.growing;
+        if (facts.open)
             facts.ending = (mp_ending){MP_END_STOP, 0, MP_MAX_TIME};
         stream->facts = facts;
-    } else { /* all that it was known by has proved bad */
+    } else { /* all that it was known by has proved bad, or is gone */
+        stream->facts.open = false;
         stream->facts.events = stream->facts.gaps = stream->facts.lost_events = 0;
         stream->facts.ending = (mp_ending){MP_END_CUT, 0, stream->facts.first_time};
     }
@@ -117,25 +127,31 @@ static int by_rank(const void *left, const void *right)
     return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(a->id, b->id);
 }
 
-mp_status mp_streams_rank(mp_reader *reader)
+mp_status mp_streams_rank(mp_reader *reader, bool anew)
 {
     mp_status status = mp_streams_refresh(reader);
     if (status != MP_OK)
         return status;
     if (!MP_RESERVE(reader->allocator, reader->ranked, reader->streams.count))
         return mp_fail_memory(reader);
-    reader->ranked.count = 0;
-    reader->origin = 0;
+    if (anew)
+        reader->origin = reader->ranked.count = 0;
+    size_t kept = reader->ranked.count;
     for (size_t i = 0; i < reader->streams.count; i++) {
         mp_stream_state *stream = reader->streams.items[i];
+        if (stream->is_ranked && !anew)
+            continue;
+        stream->is_ranked = stream->exists;
         if (!stream->exists)
             continue;
         if (!reader->ranked.count || stream->facts.header.origin < reader->origin)
             reader->origin = stream->facts.header.origin;
         reader->ranked.items[reader->ranked.count++] = stream;
     }
-    MP_SORT(reader->ranked, by_rank);
-    reader->ranks_are_stale = false;
+    if (reader->ranked.count > kept)
+        qsort(reader->ranked.items + kept, reader->ranked.count - kept, sizeof(mp_stream_state *),
+              by_rank);
+    reader->ranks_are_stale &= !anew;
     return MP_OK;
 }
 

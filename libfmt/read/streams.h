@@ -4,8 +4,8 @@
 
 #include "libfmt/read/state.h"
 
-/* Summarises and ranks the streams anew. */
-mp_status mp_streams_rank(mp_reader *reader);
+/* Summarises the streams, and ranks all of them anew, or only those that have no index yet. */
+mp_status mp_streams_rank(mp_reader *reader, bool anew);
 
 /* Brings the summaries up to date with the catalog, and keeps every stream's index. */
 mp_status mp_streams_refresh(mp_reader *reader);

@@ -120,7 +120,8 @@ static mp_status read_input(mp_reader *reader, mp_input *input)
 
 static mp_status read_all(mp_reader *reader)
 {
-    reader->symbols = mp_zeroed(reader->allocator, sizeof *reader->symbols);
+    if (!reader->symbols)
+        reader->symbols = mp_zeroed(reader->allocator, sizeof *reader->symbols);
     if (!reader->symbols)
         return mp_fail_memory(reader);
     mp_status status = MP_OK;
@@ -133,6 +134,7 @@ static mp_status read_all(mp_reader *reader)
         status = mp_streams_refresh(reader);
     if (status != MP_OK)
         mp_symbol_store_free(reader);
+    reader->symbols_are_stale = false;
     return status;
 }
 
@@ -158,7 +160,7 @@ mp_status mp_reader_symbols(mp_reader *reader, const mp_module *module, uint64_t
     mp_status status = mp_require_started(reader);
     if (status == MP_OK && module->build_id_size > sizeof module->build_id)
         status = mp_fail_misuse(reader);
-    if (status == MP_OK && !reader->symbols)
+    if (status == MP_OK && (!reader->symbols || reader->symbols_are_stale))
         status = read_all(reader);
     const struct mp_symbol_store *store = reader->symbols;
     if (status != MP_OK || !store)

@@ -1,4 +1,4 @@
-/* The names that the inputs embed. They are all read at the first look-up. */
+/* The names that the inputs embed. A look-up first reads all that are new. */
 #ifndef MP_LIBFMT_READ_SYMBOL_STORE_H
 #define MP_LIBFMT_READ_SYMBOL_STORE_H
 

@@ -24,6 +24,7 @@ struct mp_definitions {
     MP_VECTOR(stack_entry) stacks;
     MP_VECTOR(uint32_t) other_frames; /* the ids that are not dense; sorted once loaded */
     mp_arena texts;
+    mp_walk walk; /* past the records that are loaded */
 };
 
 static size_t find(const id_table *table, uint32_t id)
@@ -72,10 +73,14 @@ static int by_value(const void *left, const void *right)
 
 static mp_status load(mp_reader *reader, mp_stream_state *stream)
 {
-    struct mp_definitions *all = stream->definitions = mp_zeroed(reader->allocator, sizeof *all);
-    if (!all)
-        return mp_fail_memory(reader);
-    mp_walk walk = {.stream = stream, .types = mp_type_bit(MP_RECORD_DEFINITIONS)};
+    struct mp_definitions *all = stream->definitions;
+    if (!all) {
+        all = stream->definitions = mp_zeroed(reader->allocator, sizeof *all);
+        if (!all)
+            return mp_fail_memory(reader);
+        all->walk = (mp_walk){.stream = stream, .types = mp_type_bit(MP_RECORD_DEFINITIONS)};
+    }
+    mp_walk walk = all->walk;
     mp_step step;
     mp_status status;
     while ((status = mp_walk_next(reader, &walk, &step)) == MP_OK) {
@@ -89,8 +94,21 @@ static mp_status load(mp_reader *reader, mp_stream_state *stream)
             if (!define(reader->allocator, all, &entry))
                 return mp_fail_memory(reader);
     }
+    if (status != MP_END)
+        return status;
+    all->walk = walk;
     MP_SORT(all->other_frames, by_value);
-    return status == MP_END ? MP_OK : status;
+    return MP_OK;
+}
+
+mp_status mp_tables_extend(mp_reader *reader, size_t index)
+{
+    mp_stream_state *stream = reader->ranked.items[index];
+    mp_status status = MP_OK;
+    while (status == MP_OK && stream->definitions && stream->definitions->walk.plan != stream->plan)
+        if ((status = load(reader, stream)) == MP_AGAIN)
+            status = mp_streams_refresh(reader);
+    return status;
 }
 
 void mp_tables_unload(mp_reader *reader, mp_stream_state *stream)

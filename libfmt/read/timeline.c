@@ -15,8 +15,9 @@ typedef struct {
 
 struct mp_timeline {
     mp_event batch[BATCH_EVENTS];
-    size_t count;
-    waiting heap[];
+    size_t streams;       /* how many of the reader's it has taken in */
+    size_t count, paused; /* the paused streams stand after the heap's `count` */
+    waiting *heap;
 };
 
 static bool is_earlier(const waiting *a, const waiting *b)
@@ -43,33 +44,48 @@ static void sift_down(struct mp_timeline *timeline, size_t at)
     heap[at] = moved;
 }
 
-static mp_status begin(mp_reader *reader)
+mp_status mp_timeline_resume(mp_reader *reader)
 {
-    struct mp_timeline *timeline =
-        mp_zeroed(reader->allocator, sizeof *timeline + reader->ranked.count * sizeof(waiting));
+    struct mp_timeline *timeline = reader->timeline;
     if (!timeline)
+        return MP_OK;
+    waiting *heap =
+        mp_resize(reader->allocator, timeline->heap, (reader->ranked.count + 1) * sizeof *heap);
+    if (!heap)
         return mp_fail_memory(reader);
-    for (size_t i = 0; i < reader->ranked.count; i++) {
-        const mp_stream_state *stream = reader->ranked.items[i];
+    timeline->heap = heap;
+    for (; timeline->paused; timeline->paused--)
+        heap[timeline->count++].cursor->stage = MP_AT_RECORDS;
+    for (; timeline->streams < reader->ranked.count; timeline->streams++) {
+        const mp_stream_state *stream = reader->ranked.items[timeline->streams];
         if (!stream->unwanted && reader->from < reader->to)
-            timeline->heap[timeline->count++] = (waiting){stream->facts.first_time, i, NULL};
+            heap[timeline->count++] = (waiting){stream->facts.first_time, timeline->streams, NULL};
     }
     for (size_t at = timeline->count / 2; at--;)
         sift_down(timeline, at);
-    reader->timeline = timeline;
-    mp_progress_begin(reader, mp_total_size(reader));
     return MP_OK;
+}
+
+static mp_status begin(mp_reader *reader)
+{
+    reader->timeline = mp_zeroed(reader->allocator, sizeof *reader->timeline);
+    mp_progress_begin(reader, mp_total_size(reader));
+    return reader->timeline ? mp_timeline_resume(reader) : mp_fail_memory(reader);
 }
 
 void mp_timeline_reset(mp_reader *reader)
 {
-    for (size_t i = 0; reader->timeline && i < reader->timeline->count; i++) {
-        mp_stream_cursor *cursor = reader->timeline->heap[i].cursor;
+    struct mp_timeline *timeline = reader->timeline;
+    if (!timeline)
+        return;
+    for (size_t i = 0; i < timeline->count + timeline->paused; i++) {
+        mp_stream_cursor *cursor = timeline->heap[i].cursor;
         if (cursor)
             mp_events_clear(reader->allocator, &cursor->events);
         mp_release(reader->allocator, cursor);
     }
-    mp_release(reader->allocator, reader->timeline);
+    mp_release(reader->allocator, timeline->heap);
+    mp_release(reader->allocator, timeline);
     reader->timeline = NULL;
 }
 
@@ -87,7 +103,8 @@ mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to, const 
 }
 
 /* Lets the earliest stream run until another is due. */
-static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, mp_batch *batch)
+static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, uint64_t until,
+                         mp_batch *batch)
 {
     waiting *top = &timeline->heap[0];
     if (!top->cursor) {
@@ -100,19 +117,26 @@ static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, mp_bat
     uint64_t before = rival == top ? UINT64_MAX : rival->time + (top->rank < rival->rank);
     batch->stream = top->rank;
     batch->events = timeline->batch;
-    mp_status status =
-        mp_cursor_next(reader, top->cursor, before, timeline->batch, BATCH_EVENTS, &batch->count);
+    mp_status status = mp_cursor_next(reader, top->cursor, MP_LOWER(before, until), timeline->batch,
+                                      BATCH_EVENTS, &batch->count);
     top->time = top->cursor->time;
     if (status == MP_END) {
-        mp_release(reader->allocator, top->cursor);
-        *top = timeline->heap[--timeline->count];
+        waiting done = *top, *last = &timeline->heap[--timeline->count];
+        *top = *last;
+        if (done.cursor->stage == MP_AT_PAUSE) {
+            *last = done;
+            timeline->paused++;
+        } else {
+            mp_release(reader->allocator, done.cursor);
+            *last = last[timeline->paused];
+        }
         status = MP_OK;
     }
     sift_down(timeline, 0);
     return status;
 }
 
-mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)
+mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *batch)
 {
     *batch = (mp_batch){0};
     mp_status status = mp_require_started(reader);
@@ -121,8 +145,13 @@ mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)
     if (status == MP_OK && !reader->timeline)
         status = begin(reader);
     while (status == MP_OK && !batch->count)
-        status = reader->timeline && reader->timeline->count
-                     ? advance(reader, reader->timeline, batch)
+        status = reader->timeline && reader->timeline->count && reader->timeline->heap->time < until
+                     ? advance(reader, reader->timeline, until, batch)
                      : MP_END;
     return status;
+}
+
+mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)
+{
+    return mp_reader_next_before(reader, UINT64_MAX, batch);
 }

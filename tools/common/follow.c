@@ -130,21 +130,21 @@ static int open_round(follower *f, mp_reader **reader)
         if (!is_read(file))
             continue;
         size_t input = mp_reader_input_count(*reader);
-        if (mp_reader_add_path(*reader, file->path) != MP_OK)
+        if (mp_reader_follow_path(*reader, file->path) != MP_OK)
             return inputs_failed(*reader);
         const mp_input_report *report = mp_reader_input(*reader, input);
         f->latest = MP_HIGHER(f->latest, report->last_time);
         tail_file tail;
         tail_assess(*reader, input, &tail);
-        file->unsealed = report->verdict.status == MP_TRUNCATED;
+        file->unsealed = report->growing;
         file->tail = tail.facts.condition;
         /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
-        if (file->unsealed && tail.state != TAIL_ORPHANED) {
-            mp_reader_expect_more(*reader, input);
+        if (file->unsealed && tail.state != TAIL_ORPHANED)
             f->running = true;
-        }
+        else
+            mp_reader_unfollow(*reader, input);
     }
-    if (mp_reader_start(*reader) != MP_OK)
+    if (mp_reader_start(*reader) != MP_OK || mp_reader_refresh(*reader) != MP_OK)
         return inputs_failed(*reader);
     mp_owner self = mp_owner_self();
     for (size_t i = 0; !f->running && i < mp_reader_stream_count(*reader); i++) {
