@@ -62,11 +62,12 @@ static void put_hex(target *to, const char *prefix, uint32_t value, int digits)
     put_text(to, spelled);
 }
 
-static void put_control(target *to, text_style style, const char *at, size_t length, uint32_t code)
+static void put_control(target *to, mp_text_style style, const char *at, size_t length,
+                        uint32_t code)
 {
     if (code == '\n' || code == '\r' || code == '\t') {
         put_text(to, code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t");
-    } else if (style == TEXT_JSON) {
+    } else if (style == MP_TEXT_JSON) {
         put_hex(to, "\\u", code, 4);
     } else {
         for (size_t i = 0; i < length; i++)
@@ -75,16 +76,16 @@ static void put_control(target *to, text_style style, const char *at, size_t len
 }
 
 /* What stands for a printable character inside the style's quotes, or NULL if it does itself. */
-static const char *quoted_form(text_style style, uint32_t code)
+static const char *quoted_form(mp_text_style style, uint32_t code)
 {
-    if (code == '"' && (style == TEXT_CSV || style == TEXT_JSON))
-        return style == TEXT_CSV ? "\"\"" : "\\\"";
-    if (code == '\\' && (style == TEXT_JSON || style == TEXT_SHELL))
+    if (code == '"' && (style == MP_TEXT_CSV || style == MP_TEXT_JSON))
+        return style == MP_TEXT_CSV ? "\"\"" : "\\\"";
+    if (code == '\\' && (style == MP_TEXT_JSON || style == MP_TEXT_SHELL))
         return "\\\\";
-    return code == '\'' && style == TEXT_SHELL ? "\\'" : NULL;
+    return code == '\'' && style == MP_TEXT_SHELL ? "\\'" : NULL;
 }
 
-static void put_body(target *to, text_style style, const char *text)
+static void put_body(target *to, mp_text_style style, const char *text)
 {
     const char *plain = text;
     while (*text) {
@@ -97,7 +98,7 @@ static void put_body(target *to, text_style style, const char *text)
         }
         put(to, plain, (size_t)(text - plain));
         if (!length)
-            put_hex(to, style == TEXT_JSON ? "\\\\x" : "\\x", (unsigned char)*text, 2);
+            put_hex(to, style == MP_TEXT_JSON ? "\\\\x" : "\\x", (unsigned char)*text, 2);
         else if (form)
             put_text(to, form);
         else
@@ -115,7 +116,7 @@ static void put_csv(target *to, const char *text)
     put_text(to, quote);
     if (*text && strchr("=+-@", *text))
         put_hex(to, "\\x", (unsigned char)*text++, 2);
-    put_body(to, TEXT_CSV, text);
+    put_body(to, MP_TEXT_CSV, text);
     put_text(to, quote);
 }
 
@@ -129,32 +130,32 @@ static void put_shell(target *to, const char *text)
         return;
     }
     target measure = {0};
-    put_body(&measure, TEXT_SHELL, text);
+    put_body(&measure, MP_TEXT_SHELL, text);
     put_text(to, measure.length == length ? "'" : "$'");
-    put_body(to, TEXT_SHELL, text);
+    put_body(to, MP_TEXT_SHELL, text);
     put_text(to, "'");
 }
 
-static void put_styled(target *to, text_style style, const char *text)
+static void put_styled(target *to, mp_text_style style, const char *text)
 {
-    if (style == TEXT_CSV) {
+    if (style == MP_TEXT_CSV) {
         put_csv(to, text);
-    } else if (style == TEXT_SHELL) {
+    } else if (style == MP_TEXT_SHELL) {
         put_shell(to, text);
     } else {
-        const char *quote = style == TEXT_JSON ? "\"" : "";
+        const char *quote = style == MP_TEXT_JSON ? "\"" : "";
         put_text(to, quote);
         put_body(to, style, text);
         put_text(to, quote);
     }
 }
 
-void text_write(FILE *out, text_style style, const char *text)
+void mp_text_write(FILE *out, mp_text_style style, const char *text)
 {
     put_styled(&(target){.stream = out}, style, text);
 }
 
-size_t text_escape(char *out, size_t capacity, text_style style, const char *text)
+size_t mp_text_escape(char *out, size_t capacity, mp_text_style style, const char *text)
 {
     target to = {.buffer = out, .capacity = capacity};
     put_styled(&to, style, text);
@@ -163,18 +164,18 @@ size_t text_escape(char *out, size_t capacity, text_style style, const char *tex
     return to.length;
 }
 
-char *text_escaped(text_style style, const char *text)
+char *mp_text_escaped(mp_text_style style, const char *text)
 {
-    size_t size = text_escape(NULL, 0, style, text) + 1;
+    size_t size = mp_text_escape(NULL, 0, style, text) + 1;
     char *out = malloc(size);
     if (out)
-        text_escape(out, size, style, text);
+        mp_text_escape(out, size, style, text);
     return out;
 }
 
-text_number text_bytes(uint64_t bytes)
+mp_text_number mp_text_bytes(uint64_t bytes)
 {
-    text_number out;
+    mp_text_number out;
     if (bytes < 1024) {
         snprintf(out.text, sizeof out.text, "%" PRIu64 " B", bytes);
         return out;
@@ -188,11 +189,11 @@ text_number text_bytes(uint64_t bytes)
     return out;
 }
 
-text_number text_count(uint64_t count)
+mp_text_number mp_text_count(uint64_t count)
 {
     char digits[24];
     int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    text_number out = {{0}};
+    mp_text_number out = {{0}};
     char *next = out.text;
     for (int i = 0; i < length; i++) {
         if (i && (length - i) % 3 == 0)
@@ -202,22 +203,22 @@ text_number text_count(uint64_t count)
     return out;
 }
 
-text_number text_duration(uint64_t nanoseconds)
+mp_text_number mp_text_duration(uint64_t nanoseconds)
 {
-    text_number out;
+    mp_text_number out;
     uint64_t milliseconds = nanoseconds / 1000000;
     snprintf(out.text, sizeof out.text, "%" PRIu64 ".%03u s", milliseconds / 1000,
              (unsigned)(milliseconds % 1000));
     return out;
 }
 
-text_number text_signal(uint32_t number)
+mp_text_number mp_text_signal(uint32_t number)
 {
     /* As numbered wherever the preload library runs, which need not be where its files are read. */
     static const char *const names[] = {
         NULL,   "HUP",  "INT",  "QUIT", "ILL",  "TRAP", "ABRT",        "BUS",  "FPE",       "KILL",
         "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM", [24] = "XCPU", "XFSZ", [31] = "SYS"};
-    text_number out;
+    mp_text_number out;
     if (number < sizeof names / sizeof *names && names[number])
         snprintf(out.text, sizeof out.text, "SIG%s", names[number]);
     else
@@ -225,7 +226,7 @@ text_number text_signal(uint32_t number)
     return out;
 }
 
-const char *text_plural(uint64_t count)
+const char *mp_text_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }

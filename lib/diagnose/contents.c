@@ -102,7 +102,8 @@ phrase contents_process(const mp_reader *reader, size_t stream)
 phrase contents_events(uint64_t count)
 {
     phrase out;
-    snprintf(out.text, sizeof out.text, "%s event%s", text_count(count).text, text_plural(count));
+    snprintf(out.text, sizeof out.text, "%s event%s", mp_text_count(count).text,
+             mp_text_plural(count));
     return out;
 }
 
@@ -119,7 +120,7 @@ void contents_print_line(FILE *out, const char *label, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     contents_print_label(out, label);
-    text_write(out, TEXT_TERMINAL, line);
+    mp_text_write(out, MP_TEXT_TERMINAL, line);
     fputc('\n', out);
 }
 
@@ -130,7 +131,7 @@ void contents_print_amount(FILE *out, const contents *found)
         return;
     }
     fprintf(out, "%s over %s in %s process%s", contents_events(found->events).text,
-            text_duration(found->nanoseconds).text, text_count(found->processes).text,
+            mp_text_duration(found->nanoseconds).text, mp_text_count(found->processes).text,
             found->processes == 1 ? "" : "es");
 }
 
@@ -161,10 +162,10 @@ void contents_print_losses(FILE *out, const mp_reader *reader, const contents *f
     if (found->loss_count > LOSSES_LISTED)
         contents_print_line(out, "lost:", "at least %s in all, in %s places",
                             contents_events(found->lost_events).text,
-                            text_count(found->loss_count).text);
+                            mp_text_count(found->loss_count).text);
     if (found->missing_streams)
         contents_print_line(out, "lost:", "every event of %s process%s",
-                            text_count(found->missing_streams).text,
+                            mp_text_count(found->missing_streams).text,
                             found->missing_streams == 1 ? "" : "es");
     else if (found->misses_streams)
         contents_print_line(out, "lost:", "perhaps whole processes, which would leave no trace");

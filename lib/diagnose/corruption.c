@@ -24,7 +24,7 @@ static void add_overwrite(checkup *check, bool certain, const mp_damage *place)
     finding found;
     finding_set(&found, "overwritten", certain,
                 "other data was written into the %s from offset %" PRIu64,
-                text_bytes(place->length).text, place->offset);
+                mp_text_bytes(place->length).text, place->offset);
     finding_advise(&found, "make sure that nothing else writes to this file, and check its disk");
     add(check, &found);
 }
@@ -59,14 +59,14 @@ static void explain_bytes(checkup *check, const mp_damage *place, const damage *
         finding_set(&found, "zeros", true,
                     "there is a hole: %s of zeros at offset %" PRIu64
                     ", as a crash, a bad disk or a broken download leaves",
-                    text_bytes(seen->size).text, seen->offset);
+                    mp_text_bytes(seen->size).text, seen->offset);
         finding_advise(&found, "copy it again; if the original has the hole too, check its disk");
         add(check, &found);
     } else if (seen->kind == DAMAGE_SHORTENED) {
         finding_set(&found, "missing-bytes", true,
                     "the record at offset %" PRIu64
                     " lacks %s, as when a transfer skips, or a cut file is appended to",
-                    seen->offset, text_bytes(seen->size).text);
+                    seen->offset, mp_text_bytes(seen->size).text);
         finding_advise(&found, "copy it again from its start, without resuming");
         add(check, &found);
     } else if (seen->kind == DAMAGE_STRAY && displaced_nothing(check)) {
@@ -74,7 +74,7 @@ static void explain_bytes(checkup *check, const mp_damage *place, const damage *
         bool certain =
             seen->size < MP_HEADER_SIZE && (seen->offset || seen->size != MP_SIGNATURE_SIZE);
         finding_set(&found, "stray-bytes", certain, "%s of other output got in at offset %" PRIu64,
-                    text_bytes(seen->size).text, seen->offset);
+                    mp_text_bytes(seen->size).text, seen->offset);
         finding_advise(&found, "keep logs, banners and the program's own output out of this file");
         add(check, &found);
         if (!certain)

@@ -22,7 +22,7 @@ void explain_write_error(checkup *check, const char *who, const char *when, int 
 static void explain_signal(checkup *check, const char *who, const char *when, uint32_t number)
 {
     finding *found = checkup_add(check);
-    finding_set(found, "killed", true, "%s was killed by %s%s", who, text_signal(number).text,
+    finding_set(found, "killed", true, "%s was killed by %s%s", who, mp_text_signal(number).text,
                 when);
     finding_advise(found, "%smpreport leaks shows what it held then",
                    number == SIGKILL ? "dmesg tells if memory ran out; " : "");
@@ -35,7 +35,7 @@ static void explain_ending(checkup *check, size_t stream, uint64_t others)
     int length = snprintf(who, sizeof who, "%s", contents_process(check->reader, stream).text);
     if (others)
         snprintf(who + length, sizeof who - (size_t)length, " (like %s other%s)",
-                 text_count(others).text, text_plural(others));
+                 mp_text_count(others).text, mp_text_plural(others));
     snprintf(when, sizeof when, " at %s", contents_time(check->reader, ending->time).text);
 
     if (ending->reason == MP_END_SIGNAL) {

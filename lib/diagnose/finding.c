@@ -29,7 +29,7 @@ command_word finding_word(const char *name)
     command_word word = {"./"};
     size_t start = name[0] == '-' ? 2 : 0, room = sizeof word.text - start;
     if (strcmp(name, STANDARD_INPUT_NAME) == 0 ||
-        text_escape(word.text + start, room, TEXT_SHELL, name) >= room)
+        mp_text_escape(word.text + start, room, MP_TEXT_SHELL, name) >= room)
         return (command_word){"FILE"};
     return word;
 }

@@ -125,7 +125,7 @@ static void add_unnamed(search *s, const mp_roster *unnamed)
     else if (files)
         mp_coverage_omit(s->coverage, MP_NOTE_PROCESS,
                          "%s and %s more are of this run too, but were not named; name them all.",
-                         first, text_count(files - 1).text);
+                         first, mp_text_count(files - 1).text);
 }
 
 /* What a process inherits is put down to its parent, so a report on chosen ones needs no parent. */
@@ -217,7 +217,8 @@ mp_status mp_coverage_of_replay(mp_coverage *coverage, mp_reader *reader, const 
         mp_coverage_omit(coverage, MP_NOTE_BLOCKS,
                          "%s allocation%s came at an address that was live already, so some frees "
                          "went round the hooks and leaks may be false; mpcheck --heap lists them.",
-                         text_count(journal->live_twice).text, text_plural(journal->live_twice));
+                         mp_text_count(journal->live_twice).text,
+                         mp_text_plural(journal->live_twice));
     mp_status status = add_notes(coverage, reader, &journal->missed_processes);
     if (status == MP_OK)
         status = add_notes(coverage, reader, &journal->missed_blocks);

@@ -28,7 +28,7 @@ char *mp_frame_graph_label(const mp_named_frame *frame, const char *file)
     if (frame->kind == MP_FRAME_PYTHON &&
         asprintf(&placed, "%s (%s:%" PRIu32 ")", frame->label, file, frame->line) < 0)
         return NULL;
-    char *label = text_escaped(TEXT_TERMINAL, placed ? placed : frame->label);
+    char *label = mp_text_escaped(MP_TEXT_TERMINAL, placed ? placed : frame->label);
     free(placed);
     return label;
 }

@@ -51,7 +51,7 @@ __attribute__((format(printf, 1, 0))) static void begin_line(const char *format,
     int length = vsnprintf(message, sizeof message, format, arguments);
     progress_erase();
     fprintf(stderr, "%s: ", tool_name);
-    text_write(stderr, TEXT_TERMINAL, message);
+    mp_text_write(stderr, MP_TEXT_TERMINAL, message);
     if (length >= (int)sizeof message)
         fputs("...", stderr);
 }

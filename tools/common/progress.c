@@ -48,8 +48,9 @@ void progress_update(void *context, uint64_t done, uint64_t total)
         return;
     line.next_draw_ms = now_ms() + REDRAW_MS;
     char subject[SUBJECT_BYTES + 1];
-    text_escape(subject, sizeof subject, TEXT_TERMINAL, last_part(line.subject));
-    fprintf(stderr, "\r%s%s%s: %s", line.verb, *subject ? " " : "", subject, text_bytes(done).text);
+    mp_text_escape(subject, sizeof subject, MP_TEXT_TERMINAL, last_part(line.subject));
+    fprintf(stderr, "\r%s%s%s: %s", line.verb, *subject ? " " : "", subject,
+            mp_text_bytes(done).text);
     if (done <= total && total)
         fprintf(stderr, " (%.0f%%)", 100.0 * (double)done / (double)total);
     fputs("\033[K", stderr);

@@ -24,17 +24,17 @@ void buffer_add_text(buffer *out, const char *text)
     buffer_add(out, text, strlen(text));
 }
 
-void buffer_add_escaped(buffer *out, text_style style, const char *text)
+void buffer_add_escaped(buffer *out, mp_text_style style, const char *text)
 {
     size_t room = sizeof out->bytes - out->used;
-    size_t length = text_escape(out->bytes + out->used, room, style, text);
+    size_t length = mp_text_escape(out->bytes + out->used, room, style, text);
     if (length < room) {
         out->used += length;
         return;
     }
     buffer_flush(out);
     if (!out->failed)
-        text_write(stdout, style, text);
+        mp_text_write(stdout, style, text);
 }
 
 word word_of(const char *text)

@@ -18,7 +18,7 @@ typedef struct {
 void buffer_flush(buffer *out);
 void buffer_add_long(buffer *out, const char *bytes, size_t size);
 void buffer_add_text(buffer *out, const char *text);
-void buffer_add_escaped(buffer *out, text_style style, const char *text);
+void buffer_add_escaped(buffer *out, mp_text_style style, const char *text);
 
 /* Room for BUFFER_SLACK bytes, to fill with the put functions and then pass to buffer_end. */
 static inline char *buffer_begin(buffer *out)

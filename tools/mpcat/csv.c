@@ -7,9 +7,9 @@
 static bool may_be_long(const mp_reader *reader)
 {
     uint64_t rows = 0;
-    for (size_t i = 0; i < mp_reader_stream_count(reader) && rows <= TEXT_CSV_SAMPLED_ROWS; i++)
+    for (size_t i = 0; i < mp_reader_stream_count(reader) && rows <= MP_TEXT_CSV_SAMPLED_ROWS; i++)
         rows += mp_reader_stream(reader, i)->events + 2; /* its start and end */
-    return rows > TEXT_CSV_SAMPLED_ROWS;
+    return rows > MP_TEXT_CSV_SAMPLED_ROWS;
 }
 
 static void header(printer *p)
@@ -29,7 +29,7 @@ static char *context(char *at, const printer *p, const word *time, uint32_t tid)
 /* For the inside of a quoted field in which semicolons part the frames. */
 static bool write_inside_frames(FILE *to, const char *text)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
     if (!escaped)
         return false;
     for (const char *at = escaped; *at; at++) {
@@ -66,9 +66,9 @@ static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, fram
     if (frame->line)
         fprintf(to, "%" PRIu32, frame->line);
     fputc(',', to);
-    text_write(to, TEXT_CSV, frame->file);
+    mp_text_write(to, MP_TEXT_CSV, frame->file);
     fputc(',', to);
-    text_write(to, TEXT_CSV, id ? frame->label : "");
+    mp_text_write(to, MP_TEXT_CSV, id ? frame->label : "");
     return true;
 }
 
@@ -79,7 +79,7 @@ __attribute__((noinline)) static void add_details(printer *p, const mp_event *ev
     event_details details;
     printer_describe(p, event, &details);
     if (details.count == 1 && details.items[0].text) {
-        buffer_add_escaped(&p->out, TEXT_CSV, details.items[0].text);
+        buffer_add_escaped(&p->out, MP_TEXT_CSV, details.items[0].text);
         return;
     }
     char joined[UINT16_MAX + 256];
@@ -89,7 +89,7 @@ __attribute__((noinline)) static void add_details(printer *p, const mp_event *ev
         length += (size_t)snprintf(joined + length, sizeof joined - length, "%s%s=%s", i ? " " : "",
                                    detail->key, detail->text ? detail->text : detail->number);
     }
-    buffer_add_escaped(&p->out, TEXT_CSV, joined);
+    buffer_add_escaped(&p->out, MP_TEXT_CSV, joined);
 }
 
 static void add_stack(printer *p, uint32_t named)

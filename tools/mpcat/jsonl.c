@@ -17,7 +17,7 @@ static void write_text(FILE *to, const char *key, const char *text)
     if (!*text)
         return;
     fprintf(to, ",\"%s\":", key);
-    text_write(to, TEXT_JSON, text);
+    mp_text_write(to, MP_TEXT_JSON, text);
 }
 
 static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, frame_role role)
@@ -52,7 +52,7 @@ static void add_details(printer *p, const mp_event *event)
         buffer_add_text(&p->out, detail->key);
         buffer_add_text(&p->out, "\":");
         if (detail->text)
-            buffer_add_escaped(&p->out, TEXT_JSON, detail->text);
+            buffer_add_escaped(&p->out, MP_TEXT_JSON, detail->text);
         else
             buffer_add_text(&p->out, detail->number);
     }

@@ -119,7 +119,7 @@ static void say_what_is_not_shown(const session *s)
     /* An input that is not valid gets a line of its own. */
     if (all_valid && gaps)
         cli_say("events were lost in %" PRIu64 " gap%s; --events=gap shows where", gaps,
-                text_plural(gaps));
+                mp_text_plural(gaps));
     if (all_valid && mp_reader_misses_streams(s->reader, &streams))
         cli_say("whole processes %s missing; mpcheck tells more", streams ? "are" : "may be");
     if (s->hidden[MP_EVENT_CULLED] && s->options->rules.types[MP_EVENT_ALLOC])

@@ -53,11 +53,11 @@ static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, fram
 {
     (void)id;
     fputs(role == AS_CALL ? "\n        " : "  ", to);
-    text_write(to, TEXT_TERMINAL, frame->label);
+    mp_text_write(to, MP_TEXT_TERMINAL, frame->label);
     const char *place = *frame->file ? frame->file : *frame->function ? frame->module : "";
     if (*place) {
         fputs(" (", to);
-        text_write(to, TEXT_TERMINAL, place);
+        mp_text_write(to, MP_TEXT_TERMINAL, place);
         if (frame->line && *frame->file)
             fprintf(to, ":%" PRIu32, frame->line);
         fputc(')', to);
@@ -79,7 +79,7 @@ static void add_details(printer *p, const mp_event *event)
         buffer_add_text(&p->out, "  ");
         buffer_add_text(&p->out, detail->key);
         buffer_add_text(&p->out, "=");
-        buffer_add_escaped(&p->out, TEXT_TERMINAL, detail->text ? detail->text : detail->number);
+        buffer_add_escaped(&p->out, MP_TEXT_TERMINAL, detail->text ? detail->text : detail->number);
     }
 }
 

@@ -108,12 +108,12 @@ static void print_tally(const uint64_t tally[])
     /* Among a few files, or only good ones, nothing can be overlooked. */
     if (total < 4 || total == tally[EXIT_DONE])
         return;
-    printf("%s files", text_count(total).text);
+    printf("%s files", mp_text_count(total).text);
     const char *separator = ": ";
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
         if (!tally[kinds[i].code])
             continue;
-        printf("%s%s %s", separator, text_count(tally[kinds[i].code]).text, kinds[i].name);
+        printf("%s%s %s", separator, mp_text_count(tally[kinds[i].code]).text, kinds[i].name);
         separator = ", ";
     }
     putchar('\n');

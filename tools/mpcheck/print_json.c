@@ -13,7 +13,7 @@ static const char *const fault_keys[MP_HEAP_FAULT_KINDS] = {
 static void print_string(const char *before, const char *text)
 {
     fputs(before, stdout);
-    text_write(stdout, TEXT_JSON, text);
+    mp_text_write(stdout, MP_TEXT_JSON, text);
 }
 
 static const char *truth(bool value)

@@ -50,9 +50,9 @@ static void print_one_line(const checkup *check)
 {
     const finding *found = &check->findings[0];
     printf("%s [%s]: ", mp_status_name(check->verdict.status), check->verdict.rule);
-    text_write(stdout, TEXT_TERMINAL, found->message);
+    mp_text_write(stdout, MP_TEXT_TERMINAL, found->message);
     fputs("; ", stdout);
-    text_write(stdout, TEXT_TERMINAL, found->advice);
+    mp_text_write(stdout, MP_TEXT_TERMINAL, found->advice);
     putchar('\n');
 }
 
@@ -72,12 +72,12 @@ static void print_verdict(const checkup *check)
     }
     contents_print_amount(stdout, &check->contents);
     if (evidence->good_events && evidence->good_events < check->contents.events)
-        printf("; %s come before the damage", text_count(evidence->good_events).text);
+        printf("; %s come before the damage", mp_text_count(evidence->good_events).text);
     putchar('\n');
     if (evidence->damage_count > 1)
         contents_print_line(stdout, "bad:", "%s in %s places",
-                            text_bytes(check->input->unreadable_bytes).text,
-                            text_count(evidence->damage_count).text);
+                            mp_text_bytes(check->input->unreadable_bytes).text,
+                            mp_text_count(evidence->damage_count).text);
 }
 
 static void print_findings(const checkup *check)
@@ -117,18 +117,19 @@ static void print_heap(const checkup *check)
             fault->address, contents_process(check->reader, fault->stream).text, fault->tid,
             fault->stack);
     if (total > heap->listed_count)
-        contents_print_line(stdout, "", "and %s more", text_count(total - heap->listed_count).text);
+        contents_print_line(stdout, "", "and %s more",
+                            mp_text_count(total - heap->listed_count).text);
     for (mp_heap_fault_kind kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++) {
         if (heap->expected[kind])
             contents_print_line(stdout, "", "%s, %s time%s, is to be expected: %s",
-                                mp_heap_fault_name(kind), text_count(heap->expected[kind]).text,
-                                text_plural(heap->expected[kind]), heap->excuse[kind]);
+                                mp_heap_fault_name(kind), mp_text_count(heap->expected[kind]).text,
+                                mp_text_plural(heap->expected[kind]), heap->excuse[kind]);
     }
 }
 
 void print_text(const checkup *check)
 {
-    text_write(stdout, TEXT_TERMINAL, check->name);
+    mp_text_write(stdout, MP_TEXT_TERMINAL, check->name);
     fputs(": ", stdout);
     if (!check->input || checkup_has(check, "empty")) {
         print_one_line(check);

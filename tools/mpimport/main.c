@@ -155,8 +155,8 @@ static int conclude(const input *in, const settings *wish, mp_status status,
     if (status != MP_OK)
         cli_say("%s: %s%s; imported its first %s event%s (%s) as a cut stream", in->name,
                 in->file.wrapper ? "unpacked, " : "", report->cause,
-                text_count(report->events).text, text_plural(report->events),
-                text_duration(report->duration).text);
+                mp_text_count(report->events).text, mp_text_plural(report->events),
+                mp_text_duration(report->duration).text);
     if (report->left_open)
         cli_say("%s: memray never closed it, as after os._exit or a kill; all that it holds is "
                 "imported, but if the process still runs, import it again later",
@@ -165,8 +165,9 @@ static int conclude(const input *in, const settings *wish, mp_status status,
         cli_say("%s: it records its own start, so --start was not used", in->name);
     if (wish->verbose)
         cli_say("%s: wrote %s: %s event%s over %s, from %s", output_name(),
-                text_bytes(output_size()).text, text_count(report->events).text,
-                text_plural(report->events), text_duration(report->duration).text, report->source);
+                mp_text_bytes(output_size()).text, mp_text_count(report->events).text,
+                mp_text_plural(report->events), mp_text_duration(report->duration).text,
+                report->source);
     if (in->file.wrapper_status == MP_TRUNCATED && status == MP_OK)
         cli_say("%s: its compression is cut after the last event; nothing is lost", in->name);
     if (status == MP_CORRUPT)

@@ -220,8 +220,8 @@ static int merge(const settings *wish)
         size_t files = mp_reader_input_count(reader);
         if (wish->verbose)
             cli_say("%s: wrote %s: %s stream%s from %s file%s", output_name(),
-                    text_bytes(output_size()).text, text_count(streams).text, text_plural(streams),
-                    text_count(files).text, text_plural(files));
+                    mp_text_bytes(output_size()).text, mp_text_count(streams).text,
+                    mp_text_plural(streams), mp_text_count(files).text, mp_text_plural(files));
     }
     output_discard();
     mp_reader_free(reader);

@@ -164,10 +164,10 @@ static void report_tail(FILE *out, const repair *job)
                             job->tail.path);
     else if (job->tail.state == TAIL_ORPHANED && strcmp(job->tail.path, job->tail.target) != 0)
         contents_print_line(out, "tail:", "%s gave %s of those; it and %s are no longer needed",
-                            job->tail.path, text_count(added).text, job->tail.target);
+                            job->tail.path, mp_text_count(added).text, job->tail.target);
     else if (job->tail.state == TAIL_ORPHANED)
         contents_print_line(out, "tail:", "%s gave %s of those; it is no longer needed",
-                            job->tail.path, text_count(added).text);
+                            job->tail.path, mp_text_count(added).text);
     else if (job->tail.state != TAIL_NONE)
         contents_print_line(out, "tail:", "%s was not used: it %s", job->tail.path,
                             tail_objection(&job->tail));
@@ -176,9 +176,9 @@ static void report_tail(FILE *out, const repair *job)
 static void report(FILE *out, const repair *job)
 {
     const mp_input_report *input = mp_reader_input(job->reader, 0);
-    text_write(out, TEXT_TERMINAL, output_name());
-    fprintf(out, ": wrote a valid capture of %s from ", text_bytes(output_size()).text);
-    text_write(out, TEXT_TERMINAL, input->name);
+    mp_text_write(out, MP_TEXT_TERMINAL, output_name());
+    fprintf(out, ": wrote a valid capture of %s from ", mp_text_bytes(output_size()).text);
+    mp_text_write(out, MP_TEXT_TERMINAL, input->name);
     fprintf(out, ", which %s %s\n", input->verdict.status == MP_OK ? "was already" : "is",
             mp_status_name(input->verdict.status));
     contents_print_label(out, "kept:");
@@ -193,7 +193,7 @@ static void report(FILE *out, const repair *job)
     if (job->wish->truncate && input->events > job->kept.events)
         contents_print_line(out,
                             "note:", "--truncate left out %s intact events after offset %" PRIu64,
-                            text_count(input->events - job->kept.events).text,
+                            mp_text_count(input->events - job->kept.events).text,
                             mp_reader_evidence(job->reader, 0)->good_bytes);
     finding found;
     if (input->verdict.status == MP_CORRUPT && refusal_explain_text_mode(job->reader, 0, &found))

@@ -88,7 +88,7 @@ static int explain(const mp_query *query, mp_status status)
     if (status == MP_LIMIT)
         return cli_usage_error(
             "--interval gives over %s rows; use a longer one, or --from and --to",
-            text_count(MP_MOST_INTERVALS).text);
+            mp_text_count(MP_MOST_INTERVALS).text);
     return cli_out_of_memory();
 }
 

@@ -83,7 +83,7 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
         snprintf(out, size, "begins after a gap, in which no file could be written");
     else if (file->dropped)
         snprintf(out, size, "%s event%s could not be recorded; reports show the gap",
-                 text_count(file->dropped).text, text_plural(file->dropped));
+                 mp_text_count(file->dropped).text, mp_text_plural(file->dropped));
 }
 
 static void finish_stream(keeper *k)
@@ -169,11 +169,11 @@ static void say_totals(const mp_totals *totals)
     const mp_coverage *coverage = &totals->coverage;
     const char *about = totals->sampled ? "about " : "";
     cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
-            totals->culled ? "at least " : "", about, text_bytes(totals->peak_bytes).text,
+            totals->culled ? "at least " : "", about, mp_text_bytes(totals->peak_bytes).text,
             totals->interrupted ? "still live" : "leaked", about,
-            text_bytes(totals->leaked_bytes).text, text_count(totals->leaked_blocks).text,
-            text_plural(totals->leaked_blocks), about, text_count(totals->allocations).text,
-            text_plural(totals->allocations),
+            mp_text_bytes(totals->leaked_bytes).text, mp_text_count(totals->leaked_blocks).text,
+            mp_text_plural(totals->leaked_blocks), about, mp_text_count(totals->allocations).text,
+            mp_text_plural(totals->allocations),
             mp_coverage_is_lossy(coverage)     ? " (incomplete)"
             : mp_coverage_is_partial(coverage) ? " (partial)"
                                                : "");
@@ -216,10 +216,10 @@ static void say_files(const keeper *k, const mp_reader *reader, size_t count, bo
         return;
     first = destination_short_path(first);
     if (count == 1)
-        cli_say("wrote %s (%s)", first, text_bytes(size).text);
+        cli_say("wrote %s (%s)", first, mp_text_bytes(size).text);
     else
-        cli_say("wrote %s and %zu more (%s in all)", first, count - 1, text_bytes(size).text);
-    say_next(count == 1 && !more_to_come ? text_escaped(TEXT_SHELL, first)
+        cli_say("wrote %s and %zu more (%s in all)", first, count - 1, mp_text_bytes(size).text);
+    say_next(count == 1 && !more_to_come ? mp_text_escaped(MP_TEXT_SHELL, first)
                                          : patterns_for_run(k->pinned, k->run.origin));
 }
 

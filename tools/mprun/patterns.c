@@ -70,7 +70,7 @@ static void write_for_shell(FILE *out, const pattern *p)
         }
         literal[size] = 0;
         if (size)
-            text_write(out, TEXT_SHELL, literal);
+            mp_text_write(out, MP_TEXT_SHELL, literal);
         if (!*at)
             return;
         fputc('*', out);

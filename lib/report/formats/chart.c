@@ -34,7 +34,7 @@ static void draw(mp_page *page, const char *title, bool rss, size_t columns)
         }
         *filled = 0;
         if (row == rows - 1)
-            mp_page_right(page, INK_PLAIN, text_bytes(top).text, AXIS - 2);
+            mp_page_right(page, INK_PLAIN, mp_text_bytes(top).text, AXIS - 2);
         else if (row == rows - 2)
             mp_page_right(page, INK_FAINT, title, AXIS - 2);
         mp_page_skip_to(page, AXIS - 1);

@@ -5,7 +5,7 @@
 static void write_value(FILE *out, const mp_report *report, mp_value value)
 {
     if (value.type == MP_VALUE_TEXT)
-        text_write(out, TEXT_CSV, value.text);
+        mp_text_write(out, MP_TEXT_CSV, value.text);
     else if (value.type != MP_VALUE_NONE)
         mp_write_number(out, report, value);
 }
@@ -28,7 +28,7 @@ bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
         write_facts(out, report);
         return true;
     }
-    const char *last_form = grid->rows.count > TEXT_CSV_SAMPLED_ROWS ? "\"%s\"\n" : "%s\n";
+    const char *last_form = grid->rows.count > MP_TEXT_CSV_SAMPLED_ROWS ? "\"%s\"\n" : "%s\n";
     for (size_t i = 0; i < grid->column_count; i++)
         fprintf(out, i + 1 < grid->column_count ? "%s," : last_form, grid->columns[i].key);
     for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {

@@ -64,7 +64,8 @@ static bool write_line(FILE *out, folder *fold, const mp_sample *line)
     uint64_t value = report->by_count ? line->blocks : line->bytes;
     if (!before && !value)
         return true;
-    char *root = line->root ? without_semicolons(text_escaped(TEXT_TERMINAL, line->root)) : NULL;
+    char *root =
+        line->root ? without_semicolons(mp_text_escaped(MP_TEXT_TERMINAL, line->root)) : NULL;
     if (root)
         fprintf(out, "%s;", root);
     bool ok = (root || !line->root) && mp_stack_frames(report->names, line->stack, &fold->frames);

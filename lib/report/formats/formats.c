@@ -53,7 +53,7 @@ void mp_format_add_notice(const mp_format *format, mp_report *report)
         MP_NOTICE(report,
                   "%s holds the innermost %" PRIu32 " frames of a stack, so %s is shown without "
                   "its outer callers. --format=pprof holds them all.",
-                  format->name, format->most_depth, text_bytes(bytes).text);
+                  format->name, format->most_depth, mp_text_bytes(bytes).text);
 }
 
 void mp_write_number(FILE *out, const mp_report *report, mp_value value)

@@ -8,7 +8,7 @@ static void write_member(FILE *out, const mp_report *report, const char *before,
 {
     fprintf(out, "%s\"%s\": ", before, key);
     if (value.type == MP_VALUE_TEXT)
-        text_write(out, TEXT_JSON, value.text);
+        mp_text_write(out, MP_TEXT_JSON, value.text);
     else if (value.type == MP_VALUE_NONE)
         fputs("null", out);
     else
@@ -30,7 +30,7 @@ static void write_texts(FILE *out, const char *key, const char *const *texts, si
     fprintf(out, ",\n  \"%s\": [", key);
     for (size_t i = 0; i < count; i++) {
         begin_item(out, i);
-        text_write(out, TEXT_JSON, texts[i]);
+        mp_text_write(out, MP_TEXT_JSON, texts[i]);
     }
     end_list(out, count);
 }

@@ -19,7 +19,7 @@ typedef struct {
 /* A # would start a comment. */
 static void write_text(massif *file, const char *text)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
     file->failed |= !escaped;
     for (const char *at = escaped; at && *at; at++)
         if (*at == '#')

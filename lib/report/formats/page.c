@@ -42,7 +42,7 @@ static size_t prefix(const mp_page *page, const char *text, size_t room, size_t 
 
 static char *escape(mp_page *page, const char *text)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
     page->failed |= !escaped;
     return escaped;
 }

@@ -115,7 +115,7 @@ static uint32_t string_id(profile *file, const char *text)
     size_t known = file->strings.copies.count;
     uint32_t id = mp_intern_number(&file->store, &file->strings, text);
     if (file->strings.copies.count > known) {
-        char *escaped = text_escaped(TEXT_TERMINAL, text);
+        char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
         if (escaped)
             put_bytes(file, STRING, escaped, strlen(escaped));
         mp_store_note(&file->store, escaped != NULL);

@@ -18,16 +18,16 @@ static bool write_frame(const speedscope *scope, const mp_call_node *node)
 {
     const mp_named_frame *frame = mp_names_frame(scope->report->names, node->frame);
     const char *file = *frame->file ? frame->file : frame->module;
-    char *shown =
-        node->root ? text_escaped(TEXT_TERMINAL, node->root) : mp_frame_graph_label(frame, file);
+    char *shown = node->root ? mp_text_escaped(MP_TEXT_TERMINAL, node->root)
+                             : mp_frame_graph_label(frame, file);
     if (!shown)
         return false;
     fputs("{\"name\": ", scope->out);
-    text_write(scope->out, TEXT_JSON, shown);
+    mp_text_write(scope->out, MP_TEXT_JSON, shown);
     free(shown);
     if (*file) {
         fputs(", \"file\": ", scope->out);
-        text_write(scope->out, TEXT_JSON, file);
+        mp_text_write(scope->out, MP_TEXT_JSON, file);
     }
     if (frame->kind == MP_FRAME_PYTHON)
         fprintf(scope->out, ", \"line\": %" PRIu32, frame->line);

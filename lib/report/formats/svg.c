@@ -77,7 +77,7 @@ static void write_markup_safe(FILE *out, const char *text, size_t size)
 
 static void write_text(canvas *svg, const char *text, size_t columns)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
     svg->failed |= !escaped;
     if (!escaped)
         return;
@@ -90,7 +90,7 @@ static void write_text(canvas *svg, const char *text, size_t columns)
 /* With no file, only counts the height. */
 static void write_paragraph(canvas *svg, FILE *out, const char *label, const char *text, bool alarm)
 {
-    char *escaped = text_escaped(TEXT_TERMINAL, text);
+    char *escaped = mp_text_escaped(MP_TEXT_TERMINAL, text);
     svg->failed |= !escaped;
     if (out)
         fprintf(out, "<text class=\"key\" x=\"%d\" y=\"%" PRIu64 "\">%s</text>\n", MARGIN,
@@ -171,11 +171,11 @@ static tint tint_of_frame(const mp_named_frame *frame)
 static void write_amount(const canvas *svg, uint64_t amount)
 {
     if (svg->report->by_count)
-        fprintf(svg->out, "%s block%s", text_count(amount).text, text_plural(amount));
+        fprintf(svg->out, "%s block%s", mp_text_count(amount).text, mp_text_plural(amount));
     else if (amount < 1024)
-        fputs(text_bytes(amount).text, svg->out);
+        fputs(mp_text_bytes(amount).text, svg->out);
     else
-        fprintf(svg->out, "%s (%s B)", text_bytes(amount).text, text_count(amount).text);
+        fprintf(svg->out, "%s (%s B)", mp_text_bytes(amount).text, mp_text_count(amount).text);
 }
 
 static void write_tooltip(canvas *svg, const mp_call_node *node, const char *label)

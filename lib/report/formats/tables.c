@@ -33,7 +33,7 @@ static cell_text spell(const mp_report *report, mp_value value)
         snprintf(cell.text, sizeof cell.text, "%" PRIu64, value.number);
     else if (value.type == MP_VALUE_COUNT || value.type == MP_VALUE_BYTES)
         snprintf(cell.text, sizeof cell.text, "%s%s", sign,
-                 (value.type == MP_VALUE_COUNT ? text_count : text_bytes)(value.number).text);
+                 (value.type == MP_VALUE_COUNT ? mp_text_count : mp_text_bytes)(value.number).text);
     else if (value.type == MP_VALUE_TIME || value.type == MP_VALUE_DURATION)
         mp_time_seconds(cell.text, value.number, value.type == MP_VALUE_TIME ? report->origin : 0,
                         report->decimals);
@@ -140,8 +140,8 @@ static void put_callers(mp_page *page, const layout *table, const mp_row *row)
     }
     if (row->stack && row->stacks > 1) {
         char text[64];
-        snprintf(text, sizeof text, "and by %s other path%s", text_count(row->stacks - 1).text,
-                 text_plural(row->stacks - 1));
+        snprintf(text, sizeof text, "and by %s other path%s", mp_text_count(row->stacks - 1).text,
+                 mp_text_plural(row->stacks - 1));
         mp_page_skip_to(page, column);
         mp_page_put(page, INK_FAINT, text);
         mp_page_end_line(page);

@@ -29,7 +29,7 @@ static const char *truth(bool value)
 /* Control codes and bytes that are not UTF-8 are spelled out, as on a terminal. */
 static void write_text(writer *json, const char *before, const char *text)
 {
-    char *shown = text_escaped(TEXT_TERMINAL, text ? text : "");
+    char *shown = mp_text_escaped(MP_TEXT_TERMINAL, text ? text : "");
     json->failed |= !shown;
     fprintf(json->out, "%s\"", before);
     for (const char *at = shown; at && *at; at++) {

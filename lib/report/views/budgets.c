@@ -80,16 +80,18 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
     return mp_report_text(report,
                           "the heap's %s is within %s, but not with the %s in RAM that no hook "
                           "saw (see mpreport resident, and --max-rss)",
-                          text_bytes(value).text, text_bytes(pass->query->budget[budget]).text,
-                          text_bytes(unseen).text);
+                          mp_text_bytes(value).text,
+                          mp_text_bytes(pass->query->budget[budget]).text,
+                          mp_text_bytes(unseen).text);
 }
 
 static const char *describe_overrun(mp_pass *pass, mp_budget budget, uint64_t value)
 {
     return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
                           pass->sampled && budget != MP_BUDGET_RSS ? "about " : "",
-                          text_count(value).text, budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
-                          text_count(pass->query->budget[budget]).text);
+                          mp_text_count(value).text,
+                          budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
+                          mp_text_count(pass->query->budget[budget]).text);
 }
 
 void mp_budgets_check(mp_pass *pass)

@@ -91,7 +91,7 @@ void mp_view_diff(mp_pass *pass)
         const char *sign = change.sign < 0 ? "-" : "+", *text = "none";
         mp_report_fact(report, "change_bytes", change);
         if (change.sign)
-            text = mp_report_text(report, "%s%s", sign, text_bytes(change.number).text);
+            text = mp_report_text(report, "%s%s", sign, mp_text_bytes(change.number).text);
         if (change.sign && before.bytes)
             text = mp_report_text(report, "%s (%s%.1f%%)", text, sign,
                                   100.0 * (double)change.number / (double)before.bytes);

@@ -36,7 +36,7 @@ static const char *explain_excess(mp_pass *pass, uint64_t difference)
     if (bytes < difference / LEAST_PART)
         return NULL;
     return mp_report_text(pass->report, "the largest cause is %s (%s%s)", mp_cause_words(largest),
-                          text_bytes(bytes).text, largest_name(pass, largest));
+                          mp_text_bytes(bytes).text, largest_name(pass, largest));
 }
 
 static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
@@ -56,7 +56,7 @@ static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
         return NULL;
     return mp_report_text(pass->report, "the largest cause is blocks that are %s (%s, most in %s)",
                           swapped > absent / 2 ? "swapped out" : "untouched or given back",
-                          text_bytes(mp_whole_bytes(absent)).text,
+                          mp_text_bytes(mp_whole_bytes(absent)).text,
                           mp_names_frame(names, mp_names_stack(names, stack)->headline)->label);
 }
 
@@ -111,8 +111,8 @@ void mp_divergence_explain(mp_pass *pass)
     const char *text = mp_report_text(
         report, "%s is %s %s the peak heap; %s",
         above && gap.several_processes ? "RSS, with shared pages counted once," : "RSS",
-        text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text, above ? "above" : "below",
-        why);
+        mp_text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text,
+        above ? "above" : "below", why);
     mp_report_line(report, "Diverges", text);
     if (report->failed)
         return;

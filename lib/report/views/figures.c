@@ -8,11 +8,11 @@ const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit)
     if (pass->query->memory >= MP_MEMORY_ANONYMOUS)
         unit = "mapping";
     if (!error)
-        return mp_report_text(pass->report, "%s in %s %s%s", text_bytes(amount.bytes).text,
-                              text_count(blocks).text, unit, text_plural(blocks));
+        return mp_report_text(pass->report, "%s in %s %s%s", mp_text_bytes(amount.bytes).text,
+                              mp_text_count(blocks).text, unit, mp_text_plural(blocks));
     return mp_report_text(pass->report, "about %s (+/- %s) in about %s %s%s",
-                          text_bytes(amount.bytes).text, text_bytes(error).text,
-                          text_count(blocks).text, unit, text_plural(blocks));
+                          mp_text_bytes(amount.bytes).text, mp_text_bytes(error).text,
+                          mp_text_count(blocks).text, unit, mp_text_plural(blocks));
 }
 
 void mp_figures_command(mp_pass *pass)
@@ -56,7 +56,7 @@ static const char *describe_leaks(mp_pass *pass, const char *text)
     if (!doubtful)
         return text;
     return mp_report_text(pass->report, "%s; up to %s of it may be false", text,
-                          text_bytes(doubtful).text);
+                          mp_text_bytes(doubtful).text);
 }
 
 void mp_figures_measure(mp_pass *pass, mp_measure measure)
@@ -108,7 +108,7 @@ void mp_figures_other_memory(mp_pass *pass)
         if (sums.peak.bytes)
             mp_report_line(report, labels[memory],
                            mp_report_text(report, "peak %s, %s left (apart: --memory=%s)",
-                                          text_bytes(sums.peak.bytes).text,
-                                          text_bytes(sums.leaked.bytes).text, name));
+                                          mp_text_bytes(sums.peak.bytes).text,
+                                          mp_text_bytes(sums.leaked.bytes).text, name));
     }
 }

@@ -90,8 +90,8 @@ static void describe(mp_pass *pass, const watch *all, uint64_t first, uint64_t l
     const char *text = "nothing keeps rising";
     if (all->groups.entries.count && last > first) {
         double rate = (double)growth * 1e9 / (double)(last - first);
-        text = mp_report_text(report, "%s, or %s a second", text_bytes(growth).text,
-                              text_bytes(rate < 0x1p63 ? (uint64_t)rate : INT64_MAX).text);
+        text = mp_report_text(report, "%s, or %s a second", mp_text_bytes(growth).text,
+                              mp_text_bytes(rate < 0x1p63 ? (uint64_t)rate : INT64_MAX).text);
     }
     mp_report_line(report, "Growth", text);
     if ((pass->end - pass->start) / pass->tick < READINGS)

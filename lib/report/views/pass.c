@@ -248,7 +248,7 @@ const char *mp_pass_command(mp_pass *pass, size_t stream)
     const mp_stream_header *header = mp_pass_header(pass, stream);
     size_t size = 0;
     for (size_t i = 0; i < header->argument_count; i++)
-        size += text_escape(NULL, 0, TEXT_SHELL, header->arguments[i]) + 1;
+        size += mp_text_escape(NULL, 0, MP_TEXT_SHELL, header->arguments[i]) + 1;
     if (!size)
         return *header->executable ? header->executable : "[unknown]";
     char *command = malloc(size);
@@ -259,7 +259,7 @@ const char *mp_pass_command(mp_pass *pass, size_t stream)
     for (size_t i = 0, used = 0; i < header->argument_count; i++) {
         if (i)
             command[used++] = ' ';
-        used += text_escape(command + used, size - used, TEXT_SHELL, header->arguments[i]);
+        used += mp_text_escape(command + used, size - used, MP_TEXT_SHELL, header->arguments[i]);
     }
     const char *kept = mp_report_text(pass->report, "%s", command);
     free(command);

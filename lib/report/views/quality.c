@@ -23,7 +23,7 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     case MP_END_EXIT:
         return mp_report_text(pass->report, "exit %" PRIu32, code);
     case MP_END_SIGNAL:
-        return mp_report_text(pass->report, "killed by %s", text_signal(code).text);
+        return mp_report_text(pass->report, "killed by %s", mp_text_signal(code).text);
     case MP_END_EXEC:
         return "exec";
     case MP_END_STOP:
@@ -64,7 +64,7 @@ static void describe_inputs(mp_pass *pass)
         return;
     if (missing)
         MP_NOTICE(pass->report, "The events of %s whole process%s are missing.",
-                  text_count(missing).text, missing == 1 ? "" : "es");
+                  mp_text_count(missing).text, missing == 1 ? "" : "es");
     else
         MP_NOTICE(pass->report, "Whole processes may be missing.");
 }
@@ -79,14 +79,14 @@ static void assess_method(mp_pass *pass, const mp_stream_header *header)
         MP_NOTICE(pass->report,
                   "Blocks were sampled, once in about %s, so their numbers are estimates. "
                   "+/- gives a 95%% interval; a peak tends to be overestimated.",
-                  text_bytes(header->sample_interval).text);
+                  mp_text_bytes(header->sample_interval).text);
     if (header->minimum_lifetime)
         MP_NOTICE(
             pass->report,
             "Blocks freed within %s were culled. They count as allocated and temporary, but "
             "never as live, and the others only from that age on: the true peak may be higher, "
             "and a kill can lose one block for each thread.",
-            text_duration(header->minimum_lifetime).text);
+            mp_text_duration(header->minimum_lifetime).text);
     if (*header->source)
         MP_NOTICE(pass->report, "This capture was imported from %s.", header->source);
     if (header->flags & MP_STREAM_COARSE_TIME)
@@ -141,8 +141,8 @@ static void describe_gap(mp_pass *pass, const mp_incident *gap)
                            ? "records without events"
                            : "an unknown number of events";
     if (event->value)
-        lost = mp_report_text(report, "%s event%s", text_count(event->value).text,
-                              text_plural(event->value));
+        lost = mp_report_text(report, "%s event%s", mp_text_count(event->value).text,
+                              mp_text_plural(event->value));
     MP_NOTICE(pass->report, "%s lost %s from %s to %s: %s.", who, lost, from,
               mp_report_time(report, event->time + event->size),
               event->kind == MP_GAP_DROPPED ? "the profiler could not record them"
@@ -166,7 +166,8 @@ static void list_incidents(mp_pass *pass)
     }
     if (journal->gaps.count > NAMED_IN_NOTICES)
         MP_NOTICE(pass->report, "There are %s gaps in all, with at least %s events lost.",
-                  text_count(journal->gaps.count).text, text_count(journal->lost_events).text);
+                  mp_text_count(journal->gaps.count).text,
+                  mp_text_count(journal->lost_events).text);
     if (journal->lacks_events)
         MP_NOTICE(pass->report,
                   "Allocations in a gap are not counted, and blocks freed in one seem to live "
@@ -216,7 +217,7 @@ static void assess_processes(mp_pass *pass)
     }
     if (interrupted > NAMED_IN_NOTICES)
         MP_NOTICE(pass->report, "The same holds for %s more.",
-                  text_count(interrupted - NAMED_IN_NOTICES).text);
+                  mp_text_count(interrupted - NAMED_IN_NOTICES).text);
     if (pass->shows_leaks && in_range && (running || pass->subject->from))
         MP_NOTICE(pass->report,
                   "In a range, \"leaks\" are what was allocated in it and still live at its end.");
@@ -242,7 +243,7 @@ static void assess_times(mp_pass *pass)
     }
     if (runs > 1)
         MP_NOTICE(pass->report, "This adds up %s separate runs. To compare them, use diff.",
-                  text_count(runs).text);
+                  mp_text_count(runs).text);
     for (size_t i = 0; runs && i < pass->subject->at_count; i++)
         if (pass->subject->at[i] > end)
             MP_NOTICE(pass->report, "Nothing was recorded at %s: the capture ends at %s.",
@@ -273,7 +274,7 @@ static void assess_stacks(mp_pass *pass)
     if (cuts)
         MP_NOTICE(pass->report,
                   "%s allocation%s had a stack whose outer frames are missing; it starts at [cut].",
-                  text_count(cuts).text, text_plural(cuts));
+                  mp_text_count(cuts).text, mp_text_plural(cuts));
     if (unknown)
         MP_NOTICE(pass->report,
                   "Some frames were lost and show as [unknown]. That changes no total.");

@@ -66,8 +66,8 @@ static void add_shares(mp_pass *pass, mp_grid *grid, shares list, const char *na
     for (size_t i = shown; i < list.count; i++)
         rest += list.items[i].bytes;
     if (shown < list.count)
-        grid->footer = mp_report_text(report, "and %s in %s more", text_bytes(rest).text,
-                                      text_count(list.count - shown).text);
+        grid->footer = mp_report_text(report, "and %s in %s more", mp_text_bytes(rest).text,
+                                      mp_text_count(list.count - shown).text);
     free(list.items);
 }
 

@@ -48,8 +48,8 @@ void mp_rows_begin(const mp_groups *groups, mp_pass *pass, mp_grid *grid, const 
     if (group->doubtful && group->doubtful == group->amount.bytes)
         row.remark = "may be false";
     else if (group->doubtful)
-        row.remark =
-            mp_report_text(pass->report, "up to %s may be false", text_bytes(group->doubtful).text);
+        row.remark = mp_report_text(pass->report, "up to %s may be false",
+                                    mp_text_bytes(group->doubtful).text);
     mp_report_row(pass->report, grid, row);
 }
 
@@ -94,8 +94,9 @@ void mp_rows_tabulate(const mp_groups *groups, mp_pass *pass, mp_grid *grid, siz
         return;
     mp_value change = mp_change(MP_VALUE_BYTES, rest.before.bytes, rest.amount.bytes);
     const char *sign = !pass->report->comparison ? "" : change.sign < 0 ? "-" : "+";
-    grid->footer = mp_report_text(pass->report, "and %s%s in %s more", sign,
-                                  text_bytes(change.number).text, text_count(count - shown).text);
+    grid->footer =
+        mp_report_text(pass->report, "and %s%s in %s more", sign, mp_text_bytes(change.number).text,
+                       mp_text_count(count - shown).text);
 }
 
 void mp_rows_amount_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)

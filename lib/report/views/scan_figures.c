@@ -61,15 +61,16 @@ static void add_facts(mp_pass *pass, const scan_totals *all)
 static const char *describe_total(mp_pass *pass, const scan_totals *all)
 {
     const mp_account *account = &pass->residence->account;
-    text_number total = text_bytes(mp_resident_total(account));
+    mp_text_number total = mp_text_bytes(mp_resident_total(account));
     if (account->process_count == 1)
         return mp_report_text(pass->report, "%s", total.text);
     const char *kernel = all->lacks_pss ? ""
                                         : mp_report_text(pass->report, ", the kernel's PSS to %s",
-                                                         text_bytes(all->pss).text);
-    return mp_report_text(
-        pass->report, "about %s in %s processes (PSS, an estimate); RSS adds up to %s%s",
-        total.text, text_count(account->process_count).text, text_bytes(all->rss).text, kernel);
+                                                         mp_text_bytes(all->pss).text);
+    return mp_report_text(pass->report,
+                          "about %s in %s processes (PSS, an estimate); RSS adds up to %s%s",
+                          total.text, mp_text_count(account->process_count).text,
+                          mp_text_bytes(all->rss).text, kernel);
 }
 
 static void add_lines(mp_pass *pass, const scan_totals *all)
@@ -85,16 +86,16 @@ static void add_lines(mp_pass *pass, const scan_totals *all)
                                       : "the highest";
     uint64_t below = all->rss_peak - all->rss;
     const char *distance =
-        below ? mp_report_text(report, "%s below", text_bytes(below).text) : "at";
+        below ? mp_report_text(report, "%s below", mp_text_bytes(below).text) : "at";
     mp_report_line(report, "In RAM", describe_total(pass, all));
     mp_report_line(report, several ? "Scans" : "Scan",
                    mp_report_text(report, "at %s, %s; %s the kernel's high-water mark%s of %s",
                                   when, which, distance, several ? "s" : "",
-                                  text_bytes(all->rss_peak).text));
+                                  mp_text_bytes(all->rss_peak).text));
     if (account->swapped > 0)
-        mp_report_line(
-            report, "Swapped",
-            mp_report_text(report, "%s more", text_bytes(mp_whole_bytes(account->swapped)).text));
+        mp_report_line(report, "Swapped",
+                       mp_report_text(report, "%s more",
+                                      mp_text_bytes(mp_whole_bytes(account->swapped)).text));
 }
 
 void mp_resident_notices(mp_pass *pass)
@@ -110,13 +111,13 @@ void mp_resident_notices(mp_pass *pass)
                   "inherit is requested once, but is resident again for each that writes to it.");
     if (unscanned)
         MP_NOTICE(pass->report, "%s more process%s had not been scanned by then, and %s left out.",
-                  text_count(unscanned).text, unscanned == 1 ? "" : "es",
+                  mp_text_count(unscanned).text, unscanned == 1 ? "" : "es",
                   unscanned == 1 ? "is" : "are");
     /* The high-water mark may be from before a range. */
     if (!account->time && !account->cutter.survey->from && all->rss_peak - all->rss > notable)
         MP_NOTICE(pass->report,
                   "RSS was %s higher at another time. A mark there would get it a scan.",
-                  text_bytes(all->rss_peak - all->rss).text);
+                  mp_text_bytes(all->rss_peak - all->rss).text);
     if (all->doubtful)
         MP_NOTICE(pass->report,
                   "Events were lost before this scan, which records only changes. So pages may "
@@ -125,13 +126,13 @@ void mp_resident_notices(mp_pass *pass)
         MP_NOTICE(pass->report,
                   "The scan found %s more than the kernel's RSS at its end: memory went during "
                   "it, or an older kernel showed pages of zeros as shared.",
-                  text_bytes(mp_whole_bytes(account->excess)).text);
+                  mp_text_bytes(mp_whole_bytes(account->excess)).text);
     if (all->longest > LONG_SCAN_NS)
         MP_NOTICE(pass->report, "The scan took %s, and the program ran on meanwhile.",
-                  text_duration(all->longest).text);
+                  mp_text_duration(all->longest).text);
     if (all->hugetlb)
         MP_NOTICE(pass->report, "This includes %s of reserved huge pages, which RSS leaves out.",
-                  text_bytes(all->hugetlb).text);
+                  mp_text_bytes(all->hugetlb).text);
 }
 
 void mp_resident_figures(mp_pass *pass)
@@ -158,7 +159,7 @@ void mp_resident_figures(mp_pass *pass)
     bool estimated = account->process_count > 1 || mp_amount_error(resident);
     mp_report_line(report, "Resident",
                    mp_report_text(report, "%s%s of %s", estimated ? "about " : "",
-                                  text_bytes(resident.bytes).text,
+                                  mp_text_bytes(resident.bytes).text,
                                   mp_figures_amount(pass, requested, "block")));
     mp_resident_notices(pass);
 }

@@ -113,10 +113,10 @@ static void add_run(mp_pass *pass, const census *all)
     const char *outcome =
         all->processes == 1
             ? mp_quality_ending(pass, all->images.items[all->images.count - 1].process)
-            : mp_report_text(report, "%s processes", text_count(all->processes).text);
+            : mp_report_text(report, "%s processes", mp_text_count(all->processes).text);
     mp_report_line(report, "Ran",
-                   mp_report_text(report, "%s%s; %s", text_duration(pass->end - pass->start).text,
-                                  wall, outcome));
+                   mp_report_text(report, "%s%s; %s",
+                                  mp_text_duration(pass->end - pass->start).text, wall, outcome));
 }
 
 static void add_gauges(mp_pass *pass, const census *all)
@@ -128,12 +128,12 @@ static void add_gauges(mp_pass *pass, const census *all)
     mp_report_fact(report, "program_rss", mp_known(MP_VALUE_BYTES, own.bytes));
     mp_report_fact(report, "profiler_rss", mp_known(MP_VALUE_BYTES, own.profiler));
     const char *profiler = own.profiler ? mp_report_text(report, ", without the profiler's own %s",
-                                                         text_bytes(own.profiler).text)
+                                                         mp_text_bytes(own.profiler).text)
                                         : ", with the profiler's own memory";
     if (rss)
         mp_report_line(
             report, "Peak RSS",
-            mp_report_text(report, "%s%s%s", text_bytes(own.bytes).text, profiler,
+            mp_report_text(report, "%s%s%s", mp_text_bytes(own.bytes).text, profiler,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
     mp_divergence_find(pass, rss, all->processes);
     mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));
@@ -142,8 +142,8 @@ static void add_gauges(mp_pass *pass, const census *all)
     if (all->waits)
         mp_report_line(report, "Waited",
                        mp_report_text(report, "%s for the profiler, in %s wait%s of up to %.1f ms",
-                                      text_duration(all->wait_time).text,
-                                      text_count(all->waits).text, text_plural(all->waits),
+                                      mp_text_duration(all->wait_time).text,
+                                      mp_text_count(all->waits).text, mp_text_plural(all->waits),
                                       (double)all->longest_wait / 1e6));
 }
 
@@ -162,8 +162,8 @@ static void add_failures(mp_pass *pass)
     const mp_names *names = pass->query->names;
     const char *text =
         mp_report_text(report, "%s allocation%s; the largest was %s in %s, at %s",
-                       text_count(journal->failures).text, text_plural(journal->failures),
-                       text_bytes(largest->event.size).text,
+                       mp_text_count(journal->failures).text, mp_text_plural(journal->failures),
+                       mp_text_bytes(largest->event.size).text,
                        mp_names_frame(names, mp_names_stack(names, stack)->headline)->label,
                        mp_report_time(report, largest->event.time));
     MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, true});
@@ -249,7 +249,7 @@ static void add_processes(mp_pass *pass, census *all)
         add_process(pass, grid, &all->images.items[i]);
     if (all->images.count < count)
         grid->footer = mp_report_text(pass->report, "and %s smaller",
-                                      text_count(count - all->images.count).text);
+                                      mp_text_count(count - all->images.count).text);
 }
 
 void mp_view_summary(mp_pass *pass)

@@ -102,7 +102,7 @@ static void list_nodes(tree *all)
         } else {
             siblings rest = siblings_from(all, id);
             if (is_listed(all, id)) {
-                row.label = mp_report_text(report, "[%s more]", text_count(rest.count).text);
+                row.label = mp_report_text(report, "[%s more]", mp_text_count(rest.count).text);
                 add_row(all, row, 0, rest.amount);
             }
             id = rest.last;
