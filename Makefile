@@ -23,7 +23,7 @@ MP_SANITIZE += $(INSTRUMENT)
 Q := $(if $(V),,@)
 SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
 step = @mkdir -p $(@D)$(if $(V)$(SILENT),,; printf '  %-4s %s\n' '$(1)' '$@')
-sources = $(sort $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1))))
+sources = $(sort $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)) $(addsuffix /*/*/*.c,$(1))))
 objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 
 FMT_LIBS := -llz4 -lzstd -lz -pthread

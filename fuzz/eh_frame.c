@@ -1,6 +1,6 @@
 /* Reads the input as unwind tables. Random bytes seldom form an index and two linked entries, so
  * they are also read through a sound index, and run as instructions and as an expression. */
-#include "capture/unwind/cfi.h"
+#include "capture/stacks/native/cfi.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 # The unwinder's tests. The scenarios need only a C library, so they also run on other processors.
 UNWIND_TESTS := tests/programs/unwind
-UNWINDER := $(call sources,capture/unwind) capture/lock.c lib/base/os.c
+UNWINDER := $(call sources,capture/stacks/native) capture/base/lock.c lib/base/os.c
 UNWIND_ORACLE ?= -lgcc_s -lunwind # in that order, or libunwind would take over C++ exceptions
 UNWIND_SCENARIOS := $(B)/tests/unwind_scenarios \
 	$(foreach kind,plugin fixed,$(B)/tests/unwind_$(kind)_200.so $(B)/tests/unwind_$(kind)_400.so)
@@ -8,7 +8,7 @@ UNWIND_SCENARIOS := $(B)/tests/unwind_scenarios \
 $(B)/tests/unwind_cfi: $(UNWINDER:%.c=$(B)/obj/%.o)
 
 $(B)/obj/$(UNWIND_TESTS)/hooks.o: MP_SANITIZE :=
-$(B)/tests/unwind_scenarios: $(UNWINDER:%.c=$(B)/obj/%.o) $(B)/obj/capture/shortcuts.o \
+$(B)/tests/unwind_scenarios: $(UNWINDER:%.c=$(B)/obj/%.o) $(B)/obj/capture/stacks/shortcuts.o \
 		$(UNWIND_TESTS)/frames.S \
 		$(patsubst %,$(B)/obj/$(UNWIND_TESTS)/%.o,main hooks stacks hostile modules shortcuts)
 	$(call step,LD)
@@ -23,7 +23,7 @@ $(B)/tests/unwind_fixed_%.so: $(UNWIND_TESTS)/plugin.c
 	$(call step,CC)
 	$(Q)$(unwind_plugin) -Wl,-Ttext-segment=0x20000000
 
-$(B)/tests/unwind_shim.so: $(B)/preload/$(UNWIND_TESTS)/shim.o $(B)/preload/capture/shortcuts.o \
+$(B)/tests/unwind_shim.so: $(B)/preload/$(UNWIND_TESTS)/shim.o $(B)/preload/capture/stacks/shortcuts.o \
 		$(UNWINDER:%.c=$(B)/preload/%.o)
 	$(call step,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -Wl,--no-as-needed,-z,now $(UNWIND_ORACLE) -ldl -o $@

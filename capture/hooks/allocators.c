@@ -3,8 +3,8 @@
 #include "capture/hooks/allocators.h"
 
 #include "capture/hooks/entry_points.h"
-#include "capture/real.h"
-#include "capture/unwind/unwind.h"
+#include "capture/hooks/real.h"
+#include "capture/stacks/native/unwind.h"
 
 #include <errno.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 #ifndef MP_CAPTURE_ALLOCATORS_H
 #define MP_CAPTURE_ALLOCATORS_H
 
-#include "capture/host.h"
-#include "capture/linkage.h"
+#include "capture/base/host.h"
+#include "capture/base/linkage.h"
 
 /* For the process's allocator. */
 void mp_hook_allocator(mp_edit *edit);

@@ -3,8 +3,8 @@
 #include <mp/capture.h>
 
 #include "capture/hooks/hooks.h"
-#include "capture/lifecycle.h"
-#include "capture/timer.h"
+#include "capture/session/lifecycle.h"
+#include "capture/session/timer.h"
 
 static void run_marked_busy(void (*step)(void))
 {

@@ -1,6 +1,6 @@
 /* Calls that could take a descriptor that another thread of ours is using. Its number would then
  * be the host's next file, which we would write to or close. */
-#include "capture/descriptors.h"
+#include "capture/base/descriptors.h"
 
 #include "capture/hooks/hooks.h"
 

@@ -3,7 +3,7 @@
 
 #include "capture/hooks/allocators.h"
 #include "capture/hooks/hooks.h"
-#include "capture/lifecycle.h"
+#include "capture/session/lifecycle.h"
 
 #include <string.h>
 #include <wchar.h>

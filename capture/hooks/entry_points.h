@@ -5,7 +5,7 @@
 #ifndef MP_CAPTURE_ENTRY_POINTS_H
 #define MP_CAPTURE_ENTRY_POINTS_H
 
-#include "capture/host.h"
+#include "capture/base/host.h"
 
 /* X(shape, name, kind, the block or text that it is given, the size that it is asked for) */
 #define MP_ENTRY_POINTS(X) MP_OWN_FUNCTIONS(X) MP_SIDE_FUNCTIONS(X) MP_STANDARD(X, c_library_)

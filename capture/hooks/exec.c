@@ -1,11 +1,11 @@
 /* The exec family. An attempt is an event; the stream is ended by the next program, which finds
  * the tail, or by the keeper. Each form needs a hook, since glibc's call each other directly. */
 #include "capture/hooks/hooks.h"
-#include "capture/lifecycle.h"
-#include "capture/stream.h"
-#include "capture/successor.h"
-#include "capture/timer.h"
-#include "capture/toggle.h"
+#include "capture/hooks/toggle.h"
+#include "capture/session/lifecycle.h"
+#include "capture/session/stream.h"
+#include "capture/session/successor.h"
+#include "capture/session/timer.h"
 
 #include <stdarg.h>
 #include <unistd.h>

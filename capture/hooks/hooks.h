@@ -4,8 +4,8 @@
 #define MP_CAPTURE_HOOKS_H
 
 #include "capture/hooks/allocators.h"
-#include "capture/real.h"
-#include "capture/record.h"
+#include "capture/hooks/real.h"
+#include "capture/session/events.h"
 
 #define MP_HOOK __attribute__((visibility("default")))
 

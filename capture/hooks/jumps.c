@@ -3,7 +3,7 @@
 #undef _FORTIFY_SOURCE
 
 #include "capture/hooks/hooks.h"
-#include "capture/timer.h"
+#include "capture/session/timer.h"
 
 #include <setjmp.h>
 

@@ -5,10 +5,10 @@
  * promise. */
 #include "capture/hooks/loader.h"
 
-#include "capture/caveats.h"
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/patchers.h"
 #include "capture/hooks/redirect.h"
+#include "capture/record/caveats.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef MP_CAPTURE_LOADER_H
 #define MP_CAPTURE_LOADER_H
 
-#include "capture/linkage.h"
+#include "capture/base/linkage.h"
 
 /* Points the loader's exports at them, and begins to examine each library that is loaded. */
 void mp_redirect_loader(const mp_object *self);

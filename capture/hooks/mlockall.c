@@ -1,8 +1,8 @@
 /* mlockall, for the program's memory alone. The kernel holds the whole address space against
  * RLIMIT_MEMLOCK, and this library's share is larger than the usual limit. */
-#include "capture/descriptors.h"
+#include "capture/base/descriptors.h"
+#include "capture/base/own_memory.h"
 #include "capture/hooks/hooks.h"
-#include "capture/own_memory.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
 

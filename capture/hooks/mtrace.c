@@ -1,6 +1,6 @@
 #include "capture/hooks/mtrace.h"
 
-#include "capture/unwind/unwind.h"
+#include "capture/stacks/native/unwind.h"
 
 #include <dlfcn.h>
 #include <string.h>

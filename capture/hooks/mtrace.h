@@ -5,7 +5,7 @@
 #ifndef MP_CAPTURE_MTRACE_H
 #define MP_CAPTURE_MTRACE_H
 
-#include "capture/linkage.h"
+#include "capture/base/linkage.h"
 
 /* An mp_binder for the library that provides malloc. */
 void *mp_bind_for_mtrace(const mp_object *importer, const char *name, void *bound);

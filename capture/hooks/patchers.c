@@ -1,7 +1,7 @@
 #include "capture/hooks/patchers.h"
 
-#include "capture/caveats.h"
-#include "capture/real.h"
+#include "capture/hooks/real.h"
+#include "capture/record/caveats.h"
 
 #include <stdlib.h>
 #include <string.h>

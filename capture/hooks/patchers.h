@@ -7,7 +7,7 @@
 #ifndef MP_CAPTURE_PATCHERS_H
 #define MP_CAPTURE_PATCHERS_H
 
-#include "capture/linkage.h"
+#include "capture/base/linkage.h"
 
 /* Whether a call of dlsym comes from a library that will overwrite what it finds. */
 bool mp_is_look_up_for_patching(const char *name, uintptr_t caller);

@@ -1,6 +1,6 @@
 /* Calls that fork or end a process without its handlers. */
-#include "capture/forking.h"
 #include "capture/hooks/hooks.h"
+#include "capture/session/forking.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,11 +2,11 @@
  * a pointer from dlsym equals the program's own, and no hook can come back to itself. */
 #include "capture/hooks/redirect.h"
 
-#include "capture/caveats.h"
 #include "capture/hooks/entry_points.h"
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/loader.h"
 #include "capture/hooks/mtrace.h"
+#include "capture/record/caveats.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #ifndef MP_CAPTURE_REDIRECT_H
 #define MP_CAPTURE_REDIRECT_H
 
-#include "capture/linkage.h"
+#include "capture/base/linkage.h"
 
 /* The C library's function of this name, if that manages memory and its export leads to no hook:
  * another preloaded library stands between, or the system forbade the edit. Else NULL. */

@@ -1,8 +1,8 @@
 /* Calls after which a process may be unable to create files. Without a keeper to do that for it,
  * its capture is made beforehand, although it may have had no event yet. */
-#include "capture/caveats.h"
-#include "capture/descriptors.h"
+#include "capture/base/descriptors.h"
 #include "capture/hooks/hooks.h"
+#include "capture/record/caveats.h"
 #include "lib/session/messages.h"
 
 #include <unistd.h>

@@ -1,9 +1,9 @@
 /* posix_spawn, system, popen and wordexp, whose exec no hook sees. */
-#include "capture/children.h"
 #include "capture/hooks/hooks.h"
-#include "capture/shell.h"
-#include "capture/successor.h"
-#include "capture/toggle.h"
+#include "capture/hooks/shell.h"
+#include "capture/hooks/toggle.h"
+#include "capture/session/children.h"
+#include "capture/session/successor.h"
 
 #include <dlfcn.h>
 #include <paths.h>

@@ -1,7 +1,7 @@
 /* What a thread sets for itself: its name, and limits on what it may do. */
-#include "capture/clock.h"
+#include "capture/base/clock.h"
 #include "capture/hooks/hooks.h"
-#include "capture/lifecycle.h"
+#include "capture/session/lifecycle.h"
 
 #include <linux/seccomp.h>
 #include <pthread.h>

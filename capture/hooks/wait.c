@@ -1,6 +1,6 @@
 /* The wait family, by which a parent learns that a child has ended. */
-#include "capture/children.h"
 #include "capture/hooks/hooks.h"
+#include "capture/session/children.h"
 
 #include <sys/wait.h>
 

@@ -1,5 +1,5 @@
-#include "capture/unwind/cfi.h"
-#include "capture/unwind/rules.h"
+#include "capture/stacks/native/cfi.h"
+#include "capture/stacks/native/rules.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>

@@ -20,7 +20,7 @@ typedef struct {
     bool (*publish)(void *context, mp_entry entry);
     uint32_t (*name)(void *context, const char *text); /* gives a string id, or 0 */
     void *context;
-    /* NULL, or as in capture/descriptors.h. The other callbacks are never inside the lock. */
+    /* NULL, or as in capture/base/descriptors.h. The other callbacks are never inside the lock. */
     void (*lock)(void), (*unlock)(void);
     int (*hide)(int fd);
 } mp_scan_target;

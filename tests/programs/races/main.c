@@ -2,7 +2,7 @@
  * sanitizer has too, threads report made-up blocks. They share nothing, so that no lock of the
  * test's can hide a race. */
 #include "capture/hooks/hooks.h"
-#include "capture/lifecycle.h"
+#include "capture/session/lifecycle.h"
 #include "tests/programs/host.h"
 
 enum { THREADS = 12, GENERATIONS = 3, ROUNDS = 2000, DEPTH = 12 };

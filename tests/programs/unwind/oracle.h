@@ -2,7 +2,7 @@
 #ifndef MP_TESTS_UNWIND_ORACLE_H
 #define MP_TESTS_UNWIND_ORACLE_H
 
-#include "capture/unwind/unwind.h"
+#include "capture/stacks/native/unwind.h"
 
 /* The frames before the one at `first_sp` are the tests' own, and are left out. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef MP_TESTS_UNWIND_SCENARIO_H
 #define MP_TESTS_UNWIND_SCENARIO_H
 
-#include "capture/unwind/unwind.h"
+#include "capture/stacks/native/unwind.h"
 
 typedef struct {
     const char *name;

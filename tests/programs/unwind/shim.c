@@ -1,9 +1,9 @@
 /* A preload library that walks every allocation's stack four ways: reusing the previous trace,
  * afresh, by a shortcut, and with the oracle. It also holds what is inferred from each call's code
  * against its unwind data. It prints its counts at exit. */
-#include "capture/shortcuts.h"
-#include "capture/unwind/inference.h"
-#include "capture/unwind/modules.h"
+#include "capture/stacks/native/inference.h"
+#include "capture/stacks/native/modules.h"
+#include "capture/stacks/shortcuts.h"
 #include "tests/programs/unwind/oracle.h"
 
 #include <errno.h>

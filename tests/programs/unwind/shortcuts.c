@@ -1,5 +1,5 @@
 /* Shortcuts read words without knowing that they are frames, and trust a digest of them. */
-#include "capture/shortcuts.h"
+#include "capture/stacks/shortcuts.h"
 #include "tests/programs/unwind/scenario.h"
 
 #include <pthread.h>

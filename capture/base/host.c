@@ -1,0 +1,56 @@
+#include "capture/base/host.h"
+
+#include <unistd.h>
+
+mp_host_state mp_host;
+mp_process_state mp_process;
+_Thread_local mp_thread_state mp_thread;
+
+static mp_skip skip_for_now(void)
+{
+    mp_mode mode = (mp_mode)atomic_load(&mp_host.mode);
+    if (mode == MP_MODE_OFF)
+        return MP_SKIP_ALL;
+    if (mp_process.vigilant)
+        return MP_SKIP_NONE;
+    if (mode == MP_MODE_RECORDING && mp_process.settings.sample_interval &&
+        !mp_process.hooks_may_nest)
+        return MP_SKIP_UNSAMPLED;
+    return mode == MP_MODE_PAUSED ? MP_SKIP_ALL : MP_SKIP_NONE;
+}
+
+/* Looks again, since another thread may be changing the other input. */
+static void update_skip(void)
+{
+    for (mp_skip skip; (skip = skip_for_now()) != atomic_load(&mp_host.skip);)
+        atomic_store(&mp_host.skip, (uint8_t)skip);
+}
+
+void mp_set_mode(mp_mode mode)
+{
+    atomic_store(&mp_host.mode, (uint8_t)mode);
+    update_skip();
+}
+
+void mp_pause(void)
+{
+    uint8_t recording = MP_MODE_RECORDING;
+    if (atomic_compare_exchange_strong(&mp_host.mode, &recording, MP_MODE_PAUSED))
+        update_skip();
+}
+
+void mp_set_vigilant(bool vigilant)
+{
+    mp_process.vigilant = vigilant;
+    update_skip();
+}
+
+bool mp_is_own_process(void)
+{
+    return mp_host.pid == (uint32_t)getpid();
+}
+
+bool mp_may_lock(void)
+{
+    return !mp_lock_any_held() && mp_is_own_process();
+}

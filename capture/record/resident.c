@@ -1,0 +1,263 @@
+#include "capture/record/resident.h"
+
+#include "capture/base/descriptors.h"
+#include "capture/base/own_memory.h"
+#include "capture/session/events.h"
+#include "capture/session/lifecycle.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/session/messages.h"
+#include "lib/session/resident/scanner.h"
+
+enum {
+    PERIOD_NS = 40000000,
+    /* A scan of a gibibyte takes up to 25 ms, after a fork. */
+    LEAST_PATIENCE_NS = 1000000000,
+    PATIENCE_NS_PER_MIB = 30000,
+    /* Looks may get ahead of their share of the time by this much. */
+    ALLOWANCE_NS = 250000000,
+    LEAST_PART_OF_RSS = 8,
+    LEAST_RISE = 32,
+    LEAST_GROWTH = 16 << 20,
+    MOST_WORK_NS = 8000000,
+    MOST_ATTEMPTS = 48
+};
+#define MOST_PATIENCE_NS UINT64_C(10000000000)
+
+/* Guarded by mp_host.scan_lock. A fork clears that, but leaves `in_use` as it was. */
+static _Atomic bool in_use;
+static mp_scanner *scanner;
+static mp_gauges gauges;
+static uint64_t next_slice, next_release_check, paid_off, highest_look;
+static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
+static bool has_failed;
+
+mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
+
+static uint32_t last_pid;
+static _Atomic bool has_forked;
+
+void mp_resident_reset(void)
+{
+    if (mp_process.settings.no_resident)
+        return;
+    /* Another thread of the parent may have been inside the scanner, so a child leaves it be. */
+    bool is_child = last_pid && last_pid != mp_host.pid;
+    bool is_torn = atomic_exchange(&in_use, false);
+    mp_descriptors_lock();
+    if (scanner)
+        (is_torn ? mp_scanner_forget : mp_scanner_free)(scanner);
+    scanner = NULL;
+    memset(gauges.values, 0, sizeof gauges.values);
+    if (is_child)
+        mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
+    inherited_size = gauges.values[MP_GAUGE_RSS_ANON];
+    memset(gauges.reported, 0, sizeof gauges.reported);
+    next_slice = highest_look = 0;
+    paid_off = is_child ? 0 : paid_off;
+    has_failed = false;
+    has_forked = has_forked || is_child || mp_process.link == MP_LINK_FORK;
+    last_pid = mp_host.pid;
+    atomic_store(&mp_output_tail->forked, has_forked);
+    mp_own_memory_publish(mp_output_tail);
+}
+
+void mp_resident_note_fork(bool recording)
+{
+    has_forked = true;
+    if (recording)
+        atomic_store(&mp_output_tail->forked, true);
+}
+
+static bool enter(void)
+{
+    if (!mp_lock_try(&mp_host.scan_lock))
+        return false;
+    in_use = true;
+    return true;
+}
+
+static void leave(void)
+{
+    in_use = false;
+    mp_lock_release(&mp_host.scan_lock);
+}
+
+static bool publish(void *lane, mp_entry entry)
+{
+    bool has_room = ((mp_lane *)lane)->room || mp_lane_refill(lane);
+    if (has_room)
+        mp_lane_publish(lane, entry);
+    return has_room;
+}
+
+static uint32_t name(void *lane, const char *text)
+{
+    (void)lane;
+    return mp_string_id(text);
+}
+
+static mp_scan_target target_for(mp_lane *lane)
+{
+    return (mp_scan_target){.tail = mp_output_tail,
+                            .gauges = &gauges,
+                            .tid = mp_host.pid,
+                            .publish = publish,
+                            .name = name,
+                            .context = lane,
+                            .lock = mp_descriptors_lock,
+                            .unlock = mp_descriptors_unlock,
+                            .hide = mp_descriptor_hide};
+}
+
+static bool keeper_scans(void)
+{
+    return mp_output_is_kept() && !atomic_load(&mp_output_tail->scans_refused);
+}
+
+static void read_gauges(void)
+{
+    mp_descriptors_lock();
+    mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
+}
+
+/* Reads the gauges too. */
+static bool is_slight(uint64_t now)
+{
+    read_gauges();
+    bool inherited =
+        gauges.values[MP_GAUGE_RSS_ANON] < inherited_size + LEAST_GROWTH && inherited_size;
+    return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges, inherited);
+}
+
+static mp_scan_result scan_slice(mp_lane *lane)
+{
+    if (!scanner)
+        scanner = mp_scanner_new();
+    mp_scan_target target = target_for(lane);
+    mp_scan_result result = scanner ? mp_scanner_slice(scanner, &target) : MP_SCAN_FAILED;
+    if (result == MP_SCAN_FAILED && !has_failed) {
+        const char *note = "a scan of resident pages failed; it needs to read the process's maps "
+                           "and pagemap in /proc";
+        mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_NOTE, MP_NOTE_REMARK),
+                                         .extra = mp_string_id(note)});
+        has_failed = true;
+    }
+    return result;
+}
+
+static bool wants_slice(mp_lane *lane, uint64_t now)
+{
+    if (scanner && mp_scanner_is_busy(scanner))
+        return true;
+    mp_scan_target target = target_for(lane);
+    return !is_slight(now) && (!scanner || mp_scanner_is_due(scanner, &target, now));
+}
+
+void mp_resident_tend(mp_lane *lane, uint64_t now)
+{
+    if (mp_process.settings.no_resident || !enter())
+        return;
+    if (keeper_scans()) {
+        if (scanner)
+            mp_scanner_start_over(scanner);
+    } else if (now >= next_slice) {
+        next_slice = now + PERIOD_NS;
+        uint64_t start = mp_monotonic_now();
+        if (wants_slice(lane, now)) {
+            scan_slice(lane);
+            mp_output_count_wait(start);
+            next_slice = now + MP_SCAN_SHARE * (mp_monotonic_now() - start);
+        }
+    }
+    leave();
+}
+
+/* False if the keeper will not do it. */
+static bool ask_keeper(uint64_t deadline)
+{
+    mp_tail *tail = mp_output_tail;
+    if (!keeper_scans())
+        return false;
+    uint32_t asked = atomic_fetch_add(&tail->scans_asked, 1) + 1;
+    mp_descriptors_lock();
+    bool heard = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+    for (unsigned attempt = 0; heard && keeper_scans(); attempt++) {
+        if (atomic_load(&tail->scans_answered) == asked || mp_monotonic_now() >= deadline ||
+            mp_mode_now() != MP_MODE_RECORDING || tail->ending)
+            return true;
+        mp_back_off(attempt);
+    }
+    return false;
+}
+
+/* What it leaves undone of its own scan after `most_work` goes on with the timer. */
+static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
+{
+    uint64_t rss = gauges.values[MP_GAUGE_RSS];
+    uint64_t patience =
+        MP_LOWER(LEAST_PATIENCE_NS + (rss >> 20) * PATIENCE_NS_PER_MIB, MOST_PATIENCE_NS);
+    highest_look = MP_HIGHER(highest_look, rss);
+    if (ask_keeper(now + patience))
+        return;
+    if (scanner)
+        mp_scanner_start_over(scanner);
+    while (scan_slice(lane) == MP_SCAN_MORE &&
+           mp_monotonic_now() - now < MP_LOWER(patience, most_work))
+        ;
+}
+
+static bool can_afford(uint64_t now)
+{
+    return paid_off < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE;
+}
+
+static void charge(uint64_t start)
+{
+    mp_output_count_wait(start);
+    paid_off = MP_HIGHER(paid_off, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
+}
+
+void mp_resident_look(mp_lane *lane, bool is_last)
+{
+    if (mp_process.settings.no_resident)
+        return;
+    for (unsigned attempt = 0; !enter(); attempt++) {
+        if (!is_last || attempt == MOST_ATTEMPTS)
+            return;
+        mp_back_off(attempt);
+    }
+    uint64_t now = mp_monotonic_now();
+    if (is_last) {
+        /* The one that was asked for always gets its scan; a script's many small steps do not. */
+        if (!is_slight(now) || mp_host.pid == mp_process.run.first_pid)
+            scan_wholly(lane, now, UINT64_MAX);
+    } else if (can_afford(now)) {
+        read_gauges();
+        scan_wholly(lane, now, UINT64_MAX);
+        charge(now);
+    }
+    leave();
+}
+
+/* The release must be a good part of RSS, so that the scan takes no longer than it does itself. */
+void mp_resident_before_release(mp_lane *lane, size_t size)
+{
+    if (mp_process.settings.no_resident || !(size >> MP_LARGE_BLOCK_BITS) || !enter())
+        return;
+    uint64_t now = mp_monotonic_now();
+    if (now >= next_release_check && can_afford(now)) {
+        read_gauges();
+        uint64_t rss = gauges.values[MP_GAUGE_RSS];
+        next_release_check = now + MP_SCAN_SHARE * (mp_monotonic_now() - now);
+        if (size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS &&
+            rss > highest_look + highest_look / LEAST_RISE) {
+            scan_wholly(lane, now, MOST_WORK_NS);
+            charge(now);
+        }
+    }
+    leave();
+}

@@ -1,0 +1,43 @@
+/* Picks allocations as if each byte had the same small chance, and remembers the picked blocks so
+ * that only their frees are recorded. */
+#ifndef MP_CAPTURE_SAMPLING_H
+#define MP_CAPTURE_SAMPLING_H
+
+#include "capture/base/host.h"
+
+enum { MP_FILTER_BITS = 18 };
+
+/* How many sampled blocks hash to each element. One that reaches 255 stays there. */
+extern MP_HIDDEN _Atomic uint8_t mp_sample_filter[1 << MP_FILTER_BITS];
+
+static inline _Atomic uint8_t *mp_filter_for(uintptr_t address)
+{
+    return &mp_sample_filter[(uint32_t)address * 0x9e3779b1u >> (32 - MP_FILTER_BITS)];
+}
+
+static inline bool mp_may_be_sampled(const void *block)
+{
+    return atomic_load_explicit(mp_filter_for((uintptr_t)block), memory_order_relaxed);
+}
+
+/* Counts the bytes off and returns true, if no sample falls among them. */
+static inline bool mp_passes_unsampled(size_t size)
+{
+    if (MP_UNLIKELY(mp_thread.until_sample <= size))
+        return false;
+    mp_thread.until_sample -= size;
+    return true;
+}
+
+/* Decides for a block whose bytes have not been counted off, and remembers it if it is picked. */
+bool mp_sampling_pick(uintptr_t address, size_t size);
+
+/* False if memory is short, which counts as a dropped event. */
+bool mp_sampling_remember(uintptr_t address);
+
+/* True if the block was sampled. */
+bool mp_sampling_forget(uintptr_t address);
+
+void mp_sampling_after_fork(void);
+
+#endif

@@ -1,0 +1,100 @@
+/* What hooks call to record events. Nothing here changes errno.
+ *
+ * A release is published before the real call and an allocation after it. So an event is in the
+ * tail before any thread can act on its effect, and stamps give the true order. */
+#ifndef MP_CAPTURE_RECORD_H
+#define MP_CAPTURE_RECORD_H
+
+#include "capture/record/lanes.h"
+#include "capture/record/sampling.h"
+#include "capture/stacks/python/states.h"
+
+#include <errno.h>
+
+#define MP_CALLER ((uintptr_t)__builtin_return_address(0))
+
+/* Whether a hook may pass a call straight on. */
+static inline bool mp_skips_allocation(size_t size, uintptr_t caller)
+{
+    uint8_t skip = atomic_load_explicit(&mp_host.skip, memory_order_relaxed);
+    return skip && !mp_called_by_loader(caller) &&
+           (skip == MP_SKIP_ALL || mp_passes_unsampled(size));
+}
+
+static inline bool mp_skips_release(const void *block, uintptr_t caller)
+{
+    uint8_t skip = atomic_load_explicit(&mp_host.skip, memory_order_relaxed);
+    return skip && !mp_called_by_loader(caller) &&
+           (!mp_may_be_sampled(block) || skip == MP_SKIP_ALL);
+}
+
+bool mp_enter_unusually(uintptr_t caller, const void *released);
+
+/* Marks the thread as inside the real call. If false, the call is not the program's own: pass it
+ * on and record nothing. Otherwise one of the mp_leave functions must follow. */
+static inline bool mp_enter(uintptr_t caller, const void *released)
+{
+    if (MP_UNLIKELY(mp_thread.busy || mp_called_by_loader(caller)))
+        return mp_enter_unusually(caller, released);
+    mp_python_prepare_thread();
+    mp_thread.busy = MP_IN_CALL;
+    return true;
+}
+
+static inline void mp_leave(void)
+{
+    mp_thread.busy = MP_IDLE;
+}
+
+/* A NULL block is a failure, whose cause is in errno. */
+void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_registers *from);
+
+/* Between mp_enter and the real call. */
+void mp_record_free(mp_call call, const void *block);
+
+/* A release that may fail, from before the real call until after it. It keeps a lane. */
+typedef struct {
+    mp_lane *lane;
+    mp_entry release; /* its label is 0 if it is not to be recorded */
+    mp_entry young;   /* its label is 0 unless the block is being culled */
+    bool announced, sampled;
+} mp_pending;
+
+void mp_begin_resize(mp_pending *pending, mp_call call, const void *old);
+void mp_begin_unmap(mp_pending *pending, mp_call call, const void *start, size_t size);
+
+/* A NULL block with size 0 means that the old one was only freed. */
+void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size_t size,
+                      const mp_registers *from);
+void mp_leave_unmapped(mp_pending *pending, bool succeeded);
+
+/* `pending` is NULL for mmap. `start` is MAP_FAILED for a failure. `fd` is -1 if there is none. */
+void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsigned flags, int fd,
+                     const mp_registers *from);
+
+/* The rest are for use outside mp_enter. */
+
+/* For events other than calls of the allocator. mp_visit_end must follow whatever the result.
+ * Without `open`, it does not begin a stream. */
+typedef struct {
+    mp_lane *lane;
+    int error;
+    uint8_t busy;
+} mp_visit;
+
+bool mp_visit_begin(mp_visit *visit, bool open);
+void mp_visit_end(mp_visit *visit);
+
+void mp_record_text(mp_event_type type, unsigned kind, const char *text);
+void mp_record_exit(int status);
+
+/* Opens a stream if one is due. */
+void mp_record_nothing(void);
+
+/* Needs a lane. */
+uint32_t mp_string_id(const char *text);
+
+/* Has the next event list all modules. */
+void mp_record_begin_stream(void);
+
+#endif

@@ -1,0 +1,37 @@
+/* Gives strings, modules, frames and stacks their ids, and logs each at its first use. The caller
+ * holds a lane. An id is 0 where memory or the output failed: that costs a name, never a total. */
+#ifndef MP_CAPTURE_DEFINITIONS_H
+#define MP_CAPTURE_DEFINITIONS_H
+
+#include "capture/base/host.h"
+#include "capture/base/table.h"
+#include "capture/stacks/native/unwind.h"
+
+#include <mp/format.h>
+
+extern MP_HIDDEN mp_table mp_definitions;
+
+/* Counts the resets. */
+extern MP_HIDDEN _Atomic uint32_t mp_definitions_serial;
+
+/* Forgets all ids, for a new stream. */
+void mp_definitions_reset(void);
+
+/* A `key` is any number but 0 that stands for one frame for as long as the stream lasts. */
+static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
+{
+    return mp_table_find(&mp_definitions, parent, key);
+}
+
+uint32_t mp_known_frame(uint64_t key);
+
+/* The rest need mp_host.definitions_lock. */
+
+/* The text has no 0 byte; a very long one is cut. */
+uint32_t mp_define_string(const char *text, size_t size);
+uint32_t mp_define_module(const mp_loaded_module *module);
+
+uint32_t mp_define_frame(uint64_t key, const mp_frame *frame);
+uint32_t mp_define_stack(uint32_t parent, uint64_t key, uint32_t frame);
+
+#endif

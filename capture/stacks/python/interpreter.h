@@ -1,0 +1,74 @@
+/* Finds a CPython in the process, and follows it from its start to its end.
+ *
+ * A library that dlopen brings is known before it is relocated, and may be unloaded at any time
+ * outside Py_Initialize and Py_Finalize. So until it runs, only a thread that it has called from
+ * may call into it. */
+#ifndef MP_CAPTURE_PYTHON_INTERPRETER_H
+#define MP_CAPTURE_PYTHON_INTERPRETER_H
+
+#include "capture/base/host.h"
+#include "capture/stacks/native/unwind.h"
+#include "capture/stacks/python/layout.h"
+
+typedef enum {
+    MP_PYTHON_ABSENT,
+    MP_PYTHON_RUNNING, /* its functions may be called, and its frames read */
+    MP_PYTHON_AWAITED, /* loaded, and not yet started or already finalised */
+    MP_PYTHON_CLAIMED, /* a thread is looking at it */
+    MP_PYTHON_UNKNOWN  /* no layout fits it */
+} mp_python_phase;
+
+typedef struct {
+    uintptr_t start, size;
+} mp_code_range;
+
+static inline bool mp_in_range(const mp_code_range *range, uintptr_t address)
+{
+    return address - range->start < range->size;
+}
+
+typedef struct {
+    _Atomic uint8_t phase;
+    atomic_bool walks_ended; /* no other thread will read its frames again */
+    bool identified;         /* the fields from here to the evaluator are set */
+    bool is_library;         /* and not part of the program's own binary */
+    mp_python_layout layout;
+    uintptr_t (*own_thread)(void), (*attached_thread)(void);
+    int (*is_finalizing)(void);
+    uintptr_t code_type;
+    mp_code_range module, evaluator, greenlet;
+} mp_python_state;
+
+extern MP_HIDDEN mp_python_state mp_python;
+
+static inline mp_python_phase mp_python_phase_now(void)
+{
+    return (mp_python_phase)atomic_load_explicit(&mp_python.phase, memory_order_acquire);
+}
+
+/* For the constructor: the modules that are loaded now are relocated, and stay. */
+void mp_python_start(void);
+
+/* One thread at a time. A module may be noted more than once. */
+void mp_python_note_module(const mp_loaded_module *module, bool loaded);
+
+void mp_python_attend(uintptr_t caller);
+void mp_python_end_walks(void);
+
+/* For each allocation that is not skipped, while the thread holds no lane. errno may change. */
+static inline void mp_python_note_allocation(uintptr_t caller)
+{
+    if (MP_UNLIKELY(mp_python_phase_now() >= MP_PYTHON_AWAITED))
+        mp_python_attend(caller);
+}
+
+/* Likewise for each release. Finalisation may give back memory that a daemon thread is reading
+ * without the interpreter's lock. */
+static inline void mp_python_note_release(void)
+{
+    if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && !mp_alone() &&
+        mp_python.is_finalizing())
+        mp_python_end_walks();
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* Lists the calling thread's Python frames. It takes no lock and changes nothing in the
+ * interpreter: a thread's frames stand still while it is inside an allocator. */
+#ifndef MP_CAPTURE_PYTHON_WALK_H
+#define MP_CAPTURE_PYTHON_WALK_H
+
+#include "capture/stacks/python/states.h"
+
+enum { MP_MAX_PYTHON_STEPS = 2 * MP_MAX_DEPTH };
+
+/* A frame, or an anchor: an address in the native frame that runs the frames listed before it. */
+typedef struct {
+    uint64_t key;    /* the frame's, or the anchor */
+    uintptr_t frame; /* 0 for an anchor */
+} mp_python_step;
+
+/* The outermost record of a call is part of the thread's state; the others are on its stack. */
+static inline bool mp_is_root_call(const mp_python_thread *thread, uintptr_t call)
+{
+    enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
+    return !call || call - thread->address < LARGEST_THREAD_STATE;
+}
+
+/* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
+ * frames as long as no code has died in between. 0 if there are too many frames. */
+uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest);
+
+/* Fills in the steps, innermost first, and returns their count, which is at least
+ * MP_MAX_PYTHON_STEPS if the walk was cut. There are anchors only if `native` is not NULL. */
+size_t mp_python_walk(const mp_python_thread *thread, const mp_trace *native,
+                      mp_python_step steps[MP_MAX_PYTHON_STEPS + 1]);
+
+#endif

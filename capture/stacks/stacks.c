@@ -1,0 +1,435 @@
+/* Stacks form a tree, and a lane remembers the path to its latest one, so only the frames that
+ * changed are looked up. Before any of that, a lane tries its shortcuts. */
+#include "capture/stacks/stacks.h"
+
+#include "capture/stacks/definitions.h"
+#include "capture/stacks/python/frames.h"
+#include "capture/stacks/python/walk.h"
+#include "capture/stacks/shortcuts.h"
+#include "lib/base/os.h"
+
+enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
+
+/* Shortcuts take memory, which a thread that seldom allocates would not earn back. */
+enum { WALKS_BEFORE_SHORTCUTS = 256 };
+
+/* With a frame's id, it makes a key that no address is. */
+#define PYTHON_KEY ((uint64_t)1 << 63)
+
+/* The bits of a root. Above them is the number of native frames that are left out. */
+enum { ROOT_CUT = 1, ROOT_MIXED = 2, ROOT_BITS = 2 };
+
+/* A survey gives a stack's id, or this plus the stack's evidence of Python. No id is as high. */
+#define EVIDENCE_BASE (UINT32_MAX - MP_STARTED_BY_PYTHON)
+
+/* The stack so far, after one step of a Python walk. */
+typedef struct {
+    uint64_t key;
+    uint32_t id;
+    uint32_t natives; /* the index of the next native frame */
+} level;
+
+typedef struct mp_python_cache {
+    uint32_t serial; /* of the definitions that the ids here belong to */
+    uint32_t depth;  /* of the levels */
+    uint32_t kept;   /* this many native frames are as they were when the levels were set */
+    uint64_t digests[MP_MAX_DEPTH + 1]; /* of so many outermost native frames */
+    mp_frame_memo memo;
+    level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
+    mp_python_step steps[MP_MAX_PYTHON_STEPS + 1];
+} python_cache;
+
+/* Added to an address to make its key. It changes when code there is unloaded. Regions that share
+ * an element only get their frames defined again. */
+static _Atomic uint64_t salts[REGIONS];
+
+void mp_stacks_note_unload(uintptr_t start, uintptr_t end)
+{
+    size_t first = start >> REGION_BITS;
+    for (size_t region = first; region <= end >> REGION_BITS && region - first < REGIONS; region++)
+        atomic_fetch_add(&salts[region % REGIONS], 0x9e3779b97f4a7c15u);
+    mp_code_epoch++;
+}
+
+static inline uint64_t key_of(uintptr_t pc)
+{
+    return pc + atomic_load_explicit(&salts[(pc >> REGION_BITS) % REGIONS], memory_order_relaxed);
+}
+
+void mp_stack_cache_forget(mp_stack_cache *cache)
+{
+    mp_trace_reset(&cache->trace);
+    cache->known = cache->root = 0;
+}
+
+static uint32_t native_frame(uint64_t key, uintptr_t pc)
+{
+    uint32_t id = mp_known_frame(key);
+    if (id)
+        return id;
+    const mp_loaded_module *module = mp_module_at(pc);
+    mp_frame frame = {.kind = MP_FRAME_NATIVE, .module = module ? mp_define_module(module) : 0};
+    if (mp_python.identified && mp_process.settings.python_stacks &&
+        mp_in_range(&mp_python.module, pc))
+        frame.kind = MP_FRAME_INTERPRETER;
+    frame.address = module && frame.module ? pc - module->bias : pc;
+    return mp_define_frame(key, &frame);
+}
+
+static uint32_t cut_stack(void)
+{
+    uint32_t id = mp_known_stack(0, CUT_KEY);
+    if (id)
+        return id;
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    uint32_t frame = mp_known_frame(CUT_KEY);
+    frame = frame ? frame : mp_define_frame(CUT_KEY, &(mp_frame){.kind = MP_FRAME_CUT});
+    id = mp_define_stack(0, CUT_KEY, frame);
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+/* Below a new stack all are new, so the lock is taken once. */
+static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
+                                                         uint32_t from, uint32_t to)
+{
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    for (; from < to; cache->ids[from++] = id) {
+        uintptr_t pc = cache->trace.frames[from].pc;
+        uint64_t key = key_of(pc);
+        id = mp_define_stack(id, key, native_frame(key, pc));
+        if (!id)
+            break;
+    }
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+/* 0 if that fails. */
+static inline uint32_t add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to)
+{
+    const mp_native_frame *frames = cache->trace.frames;
+    uint32_t *ids = cache->ids;
+    for (size_t i = from; i < to; i++) {
+        uint32_t next = mp_known_stack(id, key_of(frames[i].pc));
+        if (MP_UNLIKELY(!next))
+            return define_natives(cache, id, (uint32_t)i, to);
+        ids[i] = id = next;
+    }
+    return id;
+}
+
+static inline uint32_t native_stack_id(mp_stack_cache *cache)
+{
+    const mp_trace *trace = &cache->trace;
+    uint32_t known = trace->kept < cache->known ? trace->kept : cache->known;
+    known = trace->cut == cache->root ? known : 0;
+    cache->root = trace->cut;
+    uint32_t id = known ? cache->ids[known - 1] : trace->cut ? cut_stack() : 0;
+    id = add_natives(cache, id, known, trace->depth);
+    cache->known = id ? trace->depth : 0;
+    return id;
+}
+
+static __attribute__((noinline)) uint32_t define_python(uint32_t parent, uint32_t frame)
+{
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    uint32_t id = mp_define_stack(parent, PYTHON_KEY | frame, frame);
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+/* False if that fails. */
+static inline bool add_python(python_cache *python, uint32_t *id, const mp_python_step *step)
+{
+    uint32_t frame = mp_python_frame_id(&python->memo, step->key, step->frame);
+    if (MP_UNLIKELY(frame == MP_HIDDEN_FRAME))
+        return true;
+    uint32_t next = mp_known_stack(*id, PYTHON_KEY | frame);
+    *id = MP_LIKELY(next) ? next : define_python(*id, frame);
+    return *id;
+}
+
+static __attribute__((noinline)) void renew_python_cache(mp_stack_cache *cache)
+{
+    cache->root = cache->known = 0;
+    mp_os_unmap(cache->python, sizeof *cache->python);
+    cache->python = mp_os_map(sizeof *cache->python, -1);
+    if (cache->python)
+        cache->python->serial = mp_definitions_serial;
+}
+
+/* NULL if memory is short. */
+static inline python_cache *python_cache_of(mp_stack_cache *cache)
+{
+    if (MP_UNLIKELY(!cache->python || cache->python->serial != mp_definitions_serial))
+        renew_python_cache(cache);
+    return cache->python;
+}
+
+/* How many outermost steps are as they were in the previous walk. */
+static inline size_t count_same(const python_cache *python, size_t count)
+{
+    size_t most = count < python->depth ? count : python->depth, same = 0;
+    const mp_python_step *step = python->steps + count;
+    while (same < most && python->levels[same].key == (--step)->key)
+        same++;
+    return same;
+}
+
+/* The levels need no thread or native frame to be the same, so only a cut can void them. */
+static __attribute__((noinline)) uint32_t find_python_stack(python_cache *python,
+                                                            const mp_python_thread *thread)
+{
+    size_t count = mp_python_walk(thread, NULL, python->steps);
+    bool cut = count >= MP_MAX_PYTHON_STEPS;
+    size_t done = cut ? 0 : count_same(python, count);
+    uint32_t id = done ? python->levels[done - 1].id : cut ? cut_stack() : 0;
+    for (; done < count; done++) {
+        const mp_python_step *step = &python->steps[count - 1 - done];
+        if (!add_python(python, &id, step))
+            break;
+        python->levels[done] = (level){step->key, id, 0};
+    }
+    python->depth = cut ? 0 : (uint32_t)done;
+    return id;
+}
+
+/* The index after the native frame that holds an anchor, and at least `from`. */
+static inline uint32_t natives_up_to(const mp_trace *trace, uint32_t from, uint64_t anchor)
+{
+    if (from ? trace->frames[from - 1].sp <= anchor
+             : trace->cut && trace->depth && trace->frames[0].sp <= anchor)
+        return from;
+    while (from < trace->depth && trace->frames[from++].sp > anchor)
+        continue;
+    return from;
+}
+
+/* Native frames are left out beyond a cut in the Python frames, and beyond the start of a greenlet,
+ * where the stack holds whatever another greenlet left there. */
+static __attribute__((noinline)) uint32_t unusual_root(const mp_trace *trace,
+                                                       const mp_python_step *steps, size_t count)
+{
+    size_t outermost = count;
+    while (outermost && steps[outermost - 1].frame)
+        outermost--;
+    uint32_t index = outermost ? natives_up_to(trace, 0, steps[outermost - 1].key) : trace->depth;
+    if (count >= MP_MAX_PYTHON_STEPS)
+        return index << ROOT_BITS | ROOT_MIXED | ROOT_CUT;
+    while (index--)
+        if (mp_in_range(&mp_python.greenlet, trace->frames[index].pc))
+            return index << ROOT_BITS | ROOT_MIXED;
+    return ROOT_MIXED | trace->cut;
+}
+
+/* Where the previous stack and this one part. `*ready` is set to the end of the native frames that
+ * followed there directly, and so still have their ids. */
+static inline size_t find_fork(const mp_stack_cache *cache, size_t count, uint32_t *ready)
+{
+    const python_cache *python = cache->python;
+    uint32_t kept = python->kept;
+    size_t same = kept ? count_same(python, count) : 0;
+    while (same && python->levels[same - 1].natives > kept)
+        same--;
+    uint32_t followed = same < python->depth ? python->levels[same].natives : cache->known;
+    *ready = followed < kept ? followed : kept;
+    return same;
+}
+
+static inline bool advance(mp_stack_cache *cache, level *at, uint32_t ready, uint32_t to)
+{
+    ready = ready < to ? ready : to;
+    if (ready > at->natives)
+        *at = (level){0, cache->ids[ready - 1], ready};
+    if (at->natives >= to)
+        return true;
+    *at = (level){0, add_natives(cache, at->id, at->natives, to), to};
+    return at->id;
+}
+
+static __attribute__((noinline)) uint32_t find_mixed_stack(mp_stack_cache *cache,
+                                                           const mp_python_thread *thread)
+{
+    python_cache *python = cache->python;
+    const mp_trace *trace = &cache->trace;
+    size_t count = mp_python_walk(thread, trace, python->steps);
+    uint32_t root = ROOT_MIXED | trace->cut;
+    if (MP_UNLIKELY(mp_python.greenlet.size || count >= MP_MAX_PYTHON_STEPS))
+        root = unusual_root(trace, python->steps, count);
+
+    uint32_t ready = 0;
+    size_t done = root == cache->root ? find_fork(cache, count, &ready) : 0;
+    level at = done ? python->levels[done - 1]
+                    : (level){0, root & ROOT_CUT ? cut_stack() : 0, root >> ROOT_BITS};
+    cache->root = cache->known = 0;
+    for (; done < count; done++, ready = 0) {
+        const mp_python_step *step = &python->steps[count - 1 - done];
+        if (step->frame ? !add_python(python, &at.id, step)
+                        : !advance(cache, &at, ready, natives_up_to(trace, at.natives, step->key)))
+            return 0;
+        python->levels[done] = (level){step->key, at.id, at.natives};
+    }
+    if (!advance(cache, &at, ready, trace->depth))
+        return 0;
+    python->depth = (uint32_t)count;
+    cache->known = python->kept = trace->depth;
+    cache->root = root;
+    return at.id;
+}
+
+static inline uint64_t digest_natives(mp_stack_cache *cache, python_cache *python)
+{
+    const mp_trace *trace = &cache->trace;
+    uint32_t kept = trace->kept;
+    if (MP_UNLIKELY(!(cache->root & ROOT_MIXED))) {
+        cache->root = ROOT_MIXED;
+        kept = 0;
+    }
+    python->kept = kept < python->kept ? kept : python->kept;
+    uint64_t digest = python->digests[kept];
+    const mp_native_frame *frames = trace->frames;
+    for (size_t i = kept, depth = trace->depth; i < depth; i++)
+        python->digests[i + 1] = digest = mp_digest(digest, frames[i].pc);
+    return mp_digest(digest, trace->cut);
+}
+
+/* Changes whenever the same frames may no longer have the same id. */
+static inline uint64_t epoch_digest(void)
+{
+    uint64_t epochs = atomic_load_explicit(&mp_code_epoch, memory_order_relaxed) +
+                      atomic_load_explicit(&mp_loader.epoch, memory_order_acquire) +
+                      atomic_load_explicit(&mp_definitions_serial, memory_order_relaxed);
+    return epochs * 0xd6e8feb86659fd93u;
+}
+
+static inline bool has_shortcuts(mp_stack_cache *cache)
+{
+    return MP_LIKELY(cache->shortcuts) ||
+           (cache->shortcuts = mp_os_map(sizeof *cache->shortcuts, -1));
+}
+
+static inline bool walk(mp_stack_cache *cache, const mp_registers *from)
+{
+    if (MP_UNLIKELY(!cache->ids) && !(cache->ids = mp_os_map(MP_MAX_DEPTH * sizeof(uint32_t), -1)))
+        return false;
+    mp_unwind(&cache->trace, *from);
+    return true;
+}
+
+static __attribute__((noinline)) uint32_t walk_native_stack(mp_stack_cache *cache,
+                                                            const mp_registers *from, uint64_t seed)
+{
+    uint32_t id = walk(cache, from) ? native_stack_id(cache) : 0;
+    if (cache->walks < WALKS_BEFORE_SHORTCUTS)
+        cache->walks++;
+    else if (has_shortcuts(cache))
+        mp_shortcuts_learn(cache->shortcuts, MP_NATIVE_SHORTCUT_BITS, &cache->trace, from, seed,
+                           id);
+    return id;
+}
+
+static __attribute__((noinline)) uint32_t walk_survey(mp_stack_cache *cache,
+                                                      const mp_registers *from, uint64_t seed)
+{
+    if (!walk(cache, from))
+        return 0;
+    mp_python_evidence evidence = mp_python_evidence_in(&cache->trace);
+    uint32_t found = EVIDENCE_BASE + evidence;
+    if (evidence == MP_OUTSIDE_PYTHON && mp_process.settings.native_stacks)
+        found = native_stack_id(cache);
+    else
+        cache->root = cache->known = 0; /* the trace has moved on without the ids */
+    mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from, seed, found);
+    return found;
+}
+
+/* For a thread whose state is not known to be safe. Either it has no Python frames, and then *id is
+ * its stack, or the result is true and *thread is set. */
+static __attribute__((noinline)) bool survey(mp_stack_cache *cache, const mp_registers *from,
+                                             mp_python_thread *thread, uint32_t *id)
+{
+    uint64_t seed = epoch_digest() + 2;
+    uint32_t found =
+        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    found = found ? found : walk_survey(cache, from, seed);
+    *id = found < EVIDENCE_BASE ? found : 0;
+    if (found <= EVIDENCE_BASE)
+        return false;
+    if (!mp_python_read_evident(thread, found - EVIDENCE_BASE, &cache->trace.own, from))
+        *thread = (mp_python_thread){0};
+    return true;
+}
+
+static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
+                                                          const mp_registers *from)
+{
+    python_cache *python = python_cache_of(cache);
+    if (!python || !has_shortcuts(cache))
+        return 0;
+    mp_python_thread thread;
+    uint32_t id;
+    if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
+        !(mp_python_may_know_thread() && survey(cache, from, &thread, &id)))
+        return 0;
+    uint64_t digest = mp_python_digest(&thread, epoch_digest());
+    mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
+    if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
+        *known = (mp_shortcut){digest, find_python_stack(python, &thread)};
+    return known->id;
+}
+
+/* A stack with no footprint, such as a very deep one, still has a shortcut from its frames. */
+static __attribute__((noinline)) uint32_t walk_mixed_stack(mp_stack_cache *cache,
+                                                           const mp_registers *from,
+                                                           const mp_python_thread *thread,
+                                                           uint64_t seed)
+{
+    if (!walk(cache, from))
+        return 0;
+    uint64_t digest = mp_digest(digest_natives(cache, cache->python), seed);
+    mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
+    if (seed && known->digest == digest && known->id)
+        return known->id;
+    uint32_t id = find_mixed_stack(cache, thread);
+    if (seed && !mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from,
+                                    seed, id))
+        *known = (mp_shortcut){digest, id};
+    return id;
+}
+
+static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
+                                                         const mp_registers *from)
+{
+    if (!python_cache_of(cache) || !has_shortcuts(cache))
+        return walk(cache, from) ? native_stack_id(cache) : 0;
+    mp_python_thread thread;
+    uint32_t native_id;
+    if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
+        !survey(cache, from, &thread, &native_id))
+        return native_id;
+    uint64_t seed = mp_python_digest(&thread, epoch_digest() + 1);
+    uint32_t id =
+        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, &thread, seed);
+}
+
+uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)
+{
+    const mp_settings *settings = &mp_process.settings;
+    mp_python_phase phase = mp_python_phase_now();
+    /* An interpreter that cannot be read gets native stacks, rather than none. */
+    if (MP_UNLIKELY(!settings->native_stacks) && phase != MP_PYTHON_UNKNOWN)
+        return phase == MP_PYTHON_RUNNING ? python_stack_id(cache, from) : 0;
+    if (phase == MP_PYTHON_RUNNING && settings->python_stacks)
+        return mixed_stack_id(cache, from);
+    uint64_t seed = epoch_digest();
+    uint32_t id = MP_LIKELY(cache->shortcuts)
+                      ? mp_shortcuts_find(cache->shortcuts, MP_NATIVE_SHORTCUT_BITS,
+                                          &cache->trace.own, from, seed)
+                      : 0;
+    return MP_LIKELY(id) ? id : walk_native_stack(cache, from, seed);
+}
