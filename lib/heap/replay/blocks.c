@@ -1,174 +1,237 @@
-/* Allocations and frees. ordinary.c has a quicker way for most of them. */
-#include "lib/heap/replay/blocks.h"
+/* Allocations and frees: the inner loop of a replay.
+ *
+ * Most blocks are *plain*: of the heap, exact, and small enough to need no detail. The compiler
+ * makes a copy of the same code for them, in which the other cases fall away. */
+#include "lib/heap/replay/state.h"
+
+#define INLINED static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+/* In sets with more slots than the cache holds, a slot is fetched this many events early. */
+enum { LOOK_AHEAD = 16, UNCACHED_SLOTS = 1 << 16 };
+
+/* What stays the same through a run of one stream's events, and the latest event's thread. */
+typedef struct {
+    mp_replay *replay;
+    size_t stream;
+    mp_lineage *process;
+    mp_thread_state *thread;
+    bool shares; /* it has forked, or was forked */
+    bool details;
+    uint32_t tid_mask, site_tag;
+} block_run;
 
 static mp_memory memory_of(const mp_event *event)
 {
-    return mp_is_of_pool(event) ? MP_MEMORY_POOL : MP_MEMORY_HEAP;
+    bool of_pool = event->kind == MP_CALL_POOL_ALLOC || event->kind == MP_CALL_POOL_FREE;
+    return of_pool ? MP_MEMORY_POOL : MP_MEMORY_HEAP;
 }
 
-static void report_fault(const mp_thread_run *at, mp_heap_fault_kind kind, const mp_event *event)
+/* A free is that of a temporary block if its thread's previous call allocated one of the same
+ * class: the same site and size. That is heaptrack's rule, and its files hold no addresses by which
+ * to apply a stricter one. Never 0. */
+static uint64_t block_class(uint32_t site, uint64_t size)
 {
-    const mp_replay_options *options = &at->replay->options;
-    const mp_process *process = &at->process->facts;
-    at->replay->journal.live_twice += kind == MP_HEAP_LIVE_TWICE && process->counted &&
-                                      !process->lost_events && !mp_is_of_pool(event);
-    if (options->fault)
-        options->fault(options->context, kind, at->stream, event);
+    return (uint64_t)site << 32 | (uint32_t)size;
 }
 
-/* Gives a slot's `extra`, or 0 if there is no memory. */
-static uint32_t add_detail(mp_replay *replay, const mp_event *event)
+static void report_fault(mp_replay *replay, size_t stream, mp_heap_fault_kind kind,
+                         const mp_event *event)
 {
-    uint32_t index = replay->unused_detail;
-    if (index) {
-        replay->unused_detail = replay->details.items[index].tid;
-    } else {
-        index = replay->details.count ? (uint32_t)replay->details.count : 1;
-        if (!MP_EXTEND(replay->details, index + 1))
-            return 0;
+    const mp_process *process = &mp_lineage_of(replay, stream)->facts;
+    replay->journal.live_twice += kind == MP_HEAP_LIVE_TWICE && process->counted &&
+                                  !process->lost_events && memory_of(event) == MP_MEMORY_HEAP;
+    if (replay->options.fault)
+        replay->options.fault(replay->options.context, kind, stream, event);
+}
+
+/* Stack ids are mostly small and dense, so a cache indexed by them seldom misses. */
+INLINED mp_status find_site(const block_run *run, mp_memory memory, const mp_event *event,
+                            bool plain, uint32_t *site)
+{
+    mp_replay *replay = run->replay;
+    const uint32_t tid = event->tid & run->tid_mask;
+    const uint64_t key = mp_map_key(tid, event->stack);
+    mp_map_slot *recent =
+        &replay
+             ->recent_sites[(event->stack + (tid + run->site_tag) * 0x9e3779b9) % MP_RECENT_SITES];
+    const bool cached =
+        plain || (memory == MP_MEMORY_HEAP && !event->value && !replay->options.by_call);
+    if (LIKELY(cached && recent->key == key && recent->extra == run->site_tag)) {
+        *site = recent->value;
+        return MP_OK;
     }
-    uint64_t birth = event->value < event->time ? event->time - event->value : 0;
-    replay->details.items[index] =
-        (mp_detail){event->size, event->weight, birth, event->tid, event->kind};
-    return index | MP_HAS_DETAIL;
-}
-
-/* What a block stood for. Its detail, if it has one, becomes unused. */
-static inline mp_amount retire(mp_replay *replay, uint32_t extra)
-{
-    if (!(extra & MP_HAS_DETAIL))
-        return (mp_amount){extra, MP_ONE_BLOCK, 0};
-    mp_detail *detail = &replay->details.items[extra & ~MP_HAS_DETAIL];
-    detail->tid = replay->unused_detail;
-    replay->unused_detail = extra & ~MP_HAS_DETAIL;
-    return mp_amount_of(detail->size, detail->weight, 1);
-}
-
-void mp_block_drop(mp_replay *replay, mp_map_slot block, bool leaked)
-{
-    mp_ledger_drop(&replay->ledger, block.value, retire(replay, block.extra), leaked);
-}
-
-mp_event mp_block_as_held(const mp_replay *replay, mp_map_slot block, uint64_t time)
-{
-    mp_event held = {.time = time,
-                     .address = block.key,
-                     .size = block.extra,
-                     .stack = replay->ledger.sites.items[block.value].stack,
-                     .type = MP_EVENT_HELD};
-    if (block.extra & MP_HAS_DETAIL) {
-        const mp_detail *detail = &replay->details.items[block.extra & ~MP_HAS_DETAIL];
-        held.size = detail->size;
-        held.weight = detail->weight;
-        held.value = detail->birth < time ? time - detail->birth : 0;
-        held.tid = detail->tid;
-        held.kind = detail->kind;
-    }
-    return held;
+    mp_status status = MP_OK;
+    *site = mp_site_for(replay, run->stream, memory, event, event->value, &status);
+    if (cached && *site)
+        *recent = (mp_map_slot){key, *site, run->site_tag};
+    return status;
 }
 
 /* An allocation at the address of a shared block means that its free went unseen. */
-static mp_status replace_shared(const mp_thread_run *at, mp_memory memory, const mp_event *event)
+static mp_status replace_shared(mp_replay *replay, size_t stream, const mp_event *event)
 {
-    uint32_t id = mp_sharing_find(at->replay, at->process, memory, event->address);
-    if (!id)
+    mp_lineage *process = mp_lineage_of(replay, stream);
+    mp_shared_place place;
+    if (!mp_sharing_find(replay, process, process->epoch, memory_of(event), event->address, &place))
         return MP_OK;
-    if (at->replay->shared.items[id].owner == at->process->index)
-        report_fault(at, MP_HEAP_LIVE_TWICE, event);
-    return mp_sharing_release(at->replay, at->process, memory, id);
+    if (place.owner == process->index)
+        report_fault(replay, stream, MP_HEAP_LIVE_TWICE, event);
+    replay->now = event->time;
+    return mp_sharing_release(replay, process, &place);
 }
 
-static mp_status allocate(const mp_thread_run *at, mp_memory memory, const mp_event *event)
+static bool attach_detail(mp_replay *replay, const mp_event *event, bool all, mp_block_slot *block)
 {
-    mp_replay *replay = at->replay;
-    mp_status status = MP_OK;
-    uint32_t index = mp_site_for(replay, at->stream, memory, event, event->value, &status);
-    mp_map_slot block = {event->address, index, (uint32_t)event->size};
-    if (!block.value)
+    mp_detail detail = {.size = event->size, .weight = event->weight, .site = block->value};
+    if (all) {
+        detail.birth = event->value < event->time ? event->time - event->value : 0;
+        detail.tid = event->tid;
+        detail.kind = event->kind;
+    }
+    return mp_detail_attach(replay, &detail, block);
+}
+
+INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_event *event,
+                           bool plain)
+{
+    mp_replay *replay = run->replay;
+    const uint64_t size = plain ? event->size & MP_HAS_DETAIL : event->size;
+    uint32_t index;
+    mp_status status = find_site(run, memory, event, plain, &index);
+    if (status != MP_OK)
         return status;
-    mp_amount amount = {event->size, MP_ONE_BLOCK, 0};
-    if (event->weight || event->size >= MP_HAS_DETAIL || replay->options.details) {
-        amount = mp_amount_of(event->size, event->weight, 1);
-        block.extra = add_detail(replay, event);
-        if (!block.extra)
+    mp_block_span *span = mp_block_set_room(&run->process->heaps[memory].young, event->address);
+    if (!span)
+        return MP_NOMEM;
+    mp_block_slot *slot = mp_block_span_probe(span, event->address);
+    if (LIKELY(!slot->value)) {
+        span->count++;
+        if (run->shares)
+            status = replace_shared(replay, run->stream, event);
+    } else {
+        report_fault(replay, run->stream, MP_HEAP_LIVE_TWICE, event);
+        replay->now = event->time;
+        mp_block_drop(replay, event->address, *slot, true, false);
+    }
+    *slot = (mp_block_slot){event->address & MP_SPAN_MASK, size & MP_HAS_DETAIL, index};
+    mp_amount amount = {size, MP_ONE_BLOCK, 0};
+    if (!plain && (event->weight || size >= MP_HAS_DETAIL || run->details)) {
+        amount = mp_amount_of(size, event->weight, 1);
+        if (!attach_detail(replay, event, run->details, slot))
             return MP_NOMEM;
     }
 
-    mp_map *young = &at->process->heaps[memory].young;
-    if (young->count >= young->limit && !mp_map_reserve(young, young->count + 1))
-        return MP_NOMEM;
-    mp_map_slot *slot = mp_map_probe(young, event->address);
-    if (slot->value) {
-        report_fault(at, MP_HEAP_LIVE_TWICE, event);
-        mp_block_drop(replay, *slot, false);
-    } else {
-        young->count++;
-        if (at->shares)
-            status = replace_shared(at, memory, event);
-    }
-    *slot = block;
-
-    mp_site *site = &replay->ledger.sites.items[block.value];
+    mp_site *site = &replay->ledger.sites.items[index];
     mp_ledger_raise(&replay->ledger, site, memory, amount, event->time);
-    if (event->type == MP_EVENT_ALLOC) {
-        mp_ledger_count(&replay->ledger, site, memory, amount, event->size);
+    if (plain || event->type == MP_EVENT_ALLOC) {
+        mp_ledger_count(&replay->ledger, site, memory, amount, size);
         /* A survivor of culling is written late, so it says nothing about what came next. */
-        at->thread->latest[memory] =
-            !event->value && replay->in_range ? mp_block_class(block.value, event->size) : 0;
+        run->thread->latest[memory] =
+            (plain || !event->value) && replay->in_range ? block_class(index, size) : 0;
     }
     return status;
 }
 
-static mp_status release(const mp_thread_run *at, mp_memory memory, const mp_event *event)
+static mp_status release_shared(mp_replay *replay, size_t stream, mp_thread_state *thread,
+                                const mp_event *event)
 {
-    mp_replay *replay = at->replay;
-    mp_map *young = &at->process->heaps[memory].young;
-    mp_map_slot *slot = mp_map_get(young, event->address);
-    if (!slot) {
-        uint32_t id = at->shares ? mp_sharing_find(replay, at->process, memory, event->address) : 0;
-        if (id) {
-            at->thread->latest[memory] = 0;
-            return mp_sharing_release(replay, at->process, memory, id);
-        }
-        report_fault(at, MP_HEAP_FREE_OF_NOTHING, event);
+    mp_lineage *process = mp_lineage_of(replay, stream);
+    mp_shared_place place;
+    if (!mp_sharing_find(replay, process, process->epoch, memory_of(event), event->address,
+                         &place)) {
+        report_fault(replay, stream, MP_HEAP_FREE_OF_NOTHING, event);
         return MP_OK;
     }
-    mp_site *site = &replay->ledger.sites.items[slot->value];
-    bool temporary = at->thread->latest[memory] ==
-                     mp_block_class(slot->value, mp_block_as_held(replay, *slot, 0).size);
-    at->thread->latest[memory] = 0;
-    mp_amount amount = retire(replay, slot->extra);
-    mp_map_remove(young, slot);
-    mp_ledger_lower(&replay->ledger, site, memory, amount);
-    if (temporary && site->counted)
-        mp_site_add(&replay->ledger, site, MP_SUM_TEMPORARY, amount);
+    thread->latest[place.memory] = 0;
+    replay->now = event->time;
+    return mp_sharing_release(replay, process, &place);
+}
+
+INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t index, uint64_t size,
+                             uint64_t weight)
+{
+    mp_ledger *ledger = &run->replay->ledger;
+    mp_site *site = &ledger->sites.items[index];
+    if (run->thread->latest[memory] == block_class(index, size) && site->counted)
+        mp_site_add(ledger, site, MP_SUM_TEMPORARY,
+                    weight ? mp_amount_of(size, weight, 1) : (mp_amount){size, MP_ONE_BLOCK, 0});
+    run->thread->latest[memory] = 0;
+}
+
+INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event)
+{
+    mp_replay *replay = run->replay;
+    mp_block_span *span = mp_block_set_span(&run->process->heaps[memory].young, event->address);
+    mp_block_slot *slot = span ? mp_block_span_probe(span, event->address) : NULL;
+    if (!LIKELY(slot && slot->value))
+        return release_shared(replay, run->stream, run->thread, event);
+    const mp_block_slot block = *slot;
+    mp_block_span_remove(span, slot);
+    if (LIKELY(block.size != MP_HAS_DETAIL)) {
+        count_temporary(run, memory, block.value, block.size, 0);
+        mp_ledger_lower(&replay->ledger, &replay->ledger.sites.items[block.value], memory,
+                        (mp_amount){block.size, MP_ONE_BLOCK, 0});
+    } else {
+        const mp_detail *detail = &replay->details.items[block.value];
+        count_temporary(run, memory, detail->site, detail->size, detail->weight);
+        replay->now = event->time;
+        mp_block_drop(replay, event->address, block, true, false);
+    }
     return MP_OK;
 }
 
-mp_status mp_block_replay(const mp_thread_run *at, const mp_event *event)
+static __attribute__((noinline)) mp_status replay_any_block(block_run run, const mp_event *event)
 {
-    return (event->type == MP_EVENT_FREE ? release : allocate)(at, memory_of(event), event);
+    return event->type == MP_EVENT_FREE ? release(&run, memory_of(event), event)
+                                        : allocate(&run, memory_of(event), event, false);
 }
 
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done)
 {
+    const mp_replay_options *options = &replay->options;
     mp_lineage *process = mp_lineage_of(replay, stream);
+    const mp_heap *heap = &process->heaps[MP_MEMORY_HEAP];
     mp_status status = MP_OK;
-    const uint32_t tid = events[0].tid;
-    const mp_thread_run at = {replay, stream, process, mp_thread_for(replay, stream, tid, &status),
-                              process->parent || process->epoch};
-    size_t i = 0;
-    while (status == MP_OK && i < count && events[i].tid == tid && mp_is_block_event(&events[i])) {
-        size_t ordinary = 0;
-        if (!replay->options.details && !replay->options.by_call)
-            status = mp_ordinary_replay(&at, events + i, count - i, &ordinary);
-        i += ordinary;
-        if (status == MP_OK && !ordinary)
-            status = mp_block_replay(&at, &events[i++]);
+    uint32_t tid = events->tid;
+    block_run run = {.replay = replay,
+                     .stream = stream,
+                     .process = process,
+                     .thread = mp_thread_for(replay, stream, tid, &status),
+                     .shares = process->parent || process->epoch,
+                     .details = options->details || options->block_ended,
+                     .tid_mask = options->by_thread ? UINT32_MAX : 0,
+                     .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range};
+    const uint64_t plain_sizes = run.details || options->by_call ? 0 : MP_HAS_DETAIL;
+    const mp_event *event = events, *end = events + count, *last_fetch = events;
+    if (heap->young.slots + heap->shared.slots > UNCACHED_SLOTS && count > LOOK_AHEAD)
+        last_fetch = end - LOOK_AHEAD;
+    mp_status result = status;
+    for (; result == MP_OK && event < end; event++) {
+        if (event < last_fetch) {
+            mp_block_set_prefetch(&heap->young, event[LOOK_AHEAD].address);
+            if (run.shares)
+                mp_block_set_prefetch(&heap->shared, event[LOOK_AHEAD].address);
+        }
+        if (!LIKELY(event->tid == tid)) {
+            if (!mp_is_block_event(event) ||
+                !(run.thread = mp_known_thread(replay, process->index, tid = event->tid)))
+                break;
+        }
+        const bool of_heap = memory_of(event) == MP_MEMORY_HEAP;
+        if (event->type == MP_EVENT_FREE && LIKELY(of_heap))
+            result = release(&run, MP_MEMORY_HEAP, event);
+        else if (LIKELY(event->type == MP_EVENT_ALLOC && of_heap && event->size < plain_sizes &&
+                        !(event->weight | event->value)))
+            result = allocate(&run, MP_MEMORY_HEAP, event, true);
+        else if (mp_is_block_event(event))
+            result = replay_any_block(run, event);
+        else
+            break;
     }
-    *done = i;
-    return status;
+    *done = (size_t)(event - events);
+    return result;
 }
 
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event)

@@ -1,4 +1,3 @@
-/* Lists what processes hold. */
 #include "lib/heap/replay/holdings.h"
 #include "lib/heap/replay/state.h"
 
@@ -9,8 +8,9 @@ typedef enum { STEP_FREE, STEP_HOLD, STEP_HOLD_MAP, STEP_FORK } step_type;
 
 typedef struct {
     uint32_t epoch;
-    uint8_t type, memory;
-    mp_map_slot block; /* a fork's child is the key */
+    unsigned type, memory;
+    uint64_t key; /* an address, or a fork's child */
+    mp_block_slot block;
     const mp_piece *piece;
 } step;
 
@@ -31,52 +31,10 @@ static void give(listing *list, uint32_t site, mp_event event)
         list->status = list->visit(list->context, site, &event);
 }
 
-static void give_block(listing *list, mp_map_slot block)
+static void give_block(listing *list, uint64_t address, mp_block_slot block)
 {
-    give(list, block.value, mp_block_as_held(list->replay, block, list->time));
-}
-
-static void give_young_blocks(listing *list)
-{
-    for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-        const mp_map *young = &list->process->heaps[memory].young;
-        for (size_t i = 0; i < young->size; i++)
-            if (young->slots[i].value)
-                give_block(list, young->slots[i]);
-    }
-}
-
-mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor *visit,
-                              void *context)
-{
-    const mp_lineage *holder = &replay->processes[process];
-    listing list = {replay, holder, replay->until, visit, context, {0}, MP_OK};
-    if (holder->facts.state == MP_PROCESS_ENDED)
-        return MP_OK;
-    give_young_blocks(&list);
-    for (const mp_lineage *owner = holder; owner; owner = owner->parent) {
-        for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-            const mp_map *shared = &owner->heaps[memory].shared;
-            for (const mp_map_slot *slot = shared->slots;
-                 slot && slot < shared->slots + shared->size; slot++) {
-                uint32_t id = slot->value ? mp_sharing_find(replay, holder, memory, slot->key) : 0;
-                if (id && replay->shared.items[id].owner == owner->index)
-                    give_block(&list, replay->shared.items[id].block);
-            }
-        }
-    }
-    for (const mp_piece *piece = holder->pieces; piece; piece = piece->next)
-        give(&list, piece->site, mp_piece_as_held(replay, piece, list.time));
-    return list.status;
-}
-
-bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
-                             mp_held_mapping *mapping)
-{
-    const mp_piece *piece = mp_mappings_first(&replay->processes[process], start, end);
-    if (piece)
-        *mapping = (mp_held_mapping){piece->start, piece->end, piece->site};
-    return piece;
+    const mp_detail detail = mp_detail_of(list->replay, block);
+    give(list, detail.site, mp_block_as_held(list->replay, address, &detail, list->time));
 }
 
 bool mp_holdings_needed(const mp_replay *replay, size_t process)
@@ -100,70 +58,54 @@ static void plan(listing *list, step next)
         list->status = MP_NOMEM;
 }
 
-/* Whether the block that a process inherited at an address is still live somewhere. */
-static bool inherited_block_lives(const listing *list, mp_memory memory, uint64_t address)
-{
-    mp_lineage newborn = {.parent = list->process->parent, .fork_epoch = list->process->fork_epoch};
-    return mp_sharing_find(list->replay, &newborn, memory, address) != 0;
-}
+typedef void slot_user(listing *list, mp_memory memory, uint64_t address, mp_block_slot slot);
 
-static void plan_blocks(listing *list, uint8_t memory)
+static void each_slot(listing *list, mp_memory memory, const mp_block_set *set, slot_user *use)
 {
-    const mp_heap *heap = &list->process->heaps[memory];
-    for (size_t i = 0; i < heap->shared.size; i++) {
-        for (uint32_t id = heap->shared.slots[i].value; id;) {
-            const mp_shared_block *shared = &list->replay->shared.items[id];
-            plan(list, (step){shared->born, STEP_HOLD, memory, shared->block, NULL});
-            if (shared->died != MP_STILL_HELD)
-                plan(list, (step){shared->died, STEP_FREE, memory, shared->block, NULL});
-            id = shared->older;
-        }
-    }
-    for (size_t i = 0; i < heap->released.size; i++) {
-        mp_map_slot slot = heap->released.slots[i];
-        if (slot.value && inherited_block_lives(list, memory, slot.key))
-            plan(list, (step){slot.extra, STEP_FREE, memory, slot, NULL});
+    for (size_t i = 0; i < set->spans.count; i++) {
+        const mp_block_span *span = &set->spans.items[i];
+        for (uint32_t at = 0; at < span->size; at++)
+            if (span->slots[at].value)
+                use(list, memory, span->start + span->slots[at].offset, span->slots[at]);
     }
 }
 
-/* The epoch of `ancestor` in which the line to `process` left it, or its latest for itself. */
-static bool descends(const mp_lineage *process, const mp_lineage *ancestor, uint32_t *epoch)
+static void plan_shared(listing *list, mp_memory memory, uint64_t address, mp_block_slot block)
 {
-    for (*epoch = process->epoch; process && process != ancestor; process = process->parent)
-        *epoch = process->fork_epoch;
-    return process != NULL;
+    plan(list,
+         (step){mp_detail_of(list->replay, block).epoch, STEP_HOLD, memory, address, block, NULL});
 }
 
-/* Calls `use` with each ring of the family, by the piece of its last holder, and its owner. */
-static void each_ring(listing *list, void (*use)(listing *, const mp_piece *, const mp_lineage *))
+static void plan_partly_freed(listing *list, mp_memory memory, uint64_t address,
+                              mp_block_slot newest)
 {
-    const mp_replay *replay = list->replay;
-    const mp_lineage *root = list->process->root;
-    for (size_t i = 0; i <= root->living.count; i++) {
-        const mp_lineage *holder = i ? &replay->processes[root->living.items[i - 1]] : root;
-        for (const mp_piece *piece = holder->pieces; piece; piece = piece->next) {
-            const mp_piece *other = piece->ring_next;
-            while (other->holder->index < holder->index)
-                other = other->ring_next;
-            if (other == piece)
-                use(list, piece,
-                    &replay->processes[replay->ledger.sites.items[piece->site].process]);
-        }
+    for (uint32_t id = newest.value; id;) {
+        const mp_partly_freed *record = &list->replay->partly_freed.items[id];
+        plan_shared(list, memory, address, record->block);
+        if (record->died != MP_NEVER_FREED)
+            plan(list, (step){record->died, STEP_FREE, memory, .key = address});
+        id = record->older;
     }
 }
 
-static void plan_mapping(listing *list, const mp_piece *piece, const mp_lineage *owner)
+/* Only if the inherited block is still live somewhere. */
+static void plan_released(listing *list, mp_memory memory, uint64_t address, mp_block_slot released)
 {
-    if (owner == list->process)
-        plan(list, (step){piece->born, STEP_HOLD_MAP, 0, {.key = piece->start}, piece});
+    const mp_lineage *process = list->process;
+    mp_shared_place place;
+    if (mp_sharing_find(list->replay, process->parent, process->fork_epoch, memory, address,
+                        &place))
+        plan(list, (step){released.value - 1, STEP_FREE, memory, .key = address});
 }
 
-/* A rebuilt process has every live mapping of its line. This unmaps what it had given up. */
-static void trim_mapping(listing *list, const mp_piece *piece, const mp_lineage *owner)
+static void give_young(listing *list, mp_memory memory, uint64_t address, mp_block_slot block)
 {
-    uint32_t epoch;
-    if (!descends(list->process, owner, &epoch) || piece->born > epoch)
-        return;
+    (void)memory;
+    give_block(list, address, block);
+}
+
+static void trim_mapping(listing *list, const mp_piece *piece)
+{
     for (uint64_t start = piece->start; start < piece->end;) {
         const mp_piece *held = mp_mappings_first(list->process, start, piece->end);
         uint64_t end = held ? held->start : piece->end;
@@ -182,6 +124,18 @@ static void trim_mapping(listing *list, const mp_piece *piece, const mp_lineage 
     }
 }
 
+/* A rebuilt process has every live mapping of its line. This unmaps what it had given up. */
+static void trim_mappings(listing *list)
+{
+    uint32_t epoch = list->process->epoch;
+    for (const mp_lineage *owner = list->process; owner; owner = owner->parent) {
+        for (const mp_piece *piece = owner->pieces; piece; piece = piece->next)
+            if (piece->born <= epoch)
+                trim_mapping(list, piece);
+        epoch = owner->fork_epoch;
+    }
+}
+
 static int compare_steps(const void *left, const void *right)
 {
     const step *a = left, *b = right;
@@ -189,8 +143,7 @@ static int compare_steps(const void *left, const void *right)
         return MP_ORDER(a->epoch, b->epoch);
     if (a->type != b->type)
         return MP_ORDER(a->type, b->type);
-    return a->memory != b->memory ? MP_ORDER(a->memory, b->memory)
-                                  : MP_ORDER(a->block.key, b->block.key);
+    return a->memory != b->memory ? MP_ORDER(a->memory, b->memory) : MP_ORDER(a->key, b->key);
 }
 
 static void give_fork(listing *list, const mp_lineage *child)
@@ -198,7 +151,7 @@ static void give_fork(listing *list, const mp_lineage *child)
     /* A child that has not begun cannot trim its own mappings, but its parent had just the same. */
     if (child->facts.state == MP_PROCESS_FORKED) {
         list->process = child;
-        each_ring(list, trim_mapping);
+        trim_mappings(list);
         list->process = child->parent;
     }
     give(list, 0, (mp_event){.value = child->index, .type = MP_EVENT_FORK});
@@ -208,13 +161,13 @@ static void take_step(listing *list, const step *next)
 {
     uint8_t call = next->memory == MP_MEMORY_POOL ? MP_CALL_POOL_FREE : MP_CALL_FREE;
     if (next->type == STEP_FREE)
-        give(list, 0, (mp_event){.address = next->block.key, .type = MP_EVENT_FREE, .kind = call});
+        give(list, 0, (mp_event){.address = next->key, .type = MP_EVENT_FREE, .kind = call});
     else if (next->type == STEP_HOLD)
-        give_block(list, next->block);
+        give_block(list, next->key, next->block);
     else if (next->type == STEP_HOLD_MAP)
         give(list, next->piece->site, mp_piece_as_held(list->replay, next->piece, list->time));
     else
-        give_fork(list, &list->replay->processes[next->block.key]);
+        give_fork(list, &list->replay->processes[next->key]);
 }
 
 mp_status mp_holdings_rebuild(mp_replay *replay, size_t process, uint64_t time,
@@ -222,20 +175,26 @@ mp_status mp_holdings_rebuild(mp_replay *replay, size_t process, uint64_t time,
 {
     const mp_lineage *lineage = &replay->processes[process];
     listing list = {replay, lineage, time, visit, context, {0}, MP_OK};
-    plan_blocks(&list, MP_MEMORY_HEAP);
-    plan_blocks(&list, MP_MEMORY_POOL);
-    each_ring(&list, plan_mapping);
+    for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
+        const mp_heap *heap = &lineage->heaps[memory];
+        each_slot(&list, memory, &heap->shared, plan_shared);
+        each_slot(&list, memory, &heap->partly_freed, plan_partly_freed);
+        each_slot(&list, memory, &heap->released, plan_released);
+    }
+    for (const mp_piece *piece = lineage->pieces; piece; piece = piece->next)
+        plan(&list, (step){piece->born, STEP_HOLD_MAP, .key = piece->start, .piece = piece});
     for (size_t i = 0; lineage->epoch && i < replay->process_count; i++) {
         const mp_lineage *child = &replay->processes[i];
         if (child->parent == lineage && child->needed)
-            plan(&list, (step){child->fork_epoch, STEP_FORK, 0, {.key = i}, NULL});
+            plan(&list, (step){child->fork_epoch, STEP_FORK, .key = i});
     }
     MP_SORT(list.steps, compare_steps);
     for (size_t i = 0; i < list.steps.count; i++)
         take_step(&list, &list.steps.items[i]);
     free(list.steps.items);
-    give_young_blocks(&list);
+    for (unsigned memory = 0; memory < MP_HEAPS; memory++)
+        each_slot(&list, memory, &lineage->heaps[memory].young, give_young);
     if (lineage->facts.state != MP_PROCESS_ENDED)
-        each_ring(&list, trim_mapping);
+        trim_mappings(&list);
     return list.status;
 }

@@ -110,9 +110,10 @@ static mp_status adopt(mp_replay *replay, mp_lineage *parent, mp_lineage *child)
     child->root = root;
     child->fork_epoch = parent->epoch;
     parent->needed++;
-    mp_status status = mp_sharing_fork(replay, parent);
+    mp_mappings_fork(parent, child);
+    mp_status status = mp_sharing_fork(replay, parent, child);
     parent->epoch++;
-    return status == MP_OK ? mp_mappings_fork(parent, child) : status;
+    return status;
 }
 
 mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token)
@@ -164,13 +165,13 @@ static void leave_family(mp_lineage *process)
             (root->living.count - at) * sizeof *root->living.items);
 }
 
-void mp_process_end(mp_replay *replay, size_t stream)
+mp_status mp_process_end(mp_replay *replay, size_t stream)
 {
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_sites_forget(&replay->streams[stream]);
     if (replay->streams[stream].rotates) {
         process->facts.state = MP_PROCESS_ROTATING;
-        return;
+        return MP_OK;
     }
     mp_end_reason reason = process->facts.ending.reason;
     if (reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR || reason == MP_END_ROTATION)
@@ -178,13 +179,6 @@ void mp_process_end(mp_replay *replay, size_t stream)
     process->facts.state = MP_PROCESS_ENDED;
     mp_rss_end_process(replay, process);
     leave_family(process);
-    mp_sharing_end(replay, process);
     mp_mappings_end(replay, process);
-    /* Its descendants look through its tables for as long as they live. */
-    for (; process && --process->needed == 0; process = process->parent) {
-        for (int memory = 0; memory < MP_HEAPS; memory++) {
-            mp_map_clear(NULL, &process->heaps[memory].shared);
-            mp_map_clear(NULL, &process->heaps[memory].released);
-        }
-    }
+    return mp_sharing_end(replay, process);
 }

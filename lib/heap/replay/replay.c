@@ -38,12 +38,8 @@ void mp_replay_free(mp_replay *replay)
         mp_sites_forget(&replay->streams[i]);
     for (size_t i = 0; i < replay->process_count; i++) {
         mp_lineage *process = &replay->processes[i];
-        for (int memory = 0; memory < MP_HEAPS; memory++) {
-            mp_map_clear(NULL, &process->heaps[memory].young);
-            mp_map_clear(NULL, &process->heaps[memory].shared);
-            mp_map_clear(NULL, &process->heaps[memory].released);
-        }
-        mp_mappings_free(process);
+        mp_sharing_free(process);
+        mp_mappings_end(replay, process);
         free(process->living.items);
     }
     mp_map_clear(NULL, &replay->thread_index);
@@ -59,7 +55,7 @@ void mp_replay_free(mp_replay *replay)
     free(replay->forks.items);
     free(replay->threads.items);
     free(replay->details.items);
-    free(replay->shared.items);
+    free(replay->partly_freed.items);
     free(replay);
 }
 
@@ -70,8 +66,7 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
         mp_process_start(replay, stream);
         return MP_OK;
     case MP_EVENT_END:
-        mp_process_end(replay, stream);
-        return MP_OK;
+        return mp_process_end(replay, stream);
     case MP_EVENT_FORK:
         return mp_process_fork(replay, stream, event->value);
     case MP_EVENT_MAP:

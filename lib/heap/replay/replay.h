@@ -19,6 +19,14 @@ typedef enum {
     MP_HEAP_FAULT_KINDS
 } mp_heap_fault_kind;
 
+/* A block of the heap or of a pool that no process holds any more. */
+typedef struct {
+    uint64_t address, size, weight;
+    uint64_t allocated, ended; /* times */
+    uint32_t site, tid;        /* the thread that allocated it */
+    bool freed;                /* by any holder; a new block at its address implies that too */
+} mp_lifetime;
+
 /* Zero means the defaults. The arrays have a member for each stream, and outlive the replay. A
  * callback that gives another status than MP_OK ends the run with it. */
 typedef struct {
@@ -27,7 +35,7 @@ typedef struct {
     const bool *counted; /* other streams still hold what they inherit, but add nothing */
     bool by_thread;      /* keep threads' sites apart */
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
-    bool details;        /* keep each block's function, thread and time, at 32 bytes a block */
+    bool details;        /* keep each block's function, thread and time, at 48 bytes a block */
     void *context;
     /* Called once for each site of a counted stream, and may set the caller's own members and clear
      * `counted`. */
@@ -36,6 +44,9 @@ typedef struct {
     mp_status (*observe)(void *context, size_t stream, const mp_event *event);
     /* Called for an address live twice, and for a free of nothing. */
     void (*fault)(void *context, mp_heap_fault_kind kind, size_t stream, const mp_event *event);
+    /* Called once for each block, counted or not, when its last holder frees it or ends. Setting it
+     * implies `details`. It must not look at the replay's blocks. */
+    void (*block_ended)(void *context, const mp_lifetime *lifetime);
 } mp_replay_options;
 
 typedef enum {
@@ -146,5 +157,11 @@ bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t s
 typedef mp_status mp_held_visitor(void *context, uint32_t site, const mp_event *held);
 mp_status mp_replay_each_held(mp_replay *replay, size_t process, mp_held_visitor *visit,
                               void *context);
+
+/* Its two parts, each in the order of addresses, and for what has at least `least_size` bytes. */
+mp_status mp_replay_each_block(mp_replay *replay, size_t process, mp_memory memory,
+                               uint64_t least_size, mp_held_visitor *visit, void *context);
+mp_status mp_replay_each_mapping(mp_replay *replay, size_t process, uint64_t least_size,
+                                 mp_held_visitor *visit, void *context);
 
 #endif

@@ -1,160 +1,347 @@
 /* Blocks that forked processes share.
  *
- * A fork copies nothing for the child. The parent's blocks are stamped with the range of its forks
- * that inherit them, and a child only lists the inherited blocks that it frees. Each shared block
- * is on the list of one holder, its keeper. When the keeper lets go, the block passes to the holder
- * that will end last, or dies. So a process's end costs only as much as the blocks that it keeps.
- */
+ * A fork copies nothing for the child. The parent's blocks move to its `shared` set, stamped with
+ * the first of its forks that inherits them, and a child only lists the inherited blocks that it
+ * frees. While a block is in that set, the tree of forks alone says who holds it, so the end of a
+ * process costs nothing for the blocks that it passes on.
+ *
+ * A block becomes *partly freed* once its owner no longer holds it, and somebody has freed it. It
+ * then gets a record, on the list of one holder, its custodian. When the custodian lets go, the
+ * block passes to the holder that will end last, or dies. */
 #include "lib/heap/replay/state.h"
 
-static void keep(mp_replay *replay, mp_lineage *keeper, mp_memory memory, uint32_t id)
+/* From this many forks below its root, a process enters its addresses in the root's `depths`, so
+ * that a search need not ask each ancestor. */
+enum { DEEP = 8 };
+
+static mp_lineage *process_at(const mp_replay *replay, uint32_t index)
 {
-    mp_shared_block *blocks = replay->shared.items;
-    uint32_t *first = &keeper->heaps[memory].kept;
-    blocks[id].keeper = keeper->index;
-    blocks[id].previous = 0;
-    blocks[id].next = *first;
-    blocks[*first].previous = id;
-    *first = id;
+    return &replay->processes[index];
 }
 
-static void stop_keeping(mp_replay *replay, mp_memory memory, uint32_t id)
+static bool note_depth(mp_lineage *process, uint64_t address)
 {
-    mp_shared_block *blocks = replay->shared.items, *block = &blocks[id];
-    blocks[block->next].previous = block->previous;
-    if (block->previous)
-        blocks[block->previous].next = block->next;
-    else
-        replay->processes[block->keeper].heaps[memory].kept = block->next;
+    if (process->depth < DEEP)
+        return true;
+    mp_map *depths = &process->root->depths;
+    const mp_map_slot *known = mp_map_get(depths, address);
+    return mp_map_put(
+        depths,
+        (mp_map_slot){address, known ? MP_LOWER(known->value, process->depth) : process->depth,
+                      known ? MP_HIGHER(known->extra, process->depth) : process->depth});
 }
 
-static bool share(mp_replay *replay, mp_lineage *owner, mp_memory memory, mp_map_slot block)
+static const mp_lineage *ancestor_at(const mp_replay *replay, const mp_lineage *process,
+                                     uint32_t depth)
 {
-    uint32_t id = replay->unused_shared;
-    if (id) {
-        replay->unused_shared = replay->shared.items[id].next;
-    } else {
-        id = replay->shared.count ? (uint32_t)replay->shared.count : 1;
-        if (!MP_EXTEND(replay->shared, id + 1))
-            return false;
+    while (process->depth > depth) {
+        const mp_lineage *far = process_at(replay, process->far_ancestor);
+        process = far->depth >= depth ? far : process->parent;
     }
-    mp_map *table = &owner->heaps[memory].shared;
-    const mp_map_slot *older = mp_map_get(table, block.key);
-    replay->shared.items[id] = (mp_shared_block){.block = block,
-                                                 .born = owner->epoch,
-                                                 .died = MP_STILL_HELD,
-                                                 .owner = owner->index,
-                                                 .older = older ? older->value : 0};
-    keep(replay, owner, memory, id);
-    return mp_map_put(table, (mp_map_slot){block.key, id, 0});
+    return process;
 }
 
-mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent)
+/* Myers's skew-binary jumps, which reach any ancestor in a logarithmic number of steps. */
+static uint32_t far_ancestor_below(const mp_replay *replay, const mp_lineage *parent)
 {
+    const mp_lineage *far = parent->depth ? process_at(replay, parent->far_ancestor) : parent;
+    const mp_lineage *farther = far->depth ? process_at(replay, far->far_ancestor) : far;
+    bool even = parent->depth - far->depth == far->depth - farther->depth;
+    return even ? farther->index : parent->index;
+}
+
+static bool share_span(mp_replay *replay, mp_lineage *owner, mp_heap *heap, mp_block_span *young)
+{
+    for (uint32_t i = 0; i < young->size; i++) {
+        mp_block_slot block = young->slots[i];
+        if (!block.value)
+            continue;
+        uint64_t address = young->start + block.offset;
+        mp_detail detail = mp_detail_of(replay, block);
+        detail.epoch = owner->epoch;
+        if (!note_depth(owner, address) ||
+            (detail.epoch && !mp_detail_replace(replay, &detail, &block)))
+            return false;
+        mp_block_span *span = mp_block_set_put(&heap->shared, address, block);
+        if (!span)
+            return false;
+        span->newest_epoch = owner->epoch;
+    }
+    free(young->slots);
+    young->slots = NULL;
+    return true;
+}
+
+mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent, mp_lineage *child)
+{
+    child->depth = parent->depth + 1;
+    child->far_ancestor = far_ancestor_below(replay, parent);
+    child->older_sibling = parent->newest_child;
+    parent->newest_child = child->index + 1;
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_heap *heap = &parent->heaps[memory];
-        /* Filling a growing table in another's order would take quadratic time. */
-        if (!mp_map_reserve(&heap->shared, heap->shared.count + heap->young.count))
-            return MP_NOMEM;
-        for (size_t i = 0; i < heap->young.size; i++)
-            if (heap->young.slots[i].value && !share(replay, parent, memory, heap->young.slots[i]))
+        if (!parent->epoch && parent->depth < DEEP) {
+            heap->shared = heap->young;
+            heap->young = (mp_block_set){0};
+        }
+        for (size_t i = 0; i < heap->young.spans.count; i++)
+            if (!share_span(replay, parent, heap, &heap->young.spans.items[i]))
                 return MP_NOMEM;
-        mp_map_clear(NULL, &heap->young);
+        mp_block_set_clear(&heap->young);
     }
     return MP_OK;
 }
 
-uint32_t mp_sharing_find(const mp_replay *replay, const mp_lineage *process, mp_memory memory,
-                         uint64_t address)
+/* Some descendant that is alive inherited the owner's blocks of each epoch below this. */
+static uint32_t inherited_epochs(const mp_replay *replay, mp_lineage *owner)
 {
-    const mp_shared_block *blocks = replay->shared.items;
-    for (uint32_t epoch = process->epoch; process; process = process->parent) {
-        const mp_heap *heap = &process->heaps[memory];
-        const mp_map_slot *slot = mp_map_get(&heap->shared, address);
-        uint32_t id = slot ? slot->value : 0;
-        while (id && blocks[id].born > epoch)
-            id = blocks[id].older;
-        if (id && epoch < blocks[id].died)
-            return id;
-        slot = mp_map_get(&heap->released, address);
-        if (slot && slot->extra <= epoch)
-            return 0;
-        epoch = process->fork_epoch;
+    while (owner->newest_child) {
+        const mp_lineage *child = process_at(replay, owner->newest_child - 1);
+        if (child->needed)
+            return child->fork_epoch + 1;
+        owner->newest_child = child->older_sibling;
     }
     return 0;
 }
 
+static bool find_in_owner(const mp_replay *replay, const mp_heap *heap, uint32_t epoch,
+                          mp_shared_place *place)
+{
+    place->record = 0;
+    place->slot = mp_block_set_find(&heap->shared, place->address);
+    if (place->slot && mp_detail_of(replay, *place->slot).epoch <= epoch)
+        return true;
+    const mp_block_slot *newest = mp_block_set_find(&heap->partly_freed, place->address);
+    for (uint32_t id = newest ? newest->value : 0; id; id = replay->partly_freed.items[id].older) {
+        mp_partly_freed *record = &replay->partly_freed.items[id];
+        if (mp_detail_of(replay, record->block).epoch <= epoch) {
+            place->record = id;
+            place->slot = &record->block;
+            return epoch < record->died;
+        }
+    }
+    return false;
+}
+
+bool mp_sharing_find(const mp_replay *replay, const mp_lineage *process, uint32_t epoch,
+                     mp_memory memory, uint64_t address, mp_shared_place *place)
+{
+    const mp_map_slot *depths =
+        process->depth >= DEEP ? mp_map_get(&process->root->depths, address) : NULL;
+    for (; process; epoch = process->fork_epoch, process = process->parent) {
+        uint32_t depth = depths && process->depth >= depths->value ? depths->extra : DEEP - 1;
+        if (process->depth > depth) {
+            process = ancestor_at(replay, process, depth + 1);
+            continue;
+        }
+        const mp_heap *heap = &process->heaps[memory];
+        *place = (mp_shared_place){.address = address, .memory = memory, .owner = process->index};
+        if (find_in_owner(replay, heap, epoch, place))
+            return true;
+        const mp_block_slot *released = mp_block_set_find(&heap->released, address);
+        if (released && released->value - 1 <= epoch)
+            return false;
+    }
+    return false;
+}
+
 static mp_lineage *find_holder(const mp_replay *replay, mp_memory memory, uint32_t id)
 {
-    const mp_shared_block *block = &replay->shared.items[id];
-    const mp_lineage *owner = &replay->processes[block->owner], *root = owner->root;
+    const mp_partly_freed *record = &replay->partly_freed.items[id];
+    const mp_lineage *owner = process_at(replay, record->owner), *root = owner->root;
+    const uint32_t born = mp_detail_of(replay, record->block).epoch;
     for (size_t i = 0; i < root->living.count; i++) {
-        mp_lineage *process = &replay->processes[root->living.items[i]];
+        mp_lineage *process = process_at(replay, root->living.items[i]);
+        mp_shared_place place;
         if (process->parent == owner &&
-            (process->fork_epoch < block->born || process->fork_epoch >= block->died))
+            (process->fork_epoch < born || process->fork_epoch >= record->died))
             continue;
-        if (mp_sharing_find(replay, process, memory, block->block.key) == id)
+        if (mp_sharing_find(replay, process, process->epoch, memory, record->address, &place) &&
+            place.record == id)
             return process;
     }
     return NULL;
 }
 
-static void destroy(mp_replay *replay, mp_memory memory, uint32_t id, bool leaked)
+static void remove_address(mp_block_set *set, uint64_t address)
 {
-    mp_shared_block *blocks = replay->shared.items, *block = &blocks[id];
-    mp_map *table = &replay->processes[block->owner].heaps[memory].shared;
-    mp_map_slot *slot = mp_map_probe(table, block->block.key);
-    if (slot->value == id && !block->older) {
-        mp_map_remove(table, slot);
-    } else {
-        uint32_t *link = &slot->value;
-        while (*link != id)
-            link = &blocks[*link].older;
-        *link = block->older;
-    }
-    mp_block_drop(replay, block->block, leaked);
-    block->next = replay->unused_shared;
-    replay->unused_shared = id;
+    mp_block_span *span = mp_block_set_span(set, address);
+    mp_block_span_remove(span, mp_block_span_probe(span, address));
 }
 
-/* The keeper no longer holds the block. It is leaked, if so told, unless someone else does. */
+static void destroy_record(mp_replay *replay, mp_memory memory, uint32_t id, bool leaked)
+{
+    mp_partly_freed *records = replay->partly_freed.items, *record = &records[id];
+    mp_block_set *set = &process_at(replay, record->owner)->heaps[memory].partly_freed;
+    mp_block_slot *newest = mp_block_set_find(set, record->address);
+    uint32_t *link = &newest->value;
+    while (*link != id)
+        link = &records[*link].older;
+    if (link == &newest->value && !record->older)
+        remove_address(set, record->address);
+    else
+        *link = record->older;
+    mp_block_drop(replay, record->address, record->block, true, leaked);
+    record->next = replay->unused_record;
+    replay->unused_record = id;
+}
+
+/* Gives a record that has no custodian to a holder. With none, the block ends, leaked if so told.
+ */
 static void pass_on(mp_replay *replay, mp_memory memory, uint32_t id, bool leaked)
 {
-    stop_keeping(replay, memory, id);
     mp_lineage *holder = find_holder(replay, memory, id);
-    if (holder)
-        keep(replay, holder, memory, id);
-    else
-        destroy(replay, memory, id, leaked);
+    if (!holder) {
+        destroy_record(replay, memory, id, leaked);
+        return;
+    }
+    mp_partly_freed *records = replay->partly_freed.items;
+    uint32_t *first = &holder->heaps[memory].in_custody;
+    records[id].custodian = holder->index;
+    records[id].previous = 0;
+    records[id].next = *first;
+    records[*first].previous = id;
+    *first = id;
 }
 
-mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, mp_memory memory, uint32_t id)
+static void end_custody(mp_replay *replay, mp_memory memory, uint32_t id, bool leaked)
 {
-    mp_shared_block *block = &replay->shared.items[id];
-    block->freed = true;
-    if (block->owner == process->index)
-        block->died = process->epoch;
-    else if (!mp_map_put(&process->heaps[memory].released,
-                         (mp_map_slot){block->block.key, 1, process->epoch}))
+    mp_partly_freed *records = replay->partly_freed.items, *record = &records[id];
+    records[record->next].previous = record->previous;
+    if (record->previous)
+        records[record->previous].next = record->next;
+    else
+        process_at(replay, record->custodian)->heaps[memory].in_custody = record->next;
+    pass_on(replay, memory, id, leaked);
+}
+
+/* Moves a block out of the `shared` set of an owner that has freed it or ended. */
+static mp_status add_record(mp_replay *replay, const mp_shared_place *place, bool leaked)
+{
+    uint32_t id = replay->unused_record;
+    if (id) {
+        replay->unused_record = replay->partly_freed.items[id].next;
+    } else {
+        id = (uint32_t)MP_HIGHER(replay->partly_freed.count, 1);
+        if (!MP_EXTEND(replay->partly_freed, id + 1))
+            return MP_NOMEM;
+    }
+    mp_lineage *owner = process_at(replay, place->owner);
+    mp_heap *heap = &owner->heaps[place->memory];
+    const mp_block_slot *older = mp_block_set_find(&heap->partly_freed, place->address);
+    replay->partly_freed.items[id] = (mp_partly_freed){
+        .address = place->address,
+        .block = *place->slot,
+        .died = owner->facts.state == MP_PROCESS_ENDED ? MP_NEVER_FREED : owner->epoch,
+        .owner = owner->index,
+        .older = older ? older->value : 0};
+    if (!mp_block_set_put(&heap->partly_freed, place->address, (mp_block_slot){.value = id}))
         return MP_NOMEM;
-    if (block->keeper == process->index)
-        pass_on(replay, memory, id, false);
+    remove_address(&heap->shared, place->address);
+    pass_on(replay, place->memory, id, leaked);
     return MP_OK;
 }
 
-void mp_sharing_end(mp_replay *replay, mp_lineage *process)
+mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, const mp_shared_place *place)
 {
+    mp_lineage *owner = process_at(replay, place->owner);
+    mp_heap *heap = &process->heaps[place->memory];
+    mp_detail detail = mp_detail_of(replay, *place->slot);
+    if (owner == process) {
+        if (detail.epoch < inherited_epochs(replay, owner))
+            return add_record(replay, place, false);
+        mp_block_drop(replay, place->address, *place->slot, true, false);
+        remove_address(&heap->shared, place->address);
+        return MP_OK;
+    }
+    if (!note_depth(process, place->address) ||
+        !mp_block_set_put(&heap->released, place->address,
+                          (mp_block_slot){.value = process->epoch + 1}))
+        return MP_NOMEM;
+    if (place->record) {
+        if (replay->partly_freed.items[place->record].custodian == process->index)
+            end_custody(replay, place->memory, place->record, false);
+        return MP_OK;
+    }
+    if (owner->facts.state == MP_PROCESS_ENDED)
+        return add_record(replay, place, false);
+    detail.freed = true;
+    return mp_detail_replace(replay, &detail, place->slot) ? MP_OK : MP_NOMEM;
+}
+
+/* Ends the blocks of an ended owner that nobody has inherited any more, now that `last` is gone. */
+static mp_status sweep_shared(mp_replay *replay, const mp_lineage *last, mp_lineage *owner,
+                              mp_memory memory)
+{
+    const mp_block_set *set = &owner->heaps[memory].shared;
+    const uint32_t inherited = inherited_epochs(replay, owner);
+    const bool leaks = mp_process_leaks(last, owner, false);
+    for (size_t i = 0; i < set->spans.count; i++) {
+        mp_block_span *span = &set->spans.items[i];
+        if (last != owner && span->newest_epoch < inherited)
+            continue;
+        for (uint32_t at = 0; span->count && at < span->size;) {
+            mp_block_slot *slot = &span->slots[at];
+            const mp_shared_place place = {span->start + slot->offset, slot, memory, owner->index,
+                                           0};
+            const mp_detail detail = slot->value ? mp_detail_of(replay, *slot) : (mp_detail){0};
+            if (slot->value && detail.epoch >= inherited) {
+                mp_block_drop(replay, place.address, *slot, detail.freed, leaks);
+                mp_block_span_remove(span, slot);
+            } else if (!detail.freed) {
+                at++;
+            } else if (add_record(replay, &place, leaks) != MP_OK) {
+                return MP_NOMEM;
+            }
+        }
+        if (inherited)
+            span->newest_epoch = MP_LOWER(span->newest_epoch, inherited - 1);
+    }
+    return MP_OK;
+}
+
+static void drop_young(mp_replay *replay, mp_block_set *young, bool leaked)
+{
+    for (size_t i = 0; i < young->spans.count; i++) {
+        const mp_block_span *span = &young->spans.items[i];
+        for (uint32_t at = 0; span->count && at < span->size; at++)
+            if (span->slots[at].value)
+                mp_block_drop(replay, span->start + span->slots[at].offset, span->slots[at], false,
+                              leaked);
+    }
+    mp_block_set_clear(young);
+}
+
+mp_status mp_sharing_end(mp_replay *replay, mp_lineage *process)
+{
+    replay->now = process->facts.ending.time;
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_heap *heap = &process->heaps[memory];
-        bool leaks = mp_process_leaks(process, process, false);
-        for (size_t i = 0; i < heap->young.size; i++)
-            if (heap->young.slots[i].value)
-                mp_block_drop(replay, heap->young.slots[i], leaks);
-        mp_map_clear(NULL, &heap->young);
-        while (heap->kept) {
-            const mp_shared_block *block = &replay->shared.items[heap->kept];
-            pass_on(replay, memory, heap->kept,
-                    mp_process_leaks(process, &replay->processes[block->owner], block->freed));
-        }
+        drop_young(replay, &heap->young, mp_process_leaks(process, process, false));
+        while (heap->in_custody)
+            end_custody(replay, memory, heap->in_custody, false);
     }
+    /* Descendants look through the sets of a process for as long as they live. */
+    for (mp_lineage *owner = process; owner; owner = owner->parent) {
+        owner->needed--;
+        for (unsigned memory = 0; memory < MP_HEAPS; memory++)
+            if (owner->facts.state == MP_PROCESS_ENDED &&
+                sweep_shared(replay, process, owner, memory) != MP_OK)
+                return MP_NOMEM;
+        if (owner->needed)
+            break;
+        mp_sharing_free(owner);
+    }
+    return MP_OK;
+}
+
+void mp_sharing_free(mp_lineage *process)
+{
+    for (mp_heap *heap = process->heaps; heap < process->heaps + MP_HEAPS; heap++) {
+        mp_block_set_clear(&heap->young);
+        mp_block_set_clear(&heap->shared);
+        mp_block_set_clear(&heap->partly_freed);
+        mp_block_set_clear(&heap->released);
+    }
+    mp_map_clear(NULL, &process->depths);
 }

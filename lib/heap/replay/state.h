@@ -2,53 +2,70 @@
 #ifndef MP_HEAP_REPLAY_STATE_H
 #define MP_HEAP_REPLAY_STATE_H
 
-#include "lib/base/map.h"
+#include "lib/heap/replay/block_set.h"
 #include "lib/heap/replay/replay.h"
 
 enum { MP_HEAPS = MP_MEMORY_POOL + 1 };
 
-/* A block is a slot: its address, its site, and its size or else this bit and a detail's index. */
-#define MP_HAS_DETAIL UINT32_C(0x80000000)
+/* A process's epoch counts its forks so far. Its child of epoch e inherits the blocks that were
+ * allocated in an epoch up to e, and not freed in one. */
+#define MP_NEVER_FREED UINT32_MAX
 
 typedef struct {
     uint64_t size, weight, birth;
-    uint32_t tid; /* in an unused detail, the next unused one */
+    uint32_t site; /* in an unused detail, the next unused one */
+    uint32_t tid;
+    uint32_t epoch; /* in which it was allocated; set at the next fork */
+    uint32_t users; /* the blocks that have this detail */
     uint8_t kind;
+    bool freed; /* by a process that inherited it */
 } mp_detail;
 
-/* A process's epoch counts its forks so far. Its child of epoch e inherits the blocks with
- * born <= e < died. */
-#define MP_STILL_HELD UINT32_MAX
-
-/* A block that was live at a fork. Links are indexes, and 0 is none. */
+/* See sharing.c. Links are indexes, and 0 is none. */
 typedef struct {
-    mp_map_slot block;
-    uint32_t born, died;             /* epochs of its owner */
-    uint32_t owner;                  /* the process that allocated it */
-    uint32_t older;                  /* an earlier block of that owner at this address */
-    uint32_t keeper, previous, next; /* one process that holds it, and that one's list */
-    bool freed;                      /* by any holder */
-} mp_shared_block;
+    uint64_t address;
+    mp_block_slot block;
+    uint32_t owner, died;               /* the process that allocated it, and when that freed it */
+    uint32_t older;                     /* an earlier block of that owner at this address */
+    uint32_t custodian, previous, next; /* one process that holds it, and that one's list */
+} mp_partly_freed;
 
 typedef struct {
-    mp_map young;    /* blocks allocated since the last fork, which nobody else holds */
-    mp_map shared;   /* address to its newest mp_shared_block of this owner */
-    mp_map released; /* addresses of inherited blocks that it freed; `extra` is the epoch */
-    uint32_t kept;
+    mp_block_set young;        /* allocated since the last fork, so nobody else holds them */
+    mp_block_set shared;       /* allocated before it */
+    mp_block_set partly_freed; /* the value is the newest record of this owner at the address */
+    mp_block_set released;     /* inherited blocks that it freed; the value is the epoch plus 1 */
+    uint32_t in_custody;       /* the first record of its list */
 } mp_heap;
+
+/* Where a shared block is stored. */
+typedef struct {
+    uint64_t address;
+    mp_block_slot *slot;
+    mp_memory memory;
+    uint32_t owner;
+    uint32_t record; /* or 0 if it is in the owner's `shared` set */
+} mp_shared_place;
 
 typedef struct mp_lineage mp_lineage;
 
-/* A part of a mapping in one process. The pieces in a ring are the same part in all its holders. */
+/* A mapping, or a part of one. See mappings.c. */
 typedef struct mp_piece {
     uint64_t start, end;
-    mp_lineage *holder;
-    struct mp_piece *previous, *next, *ring_previous, *ring_next;
+    struct mp_piece *halves[2];       /* once any holder has split it */
+    struct mp_piece *previous, *next; /* until then, in its owner's list */
+    uint32_t users;                   /* nodes, and the piece that it is a half of */
     uint32_t site, born;
     uint32_t text, text_stream;
     uint8_t flags, kind;
     bool freed;
 } mp_piece;
+
+typedef struct mp_piece_node {
+    struct mp_piece_node *children[2];
+    mp_piece *piece;
+    uint32_t users; /* nodes and processes */
+} mp_piece_node;
 
 typedef struct {
     mp_program_rss peak;
@@ -62,17 +79,20 @@ struct mp_lineage {
     uint32_t needed; /* 1 until it ends, plus 1 for each child that is needed */
     uint32_t sites;
     mp_lineage *parent, *root;
-    MP_VECTOR(uint32_t) living; /* in a root: its living descendants, the last to end first */
+    MP_VECTOR(uint32_t) living;   /* in a root: its living descendants, the last to end first */
+    uint32_t depth, far_ancestor; /* forks below its root, and a short cut towards that */
+    uint32_t newest_child, older_sibling; /* an index plus 1, or 0 */
+    mp_map depths; /* in a root: the least and the greatest depth whose sets have had an address */
     mp_heap heaps[MP_HEAPS];
-    mp_piece *pieces;
-    void *piece_tree;
+    mp_piece_node *mappings; /* that it holds */
+    mp_piece *pieces;        /* that it mapped, and that anyone holds */
     uint64_t page_size;
     mp_rss_mark rss_mark;
 };
 
 typedef struct {
     mp_thread facts;
-    /* For each heap: if its latest call was an allocation, that block's mp_block_class; else 0. */
+    /* For each heap: if its latest call was an allocation, that block's class; else 0. */
     uint64_t latest[MP_HEAPS];
     uint8_t remap_flags; /* of the mapping that its mremap is moving */
     uint32_t remap_text, remap_stream;
@@ -89,7 +109,7 @@ typedef struct {
     size_t child;
 } mp_fork_link;
 
-enum { MP_RECENT_SITES = 1 << 14 };
+enum { MP_RECENT_SITES = 1 << 14, MP_RECENT_DETAILS = 1 << 16 };
 
 struct mp_replay {
     mp_reader *reader;
@@ -100,6 +120,7 @@ struct mp_replay {
     uint64_t profiler_rss; /* of the counted processes that are running */
     mp_batch batch;        /* what is left of it */
     uint64_t until;
+    uint64_t now; /* the time of the event that is ending blocks */
     bool in_range, at_end;
     size_t stream_count, process_count;
     mp_stream_state *streams;
@@ -108,10 +129,11 @@ struct mp_replay {
     MP_VECTOR(mp_thread_state) threads;
     mp_map thread_index;
     MP_VECTOR(mp_detail) details;
-    MP_VECTOR(mp_shared_block) shared;
-    uint32_t unused_detail, unused_shared;
-    mp_map_slot
-        recent_sites[MP_RECENT_SITES]; /* of the heap; `extra` tells the stream and `early` */
+    MP_VECTOR(mp_partly_freed) partly_freed;
+    uint32_t unused_detail, unused_record;
+    uint32_t recent_details[MP_RECENT_DETAILS];
+    /* Of the heap. `extra` tells the stream and `early`. */
+    mp_map_slot recent_sites[MP_RECENT_SITES];
 };
 
 static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
@@ -123,7 +145,7 @@ static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
 mp_status mp_processes_link(mp_replay *replay);
 void mp_process_start(mp_replay *replay, size_t stream);
 mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token);
-void mp_process_end(mp_replay *replay, size_t stream);
+mp_status mp_process_end(mp_replay *replay, size_t stream);
 /* Whether memory is leaked when `last`, its last holder, ends without freeing it. */
 bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool freed_by_another);
 
@@ -163,25 +185,40 @@ static inline bool mp_is_block_event(const mp_event *event)
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done);
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event);
-void mp_block_drop(mp_replay *replay, mp_map_slot block, bool leaked);
-mp_event mp_block_as_held(const mp_replay *replay, mp_map_slot block, uint64_t time);
+
+/* details.c. The first two give false if there is no memory. */
+bool mp_detail_attach(mp_replay *replay, const mp_detail *detail, mp_block_slot *block);
+bool mp_detail_replace(mp_replay *replay, const mp_detail *detail, mp_block_slot *block);
+/* Ends a block that nobody holds any more. The caller empties its slot. */
+void mp_block_drop(mp_replay *replay, uint64_t address, mp_block_slot block, bool freed,
+                   bool leaked);
+
+static inline mp_detail mp_detail_of(const mp_replay *replay, mp_block_slot block)
+{
+    return block.size == MP_HAS_DETAIL ? replay->details.items[block.value]
+                                       : (mp_detail){.size = block.size, .site = block.value};
+}
 
 /* sharing.c */
-mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent);
-/* The shared block that a living process holds at an address, or 0. */
-uint32_t mp_sharing_find(const mp_replay *replay, const mp_lineage *process, mp_memory memory,
-                         uint64_t address);
-mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, mp_memory memory, uint32_t id);
-void mp_sharing_end(mp_replay *replay, mp_lineage *process);
+mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent, mp_lineage *child);
+/* Finds the shared block that a process held at an address in an epoch, if it is still live. */
+bool mp_sharing_find(const mp_replay *replay, const mp_lineage *process, uint32_t epoch,
+                     mp_memory memory, uint64_t address, mp_shared_place *place);
+mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, const mp_shared_place *place);
+mp_status mp_sharing_end(mp_replay *replay, mp_lineage *process);
+void mp_sharing_free(mp_lineage *process);
+
+/* listing.c */
+mp_event mp_block_as_held(const mp_replay *replay, uint64_t address, const mp_detail *detail,
+                          uint64_t time);
 
 /* mappings.c */
 mp_status mp_mappings_map(mp_replay *replay, size_t stream, const mp_event *event);
 mp_status mp_mappings_unmap(mp_replay *replay, size_t stream, const mp_event *event);
-mp_status mp_mappings_fork(mp_lineage *parent, mp_lineage *child);
+void mp_mappings_fork(const mp_lineage *parent, mp_lineage *child);
 void mp_mappings_end(mp_replay *replay, mp_lineage *process);
-void mp_mappings_free(mp_lineage *process);
-/* The lowest piece that overlaps a range, or NULL. */
-mp_piece *mp_mappings_first(const mp_lineage *process, uint64_t start, uint64_t end);
+/* The lowest piece that overlaps a range, or NULL. It may have halves. */
+const mp_piece *mp_mappings_first(const mp_lineage *process, uint64_t start, uint64_t end);
 mp_event mp_piece_as_held(const mp_replay *replay, const mp_piece *piece, uint64_t time);
 
 #endif

@@ -9,26 +9,44 @@ enum {
     IDLE_NS = 1000000000
 };
 
-typedef enum { LAYER_BLOCKS, LAYER_MAPS, LAYER_MODULES, LAYER_POOL } layer;
+/* In this order, each takes the pages that the earlier ones left. Pool blocks lie inside other
+ * memory, so they take nothing away. */
+typedef enum {
+    LAYER_POOL,
+    LAYER_BLOCKS,
+    LAYER_EARLY_BLOCKS,
+    LAYER_MAPS,
+    LAYER_EARLY_MAPS,
+    LAYER_MODULES,
+    LAYER_REST
+} layer;
 
-/* The accounting of one process. */
+/* The accounting of one process. There may be too many blocks to copy, so they pass by in the order
+ * of their addresses, and the pages between them go straight on to the later layers. */
 typedef struct {
     mp_account *account;
     size_t process;
-    mp_page_pieces left;
-    mp_claims blocks, maps, pool;
-    double spare;     /* of the allocator's memory, what no recorded block covers */
-    double unsampled; /* the bytes that samples stand for, beyond their own */
+    mp_page_pieces pieces;
+    layer passing;                 /* whose blocks are passing by */
+    size_t piece;                  /* the first that they have not passed in full */
+    uint64_t passed;               /* the address up to which pages are put down */
+    uint64_t previous_end;         /* of the latest block, or UINT64_MAX */
+    mp_claims *claims[LAYER_REST]; /* of the later layers, sorted */
+    size_t next[LAYER_REST];       /* the first of each that may lie ahead */
+    double spare;                  /* of the allocator's memory, what no recorded block covers */
+    double unsampled;              /* the bytes that samples stand for, beyond their own */
     bool failed;
 } tally;
 
+static mp_claim claim_of(uint32_t site, const mp_event *event)
+{
+    uint64_t size = MP_LOWER(event->size, UINT64_MAX - event->address);
+    return (mp_claim){event->address, event->address + size, event->weight, .site = site};
+}
+
 static bool add_claim(mp_claims *claims, uint32_t site, const mp_event *event)
 {
-    mp_claim *claim = MP_APPEND(*claims);
-    uint64_t size = MP_LOWER(event->size, UINT64_MAX - event->address);
-    if (claim)
-        *claim = (mp_claim){event->address, event->address + size, event->weight, .site = site};
-    return claim;
+    return MP_PUSH(NULL, *claims, claim_of(site, event));
 }
 
 static mp_memory memory_of(const mp_account *account, uint32_t site)
@@ -36,22 +54,9 @@ static mp_memory memory_of(const mp_account *account, uint32_t site)
     return mp_replay_ledger(account->replay)->sites.items[site].memory;
 }
 
-static mp_status collect(void *context, uint32_t site, const mp_event *held)
+static mp_status collect(void *claims, uint32_t site, const mp_event *held)
 {
-    tally *t = context;
-    mp_memory memory = memory_of(t->account, site);
-    mp_claims *claims = memory == MP_MEMORY_HEAP   ? &t->blocks
-                        : memory == MP_MEMORY_POOL ? &t->pool
-                                                   : &t->maps;
     return add_claim(claims, site, held) ? MP_OK : MP_NOMEM;
-}
-
-static mp_status collect_large(void *context, uint32_t site, const mp_event *held)
-{
-    tally *t = context;
-    if (held->size < LARGE_BLOCK || memory_of(t->account, site) == MP_MEMORY_POOL)
-        return MP_OK;
-    return collect(t, site, held);
 }
 
 static void put_down(tally *t, const mp_page_piece *piece, uint64_t size, mp_cause cause)
@@ -98,23 +103,16 @@ static void grant(tally *t, layer which, mp_claim *claim, const mp_page_piece *p
 {
     *(piece->state == MP_PAGES_SWAPPED ? &claim->swapped : &claim->resident) +=
         (double)size / piece->sharers;
-    if (which == LAYER_BLOCKS)
+    if (which == LAYER_BLOCKS || which == LAYER_EARLY_BLOCKS)
         put_down(t, piece, size, MP_CAUSE_BLOCKS);
     else if (which != LAYER_POOL)
         put_down(t, piece, size,
-                 cause_of(piece, which == LAYER_MAPS ? MP_CAUSE_ANONYMOUS : MP_CAUSE_STATIC));
+                 cause_of(piece, which == LAYER_MODULES ? MP_CAUSE_STATIC : MP_CAUSE_ANONYMOUS));
 }
 
-static void leave(tally *t, mp_page_pieces *left, mp_page_piece piece, bool follows_block)
+static bool is_padding(const mp_page_piece *part, uint64_t end_of_block)
 {
-    uint64_t size = piece.end - piece.start;
-    mp_page_piece *kept = NULL;
-    if (follows_block && size < LEAST_FREE_CHUNK)
-        put_down(t, &piece, size, MP_CAUSE_OVERHEAD);
-    else if ((kept = MP_APPEND(*left)))
-        *kept = piece;
-    else
-        t->failed = true;
+    return part->start == end_of_block && part->end - part->start < LEAST_FREE_CHUNK;
 }
 
 static int compare_claims(const void *left, const void *right)
@@ -123,32 +121,51 @@ static int compare_claims(const void *left, const void *right)
     return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(a->site, b->site);
 }
 
-/* Pool blocks lie inside other memory, so they take nothing away. */
-static void lay_over(tally *t, layer which, mp_claims *claims)
+/* Puts down pages that the layers before `which` left. */
+static void lay_over(tally *t, layer which, const mp_page_piece *piece)
 {
-    mp_page_pieces left = {0};
-    MP_SORT(*claims, compare_claims);
-    for (size_t i = 0, next = 0; claims->count && i < t->left.count; i++) {
-        const mp_page_piece *piece = &t->left.items[i];
-        for (mp_page_piece part = *piece; part.start < piece->end; part.start = part.end) {
-            while (next < claims->count && claims->items[next].end <= part.start)
-                next++;
-            mp_claim *claim = next < claims->count ? &claims->items[next] : NULL;
-            bool covered = claim && claim->start <= part.start;
-            part.end = MP_LOWER(piece->end, covered ? claim->end
-                                            : claim ? claim->start
-                                                    : piece->end);
-            if (covered)
-                grant(t, which, claim, piece, part.end - part.start);
-            else if (which != LAYER_POOL)
-                leave(t, &left, part,
-                      which == LAYER_BLOCKS && next && claims->items[next - 1].end == part.start);
-        }
+    if (which == LAYER_REST) {
+        put_down(t, piece, piece->end - piece->start, cause_of(piece, MP_CAUSE_FREED));
+        return;
     }
-    if (claims->count && which != LAYER_POOL) {
-        free(t->left.items);
-        t->left = left;
+    const mp_claims *claims = t->claims[which];
+    size_t *next = &t->next[which];
+    for (mp_page_piece part = *piece; part.start < piece->end; part.start = part.end) {
+        while (*next < claims->count && claims->items[*next].end <= part.start)
+            ++*next;
+        mp_claim *claim = *next < claims->count ? &claims->items[*next] : NULL;
+        bool covered = claim && claim->start <= part.start;
+        part.end = MP_LOWER(piece->end, covered ? claim->end : claim ? claim->start : piece->end);
+        if (covered)
+            grant(t, which, claim, piece, part.end - part.start);
+        else if (which == LAYER_EARLY_BLOCKS && *next &&
+                 is_padding(&part, claims->items[*next - 1].end))
+            put_down(t, &part, part.end - part.start, MP_CAUSE_OVERHEAD);
+        else
+            lay_over(t, which + 1, &part);
     }
+}
+
+/* Puts down the pages up to the end of the next block. */
+static void pass_block(tally *t, mp_claim *block)
+{
+    while (t->piece < t->pieces.count) {
+        const mp_page_piece *piece = &t->pieces.items[t->piece];
+        mp_page_piece part = *piece;
+        part.start = MP_HIGHER(part.start, t->passed);
+        if (block->end <= part.start)
+            break;
+        bool covered = block->start <= part.start;
+        t->passed = part.end = MP_LOWER(piece->end, covered ? block->end : block->start);
+        t->piece += part.end == piece->end;
+        if (covered)
+            grant(t, t->passing, block, piece, part.end - part.start);
+        else if (t->passing == LAYER_BLOCKS && is_padding(&part, t->previous_end))
+            put_down(t, &part, part.end - part.start, MP_CAUSE_OVERHEAD);
+        else if (t->passing == LAYER_BLOCKS)
+            lay_over(t, LAYER_EARLY_BLOCKS, &part);
+    }
+    t->previous_end = block->end;
 }
 
 static void credit_site(tally *t, const mp_claim *claim)
@@ -170,15 +187,30 @@ static void credit_site(tally *t, const mp_claim *claim)
         site->requested = site->held;
 }
 
-/* An early claim that gets nothing was still live at the end, and has been counted. */
-static void settle_layer(tally *t, layer which, mp_claims *claims, bool early)
+static mp_status settle_block(void *context, uint32_t site, const mp_event *held)
 {
-    lay_over(t, which, claims);
-    for (size_t i = 0; which != LAYER_MODULES && i < claims->count; i++)
-        if (!early || claims->items[i].resident > 0)
+    mp_claim block = claim_of(site, held);
+    pass_block(context, &block);
+    credit_site(context, &block);
+    return MP_OK;
+}
+
+static mp_status settle_blocks(tally *t, layer which, mp_memory memory)
+{
+    t->passing = which;
+    t->piece = 0;
+    t->passed = 0;
+    t->previous_end = UINT64_MAX;
+    return mp_replay_each_block(t->account->replay, t->process, memory, 0, settle_block, t);
+}
+
+/* An early claim that gets nothing was still live at the end, and has been counted. */
+static void credit_layer(tally *t, layer which)
+{
+    const mp_claims *claims = t->claims[which];
+    for (size_t i = 0; i < claims->count; i++)
+        if (which == LAYER_MAPS || claims->items[i].resident > 0)
             credit_site(t, &claims->items[i]);
-    free(claims->items);
-    *claims = (mp_claims){0};
 }
 
 static bool shows_all_blocks(const mp_account *account, size_t index)
@@ -193,10 +225,9 @@ static bool shows_all_blocks(const mp_account *account, size_t index)
 static void settle_rest(tally *t)
 {
     mp_account *account = t->account;
-    for (size_t i = 0; i < t->left.count; i++) {
-        const mp_page_piece *piece = &t->left.items[i];
-        put_down(t, piece, piece->end - piece->start, cause_of(piece, MP_CAUSE_FREED));
-    }
+    pass_block(t, &(mp_claim){.start = UINT64_MAX, .end = UINT64_MAX});
+    for (layer which = LAYER_EARLY_BLOCKS; which < LAYER_MODULES; which++)
+        credit_layer(t, which);
     double estimated = MP_LOWER(t->unsampled, t->spare);
     account->causes[MP_CAUSE_BLOCKS] += estimated;
     account->causes[shows_all_blocks(account, t->process) ? MP_CAUSE_FREED : MP_CAUSE_UNTRACKED] +=
@@ -212,39 +243,43 @@ static void settle_rest(tally *t)
 static mp_status settle(mp_account *account, size_t index)
 {
     mp_account_process *process = &account->processes[index];
-    tally t = {.account = account, .process = index};
+    mp_claims maps = {0};
+    tally t = {.account = account,
+               .process = index,
+               .claims = {[LAYER_EARLY_BLOCKS] = &process->early_blocks,
+                          [LAYER_MAPS] = &maps,
+                          [LAYER_EARLY_MAPS] = &process->early_maps,
+                          [LAYER_MODULES] = &process->modules}};
     process->settled = true;
-    mp_status status = mp_pieces_cut(&account->cutter, index, &t.left);
+    MP_SORT(process->modules, compare_claims);
+    mp_status status = mp_pieces_cut(&account->cutter, index, &t.pieces);
     if (status == MP_OK)
-        status = mp_replay_each_held(account->replay, index, collect, &t);
+        status = mp_replay_each_mapping(account->replay, index, 0, collect, &maps);
     if (status == MP_OK &&
         !MP_EXTEND(account->sites, mp_replay_ledger(account->replay)->sites.count))
         status = MP_NOMEM;
-    if (status == MP_OK) {
-        settle_layer(&t, LAYER_POOL, &t.pool, false);
-        settle_layer(&t, LAYER_BLOCKS, &t.blocks, false);
-        settle_layer(&t, LAYER_BLOCKS, &process->early_blocks, true);
-        settle_layer(&t, LAYER_MAPS, &t.maps, false);
-        settle_layer(&t, LAYER_MAPS, &process->early_maps, true);
-        settle_layer(&t, LAYER_MODULES, &process->modules, false);
+    if (status == MP_OK)
+        status = settle_blocks(&t, LAYER_POOL, MP_MEMORY_POOL);
+    if (status == MP_OK)
+        status = settle_blocks(&t, LAYER_BLOCKS, MP_MEMORY_HEAP);
+    if (status == MP_OK)
         settle_rest(&t);
-    }
-    free(t.left.items);
-    free(t.pool.items);
-    free(t.blocks.items);
-    free(t.maps.items);
+    free(t.pieces.items);
+    for (layer which = LAYER_EARLY_BLOCKS; which < LAYER_REST; which++)
+        MP_CLEAR(NULL, *t.claims[which]);
     return t.failed ? MP_NOMEM : status;
 }
 
 static mp_status note_early_claims(mp_account *account, size_t index)
 {
     mp_account_process *process = &account->processes[index];
-    tally t = {.account = account, .blocks = process->early_blocks, .maps = process->early_maps};
-    t.blocks.count = t.maps.count = 0;
-    mp_status status = mp_replay_each_held(account->replay, index, collect_large, &t);
-    process->early_blocks = t.blocks;
-    process->early_maps = t.maps;
-    return status;
+    process->early_blocks.count = process->early_maps.count = 0;
+    mp_status status = mp_replay_each_block(account->replay, index, MP_MEMORY_HEAP, LARGE_BLOCK,
+                                            collect, &process->early_blocks);
+    if (status != MP_OK)
+        return status;
+    return mp_replay_each_mapping(account->replay, index, LARGE_BLOCK, collect,
+                                  &process->early_maps);
 }
 
 static bool follow_module(mp_claims *modules, const mp_event *event)

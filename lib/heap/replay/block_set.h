@@ -1,0 +1,105 @@
+/* Blocks by address, in 8 bytes a slot.
+ *
+ * Each span of 1 MiB that has blocks has its own open-addressed table. So a slot needs only the low
+ * bits of an address, growth never copies more than one span, and blocks can be sorted a span at a
+ * time. A zeroed set is empty. Pointers to spans and slots last until the next addition. */
+#ifndef MP_HEAP_REPLAY_BLOCK_SET_H
+#define MP_HEAP_REPLAY_BLOCK_SET_H
+
+#include "lib/base/map.h"
+#include "lib/base/vector.h"
+
+enum { MP_SPAN_BITS = 20, MP_SPAN_MASK = (1 << MP_SPAN_BITS) - 1, MP_HAS_DETAIL = 4095 };
+
+typedef struct {
+    uint32_t offset : MP_SPAN_BITS;
+    uint32_t size : 32 - MP_SPAN_BITS; /* or MP_HAS_DETAIL */
+    uint32_t value;                    /* its site, or else its detail; 0 in an empty slot */
+} mp_block_slot;
+
+typedef struct {
+    uint64_t start;
+    mp_block_slot *slots;
+    uint32_t size, count, limit;
+    uint32_t newest_epoch; /* the caller's own */
+} mp_block_span;
+
+typedef struct {
+    MP_VECTOR(mp_block_span) spans;
+    mp_map by_start;
+    size_t slots, shrink_at; /* of all spans */
+} mp_block_set;
+
+/* Gives the span of an address, with room for one more block, or NULL if there is no memory. */
+mp_block_span *mp_block_set_grow(mp_block_set *set, uint64_t address);
+
+/* Adds or replaces a block, and gives its span, or NULL if there is no memory. */
+mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_slot block);
+
+void mp_block_set_clear(mp_block_set *set);
+
+static inline mp_block_span *mp_block_set_span(const mp_block_set *set, uint64_t address)
+{
+    const mp_map_slot *known = mp_map_get(&set->by_start, address >> MP_SPAN_BITS);
+    return known ? &set->spans.items[known->value - 1] : NULL;
+}
+
+static inline mp_block_span *mp_block_set_room(mp_block_set *set, uint64_t address)
+{
+    mp_block_span *span = mp_block_set_span(set, address);
+    return span && span->count < span->limit ? span : mp_block_set_grow(set, address);
+}
+
+/* The size is mixed in, since filling a growing table in another's order would be quadratic. */
+static inline uint32_t mp_block_span_home(const mp_block_span *span, uint32_t offset)
+{
+    uint32_t mixed = (offset ^ span->size) * 0x9e3779b1;
+    mixed = (mixed ^ mixed >> 15) * 0x85ebca6b;
+    return (uint32_t)((uint64_t)mixed * span->size >> 32);
+}
+
+/* The slot of an address, or the empty one where it belongs. */
+static inline mp_block_slot *mp_block_span_probe(const mp_block_span *span, uint64_t address)
+{
+    const uint32_t offset = address & MP_SPAN_MASK;
+    mp_block_slot *slot = &span->slots[mp_block_span_home(span, offset)];
+    while (slot->value && slot->offset != offset)
+        if (++slot == span->slots + span->size)
+            slot = span->slots;
+    return slot;
+}
+
+static inline mp_block_slot *mp_block_set_find(const mp_block_set *set, uint64_t address)
+{
+    const mp_block_span *span = mp_block_set_span(set, address);
+    mp_block_slot *slot = span ? mp_block_span_probe(span, address) : NULL;
+    return slot && slot->value ? slot : NULL;
+}
+
+/* A function that only prefetches is optimized away unless it is inlined first. */
+static inline __attribute__((always_inline)) void mp_block_set_prefetch(const mp_block_set *set,
+                                                                        uint64_t address)
+{
+    const mp_block_span *span = mp_block_set_span(set, address);
+    if (span) {
+        const mp_block_slot *home = &span->slots[mp_block_span_home(span, address & MP_SPAN_MASK)];
+        __builtin_prefetch(home);
+        __builtin_prefetch(MP_LOWER(home + 5, span->slots + span->size));
+    }
+}
+
+/* Later blocks move back to close the hole, so `slot` may then hold another. */
+static inline void mp_block_span_remove(mp_block_span *span, mp_block_slot *slot)
+{
+    mp_block_slot *slots = span->slots;
+    uint32_t hole = (uint32_t)(slot - slots);
+    for (uint32_t at = hole; at = at + 1 == span->size ? 0 : at + 1, slots[at].value;) {
+        bool moves = at - mp_block_span_home(span, slots[at].offset) >= at - hole;
+        slots[hole] = slots[at];
+        hole = moves ? at : hole;
+    }
+    slots[hole].value = 0;
+    span->count--;
+}
+
+#endif
