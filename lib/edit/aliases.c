@@ -1,9 +1,8 @@
 #include "lib/edit/aliases.h"
 
 #include "lib/base/bytes.h"
-#include "lib/symbols/files.h"
-#include "lib/symbols/roles.h"
-#include "lib/symbols/shorten.h"
+#include "lib/symbols/binary.h"
+#include "lib/symbols/frames.h"
 
 #include <inttypes.h>
 #include <stdio.h>

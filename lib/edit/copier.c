@@ -1,6 +1,6 @@
 #include "lib/edit/copier.h"
 
-#include "lib/symbols/extras.h"
+#include "lib/symbols/embed.h"
 #include "libfmt/write/writer_state.h"
 
 #include <stdlib.h>

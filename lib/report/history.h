@@ -8,7 +8,12 @@
 #ifndef MP_REPORT_HISTORY_H
 #define MP_REPORT_HISTORY_H
 
-#include "lib/report/model.h"
+#include "lib/base/vector.h"
+
+/* The highest values from this time to the next point's. */
+typedef struct {
+    uint64_t time, bytes, rss;
+} mp_point;
 
 enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 7 };
 

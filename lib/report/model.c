@@ -1,6 +1,5 @@
 #include "lib/report/model.h"
 
-#include "lib/report/history.h"
 #include "libfmt/times.h"
 
 #include <assert.h>
@@ -124,4 +123,13 @@ void mp_report_cell(mp_report *report, mp_grid *grid, const char *key, const cha
 void mp_grid_clear(mp_grid *grid)
 {
     grid->rows.count = grid->cells.count = 0;
+}
+
+void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report)
+{
+    char *end = text;
+    *end = 0;
+    const char *names[MP_QUALITY_KINDS];
+    for (size_t i = 0, count = mp_report_qualities(report, names); i < count; i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
 }

@@ -7,6 +7,7 @@
 #define MP_REPORT_MODEL_H
 
 #include "lib/base/vector.h"
+#include "lib/report/history.h"
 #include "lib/report/modules.h"
 #include "lib/symbols/names.h"
 
@@ -79,11 +80,6 @@ typedef struct {
     uint64_t bytes, blocks;
     uint64_t bytes_before, blocks_before; /* in a comparison */
 } mp_sample;
-
-/* The highest values from this time to the next point's. */
-typedef struct {
-    uint64_t time, bytes, rss;
-} mp_point;
 
 typedef struct {
     uint64_t time, span;
@@ -197,5 +193,9 @@ static inline mp_value mp_text(const char *text)
 {
     return (mp_value){.type = text && *text ? MP_VALUE_TEXT : MP_VALUE_NONE, .text = text};
 }
+
+/* "complete, sampled". */
+enum { MP_QUALITY_TEXT_SIZE = 80 };
+void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report);
 
 #endif

@@ -1,7 +1,7 @@
 #include "lib/symbols/embed.h"
 
+#include "lib/symbols/binary.h"
 #include "lib/symbols/extras.h"
-#include "lib/symbols/files.h"
 #include "lib/symbols/roles.h"
 #include "lib/symbols/store.h"
 #include "libfmt/evidence.h"

@@ -2,6 +2,7 @@
 #ifndef MP_SYMBOLS_EMBED_H
 #define MP_SYMBOLS_EMBED_H
 
+#include "lib/symbols/extras.h"
 #include "lib/symbols/resolver.h"
 
 #include <mp/writer.h>

@@ -1,6 +1,6 @@
 #include "lib/symbols/extras.h"
 
-#include "lib/symbols/files.h"
+#include "lib/symbols/binary.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 #include "lib/symbols/files.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/paths.h"
 #include "lib/symbols/sections.h"
 
 #include <dlfcn.h>
@@ -26,50 +27,6 @@ typedef struct {
     bool for_debug_file, done;
     mp_found_file found;
 } search;
-
-const char *mp_base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-void mp_build_id_text(const mp_module *module, char text[MP_BUILD_ID_TEXT_SIZE])
-{
-    for (size_t i = 0; i < module->build_id_size; i++) {
-        *text++ = "0123456789abcdef"[module->build_id[i] >> 4];
-        *text++ = "0123456789abcdef"[module->build_id[i] & 15];
-    }
-    *text = '\0';
-}
-
-const char *mp_file_cause_text(int cause)
-{
-    return cause == MP_FILE_OTHER_BUILD ? "its build id differs"
-           : cause == MP_FILE_NOT_ELF   ? "not an ELF file"
-                                        : strerror(cause);
-}
-
-Elf *mp_open_elf(const char *path, int *cause)
-{
-    /* A capture may name any path, and merely opening a device or a pipe has effects. */
-    struct stat file;
-    *cause = MP_FILE_NOT_ELF;
-    if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
-        return NULL;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0) {
-        *cause = errno;
-        return NULL;
-    }
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (elf && (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD) != 0)) {
-        elf_end(elf);
-        elf = NULL;
-    }
-    close(fd);
-    return elf;
-}
 
 void mp_finder_free(mp_finder *finder)
 {

@@ -2,17 +2,9 @@
 #ifndef MP_SYMBOLS_FILES_H
 #define MP_SYMBOLS_FILES_H
 
-#include "lib/symbols/resolver.h"
+#include "lib/symbols/binary.h"
+#include "lib/symbols/lookup.h"
 #include "lib/symbols/store.h"
-
-#include <libelf.h>
-
-/* Besides errno values, why a file was of no use. */
-enum { MP_FILE_NOT_ELF = -1, MP_FILE_OTHER_BUILD = -2 };
-const char *mp_file_cause_text(int cause);
-
-/* A mapped file that holds no descriptor, for elf_end, or NULL and a cause. */
-Elf *mp_open_elf(const char *path, int *cause);
 
 typedef struct {
     uint64_t id_hash;
@@ -49,10 +41,5 @@ mp_found_file mp_find_shared_file(mp_finder *finder, const mp_found_file *user);
 /* Nothing, at once, unless the user has set DEBUGINFOD_URLS. */
 mp_found_file mp_download_debug_file(mp_finder *finder, const mp_module *module);
 bool mp_may_download(void);
-
-enum { MP_BUILD_ID_TEXT_SIZE = 2 * sizeof((mp_module){0}.build_id) + 1 };
-void mp_build_id_text(const mp_module *module, char text[MP_BUILD_ID_TEXT_SIZE]);
-
-const char *mp_base_name(const char *path);
 
 #endif

@@ -1,9 +1,11 @@
-/* Small questions about named frames and stacks. */
+/* Small questions about named frames and stacks, their roles and their shortened names. */
 #ifndef MP_SYMBOLS_FRAMES_H
 #define MP_SYMBOLS_FRAMES_H
 
 #include "lib/base/vector.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/roles.h"
+#include "lib/symbols/shorten.h"
 
 /* Whether a frame's label is this very text, or matches it as a shell pattern. */
 bool mp_function_matches(const char *pattern, const char *label);

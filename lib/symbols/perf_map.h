@@ -6,7 +6,7 @@
 #ifndef MP_SYMBOLS_PERF_MAP_H
 #define MP_SYMBOLS_PERF_MAP_H
 
-#include "lib/symbols/resolver.h"
+#include "lib/symbols/lookup.h"
 #include "lib/symbols/store.h"
 
 typedef struct {

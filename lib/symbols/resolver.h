@@ -5,40 +5,13 @@
 #ifndef MP_SYMBOLS_RESOLVER_H
 #define MP_SYMBOLS_RESOLVER_H
 
-#include <mp/reader.h>
+#include "lib/symbols/lookup.h"
 
 typedef struct mp_resolver mp_resolver;
-
-/* Zero means the defaults. What the members point to must outlive the resolver. */
-typedef struct {
-    mp_allocator allocator;
-    const char *const *debug_dirs; /* searched before /usr/lib/debug */
-    size_t debug_dir_count;
-    const char *sysroot; /* holds the files of the machine that was profiled */
-    /* Called once for each reason that names cannot be had. The message is one sentence that
-     * names the file; it is not escaped. */
-    void (*warn)(void *context, const char *message);
-    void *warn_context;
-} mp_resolver_options;
 
 /* The calls fail only with MP_NOMEM, and then for good. `options` may be NULL. */
 mp_status mp_resolver_new(const mp_resolver_options *options, mp_resolver **resolver);
 void mp_resolver_free(mp_resolver *resolver);
-
-typedef enum {
-    MP_DETAIL_FUNCTION, /* from symbol tables alone: reads no DWARF and downloads nothing */
-    MP_DETAIL_LINES     /* also files, lines and inlined calls */
-} mp_detail;
-
-/* The arrays are innermost first, and valid until the next call. Texts live as long as the
- * resolver. The count is at most 255, and 0 if nothing is known. */
-typedef struct {
-    const mp_symbol *symbols;
-    const mp_symbol *details; /* as a capture stores them: see extras.h */
-    size_t count;
-    const char *warning; /* why more is not known, or "" */
-    bool has_file;       /* some file of the module, or the perf map, was found */
-} mp_answer;
 
 /* For an address in the module's file. These two leave it to the caller to warn. */
 mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,

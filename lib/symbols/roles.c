@@ -1,6 +1,6 @@
 #include "lib/symbols/roles.h"
 
-#include "lib/symbols/files.h"
+#include "lib/base/paths.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef MP_SYMBOLS_ROLES_H
 #define MP_SYMBOLS_ROLES_H
 
-#include "lib/symbols/names.h"
+#include "lib/symbols/named.h"
 
 /* A stack's headline is the innermost frame with its highest role. */
 typedef enum {

@@ -1,6 +1,6 @@
 #include "lib/symbols/split.h"
 
-#include "lib/symbols/files.h"
+#include "lib/symbols/binary.h"
 
 #include <dwarf.h>
 #include <errno.h>

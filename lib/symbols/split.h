@@ -6,7 +6,7 @@
 #ifndef MP_SYMBOLS_SPLIT_H
 #define MP_SYMBOLS_SPLIT_H
 
-#include "lib/symbols/resolver.h"
+#include "lib/symbols/lookup.h"
 #include "lib/symbols/sections.h"
 
 /* Starts zeroed. `file.dwarf` is NULL unless it is open. */

@@ -1,7 +1,7 @@
 #include "lib/symbols/tree.h"
 
 #include "lib/base/hash.h"
-#include "lib/symbols/files.h"
+#include "lib/base/paths.h"
 #include "lib/symbols/roles.h"
 #include "lib/symbols/shorten.h"
 

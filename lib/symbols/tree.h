@@ -3,7 +3,7 @@
 #define MP_SYMBOLS_TREE_H
 
 #include "lib/base/id_map.h"
-#include "lib/symbols/names.h"
+#include "lib/symbols/named.h"
 #include "lib/symbols/store.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "tools/mpimport/binaries.h"
 
+#include "lib/symbols/frames.h"
 #include "lib/symbols/resolver.h"
-#include "lib/symbols/roles.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

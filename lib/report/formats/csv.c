@@ -1,6 +1,6 @@
 /* The report's main table, or its totals if it has none. */
 #include "lib/base/text.h"
-#include "lib/report/formats/formats.h"
+#include "lib/report/formats/writers.h"
 
 static void write_value(FILE *out, const mp_report *report, mp_value value)
 {

@@ -2,7 +2,7 @@
  * after. Stacks that differ only in native lines print alike, so they are added up first. */
 #include "lib/base/map.h"
 #include "lib/base/text.h"
-#include "lib/report/formats/formats.h"
+#include "lib/report/formats/writers.h"
 #include "lib/symbols/frames.h"
 
 #include <inttypes.h>

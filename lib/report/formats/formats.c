@@ -1,7 +1,8 @@
 #include "lib/report/formats/formats.h"
 
 #include "lib/base/text.h"
-#include "libfmt/times.h"
+#include "lib/report/formats/writers.h"
+#include "lib/report/html/html.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -54,25 +55,4 @@ void mp_format_add_notice(const mp_format *format, mp_report *report)
                   "%s holds the innermost %" PRIu32 " frames of a stack, so %s is shown without "
                   "its outer callers. --format=pprof holds them all.",
                   format->name, format->most_depth, mp_text_bytes(bytes).text);
-}
-
-void mp_write_number(FILE *out, const mp_report *report, mp_value value)
-{
-    if (value.type != MP_VALUE_TIME && value.type != MP_VALUE_DURATION) {
-        fprintf(out, "%s%" PRIu64, value.sign < 0 ? "-" : "", value.number);
-        return;
-    }
-    char seconds[MP_TIME_TEXT_SIZE];
-    mp_time_seconds(seconds, value.number, value.type == MP_VALUE_TIME ? report->origin : 0,
-                    report->decimals);
-    fputs(seconds, out);
-}
-
-void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report)
-{
-    char *end = text;
-    *end = 0;
-    const char *names[MP_QUALITY_KINDS];
-    for (size_t i = 0, count = mp_report_qualities(report, names); i < count; i++)
-        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
 }

@@ -2,20 +2,7 @@
 #ifndef MP_REPORT_FORMATS_FORMATS_H
 #define MP_REPORT_FORMATS_FORMATS_H
 
-#include "lib/report/model.h"
-
-#include <stdio.h>
-
-typedef struct {
-    unsigned width; /* of the terminal, or 0 for lines of any length */
-    bool colour;
-    bool unicode;      /* the locale's text is UTF-8 */
-    bool whole_stacks; /* show people every frame */
-    bool inverted;     /* a graph starts from the sites */
-} mp_style;
-
-/* False if there is no memory. The caller tests the file for errors. */
-typedef bool mp_format_writer(FILE *out, const mp_report *report, const mp_style *style);
+#include "lib/report/style.h"
 
 typedef enum {
     MP_HOLDS_ANY_VIEW,
@@ -41,20 +28,5 @@ const mp_format *mp_format_named(const char *name);
 
 /* Adds a notice on what the format will leave out of a filled report, if anything. */
 void mp_format_add_notice(const mp_format *format, mp_report *report);
-
-/* Massif's own limit. Lines are indented by their depth, so a file grows with its square. */
-enum { MP_MASSIF_DEPTH = 200 };
-
-/* For the formats themselves. */
-mp_format_writer mp_write_html;
-mp_format_writer mp_write_text, mp_write_json, mp_write_csv, mp_write_folded;
-mp_format_writer mp_write_svg, mp_write_pprof, mp_write_speedscope, mp_write_massif;
-
-/* A value that is not text as programs read it: unrounded, in bytes or seconds. */
-void mp_write_number(FILE *out, const mp_report *report, mp_value value);
-
-/* "complete, sampled". */
-enum { MP_QUALITY_TEXT_SIZE = 80 };
-void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef MP_REPORT_FORMATS_HEADING_H
 #define MP_REPORT_FORMATS_HEADING_H
 
-#include "lib/report/formats/formats.h"
+#include "lib/report/formats/writers.h"
 
 /* "Peak heap memory (capture: complete, sampled)". */
 enum { MP_HEADING_SIZE = MP_QUALITY_TEXT_SIZE + 100 };

@@ -1,6 +1,6 @@
 /* The whole report as one object, with a line for each row. Trees are flat, so any depth parses. */
 #include "lib/base/text.h"
-#include "lib/report/formats/formats.h"
+#include "lib/report/formats/writers.h"
 #include "libfmt/times.h"
 
 static void write_member(FILE *out, const mp_report *report, const char *before, const char *key,

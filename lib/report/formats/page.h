@@ -2,7 +2,7 @@
 #ifndef MP_REPORT_FORMATS_PAGE_H
 #define MP_REPORT_FORMATS_PAGE_H
 
-#include "lib/report/formats/formats.h"
+#include "lib/report/formats/writers.h"
 
 typedef enum { INK_PLAIN, INK_BOLD, INK_FAINT, INK_RED, INK_GREEN, INK_YELLOW, INK_CYAN } mp_ink;
 

@@ -1,11 +1,11 @@
 /* A flame graph with its root at the top. It has no script, so it also shows where only images may,
  * and its elements are not nested, so any depth parses. */
 #include "lib/base/hash.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/report/calls.h"
 #include "lib/report/formats/heading.h"
-#include "lib/symbols/files.h"
-#include "lib/symbols/roles.h"
+#include "lib/symbols/frames.h"
 
 #include <inttypes.h>
 #include <math.h>

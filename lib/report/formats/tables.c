@@ -1,10 +1,9 @@
 /* Tables for people: numbers on the left, where they line up, and names in the room that is left.
  */
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/report/formats/page.h"
-#include "lib/symbols/files.h"
 #include "lib/symbols/frames.h"
-#include "lib/symbols/roles.h"
 #include "libfmt/times.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* One page that needs no network: the embedded sources of page/, then as much data as fits. */
-#include "lib/report/formats/formats.h"
+#include "lib/report/html/html.h"
 #include "lib/report/html/data.h"
 #include "libfmt/memory_file.h"
 

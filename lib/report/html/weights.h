@@ -2,7 +2,7 @@
 #ifndef MP_REPORT_HTML_WEIGHTS_H
 #define MP_REPORT_HTML_WEIGHTS_H
 
-#include "lib/report/history.h"
+#include "lib/report/model.h"
 
 typedef struct {
     double *stacks; /* with all that they call */

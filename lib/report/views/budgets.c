@@ -1,5 +1,6 @@
 /* Limits that a run must keep to, and the leaks that do not count against them. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/pass.h"
 
 #include <inttypes.h>
@@ -160,5 +161,5 @@ void mp_budgets_list_suppressed(mp_pass *pass)
     }
     free(hidden);
     mp_report_fact(report, "suppressed_bytes", mp_number(MP_VALUE_BYTES, total.bytes));
-    mp_report_line(report, "Suppressed", mp_figures_amount(pass, total, "block"));
+    mp_report_line(report, "Suppressed", mp_pass_amount_text(pass, total, "block"));
 }

@@ -1,5 +1,6 @@
 /* What changed between two runs, or between two times of one. Sites are matched by name. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 
@@ -19,7 +20,7 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
     mp_report_fact(report, before ? "before_blocks" : "after_blocks",
                    mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
     mp_report_line(report, before ? "Before" : "After",
-                   mp_report_text(report, "%s %s %s", mp_figures_amount(pass, total, "block"),
+                   mp_report_text(report, "%s %s %s", mp_pass_amount_text(pass, total, "block"),
                                   measure == MP_MEASURE_PEAK ? "at the peak" : report->measure,
                                   where));
     return total;

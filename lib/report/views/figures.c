@@ -1,19 +1,7 @@
 /* The totals at the top of a report. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
-
-const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit)
-{
-    uint64_t blocks = mp_amount_blocks(amount), error = mp_amount_error(amount);
-    if (pass->query->memory >= MP_MEMORY_ANONYMOUS)
-        unit = "mapping";
-    if (!error)
-        return mp_report_text(pass->report, "%s in %s %s%s", mp_text_bytes(amount.bytes).text,
-                              mp_text_count(blocks).text, unit, mp_text_plural(blocks));
-    return mp_report_text(pass->report, "about %s (+/- %s) in about %s %s%s",
-                          mp_text_bytes(amount.bytes).text, mp_text_bytes(error).text,
-                          mp_text_count(blocks).text, unit, mp_text_plural(blocks));
-}
 
 void mp_figures_command(mp_pass *pass)
 {
@@ -75,7 +63,7 @@ void mp_figures_measure(mp_pass *pass, mp_measure measure)
                    mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
     mp_report_fact(report, mp_report_text(report, "%s_error", name),
                    mp_number(MP_VALUE_BYTES, mp_amount_error(total)));
-    const char *text = mp_figures_amount(pass, total, "block");
+    const char *text = mp_pass_amount_text(pass, total, "block");
     if (pass->culled && pass->query->memory == MP_MEMORY_HEAP &&
         (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LIVE))
         text = mp_report_text(report, "at least %s", text);

@@ -2,8 +2,9 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/id_map.h"
+#include "lib/base/paths.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
-#include "lib/symbols/files.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

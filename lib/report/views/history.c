@@ -2,6 +2,7 @@
 #include "lib/report/history.h"
 
 #include "lib/report/views/pass.h"
+#include "lib/report/views/views.h"
 
 static void add_step(mp_report *report, uint8_t layer, uint64_t bytes, uint64_t blocks)
 {

@@ -3,7 +3,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/map.h"
 #include "lib/report/views/views.h"
-#include "lib/symbols/files.h"
+#include "lib/symbols/binary.h"
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>

@@ -1,7 +1,6 @@
 #include "lib/report/views/pass.h"
 
 #include "lib/base/text.h"
-#include "lib/report/views/residence.h"
 #include "lib/symbols/frames.h"
 
 #include <stdlib.h>
@@ -47,11 +46,33 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
+static mp_status observe_residences(mp_pass *pass, size_t stream, const mp_event *event)
+{
+    mp_status status = MP_OK;
+    for (mp_residence *each = pass->residence; each && status == MP_OK; each = each->next) {
+        if (!each->surveying)
+            status = mp_account_take(&each->account, stream, event);
+        else if (!mp_survey_take(&each->survey, stream, event))
+            status = MP_NOMEM;
+    }
+    return status;
+}
+
+static void free_residences(mp_residence *residence)
+{
+    for (mp_residence *next; residence; residence = next) {
+        next = residence->next;
+        mp_account_free(&residence->account);
+        mp_survey_free(&residence->survey);
+        free(residence);
+    }
+}
+
 static mp_status observe(void *context, size_t stream, const mp_event *event)
 {
     mp_pass *pass = context;
     if (pass->residence && pass->status == MP_OK)
-        pass->status = mp_residence_observe(pass, stream, event);
+        pass->status = observe_residences(pass, stream, event);
     if (pass->unseen && pass->status == MP_OK)
         pass->status = mp_unseen_take(pass->unseen, stream, event);
     if (event->type == MP_EVENT_END)
@@ -123,7 +144,7 @@ void mp_pass_free_replay(mp_pass *pass)
 
 mp_status mp_pass_end(mp_pass *pass)
 {
-    mp_residence_free(pass->residence);
+    free_residences(pass->residence);
     mp_coverage_free(&pass->coverage);
     mp_pass_free_replay(pass);
     mp_suppressor_free(&pass->suppressor);
@@ -161,15 +182,6 @@ bool mp_pass_run_at(mp_pass *pass, uint64_t time)
     return mp_pass_run(pass, time + 1);
 }
 
-bool mp_pass_run_measure(mp_pass *pass)
-{
-    if (pass->query->measure == MP_MEASURE_RESIDENT)
-        return mp_residence_run(pass, pass->subject->at_count ? pass->subject->at[0] : 0);
-    if (pass->query->measure == MP_MEASURE_LIVE)
-        return mp_pass_run_at(pass, pass->subject->at[0]);
-    return mp_pass_run_all(pass);
-}
-
 uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most)
 {
     static const unsigned steps[] = {1, 2, 5};
@@ -179,55 +191,6 @@ uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most)
         for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
             if (power * steps[i] >= least)
                 return power * steps[i];
-}
-
-static mp_amount resident_amount(const mp_pass *pass, size_t index)
-{
-    mp_site_residence site = mp_residence_of(pass, index);
-    return (mp_amount){mp_whole_bytes(site.resident), site.requested.blocks, site.variance};
-}
-
-static mp_amount live_amount(const mp_pass *pass, size_t index)
-{
-    mp_amount live = mp_site_unfreed(pass->ledger, &pass->ledger->sites.items[index]);
-    if (live.blocks && index < pass->left_earlier.count)
-        mp_amount_subtract(&live, pass->left_earlier.items[index]);
-    return live;
-}
-
-mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
-{
-    const mp_site *site = &pass->ledger->sites.items[index];
-    if (site->memory != pass->query->memory)
-        return (mp_amount){0};
-    switch (measure) {
-    case MP_MEASURE_PEAK:
-        return mp_site_at_peak(pass->ledger, site);
-    case MP_MEASURE_LEAKED:
-        return site->suppression ? (mp_amount){0} : mp_site_unfreed(pass->ledger, site);
-    case MP_MEASURE_LIVE:
-        return live_amount(pass, index);
-    case MP_MEASURE_RESIDENT:
-        return resident_amount(pass, index);
-    case MP_MEASURE_ALLOCATED:
-        return mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
-    default:
-        return mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY);
-    }
-}
-
-mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure)
-{
-    mp_amount total = {0};
-    for (size_t i = 1; i < pass->ledger->sites.count; i++)
-        mp_amount_add(&total, mp_pass_measure(pass, i, measure));
-    return total;
-}
-
-uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site)
-{
-    uint64_t doubtful = mp_site_doubtful(pass->ledger, &pass->ledger->sites.items[site]);
-    return doubtful ? MP_LOWER(doubtful, mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes) : 0;
 }
 
 const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream)

@@ -5,8 +5,9 @@
 #include "lib/base/map.h"
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/replay.h"
+#include "lib/heap/resident/account.h"
 #include "lib/heap/resident/unseen.h"
-#include "lib/report/views/views.h"
+#include "lib/report/views/query.h"
 #include "lib/symbols/suppressor.h"
 
 /* What a summary keeps for its line on why RSS and the heap differ. */
@@ -16,7 +17,14 @@ typedef struct {
     size_t fact, line; /* its places in the report */
 } mp_divergence;
 
+/* The resident pages of one moment, as a replay finds or accounts for them. */
 typedef struct mp_residence mp_residence;
+struct mp_residence {
+    mp_survey survey;
+    mp_account account;
+    bool surveying;     /* or else accounting */
+    mp_residence *next; /* another that rides on the same replay; views see only the first */
+};
 
 struct mp_pass {
     const mp_query *query;
@@ -48,23 +56,15 @@ mp_status mp_pass_end(mp_pass *pass);
 /* Makes room for another pass. Only the status and the surveys of this one remain of use. */
 void mp_pass_free_replay(mp_pass *pass);
 
-/* Each replays further, and gives false after a failure: up to a time, through the whole range,
- * through all the events of one time, or as far as the query's measure needs. */
+/* Each replays further, and gives false after a failure: up to a time, through the whole range, or
+ * through all the events of one time. */
 bool mp_pass_run(mp_pass *pass, uint64_t until);
 bool mp_pass_run_all(mp_pass *pass);
 bool mp_pass_run_at(mp_pass *pass, uint64_t time);
-bool mp_pass_run_measure(mp_pass *pass);
 
 /* The shortest of 1, 2, 5, 10, 20... ns that is no less than a tick, and of which `most` cover the
  * range. */
 uint64_t mp_pass_round_interval(const mp_pass *pass, unsigned most);
-
-/* A site's amount, or 0 if it is of another memory. Suppressed leaks are left out. */
-mp_amount mp_pass_measure(const mp_pass *pass, size_t site, mp_measure measure);
-mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);
-
-/* The bytes of a site's leaks whose frees may have been lost. */
-uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site);
 
 const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream);
 
@@ -86,8 +86,6 @@ void mp_figures_command(mp_pass *pass);
 void mp_figures_range(mp_pass *pass);
 void mp_figures_measure(mp_pass *pass, mp_measure measure);
 void mp_figures_other_memory(mp_pass *pass);
-/* "1.5 MiB in 12 blocks", with its error if it is an estimate. */
-const char *mp_figures_amount(mp_pass *pass, mp_amount amount, const char *unit);
 
 /* quality.c: states what the capture lacks. */
 void mp_quality_assess(mp_pass *pass);

@@ -1,5 +1,6 @@
 /* Says what a capture lacks, and what that does to the numbers. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/pass.h"
 #include "libfmt/evidence.h"
 

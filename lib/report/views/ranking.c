@@ -1,5 +1,6 @@
 /* The views that rank sites by one measure: peak, leaks, live, allocations and temporary. The
  * summary and the resident view start from these tables too. */
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 

@@ -28,18 +28,6 @@ void mp_residence_survey_along(mp_pass *pass)
         pass->residence->surveying = true;
 }
 
-mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event)
-{
-    mp_status status = MP_OK;
-    for (mp_residence *each = pass->residence; each && status == MP_OK; each = each->next) {
-        if (!each->surveying)
-            status = mp_account_take(&each->account, stream, event);
-        else if (!mp_survey_take(&each->survey, stream, event))
-            status = MP_NOMEM;
-    }
-    return status;
-}
-
 /* As with what is live, a process that ends at the very time `at` still counts. */
 static mp_status read_scans(mp_pass *pass, uint64_t until, uint64_t at)
 {
@@ -91,16 +79,6 @@ mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment)
     *moment = (mp_survey){0};
     pass->status = mp_account_begin(&added->account, pass->reader, &added->survey, pass->replay, 0);
     return pass->status == MP_OK ? added : NULL;
-}
-
-void mp_residence_free(mp_residence *residence)
-{
-    for (mp_residence *next; residence; residence = next) {
-        next = residence->next;
-        mp_account_free(&residence->account);
-        mp_survey_free(&residence->survey);
-        free(residence);
-    }
 }
 
 mp_site_residence mp_residence_of(const mp_pass *pass, size_t index)

@@ -2,15 +2,7 @@
 #ifndef MP_REPORT_VIEWS_RESIDENCE_H
 #define MP_REPORT_VIEWS_RESIDENCE_H
 
-#include "lib/heap/resident/account.h"
 #include "lib/report/views/pass.h"
-
-struct mp_residence {
-    mp_survey survey;
-    mp_account account;
-    bool surveying;     /* or else accounting */
-    mp_residence *next; /* another that rides on the same replay; views see only the first */
-};
 
 /* The measure MP_MEASURE_RESIDENT: surveys the scans, then replays up to the moment. That is the
  * last scan by the time `at`, or the highest if `at` is 0. */
@@ -24,10 +16,6 @@ bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed);
 
 /* Before that, has the pass account for a further moment, which it takes over. NULL on failure. */
 mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment);
-
-/* For the pass itself. */
-mp_status mp_residence_observe(mp_pass *pass, size_t stream, const mp_event *event);
-void mp_residence_free(mp_residence *residence);
 
 /* Zeros for a site that held nothing then, or is of another memory. */
 mp_site_residence mp_residence_of(const mp_pass *pass, size_t site);

@@ -1,7 +1,7 @@
 #include "lib/report/views/rows.h"
 
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
-#include "lib/symbols/files.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,6 @@
 /* The totals of a scan of resident pages, and how far to trust them. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 
 /* A difference from the kernel's figures is worth a notice from this part of RSS on. */
@@ -160,6 +161,6 @@ void mp_resident_figures(mp_pass *pass)
     mp_report_line(report, "Resident",
                    mp_report_text(report, "%s%s of %s", estimated ? "about " : "",
                                   mp_text_bytes(resident.bytes).text,
-                                  mp_figures_amount(pass, requested, "block")));
+                                  mp_pass_amount_text(pass, requested, "block")));
     mp_resident_notices(pass);
 }

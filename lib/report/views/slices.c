@@ -3,6 +3,7 @@
  * Each slice is a generation of the replay, so all live blocks of a site were born in one slice. */
 #include "lib/report/history.h"
 #include "lib/report/views/groups.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/slice_scans.h"
 

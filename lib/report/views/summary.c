@@ -1,5 +1,6 @@
 /* The default view: a little of everything. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 #include "libfmt/times.h"

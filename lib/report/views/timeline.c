@@ -1,5 +1,6 @@
 /* A row for each interval of time. */
 #include "lib/base/text.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/rows.h"
 
 #include <stdlib.h>

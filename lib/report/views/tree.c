@@ -1,6 +1,7 @@
 /* The call tree, from the outermost callers down or from the sites up. */
 #include "lib/base/text.h"
 #include "lib/report/calls.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/rows.h"
 
 #include <stdlib.h>

@@ -1,13 +1,9 @@
+#include "lib/report/views/views.h"
+
 #include "lib/report/views/residence.h"
 #include "libfmt/times.h"
 
 #include <string.h>
-
-const char *const mp_measure_names[] = {"peak",      "leaked",   "live", "allocated",
-                                        "temporary", "resident", NULL};
-const char *const mp_grouping_names[] = {"line",    "function", "module", "stack",
-                                         "process", "thread",   NULL};
-const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", NULL};
 
 static const mp_view views[] = {
     {.name = "summary", .fill = mp_view_summary, .measure = MP_MEASURE_PEAK, .hides_callers = true},

@@ -1,0 +1,20 @@
+/* What a site amounts to in each measure. */
+#ifndef MP_REPORT_VIEWS_MEASURES_H
+#define MP_REPORT_VIEWS_MEASURES_H
+
+#include "lib/report/views/pass.h"
+
+/* Replays as far as the query's measure needs. False after a failure. */
+bool mp_pass_run_measure(mp_pass *pass);
+
+/* A site's amount, or 0 if it is of another memory. Suppressed leaks are left out. */
+mp_amount mp_pass_measure(const mp_pass *pass, size_t site, mp_measure measure);
+mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);
+
+/* The bytes of a site's leaks whose frees may have been lost. */
+uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site);
+
+/* "1.5 MiB in 12 blocks", with its error if it is an estimate. */
+const char *mp_pass_amount_text(mp_pass *pass, mp_amount amount, const char *unit);
+
+#endif
