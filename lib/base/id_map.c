@@ -4,9 +4,13 @@
 
 enum { IDS_AT_FIRST = 256, IDS_PER_ENTRY = 16, IDS_AT_ONCE = 64 };
 
-bool mp_id_map_add(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value)
+bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value)
 {
-    if (id >= IDS_AT_FIRST + (uint64_t)IDS_PER_ENTRY * map->count++)
+    mp_map_slot *hashed = mp_map_get(&map->high, id);
+    if (hashed)
+        mp_map_remove(&map->high, hashed);
+    uint64_t limit = IDS_AT_FIRST + (uint64_t)IDS_PER_ENTRY * map->count++;
+    if (id >= map->low.count && id >= limit)
         return mp_map_add(allocator, &map->high, id, value);
     if (id >= map->low.count) {
         size_t count = (size_t)id + IDS_AT_ONCE;

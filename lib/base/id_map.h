@@ -10,7 +10,7 @@
 typedef struct {
     MP_VECTOR(uint32_t) low;
     mp_map high;
-    size_t count;
+    size_t count; /* of the calls to mp_id_map_put */
 } mp_id_map;
 
 /* 0 if the id is not there. */
@@ -22,8 +22,8 @@ static inline uint32_t mp_id_map_get(const mp_id_map *map, uint64_t id)
     return value == MP_NOWHERE ? 0 : (uint32_t)value;
 }
 
-/* The id must be new. False when out of memory. */
-bool mp_id_map_add(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value);
+/* Adds or replaces an entry. False when out of memory. */
+bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value);
 void mp_id_map_clear(const mp_allocator *allocator, mp_id_map *map);
 
 #endif

@@ -223,10 +223,10 @@ static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_
 
 static void remember(mp_names *names, mp_id_map *map, uint32_t id, uint32_t value)
 {
-    mp_store_note(&names->store, mp_id_map_add(&names->store.allocator, map, id, value + 1));
+    mp_store_note(&names->store, mp_id_map_put(&names->store.allocator, map, id, value + 1));
 }
 
-static bool recall(const mp_id_map *map, uint32_t id, uint32_t *value)
+static inline bool recall(const mp_id_map *map, uint32_t id, uint32_t *value)
 {
     uint32_t found = mp_id_map_get(map, id);
     if (found)

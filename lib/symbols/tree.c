@@ -150,7 +150,7 @@ static uint32_t headline_stack(mp_name_tree *tree, mp_named_stack stack)
     stack.depth = 1;
     id = add_stack(tree, stack);
     mp_store_note(tree->store,
-                  id && mp_id_map_add(&tree->store->allocator, &tree->headline_stacks, key, id));
+                  id && mp_id_map_put(&tree->store->allocator, &tree->headline_stacks, key, id));
     return id;
 }
 

@@ -66,10 +66,31 @@ bool mp_next_definition(mp_definition_decoder *decoder)
     return !decoder->payload.bad;
 }
 
+size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stacks, size_t room)
+{
+    if (decoder->table != MP_TABLE_STACK)
+        return 0;
+    mp_cursor run = decoder->run;
+    const uint8_t *decoded = run.next;
+    uint64_t id = decoder->next_id;
+    size_t count = 0;
+    for (; count < room && id <= UINT32_MAX; count++, id++) {
+        uint32_t distance = mp_get_uvar32(&run), frame = mp_get_uvar32(&run);
+        if (run.bad || !distance || distance > id)
+            break;
+        stacks[count] = (mp_stack_definition){(uint32_t)id - distance, frame};
+        decoded = run.next;
+    }
+    decoder->run.next = decoded;
+    decoder->next_id = id;
+    return count;
+}
+
 bool mp_definitions_are_well_formed(mp_cursor payload)
 {
     mp_definition_decoder decoder = {.payload = payload};
+    mp_stack_definition unused[256];
     while (mp_next_definition(&decoder))
-        continue;
+        mp_next_stacks(&decoder, unused, sizeof unused / sizeof *unused);
     return !decoder.payload.bad;
 }

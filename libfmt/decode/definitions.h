@@ -6,6 +6,10 @@
 
 #include <mp/format.h>
 
+typedef struct {
+    uint32_t parent, frame;
+} mp_stack_definition;
+
 /* Start it with only `payload` set, which is bad afterwards if it breaks [payload.syntax]. */
 typedef struct {
     mp_cursor payload, run;
@@ -21,6 +25,10 @@ typedef struct {
 
 /* False at the end, or at a bad entry. */
 bool mp_next_definition(mp_definition_decoder *decoder);
+
+/* A quick way through the stacks that directly follow the last entry, whose ids continue from its
+ * id. Gives how many it decoded, up to `room`. It leaves a bad one to mp_next_definition. */
+size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stacks, size_t room);
 
 bool mp_definitions_are_well_formed(mp_cursor payload);
 

@@ -12,16 +12,12 @@ typedef struct {
     mp_map others;
 } id_table;
 
-typedef struct {
-    uint32_t parent, frame;
-} stack_entry;
-
 struct mp_definitions {
     id_table ids[MP_TABLE_STACK + 1];
     MP_VECTOR(const char *) strings;
     MP_VECTOR(mp_module) modules;
     MP_VECTOR(mp_frame) frames;
-    MP_VECTOR(stack_entry) stacks;
+    MP_VECTOR(mp_stack_definition) stacks;
     MP_VECTOR(uint32_t) other_frames; /* the ids that are not dense; sorted once loaded */
     mp_arena texts;
     mp_walk walk; /* past the records that are loaded */
@@ -36,7 +32,8 @@ static bool store(const mp_allocator *allocator, struct mp_definitions *all,
                   const mp_definition_decoder *entry)
 {
     if (entry->table == MP_TABLE_STACK)
-        return MP_PUSH(allocator, all->stacks, ((stack_entry){entry->parent, entry->stack_frame}));
+        return MP_PUSH(allocator, all->stacks,
+                       ((mp_stack_definition){entry->parent, entry->stack_frame}));
     if (entry->table == MP_TABLE_FRAME)
         return MP_PUSH(allocator, all->frames, entry->frame);
     const char *text =
@@ -66,6 +63,17 @@ static bool define(const mp_allocator *allocator, struct mp_definitions *all,
            (entry->table != MP_TABLE_FRAME || MP_PUSH(allocator, all->other_frames, entry->id));
 }
 
+/* Most definitions are stacks whose ids continue the dense ones. Those go straight to the array. */
+static void define_dense_stacks(struct mp_definitions *all, mp_definition_decoder *decoder)
+{
+    id_table *table = &all->ids[MP_TABLE_STACK];
+    if (!table->count || table->count != table->dense || decoder->next_id != table->dense + 1)
+        return;
+    all->stacks.count += mp_next_stacks(decoder, all->stacks.items + all->stacks.count,
+                                        all->stacks.capacity - all->stacks.count);
+    table->count = table->dense = all->stacks.count;
+}
+
 static int by_value(const void *left, const void *right)
 {
     return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
@@ -90,9 +98,11 @@ static mp_status load(mp_reader *reader, mp_stream_state *stream)
         status = mp_fetch_payload(reader, &step.place, NULL, &payload);
         if (status != MP_OK)
             return status;
-        for (mp_definition_decoder entry = {.payload = payload.raw}; mp_next_definition(&entry);)
+        for (mp_definition_decoder entry = {.payload = payload.raw}; mp_next_definition(&entry);) {
             if (!define(reader->allocator, all, &entry))
                 return mp_fail_memory(reader);
+            define_dense_stacks(all, &entry);
+        }
     }
     if (status != MP_END)
         return status;

@@ -153,6 +153,37 @@ START_TEST(interpreter_frames_fold_only_beside_python_in_any_order_of_asking)
 }
 END_TEST
 
+START_TEST(a_walk_and_a_headline_agree_with_the_whole_named_stack)
+{
+    capture file;
+    mp_reader *reader = fresh_reader(&file, 0);
+    mp_names *whole, *brief;
+    OK(mp_names_new(NULL, &whole));
+    OK(mp_names_new(&(mp_names_options){.headlines_only = true}, &brief));
+    for (uint32_t stack = 1; stack <= WHOLE; stack++) {
+        const uint32_t *frames;
+        size_t count;
+        uint32_t stacks_before = mp_names_stack_count(whole);
+        OK(mp_names_walk(whole, reader, 0, stack, &frames, &count));
+        ck_assert_uint_eq(mp_names_stack_count(whole), stacks_before);
+
+        const mp_named_stack *named = mp_names_stack(whole, resolve(whole, reader, stack));
+        ck_assert_uint_eq(count, named->depth);
+        for (const mp_named_stack *at = named; at->depth; at = mp_names_stack(whole, at->parent))
+            ck_assert_uint_eq(frames[at->depth - 1], at->frame);
+
+        const mp_named_stack *headline = mp_names_stack(brief, resolve(brief, reader, stack));
+        ck_assert_uint_eq(headline->depth, 1);
+        ck_assert_int_eq(headline->has_python, named->has_python);
+        ck_assert_str_eq(mp_names_frame(brief, headline->frame)->label,
+                         mp_names_frame(whole, named->headline)->label);
+    }
+    mp_names_free(whole);
+    mp_names_free(brief);
+    mp_reader_free(reader);
+}
+END_TEST
+
 START_TEST(ids_are_equal_across_runs_and_outlive_their_reader)
 {
     capture one, two;
@@ -288,5 +319,6 @@ START_TEST(every_failed_allocation_is_a_clean_error)
 END_TEST
 
 SUITE("names", interpreter_frames_fold_only_beside_python_in_any_order_of_asking,
+      a_walk_and_a_headline_agree_with_the_whole_named_stack,
       ids_are_equal_across_runs_and_outlive_their_reader, embedding_twice_stores_a_name_once,
       scanning_and_searching_ranges_agree, every_failed_allocation_is_a_clean_error)

@@ -90,7 +90,7 @@ static void add_entry(mp_groups *groups, mp_report *report, mp_id_map *places,
         return;
     }
     MP_REPORT_ADD(report, groups->entries, *entry);
-    report->failed |= !mp_id_map_add(NULL, places, id, (uint32_t)groups->entries.count);
+    report->failed |= !mp_id_map_put(NULL, places, id, (uint32_t)groups->entries.count);
 }
 
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
