@@ -77,6 +77,9 @@ START_TEST(numbers_read_well_at_their_edges)
     expect_number(mp_text_count(1234567), "1,234,567");
     expect_number(mp_text_count(UINT64_MAX), "18,446,744,073,709,551,615");
     expect_number(mp_text_duration(250999999), "0.250 s");
+    expect_number(mp_text_signal(9), "SIGKILL");
+    expect_number(mp_text_signal(16), "signal 16");
+    expect_number(mp_text_signal(40), "signal 40");
 }
 
 SUITE("text", terminal_text_keeps_letters_and_spells_controls,
