@@ -34,7 +34,8 @@ endif
 
 # `make check` leaves this suite to `make check-all`, and runs only these files of tests/e2e/.
 SLOW_SUITES := format_limits
-QUICK_FILES := capture corpus frozen layers merge mpcat mprun report_formats repair
+QUICK_FILES := capture corpus diagnosis frozen html import layers long_runs merge mpcat mprun repair \
+	report_formats report_views resident_report symbols
 
 .PHONY: check check-all check-unit check-e2e programs
 programs: $(PROGRAMS)

@@ -1,6 +1,7 @@
 # `make check-cross` builds for other processors and tests under qemu-user: big-endian s390x, 32-bit
 # armhf, and arm64, which also has the preload library. `make cross-sysroots` fetches their libraries.
-CROSS ?= s390x armhf arm64
+# The one that takes longest starts first.
+CROSS ?= armhf s390x arm64
 SYSROOTS ?= $(B)/sysroots
 
 triplet_s390x := s390x-linux-gnu

@@ -171,7 +171,7 @@ def test_copies_taken_mid_write_repair_to_a_prefix():
     contents = {Path(name).read_bytes() for name in names}
     assert len(contents) > 3 and all(final.startswith(content) for content in contents)
     contents |= {content[:-37] for content in contents}
-    dump = ["mpcat", "--format=csv", "--events=alloc,free"]
+    dump = ["mpcat", "--format=jsonl", "--events=alloc,free"]
     whole = run(*dump, "c.bin").stdout
     lengths = set()
     for content in contents:
