@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     uint64_t seed, now;
+    bool deep; /* mostly the newest process acts, and it forks often */
     life lives[HISTORY_STREAMS];
     size_t count;
 } family;
@@ -32,7 +33,7 @@ static void add(family *all, life *to, mp_event event)
 static void begin(family *all, mp_link link, const life *linked, uint64_t token)
 {
     size_t index = all->count++;
-    uint64_t delay = below(all, 3) ? 0 : below(all, 12) * HISTORY_TICK;
+    uint64_t delay = all->deep || below(all, 3) ? 0 : below(all, 12) * HISTORY_TICK;
     all->lives[index].header = (mp_stream_header){.id = 100 + index,
                                                   .pid = 100 + (uint32_t)index,
                                                   .origin = SAMPLE_ORIGIN,
@@ -52,9 +53,12 @@ static void end(family *all, life *process, mp_end_reason reason)
 static void change_family(family *all, life *process)
 {
     uint64_t choice = below(all, 12), token = 1 + below(all, UINT32_MAX);
+    if (all->deep && process == &all->lives[all->count - 1])
+        choice = 5 + choice % 7;
     if (choice < 2 && all->count > 3) {
         end(all, process, choice ? MP_END_EXIT : MP_END_SIGNAL);
-    } else if (all->count + 2 > HISTORY_STREAMS) {
+    } else if (all->count + 2 > HISTORY_STREAMS ||
+               (all->deep && process != &all->lives[all->count - 1])) {
         return;
     } else if (choice == 2 || choice == 3) {
         end(all, process, choice == 2 ? MP_END_EXEC : MP_END_ROTATION);
@@ -70,9 +74,10 @@ static void act(family *all, life *process)
 {
     uint64_t choice = below(all, 100);
     bool pool = !below(all, 5);
-    mp_event event = {.address = 16 * below(all, ADDRESSES),
+    /* The addresses lie on both sides of a megabyte, where the replay divides its blocks. */
+    mp_event event = {.address = (1 << 20) - 64 + 16 * below(all, ADDRESSES),
                       .stack = 1 + (uint32_t)below(all, HISTORY_STACKS)};
-    if (choice < 7) {
+    if (choice < (all->deep && process == &all->lives[all->count - 1] ? 20 : 7)) {
         change_family(all, process);
         return;
     }
@@ -113,11 +118,12 @@ static void write_life(mp_writer *writer, life *process)
 
 blob history_capture(uint64_t seed, uint64_t *ticks)
 {
-    family all = {.seed = seed, .now = SAMPLE_ORIGIN};
+    family all = {.seed = seed, .now = SAMPLE_ORIGIN, .deep = seed % 5 == 0};
     begin(&all, MP_LINK_NONE, NULL, 0);
     for (int step = 0; step < STEPS; step++) {
         all.now += below(&all, 4) ? 0 : HISTORY_TICK;
-        life *process = &all.lives[below(&all, all.count)];
+        life *process =
+            &all.lives[all.deep && below(&all, 2) ? all.count - 1 : below(&all, all.count)];
         if (!process->ended && process->header.start < all.now + HISTORY_TICK)
             act(&all, process);
     }

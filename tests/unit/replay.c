@@ -167,7 +167,7 @@ static blob log_replay(const trial *t, int seed, bool details)
     return log;
 }
 
-/* With details, no event is ordinary. */
+/* With details, no block is plain. */
 START_TEST(the_inner_loop_keeps_the_same_ledger_as_the_general_way)
 {
     for (int seed = 1; seed <= SEEDS; seed++) {
@@ -177,6 +177,45 @@ START_TEST(the_inner_loop_keeps_the_same_ledger_as_the_general_way)
         ck_assert_msg(blob_equal(&quick, &general), "they differ for seed %d", seed);
         blob_free(&quick);
         blob_free(&general);
+        end_trial(&t);
+    }
+}
+END_TEST
+
+typedef struct {
+    mp_replay *replay;
+    uint64_t bytes[HISTORY_STREAMS];
+} lifetime_sums;
+
+static void add_lifetime(void *context, const mp_lifetime *block)
+{
+    lifetime_sums *sums = context;
+    const mp_site *site = &mp_replay_ledger(sums->replay)->sites.items[block->site];
+    uint64_t bytes = block->weight ? block->weight : block->size;
+    REQUIRE(block->allocated >= SAMPLE_ORIGIN && block->allocated <= block->ended);
+    REQUIRE(block->tid == site->tid);
+    sums->bytes[site->stream] += bytes;
+}
+
+START_TEST(each_block_of_a_random_family_ends_once)
+{
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        trial t;
+        history_outcome model;
+        lifetime_sums sums = {0};
+        begin_trial(&t, seed);
+        history_model(t.reader, 0, UINT64_MAX, &model);
+        mp_replay_options options = {
+            .by_thread = true, .context = &sums, .block_ended = add_lifetime};
+        MUST(mp_replay_new(t.reader, &options, &sums.replay));
+        MUST(mp_replay_run(sums.replay, UINT64_MAX));
+        for (size_t stream = 0; stream < HISTORY_STREAMS; stream++) {
+            for (size_t line = 0; line <= HISTORY_STACKS; line++)
+                sums.bytes[stream] -= model.allocated[MP_MEMORY_HEAP][stream][line] +
+                                      model.allocated[MP_MEMORY_POOL][stream][line];
+            REQUIRE(sums.bytes[stream] == 0);
+        }
+        mp_replay_free(sums.replay);
         end_trial(&t);
     }
 }
@@ -274,6 +313,48 @@ START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
 }
 END_TEST
 
+static void list_lifetime(void *log, const mp_lifetime *block)
+{
+    blob_print(log, "%d: %d-%d %s\n", (int)block->address, (int)(block->allocated - SAMPLE_ORIGIN),
+               (int)(block->ended - SAMPLE_ORIGIN), block->freed ? "freed" : "left");
+}
+
+START_TEST(a_lifetime_ends_with_the_last_holder)
+{
+    const uint64_t start = SAMPLE_ORIGIN;
+    const mp_event parent[] = {{.time = start + 1, .address = 1, .size = 9, .type = MP_EVENT_ALLOC},
+                               {.time = start + 2, .address = 1, .type = MP_EVENT_FREE},
+                               {.time = start + 3, .address = 2, .size = 9, .type = MP_EVENT_ALLOC},
+                               {.time = start + 4, .address = 3, .size = 9, .type = MP_EVENT_ALLOC},
+                               {.time = start + 5, .value = 1, .type = MP_EVENT_FORK},
+                               {.time = start + 6, .address = 2, .type = MP_EVENT_FREE}};
+    const mp_event child[] = {{.time = start + 8, .address = 2, .type = MP_EVENT_FREE}};
+    blob file = {0}, log = {0}, expected = {0};
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    write_stream(writer, (mp_stream_header){.id = 1, .start = start}, parent, LENGTH(parent),
+                 start + 7);
+    mp_stream_header forked = {
+        .id = 2, .start = start + 6, .link = MP_LINK_FORK, .linked_stream = 1, .fork_token = 1};
+    write_stream(writer, forked, child, LENGTH(child), start + 9);
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
+    mp_replay *replay;
+    MUST(mp_replay_new(reader, &(mp_replay_options){.context = &log, .block_ended = list_lifetime},
+                       &replay));
+    MUST(mp_replay_run(replay, UINT64_MAX));
+    blob_print(&expected, "1: 1-2 freed\n2: 3-8 freed\n3: 4-9 left\n");
+    ck_assert(blob_equal(&log, &expected));
+    mp_replay_free(replay);
+    mp_reader_free(reader);
+    blob_free(&file);
+    blob_free(&log);
+    blob_free(&expected);
+}
+END_TEST
+
 static mp_heap_findings check_heap(mp_stream_header header, mp_event *events, size_t count)
 {
     blob file = {0};
@@ -363,7 +444,8 @@ START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
 }
 END_TEST
 
-SUITE("replay", random_families_replay_as_the_naive_model_does,
+SUITE("replay", each_block_of_a_random_family_ends_once, a_lifetime_ends_with_the_last_holder,
+      random_families_replay_as_the_naive_model_does,
       the_inner_loop_keeps_the_same_ledger_as_the_general_way,
       an_excerpt_of_a_random_family_has_the_peak_of_its_range,
       a_thousand_children_share_a_big_heap_after_their_parent_exits,

@@ -1,6 +1,58 @@
 #include "lib/heap/replay/block_set.h"
 
+#include <string.h>
+#include <sys/mman.h>
+
 enum { LEAST_LIMIT = 4, CACHED_SLOTS = 1 << 19, LEAST_SHRUNK = 1 << 16, WASTEFUL = 16 };
+
+/* With small pages, nearly every probe of a large set would miss the TLB. So its larger arrays are
+ * cut from slabs of huge pages, one after another. A slab is freed with its last array. */
+struct mp_slab {
+    size_t cut, used; /* slots; the set that is filling it counts as using one */
+    mp_block_slot slots[];
+};
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    SLAB_BYTES = 4 * HUGE_PAGE,
+    SLAB_SLOTS = (SLAB_BYTES - sizeof(mp_slab)) / sizeof(mp_block_slot),
+    LEAST_SLAB_ARRAY = 1 << 12
+};
+
+static void leave_slab(mp_slab *slab, size_t slots)
+{
+    if (slab && !(slab->used -= slots))
+        free(slab);
+}
+
+static bool make_slots(mp_block_set *set, mp_block_span *span)
+{
+    span->slab = NULL;
+    if (set->slots < 2 * SLAB_SLOTS || span->size < LEAST_SLAB_ARRAY || span->size > SLAB_SLOTS / 4)
+        return (span->slots = calloc(span->size, sizeof *span->slots)) != NULL;
+    if (!set->slab || set->slab->cut + span->size > SLAB_SLOTS) {
+        leave_slab(set->slab, 1);
+        if (!(set->slab = aligned_alloc(HUGE_PAGE, SLAB_BYTES)))
+            return false;
+        madvise(set->slab, SLAB_BYTES, MADV_HUGEPAGE);
+        *set->slab = (mp_slab){.used = 1};
+    }
+    mp_slab *slab = span->slab = set->slab;
+    span->slots = memset(&slab->slots[slab->cut], 0, span->size * sizeof *span->slots);
+    slab->cut += span->size;
+    slab->used += span->size;
+    return true;
+}
+
+void mp_block_span_discard(mp_block_set *set, mp_block_span *span)
+{
+    set->slots -= span->size;
+    set->abandoned += span->slab ? span->size : 0;
+    if (!span->slab)
+        free(span->slots);
+    leave_slab(span->slab, span->size);
+    *span = (mp_block_span){0};
+}
 
 /* A set that fits the cache is kept sparse, since there a mispredicted probe is the main cost. */
 static uint32_t slots_for(const mp_block_set *set, uint32_t limit)
@@ -15,14 +67,13 @@ static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit)
     mp_block_span next = *span;
     next.limit = MP_HIGHER(limit, LEAST_LIMIT);
     next.size = slots_for(set, next.limit);
-    next.slots = calloc(next.size, sizeof *next.slots);
-    if (!next.slots)
+    if (!make_slots(set, &next))
         return false;
     for (uint32_t i = 0; i < span->size; i++)
         if (span->slots[i].value)
             *mp_block_span_probe(&next, span->slots[i].offset) = span->slots[i];
-    free(span->slots);
-    set->slots = set->slots - span->size + next.size;
+    mp_block_span_discard(set, span);
+    set->slots += next.size;
     *span = next;
     return true;
 }
@@ -32,8 +83,8 @@ static mp_map_slot *entry_of(const mp_block_set *set, const mp_block_span *span)
     return mp_map_get(&set->by_start, span->start >> MP_SPAN_BITS);
 }
 
-/* Gives back what frees have emptied. It waits until the set has doubled, so that a block that
- * comes and goes does not make a span each time. */
+/* Gives back what frees and growth have emptied. It runs seldom, so that a block that comes and
+ * goes does not make a span each time. A span that cannot move stays as it is. */
 static void shrink_spans(mp_block_set *set)
 {
     for (size_t i = set->spans.count; i--;) {
@@ -41,16 +92,18 @@ static void shrink_spans(mp_block_set *set)
         if (span->count) {
             if (span->count < span->limit / WASTEFUL)
                 resize_span(set, span, 2 * span->count);
+            else if (span->slab && span->slab != set->slab && span->slab->used < SLAB_SLOTS * 3 / 4)
+                resize_span(set, span, span->limit);
             continue;
         }
         const mp_block_span *last = &set->spans.items[--set->spans.count];
         entry_of(set, last)->value = (uint32_t)i + 1;
         mp_map_remove(&set->by_start, entry_of(set, span));
-        set->slots -= span->size;
-        free(span->slots);
+        mp_block_span_discard(set, span);
         *span = *last;
     }
     set->shrink_at = 2 * set->slots;
+    set->abandoned = 0;
 }
 
 static mp_block_span *add_span(mp_block_set *set, uint64_t address)
@@ -63,14 +116,15 @@ static mp_block_span *add_span(mp_block_set *set, uint64_t address)
         mp_map_put(&set->by_start,
                    (mp_map_slot){address >> MP_SPAN_BITS, (uint32_t)set->spans.count, 0}))
         return span;
-    free(span->slots);
+    mp_block_span_discard(set, span);
     set->spans.count--;
     return NULL;
 }
 
 mp_block_span *mp_block_set_grow(mp_block_set *set, uint64_t address)
 {
-    if (set->slots > set->shrink_at + LEAST_SHRUNK)
+    set->growths++;
+    if (set->slots > set->shrink_at + LEAST_SHRUNK || set->abandoned > set->slots / 4)
         shrink_spans(set);
     mp_block_span *span = mp_block_set_span(set, address);
     if (!span)
@@ -98,7 +152,8 @@ mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_sl
 void mp_block_set_clear(mp_block_set *set)
 {
     for (size_t i = 0; i < set->spans.count; i++)
-        free(set->spans.items[i].slots);
+        mp_block_span_discard(set, &set->spans.items[i]);
+    leave_slab(set->slab, 1);
     free(set->spans.items);
     mp_map_clear(NULL, &set->by_start);
     *set = (mp_block_set){0};

@@ -17,9 +17,12 @@ typedef struct {
     uint32_t value;                    /* its site, or else its detail; 0 in an empty slot */
 } mp_block_slot;
 
+typedef struct mp_slab mp_slab;
+
 typedef struct {
     uint64_t start;
     mp_block_slot *slots;
+    mp_slab *slab; /* that its slots are in, or NULL */
     uint32_t size, count, limit;
     uint32_t newest_epoch; /* the caller's own */
 } mp_block_span;
@@ -28,6 +31,9 @@ typedef struct {
     MP_VECTOR(mp_block_span) spans;
     mp_map by_start;
     size_t slots, shrink_at; /* of all spans */
+    size_t growths;          /* while this stays the same, so do spans and their arrays */
+    mp_slab *slab;           /* that is being filled */
+    size_t abandoned;        /* slots in slabs, since spans were last shrunk */
 } mp_block_set;
 
 /* Gives the span of an address, with room for one more block, or NULL if there is no memory. */
@@ -36,6 +42,8 @@ mp_block_span *mp_block_set_grow(mp_block_set *set, uint64_t address);
 /* Adds or replaces a block, and gives its span, or NULL if there is no memory. */
 mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_slot block);
 
+/* Frees the slots of a span early. The set can then only be cleared. */
+void mp_block_span_discard(mp_block_set *set, mp_block_span *span);
 void mp_block_set_clear(mp_block_set *set);
 
 static inline mp_block_span *mp_block_set_span(const mp_block_set *set, uint64_t address)
@@ -58,15 +66,20 @@ static inline uint32_t mp_block_span_home(const mp_block_span *span, uint32_t of
     return (uint32_t)((uint64_t)mixed * span->size >> 32);
 }
 
-/* The slot of an address, or the empty one where it belongs. */
-static inline mp_block_slot *mp_block_span_probe(const mp_block_span *span, uint64_t address)
+static inline mp_block_slot *mp_block_span_probe_from(const mp_block_span *span,
+                                                      mp_block_slot *slot, uint64_t address)
 {
-    const uint32_t offset = address & MP_SPAN_MASK;
-    mp_block_slot *slot = &span->slots[mp_block_span_home(span, offset)];
-    while (slot->value && slot->offset != offset)
+    while (slot->value && slot->offset != (address & MP_SPAN_MASK))
         if (++slot == span->slots + span->size)
             slot = span->slots;
     return slot;
+}
+
+/* The slot of an address, or the empty one where it belongs. */
+static inline mp_block_slot *mp_block_span_probe(const mp_block_span *span, uint64_t address)
+{
+    return mp_block_span_probe_from(
+        span, &span->slots[mp_block_span_home(span, address & MP_SPAN_MASK)], address);
 }
 
 static inline mp_block_slot *mp_block_set_find(const mp_block_set *set, uint64_t address)
@@ -76,27 +89,20 @@ static inline mp_block_slot *mp_block_set_find(const mp_block_set *set, uint64_t
     return slot && slot->value ? slot : NULL;
 }
 
-/* A function that only prefetches is optimized away unless it is inlined first. */
-static inline __attribute__((always_inline)) void mp_block_set_prefetch(const mp_block_set *set,
-                                                                        uint64_t address)
-{
-    const mp_block_span *span = mp_block_set_span(set, address);
-    if (span) {
-        const mp_block_slot *home = &span->slots[mp_block_span_home(span, address & MP_SPAN_MASK)];
-        __builtin_prefetch(home);
-        __builtin_prefetch(MP_LOWER(home + 5, span->slots + span->size));
-    }
-}
-
 /* Later blocks move back to close the hole, so `slot` may then hold another. */
 static inline void mp_block_span_remove(mp_block_span *span, mp_block_slot *slot)
 {
     mp_block_slot *slots = span->slots;
-    uint32_t hole = (uint32_t)(slot - slots);
-    for (uint32_t at = hole; at = at + 1 == span->size ? 0 : at + 1, slots[at].value;) {
-        bool moves = at - mp_block_span_home(span, slots[at].offset) >= at - hole;
-        slots[hole] = slots[at];
-        hole = moves ? at : hole;
+    const size_t size = span->size;
+    size_t hole = (size_t)(slot - slots);
+    for (size_t at = hole + 1;; at++) {
+        if (__builtin_expect(at == size, 0))
+            at = 0;
+        const mp_block_slot next = slots[at];
+        if (!next.value)
+            break;
+        slots[hole] = next;
+        hole = at - mp_block_span_home(span, next.offset) >= at - hole ? at : hole;
     }
     slots[hole].value = 0;
     span->count--;

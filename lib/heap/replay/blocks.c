@@ -7,8 +7,20 @@
 #define INLINED static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
-/* In sets with more slots than the cache holds, a slot is fetched this many events early. */
-enum { LOOK_AHEAD = 16, UNCACHED_SLOTS = 1 << 16 };
+/* The slots of this many events are found and fetched first, so that the cache misses overlap. */
+enum { MOST_FETCHED = 64 };
+
+/* Where the search for an event's address begins. Both are NULL if its span has had no block. */
+typedef struct {
+    mp_block_span *span;
+    mp_block_slot *home;
+} block_home;
+
+INLINED block_home home_in(mp_block_span *span, uint64_t address)
+{
+    return (block_home){span, span ? &span->slots[mp_block_span_home(span, address & MP_SPAN_MASK)]
+                                   : NULL};
+}
 
 /* What stays the same through a run of one stream's events, and the latest event's thread. */
 typedef struct {
@@ -92,8 +104,9 @@ static bool attach_detail(mp_replay *replay, const mp_event *event, bool all, mp
     return mp_detail_attach(replay, &detail, block);
 }
 
+/* The span has room. */
 INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_event *event,
-                           bool plain)
+                           block_home at, bool plain)
 {
     mp_replay *replay = run->replay;
     const uint64_t size = plain ? event->size & MP_HAS_DETAIL : event->size;
@@ -101,12 +114,9 @@ INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_even
     mp_status status = find_site(run, memory, event, plain, &index);
     if (status != MP_OK)
         return status;
-    mp_block_span *span = mp_block_set_room(&run->process->heaps[memory].young, event->address);
-    if (!span)
-        return MP_NOMEM;
-    mp_block_slot *slot = mp_block_span_probe(span, event->address);
+    mp_block_slot *slot = mp_block_span_probe_from(at.span, at.home, event->address);
     if (LIKELY(!slot->value)) {
-        span->count++;
+        at.span->count++;
         if (run->shares)
             status = replace_shared(replay, run->stream, event);
     } else {
@@ -159,15 +169,16 @@ INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t in
     run->thread->latest[memory] = 0;
 }
 
-INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event)
+INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event,
+                          block_home at)
 {
     mp_replay *replay = run->replay;
-    mp_block_span *span = mp_block_set_span(&run->process->heaps[memory].young, event->address);
-    mp_block_slot *slot = span ? mp_block_span_probe(span, event->address) : NULL;
+    mp_block_slot *slot =
+        at.span ? mp_block_span_probe_from(at.span, at.home, event->address) : NULL;
     if (!LIKELY(slot && slot->value))
         return release_shared(replay, run->stream, run->thread, event);
     const mp_block_slot block = *slot;
-    mp_block_span_remove(span, slot);
+    mp_block_span_remove(at.span, slot);
     if (LIKELY(block.size != MP_HAS_DETAIL)) {
         count_temporary(run, memory, block.value, block.size, 0);
         mp_ledger_lower(&replay->ledger, &replay->ledger.sites.items[block.value], memory,
@@ -183,8 +194,28 @@ INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event
 
 static __attribute__((noinline)) mp_status replay_any_block(block_run run, const mp_event *event)
 {
-    return event->type == MP_EVENT_FREE ? release(&run, memory_of(event), event)
-                                        : allocate(&run, memory_of(event), event, false);
+    const mp_memory memory = memory_of(event);
+    mp_block_set *young = &run.process->heaps[memory].young;
+    if (event->type == MP_EVENT_FREE)
+        return release(&run, memory, event,
+                       home_in(mp_block_set_span(young, event->address), event->address));
+    mp_block_span *span = mp_block_set_room(young, event->address);
+    return span ? allocate(&run, memory, event, home_in(span, event->address), false) : MP_NOMEM;
+}
+
+/* Counts the block events with which `events` begins. */
+static __attribute__((noinline)) size_t fetch_homes(const mp_block_set *of, const mp_event *events,
+                                                    size_t count, block_home *restrict homes)
+{
+    const mp_block_set set = *of;
+    size_t i = 0;
+    for (; i < count && mp_is_block_event(&events[i]); i++) {
+        homes[i] = home_in(mp_block_set_span(&set, events[i].address), events[i].address);
+        __builtin_prefetch(homes[i].home);
+        __builtin_prefetch(
+            (const void *)((uintptr_t)homes[i].home + 32)); /* NOLINT(performance*) */
+    }
+    return i;
 }
 
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
@@ -204,31 +235,29 @@ mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *eve
                      .tid_mask = options->by_thread ? UINT32_MAX : 0,
                      .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range};
     const uint64_t plain_sizes = run.details || options->by_call ? 0 : MP_HAS_DETAIL;
-    const mp_event *event = events, *end = events + count, *last_fetch = events;
-    if (heap->young.slots + heap->shared.slots > UNCACHED_SLOTS && count > LOOK_AHEAD)
-        last_fetch = end - LOOK_AHEAD;
+    block_home homes[MOST_FETCHED];
+    count = MP_LOWER(count, MOST_FETCHED);
+    if (heap->shared.slots)
+        fetch_homes(&heap->shared, events, count, homes);
+    const mp_event *event = events, *end = events + fetch_homes(&heap->young, events, count, homes);
+    const size_t growths = heap->young.growths;
     mp_status result = status;
-    for (; result == MP_OK && event < end; event++) {
-        if (event < last_fetch) {
-            mp_block_set_prefetch(&heap->young, event[LOOK_AHEAD].address);
-            if (run.shares)
-                mp_block_set_prefetch(&heap->shared, event[LOOK_AHEAD].address);
-        }
-        if (!LIKELY(event->tid == tid)) {
-            if (!mp_is_block_event(event) ||
-                !(run.thread = mp_known_thread(replay, process->index, tid = event->tid)))
-                break;
-        }
-        const bool of_heap = memory_of(event) == MP_MEMORY_HEAP;
-        if (event->type == MP_EVENT_FREE && LIKELY(of_heap))
-            result = release(&run, MP_MEMORY_HEAP, event);
-        else if (LIKELY(event->type == MP_EVENT_ALLOC && of_heap && event->size < plain_sizes &&
-                        !(event->weight | event->value)))
-            result = allocate(&run, MP_MEMORY_HEAP, event, true);
-        else if (mp_is_block_event(event))
-            result = replay_any_block(run, event);
-        else
+    for (const block_home *at = homes; result == MP_OK && event < end; event++, at++) {
+        if (!LIKELY(event->tid == tid) &&
+            !(run.thread = mp_known_thread(replay, process->index, tid = event->tid)))
             break;
+        const bool of_heap = memory_of(event) == MP_MEMORY_HEAP;
+        if (event->type == MP_EVENT_FREE && LIKELY(of_heap)) {
+            result = release(&run, MP_MEMORY_HEAP, event, *at);
+        } else if (LIKELY(event->type == MP_EVENT_ALLOC && of_heap && event->size < plain_sizes &&
+                          !(event->weight | event->value) && at->span &&
+                          at->span->count < at->span->limit)) {
+            result = allocate(&run, MP_MEMORY_HEAP, event, *at, true);
+        } else {
+            result = replay_any_block(run, event);
+            if (heap->young.growths != growths)
+                end = event + 1;
+        }
     }
     *done = (size_t)(event - events);
     return result;

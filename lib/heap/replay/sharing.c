@@ -67,8 +67,7 @@ static bool share_span(mp_replay *replay, mp_lineage *owner, mp_heap *heap, mp_b
             return false;
         span->newest_epoch = owner->epoch;
     }
-    free(young->slots);
-    young->slots = NULL;
+    mp_block_span_discard(&heap->young, young);
     return true;
 }
 
