@@ -1,9 +1,10 @@
 """The time and memory of the tools that read captures."""
+import os
 from pathlib import Path
 
 import commands
 from commands import PROGRAMS, PYWORK, SQLITE, mp, under_mprun
-from measure import Command, in_turn, peak_mib_and_seconds, run_once
+from measure import Command, in_turn, output_of, peak_mib_and_seconds, run_once
 from tables import heading, row
 
 READERS = {
@@ -62,8 +63,24 @@ def scale(rounds: int) -> None:
     compare(1, "`mpcat`, 0.1% of the time", part, "all of it", READERS["mpcat"])
 
 
+def against_heaptrack(rounds: int, title: str, work: Command) -> None:
+    run_once(under_mprun(work, "-q"))
+    run_once(commands.under_heaptrack(work))
+    readers = READERS["mpreport"], Command(["heaptrack_print", commands.peer_capture()])
+    mine, theirs = (cost.wall for cost in in_turn(rounds, *readers))
+    my_mib, their_mib = (peak_mib_and_seconds(reader)[0] for reader in readers)
+    costs = f"{my_mib:.0f} MiB, {mine:.2f} s", f"{their_mib:.0f} MiB, {theirs:.2f} s"
+    row(title, *costs, f"{theirs / mine:.2f}x", f"{my_mib / their_mib:.2f}x")
+
+
 def stacks(rounds: int) -> None:
-    run_once(under_mprun(Command([PROGRAMS / "many_stacks", 20]), "-q"))
+    heading("Peak RSS and time", "`mpreport`", "`heaptrack_print`", "Our speed", "Our memory")
+    run_once(Command(["g++", "-E", commands.WORKLOADS / "templates.cc", "-o", "templates.ii"]))
+    compiler = output_of("g++", "-print-prog-name=cc1plus").strip()
+    compiling = Command([compiler, "-quiet", "-fpreprocessed", "templates.ii", "-o", os.devnull])
+    against_heaptrack(rounds, "`cc1plus`, `templates.cc`", compiling)
+    against_heaptrack(rounds, "A million stacks", Command([PROGRAMS / "many_stacks", 20]))
+
     page = mp("mpreport", "--format=html", "-o", "out", "mp.bin", leaves="out")
     heading("Peak RSS and time", "`mpcheck`", "`mpcat`", "`mpreport`", "as HTML", "The page")
     costs = [memory_and_time(READERS[name]) for name in ("mpcheck", "mpcat", "mpreport")]

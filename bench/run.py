@@ -24,7 +24,7 @@ def main() -> None:
         parser.error(f"no such group: {', '.join(unknown)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    needed = ("heaptrack", "sqlite3", "time", "valgrind", "xxhsum")
+    needed = ("g++", "heaptrack", "sqlite3", "time", "valgrind", "xxhsum")
     if missing := [name for name in needed if not shutil.which(name)]:
         parser.error(f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers")
     with tempfile.TemporaryDirectory(prefix="mp-bench-") as scratch:
