@@ -20,13 +20,13 @@ enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 7 };
 /* The allocations of one thread with one named stack. */
 typedef struct {
     uint32_t thread, stack;
-} mp_cell;
+} mp_history_cell;
 
 typedef struct {
     uint64_t bytes, blocks; /* changes, in two's complement */
     uint32_t cell;
     uint8_t layer, born, slice;
-} mp_step;
+} mp_history_step;
 
 typedef struct {
     const char *name;
@@ -49,8 +49,8 @@ struct mp_history {
     unsigned layer_count;
     MP_VECTOR(const char *) processes;
     MP_VECTOR(mp_history_thread) threads;
-    MP_VECTOR(mp_cell) cells;
-    MP_VECTOR(mp_step) steps;
+    MP_VECTOR(mp_history_cell) cells;
+    MP_VECTOR(mp_history_step) steps;
     /* The layer "resident" is the report's highest scan. The layer "scans" has the highest of each
      * slice whose level is not 0. These notices say nothing of the other layers. */
     const char *resident_notices, *scan_notices[MP_MOST_SLICES];

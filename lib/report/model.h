@@ -129,7 +129,7 @@ typedef struct {
     MP_VECTOR(mp_point) series;
     mp_moments marks, gaps;
     mp_history *history;       /* only after mp_history_add */
-    mp_loaded_modules modules; /* only after mp_modules_add */
+    mp_report_modules modules; /* only after mp_modules_add */
     MP_VECTOR(char *) texts;
     bool failed;
 } mp_report;

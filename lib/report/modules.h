@@ -16,13 +16,13 @@ typedef struct {
      * is 0 if no load was recorded, as in an import. */
     uint64_t start, end;
     uint64_t file_offset; /* of the start */
-} mp_loaded_module;
+} mp_report_module;
 
 /* Its texts belong to the report. */
 typedef struct {
     const char *program;      /* the executable of the process with the most events, or "" */
     uint64_t sample_interval; /* of that process */
-    MP_VECTOR(mp_loaded_module) list;
-} mp_loaded_modules;
+    MP_VECTOR(mp_report_module) list;
+} mp_report_modules;
 
 #endif

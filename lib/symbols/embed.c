@@ -10,7 +10,7 @@
 
 typedef struct {
     uint64_t address;
-    mp_detail detail;
+    mp_lookup_depth detail;
     bool is_named; /* by the inputs, but with no line */
 } wanted_address;
 

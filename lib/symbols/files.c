@@ -26,7 +26,7 @@ typedef struct {
     const GElf_Word *link_crc; /* proves a debug file of a module with no build id */
     bool for_debug_file, done;
     mp_found_file found;
-} search;
+} file_search;
 
 void mp_finder_free(mp_finder *finder)
 {
@@ -61,7 +61,7 @@ static mp_cursor id_of(Elf *elf)
     return size > 0 ? mp_cursor_over(id, (size_t)size) : supplement_id(elf, true, &unused);
 }
 
-static bool is_same_build(const search *s, Elf *elf)
+static bool is_same_build(const file_search *s, Elf *elf)
 {
     mp_cursor id = id_of(elf);
     if (mp_left(&id) || s->module->build_id_size)
@@ -75,7 +75,7 @@ static bool is_same_build(const search *s, Elf *elf)
 }
 
 /* Most places hold no debug file, which is no news. */
-static bool is_worth_telling(const search *s, const char *path, Elf *elf)
+static bool is_worth_telling(const file_search *s, const char *path, Elf *elf)
 {
     struct stat file;
     if (!s->for_debug_file)
@@ -85,7 +85,7 @@ static bool is_worth_telling(const search *s, const char *path, Elf *elf)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode);
 }
 
-__attribute__((format(printf, 2, 3))) static void try_path(search *s, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void try_path(file_search *s, const char *format, ...)
 {
     if (s->done)
         return;
@@ -142,7 +142,7 @@ static void list_debug_dirs(mp_finder *finder)
 }
 
 /* The last resort, since it opens every file under the debug directories, though only once. */
-static void try_any_name(search *s)
+static void try_any_name(file_search *s)
 {
     mp_finder *finder = s->finder;
     if (s->done || !s->module->build_id_size)
@@ -155,7 +155,7 @@ static void try_any_name(search *s)
             try_path(s, "%s", finder->listed.items[i].path);
 }
 
-static void try_own_path(search *s)
+static void try_own_path(file_search *s)
 {
     const char *sysroot = s->finder->options->sysroot;
     if (sysroot)
@@ -168,7 +168,7 @@ static void try_own_path(search *s)
 mp_found_file mp_find_binary(mp_finder *finder, const mp_module *module)
 {
     const mp_resolver_options *options = finder->options;
-    search s = {.finder = finder, .module = module};
+    file_search s = {.finder = finder, .module = module};
     try_own_path(&s);
     for (size_t i = 0; module->build_id_size && i < options->debug_dir_count; i++)
         try_path(&s, "%s/%s", options->debug_dirs[i], mp_base_name(module->path));
@@ -176,7 +176,7 @@ mp_found_file mp_find_binary(mp_finder *finder, const mp_module *module)
     return s.found;
 }
 
-static void try_debug_dir(search *s, const char *root, const char *dir, const char *link)
+static void try_debug_dir(file_search *s, const char *root, const char *dir, const char *link)
 {
     char id[MP_BUILD_ID_TEXT_SIZE];
     const char *path = s->module->path, *base = mp_base_name(path);
@@ -191,14 +191,14 @@ static void try_debug_dir(search *s, const char *root, const char *dir, const ch
     try_path(s, "%s%s/%s", root, dir, base);
 }
 
-static void try_beside(search *s, const char *root, const char *path, const char *name)
+static void try_beside(file_search *s, const char *root, const char *path, const char *name)
 {
     int dir_length = (int)(mp_base_name(path) - path);
     try_path(s, "%s%.*s%s", root, dir_length, path, name);
     try_path(s, "%s%.*s.debug/%s", root, dir_length, path, name);
 }
 
-static void try_debug_places(search *s, const char *link)
+static void try_debug_places(file_search *s, const char *link)
 {
     static const char system_dir[] = "/usr/lib/debug";
     const mp_resolver_options *options = s->finder->options;
@@ -217,7 +217,7 @@ mp_found_file mp_find_debug_file(mp_finder *finder, const mp_module *module, Elf
 {
     GElf_Word crc;
     const char *link = binary ? dwelf_elf_gnu_debuglink(binary, &crc) : NULL;
-    search s = {
+    file_search s = {
         .finder = finder, .module = module, .link_crc = link ? &crc : NULL, .for_debug_file = true};
     try_debug_places(&s, link);
     return s.found;
@@ -238,7 +238,7 @@ mp_found_file mp_find_shared_file(mp_finder *finder, const mp_found_file *user)
     shared.build_id_size = (uint8_t)mp_left(&id);
     memcpy(shared.build_id, id.next, shared.build_id_size);
 
-    search s = {.finder = finder, .module = &shared, .for_debug_file = true};
+    file_search s = {.finder = finder, .module = &shared, .for_debug_file = true};
     /* A relative link starts where the file really is, though .build-id holds symbolic links. */
     char real[PATH_MAX];
     if (*shared.path != '/' && realpath(user->path, real))
@@ -271,7 +271,7 @@ mp_found_file mp_download_debug_file(mp_finder *finder, const mp_module *module)
     int (*find)(void *, const unsigned char *, int, char **) =
         dlsym(library, "debuginfod_find_debuginfo");
     void (*end)(void *) = dlsym(library, "debuginfod_end");
-    search s = {.finder = finder, .module = module, .for_debug_file = true};
+    file_search s = {.finder = finder, .module = module, .for_debug_file = true};
     void *client = begin && find && end ? begin() : NULL;
     if (client) {
         char *path = NULL;

@@ -19,7 +19,7 @@ typedef struct {
 typedef enum {
     MP_DETAIL_FUNCTION, /* from symbol tables alone: reads no DWARF and downloads nothing */
     MP_DETAIL_LINES     /* also files, lines and inlined calls */
-} mp_detail;
+} mp_lookup_depth;
 
 /* The arrays are innermost first, and valid until the next call. Texts live as long as the
  * resolver. The count is at most 255, and 0 if nothing is known. */

@@ -178,7 +178,7 @@ static void name_from_symtab(const mp_module_context *context, uint64_t address,
         names->warning = context->files->symtab_warning;
 }
 
-void mp_module_name(const mp_module_context *context, uint64_t address, mp_detail detail,
+void mp_module_name(const mp_module_context *context, uint64_t address, mp_lookup_depth detail,
                     mp_address_names *names)
 {
     const mp_module_files *files = context->files;

@@ -37,7 +37,7 @@ typedef struct {
 void mp_module_open(const mp_module_context *context);
 void mp_module_close(mp_store *store, mp_module_files *files);
 
-void mp_module_name(const mp_module_context *context, uint64_t address, mp_detail detail,
+void mp_module_name(const mp_module_context *context, uint64_t address, mp_lookup_depth detail,
                     mp_address_names *names);
 
 #endif

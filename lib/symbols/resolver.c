@@ -8,7 +8,7 @@
 
 typedef struct {
     mp_module_files files;
-    mp_map answers[2]; /* for each mp_detail, from an address to its kept answer */
+    mp_map answers[2]; /* for each mp_lookup_depth, from an address to its kept answer */
 } open_module;
 
 typedef struct {
@@ -102,7 +102,7 @@ static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
 }
 
 static void add_answer(mp_resolver *resolver, open_module *open, const mp_module *module,
-                       uint64_t address, mp_detail detail)
+                       uint64_t address, mp_lookup_depth detail)
 {
     mp_store *store = &resolver->store;
     mp_module_context context = context_for(resolver, open, module);
@@ -121,7 +121,7 @@ static void add_answer(mp_resolver *resolver, open_module *open, const mp_module
 }
 
 mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,
-                          mp_detail detail, mp_answer *answer)
+                          mp_lookup_depth detail, mp_answer *answer)
 {
     *answer = (mp_answer){.warning = ""};
     open_module *open = find_module(resolver, module);
@@ -158,7 +158,7 @@ mp_status mp_resolver_warn(mp_resolver *resolver, const char *warning)
 }
 
 mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
-                              mp_detail detail, const mp_symbol **symbols, size_t *count)
+                              mp_lookup_depth detail, const mp_symbol **symbols, size_t *count)
 {
     mp_answer answer;
     mp_status status = mp_resolver_ask(resolver, module, address, detail, &answer);

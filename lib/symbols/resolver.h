@@ -15,7 +15,7 @@ void mp_resolver_free(mp_resolver *resolver);
 
 /* For an address in the module's file. These two leave it to the caller to warn. */
 mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,
-                          mp_detail detail, mp_answer *answer);
+                          mp_lookup_depth detail, mp_answer *answer);
 
 /* For code outside every module, from the process's perf map. The stream's definitions must be
  * loaded. The answer has no details. */
@@ -27,7 +27,7 @@ mp_status mp_resolver_warn(mp_resolver *resolver, const char *warning);
 
 /* Asks, warns, and gives the answer's symbols. */
 mp_status mp_resolver_look_up(mp_resolver *resolver, const mp_module *module, uint64_t address,
-                              mp_detail detail, const mp_symbol **symbols, size_t *count);
+                              mp_lookup_depth detail, const mp_symbol **symbols, size_t *count);
 
 /* Whether it looks beyond the usual places, and so may find lines that embedded names lack. */
 bool mp_resolver_has_more_debug_files(const mp_resolver *resolver);

@@ -15,33 +15,33 @@ void mp_store_put(mp_store *store, mp_map *map, uint64_t key, size_t value)
     mp_store_note(store, mp_map_add(&store->allocator, map, key, value));
 }
 
-void mp_store_add_range(mp_store *store, mp_code_ranges *ranges, uint64_t start, uint64_t end,
+void mp_store_add_range(mp_store *store, mp_owned_ranges *ranges, uint64_t start, uint64_t end,
                         uint64_t owner)
 {
     /* Linkers move the code that they discard to address 0 or 1. */
-    mp_code_range range = {start, end, 0, owner};
+    mp_owned_range range = {start, end, 0, owner};
     if (start > 1 && end > start)
         MP_PUSH(store, *ranges, range);
 }
 
 static int compare_ranges(const void *left, const void *right)
 {
-    const mp_code_range *a = left, *b = right;
+    const mp_owned_range *a = left, *b = right;
     return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(b->owner, a->owner);
 }
 
-void mp_store_sort_ranges(mp_code_ranges *ranges)
+void mp_store_sort_ranges(mp_owned_ranges *ranges)
 {
-    mp_code_range *all = ranges->items;
+    mp_owned_range *all = ranges->items;
     MP_SORT(*ranges, compare_ranges);
     uint64_t reach = 0;
     for (size_t i = 0; i < ranges->count; i++)
         all[i].reach = reach = MP_HIGHER(all[i].end, reach);
 }
 
-const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t address)
+const mp_owned_range *mp_store_find_range(const mp_owned_ranges *ranges, uint64_t address)
 {
-    const mp_code_range *all = ranges->items;
+    const mp_owned_range *all = ranges->items;
     size_t low = 0, high = ranges->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -56,11 +56,11 @@ const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t 
     return NULL;
 }
 
-const mp_code_range *mp_store_scan_ranges(const mp_code_ranges *ranges, uint64_t address)
+const mp_owned_range *mp_store_scan_ranges(const mp_owned_ranges *ranges, uint64_t address)
 {
-    const mp_code_range *best = NULL;
+    const mp_owned_range *best = NULL;
     for (size_t i = 0; i < ranges->count; i++) {
-        const mp_code_range *range = &ranges->items[i];
+        const mp_owned_range *range = &ranges->items[i];
         if (address - range->start < range->end - range->start &&
             (!best || compare_ranges(range, best) > 0))
             best = range;

@@ -14,18 +14,18 @@ typedef struct {
     uint64_t start, end;
     uint64_t reach; /* set by sorting: the highest end so far */
     uint64_t owner;
-} mp_code_range;
+} mp_owned_range;
 
-typedef MP_VECTOR(mp_code_range) mp_code_ranges;
+typedef MP_VECTOR(mp_owned_range) mp_owned_ranges;
 
-void mp_store_add_range(mp_store *store, mp_code_ranges *ranges, uint64_t start, uint64_t end,
+void mp_store_add_range(mp_store *store, mp_owned_ranges *ranges, uint64_t start, uint64_t end,
                         uint64_t owner);
-void mp_store_sort_ranges(mp_code_ranges *ranges);
+void mp_store_sort_ranges(mp_owned_ranges *ranges);
 
 /* Of the ranges that hold the address, the one that starts last, then has the lowest owner. */
-const mp_code_range *mp_store_find_range(const mp_code_ranges *ranges, uint64_t address);
+const mp_owned_range *mp_store_find_range(const mp_owned_ranges *ranges, uint64_t address);
 
 /* The same, for ranges that need not be sorted. */
-const mp_code_range *mp_store_scan_ranges(const mp_code_ranges *ranges, uint64_t address);
+const mp_owned_range *mp_store_scan_ranges(const mp_owned_ranges *ranges, uint64_t address);
 
 #endif

@@ -7,16 +7,16 @@
 
 typedef struct {
     const char *start, *end;
-} span;
+} text_slice;
 
-static bool starts_with(span text, const char *prefix)
+static bool starts_with(text_slice text, const char *prefix)
 {
     size_t length = strlen(prefix);
     return (size_t)(text.end - text.start) >= length && !strncasecmp(text.start, prefix, length);
 }
 
 /* Drops blanks, no-break spaces and byte order marks, which `cat` leaves inside a file. */
-static span trim(span text)
+static text_slice trim(text_slice text)
 {
     static const char *const blanks[] = {" ", "\t", "\f", "\xc2\xa0", "\xef\xbb\xbf"};
     for (ptrdiff_t size = 0; size != text.end - text.start;) {
@@ -33,17 +33,17 @@ static span trim(span text)
     return text;
 }
 
-static mp_status add_line(mp_suppressions *suppressions, span line)
+static mp_status add_line(mp_suppressions *suppressions, text_slice line)
 {
     line = trim(line);
     if (line.start == line.end || *line.start == '#')
         return MP_OK;
     if (!starts_with(line, "leak") || memchr(line.start, 0, (size_t)(line.end - line.start)))
         return MP_CORRUPT;
-    line = trim((span){line.start + strlen("leak"), line.end});
+    line = trim((text_slice){line.start + strlen("leak"), line.end});
     if (!starts_with(line, ":"))
         return MP_CORRUPT;
-    line = trim((span){line.start + 1, line.end});
+    line = trim((text_slice){line.start + 1, line.end});
     if (line.start == line.end)
         return MP_CORRUPT;
     char **pattern = MP_APPEND(suppressions->patterns);
@@ -54,16 +54,16 @@ static mp_status add_line(mp_suppressions *suppressions, span line)
     return pattern ? MP_OK : MP_NOMEM;
 }
 
-static mp_status add_lines(mp_suppressions *suppressions, span text, size_t *line)
+static mp_status add_lines(mp_suppressions *suppressions, text_slice text, size_t *line)
 {
     for (*line = 1; text.start < text.end; ++*line) {
         const char *end = text.start;
         while (end < text.end && *end != '\n' && *end != '\r')
             end++;
-        mp_status status = add_line(suppressions, (span){text.start, end});
+        mp_status status = add_line(suppressions, (text_slice){text.start, end});
         if (status != MP_OK || end == text.end)
             return status;
-        text.start = end + (starts_with((span){end, text.end}, "\r\n") ? 2 : 1);
+        text.start = end + (starts_with((text_slice){end, text.end}, "\r\n") ? 2 : 1);
     }
     return MP_OK;
 }
@@ -79,7 +79,7 @@ static mp_status add_utf16(mp_suppressions *suppressions, const char *data, size
     mp_status status = text ? MP_CORRUPT : MP_NOMEM;
     *line = 1;
     if (text && iconv(converter, &in, &size, &out, &room) != (size_t)-1)
-        status = add_lines(suppressions, (span){text, out}, line);
+        status = add_lines(suppressions, (text_slice){text, out}, line);
     free(text);
     iconv_close(converter);
     return status;
@@ -88,7 +88,7 @@ static mp_status add_utf16(mp_suppressions *suppressions, const char *data, size
 mp_status mp_suppressions_parse(mp_suppressions *suppressions, const char *data, size_t size,
                                 size_t *line)
 {
-    span text = {data, data + size};
+    text_slice text = {data, data + size};
     if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff"))
         return add_utf16(suppressions, data, size, line);
     return add_lines(suppressions, text, line);

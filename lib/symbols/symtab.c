@@ -45,7 +45,7 @@ bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type)
 }
 
 /* A short run has a handful of frames in the C library, and sorting costs as much as many scans. */
-static const mp_code_range *find_range(mp_symtab *table, uint64_t address)
+static const mp_owned_range *find_range(mp_symtab *table, uint64_t address)
 {
     if (table->scans == SCANS_BEFORE_SORTING)
         return mp_store_find_range(&table->ranges, address);
@@ -56,6 +56,6 @@ static const mp_code_range *find_range(mp_symtab *table, uint64_t address)
 
 const char *mp_symtab_find(mp_symtab *table, uint64_t address)
 {
-    const mp_code_range *range = find_range(table, address);
+    const mp_owned_range *range = find_range(table, address);
     return range ? elf_strptr(table->elf, table->strings, (uint32_t)range->owner) : NULL;
 }

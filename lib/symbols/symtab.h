@@ -10,7 +10,7 @@ typedef struct {
     Elf *elf;
     size_t strings;
     unsigned scans;
-    mp_code_ranges ranges; /* the caller clears them */
+    mp_owned_ranges ranges; /* the caller clears them */
 } mp_symtab;
 
 /* False if the file, which may be NULL, has no table of this section type. */

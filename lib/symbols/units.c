@@ -5,7 +5,7 @@
 
 enum { MAX_NESTING = 128 };
 
-static void add_ranges(mp_store *store, mp_code_ranges *ranges, Dwarf_Die *entry, uint64_t owner)
+static void add_ranges(mp_store *store, mp_owned_ranges *ranges, Dwarf_Die *entry, uint64_t owner)
 {
     Dwarf_Addr base, start, end;
     for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
@@ -138,7 +138,7 @@ static void read_unit(mp_store *store, mp_unit *unit)
 
 mp_unit *mp_units_find(mp_store *store, mp_units *units, uint64_t address)
 {
-    const mp_code_range *range = mp_store_find_range(&units->ranges, address);
+    const mp_owned_range *range = mp_store_find_range(&units->ranges, address);
     if (!range)
         return NULL;
     mp_unit *unit = &units->units.items[range->owner];
@@ -156,7 +156,7 @@ static bool entry_at(mp_unit *unit, Dwarf_Off offset, Dwarf_Die *entry)
 
 bool mp_unit_function(mp_unit *unit, uint64_t address, Dwarf_Die *function)
 {
-    const mp_code_range *range = mp_store_find_range(&unit->functions, address);
+    const mp_owned_range *range = mp_store_find_range(&unit->functions, address);
     return range && entry_at(unit, range->owner, function);
 }
 

@@ -21,13 +21,13 @@ typedef struct {
     const char *split_cause; /* why its .dwo file cannot be used, or NULL */
     const char *lines_cause; /* likewise, its line table */
     bool is_read, is_c;
-    mp_code_ranges functions;        /* owned by offsets in the tree */
+    mp_owned_ranges functions;       /* owned by offsets in the tree */
     MP_VECTOR(mp_unit_scope) scopes; /* in order of offset; none for C */
 } mp_unit;
 
 typedef struct {
     MP_VECTOR(mp_unit) units;
-    mp_code_ranges ranges;
+    mp_owned_ranges ranges;
     const char *path; /* of the file that holds them; these two are set by the caller */
     const mp_resolver_options *options;
 } mp_units;

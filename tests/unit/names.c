@@ -245,18 +245,18 @@ END_TEST
 START_TEST(scanning_and_searching_ranges_agree)
 {
     mp_store store = {0};
-    mp_code_ranges ranges = {0};
+    mp_owned_ranges ranges = {0};
     for (uint64_t i = 0; i < 60; i++)
         mp_store_add_range(&store, &ranges, 10 + i * 37 % 23 * 9, 10 + i * 37 % 23 * 9 + i % 14, i);
     uint64_t owners[256];
     for (uint64_t address = 0; address < 256; address++) {
-        const mp_code_range *range = mp_store_scan_ranges(&ranges, address);
+        const mp_owned_range *range = mp_store_scan_ranges(&ranges, address);
         owners[address] = range ? range->owner : UINT64_MAX;
     }
     ck_assert_uint_eq(owners[10], 23);
     mp_store_sort_ranges(&ranges);
     for (uint64_t address = 0; address < 256; address++) {
-        const mp_code_range *range = mp_store_find_range(&ranges, address);
+        const mp_owned_range *range = mp_store_find_range(&ranges, address);
         ck_assert_uint_eq(range ? range->owner : UINT64_MAX, owners[address]);
     }
     MP_CLEAR(&store.allocator, ranges);

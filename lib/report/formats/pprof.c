@@ -49,7 +49,7 @@ typedef struct {
     mp_store store;
     mp_texts strings;
     mp_map functions;
-    MP_VECTOR(mp_loaded_module)
+    MP_VECTOR(mp_report_module)
     mappings;                      /* the program, then the modules in use; ids count from 1 */
     mp_map mapping_ids;            /* by the path's string id */
     mp_map calls;                  /* from an outer call and a frame inlined there, to a call */
@@ -144,12 +144,12 @@ static uint32_t function_id(profile *file, const char *name, const char *source)
     return id;
 }
 
-static mp_loaded_module module_named(const mp_loaded_modules *modules, const char *path)
+static mp_report_module module_named(const mp_report_modules *modules, const char *path)
 {
     for (size_t i = 0; i < modules->list.count; i++)
         if (strcmp(modules->list.items[i].path, path) == 0)
             return modules->list.items[i];
-    return (mp_loaded_module){.path = path, .build_id = ""};
+    return (mp_report_module){.path = path, .build_id = ""};
 }
 
 /* Gives 0 if there is no memory. */
@@ -168,7 +168,7 @@ static void add_mapping_and_address(profile *file, const mp_named_frame *frame)
     uint32_t id = *frame->module ? mapping_id(file, frame->module) : 0;
     uint64_t address = frame->offset;
     if (id) {
-        mp_loaded_module *mapping = &file->mappings.items[id - 1];
+        mp_report_module *mapping = &file->mappings.items[id - 1];
         address += mapping->bias;
         mapping->end = MP_HIGHER(mapping->end, address + 1);
     }
@@ -181,7 +181,7 @@ static void add_mapping_and_address(profile *file, const mp_named_frame *frame)
 static void put_mappings(profile *file)
 {
     for (size_t i = 0; i < file->mappings.count; i++) {
-        const mp_loaded_module *mapping = &file->mappings.items[i];
+        const mp_report_module *mapping = &file->mappings.items[i];
         uint32_t path = string_id(file, mapping->path),
                  build_id = string_id(file, mapping->build_id);
         put_number(file, &file->small, ID, i + 1);

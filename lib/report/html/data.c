@@ -249,7 +249,7 @@ static void write_layer(writer *json, unsigned index, uint64_t block_unit)
     }
     fputs("],\"steps\":[", json->out);
     for (size_t i = 0, written = 0; i < json->digest->steps.count; i++) {
-        const mp_step *step = &json->digest->steps.items[i];
+        const mp_history_step *step = &json->digest->steps.items[i];
         if (step->layer != index || (!step->bytes && !step->blocks))
             continue;
         fprintf(json->out, "%s%" PRIu32 ",%d,%d", comma(written++), step->cell, step->born,

@@ -82,7 +82,7 @@ static void merge_cells(digester *work)
 {
     mp_digest *digest = work->digest;
     for (size_t i = 0; i < work->history->cells.count && digest->status == MP_OK; i++) {
-        mp_cell cell = work->history->cells.items[i];
+        mp_history_cell cell = work->history->cells.items[i];
         uint32_t thread = find_thread(work, cell.thread);
         work->cells[i] = intern(digest, &digest->cells, thread, find_site(work, cell.stack));
     }
@@ -93,7 +93,7 @@ static void merge_steps(digester *work)
     mp_digest *digest = work->digest;
     mp_map index = {0};
     for (size_t i = 0; i < work->history->steps.count && digest->status == MP_OK; i++) {
-        mp_step step = work->history->steps.items[i];
+        mp_history_step step = work->history->steps.items[i];
         step.cell = work->cells[step.cell];
         uint64_t key =
             mp_map_key(step.cell, (uint32_t)(step.layer << 16 | step.born << 8 | step.slice));

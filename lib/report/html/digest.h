@@ -28,7 +28,7 @@ typedef struct {
     mp_pair_set processes; /* a process of the history, 0 */
     mp_pair_set threads;   /* a thread of the history, process */
     mp_pair_set cells;     /* thread, site */
-    MP_VECTOR(mp_step) steps;
+    MP_VECTOR(mp_history_step) steps;
     bool pruned;
     mp_status status;
 } mp_digest;

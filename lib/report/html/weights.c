@@ -20,7 +20,7 @@ static double share(pair part, pair whole)
            (part.blocks > 0 ? part.blocks / whole.blocks : 0);
 }
 
-static pair size_of(const mp_step *step)
+static pair size_of(const mp_history_step *step)
 {
     return (pair){magnitude(step->bytes), magnitude(step->blocks)};
 }
@@ -34,7 +34,7 @@ static void add(pair *sum, pair part)
 static void add_shares_of_slices(double *cells, const mp_history *history)
 {
     pair wholes[MP_MOST_LAYERS][MP_MOST_SLICES] = {0};
-    const mp_step *steps = history->steps.items;
+    const mp_history_step *steps = history->steps.items;
     for (size_t i = 0; i < history->steps.count; i++)
         add(&wholes[steps[i].layer][steps[i].slice], size_of(&steps[i]));
     for (size_t i = 0; i < history->steps.count; i++)
@@ -43,7 +43,7 @@ static void add_shares_of_slices(double *cells, const mp_history *history)
 }
 
 /* `sums` has room for every cell. */
-static void add_shares_of_run(double *cells, mp_step *sums, const mp_history *history,
+static void add_shares_of_run(double *cells, mp_history_step *sums, const mp_history *history,
                               unsigned index)
 {
     const mp_layer *layer = &history->layers[index];
@@ -53,7 +53,7 @@ static void add_shares_of_run(double *cells, mp_step *sums, const mp_history *hi
             last = slice;
     memset(sums, 0, history->cells.count * sizeof *sums);
     for (size_t i = 0; i < history->steps.count; i++) {
-        const mp_step *step = &history->steps.items[i];
+        const mp_history_step *step = &history->steps.items[i];
         if (step->layer == index && step->slice <= last) {
             sums[step->cell].bytes += step->bytes;
             sums[step->cell].blocks += step->blocks;
@@ -70,7 +70,7 @@ static void spread(mp_weights *weights, const double *cells, const mp_history *h
                    const mp_names *names)
 {
     for (size_t i = 0; i < history->cells.count; i++) {
-        mp_cell cell = history->cells.items[i];
+        mp_history_cell cell = history->cells.items[i];
         weights->stacks[cell.stack] += cells[i];
         weights->headlines[mp_names_stack(names, cell.stack)->headline] += cells[i];
         weights->threads[cell.thread] += cells[i];
@@ -88,7 +88,7 @@ bool mp_weights_find(mp_weights *weights, const mp_history *history, const mp_na
                             .threads = calloc(history->threads.count + 1, sizeof(double)),
                             .processes = calloc(history->processes.count + 1, sizeof(double))};
     double *cells = calloc(history->cells.count + 1, sizeof *cells);
-    mp_step *sums = calloc(history->cells.count + 1, sizeof *sums);
+    mp_history_step *sums = calloc(history->cells.count + 1, sizeof *sums);
     bool ok = cells && sums && weights->stacks && weights->headlines && weights->threads &&
               weights->processes;
     if (ok) {

@@ -16,9 +16,9 @@ typedef struct {
     mp_groups groups;
     MP_VECTOR(trend) trends;
     mp_map trend_index; /* by the group's key */
-} watch;
+} growth_watch;
 
-static trend *trend_for(watch *all, uint64_t key)
+static trend *trend_for(growth_watch *all, uint64_t key)
 {
     const mp_map_slot *known = mp_map_get(&all->trend_index, key);
     if (known)
@@ -28,7 +28,7 @@ static trend *trend_for(watch *all, uint64_t key)
     return added && mp_map_put(&all->trend_index, slot) ? added : NULL;
 }
 
-static void take_reading(mp_pass *pass, watch *all, unsigned reading)
+static void take_reading(mp_pass *pass, growth_watch *all, unsigned reading)
 {
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
@@ -65,14 +65,14 @@ static bool keeps_rising(const trend *its)
 
 static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
 {
-    const watch *all = context;
+    const growth_watch *all = context;
     const mp_map_slot *slot = group->stacks ? mp_map_get(&all->trend_index, group->key) : NULL;
     mp_rows_change_cells(pass, grid, group, NULL);
     mp_report_cell(pass->report, grid, "rises", "RISES",
                    mp_number(MP_VALUE_COUNT, slot ? all->trends.items[slot->extra].rises : 0));
 }
 
-static void describe(mp_pass *pass, const watch *all, uint64_t first, uint64_t last)
+static void describe(mp_pass *pass, const growth_watch *all, uint64_t first, uint64_t last)
 {
     mp_report *report = pass->report;
     mp_amount before = {0}, after = {0};
@@ -100,7 +100,7 @@ static void describe(mp_pass *pass, const watch *all, uint64_t first, uint64_t l
 
 void mp_view_growth(mp_pass *pass)
 {
-    watch all = {0};
+    growth_watch all = {0};
     uint64_t ticks = (pass->end - pass->start) / pass->tick, first = 0, time = 0;
     pass->report->comparison = true;
     pass->report->measure = mp_measure_names[MP_MEASURE_LIVE];

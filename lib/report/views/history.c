@@ -9,10 +9,10 @@ static void add_step(mp_report *report, uint8_t layer, uint64_t bytes, uint64_t 
     mp_history *history = report->history;
     if (bytes || blocks)
         MP_REPORT_ADD(report, history->steps,
-                      (mp_step){.bytes = bytes,
-                                .blocks = blocks * MP_ONE_BLOCK,
-                                .cell = (uint32_t)history->cells.count - 1,
-                                .layer = layer});
+                      (mp_history_step){.bytes = bytes,
+                                        .blocks = blocks * MP_ONE_BLOCK,
+                                        .cell = (uint32_t)history->cells.count - 1,
+                                        .layer = layer});
 }
 
 static void copy_profile(const mp_query *query, mp_report *report)
@@ -33,7 +33,7 @@ static void copy_profile(const mp_query *query, mp_report *report)
             MP_REPORT_ADD(report, history->processes, label);
         }
         MP_REPORT_ADD(report, history->cells,
-                      (mp_cell){(uint32_t)history->threads.count - 1, sample->stack});
+                      (mp_history_cell){(uint32_t)history->threads.count - 1, sample->stack});
         add_step(report, 0, sample->bytes, sample->blocks);
         add_step(report, 1, sample->bytes_before, sample->blocks_before);
     }

@@ -28,7 +28,7 @@ static size_t busiest_stream(const mp_query *query, const mp_reader *reader)
 }
 
 /* NULL if there is no memory. */
-static mp_loaded_module *enter_module(module_lister *lister, const mp_module *module)
+static mp_report_module *enter_module(module_lister *lister, const mp_module *module)
 {
     mp_report *report = lister->report;
     char id[MP_BUILD_ID_TEXT_SIZE];
@@ -36,17 +36,17 @@ static mp_loaded_module *enter_module(module_lister *lister, const mp_module *mo
     uint64_t key = mp_hash(module->path, strlen(module->path));
     const mp_map_slot *known = mp_map_get(&lister->by_path, key);
     if (known) {
-        mp_loaded_module *entry = &report->modules.list.items[known->value - 1];
+        mp_report_module *entry = &report->modules.list.items[known->value - 1];
         entry->build_id = strcmp(entry->build_id, id) == 0 ? entry->build_id : "";
         return entry;
     }
-    mp_loaded_module *entry = MP_APPEND(report->modules.list);
+    mp_report_module *entry = MP_APPEND(report->modules.list);
     if (!entry || !mp_map_put(&lister->by_path,
                               (mp_map_slot){key, (uint32_t)report->modules.list.count, 0})) {
         report->failed = true;
         return NULL;
     }
-    *entry = (mp_loaded_module){.path = mp_report_text(report, "%s", module->path),
+    *entry = (mp_report_module){.path = mp_report_text(report, "%s", module->path),
                                 .build_id = mp_report_text(report, "%s", id),
                                 .bias = module->bias,
                                 .start = module->bias};
@@ -65,7 +65,7 @@ static mp_status enter_definitions(module_lister *lister, mp_reader *reader, siz
 /* Any process's load gives the range, since only the bias differs between them. */
 static void enter_load(module_lister *lister, const mp_module *module, const mp_event *load)
 {
-    mp_loaded_module *entry = module ? enter_module(lister, module) : NULL;
+    mp_report_module *entry = module ? enter_module(lister, module) : NULL;
     if (!entry)
         return;
     uint64_t start = load->address - module->bias + entry->bias;
@@ -110,7 +110,7 @@ static bool is_build(Elf *elf, const char *build_id)
 
 /* Tools that turn an address back into an instruction expect the range of the code, as the kernel
  * lists it. A capture does not record segments. */
-static void start_at_code(mp_loaded_module *entry)
+static void start_at_code(mp_report_module *entry)
 {
     enum { SMALLEST_PAGE = 4096 };
     int cause;

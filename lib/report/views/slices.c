@@ -54,7 +54,7 @@ static uint32_t find_thread(recorder *record, size_t site)
 static uint32_t find_cell(recorder *record, size_t site)
 {
     mp_history *history = record->history;
-    mp_cell cell = {find_thread(record, site), record->pass->ledger->sites.items[site].tag};
+    mp_history_cell cell = {find_thread(record, site), record->pass->ledger->sites.items[site].tag};
     uint64_t key = mp_map_key(cell.thread, cell.stack);
     const mp_map_slot *known = mp_map_get(&record->cell_index, key);
     if (known)
@@ -89,11 +89,12 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
                              [ALLOCATED] = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED),
                              [TEMPORARY] = mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY)};
     for (unsigned layer = 0; layer < LAYERS; layer++) {
-        mp_step step = {.bytes = now[layer].bytes - tracked->bytes[layer],
-                        .blocks = now[layer].blocks - tracked->blocks[layer],
-                        .layer = (uint8_t)layer,
-                        .born = layer == LEAKED || layer == DOUBTFUL ? tracked->born : slice,
-                        .slice = slice};
+        mp_history_step step = {.bytes = now[layer].bytes - tracked->bytes[layer],
+                                .blocks = now[layer].blocks - tracked->blocks[layer],
+                                .layer = (uint8_t)layer,
+                                .born =
+                                    layer == LEAKED || layer == DOUBTFUL ? tracked->born : slice,
+                                .slice = slice};
         if (!step.bytes && !step.blocks)
             continue;
         if (!tracked->cell_plus_one)
@@ -223,7 +224,7 @@ static void note_scan(recorder *record, uint8_t layer, uint8_t slice, site_amoun
             continue;
         uint32_t cell = find_cell(record, i);
         MP_REPORT_ADD(report, record->history->steps,
-                      (mp_step){change.bytes, change.blocks, cell, layer, 0, slice});
+                      (mp_history_step){change.bytes, change.blocks, cell, layer, 0, slice});
     }
     record->history->resident_is_estimate |= pass->residence->account.process_count > 1;
 }
