@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import HANG_SECONDS, run, tool, wait_until
-from puppets import Puppet, captures
+from puppets import Puppet, captures, preload_environment
 
 
 def follow(name, *args):
@@ -89,3 +89,54 @@ def test_following_ends_when_the_writer_is_dead_or_the_reader_gone(name):
         puppet.end(-9)
         assert b"mprepair" in follower.communicate(timeout=HANG_SECONDS)[1]
     assert "needs the name" in run(name, "--follow", status=2).stderr
+
+
+def bytes_read_by(process):
+    return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
+
+
+@pytest.mark.parametrize(
+    "command, shown",
+    [(["mpcat", "--format=csv", "--min-size=1000"], ",%d,"), (["mpreport", "--format=csv"], "%d,")],
+)
+def test_a_refresh_reads_only_what_is_new(command, shown):
+    puppet = Puppet()
+    puppet("churn 1500000 50", "leak 1 7000001")
+    with follow(*command) as follower:
+        await_text(shown % 7000001)
+        puppet("free 1", "leak 1 7000002")
+        await_text(shown % 7000002)
+        before = bytes_read_by(follower)
+        puppet("free 1", "leak 1 7000003")
+        await_text(shown % 7000003)
+        assert bytes_read_by(follower) - before < os.path.getsize("c.bin")
+        puppet.end()
+        assert follower.wait(HANG_SECONDS) == 0
+
+
+@pytest.mark.parametrize("view", ["peak", "tree", "summary"])
+def test_the_last_report_is_that_of_the_files_that_are_left(view):
+    puppet = Puppet(rotate="300ms")
+    puppet("leak 1 1000")
+    with follow("mpreport", view, "--format=folded") as mpreport:
+        await_text(";leak 1000\n")
+        puppet("sleep 300", "leak 1 8", "leak 1 2000")
+        wait_until(lambda: re.search(r";leak 200[08]\n", Path("out").read_text()))
+        os.unlink("c.bin")
+        puppet("leak 1 500")
+        puppet.end()
+        assert mpreport.wait(HANG_SECONDS) == 0
+    whole = run("mpreport", view, "--format=folded", *captures()).stdout
+    assert whole and Path("out").read_text().endswith(whole)
+
+
+def test_a_pid_of_another_namespace_is_not_taken_for_ours():
+    """The program is pid 1 there, and some pid 1 is always alive here."""
+    isolate = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run([*isolate, "true"]).returncode:
+        pytest.skip("needs user namespaces")
+    settings = [f"{k}={v}" for k, v in preload_environment(duration="1ms").items()]
+    script = "sleep 0.1; x=$(seq 1000)"
+    subprocess.run([*isolate, "env", *settings, "bash", "-c", script], check=True)
+    assert re.search(r"\b1\b.*end.*stop", run("mpcat", "--events=end", "c.bin").stdout)
+    run("mpcat", "--follow", "c.bin")

@@ -3,11 +3,10 @@
 #include "lib/base/clock.h"
 #include "lib/diagnose/tail_search.h"
 #include "lib/tail/entry.h"
-#include "lib/tail/owner.h"
-#include "libfmt/evidence.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/siblings.h"
+#include "tools/common/writers.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -16,8 +15,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A round reads everything again, so the rest after it grows with its cost. */
+/* The rest after a round grows with its cost, so that following takes a quarter of a core at most.
+ */
 enum { SHORTEST_REST_MS = 200, REST_PER_WORK = 3 };
+
+/* An event reaches its file within half a second. This allows for a busy machine. */
+enum { SETTLING_NS = 750000000 };
 
 static void add_file(void *context, const char *path)
 {
@@ -48,7 +51,7 @@ int follow_begin(follower *f, char *const *names, size_t count)
     }
     for (size_t i = 0; i < f->files.count; i++)
         f->files.items[i].named = true;
-    f->running = true;
+    f->running = f->due = true;
     return f->out_of_memory ? cli_out_of_memory() : EXIT_DONE;
 }
 
@@ -87,21 +90,6 @@ static bool survey(follower *f)
     return changed;
 }
 
-static bool is_alive(uint32_t pid)
-{
-    char state;
-    mp_proc_stat_field(pid, 1, &state);
-    return state && state != 'Z';
-}
-
-/* Between two windows or two rotated files, only the process itself shows that more will come. */
-static bool may_resume(const mp_stream *stream, const mp_owner *self)
-{
-    return (stream->ending.reason == MP_END_STOP || stream->ending.reason == MP_END_ROTATION) &&
-           stream->header.pid && strcmp(stream->header.boot_id, self->boot_id) == 0 &&
-           is_alive(stream->header.pid);
-}
-
 /* A writer's death changes no file's size. */
 static bool writers_changed(const follower *f)
 {
@@ -114,44 +102,72 @@ static bool writers_changed(const follower *f)
         if (mp_tail_inspect(path).condition != file->tail)
             return true;
     }
-    return f->resting_pid && !is_alive(f->resting_pid);
+    return f->resting_pid && !writers_is_running(f->resting_pid);
 }
 
-static int open_round(follower *f, mp_reader **reader)
+static int add_new_files(follower *f)
 {
-    if (mp_reader_new(NULL, reader) != MP_OK)
-        return cli_out_of_memory();
-    f->running = false;
-    f->latest = f->resting_pid = 0;
     for (size_t i = 0; i < f->files.count; i++) {
         followed_file *file = &f->files.items[i];
-        file->unsealed = false;
-        f->running |= file->named && !file->size && !file->origin;
-        if (!is_read(file))
+        if (file->input_plus_one || !is_read(file))
             continue;
-        size_t input = mp_reader_input_count(*reader);
-        if (mp_reader_follow_path(*reader, file->path) != MP_OK)
-            return inputs_failed(*reader);
-        const mp_input_report *report = mp_reader_input(*reader, input);
-        f->latest = MP_HIGHER(f->latest, report->last_time);
-        tail_file tail;
-        tail_assess(*reader, input, &tail);
-        file->unsealed = report->growing;
-        file->tail = tail.facts.condition;
-        /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
-        if (file->unsealed && tail.state != TAIL_ORPHANED)
-            f->running = true;
-        else
-            mp_reader_unfollow(*reader, input);
+        file->input_plus_one = mp_reader_input_count(f->reader) + 1;
+        /* An old file of a rotating run may be deleted at any time. */
+        if (mp_reader_follow_path(f->reader, file->path) != MP_OK &&
+            mp_reader_error(f->reader, NULL).sys_errno != ENOENT)
+            return inputs_failed(f->reader);
     }
-    if (mp_reader_start(*reader) != MP_OK || mp_reader_refresh(*reader) != MP_OK)
-        return inputs_failed(*reader);
-    mp_owner self = mp_owner_self();
-    for (size_t i = 0; !f->running && i < mp_reader_stream_count(*reader); i++) {
-        const mp_stream *stream = mp_reader_stream(*reader, i);
-        f->running = may_resume(stream, &self);
-        f->resting_pid = f->running ? stream->header.pid : 0;
+    return EXIT_DONE;
+}
+
+/* True if it has stopped following the file, whose writer has left it unfinished. */
+static bool assess_file(follower *f, followed_file *file)
+{
+    file->unsealed = false;
+    f->running |= file->named && !file->size && !file->origin;
+    if (!file->input_plus_one)
+        return false;
+    size_t input = file->input_plus_one - 1;
+    const mp_input_report *report = mp_reader_input(f->reader, input);
+    f->latest = MP_HIGHER(f->latest, report->last_time);
+    f->must_restart |= report->rewrites != 0;
+    if (!report->growing)
+        return false;
+    tail_file tail;
+    tail_assess(f->reader, input, &tail);
+    file->tail = tail.facts.condition;
+    /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
+    file->unsealed = tail.state == TAIL_LIVE ||
+                     (tail.state != TAIL_ORPHANED && report->verdict.status != MP_CORRUPT);
+    f->running |= file->unsealed;
+    return !file->unsealed && mp_reader_unfollow(f->reader, input) == MP_OK;
+}
+
+static int read_round(follower *f)
+{
+    uint64_t now = mp_clock_read(CLOCK_REALTIME);
+    bool started = f->reader;
+    if (!started && mp_reader_new(NULL, &f->reader) != MP_OK)
+        return cli_out_of_memory();
+    int code = add_new_files(f);
+    if (code != EXIT_DONE)
+        return code;
+    if (!started && mp_reader_start(f->reader) != MP_OK)
+        return inputs_failed(f->reader);
+    for (bool again = true; again;) {
+        if (mp_reader_refresh(f->reader) != MP_OK)
+            return inputs_failed(f->reader);
+        again = f->running = false;
+        f->latest = 0;
+        for (size_t i = 0; i < f->files.count; i++)
+            again |= assess_file(f, &f->files.items[i]);
     }
+    f->resting_pid = f->running ? 0 : writers_find_resting(f->reader);
+    f->running |= f->resting_pid != 0;
+    uint64_t spent = mp_monotonic_now() - f->round_began;
+    if (f->latest > now + spent + f->clock_lead)
+        f->clock_lead = f->latest - now - spent;
+    f->settled = MP_LOWER(f->latest, now + f->clock_lead - SETTLING_NS);
     return EXIT_DONE;
 }
 
@@ -163,32 +179,48 @@ static bool rest(uint64_t milliseconds)
 
 int follow_next(follower *f, mp_reader **reader)
 {
+    *reader = NULL;
+    f->fresh = !f->reader;
     for (;;) {
-        *reader = NULL;
         uint64_t work_ms = (mp_monotonic_now() - f->round_began) / 1000000;
-        if (f->round_began && !rest(MP_HIGHER(SHORTEST_REST_MS, REST_PER_WORK * work_ms)))
+        if (!f->due && !rest(MP_HIGHER(SHORTEST_REST_MS, REST_PER_WORK * work_ms)))
             return EXIT_DONE;
-        bool first = !f->round_began;
         f->round_began = mp_monotonic_now();
-        bool changed = survey(f) || f->unread;
-        if (!first && !changed && !f->out_of_memory && !writers_changed(f))
+        bool changed = survey(f) || f->unread || f->due || (f->waits && f->settled < f->latest);
+        f->due = false;
+        if (f->out_of_memory)
+            return cli_out_of_memory();
+        if (!changed && !writers_changed(f))
             continue;
-        int code = f->out_of_memory ? cli_out_of_memory() : open_round(f, reader);
-        /* A file may have been added between the survey and the end of its parent. */
-        f->unread = code == EXIT_DONE && !f->running && survey(f);
-        if (f->unread)
-            changed = f->running = true;
-        if (code == EXIT_DONE && (!f->running || (changed && mp_reader_stream_count(*reader))))
-            return EXIT_DONE;
-        mp_reader_free(*reader);
-        *reader = NULL;
+        int code = read_round(f);
         if (code != EXIT_DONE)
             return code;
+        /* A file may have been added between the survey and the end of its parent. */
+        f->unread = !f->running && survey(f);
+        if (f->unread)
+            changed = f->running = true;
+        if (!f->running || (changed && mp_reader_stream_count(f->reader))) {
+            *reader = f->reader;
+            return EXIT_DONE;
+        }
+        if (f->fresh)
+            follow_restart(f, false);
     }
+}
+
+void follow_restart(follower *f, bool at_once)
+{
+    mp_reader_free(f->reader);
+    f->reader = NULL;
+    f->must_restart = false;
+    f->due = at_once;
+    for (size_t i = 0; i < f->files.count; i++)
+        f->files.items[i].input_plus_one = 0;
 }
 
 void follow_end(follower *f)
 {
+    mp_reader_free(f->reader);
     for (size_t i = 0; i < f->files.count; i++)
         free(f->files.items[i].path);
     MP_CLEAR(NULL, f->files);

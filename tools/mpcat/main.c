@@ -4,7 +4,6 @@
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"
 #include "tools/common/inputs.h"
-#include "tools/mpcat/bookmarks.h"
 #include "tools/mpcat/options.h"
 
 #include <inttypes.h>
@@ -23,7 +22,6 @@ typedef struct {
     mp_names *names;
     printer *printer;
     filter_matches matches;
-    bookmarks printed;
     uint64_t hidden[EVENT_TYPES];
     recent_stack recent[RECENT_STACKS];
 } session;
@@ -59,9 +57,7 @@ static int select_events(session *s)
                 contents_time(s->reader, end).text);
     if (pids->count && !any && !s->options->follow)
         cli_say("--pid matches no process; --events=start lists them");
-    mp_status status = s->options->follow && !bookmarks_open(&s->printed, s->reader, wanted, &from)
-                           ? MP_NOMEM
-                           : mp_reader_select(s->reader, MP_LOWER(from, to), to, wanted);
+    mp_status status = mp_reader_select(s->reader, MP_LOWER(from, to), to, wanted);
     free(wanted);
     return status == MP_OK ? EXIT_DONE : failed(s, status);
 }
@@ -81,11 +77,10 @@ static mp_status print_batch(session *s, mp_batch *batch)
     const filter_rules *rules = &s->options->rules;
     bool filtered = rules->by_size || rules->tids.count || rules->function_count;
     printer *p = s->printer;
-    /* A process that is found later must not change the numbers that rows have shown. */
-    size_t place = s->options->follow ? s->printed.places.items[batch->stream] : batch->stream;
-    printer_set_stream(p, batch->stream, place + 1);
-    if (s->options->follow)
-        bookmarks_advance(&s->printed, batch);
+    printer_set_stream(p, batch->stream);
+    /* A process that is found while following was not there to be left out of the selection. */
+    if (!mp_ids_take(&rules->pids, p->pid))
+        return MP_OK;
     const mp_event *event = batch->events, *end = event + batch->count;
     for (; event < end && p->status == MP_OK && !p->out.failed; event++) {
         if (!rules->types[event->type]) {
@@ -126,28 +121,36 @@ static void say_what_is_not_shown(const session *s)
         cli_say("short-lived blocks have no rows; --events=culled shows their totals");
 }
 
-/* `last`: no other reader will follow. */
-static int print_events(session *s, bool last)
+/* Prints those that have not been printed. */
+static int print_events(session *s)
 {
-    /* --strict promises mpcheck's verdict, which needs every record. */
-    mp_status status = last && s->options->strict ? mp_reader_verify(s->reader) : MP_OK;
-    int code = status == MP_OK ? select_events(s) : failed(s, status);
+    int code = s->printer ? EXIT_DONE : select_events(s);
     if (code != EXIT_DONE)
         return code;
     if (!s->printer &&
         !(s->printer = printer_new(s->options->format, s->options->stacks, s->reader, s->names)))
         return failed(s, MP_NOMEM);
-    printer_set_reader(s->printer, s->reader);
     mp_batch batch;
+    mp_status status = MP_OK;
     while (status == MP_OK && !s->printer->out.failed &&
            (status = mp_reader_next(s->reader, &batch)) == MP_OK)
         status = print_batch(s, &batch);
     buffer_flush(&s->printer->out);
-    if (status != MP_OK && status != MP_END)
-        return failed(s, status);
-    if (last && !s->printer->out.failed)
+    return status == MP_OK || status == MP_END ? EXIT_DONE : failed(s, status);
+}
+
+/* --strict promises mpcheck's verdict, which needs every record. */
+static int verify_if_strict(const session *s)
+{
+    mp_status status = s->options->strict ? mp_reader_verify(s->reader) : MP_OK;
+    return status == MP_OK ? EXIT_DONE : failed(s, status);
+}
+
+static int give_verdict(const session *s)
+{
+    if (!s->printer->out.failed)
         say_what_is_not_shown(s);
-    return last ? inputs_verdict(s->reader, s->options->strict) : EXIT_DONE;
+    return inputs_verdict(s->reader, s->options->strict);
 }
 
 static int print_once(session *s)
@@ -156,7 +159,11 @@ static int print_once(session *s)
     bool in_part = options->from || options->to || options->rules.pids.count;
     int code =
         inputs_open(options->inputs, options->input_count, in_part && !options->strict, &s->reader);
-    return code == EXIT_DONE ? print_events(s, true) : code;
+    if (code == EXIT_DONE)
+        code = verify_if_strict(s);
+    if (code == EXIT_DONE)
+        code = print_events(s);
+    return code == EXIT_DONE ? give_verdict(s) : code;
 }
 
 static int print_as_it_comes(session *s)
@@ -165,13 +172,18 @@ static int print_as_it_comes(session *s)
     int code = follow_begin(&files, s->options->inputs, s->options->input_count);
     while (code == EXIT_DONE && files.running && !(s->printer && s->printer->out.failed) &&
            (code = follow_next(&files, &s->reader)) == EXIT_DONE && s->reader) {
-        code = print_events(s, !files.running);
+        code = print_events(s);
         fflush(stdout);
-        mp_names_release(s->names, s->reader, SIZE_MAX);
-        memset(s->recent, 0, sizeof s->recent);
-        mp_reader_free(s->reader);
-        s->reader = NULL;
     }
+    /* The verdict is on the files that are left. */
+    if (code == EXIT_DONE && s->reader && !files.running && files.must_restart) {
+        follow_restart(&files, true);
+        code = follow_next(&files, &s->reader);
+    }
+    if (code == EXIT_DONE && s->reader && !files.running &&
+        (code = verify_if_strict(s)) == EXIT_DONE)
+        code = give_verdict(s);
+    s->reader = NULL;
     follow_end(&files);
     return code;
 }
@@ -186,7 +198,6 @@ static int run(const cat_options *options)
         return cli_out_of_memory();
     int code = cli_finish(options->follow ? print_as_it_comes(&s) : print_once(&s));
     printer_free(s.printer);
-    bookmarks_free(&s.printed);
     free(s.matches.frames.items);
     free(s.matches.stacks.items);
     mp_names_free(s.names);

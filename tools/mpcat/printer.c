@@ -32,20 +32,14 @@ void printer_free(printer *p)
     free(p);
 }
 
-void printer_set_reader(printer *p, mp_reader *reader)
-{
-    p->reader = reader;
-    p->stream = SIZE_MAX;
-}
-
-void printer_set_stream(printer *p, size_t stream, size_t number)
+void printer_set_stream(printer *p, size_t stream)
 {
     if (stream == p->stream)
         return;
     p->stream = stream;
     p->pid = mp_reader_stream(p->reader, stream)->header.pid;
     char *digits = p->stream_number.text;
-    p->stream_number.length = (uint8_t)(put_decimal(digits, number) - digits);
+    p->stream_number.length = (uint8_t)(put_decimal(digits, stream + 1) - digits);
     p->context_length = 0;
 }
 

@@ -66,11 +66,7 @@ struct printer {
 printer *printer_new(const row_format *format, bool stacks, mp_reader *reader, mp_names *names);
 void printer_free(printer *p);
 
-/* Goes on with another reader of the same run. */
-void printer_set_reader(printer *p, mp_reader *reader);
-
-/* Rows show the stream as `number`. */
-void printer_set_stream(printer *p, size_t stream, size_t number);
+void printer_set_stream(printer *p, size_t stream);
 
 /* The rest is for the formats. */
 

@@ -184,35 +184,44 @@ static int run(const report_options *options)
 }
 
 /* Once the run is over nothing is live, so the last word is what was left. */
-static int show_round(report_options *options, const follower *files)
+static int show_round(report_options *options, follower *files, mp_pass **kept)
 {
-    mp_query query = options->query;
-    mp_subject *subject = &query.subjects[0];
+    mp_query *query = &options->query;
+    mp_subject *subject = &query->subjects[0];
     const mp_view *view = options->view;
-    int code = flags_range(subject->reader, options->from, NULL, &subject->from, &subject->to);
-    if (code != EXIT_DONE || subject->from > files->latest)
+    bool resumes = files->waits && files->running;
+    uint64_t now = resumes ? files->settled : files->latest;
+    /* Looking for a mark would take the reader from the replay. */
+    int code =
+        *kept ? EXIT_DONE
+              : flags_range(subject->reader, options->from, NULL, &subject->from, &subject->to);
+    if (code != EXIT_DONE || subject->from > now ||
+        (resumes && now < mp_reader_stream(subject->reader, 0)->first_time))
         return code;
-    if (files->running && mp_reader_stream_count(subject->reader))
-        subject->to =
-            files->latest + MP_HIGHER(1, mp_reader_stream(subject->reader, 0)->header.tick);
-    if (query.measure == MP_MEASURE_LIVE && files->running) {
-        subject->at[subject->at_count++] = files->latest;
-    } else if (query.measure == MP_MEASURE_LIVE) {
-        query.measure = MP_MEASURE_LEAKED;
+    subject->at_count = 0;
+    if (files->running)
+        subject->to = now + MP_HIGHER(1, mp_reader_stream(subject->reader, 0)->header.tick);
+    if (query->measure == MP_MEASURE_LIVE && files->running) {
+        subject->at[subject->at_count++] = now;
+    } else if (query->measure == MP_MEASURE_LIVE) {
+        query->measure = MP_MEASURE_LEAKED;
         view = view->any_measure ? view : mp_view_named("leaks");
     }
     bool on_screen = options->format->for_people && isatty(STDOUT_FILENO);
     if (on_screen && options->fills_screen)
-        query.top = screen_rows_for_table();
+        query->top = screen_rows_for_table();
     mp_report report;
-    mp_status status = mp_view_report(view, &query, &report);
+    mp_status status =
+        resumes ? mp_view_resume(view, query, kept, &report) : mp_view_report(view, query, &report);
     /* One line for each site, or a screen would hold only two or three. */
-    bool terse = status == MP_OK && on_screen && options->fills_screen && !query.whole_stacks;
+    bool terse = status == MP_OK && on_screen && options->fills_screen && !query->whole_stacks;
     for (size_t i = 0; terse && i < report.grid_count; i++)
         report.grids[i].callers = false;
     mp_style style = style_for(options, STDOUT_FILENO);
-    if (status != MP_OK)
-        code = explain(&query, status);
+    if (status == MP_END)
+        files->must_restart = true;
+    else if (status != MP_OK)
+        code = explain(query, status);
     else if (on_screen ? !screen_show(options->format, &report, &style, files)
                        : !options->format->write(stdout, &report, &style))
         code = cli_out_of_memory();
@@ -222,19 +231,38 @@ static int show_round(report_options *options, const follower *files)
     return code;
 }
 
+static void forget_reader(mp_query *query, mp_pass **kept)
+{
+    mp_view_forget(*kept);
+    *kept = NULL;
+    if (query->subjects[0].reader)
+        mp_names_release(query->names, query->subjects[0].reader, SIZE_MAX);
+    query->subjects[0].reader = NULL;
+}
+
+/* The last report comes from a reader and a replay of its own, so it is that of the finished files
+ * in whatever order their events came. */
 static int follow(report_options *options)
 {
-    follower files = {0};
-    mp_reader **reader = &options->query.subjects[0].reader;
-    options->query.subject_count = 1;
+    mp_query *query = &options->query;
+    follower files = {.waits = mp_view_can_resume(options->view, query)};
+    mp_pass *kept = NULL;
+    query->subject_count = 1;
     int code = follow_begin(&files, options->inputs.items, options->inputs.count);
-    while (code == EXIT_DONE && files.running && fflush(stdout) == 0 &&
-           (code = follow_next(&files, reader)) == EXIT_DONE && *reader) {
-        code = show_round(options, &files);
-        mp_names_release(options->query.names, *reader, SIZE_MAX);
-        mp_reader_free(*reader);
-        *reader = NULL;
+    for (mp_reader *reader; code == EXIT_DONE && fflush(stdout) == 0 &&
+                            (code = follow_next(&files, &reader)) == EXIT_DONE && reader;) {
+        query->subjects[0].reader = reader;
+        bool usable = files.fresh || (files.running && !files.must_restart);
+        if (usable)
+            code = show_round(options, &files, &kept);
+        if (usable && !files.running)
+            break;
+        if (!usable || files.must_restart || !files.waits) {
+            forget_reader(query, &kept);
+            follow_restart(&files, files.waits);
+        }
     }
+    forget_reader(query, &kept);
     follow_end(&files);
     return code;
 }

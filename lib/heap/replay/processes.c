@@ -39,8 +39,9 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     replay->streams[index].process = process->index;
 }
 
-static bool link_stream(mp_replay *replay, size_t index, mp_map *by_id)
+static bool link_stream(mp_replay *replay, size_t index)
 {
+    mp_map *by_id = &replay->stream_of_id;
     const mp_stream *stream = mp_reader_stream(replay->reader, index);
     const mp_stream_header *header = &stream->header;
     const mp_map_slot *linked = mp_map_get(by_id, header->linked_stream);
@@ -68,18 +69,55 @@ static bool link_stream(mp_replay *replay, size_t index, mp_map *by_id)
     return mp_map_put(by_id, (mp_map_slot){header->id, 1, (uint32_t)index});
 }
 
-mp_status mp_processes_link(mp_replay *replay)
+static void update_ending(mp_replay *replay, size_t index)
 {
-    mp_map by_id = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < replay->stream_count; i++) {
+    mp_ending *ending = &mp_lineage_of(replay, index)->facts.ending;
+    mp_ending now = mp_reader_stream(replay->reader, index)->ending;
+    if (replay->streams[index].rotates)
+        return;
+    /* The program that an exec began may have shown it before the stream's own end did. */
+    *ending = ending->reason == MP_END_EXEC && now.reason != MP_END_EXEC
+                  ? (mp_ending){MP_END_EXEC, 0, now.time}
+                  : now;
+}
+
+/* Whether the replay would have gone otherwise, had it known the stream's link from the start.
+ * Streams from `first_new` on have just come. */
+static bool is_linked_too_late(const mp_replay *replay, size_t index, size_t first_new)
+{
+    const mp_stream *stream = mp_reader_stream(replay->reader, index);
+    const mp_stream_header *header = &stream->header;
+    const mp_map_slot *linked = mp_map_get(&replay->stream_of_id, header->linked_stream);
+    if (!linked)
+        return false;
+    if (index < first_new)
+        return linked->extra >= first_new ||
+               (linked->extra < index && continues(replay, stream, linked->extra));
+    if (header->link == MP_LINK_FORK)
+        return header->fork_token < replay->streams[linked->extra].tokens_passed;
+    const mp_process *earlier = &mp_lineage_of(replay, linked->extra)->facts;
+    return earlier->state == MP_PROCESS_ENDED &&
+           (header->link == MP_LINK_ROTATION ||
+            (header->link == MP_LINK_EXEC && earlier->ending.reason != MP_END_EXEC));
+}
+
+mp_status mp_processes_link(mp_replay *replay, size_t first)
+{
+    for (size_t i = 0; i < first; i++)
+        update_ending(replay, i);
+    for (size_t i = first; i < replay->stream_count; i++) {
         replay->streams[i].process = SIZE_MAX;
-        if (!replay->options.read || replay->options.read[i])
-            ok = link_stream(replay, i, &by_id);
+        if (first && is_linked_too_late(replay, i, first))
+            return MP_END;
+        if ((!replay->options.read || replay->options.read[i]) && !link_stream(replay, i))
+            return MP_NOMEM;
     }
-    mp_map_clear(NULL, &by_id);
-    MP_SORT(replay->forks, compare_forks);
-    return ok ? MP_OK : MP_NOMEM;
+    for (size_t i = 0; i < first; i++)
+        if (is_linked_too_late(replay, i, first))
+            return MP_END;
+    if (first < replay->stream_count)
+        MP_SORT(replay->forks, compare_forks);
+    return MP_OK;
 }
 
 void mp_process_start(mp_replay *replay, size_t stream)
@@ -116,8 +154,10 @@ static mp_status adopt(mp_replay *replay, mp_lineage *parent, mp_lineage *child)
     return status;
 }
 
-mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token)
+mp_status mp_process_fork(mp_replay *replay, size_t stream, const mp_event *fork)
 {
+    uint64_t token = fork->value, *passed = &replay->streams[stream].tokens_passed;
+    *passed = MP_HIGHER(*passed, token + 1);
     mp_fork_link key = {mp_reader_stream(replay->reader, stream)->header.id, token, 0};
     size_t low = 0;
     for (size_t high = replay->forks.count; low < high;) {
@@ -135,6 +175,8 @@ mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token)
         mp_lineage *child = mp_lineage_of(replay, link->child);
         if (child->facts.state == MP_PROCESS_FUTURE)
             status = adopt(replay, mp_lineage_of(replay, stream), child);
+        else if (replay->latest_before_refresh && fork->time <= replay->latest_before_refresh)
+            status = MP_END;
     }
     return status;
 }

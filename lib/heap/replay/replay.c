@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { SPARE_STREAMS = 64 };
+
 mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_replay **result)
 {
     mp_replay *replay = *result = calloc(1, sizeof *replay);
@@ -13,13 +15,15 @@ mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_
     replay->reader = reader;
     if (options)
         replay->options = *options;
-    replay->streams = calloc(count + 1, sizeof *replay->streams);
-    replay->processes = calloc(count + 1, sizeof *replay->processes);
-    replay->ledger.shares = calloc(count + 1, sizeof *replay->ledger.shares);
+    /* Processes point at each other, so they cannot move. Doubling makes new starts rare. */
+    size_t room = replay->stream_room = 2 * count + SPARE_STREAMS;
+    replay->streams = calloc(room + 1, sizeof *replay->streams);
+    replay->processes = calloc(room + 1, sizeof *replay->processes);
+    replay->ledger.shares = calloc(room + 1, sizeof *replay->ledger.shares);
     mp_status status = MP_NOMEM;
     if (replay->streams && replay->processes && replay->ledger.shares) {
         replay->stream_count = count;
-        status = mp_processes_link(replay);
+        status = mp_processes_link(replay, 0);
     }
     if (status == MP_OK)
         status = mp_reader_select(reader, 0, UINT64_MAX, replay->options.read);
@@ -43,6 +47,7 @@ void mp_replay_free(mp_replay *replay)
         free(process->living.items);
     }
     mp_map_clear(NULL, &replay->thread_index);
+    mp_map_clear(NULL, &replay->stream_of_id);
     mp_ledger_free(&replay->ledger);
     free(replay->ledger.shares);
     free(replay->journal.gaps.first.items);
@@ -68,7 +73,7 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
     case MP_EVENT_END:
         return mp_process_end(replay, stream);
     case MP_EVENT_FORK:
-        return mp_process_fork(replay, stream, event->value);
+        return mp_process_fork(replay, stream, event);
     case MP_EVENT_MAP:
     case MP_EVENT_HELD_MAP:
         return mp_mappings_map(replay, stream, event);
@@ -99,37 +104,41 @@ static mp_status replay_events(mp_replay *replay, size_t stream, const mp_event 
     return status;
 }
 
-static size_t count_before(const mp_batch *batch, uint64_t time)
-{
-    if (batch->events[batch->count - 1].time < time)
-        return batch->count;
-    size_t count = 0;
-    while (batch->events[count].time < time)
-        count++;
-    return count;
-}
-
 static mp_status advance(mp_replay *replay, uint64_t until)
 {
-    mp_batch *batch = &replay->batch;
-    while (!replay->at_end) {
-        if (!batch->count) {
-            mp_status status = mp_reader_next(replay->reader, batch);
-            replay->at_end = status == MP_END;
-            if (status != MP_OK && status != MP_END)
-                return status;
-            continue;
-        }
-        size_t count = count_before(batch, until);
-        if (!count)
-            break;
-        mp_status status = replay_events(replay, batch->stream, batch->events, count);
+    /* Whoever has run the replay this far may have used the reader since. */
+    if (until <= replay->reached)
+        return MP_OK;
+    mp_batch batch;
+    mp_status status;
+    while ((status = mp_reader_next_before(replay->reader, until, &batch)) == MP_OK) {
+        replay->took_late_events |= batch.events->time < replay->latest_before_refresh;
+        replay->latest = MP_HIGHER(replay->latest, batch.events[batch.count - 1].time);
+        status = replay_events(replay, batch.stream, batch.events, batch.count);
         if (status != MP_OK)
             return status;
-        batch->events += count;
-        batch->count -= count;
     }
-    return MP_OK;
+    replay->reached = until;
+    return status == MP_END ? MP_OK : status;
+}
+
+mp_status mp_replay_refresh(mp_replay *replay, const bool *counted)
+{
+    size_t known = replay->stream_count, count = mp_reader_stream_count(replay->reader);
+    if (replay->options.read)
+        return MP_MISUSE;
+    if (count > replay->stream_room)
+        return MP_END;
+    replay->options.counted = counted;
+    replay->stream_count = count;
+    replay->latest_before_refresh = replay->latest;
+    replay->reached = 0;
+    return mp_processes_link(replay, known);
+}
+
+bool mp_replay_took_late_events(const mp_replay *replay)
+{
+    return replay->took_late_events;
 }
 
 mp_status mp_replay_run(mp_replay *replay, uint64_t until)

@@ -106,6 +106,19 @@ void mp_replay_free(mp_replay *replay);
 /* Replays the events before `until`. After a failure, the replay can only be freed. */
 mp_status mp_replay_run(mp_replay *replay, uint64_t until);
 
+/* After mp_reader_refresh: takes in the new streams and endings, so that the replay can run on.
+ * `counted` replaces the option; `read` must be NULL.
+ *
+ * This or a later run gives MP_END if the news changes what has been replayed: a child whose fork
+ * has passed, a fork whose child has begun, or a stream that continues an ended process. So it does
+ * when the streams have more than doubled. Then start again with a new reader. Staying a second
+ * behind the writers makes that rare. */
+mp_status mp_replay_refresh(mp_replay *replay, const bool *counted);
+
+/* Whether an event has come after later ones of other processes. What is live, leaked or allocated
+ * is the same for that, but a peak of several processes may not be. */
+bool mp_replay_took_late_events(const mp_replay *replay);
+
 /* Restarts the levels' and the journal's `high`, and empties the list of active sites. */
 void mp_replay_begin_interval(mp_replay *replay);
 

@@ -100,6 +100,7 @@ typedef struct {
 
 typedef struct {
     size_t process;
+    uint64_t tokens_passed;           /* above the token of each of its replayed forks */
     bool rotates;                     /* another stream continues it */
     mp_map sites[MP_MEMORY_KINDS][2]; /* by thread and stack; the second index is `early` */
 } mp_stream_state;
@@ -118,11 +119,13 @@ struct mp_replay {
     mp_journal journal;
     mp_rss_mark rss_mark;
     uint64_t profiler_rss; /* of the counted processes that are running */
-    mp_batch batch;        /* what is left of it */
+    uint64_t reached;      /* all events before it that the reader has are replayed */
+    uint64_t latest, latest_before_refresh; /* times of replayed events */
     uint64_t until;
     uint64_t now; /* the time of the event that is ending blocks */
-    bool in_range, at_end;
-    size_t stream_count, process_count;
+    bool in_range, took_late_events;
+    size_t stream_count, stream_room, process_count;
+    mp_map stream_of_id; /* `extra` is the index */
     mp_stream_state *streams;
     mp_lineage *processes;
     MP_VECTOR(mp_fork_link) forks; /* sorted */
@@ -142,9 +145,10 @@ static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
 }
 
 /* processes.c */
-mp_status mp_processes_link(mp_replay *replay);
+/* Takes in the streams from `first` on. MP_END as for mp_replay_refresh. */
+mp_status mp_processes_link(mp_replay *replay, size_t first);
 void mp_process_start(mp_replay *replay, size_t stream);
-mp_status mp_process_fork(mp_replay *replay, size_t stream, uint64_t token);
+mp_status mp_process_fork(mp_replay *replay, size_t stream, const mp_event *fork);
 mp_status mp_process_end(mp_replay *replay, size_t stream);
 /* Whether memory is leaked when `last`, its last holder, ends without freeing it. */
 bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool freed_by_another);

@@ -132,6 +132,22 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
         pass->ledger = mp_replay_ledger(pass->replay);
 }
 
+void mp_pass_refresh(mp_pass *pass, mp_report *report)
+{
+    pass->report = report;
+    pass->finished = pass->shows_leaks = false;
+    mp_coverage_free(&pass->coverage);
+    bool *counted = realloc(pass->counted, mp_reader_stream_count(pass->reader) + 1);
+    if (!counted) {
+        pass->status = MP_NOMEM;
+        return;
+    }
+    pass->counted = counted;
+    survey_streams(pass);
+    if (pass->status == MP_OK)
+        pass->status = mp_replay_refresh(pass->replay, counted);
+}
+
 void mp_pass_free_replay(mp_pass *pass)
 {
     mp_unseen_free(pass->unseen);

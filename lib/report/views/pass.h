@@ -53,6 +53,9 @@ struct mp_pass {
 void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report);
 mp_status mp_pass_end(mp_pass *pass);
 
+/* Goes on after mp_reader_refresh, for another report. The status is MP_END if it cannot. */
+void mp_pass_refresh(mp_pass *pass, mp_report *report);
+
 /* Makes room for another pass. Only the status and the surveys of this one remain of use. */
 void mp_pass_free_replay(mp_pass *pass);
 

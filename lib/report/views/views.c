@@ -3,6 +3,7 @@
 #include "lib/report/views/residence.h"
 #include "libfmt/times.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const mp_view views[] = {
@@ -27,34 +28,79 @@ const mp_view *mp_view_named(const char *name)
     return NULL;
 }
 
+static mp_report empty_report(const mp_view *view, const mp_query *query)
+{
+    const mp_reader *reader = query->subjects[query->subject_count - 1].reader;
+    return (mp_report){.view = view->name,
+                       .memory = mp_memory_names[query->memory],
+                       .measure = mp_measure_names[query->measure],
+                       .names = query->names,
+                       .origin = mp_reader_origin(reader),
+                       .decimals = mp_time_decimals(reader),
+                       .by_count = query->by_count,
+                       .quality[MP_QUALITY_COMPLETE] = true};
+}
+
+static void fill_report(const mp_view *view, mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    mp_report *report = pass->report;
+    report->start = pass->start;
+    report->end = pass->end;
+    mp_budgets_begin(pass);
+    if (pass->status == MP_OK)
+        view->fill(pass);
+    if (mp_budgets_given(query) || query->strict)
+        mp_pass_run_all(pass);
+    if (pass->status == MP_OK) {
+        mp_budgets_list_suppressed(pass);
+        mp_quality_assess(pass);
+        mp_budgets_check(pass);
+    }
+    if (pass->status == MP_OK)
+        mp_divergence_explain(pass);
+}
+
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report)
 {
-    /* Of two runs, the later is the one reported on. */
-    size_t subject = query->subject_count - 1;
-    const mp_reader *reader = query->subjects[subject].reader;
-    *report = (mp_report){.view = view->name,
-                          .memory = mp_memory_names[query->memory],
-                          .measure = mp_measure_names[query->measure],
-                          .names = query->names,
-                          .origin = mp_reader_origin(reader),
-                          .decimals = mp_time_decimals(reader),
-                          .by_count = query->by_count,
-                          .quality[MP_QUALITY_COMPLETE] = true};
+    *report = empty_report(view, query);
     mp_pass pass;
-    mp_pass_begin(&pass, query, subject, report);
-    report->start = pass.start;
-    report->end = pass.end;
-    mp_budgets_begin(&pass);
-    if (pass.status == MP_OK)
-        view->fill(&pass);
-    if (mp_budgets_given(query) || query->strict)
-        mp_pass_run_all(&pass);
-    if (pass.status == MP_OK) {
-        mp_budgets_list_suppressed(&pass);
-        mp_quality_assess(&pass);
-        mp_budgets_check(&pass);
-    }
-    if (pass.status == MP_OK)
-        mp_divergence_explain(&pass);
+    /* Of two runs, the later is the one reported on. */
+    mp_pass_begin(&pass, query, query->subject_count - 1, report);
+    fill_report(view, &pass);
     return mp_pass_end(&pass);
+}
+
+bool mp_view_can_resume(const mp_view *view, const mp_query *query)
+{
+    return (view->fill == mp_view_ranking || view->fill == mp_view_tree) &&
+           query->measure != MP_MEASURE_RESIDENT && !mp_budgets_given(query);
+}
+
+mp_status mp_view_resume(const mp_view *view, const mp_query *query, mp_pass **kept,
+                         mp_report *report)
+{
+    *report = empty_report(view, query);
+    if (*kept)
+        mp_pass_refresh(*kept, report);
+    else if ((*kept = malloc(sizeof **kept)))
+        mp_pass_begin(*kept, query, 0, report);
+    else
+        return MP_NOMEM;
+    mp_pass *pass = *kept;
+    fill_report(view, pass);
+    if (pass->status != MP_OK)
+        return pass->status;
+    if (query->measure == MP_MEASURE_PEAK && mp_replay_took_late_events(pass->replay))
+        return MP_END;
+    return report->failed ? MP_NOMEM : MP_OK;
+}
+
+void mp_view_forget(mp_pass *kept)
+{
+    if (!kept)
+        return;
+    kept->status = MP_END; /* so that its last report, which may be gone, is not looked at */
+    mp_pass_end(kept);
+    free(kept);
 }

@@ -20,6 +20,17 @@ const mp_view *mp_view_named(const char *name);
  * for a timeline of more than MP_MOST_INTERVALS, or as a reader does. */
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report);
 
+/* Whether the view needs only the totals so far, so that one replay can serve report after report.
+ */
+bool mp_view_can_resume(const mp_view *view, const mp_query *query);
+
+/* mp_view_report for such a view, of a reader that is refreshed between calls. `*kept` starts NULL
+ * and holds the replay; the query must stay in place, and only its times may move on. MP_END means
+ * that it has to start again with a new reader. After any failure, call mp_view_forget. */
+mp_status mp_view_resume(const mp_view *view, const mp_query *query, mp_pass **kept,
+                         mp_report *report);
+void mp_view_forget(mp_pass *kept); /* takes NULL */
+
 /* Adds the history to a filled report, which may take a replay of its own. A view of one time or
  * of a change has only its own profile to show. Fails as mp_view_report does. */
 mp_status mp_history_add(const mp_query *query, mp_report *report);
