@@ -33,6 +33,7 @@ typedef struct {
     uint64_t from;       /* counts and peaks start here, with whatever is live by then */
     const bool *read;    /* other streams are taken not to exist */
     const bool *counted; /* other streams still hold what they inherit, but add nothing */
+    bool ignore_stacks;  /* take every stack for 0, which leaves very few sites */
     bool by_thread;      /* keep threads' sites apart */
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 48 bytes a block */

@@ -9,11 +9,12 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     uint32_t tid = options->by_thread ? event->tid : 0;
     /* Linux's thread ids leave the top byte free. */
     uint32_t call = options->by_call ? (uint32_t)event->kind << 24 : 0;
-    uint64_t key = mp_map_key(tid ^ call, event->stack);
-    mp_map *table = &replay->streams[stream].sites[memory][early];
-    const mp_map_slot *known = mp_map_get(table, key);
-    if (known && !replay->ledger.sites.items[known->value].closed)
-        return known->value;
+    uint32_t stack = options->ignore_stacks ? 0 : event->stack;
+    uint64_t key = mp_map_key(tid ^ call, stack);
+    mp_id_map *sites = &replay->streams[stream].sites[memory][early];
+    uint32_t known = mp_id_map_get(sites, key);
+    if (known && !replay->ledger.sites.items[known].closed)
+        return known;
 
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_site site = {.process = process->index,
@@ -21,7 +22,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
                     .counted = process->facts.counted,
                     .early = early,
                     .stream = (uint32_t)stream,
-                    .stack = event->stack,
+                    .stack = stack,
                     .tid = tid,
                     .next = process->sites};
     if (site.counted && options->new_site) {
@@ -30,7 +31,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
             return 0;
     }
     uint32_t index = mp_ledger_add_site(&replay->ledger, &site);
-    if (!index || !mp_map_put(table, (mp_map_slot){key, index, 0})) {
+    if (!index || !mp_id_map_put(NULL, sites, key, index)) {
         *status = MP_NOMEM;
         return 0;
     }
@@ -42,7 +43,7 @@ void mp_sites_forget(mp_stream_state *stream)
 {
     for (int memory = 0; memory < MP_MEMORY_KINDS; memory++)
         for (int early = 0; early < 2; early++)
-            mp_map_clear(NULL, &stream->sites[memory][early]);
+            mp_id_map_clear(NULL, &stream->sites[memory][early]);
 }
 
 mp_thread_state *mp_thread_for(mp_replay *replay, size_t stream, uint32_t tid, mp_status *status)

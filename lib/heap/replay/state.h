@@ -2,6 +2,7 @@
 #ifndef MP_HEAP_REPLAY_STATE_H
 #define MP_HEAP_REPLAY_STATE_H
 
+#include "lib/base/id_map.h"
 #include "lib/heap/replay/block_set.h"
 #include "lib/heap/replay/replay.h"
 
@@ -100,9 +101,9 @@ typedef struct {
 
 typedef struct {
     size_t process;
-    uint64_t tokens_passed;           /* above the token of each of its replayed forks */
-    bool rotates;                     /* another stream continues it */
-    mp_map sites[MP_MEMORY_KINDS][2]; /* by thread and stack; the second index is `early` */
+    uint64_t tokens_passed;              /* above the token of each of its replayed forks */
+    bool rotates;                        /* another stream continues it */
+    mp_id_map sites[MP_MEMORY_KINDS][2]; /* by thread and stack; the second index is `early` */
 } mp_stream_state;
 
 typedef struct {

@@ -66,10 +66,13 @@ static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool 
 {
     if (!summary->residence->survey.level)
         return "no scan of resident pages says why";
+    mp_query query = *summary->query;
+    query.ignore_stacks = *rss >= heap; /* the causes of an excess name no site */
+    query.suppressions = (mp_suppressions){0};
     mp_pass pass;
     const char *cause = NULL;
     mp_pass_free_replay(summary);
-    mp_pass_begin(&pass, summary->query, 0, summary->report);
+    mp_pass_begin(&pass, &query, 0, summary->report);
     if (mp_residence_run_after(&pass, summary)) {
         *rss = shared ? MP_HIGHER(heap, MP_LOWER(*rss, mp_resident_total(&pass.residence->account)))
                       : *rss;

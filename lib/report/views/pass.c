@@ -122,6 +122,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
     survey_streams(pass);
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
+                                 .ignore_stacks = query->ignore_stacks,
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
                                  .context = pass,

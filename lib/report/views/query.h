@@ -55,9 +55,10 @@ typedef struct {
     mp_measure measure; /* MP_MEASURE_LIVE needs a time in `at` */
     mp_grouping by;
     bool by_count, inverted, whole_stacks;
-    size_t top;        /* rows of a ranking; 0 for all */
-    uint64_t interval; /* of a timeline; 0 for a round one */
-    double threshold;  /* the share below which a tree is pruned */
+    bool ignore_stacks; /* only totals are wanted */
+    size_t top;         /* rows of a ranking; 0 for all */
+    uint64_t interval;  /* of a timeline; 0 for a round one */
+    double threshold;   /* the share below which a tree is pruned */
     /* Each list that is not empty must have a match. */
     mp_ids pids, tids;
     MP_VECTOR(const char *) functions; /* as in mp_function_matches */
