@@ -58,11 +58,11 @@ void mp_survey_free(mp_survey *survey)
 {
     for (size_t i = 0; i < survey->process_count; i++) {
         mp_scans_free(&survey->processes[i].scans);
+        free(survey->processes[i].family_pages.tree.items);
         mp_picture_free(&survey->processes[i].latest.picture);
         mp_picture_free(&survey->processes[i].aside.picture);
     }
     free(survey->processes);
-    free(survey->pictured.items);
     *survey = (mp_survey){0};
 }
 
@@ -108,43 +108,37 @@ static void replace(const mp_survey *survey, mp_surveyed *process, mp_snapshot n
     process->latest = next;
 }
 
-static void add_to_family(mp_family_sums *sums, const mp_snapshot *snapshot)
-{
-    uint64_t all = snapshot->picture.unshared + snapshot->picture.shared;
-    uint64_t shared = snapshot->fork_time ? all : snapshot->picture.shared;
-    sums->unshared += all - shared;
-    sums->largest = MP_HIGHER(sums->largest, all);
-    sums->next_most_shared = MP_HIGHER(sums->next_most_shared, MP_LOWER(sums->most_shared, shared));
-    sums->most_shared = MP_HIGHER(sums->most_shared, shared);
-}
-
 /* Good enough to compare moments. It takes two to share, so what only one process of a family
  * shows as shared is left out: its picture may be older than the end of the sharing. */
-static uint64_t level_now(mp_survey *survey)
+static uint64_t family_level(const mp_family_pages *family)
 {
-    mp_surveyed *all = survey->processes;
-    const size_t *pictured = survey->pictured.items;
-    uint64_t level = 0;
-    for (size_t i = 0; i < survey->pictured.count; i++)
-        add_to_family(&all[all[pictured[i]].family].sums, &all[pictured[i]].latest);
-    for (size_t i = 0; i < survey->pictured.count; i++) {
-        mp_family_sums *sums = &all[all[pictured[i]].family].sums;
-        level += MP_HIGHER(sums->largest, sums->unshared + sums->next_most_shared);
-        *sums = (mp_family_sums){0};
-    }
-    return level;
+    const mp_family_sums sums = mp_family_total(family);
+    return MP_HIGHER(sums.largest, sums.unshared + sums.next_most_shared);
+}
+
+/* Call it when a process's latest snapshot has changed. */
+static bool update_level(mp_survey *survey, mp_surveyed *process)
+{
+    mp_family_pages *family = &survey->processes[process->family].family_pages;
+    const mp_picture *picture = &process->latest.picture;
+    uint64_t all = picture->unshared + picture->shared;
+    uint64_t shared = process->latest.fork_time ? all : picture->shared;
+    survey->level_now -= family_level(family);
+    bool ok = mp_family_set(family, &process->member, all - shared, shared);
+    survey->level_now += family_level(family);
+    return ok;
 }
 
 static void consider(mp_survey *survey, uint64_t time)
 {
-    uint64_t level = time < survey->from ? 0 : level_now(survey);
+    uint64_t level = time < survey->from ? 0 : survey->level_now;
     if (time >= survey->from && survey->level &&
         level <= survey->level + survey->level / MARGIN_DIVISOR)
         return;
     survey->serial++;
     survey->level = level;
     survey->time = time;
-    survey->unscanned = survey->running - survey->pictured.count;
+    survey->unscanned = survey->running - survey->pictured;
 }
 
 static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
@@ -153,30 +147,27 @@ static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
     mp_snapshot next = {.rss = process->rss, .hugetlb = process->hugetlb, .pss = process->pss};
     if (process->fork_time > process->scans.begin_time)
         next.fork_time = process->fork_time;
-    if (!process->latest.picture.number) {
-        if (!MP_APPEND(survey->pictured))
-            return false;
-        survey->pictured.items[survey->pictured.count - 1] = index;
-    }
+    survey->pictured += !process->latest.picture.number;
     if (!mp_scans_apply(&process->scans, time, &process->latest.picture, &next.picture))
         return false;
     replace(survey, process, next, time);
+    bool ok = update_level(survey, process);
     consider(survey, time);
-    return true;
+    return ok;
 }
 
-static void end_process(mp_survey *survey, size_t index, uint64_t time)
+static bool end_process(mp_survey *survey, size_t index, uint64_t time)
 {
     mp_surveyed *process = &survey->processes[index];
-    for (size_t i = 0; i < survey->pictured.count; i++)
-        if (survey->pictured.items[i] == index)
-            survey->pictured.items[i] = survey->pictured.items[--survey->pictured.count];
+    survey->pictured -= process->latest.picture.number != 0;
     process->running = false;
     survey->running--;
     mp_scans_free(&process->scans);
     replace(survey, process, (mp_snapshot){0}, time);
+    bool ok = update_level(survey, process);
     if (time < survey->from)
         consider(survey, time);
+    return ok;
 }
 
 static void take_gauge(mp_surveyed *process, const mp_event *event)
@@ -207,13 +198,15 @@ bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
         process->fork_time = event->time;
         if (!process->latest.fork_time)
             process->latest.fork_time = event->time;
+        if (!update_level(survey, process))
+            return false;
     }
     if (event->type == MP_EVENT_GAUGE)
         take_gauge(process, event);
     if (event->type == MP_EVENT_END &&
         (event->kind != MP_END_ROTATION ||
          (about->ending.reason == MP_END_ROTATION && about->ending.time <= event->time)))
-        end_process(survey, index, event->time);
+        return end_process(survey, index, event->time);
     mp_scans_step step = mp_scans_take(&process->scans, stream, event);
     return step == MP_SCANS_ENDED ? end_scan(survey, index, event->time) : step != MP_SCANS_NOMEM;
 }

@@ -6,6 +6,7 @@
 #define MP_HEAP_RESIDENT_SURVEY_H
 
 #include "lib/heap/replay/replay.h"
+#include "lib/heap/resident/family.h"
 #include "lib/heap/resident/picture.h"
 
 typedef struct {
@@ -14,18 +15,14 @@ typedef struct {
     uint64_t fork_time;         /* of the first fork since the scan began, or 0 */
 } mp_snapshot;
 
-/* The pages of the processes that forks connect, as they are added up. */
-typedef struct {
-    uint64_t unshared, largest, most_shared, next_most_shared;
-} mp_family_sums;
-
 typedef struct {
     mp_scans scans;
     mp_snapshot latest, aside;
     uint64_t serial;
     uint64_t rss, hugetlb, pss, rss_peak; /* the latest readings */
     size_t family;                        /* the first process of those that forks connect */
-    mp_family_sums sums;                  /* scratch, in that first process */
+    mp_family_pages family_pages;         /* in that first process */
+    size_t member;                        /* its number there */
     uint64_t fork_time;                   /* of its latest fork */
     bool running;
 } mp_surveyed;
@@ -36,7 +33,8 @@ typedef struct {
     uint64_t from;           /* before this time the moment is the latest, and then the highest */
     mp_surveyed *processes;
     size_t process_count, running;
-    MP_VECTOR(size_t) pictured; /* the running processes that have had a scan */
+    size_t pictured;    /* how many running processes have had a scan */
+    uint64_t level_now; /* of all families */
     uint64_t serial, level;
     uint64_t time;    /* of the moment */
     size_t unscanned; /* processes that ran then, but had had no scan */

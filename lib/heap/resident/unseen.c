@@ -1,6 +1,7 @@
 #include "lib/heap/resident/unseen.h"
 
 #include "lib/heap/replay/holdings.h"
+#include "lib/heap/resident/family.h"
 #include "lib/heap/resident/picture.h"
 #include "lib/heap/resident/territory.h"
 
@@ -11,22 +12,22 @@ enum { LEAST_INFERRED = 8 << 20, TABLES_DIVISOR = 16 };
 typedef struct {
     mp_scans scans;
     mp_picture picture;
-    uint64_t unshared, shared; /* of the unseen bytes in its latest scan */
+    uint64_t bytes; /* unseen, in its latest scan */
     /* The most of its RSS that the scans, or else its files and its parent, account for, and how
      * much of that lay in its heap's territory. */
     uint64_t explained, explained_heap;
     bool scanned;
-    size_t family;          /* the first of the processes that forks connect it to */
-    uint64_t family_shared; /* scratch, in that first process */
+    size_t family;                /* the first of the processes that forks connect it to */
+    mp_family_pages family_pages; /* in that first process */
+    size_t member;                /* its number there */
 } unseen_process;
 
 struct mp_unseen {
     const mp_replay *replay;
-    uint64_t from, peak;
+    uint64_t from, level, peak;
     bool only_mappings;
     mp_territory territory;
     unseen_process *processes;
-    MP_VECTOR(size_t) holders; /* the running processes that have had a scan */
 };
 
 mp_status mp_unseen_new(mp_reader *reader, const mp_replay *replay, uint64_t from, uint64_t to,
@@ -49,11 +50,11 @@ void mp_unseen_free(mp_unseen *unseen)
         return;
     for (size_t i = 0; i < unseen->territory.process_count; i++) {
         mp_scans_free(&unseen->processes[i].scans);
+        free(unseen->processes[i].family_pages.tree.items);
         mp_picture_free(&unseen->processes[i].picture);
     }
     mp_territory_free(&unseen->territory);
     free(unseen->processes);
-    free(unseen->holders.items);
     free(unseen);
 }
 
@@ -120,19 +121,16 @@ static scan_sums sum_picture(const mp_unseen *unseen, size_t index)
 }
 
 /* What the processes of a family share counts once, as the most that any of them has. */
-static void raise_peak(mp_unseen *unseen)
+static bool set_unseen(mp_unseen *unseen, unseen_process *process, uint64_t unshared,
+                       uint64_t shared)
 {
-    unseen_process *all = unseen->processes;
-    uint64_t level = 0;
-    for (size_t i = 0; i < unseen->holders.count; i++) {
-        const unseen_process *holder = &all[unseen->holders.items[i]];
-        uint64_t *shared = &all[holder->family].family_shared;
-        level += holder->unshared + beyond(holder->shared, *shared);
-        *shared = MP_HIGHER(*shared, holder->shared);
-    }
-    for (size_t i = 0; i < unseen->holders.count; i++)
-        all[all[unseen->holders.items[i]].family].family_shared = 0;
-    unseen->peak = MP_HIGHER(unseen->peak, level);
+    mp_family_pages *family = &unseen->processes[process->family].family_pages;
+    process->bytes = unshared + shared;
+    const mp_family_sums before = mp_family_total(family);
+    bool ok = mp_family_set(family, &process->member, unshared, shared);
+    const mp_family_sums after = mp_family_total(family);
+    unseen->level += after.unshared + after.most_shared - before.unshared - before.most_shared;
+    return ok;
 }
 
 static bool end_scan(mp_unseen *unseen, size_t index, uint64_t time)
@@ -145,20 +143,14 @@ static bool end_scan(mp_unseen *unseen, size_t index, uint64_t time)
     process->picture = next;
     scan_sums sums = sum_picture(unseen, index);
     bool strays = can_infer(unseen, index, sums.stray[0] + sums.stray[1]);
-    process->unshared = sums.mapped[0] + (strays ? sums.stray[0] : 0);
-    process->shared = sums.mapped[1] + (strays ? sums.stray[1] : 0);
     uint64_t found = next.unshared + next.shared;
     if (!process->scanned || time < unseen->from || found > process->explained) {
         process->explained = found;
         process->explained_heap = sums.heap;
     }
-    if (process->scanned)
-        return true;
     process->scanned = true;
-    size_t *holder = MP_APPEND(unseen->holders);
-    if (holder)
-        *holder = index;
-    return holder;
+    return set_unseen(unseen, process, sums.mapped[0] + (strays ? sums.stray[0] : 0),
+                      sums.mapped[1] + (strays ? sums.stray[1] : 0));
 }
 
 static void begin_process(mp_unseen *unseen, size_t index)
@@ -168,13 +160,11 @@ static void begin_process(mp_unseen *unseen, size_t index)
     process->family = parent == SIZE_MAX ? index : unseen->processes[parent].family;
 }
 
-static void end_process(mp_unseen *unseen, size_t index)
+static bool end_process(mp_unseen *unseen, unseen_process *process)
 {
-    for (size_t i = 0; i < unseen->holders.count; i++)
-        if (unseen->holders.items[i] == index)
-            unseen->holders.items[i] = unseen->holders.items[--unseen->holders.count];
-    mp_scans_free(&unseen->processes[index].scans);
-    mp_picture_free(&unseen->processes[index].picture);
+    mp_scans_free(&process->scans);
+    mp_picture_free(&process->picture);
+    return set_unseen(unseen, process, 0, 0);
 }
 
 mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event)
@@ -186,19 +176,17 @@ mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event
         begin_process(unseen, index);
     if (!about->counted)
         return MP_OK;
-    if (event->type == MP_EVENT_FORK) {
-        process->shared += process->unshared;
-        process->unshared = 0;
-    }
+    if (event->type == MP_EVENT_FORK && !set_unseen(unseen, process, 0, process->bytes))
+        return MP_NOMEM;
     if (event->type == MP_EVENT_GAUGE && event->kind == MP_GAUGE_RSS_FILE && !process->scanned)
         process->explained = MP_HIGHER(process->explained, event->size);
     mp_scans_step step = mp_scans_take(&process->scans, stream, event);
     bool ends = event->type == MP_EVENT_END && about->state == MP_PROCESS_ENDED;
     /* Before each change, so that what held at the start of the range counts too. */
     if ((step == MP_SCANS_ENDED || ends) && event->time >= unseen->from)
-        raise_peak(unseen);
-    if (ends)
-        end_process(unseen, index);
+        unseen->peak = MP_HIGHER(unseen->peak, unseen->level);
+    if (ends && !end_process(unseen, process))
+        return MP_NOMEM;
     bool ok =
         step == MP_SCANS_ENDED ? end_scan(unseen, index, event->time) : step != MP_SCANS_NOMEM;
     return ok ? MP_OK : MP_NOMEM;
@@ -227,7 +215,7 @@ static uint64_t between_scans(const mp_unseen *unseen, size_t index)
 
 uint64_t mp_unseen_peak(mp_unseen *unseen)
 {
-    raise_peak(unseen);
+    unseen->peak = MP_HIGHER(unseen->peak, unseen->level);
     uint64_t most = 0;
     for (size_t i = 0; i < unseen->territory.process_count; i++) {
         const mp_process *process = mp_replay_process(unseen->replay, i);
