@@ -6,12 +6,13 @@ import tempfile
 from collections.abc import Callable
 
 from capturing import native, python, sampling
+from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
 
 GROUPS: dict[str, Callable[[int], None]] = {
     group.__name__: group
-    for group in (native, python, sampling, tools, scale, stacks, pauses, scans, steady)
+    for group in (native, python, sampling, tools, scale, stacks, blocks, forks, pauses, scans, steady)
 }
 
 
