@@ -31,7 +31,7 @@ REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
 # From the top down: each uses only those after it.
 LAYERS := keeper import report diagnose edit heap symbols session tail
-ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools $(LAYERS) fmt base)
+ARCHIVES := $(patsubst %,$(B)/lib/libmp%.a,tools $(LAYERS) fmt)
 
 .PHONY: all clean
 all: $(addprefix $(B)/bin/,$(TOOLS)) $(B)/lib/libmpfmt.a $(B)/lib/libmpfmt.so $(B)/lib/libmpcapture.so
@@ -40,9 +40,10 @@ $(B)/obj/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(MP_CPPFLAGS) $(CPPFLAGS) $(MP_CFLAGS) $(MP_SANITIZE) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(foreach layer,$(LAYERS) base,$(eval $(B)/lib/libmp$(layer).a: $(call objects,lib/$(layer))))
+$(foreach layer,$(LAYERS),$(eval $(B)/lib/libmp$(layer).a: $(call objects,lib/$(layer))))
 $(B)/lib/libmptools.a: $(call objects,tools/common)
-FMT_OBJECTS := $(filter-out %/text.o,$(call objects,libfmt lib/base))
+# libmpfmt is installed by itself, so it holds lib/base too.
+FMT_OBJECTS := $(call objects,libfmt lib/base)
 $(B)/lib/libmpfmt.a: $(FMT_OBJECTS)
 $(B)/lib/%.a:
 	$(call step,AR)
@@ -58,7 +59,7 @@ $(B)/lib/libmpfmt.so: $(B)/lib/$(SONAME)
 .SECONDEXPANSION:
 $(B)/bin/%: $$(call objects,tools/$$*) $(ARCHIVES)
 	$(call step,LD)
-	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) -Wl,--start-group $^ -Wl,--end-group -Wl,--gc-sections,--as-needed \
+	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
 		-Wl,--export-dynamic-symbol=mp_never_capture $(REPORT_LIBS) $(FMT_LIBS) -o $@
 
 clean:

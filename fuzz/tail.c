@@ -84,7 +84,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int step = 0; step < MOST_STEPS && mp_left(&input); step++)
         take_step(r, &input);
 
-    blob repaired = rig_fold(&file, r);
+    blob repaired = rig_recover(&file, r);
     REQUIRE(!repaired.size || verdict_of(&repaired).status == MP_OK);
     /* The keeper must come to an end too. */
     rig_drain(r, MP_PARTY_OUTSIDE, true);

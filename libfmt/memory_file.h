@@ -4,6 +4,7 @@
 
 #include "lib/base/vector.h"
 
+#include <mp/format.h>
 #include <stdio.h>
 
 /* Appends to a buffer, whose items the caller frees. */

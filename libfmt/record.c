@@ -48,3 +48,22 @@ bool mp_record_decode(const uint8_t bytes[MP_HEADER_SIZE], mp_record *record)
     };
     return true;
 }
+
+int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor visit,
+                            void *context)
+{
+    if (size >= MP_SIGNATURE_SIZE && memcmp(chunk, MP_SIGNATURE, MP_SIGNATURE_SIZE) == 0) {
+        chunk += MP_SIGNATURE_SIZE;
+        size -= MP_SIGNATURE_SIZE;
+    }
+    mp_record record;
+    while (size >= MP_HEADER_SIZE && mp_record_decode(chunk, &record) &&
+           record.stored_size <= size - MP_HEADER_SIZE) {
+        int error = record.stream ? visit(context, &record, chunk) : 0;
+        if (error)
+            return error;
+        chunk += MP_HEADER_SIZE + record.stored_size;
+        size -= MP_HEADER_SIZE + record.stored_size;
+    }
+    return 0;
+}

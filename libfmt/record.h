@@ -5,6 +5,7 @@
 #include <mp/format.h>
 
 #define MP_SIGNATURE "\x89MPF\r\n\x1a\n"
+#define MP_TAIL_SIGNATURE "\x89MPT\r\n\x1a\n" /* of the side file in spec/tail.md */
 #define MP_SYNC "\x8fMPR"
 
 enum {
@@ -50,5 +51,11 @@ void mp_record_encode(mp_record *record, uint8_t out[MP_HEADER_SIZE]);
 
 /* False if the header is not sound. */
 bool mp_record_decode(const uint8_t bytes[MP_HEADER_SIZE], mp_record *record);
+
+/* Visits the records in a run of bytes that belong to a stream, until a visit returns other than 0.
+ */
+typedef int (*mp_record_visitor)(void *context, const mp_record *record, const uint8_t *bytes);
+int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor visit,
+                            void *context);
 
 #endif

@@ -14,6 +14,7 @@
 #ifndef MP_FORMAT_H
 #define MP_FORMAT_H
 
+#include <mp/allocator.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -45,12 +46,6 @@ typedef struct {
     uint64_t offset;  /* from the start of the file */
     const char *rule; /* a static id from the spec, such as "record.sync", or NULL */
 } mp_error;
-
-/* Acts as realloc, with its alignment; size 0 frees. A NULL function means the C library's. */
-typedef struct {
-    void *(*resize)(void *context, void *block, size_t size);
-    void *context;
-} mp_allocator;
 
 /* Random-access input. `read` fills all of `size` and returns 0, or returns an errno. */
 typedef struct {

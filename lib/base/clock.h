@@ -10,7 +10,6 @@ static inline uint64_t mp_nanoseconds_in(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000u + (uint64_t)time.tv_nsec;
 }
 
-/* CLOCK_REALTIME or a monotonic clock, in nanoseconds. */
 uint64_t mp_clock_read(clockid_t clock);
 uint64_t mp_monotonic_now(void);
 

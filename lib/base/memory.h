@@ -2,7 +2,9 @@
 #ifndef MP_BASE_MEMORY_H
 #define MP_BASE_MEMORY_H
 
-#include <mp/format.h>
+#include <mp/allocator.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 static inline bool mp_is_libc(const mp_allocator *allocator)
 {

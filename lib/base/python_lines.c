@@ -8,13 +8,13 @@ typedef struct {
     int64_t length;
     int64_t before, after; /* what is added to the line before and after those bytes */
     bool has_line;
-} span;
+} line_span;
 
 enum { NO_LINE_PAIR = -128, ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15 };
 
-static span read_pair(const mp_line_table *table, size_t at)
+static line_span read_pair(const mp_line_table *table, size_t at)
 {
-    span pair = {.next = at + 2, .length = table->data[at], .has_line = true};
+    line_span pair = {.next = at + 2, .length = table->data[at], .has_line = true};
     int64_t change = pair.next <= table->size ? (table->data[at + 1] ^ 0x80) - 0x80 : 0;
     if (table->minor < 10)
         pair.after = change;
@@ -37,12 +37,12 @@ static int64_t read_signed(const mp_line_table *table, size_t at)
     return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
 }
 
-static span read_location(const mp_line_table *table, size_t at)
+static line_span read_location(const mp_line_table *table, size_t at)
 {
     int form = table->data[at] >> 3 & 15;
-    span location = {.next = at + 1,
-                     .length = (int64_t)((table->data[at] & 7) + 1) * 2,
-                     .has_line = form != NO_LOCATION};
+    line_span location = {.next = at + 1,
+                          .length = (int64_t)((table->data[at] & 7) + 1) * 2,
+                          .has_line = form != NO_LOCATION};
     if (location.has_line && form >= ONE_LINE)
         location.before = form >= NO_COLUMNS ? read_signed(table, at + 1) : form - ONE_LINE;
     while (location.next < table->size && !(table->data[location.next] & 0x80))
@@ -63,7 +63,7 @@ uint32_t mp_line_at(const mp_line_table *table, mp_line_cursor *cursor, int64_t 
     if (offset < cursor->offset)
         *cursor = (mp_line_cursor){0};
     while (cursor->at < table->size) {
-        span here =
+        line_span here =
             table->minor >= 11 ? read_location(table, cursor->at) : read_pair(table, cursor->at);
         if (offset < cursor->offset + here.length)
             return here.has_line ? line_number(table, cursor->lines + here.before) : 0;

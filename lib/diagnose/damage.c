@@ -29,13 +29,14 @@ static bool has_hash(const uint8_t *bytes, size_t size, uint64_t expected)
 }
 
 /* If one flip passes the test, leaves the bit flipped and says which it is. */
-static bool find_flip(uint8_t *bytes, size_t size, byte_test test, uint64_t expected, damage *found)
+static bool find_flip(uint8_t *bytes, size_t size, byte_test test, uint64_t expected,
+                      mp_damage_guess *found)
 {
     for (size_t i = 0; i < size * 8; i++) {
         uint8_t mask = (uint8_t)(1u << i % 8);
         bytes[i / 8] ^= mask;
         if (test(bytes, size, expected)) {
-            *found = (damage){DAMAGE_ONE_BIT, i / 8, 1, (unsigned)(i % 8)};
+            *found = (mp_damage_guess){DAMAGE_ONE_BIT, i / 8, 1, (unsigned)(i % 8)};
             return true;
         }
         bytes[i / 8] ^= mask;
@@ -44,9 +45,10 @@ static bool find_flip(uint8_t *bytes, size_t size, byte_test test, uint64_t expe
 }
 
 /* Offsets in the result count from `bytes`. */
-static damage examine_record(uint8_t *bytes, size_t loaded, uint64_t size, uint64_t *budget)
+static mp_damage_guess examine_record(uint8_t *bytes, size_t loaded, uint64_t size,
+                                      uint64_t *budget)
 {
-    damage found = {.kind = DAMAGE_GARBLED, .size = size}, flip;
+    mp_damage_guess found = {.kind = DAMAGE_GARBLED, .size = size}, flip;
     if (size == MP_SIGNATURE_SIZE && find_flip(bytes, loaded, is_signature, 0, &flip))
         return flip;
     mp_record record;
@@ -65,7 +67,7 @@ static damage examine_record(uint8_t *bytes, size_t loaded, uint64_t size, uint6
     }
     uint64_t stored = record.stored_size, present = size - MP_HEADER_SIZE;
     if (present < stored)
-        return (damage){.kind = DAMAGE_SHORTENED, .size = stored - present};
+        return (mp_damage_guess){.kind = DAMAGE_SHORTENED, .size = stored - present};
     if (present > stored || size > loaded)
         return found;
     found.kind = DAMAGE_UNTESTED;
@@ -80,7 +82,7 @@ static damage examine_record(uint8_t *bytes, size_t loaded, uint64_t size, uint6
 
 /* Finds the first run of at least `least` zeros from `offset` to `end`, if there is one. */
 static mp_status find_hole(mp_reader *reader, uint64_t offset, uint64_t end, uint64_t least,
-                           uint8_t *window, damage *found)
+                           uint8_t *window, mp_damage_guess *found)
 {
     uint64_t run = 0;
     for (bool over = false; offset < end && !over;) {
@@ -96,12 +98,12 @@ static mp_status find_hole(mp_reader *reader, uint64_t offset, uint64_t end, uin
         }
     }
     if (run >= least)
-        *found = (damage){.kind = DAMAGE_ZEROS, .offset = offset - run, .size = run};
+        *found = (mp_damage_guess){.kind = DAMAGE_ZEROS, .offset = offset - run, .size = run};
     return MP_OK;
 }
 
 /* A payload that is not compressed has runs of zeros of its own, so there they prove nothing. */
-static bool may_hold_zeros(const uint8_t *bytes, const damage *found)
+static bool may_hold_zeros(const uint8_t *bytes, const mp_damage_guess *found)
 {
     mp_record record;
     return (found->kind == DAMAGE_CHANGED || found->kind == DAMAGE_UNTESTED) &&
@@ -109,8 +111,8 @@ static bool may_hold_zeros(const uint8_t *bytes, const damage *found)
            record.type == MP_RECORD_EVENTS;
 }
 
-mp_status damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,
-                         damage *found)
+mp_status mp_damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,
+                            mp_damage_guess *found)
 {
     uint8_t *window = malloc(WINDOW_SIZE);
     if (!window)

@@ -12,13 +12,13 @@ typedef enum {
     DAMAGE_UNTESTED,  /* the same, but too long to try every flip */
     DAMAGE_STRAY,     /* `size` bytes at `offset` with no trace of a record */
     DAMAGE_GARBLED    /* anything else */
-} damage_kind;
+} mp_damage_cause;
 
 typedef struct {
-    damage_kind kind;
+    mp_damage_cause kind;
     uint64_t offset, size;
     unsigned bit;
-} damage;
+} mp_damage_guess;
 
 /* Longer than the zeros of any header, and of any compressed payload. */
 enum { HOLE_SIZE = 64 };
@@ -27,7 +27,7 @@ enum { HOLE_SIZE = 64 };
 #define DAMAGE_BUDGET (UINT64_C(4) << 30)
 
 /* Examines a range of the reader's first input, and takes the work out of *budget. */
-mp_status damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,
-                         damage *found);
+mp_status mp_damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,
+                            mp_damage_guess *found);
 
 #endif

@@ -1,62 +1,63 @@
 /* Tells of the streams that did not end by themselves. */
 #include "lib/base/text.h"
-#include "lib/diagnose/checkup.h"
+#include "lib/diagnose/explain.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 
-void explain_write_error(checkup *check, const char *who, const char *when, int error)
+void mp_explain_write_error(mp_checkup *check, const char *who, const char *when, int error)
 {
-    finding *found = checkup_add(check);
+    mp_finding *found = mp_checkup_add(check);
     bool full = error == ENOSPC || error == EDQUOT;
     const char *cause = full ? "disk-full" : error == EFBIG ? "size-cap" : "write-error";
-    finding_set(found, cause, true, "%s could write no more%s: %s", who, when, strerror(error));
-    finding_advise(found, "%s",
-                   full             ? "free some space, or give mprun -o a path on a larger disk"
-                   : error == EFBIG ? "raise ulimit -f, or write to another file system"
-                                    : "check the disk or the pipe, then capture again");
+    mp_finding_set(found, cause, true, "%s could write no more%s: %s", who, when, strerror(error));
+    mp_finding_advise(found, "%s",
+                      full             ? "free some space, or give mprun -o a path on a larger disk"
+                      : error == EFBIG ? "raise ulimit -f, or write to another file system"
+                                       : "check the disk or the pipe, then capture again");
 }
 
-static void explain_signal(checkup *check, const char *who, const char *when, uint32_t number)
+static void explain_signal(mp_checkup *check, const char *who, const char *when, uint32_t number)
 {
-    finding *found = checkup_add(check);
-    finding_set(found, "killed", true, "%s was killed by %s%s", who, mp_text_signal(number).text,
-                when);
-    finding_advise(found, "%smpreport leaks shows what it held then",
-                   number == SIGKILL ? "dmesg tells if memory ran out; " : "");
+    mp_finding *found = mp_checkup_add(check);
+    mp_finding_set(found, "killed", true, "%s was killed by %s%s", who, mp_text_signal(number).text,
+                   when);
+    mp_finding_advise(found, "%smpreport leaks shows what it held then",
+                      number == SIGKILL ? "dmesg tells if memory ran out; " : "");
 }
 
-static void explain_ending(checkup *check, size_t stream, uint64_t others)
+static void explain_ending(mp_checkup *check, size_t stream, uint64_t others)
 {
     const mp_ending *ending = &mp_reader_stream(check->reader, stream)->ending;
     char who[128], when[64];
-    int length = snprintf(who, sizeof who, "%s", contents_process(check->reader, stream).text);
+    int length = snprintf(who, sizeof who, "%s", mp_contents_process(check->reader, stream).text);
     if (others)
         snprintf(who + length, sizeof who - (size_t)length, " (like %s other%s)",
                  mp_text_count(others).text, mp_text_plural(others));
-    snprintf(when, sizeof when, " at %s", contents_time(check->reader, ending->time).text);
+    snprintf(when, sizeof when, " at %s", mp_contents_time(check->reader, ending->time).text);
 
     if (ending->reason == MP_END_SIGNAL) {
         explain_signal(check, who, when, ending->code);
         return;
     }
     if (ending->reason == MP_END_WRITE_ERROR) {
-        explain_write_error(check, who, when, (int)ending->code);
+        mp_explain_write_error(check, who, when, (int)ending->code);
         return;
     }
-    finding *found = checkup_add(check);
+    mp_finding *found = mp_checkup_add(check);
     if (ending->reason == MP_END_SIZE_CAP) {
-        finding_set(found, "size-cap", true, "%s reached the capture's size cap%s", who, when);
-        finding_advise(found, "raise the cap to capture the rest");
+        mp_finding_set(found, "size-cap", true, "%s reached the capture's size cap%s", who, when);
+        mp_finding_advise(found, "raise the cap to capture the rest");
     } else if (ending->reason == MP_END_STOP) {
-        finding_set(found, "stopped", true, "the capture of %s was stopped%s", who, when);
-        finding_advise(found, "what it held then is reported as leaked, but may have been freed");
+        mp_finding_set(found, "stopped", true, "the capture of %s was stopped%s", who, when);
+        mp_finding_advise(found,
+                          "what it held then is reported as leaked, but may have been freed");
     } else {
-        finding_set(found, "killed", false, "%s was probably killed%s: nobody saw how it ended",
-                    who, when);
-        finding_advise(found, "mpreport leaks shows what it held then");
+        mp_finding_set(found, "killed", false, "%s was probably killed%s: nobody saw how it ended",
+                       who, when);
+        mp_finding_advise(found, "mpreport leaks shows what it held then");
     }
 }
 
@@ -66,7 +67,7 @@ static bool is_early(mp_end_reason reason)
            reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR;
 }
 
-void explain_endings(checkup *check)
+void mp_explain_endings(mp_checkup *check)
 {
     struct {
         size_t first;

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-void finding_set(finding *found, const char *cause, bool certain, const char *format, ...)
+void mp_finding_set(mp_finding *found, const char *cause, bool certain, const char *format, ...)
 {
     found->cause = cause;
     found->certain = certain;
@@ -16,7 +16,7 @@ void finding_set(finding *found, const char *cause, bool certain, const char *fo
     va_end(arguments);
 }
 
-void finding_advise(finding *found, const char *format, ...)
+void mp_finding_advise(mp_finding *found, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -24,12 +24,12 @@ void finding_advise(finding *found, const char *format, ...)
     va_end(arguments);
 }
 
-command_word finding_word(const char *name)
+mp_command_word mp_command_word_of(const char *name)
 {
-    command_word word = {"./"};
+    mp_command_word word = {"./"};
     size_t start = name[0] == '-' ? 2 : 0, room = sizeof word.text - start;
     if (strcmp(name, STANDARD_INPUT_NAME) == 0 ||
         mp_text_escape(word.text + start, room, MP_TEXT_SHELL, name) >= room)
-        return (command_word){"FILE"};
+        return (mp_command_word){"FILE"};
     return word;
 }

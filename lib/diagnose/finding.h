@@ -12,18 +12,19 @@ typedef struct {
     const char *cause; /* a static id, listed in docs/checking.md */
     bool certain;      /* if not, another cause would leave the same bytes */
     char message[FINDING_TEXT_SIZE], advice[FINDING_TEXT_SIZE];
-} finding;
+} mp_finding;
 
 /* Sets all but the advice, which it clears. */
-void finding_set(finding *found, const char *cause, bool certain, const char *format, ...)
+void mp_finding_set(mp_finding *found, const char *cause, bool certain, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
-void finding_advise(finding *found, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void mp_finding_advise(mp_finding *found, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* An input's name as a word of a command to paste; FILE if it has no name, or a very long one. */
 typedef struct {
     char text[FINDING_TEXT_SIZE / 4];
-} command_word;
+} mp_command_word;
 
-command_word finding_word(const char *name);
+mp_command_word mp_command_word_of(const char *name);
 
 #endif

@@ -36,7 +36,7 @@ static const struct {
     SIGN(4, "M\0P\0F\0", "it was recoded as UTF-16, as by > in Windows PowerShell"),
 };
 
-bool refusal_explain_text_mode(mp_reader *reader, size_t input, finding *found)
+bool mp_refusal_explain_text_mode(mp_reader *reader, size_t input, mp_finding *found)
 {
     const mp_input_report *report = mp_reader_input(reader, input);
     uint8_t start[10];
@@ -46,58 +46,60 @@ bool refusal_explain_text_mode(mp_reader *reader, size_t input, finding *found)
     for (size_t i = 0; i < sizeof text_signs / sizeof *text_signs; i++) {
         if (memcmp(start + text_signs[i].offset, text_signs[i].bytes, text_signs[i].size) != 0)
             continue;
-        finding_set(found, "text-mode", true, "it was transferred as text: %s",
-                    text_signs[i].meaning);
+        mp_finding_set(found, "text-mode", true, "it was transferred as text: %s",
+                       text_signs[i].meaning);
         if (i == 0 && !mp_reader_evidence(reader, input)->wrapper)
-            finding_advise(found,
-                           "copy it again in binary mode (no -t for ssh or docker), or run: "
-                           "perl -pe 's/\\r\\n/\\n/' <%s >fixed.bin",
-                           finding_word(report->name).text);
+            mp_finding_advise(found,
+                              "copy it again in binary mode (no -t for ssh or docker), or run: "
+                              "perl -pe 's/\\r\\n/\\n/' <%s >fixed.bin",
+                              mp_command_word_of(report->name).text);
         else
-            finding_advise(found, "copy it again in binary mode, as scp and rsync do");
+            mp_finding_advise(found, "copy it again in binary mode, as scp and rsync do");
         return true;
     }
     return false;
 }
 
-static void explain_tail(const char *name, finding *found)
+static void explain_tail(const char *name, mp_finding *found)
 {
     char capture[PATH_MAX] = "FILE";
     size_t length = strlen(name), suffix = strlen(MP_TAIL_SUFFIX);
     if (length > suffix && strcmp(name + length - suffix, MP_TAIL_SUFFIX) == 0)
         snprintf(capture, sizeof capture, "%.*s", (int)(length - suffix), name);
-    finding_set(found, "tail", true, "it is the tail that holds a capture's latest events");
-    finding_advise(found, "to fold it in, run: mprepair %s -o fixed.bin",
-                   finding_word(capture).text);
+    mp_finding_set(found, "tail", true, "it is the tail that holds a capture's latest events");
+    mp_finding_advise(found, "to fold it in, run: mprepair %s -o fixed.bin",
+                      mp_command_word_of(capture).text);
 }
 
-static void explain_profile(const char *tool, const char *reader_command, finding *found)
+static void explain_profile(const char *tool, const char *reader_command, mp_finding *found)
 {
-    finding_set(found, "other-tool", true, "it was written by %s", tool);
-    finding_advise(found, "read it with %s, or capture the program with mprun", reader_command);
+    mp_finding_set(found, "other-tool", true, "it was written by %s", tool);
+    mp_finding_advise(found, "read it with %s, or capture the program with mprun", reader_command);
 }
 
-static void explain_importable(const char *tool, const char *name, finding *found)
+static void explain_importable(const char *tool, const char *name, mp_finding *found)
 {
-    finding_set(found, "other-tool", true, "it was written by %s", tool);
-    finding_advise(found, "to convert it, run: mpimport %s -o imported.bin",
-                   finding_word(name).text);
+    mp_finding_set(found, "other-tool", true, "it was written by %s", tool);
+    mp_finding_advise(found, "to convert it, run: mpimport %s -o imported.bin",
+                      mp_command_word_of(name).text);
 }
 
-static void explain_packing(const char *how, const char *command, const char *name, finding *found)
+static void explain_packing(const char *how, const char *command, const char *name,
+                            mp_finding *found)
 {
-    finding_set(found, "packed", true, "it is %s", how);
-    finding_advise(found, "to unpack it, run: %s -dc <%s >unpacked.bin", command,
-                   finding_word(name).text);
+    mp_finding_set(found, "packed", true, "it is %s", how);
+    mp_finding_advise(found, "to unpack it, run: %s -dc <%s >unpacked.bin", command,
+                      mp_command_word_of(name).text);
 }
 
-static void explain_archive(const char *kind, const char *command, const char *name, finding *found)
+static void explain_archive(const char *kind, const char *command, const char *name,
+                            mp_finding *found)
 {
-    finding_set(found, "packed", true, "it is a %s archive", kind);
-    finding_advise(found, "to unpack it, run: %s %s", command, finding_word(name).text);
+    mp_finding_set(found, "packed", true, "it is a %s archive", kind);
+    mp_finding_advise(found, "to unpack it, run: %s %s", command, mp_command_word_of(name).text);
 }
 
-static void explain_foreign(const char *name, const mp_evidence *evidence, finding *found)
+static void explain_foreign(const char *name, const mp_evidence *evidence, mp_finding *found)
 {
     switch (evidence->foreign) {
     case MP_FOREIGN_MEMRAY:
@@ -131,33 +133,33 @@ static void explain_foreign(const char *name, const mp_evidence *evidence, findi
         explain_tail(name, found);
         break;
     case MP_FOREIGN_ELF:
-        finding_set(found, "not-capture", true, "it is a program, a library or a core dump");
-        finding_advise(found, "to profile a program, run: mprun -- PROGRAM");
+        mp_finding_set(found, "not-capture", true, "it is a program, a library or a core dump");
+        mp_finding_advise(found, "to profile a program, run: mprun -- PROGRAM");
         break;
     case MP_FOREIGN_NONE:
-        finding_set(found, "not-capture", true, "it has no signature, and no record anywhere");
-        finding_advise(found, "name a file that mprun wrote");
+        mp_finding_set(found, "not-capture", true, "it has no signature, and no record anywhere");
+        mp_finding_advise(found, "name a file that mprun wrote");
         break;
     }
 }
 
-static void explain_unsupported(mp_error error, const mp_evidence *evidence, finding *found)
+static void explain_unsupported(mp_error error, const mp_evidence *evidence, mp_finding *found)
 {
     const char *writer = evidence->writer[0] ? evidence->writer : "an unknown program";
     if (evidence->version != MP_FORMAT_VERSION) {
-        finding_set(found, "newer-format", true,
-                    "%s wrote it in format version %u, and mp " MP_VERSION " reads version %d",
-                    writer, evidence->version, MP_FORMAT_VERSION);
+        mp_finding_set(found, "newer-format", true,
+                       "%s wrote it in format version %u, and mp " MP_VERSION " reads version %d",
+                       writer, evidence->version, MP_FORMAT_VERSION);
     } else {
         const char *feature = strcmp(error.rule, "record.codec") == 0   ? "codec"
                               : strcmp(error.rule, "record.flags") == 0 ? "record flag"
                               : strcmp(error.rule, "record.type") == 0  ? "kind of record"
                                                                         : "kind of event";
-        finding_set(found, "newer-format", true,
-                    "%s used a %s at offset %" PRIu64 " that mp " MP_VERSION " does not know",
-                    writer, feature, error.offset);
+        mp_finding_set(found, "newer-format", true,
+                       "%s used a %s at offset %" PRIu64 " that mp " MP_VERSION " does not know",
+                       writer, feature, error.offset);
     }
-    finding_advise(found, "read it with the tools of the release that wrote it, or newer ones");
+    mp_finding_advise(found, "read it with the tools of the release that wrote it, or newer ones");
 }
 
 /* Pipes and compressed files are read through a temporary file, and the error may be that one's. */
@@ -168,35 +170,35 @@ static bool was_spooled(const char *name, const mp_evidence *evidence)
            (stat(name, &file) == 0 && S_ISFIFO(file.st_mode));
 }
 
-static void explain_io(const char *name, int error, const mp_evidence *evidence, finding *found)
+static void explain_io(const char *name, int error, const mp_evidence *evidence, mp_finding *found)
 {
     if (error == ESTALE) {
-        finding_set(found, "unreadable", true, "it was replaced or changed while it was read");
-        finding_advise(found, "try again, or work on a copy");
+        mp_finding_set(found, "unreadable", true, "it was replaced or changed while it was read");
+        mp_finding_advise(found, "try again, or work on a copy");
         return;
     }
-    finding_set(found, "unreadable", true, "%s", strerror(error));
+    mp_finding_set(found, "unreadable", true, "%s", strerror(error));
     if (error == EISDIR)
-        finding_advise(found, "name the captures in it");
+        mp_finding_advise(found, "name the captures in it");
     else if (error != EIO && error != EBADF && was_spooled(name, evidence))
-        finding_advise(found, "it needs a temporary copy, so set TMPDIR to a place with room");
+        mp_finding_advise(found, "it needs a temporary copy, so set TMPDIR to a place with room");
 }
 
-void refusal_explain(mp_reader *reader, size_t input, mp_error error, finding *found)
+void mp_refusal_explain(mp_reader *reader, size_t input, mp_error error, mp_finding *found)
 {
     const char *name = mp_reader_input(reader, input)->name;
     const mp_evidence *evidence = mp_reader_evidence(reader, input);
     if (error.status == MP_UNSUPPORTED) {
         explain_unsupported(error, evidence, found);
     } else if (error.status == MP_LIMIT) {
-        finding_set(found, "past-limit", true,
-                    "the record at offset %" PRIu64 " claims over 1 MiB or 65,536 events",
-                    error.offset);
-        finding_advise(found, "no correct writer does that, so report it to the maker of %s",
-                       evidence->writer[0] ? evidence->writer : "the file");
+        mp_finding_set(found, "past-limit", true,
+                       "the record at offset %" PRIu64 " claims over 1 MiB or 65,536 events",
+                       error.offset);
+        mp_finding_advise(found, "no correct writer does that, so report it to the maker of %s",
+                          evidence->writer[0] ? evidence->writer : "the file");
     } else if (error.status != MP_NOT_CAPTURE) {
         explain_io(name, error.sys_errno, evidence, found);
-    } else if (evidence->foreign || !refusal_explain_text_mode(reader, input, found)) {
+    } else if (evidence->foreign || !mp_refusal_explain_text_mode(reader, input, found)) {
         explain_foreign(name, evidence, found);
     }
 }

@@ -26,7 +26,7 @@ static bool exists_beside(const char *capture, size_t length, char path[PATH_MAX
            access(path, F_OK) == 0;
 }
 
-void tail_locate(const char *capture, char path[PATH_MAX])
+void mp_tail_locate(const char *capture, char path[PATH_MAX])
 {
     char target[PATH_MAX];
     bool found = strcmp(capture, STANDARD_INPUT_NAME) != 0 &&
@@ -39,9 +39,9 @@ void tail_locate(const char *capture, char path[PATH_MAX])
         path[0] = '\0';
 }
 
-void tail_assess(const mp_reader *reader, size_t input, tail_file *tail)
+void mp_tail_assess(const mp_reader *reader, size_t input, mp_found_tail *tail)
 {
-    tail_locate(mp_reader_input(reader, input)->name, tail->path);
+    mp_tail_locate(mp_reader_input(reader, input)->name, tail->path);
     mp_tail_find(tail->path, tail->target);
     mp_tail_facts facts = tail->facts = mp_tail_inspect(tail->path);
     uint64_t file_id = mp_reader_evidence(reader, input)->file_id;
@@ -58,7 +58,7 @@ void tail_assess(const mp_reader *reader, size_t input, tail_file *tail)
         tail->state = facts.condition == MP_TAIL_LIVE ? TAIL_LIVE : TAIL_ORPHANED;
 }
 
-const char *tail_objection(const tail_file *tail)
+const char *mp_tail_objection(const mp_found_tail *tail)
 {
     switch (tail->state) {
     case TAIL_FOREIGN:
@@ -76,10 +76,10 @@ const char *tail_objection(const tail_file *tail)
     }
 }
 
-mp_error tail_load(const tail_file *tail, mp_buffer *records)
+mp_error mp_tail_load(const mp_found_tail *tail, mp_buffer *records)
 {
     mp_sink sink = mp_memory_sink(records);
-    mp_error error = mp_tail_fold(tail->path, &sink);
+    mp_error error = mp_tail_recover(tail->path, &sink);
     if (error.sys_errno == ENOMEM)
         error.status = MP_NOMEM;
     return error;
@@ -87,27 +87,28 @@ mp_error tail_load(const tail_file *tail, mp_buffer *records)
 
 typedef struct {
     uint64_t known, news;
-} tally;
+} event_tally;
 
 static int count_beyond(void *context, const mp_record *record, const uint8_t *bytes)
 {
     (void)bytes;
-    tally *events = context;
+    event_tally *events = context;
     if (record->first_event >= events->known)
         events->news += record->event_count;
     return 0;
 }
 
-mp_error tail_count_news(const mp_reader *reader, const tail_file *tail, uint64_t *events)
+mp_error mp_tail_count_new_events(const mp_reader *reader, const mp_found_tail *tail,
+                                  uint64_t *events)
 {
-    tally count = {0};
+    event_tally count = {0};
     for (size_t i = 0; i < mp_reader_stream_count(reader); i++) {
         const mp_stream *stream = mp_reader_stream(reader, i);
         if (stream->header.id == tail->facts.stream_id)
             count.known = stream->folded ? UINT64_MAX : stream->events + stream->lost_events;
     }
     mp_buffer records = {0};
-    mp_error error = tail_load(tail, &records);
+    mp_error error = mp_tail_load(tail, &records);
     if (records.count)
         mp_chunk_stream_records(records.items, records.count, count_beyond, &count);
     free(records.items);
@@ -129,7 +130,7 @@ static bool starts_with(const char *name, const char signature[MP_SIGNATURE_SIZE
     return whole && memcmp(start, signature, sizeof start) == 0;
 }
 
-bool tail_is_named(char *const *names, size_t count, size_t index)
+bool mp_name_is_tail(char *const *names, size_t count, size_t index)
 {
     const char *name = names[index];
     size_t stem = stem_length(name, MP_TAIL_SUFFIX);

@@ -2,8 +2,8 @@
  * the process and the disk. */
 #include "lib/base/os.h"
 #include "lib/base/text.h"
-#include "lib/diagnose/checkup.h"
 #include "lib/diagnose/damage.h"
+#include "lib/diagnose/explain.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,7 +25,7 @@ static bool proc_file_has(const char *path, const char *text)
 }
 
 /* The pid of a process of the capture that is still being profiled on this machine, or 0. */
-static uint32_t running_writer(const checkup *check)
+static uint32_t running_writer(const mp_checkup *check)
 {
     for (size_t i = 0; i < mp_reader_stream_count(check->reader); i++) {
         const mp_stream *stream = mp_reader_stream(check->reader, i);
@@ -39,68 +39,70 @@ static uint32_t running_writer(const checkup *check)
     return 0;
 }
 
-static bool has_grown(const checkup *check)
+static bool has_grown(const mp_checkup *check)
 {
     struct stat file;
     return !check->evidence->wrapper && stat(check->name, &file) == 0 && S_ISREG(file.st_mode) &&
            (uint64_t)file.st_size > check->input->size;
 }
 
-static bool disk_is_full(const checkup *check)
+static bool disk_is_full(const mp_checkup *check)
 {
     struct statvfs disk;
     return statvfs(check->name, &disk) == 0 && disk.f_blocks && !disk.f_bavail &&
            !(disk.f_flag & ST_RDONLY);
 }
 
-static void add_being_written(checkup *check, bool certain, uint32_t pid)
+static void add_being_written(mp_checkup *check, bool certain, uint32_t pid)
 {
-    finding *found = checkup_add(check);
+    mp_finding *found = mp_checkup_add(check);
     if (pid)
-        finding_set(found, "being-written", certain, "process %" PRIu32 " is still writing it",
-                    pid);
+        mp_finding_set(found, "being-written", certain, "process %" PRIu32 " is still writing it",
+                       pid);
     else
-        finding_set(found, "being-written", certain, "it is still being written: it just grew");
-    finding_advise(found, "wait for the end, or use it now: every tool reads what is there so far");
+        mp_finding_set(found, "being-written", certain, "it is still being written: it just grew");
+    mp_finding_advise(found,
+                      "wait for the end, or use it now: every tool reads what is there so far");
     check->repair_helps = check->verdict.status == MP_CORRUPT;
 }
 
-static void add_cut(checkup *check, bool certain, const char *message)
+static void add_cut(mp_checkup *check, bool certain, const char *message)
 {
-    finding *found = checkup_add(check);
-    finding_set(found, "cut", certain, "%s", message);
-    finding_advise(found, "copy it again once its writer has ended, and compare the sizes");
+    mp_finding *found = mp_checkup_add(check);
+    mp_finding_set(found, "cut", certain, "%s", message);
+    mp_finding_advise(found, "copy it again once its writer has ended, and compare the sizes");
 }
 
-static void add_disk_full(checkup *check)
+static void add_disk_full(mp_checkup *check)
 {
-    finding *found = checkup_add(check);
-    finding_set(found, "disk-full", false, "%s",
-                disk_is_full(check) ? "the disk filled up: it has no space left now"
-                                    : "a disk filled up, or the file reached a size limit");
-    finding_advise(found, "look at df and ulimit -f where it was written");
+    mp_finding *found = mp_checkup_add(check);
+    mp_finding_set(found, "disk-full", false, "%s",
+                   disk_is_full(check) ? "the disk filled up: it has no space left now"
+                                       : "a disk filled up, or the file reached a size limit");
+    mp_finding_advise(found, "look at df and ulimit -f where it was written");
 }
 
-static void explain_orphan(checkup *check)
+static void explain_orphan(mp_checkup *check)
 {
-    const tail_file *tail = &check->tail;
+    const mp_found_tail *tail = &check->tail;
     char who[32];
     snprintf(who, sizeof who, "process %" PRIu32, tail->facts.pid);
     if (tail->facts.write_errno) {
-        explain_write_error(check, who, "", tail->facts.write_errno);
+        mp_explain_write_error(check, who, "", tail->facts.write_errno);
         return;
     }
     uint64_t news = 0;
-    bool counted = tail_count_news(check->reader, tail, &news).status == MP_OK;
-    finding *found = checkup_add(check);
+    bool counted = mp_tail_count_new_events(check->reader, tail, &news).status == MP_OK;
+    mp_finding *found = mp_checkup_add(check);
     bool none = counted && !news;
-    finding_set(found, "killed", true, "%s was killed, or crashed, and left %s in %s", who,
-                none      ? "no more events"
-                : counted ? contents_events(news).text
-                          : "events",
-                tail->path);
-    finding_advise(found, "to %s, run: mprepair %s -o fixed.bin",
-                   none ? "finish the file" : "get them back", finding_word(check->name).text);
+    mp_finding_set(found, "killed", true, "%s was killed, or crashed, and left %s in %s", who,
+                   none      ? "no more events"
+                   : counted ? mp_contents_events(news).text
+                             : "events",
+                   tail->path);
+    mp_finding_advise(found, "to %s, run: mprepair %s -o fixed.bin",
+                      none ? "finish the file" : "get them back",
+                      mp_command_word_of(check->name).text);
     check->repair_helps = false;
 }
 
@@ -114,7 +116,7 @@ static bool writes_whole_files(const char *writer)
     return false;
 }
 
-static void explain_from_bytes(checkup *check, bool torn)
+static void explain_from_bytes(mp_checkup *check, bool torn)
 {
     const mp_evidence *evidence = check->evidence;
     uint32_t pid = running_writer(check);
@@ -128,22 +130,23 @@ static void explain_from_bytes(checkup *check, bool torn)
     } else {
         add_cut(check, false,
                 "it was copied while it was being written, or the copy was cut short");
-        finding *found = checkup_add(check);
-        finding_set(found, "killed", false, "its process was killed, with no mprun to finish it");
-        finding_advise(
+        mp_finding *found = mp_checkup_add(check);
+        mp_finding_set(found, "killed", false,
+                       "its process was killed, with no mprun to finish it");
+        mp_finding_advise(
             found, "put the original's .tail files, one of them hidden, beside it for mprepair");
         if (torn || disk_is_full(check))
             add_disk_full(check);
     }
 }
 
-static void explain_empty(checkup *check)
+static void explain_empty(mp_checkup *check)
 {
-    finding *found = checkup_add(check);
-    finding_set(found, "empty", true, "it is empty");
-    finding_advise(found, "%s",
-                   disk_is_full(check) ? "its disk is full, so free some space and try again"
-                                       : "its writer may not have begun, or a copy failed");
+    mp_finding *found = mp_checkup_add(check);
+    mp_finding_set(found, "empty", true, "it is empty");
+    mp_finding_advise(found, "%s",
+                      disk_is_full(check) ? "its disk is full, so free some space and try again"
+                                          : "its writer may not have begun, or a copy failed");
 }
 
 /* The last damage, if it reaches the end of the file and only makes it unfinished. */
@@ -156,7 +159,7 @@ static const mp_damage *torn_end(const mp_evidence *evidence)
 }
 
 /* Zeros that stop short of the record's end leave it merely torn, and could be its own. */
-static bool is_torn_in_zeros(checkup *check, const mp_damage *end)
+static bool is_torn_in_zeros(mp_checkup *check, const mp_damage *end)
 {
     uint8_t last[HOLE_SIZE];
     return end->length >= MP_HEADER_SIZE + sizeof last &&
@@ -165,16 +168,17 @@ static bool is_torn_in_zeros(checkup *check, const mp_damage *end)
            memcmp(last, (uint8_t[sizeof last]){0}, sizeof last) == 0;
 }
 
-void explain_unfinished(checkup *check)
+void mp_explain_unfinished(mp_checkup *check)
 {
     const mp_damage *end = torn_end(check->evidence);
     bool zeros = end && end->rule == MP_RULE_FILE_ZEROS;
     if (zeros || (end && is_torn_in_zeros(check, end))) {
-        finding *found = checkup_add(check);
-        finding_set(found, "zeros", zeros,
-                    "it ends in zeros: the machine went down before the data reached the disk, or "
-                    "a download that reserved the space broke off");
-        finding_advise(found, "if this is a copy, copy it again");
+        mp_finding *found = mp_checkup_add(check);
+        mp_finding_set(
+            found, "zeros", zeros,
+            "it ends in zeros: the machine went down before the data reached the disk, or "
+            "a download that reserved the space broke off");
+        mp_finding_advise(found, "if this is a copy, copy it again");
     }
     if (check->tail.state == TAIL_ORPHANED)
         explain_orphan(check);
@@ -185,6 +189,6 @@ void explain_unfinished(checkup *check)
     else if (!check->input->size && !check->evidence->wrapper_status)
         explain_empty(check);
     else if (!zeros && (end || check->verdict.status == MP_TRUNCATED) &&
-             !checkup_has(check, "bad-wrapper"))
+             !mp_checkup_has(check, "bad-wrapper"))
         explain_from_bytes(check, end != NULL);
 }

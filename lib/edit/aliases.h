@@ -7,6 +7,8 @@
 
 #include "lib/base/intern.h"
 
+#include <mp/format.h>
+
 #define MP_ALIAS_KINDS(X)            \
     X(MP_ALIAS_FUNCTION, "function") \
     X(MP_ALIAS_FILE, "file")         \

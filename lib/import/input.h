@@ -5,7 +5,7 @@
 #ifndef MP_IMPORT_INPUT_H
 #define MP_IMPORT_INPUT_H
 
-#include "lib/import/import.h"
+#include "lib/import/options.h"
 #include "libfmt/record.h"
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "lib/keeper/append.h"
 
 #include "lib/base/os.h"
+#include "lib/keeper/untrusted.h"
 #include "libfmt/memory_file.h"
 #include "libfmt/write/continue.h"
 
@@ -14,7 +15,7 @@ static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 }
 
 /* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
-static mp_buffer encode(int fd, bool continuing, const addition *more, mp_input_report *report)
+static mp_buffer encode(int fd, bool continuing, const mp_addition *more, mp_input_report *report)
 {
     mp_buffer buffer = {0};
     mp_sink sink = mp_memory_sink(&buffer);
@@ -34,8 +35,9 @@ static mp_buffer encode(int fd, bool continuing, const addition *more, mp_input_
     else if (status == MP_OK)
         status = mp_writer_new(NULL, &sink, &writer);
     if (status == MP_OK)
-        status = rights_assume(more->rights) ? more->write(more->context, reader, writer) : MP_IO;
-    rights_resume();
+        status =
+            mp_rights_assume(more->rights) ? more->write(more->context, reader, writer) : MP_IO;
+    mp_rights_resume();
     if (status != MP_OK || mp_writer_finish(writer) != MP_OK)
         MP_CLEAR(NULL, buffer);
     mp_writer_free(writer);
@@ -54,9 +56,9 @@ static void append_whole(const mp_files *files, mp_buffer more, uint64_t offset)
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-mp_error append_to_file(const outcome *file, const addition *more, uint64_t max_size)
+mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint64_t max_size)
 {
-    mp_files files = {.fd = distrust_open(file->path, file->identity, O_RDWR),
+    mp_files files = {.fd = mp_open_if_same_file(file->path, file->identity, O_RDWR),
                       .identity = file->identity};
     mp_input_report report = {
         .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
@@ -71,7 +73,7 @@ mp_error append_to_file(const outcome *file, const addition *more, uint64_t max_
     return report.verdict;
 }
 
-mp_buffer append_as_capture(int fd, const addition *more)
+mp_buffer mp_append_as_capture(int fd, const mp_addition *more)
 {
     lseek(fd, 0, SEEK_SET);
     return encode(fd, false, more, &(mp_input_report){0});

@@ -3,24 +3,24 @@
 #define MP_KEEPER_APPEND_H
 
 #include "lib/base/vector.h"
-#include "lib/keeper/watch.h"
+#include "lib/keeper/outcome.h"
 
 #include <mp/reader.h>
 #include <mp/writer.h>
 
-typedef struct addition {
+typedef struct {
     /* Writes the records for a started reader's capture. It runs with the rights below. */
     mp_status (*write)(void *context, mp_reader *reader, mp_writer *writer);
     void *context;
-    rights rights;
+    mp_rights rights;
     bool only_headers; /* so the capture need not be read through */
-} addition;
+} mp_addition;
 
 /* Leaves the file as it is if that fails, or would take it past a `max_size` other than 0. Returns
  * the verdict on the file as it was; MP_IO with ENOENT if its name is gone or another file's. */
-mp_error append_to_file(const outcome *file, const addition *more, uint64_t max_size);
+mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint64_t max_size);
 
 /* A capture that holds only the addition to the one in `fd`. Empty on failure. */
-mp_buffer append_as_capture(int fd, const addition *more);
+mp_buffer mp_append_as_capture(int fd, const mp_addition *more);
 
 #endif

@@ -19,7 +19,7 @@ static int listen_at(const struct sockaddr_un *address, socklen_t size)
     return -1;
 }
 
-bool callers_listen(callers *all, const mp_run *run)
+bool mp_callers_listen(mp_callers *all, const mp_run *run)
 {
     /* As open as the abstract one, since a process may have become another user. */
     mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
@@ -35,26 +35,27 @@ bool callers_listen(callers *all, const mp_run *run)
     return all->listeners[MP_ADDRESS_ABSTRACT] >= 0;
 }
 
-/* Once it is shut, the message has either arrived, or its sender will fail and call again. */
-static void turn_away(int caller, caller_listener hear, void *context)
+/* Once the connection is shut, its message has either arrived, or its sender will fail and retry.
+ */
+static void turn_away(int caller, mp_caller_listener hear, void *context)
 {
     shutdown(caller, SHUT_RD);
     hear(context, caller);
     close(caller);
 }
 
-static void keep_waiting(callers *all, int caller, caller_listener hear, void *context)
+static void keep_waiting(mp_callers *all, int caller, mp_caller_listener hear, void *context)
 {
     if (!MP_PUSH(NULL, all->silent, caller)) {
         turn_away(caller, hear, context);
     } else if (all->silent.count >
-               MP_LOWER(MOST_SILENT_CALLERS, resources_descriptor_limit() / 8)) {
+               MP_LOWER(MOST_SILENT_CALLERS, mp_resources_descriptor_limit() / 8)) {
         turn_away(all->silent.items[0], hear, context);
         memmove(all->silent.items, all->silent.items + 1, --all->silent.count * sizeof caller);
     }
 }
 
-void callers_hear(callers *all, caller_listener hear, void *context)
+void mp_callers_hear(mp_callers *all, mp_caller_listener hear, void *context)
 {
     size_t kept = 0;
     for (size_t i = 0; i < all->silent.count; i++) {
@@ -78,18 +79,18 @@ void callers_hear(callers *all, caller_listener hear, void *context)
     }
 }
 
-void callers_refuse(callers *all)
+void mp_callers_refuse(mp_callers *all)
 {
     for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++)
         shutdown(all->listeners[kind], SHUT_RDWR);
 }
 
-void callers_hand_over(callers *all)
+void mp_callers_hand_over(mp_callers *all)
 {
     all->named.sun_path[0] = 0;
 }
 
-void callers_close(callers *all)
+void mp_callers_close(mp_callers *all)
 {
     if (all->named.sun_path[0])
         unlink(all->named.sun_path);

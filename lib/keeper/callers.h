@@ -9,23 +9,23 @@ typedef struct {
     int listeners[MP_ADDRESS_KINDS]; /* or -1 */
     struct sockaddr_un named;        /* to remove at the end, unless its path is empty */
     MP_VECTOR(int) silent;
-} callers;
+} mp_callers;
 
 /* Returns false if the message has not arrived yet. */
-typedef bool (*caller_listener)(void *context, int caller);
+typedef bool (*mp_caller_listener)(void *context, int caller);
 
-/* callers_close must follow, whatever the result. */
-bool callers_listen(callers *all, const mp_run *run);
+/* mp_callers_close must follow, whatever the result. */
+bool mp_callers_listen(mp_callers *all, const mp_run *run);
 
 /* Hears every message that has arrived, and closes its connection. */
-void callers_hear(callers *all, caller_listener hear, void *context);
+void mp_callers_hear(mp_callers *all, mp_caller_listener hear, void *context);
 
 /* Later calls fail. Those that are waiting can still be heard. */
-void callers_refuse(callers *all);
+void mp_callers_refuse(mp_callers *all);
 
 /* Leaves the sockets' names to a forked copy. */
-void callers_hand_over(callers *all);
+void mp_callers_hand_over(mp_callers *all);
 
-void callers_close(callers *all);
+void mp_callers_close(mp_callers *all);
 
 #endif

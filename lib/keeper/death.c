@@ -21,7 +21,7 @@ typedef struct {
 enum { HAS_EXIT_CODE = 1 << 3 };
 #define GET_PID_INFORMATION _IOWR(0xFF, 11, pid_information)
 
-bool death_has_come(uint32_t pid, int pid_fd)
+bool mp_pid_has_ended(uint32_t pid, int pid_fd)
 {
     if (pid_fd >= 0)
         return poll(&(struct pollfd){pid_fd, POLLIN, 0}, 1, 0) == 1;
@@ -30,7 +30,7 @@ bool death_has_come(uint32_t pid, int pid_fd)
            (mp_proc_stat_field(pid, THREADS_FIELD, &state) == 1 && state == 'Z');
 }
 
-uint32_t death_find_survivor(uint32_t pid)
+uint32_t mp_pid_living_thread(uint32_t pid)
 {
     char path[MP_PROC_PATH_MAX];
     uint32_t main_thread = mp_proc_id(pid), found = main_thread;
@@ -44,20 +44,21 @@ uint32_t death_find_survivor(uint32_t pid)
     return found;
 }
 
-mp_ending death_from_status(int status)
+mp_ending mp_ending_from_status(int status)
 {
     if (WIFSIGNALED(status))
         return (mp_ending){MP_END_SIGNAL, (uint32_t)WTERMSIG(status), 0};
     return (mp_ending){MP_END_EXIT, (uint32_t)WEXITSTATUS(status), 0};
 }
 
-mp_ending death_cause(uint32_t pid, int pid_fd)
+mp_ending mp_pid_ending(uint32_t pid, int pid_fd)
 {
     /* A zombie shows its status, but shows 0 to whoever may not see it. */
     char state;
     int status = (int)(mp_proc_stat_field(pid, EXIT_CODE_FIELD, &state) & 0xffff);
     pid_information information = {.mask = HAS_EXIT_CODE};
     if (ioctl(pid_fd, GET_PID_INFORMATION, &information) == 0 && information.mask & HAS_EXIT_CODE)
-        return death_from_status(information.exit_code);
-    return state == 'Z' && status ? death_from_status(status) : (mp_ending){MP_END_UNKNOWN, 0, 0};
+        return mp_ending_from_status(information.exit_code);
+    return state == 'Z' && status ? mp_ending_from_status(status)
+                                  : (mp_ending){MP_END_UNKNOWN, 0, 0};
 }

@@ -5,14 +5,14 @@
 #include <mp/format.h>
 
 /* `pid_fd` may be -1. */
-bool death_has_come(uint32_t pid, int pid_fd);
+bool mp_pid_has_ended(uint32_t pid, int pid_fd);
 
 /* MP_END_UNKNOWN if its parent has reaped it and the kernel has not kept the status. */
-mp_ending death_cause(uint32_t pid, int pid_fd);
+mp_ending mp_pid_ending(uint32_t pid, int pid_fd);
 
 /* The number in /proc of a thread other than the process's main one, or else of that one. */
-uint32_t death_find_survivor(uint32_t pid);
+uint32_t mp_pid_living_thread(uint32_t pid);
 
-mp_ending death_from_status(int status);
+mp_ending mp_ending_from_status(int status);
 
 #endif

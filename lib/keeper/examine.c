@@ -27,7 +27,7 @@ static const sign functions[] = {{"malloc", "a private malloc"},    {"_rjem_mall
 static const sign messages[] = {
     {"<jemalloc>: ", "jemalloc"}, {"mimalloc: warning: ", "mimalloc"}, {NULL, NULL}};
 
-/* Exports of programs that need no word here. The preload library notes a malloc that replaces the
+/* Exports of programs that need no note. The preload library notes a malloc that replaces the
  * C library's. CPython bundles mimalloc for its objects, and mprun holds the messages above. */
 static const sign exemptions[] = {
     {"malloc", ""}, {"Py_Initialize", ""}, {"mp_never_capture", ""}, {NULL, NULL}};
@@ -107,7 +107,7 @@ static char *describe_allocator(const char *path)
     return text;
 }
 
-const char *examine_allocator(const char *path)
+const char *mp_examine_allocator(const char *path)
 {
     static mp_map examined;
     static MP_VECTOR(char *) texts;
@@ -120,7 +120,7 @@ const char *examine_allocator(const char *path)
     return texts.items[texts.count++] = describe_allocator(path);
 }
 
-mp_obstacle examine_command(const char *command, char text[EXAMINE_TEXT_MAX])
+mp_obstacle mp_examine_command(const char *command, char text[EXAMINE_TEXT_MAX])
 {
     char path[PATH_MAX], binary[PATH_MAX];
     if (!mp_program_find(path, command, true))

@@ -7,10 +7,10 @@
 enum { EXAMINE_TEXT_MAX = 2 * PATH_MAX + 32 + MP_OBSTACLE_TEXT_MAX };
 
 /* Whether the command can be recorded. If not, `text` says why. */
-mp_obstacle examine_command(const char *command, char text[EXAMINE_TEXT_MAX]);
+mp_obstacle mp_examine_command(const char *command, char text[EXAMINE_TEXT_MAX]);
 
 /* A note on the allocator that is built into a program, or NULL. Each path is read once, and the
  * text lasts. */
-const char *examine_allocator(const char *path);
+const char *mp_examine_allocator(const char *path);
 
 #endif

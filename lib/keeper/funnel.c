@@ -1,12 +1,9 @@
 #include "lib/keeper/funnel.h"
 
 #include "lib/base/hash.h"
-#include "lib/keeper/append.h"
-#include "lib/tail/recover.h"
 #include "libfmt/decode/codec.h"
 #include "libfmt/encode/payloads.h"
 #include "libfmt/encode/segment.h"
-#include "tools/mprun/signals.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -19,24 +16,23 @@
 /* A reader that takes nothing for so many waits is given up on, if the user asks for an end. */
 enum { WAIT_MS = 200, STALLED_WAITS = 10 };
 
-struct funnel {
+struct mp_funnel {
     int fd, error;
     int definitions_fd; /* a copy of all but the events, to look symbols up from */
-    void (*waiting)(void *context);
+    bool (*waiting)(void *context);
     void *context;
-    rights rights;
+    mp_rights rights;
     mp_segment segment;
     uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
 };
 
 /* The descriptor's flags are shared with whoever opened it, so each write is made not to block by
  * asking first and writing no more than a pipe is sure to take. */
-static int put(funnel *f, const uint8_t *data, const uint8_t *end)
+static int put(mp_funnel *f, const uint8_t *data, const uint8_t *end)
 {
     for (int waits = 0; data < end && !f->error;) {
         if (poll(&(struct pollfd){f->fd, POLLOUT, 0}, 1, WAIT_MS) <= 0) {
-            f->waiting(f->context);
-            if (signals_interrupted() && ++waits == STALLED_WAITS)
+            if (f->waiting(f->context) && ++waits == STALLED_WAITS)
                 f->error = EINTR;
             continue;
         }
@@ -51,9 +47,9 @@ static int put(funnel *f, const uint8_t *data, const uint8_t *end)
     return f->error;
 }
 
-funnel *funnel_new(int fd, void (*waiting)(void *context), void *context)
+mp_funnel *mp_funnel_new(int fd, bool (*waiting)(void *context), void *context)
 {
-    funnel *f = calloc(1, sizeof *f);
+    mp_funnel *f = calloc(1, sizeof *f);
     if (!f)
         return NULL;
     f->fd = fd;
@@ -71,7 +67,7 @@ funnel *funnel_new(int fd, void (*waiting)(void *context), void *context)
 
 static int put_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
-    funnel *f = context;
+    mp_funnel *f = context;
     size_t size = MP_HEADER_SIZE + record->stored_size;
     if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS ||
         record->type == MP_RECORD_END) {
@@ -84,7 +80,7 @@ static int put_record(void *context, const mp_record *record, const uint8_t *byt
 }
 
 typedef struct {
-    funnel *funnel;
+    mp_funnel *funnel;
     uint64_t before_exec;
 } chunk_source;
 
@@ -109,24 +105,24 @@ static int put_linked_record(void *context, const mp_record *record, const uint8
     return put_record(source->funnel, &header, bytes);
 }
 
-int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec)
+int mp_funnel_chunk(mp_funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec)
 {
     return mp_chunk_stream_records(chunk, size, put_linked_record, &(chunk_source){f, before_exec});
 }
 
-void funnel_lower_rights(funnel *f, rights seen)
+void mp_funnel_lower_rights(mp_funnel *f, mp_rights seen)
 {
-    rights_lower(&f->rights, seen);
+    mp_rights_lower(&f->rights, seen);
 }
 
-rights funnel_rights(const funnel *f)
+mp_rights mp_funnel_rights(const mp_funnel *f)
 {
     return f->rights;
 }
 
-void funnel_append(funnel *f, const struct addition *more)
+void mp_funnel_append(mp_funnel *f, const mp_addition *more)
 {
-    mp_buffer capture = f->error ? (mp_buffer){0} : append_as_capture(f->definitions_fd, more);
+    mp_buffer capture = f->error ? (mp_buffer){0} : mp_append_as_capture(f->definitions_fd, more);
     mp_record record;
     for (size_t at = MP_SIGNATURE_SIZE;
          at + MP_HEADER_SIZE <= capture.count && mp_record_decode(capture.items + at, &record);
@@ -136,14 +132,14 @@ void funnel_append(funnel *f, const struct addition *more)
     free(capture.items);
 }
 
-int funnel_finish(funnel *f)
+int mp_funnel_finish(mp_funnel *f)
 {
     int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
-    funnel_abandon(f);
+    mp_funnel_abandon(f);
     return error;
 }
 
-void funnel_abandon(funnel *f)
+void mp_funnel_abandon(mp_funnel *f)
 {
     close(f->fd);
     close(f->definitions_fd);

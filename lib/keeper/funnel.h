@@ -2,33 +2,33 @@
 #ifndef MP_KEEPER_FUNNEL_H
 #define MP_KEEPER_FUNNEL_H
 
-#include "lib/keeper/rights.h"
+#include "lib/keeper/append.h"
 
 #include <mp/format.h>
 
-typedef struct funnel funnel;
+typedef struct mp_funnel mp_funnel;
 
-/* While the reader is slow, `waiting` is called a few times a second. */
-funnel *funnel_new(int fd, void (*waiting)(void *context), void *context);
+/* While the reader is slow, `waiting` is called a few times a second. It returns true once the
+ * user has asked for an end, and then a reader that has stalled is given up on. */
+mp_funnel *mp_funnel_new(int fd, bool (*waiting)(void *context), void *context);
 
 /* Takes a chunk as it would stand in a process's own file. With no file to find, a program
  * cannot know which stream ended with its exec, so that link is added here: `before_exec` is the
  * stream's id, or 0. Returns 0 or an errno. */
-int funnel_chunk(funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec);
+int mp_funnel_chunk(mp_funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec);
 
 /* Symbols are looked up with no more rights than these. */
-void funnel_lower_rights(funnel *f, rights seen);
-rights funnel_rights(const funnel *f);
+void mp_funnel_lower_rights(mp_funnel *f, mp_rights seen);
+mp_rights mp_funnel_rights(const mp_funnel *f);
 
-/* Adds records of the file, which go by the streams' headers and definitions. */
-struct addition;
-void funnel_append(funnel *f, const struct addition *more);
+/* Adds records that belong to no stream. The addition sees all of the capture but its events. */
+void mp_funnel_append(mp_funnel *f, const mp_addition *more);
 
 /* Seals the capture and frees the funnel. Returns the first errno that it ever met,
  * which is EINTR if mprun was interrupted while the reader was stalled. */
-int funnel_finish(funnel *f);
+int mp_funnel_finish(mp_funnel *f);
 
 /* Frees it without writing. */
-void funnel_abandon(funnel *f);
+void mp_funnel_abandon(mp_funnel *f);
 
 #endif

@@ -3,13 +3,12 @@
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
+#include "lib/keeper/resources.h"
 #include "lib/keeper/symbols.h"
 #include "lib/session/messages.h"
 #include "lib/session/presence.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/owner.h"
-#include "tools/mprun/replace.h"
-#include "tools/mprun/signals.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -23,25 +22,26 @@ enum {
     START_PATIENCE_MS = 5000,
     /* Reading one process's gauges takes some 20 us, so this keeps them near 1% of a core. */
     GAUGE_NS_PER_PROCESS = 2000000,
-    /* Once the program has ended, the user is waiting for the answer. */
-    ROLL_CALLS_AT_THE_END = 20
+    /* Once the program has ended the user is waiting, so deaths are polled this much more often. */
+    FINAL_POLL_FACTOR = 20
 };
 
-static void beat(uint64_t now)
+static void set_heartbeat(uint64_t now)
 {
     if (mp_presence_page)
         atomic_store(&mp_presence_page->heartbeat, now);
 }
 
-/* A slow reader of the stream must not make the keeper seem dead, or the program deaf. */
-static void while_waiting(void *context)
+/* A slow reader of the stream must not make the keeper seem dead, or hold back signals. */
+static bool while_waiting(void *context)
 {
-    keeper *k = context;
+    mp_keeper *k = context;
     uint64_t now = mp_monotonic_now();
-    beat(now);
+    set_heartbeat(now);
     for (size_t i = 0; i < k->watches.count; i++)
-        watch_beat(k->watches.items[i], now);
-    signals_relay();
+        mp_watch_heartbeat(k->watches.items[i], now);
+    k->hooks.waiting();
+    return k->hooks.interrupted();
 }
 
 static uint64_t start_ticks_of(uint32_t pid)
@@ -51,7 +51,13 @@ static uint64_t start_ticks_of(uint32_t pid)
     return mp_proc_stat_field(pid, START_FIELD, &state);
 }
 
-bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
+void mp_keeper_init(mp_keeper *k, mp_keeper_hooks hooks)
+{
+    *k = (mp_keeper){
+        .run = mp_run_new(), .hooks = hooks, .callers.listeners = {-1, -1}, .presence = -1};
+}
+
+bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
     k->roster.to_say = &k->notes;
@@ -65,51 +71,53 @@ bool keeper_open(keeper *k, const mp_settings *settings, int stream_fd)
     k->run.address = mp_random_id();
     k->run.password = mp_random_id();
     k->run.streamed = stream_fd >= 0;
-    return k->presence >= 0 && k->scratch && callers_listen(&k->callers, &k->run) &&
-           (stream_fd < 0 || (k->funnel = funnel_new(stream_fd, while_waiting, k)));
+    return k->presence >= 0 && k->scratch && mp_callers_listen(&k->callers, &k->run) &&
+           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, while_waiting, k)));
 }
 
-/* Recording a process matters more than what is known of the others' pages. */
-static watch *new_watch(keeper *k, const peer *process, mp_files *files)
+/* If address space is short, the other processes' scanners make room for the new one's tail. */
+static mp_watch *new_watch(mp_keeper *k, const mp_peer *process, mp_files *files)
 {
-    for (size_t i = 0; !watch_would_fit() && i < k->watches.count; i++)
-        watch_drop_scanner(k->watches.items[i]);
+    for (size_t i = 0; !mp_watch_would_fit() && i < k->watches.count; i++)
+        mp_watch_drop_scanner(k->watches.items[i]);
     return MP_RESERVE(NULL, k->watches, k->watches.count + 1)
-               ? watch_new(process, files, k->scratch, k->funnel)
+               ? mp_watch_new(process, files, k->scratch, k->funnel)
                : NULL;
 }
 
 /* A new stream means that the process's earlier ones are over. */
-static void start_watching(keeper *k, const peer *process, mp_files *files, bool linked)
+static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files, bool linked)
 {
     uint32_t pid = process->pid;
     uint64_t before_exec = 0;
     for (size_t i = 0; i < k->watches.count; i++) {
-        watch *old = k->watches.items[i];
+        mp_watch *old = k->watches.items[i];
         if (old->pid == pid && old->drain.tail)
-            watch_finish(old, death_has_come(pid, old->pid_fd) ? death_cause(pid, old->pid_fd)
-                                                               : (mp_ending){MP_END_EXEC, 0, 0});
+            mp_watch_finish(old, mp_pid_has_ended(pid, old->pid_fd)
+                                     ? mp_pid_ending(pid, old->pid_fd)
+                                     : (mp_ending){MP_END_EXEC, 0, 0});
         if (old->pid == pid && old->drain.tail && !linked)
             before_exec =
                 old->drain.state.end_reason == MP_END_EXEC ? old->drain.constants.stream_id : 0;
         old->over |= old->pid == pid;
     }
-    distrust_files(files);
-    watch *w = new_watch(k, process, files);
+    mp_files_keep_writable(files);
+    mp_watch *w = new_watch(k, process, files);
     if (!w) {
-        roster_count_unrecorded(&k->roster, 1, ENOMEM);
+        mp_run_roster_count_unrecorded(&k->roster, 1, ENOMEM);
         return;
     }
     w->before_exec = before_exec;
     k->watches.items[k->watches.count++] = w;
     uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);
     if (w->drain.tail && !k->funnel)
-        roster_enter(&k->roster,
-                     (mp_member){.stream = w->drain.constants.stream_id, .start = now, .pid = pid});
+        mp_run_roster_enter(
+            &k->roster,
+            (mp_member){.stream = w->drain.constants.stream_id, .start = now, .pid = pid});
 }
 
 /* The name is the keeper's choice, since the caller has fewer rights. */
-static void create_for(keeper *k, int caller, uint32_t pid, mp_message *message, mp_files *files)
+static void create_for(mp_keeper *k, int caller, uint32_t pid, mp_message *message, mp_files *files)
 {
     mp_name_facts facts = {k->run.origin, pid, message->value};
     unsigned attempt = (unsigned)mp_parse_decimal(files->path, NULL);
@@ -124,37 +132,38 @@ static void create_for(keeper *k, int caller, uint32_t pid, mp_message *message,
     }
 }
 
-static void look_at(keeper *k, uint32_t pid)
+static void tend_now(mp_keeper *k, uint32_t pid)
 {
     for (size_t i = 0; i < k->watches.count; i++)
         if (k->watches.items[i]->pid == pid)
-            watch_tend(k->watches.items[i], mp_monotonic_now(), PERIOD_MS * MILLISECOND, true);
+            mp_watch_step(k->watches.items[i], mp_monotonic_now(), PERIOD_MS * MILLISECOND, true);
 }
 
-static void lower_rights(keeper *k, const peer *process, uid_t user)
+static void lower_rights(mp_keeper *k, const mp_peer *process, uid_t user)
 {
     for (size_t i = 0; i < k->watches.count; i++) {
-        watch *w = k->watches.items[i];
+        mp_watch *w = k->watches.items[i];
         if (w->pid != process->pid)
             continue;
-        rights_lower(&w->rights, process->rights);
-        rights_lower(&w->rights, (rights){user, process->rights.group});
+        mp_rights_lower(&w->rights, process->rights);
+        mp_rights_lower(&w->rights, (mp_rights){user, process->rights.group});
     }
 }
 
-static void await_start(keeper *k, uint32_t pid)
+static void await_start(mp_keeper *k, uint32_t pid)
 {
     k->starters[k->starters_seen++ % MOST_STARTERS] =
-        (starter){pid, mp_monotonic_now() + (uint64_t)START_PATIENCE_MS * MILLISECOND};
+        (mp_starting_process){pid, mp_monotonic_now() + (uint64_t)START_PATIENCE_MS * MILLISECOND};
 }
 
-/* A pid that was meant for another namespace is most likely an old process's here. */
-static bool could_be_of_run(const keeper *k, uint32_t pid)
+/* The sender may be in another pid namespace. Here its number then names some other process, which
+ * is most likely older than mprun. */
+static bool could_be_of_run(const mp_keeper *k, uint32_t pid)
 {
-    return !death_has_come(pid, -1) && start_ticks_of(pid) >= k->start_ticks;
+    return !mp_pid_has_ended(pid, -1) && start_ticks_of(pid) >= k->start_ticks;
 }
 
-static bool someone_is_starting(const keeper *k)
+static bool someone_is_starting(const mp_keeper *k)
 {
     uint64_t now = mp_monotonic_now();
     for (size_t i = 0; i < MOST_STARTERS; i++)
@@ -163,84 +172,84 @@ static bool someone_is_starting(const keeper *k)
     return false;
 }
 
-static void set_replacing(keeper *k, bool replacing)
+static void set_replacing(mp_keeper *k, bool replacing)
 {
     k->replacing = replacing;
     if (mp_presence_page)
         atomic_store(&mp_presence_page->replacing, replacing);
 }
 
-void keeper_will_replace(keeper *k)
+void mp_keeper_will_replace(mp_keeper *k)
 {
     set_replacing(k, true);
 }
 
-void keeper_settle_replacement(keeper *k, bool removing)
+void mp_keeper_settle_replacement(mp_keeper *k, bool removing)
 {
     mp_name_facts facts = {k->run.origin, (uint32_t)k->run.first_pid, mp_rank_plus_one(environ)};
     char path[PATH_MAX];
     if (k->replacing && removing && mp_capture_name(path, k->pinned, &facts, 0))
-        replace_earlier_run(path, k->run.origin);
+        k->hooks.remove_earlier_run(path, k->run.origin);
     set_replacing(k, false);
 }
 
 static bool hear(void *context, int caller)
 {
-    keeper *k = context;
+    mp_keeper *k = context;
     mp_message message;
     mp_files files;
-    peer process;
+    mp_peer process;
     errno = 0;
     bool heard = mp_message_receive(caller, &message, &files);
     if (!heard && errno == EAGAIN)
         return false;
-    if (heard && message.password == k->run.password && peer_identify(&process, caller)) {
+    if (heard && message.password == k->run.password && mp_peer_identify(&process, caller)) {
         uint32_t pid = process.pid;
         if (message.kind == MP_MESSAGE_WATCH)
             start_watching(k, &process, &files, message.value != MP_LINK_NONE);
         else if (message.kind == MP_MESSAGE_CREATE && files.fd < 0 && files.tail_fd < 0)
             create_for(k, caller, pid, &message, &files);
         else if (message.kind == MP_MESSAGE_LOOK)
-            look_at(k, pid);
+            tend_now(k, pid);
         else if (message.kind == MP_MESSAGE_USER)
             lower_rights(k, &process, message.value);
         else if (message.kind == MP_MESSAGE_STARTING && message.value <= INT32_MAX)
             await_start(k, message.value ? message.value : pid);
         else if (message.kind == MP_MESSAGE_NOTE)
-            notes_add(&k->notes, files.path);
+            mp_notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_OMISSION)
-            roster_omit(&k->roster, files.path);
+            mp_run_roster_omit(&k->roster, files.path);
         else if (message.kind == MP_MESSAGE_LOADED)
-            keeper_settle_replacement(k, true);
+            mp_keeper_settle_replacement(k, true);
         else if (message.kind == MP_MESSAGE_RESUMED)
             k->roster.unrecorded -= k->roster.unrecorded > 0;
         else if (message.kind == MP_MESSAGE_FAILED)
-            roster_count_unrecorded(&k->roster, 1, message.value);
+            mp_run_roster_count_unrecorded(&k->roster, 1, message.value);
     }
     mp_os_close(files.fd);
     mp_os_close(files.tail_fd);
     return true;
 }
 
-static void hear_all(keeper *k)
+static void hear_all(mp_keeper *k)
 {
-    beat(mp_monotonic_now());
+    set_heartbeat(mp_monotonic_now());
     if (mp_presence_page) {
         uint32_t failures = atomic_exchange(&mp_presence_page->failures, 0);
-        roster_count_unrecorded(&k->roster, failures, atomic_load(&mp_presence_page->error));
+        mp_run_roster_count_unrecorded(&k->roster, failures, atomic_load(&mp_presence_page->error));
     }
-    callers_hear(&k->callers, hear, k);
+    mp_callers_hear(&k->callers, hear, k);
 }
 
 /* poll refuses more entries than there may be descriptors, so none is left empty. */
-static void add_to_poll(keeper *k, int fd)
+static void add_to_poll(mp_keeper *k, int fd)
 {
     struct pollfd entry = {fd, POLLIN, 0};
     if (fd >= 0)
         (void)MP_PUSH(NULL, k->polled, entry);
 }
 
-static void wait_for_work(keeper *k, int other_fd, int most_ms)
+static void wait_for_work(mp_keeper *k, int other_fd, int most_ms)
 {
     k->polled.count = 0;
     for (size_t i = 0; i < k->watches.count; i++)
@@ -250,7 +259,8 @@ static void wait_for_work(keeper *k, int other_fd, int most_ms)
     for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++)
         add_to_poll(k, k->callers.listeners[kind]);
     add_to_poll(k, other_fd);
-    /* Whoever dies during the wait does so as it ends, unless the keeper itself was held up. */
+    /* A death ends the wait at once, so every process lived until the wait ended. That does not
+     * hold if the keeper itself was stopped, which shows as a wait that took too long. */
     uint64_t start = mp_monotonic_now();
     bool all_alive = poll(k->polled.items, k->polled.count, 0) == 0;
     if (all_alive)
@@ -262,7 +272,7 @@ static void wait_for_work(keeper *k, int other_fd, int most_ms)
                 end - start < 2 * PERIOD_MS * MILLISECOND ? end : start;
 }
 
-static bool awaits_symbols(const outcome *file)
+static bool awaits_symbols(const mp_outcome *file)
 {
     return file->path && file->sealed && !file->has_symbols &&
            (file->ending.reason == MP_END_STOP || file->ending.reason == MP_END_ROTATION);
@@ -270,23 +280,23 @@ static bool awaits_symbols(const outcome *file)
 
 /* Files that close while the program runs on get their symbols soon, but not at the cost of the
  * other processes: one child at a time does all that have gathered. */
-static void embed_in_background(keeper *k)
+static void embed_in_background(mp_keeper *k)
 {
     if (k->embedder > 0 && waitpid(k->embedder, NULL, WNOHANG) == 0)
         return;
-    outcome *files = k->outcomes.items;
-    while (k->unoffered < k->outcomes.count && !awaits_symbols(&files[k->unoffered]))
-        k->unoffered++;
+    mp_outcome *files = k->outcomes.items;
+    while (k->first_unembedded < k->outcomes.count && !awaits_symbols(&files[k->first_unembedded]))
+        k->first_unembedded++;
     k->embedder = 0;
-    if (k->unoffered == k->outcomes.count || (k->embedder = fork()) < 0)
+    if (k->first_unembedded == k->outcomes.count || (k->embedder = fork()) < 0)
         return;
     if (k->embedder == 0)
         closefrom(0);
-    for (; k->unoffered < k->outcomes.count; k->unoffered++) {
-        outcome *file = &files[k->unoffered];
+    for (; k->first_unembedded < k->outcomes.count; k->first_unembedded++) {
+        mp_outcome *file = &files[k->first_unembedded];
         if (k->embedder == 0 && awaits_symbols(file)) {
-            roster_append(&k->roster, file, k->settings->max_size);
-            symbols_append(file, k->settings->max_size);
+            mp_run_roster_append(&k->roster, file, k->settings->max_size);
+            mp_append_symbols(file, k->settings->max_size);
         }
         file->has_symbols |= awaits_symbols(file);
     }
@@ -294,14 +304,14 @@ static void embed_in_background(keeper *k)
         _exit(0);
 }
 
-static void retire(keeper *k, watch *w)
+static void retire(mp_keeper *k, mp_watch *w)
 {
     if (k->funnel && !w->has_written)
-        roster_count_unrecorded(&k->roster, 1, (uint32_t)w->tail_errno);
+        mp_run_roster_count_unrecorded(&k->roster, 1, (uint32_t)w->tail_errno);
     if (w->drain.tail)
-        roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
-    outcome result;
-    watch_free(w, &result);
+        mp_run_roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
+    mp_outcome result;
+    mp_watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
     if (goes_on) {
         /* The file is listed with its last stream. */
@@ -312,7 +322,7 @@ static void retire(keeper *k, watch *w)
         free(result.path);
 }
 
-static void retire_all_that_are_over(keeper *k)
+static void retire_all_that_are_over(mp_keeper *k)
 {
     size_t kept = 0;
     for (size_t i = 0; i < k->watches.count; i++) {
@@ -324,113 +334,119 @@ static void retire_all_that_are_over(keeper *k)
     k->watches.count = kept;
 }
 
-/* Call after wait_for_work. Without a pid_fd it takes a look at /proc, so that is done only every
- * `period`. */
-static void find_the_dead(keeper *k, uint64_t period)
+/* Call after wait_for_work. Without a pid_fd that takes a reading of /proc, so it is done only
+ * every `period`. */
+static void find_ended_processes(mp_keeper *k, uint64_t period)
 {
     uint64_t now = mp_monotonic_now();
-    bool roll_call = now >= k->next_roll_call;
-    if (roll_call)
-        k->next_roll_call = now + period;
+    bool poll_is_due = now >= k->next_death_poll;
+    if (poll_is_due)
+        k->next_death_poll = now + period;
     for (size_t i = 0, at = 0; i < k->watches.count; i++) {
-        watch *w = k->watches.items[i];
+        mp_watch *w = k->watches.items[i];
         bool is_first = w->pid == k->run.first_pid;
         if (at < k->polled.count && k->polled.items[at].fd == w->pid_fd) {
             w->dead = k->polled.items[at++].revents;
-        } else if (roll_call || is_first) {
-            w->dead = death_has_come(w->pid, w->pid_fd);
+        } else if (poll_is_due || is_first) {
+            w->dead = mp_pid_has_ended(w->pid, w->pid_fd);
             w->alive_until = w->dead ? w->alive_until : now;
         }
         w->dead &= !is_first || k->program_ended;
     }
 }
 
-void keeper_step(keeper *k, int other_fd, int most_ms)
+void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
 {
     uint64_t gauge_period =
         MP_HIGHER(PERIOD_MS * MILLISECOND, k->watches.count * GAUGE_NS_PER_PROCESS);
     wait_for_work(k, other_fd, k->scans.under_way ? 0 : most_ms);
-    find_the_dead(k, k->program_ended ? gauge_period / ROLL_CALLS_AT_THE_END : gauge_period);
+    find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */
     hear_all(k);
 
     for (size_t i = 0; i < k->watches.count; i++) {
-        watch *w = k->watches.items[i];
+        mp_watch *w = k->watches.items[i];
         if (!w->dead)
-            watch_tend(w, mp_monotonic_now(), gauge_period, false);
+            mp_watch_step(w, mp_monotonic_now(), gauge_period, false);
         else if (w->pid == k->run.first_pid)
-            watch_finish(w, death_from_status(k->program_status));
+            mp_watch_finish(w, mp_ending_from_status(k->program_status));
         else
-            watch_finish(w, death_cause(w->pid, w->pid_fd));
+            mp_watch_finish(w, mp_pid_ending(w->pid, w->pid_fd));
     }
     if (!k->settings->no_resident)
-        scans_step(&k->scans, k->watches.items, k->watches.count);
+        mp_scans_step(&k->scans, k->watches.items, k->watches.count);
     retire_all_that_are_over(k);
     embed_in_background(k);
 }
 
-void keeper_program_ended(keeper *k, int status)
+void mp_keeper_program_started(pid_t program)
+{
+    mp_catch_truncated_tails(program);
+    mp_resources_raise_limits();
+}
+
+void mp_keeper_program_ended(mp_keeper *k, int status)
 {
     k->program_ended = true;
-    k->next_roll_call = 0;
+    k->next_death_poll = 0;
     k->program_status = status;
 }
 
-bool keeper_is_init(void)
+bool mp_keeper_is_init(void)
 {
     return getpid() == 1;
 }
 
-void keeper_kill_the_rest(keeper *k)
+void mp_keeper_kill_the_rest(mp_keeper *k)
 {
-    for (hear_all(k); k->watches.count; keeper_step(k, -1, PERIOD_MS)) {
+    for (hear_all(k); k->watches.count; mp_keeper_step(k, -1, PERIOD_MS)) {
         for (size_t i = 0; i < k->watches.count; i++) {
-            watch *w = k->watches.items[i];
-            if (!death_has_come(w->pid, w->pid_fd) && kill((pid_t)w->pid, SIGKILL) != 0)
+            mp_watch *w = k->watches.items[i];
+            if (!mp_pid_has_ended(w->pid, w->pid_fd) && kill((pid_t)w->pid, SIGKILL) != 0)
                 w->over |= errno == EPERM;
         }
     }
 }
 
-bool keeper_is_needed(keeper *k)
+bool mp_keeper_is_needed(mp_keeper *k)
 {
     bool someone_present = mp_presence_is_held(k->presence);
     hear_all(k);
     return someone_present || k->watches.count || someone_is_starting(k);
 }
 
-void keeper_hand_over(keeper *k)
+void mp_keeper_hand_over(mp_keeper *k)
 {
-    callers_hand_over(&k->callers);
+    mp_callers_hand_over(&k->callers);
     if (k->funnel)
-        funnel_abandon(k->funnel);
+        mp_funnel_abandon(k->funnel);
     k->funnel = NULL;
 }
 
-void keeper_give_up(keeper *k, int error)
+void mp_keeper_give_up(mp_keeper *k, int error)
 {
     /* From here on a process that exits finds nobody to leave its file to. */
-    callers_refuse(&k->callers);
-    keeper_step(k, -1, 0);
+    mp_callers_refuse(&k->callers);
+    mp_keeper_step(k, -1, 0);
     for (size_t i = 0; i < k->watches.count; i++) {
-        watch *w = k->watches.items[i];
+        mp_watch *w = k->watches.items[i];
         if (k->funnel)
-            watch_finish(w, (mp_ending){MP_END_WRITE_ERROR, (uint32_t)error, 0});
+            mp_watch_finish(w, (mp_ending){MP_END_WRITE_ERROR, (uint32_t)error, 0});
         else if (w->drain.tail && mp_tail_expected_ending(w->drain.tail).reason == MP_END_EXIT)
-            watch_finish(w, (mp_ending){MP_END_UNKNOWN, 0, 0});
+            mp_watch_finish(w, (mp_ending){MP_END_UNKNOWN, 0, 0});
         else
-            watch_beat(w, 0);
+            mp_watch_heartbeat(w, 0);
     }
     retire_all_that_are_over(k);
 }
 
-void keeper_let_go(keeper *k)
+void mp_keeper_let_go(mp_keeper *k)
 {
     for (size_t i = 0; i < k->watches.count; i++)
-        watch_free(k->watches.items[i], NULL);
+        mp_watch_free(k->watches.items[i], NULL);
     MP_CLEAR(NULL, k->watches);
     MP_CLEAR(NULL, k->polled);
-    callers_close(&k->callers);
+    mp_callers_close(&k->callers);
     mp_os_close(k->presence);
     k->presence = -1;
     if (k->embedder > 0)
@@ -438,14 +454,53 @@ void keeper_let_go(keeper *k)
     k->embedder = 0;
 }
 
-void keeper_close(keeper *k)
+int mp_keeper_seal_pipe(mp_keeper *k)
 {
-    keeper_let_go(k);
+    mp_addition roster = mp_run_roster_addition(&k->roster, mp_funnel_rights(k->funnel));
+    mp_addition symbols = mp_symbols_addition(roster.rights);
+    mp_funnel_append(k->funnel, &roster);
+    if (!k->hooks.interrupted())
+        mp_funnel_append(k->funnel, &symbols);
+    mp_release_shared_resolver();
+    int error = mp_funnel_finish(k->funnel);
+    k->funnel = NULL;
+    k->stream_failed = error;
+    for (size_t i = 0; error && i < k->outcomes.count; i++) {
+        free(k->outcomes.items[i].path);
+        k->outcomes.items[i] = (mp_outcome){0};
+    }
+    return error;
+}
+
+void mp_keeper_store_rosters(mp_keeper *k)
+{
+    for (size_t i = 0; i < k->outcomes.count; i++) {
+        const mp_outcome *file = &k->outcomes.items[i];
+        if (file->path && !file->has_symbols)
+            mp_run_roster_append(&k->roster, file, k->settings->max_size);
+    }
+}
+
+mp_error mp_keeper_embed_symbols(mp_keeper *k, size_t index)
+{
+    const mp_outcome *file = &k->outcomes.items[index];
+    mp_error verdict = {.status = MP_OK};
+    if (file->path && !file->has_symbols)
+        verdict = mp_append_symbols(file, k->settings->max_size);
+    if (index + 1 == k->outcomes.count)
+        mp_release_shared_resolver();
+    return verdict;
+}
+
+void mp_keeper_close(mp_keeper *k)
+{
+    mp_keeper_let_go(k);
     if (k->funnel)
-        funnel_abandon(k->funnel);
+        mp_funnel_abandon(k->funnel);
     for (size_t i = 0; i < k->outcomes.count; i++)
         free(k->outcomes.items[i].path);
     MP_CLEAR(NULL, k->outcomes);
-    roster_free(&k->roster);
+    mp_run_roster_free(&k->roster);
+    mp_notes_free(&k->notes);
     mp_os_unmap(k->scratch, sizeof *k->scratch);
 }

@@ -10,13 +10,12 @@ enum { MOST_NOTES = 8 };
 typedef struct {
     char *texts[MOST_NOTES];
     size_t count;
-    bool more;
-} notes;
+    bool more; /* some did not fit */
+} mp_notes;
 
-void notes_add(notes *all, const char *text);
+void mp_notes_add(mp_notes *all, const char *text);
 
-/* Both leave the list empty. */
-void notes_say(notes *all);
-void notes_free(notes *all);
+/* Leaves the list empty. */
+void mp_notes_free(mp_notes *all);
 
 #endif

@@ -15,7 +15,7 @@ static rlim_t raise_limit(__rlimit_resource_t resource)
                : limit.rlim_cur;
 }
 
-void resources_raise_limits(void)
+void mp_resources_raise_limits(void)
 {
     descriptors = raise_limit(RLIMIT_NOFILE);
     address_space = raise_limit(RLIMIT_AS);
@@ -23,13 +23,13 @@ void resources_raise_limits(void)
     raise_limit(RLIMIT_NPROC);
 }
 
-size_t resources_descriptor_limit(void)
+size_t mp_resources_descriptor_limit(void)
 {
     return (size_t)descriptors;
 }
 
-/* The kernel gives the lowest free number, so the upper half stays free for passing work. */
-int resources_hold_if_spare(int fd)
+/* The kernel gives the lowest free number, so the upper half stays free for brief uses. */
+int mp_resources_hold_if_spare(int fd)
 {
     if (fd < 0 || (rlim_t)fd < descriptors / 2)
         return fd;
@@ -37,7 +37,7 @@ int resources_hold_if_spare(int fd)
     return -1;
 }
 
-bool resources_address_space_is_limited(void)
+bool mp_resources_address_space_is_limited(void)
 {
     return address_space != RLIM_INFINITY;
 }

@@ -6,13 +6,13 @@
 #include <stddef.h>
 
 /* Raises the soft limits to the hard ones. Call it once the program has inherited its own. */
-void resources_raise_limits(void);
+void mp_resources_raise_limits(void);
 
-size_t resources_descriptor_limit(void);
+size_t mp_resources_descriptor_limit(void);
 
 /* Returns the descriptor if it can be held for long. Otherwise closes it, and returns -1. */
-int resources_hold_if_spare(int fd);
+int mp_resources_hold_if_spare(int fd);
 
-bool resources_address_space_is_limited(void);
+bool mp_resources_address_space_is_limited(void);
 
 #endif

@@ -10,14 +10,14 @@ enum { NOBODY = 65534 };
 static bool assumed;
 static gid_t own_group;
 
-void rights_lower(rights *least, rights seen)
+void mp_rights_lower(mp_rights *least, mp_rights seen)
 {
     if (!seen.user || geteuid() != 0)
         return;
     if (seen.user == (uid_t)-1 || (least->user && least->user != seen.user))
-        *least = (rights){NOBODY, NOBODY};
+        *least = (mp_rights){NOBODY, NOBODY};
     else
-        *least = (rights){seen.user, seen.group ? seen.group : NOBODY};
+        *least = (mp_rights){seen.user, seen.group ? seen.group : NOBODY};
 }
 
 /* The second number of its line. */
@@ -28,23 +28,24 @@ static unsigned effective_id(const char *text, const char *label)
     return tab ? (unsigned)strtoul(tab, NULL, 10) : 0;
 }
 
-rights rights_in_status(const char *text)
+mp_rights mp_rights_in_status(const char *text)
 {
-    return (rights){effective_id(text, "\nUid:\t"), effective_id(text, "\nGid:\t")};
+    return (mp_rights){effective_id(text, "\nUid:\t"), effective_id(text, "\nGid:\t")};
 }
 
-bool rights_assume(rights lesser)
+bool mp_rights_assume(mp_rights lesser)
 {
     if (!lesser.user)
         return true;
     assumed = true;
     own_group = getegid();
-    /* Root needs none, so they stay dropped. Where that is refused, so it was to the process. */
+    /* Root needs no supplementary groups, so they are never restored. If dropping them is refused,
+     * the process could not drop them either. */
     setgroups(0, NULL);
     return setegid(lesser.group) == 0 && seteuid(lesser.user) == 0;
 }
 
-void rights_resume(void)
+void mp_rights_resume(void)
 {
     if (assumed && seteuid(0) == 0)
         (void)!setegid(own_group);

@@ -10,17 +10,18 @@
 typedef struct {
     uid_t user;
     gid_t group;
-} rights;
+} mp_rights;
 
 /* After two different users, only what anybody may read is left. */
-void rights_lower(rights *least, rights seen);
+void mp_rights_lower(mp_rights *least, mp_rights seen);
 
 /* From the text of /proc/PID/status. */
-rights rights_in_status(const char *text);
+mp_rights mp_rights_in_status(const char *text);
 
-/* Has this process act with those rights, or returns false. rights_resume must follow either way.
+/* Has this process act with those rights, or returns false. mp_rights_resume must follow either
+ * way.
  */
-bool rights_assume(rights lesser);
-void rights_resume(void);
+bool mp_rights_assume(mp_rights lesser);
+void mp_rights_resume(void);
 
 #endif

@@ -15,27 +15,27 @@
 typedef struct {
     mp_roster streams; /* in the order in which they began */
     mp_map position_of_stream;
-    notes omissions;   /* that no stream holds */
-    size_t unrecorded; /* processes that tried, and could not be recorded */
+    mp_notes omissions; /* that no stream holds */
+    size_t unrecorded;  /* processes that tried, and could not be recorded */
     int unrecorded_errno;
-    notes *to_say; /* takes all that the user is to be told */
-} run_roster;
+    mp_notes *to_say; /* takes all that the user is to be told */
+} mp_run_roster;
 
-void roster_enter(run_roster *roster, mp_member member);
-void roster_end(run_roster *roster, uint64_t stream, uint64_t time);
+void mp_run_roster_enter(mp_run_roster *roster, mp_member member);
+void mp_run_roster_end(mp_run_roster *roster, uint64_t stream, uint64_t time);
 
-void roster_omit(run_roster *roster, const char *text);
-void roster_count_unrecorded(run_roster *roster, size_t count, uint32_t error);
+void mp_run_roster_omit(mp_run_roster *roster, const char *text);
+void mp_run_roster_count_unrecorded(mp_run_roster *roster, size_t count, uint32_t error);
 
 /* Empty if every process that tried was recorded. */
 typedef struct {
     char text[160];
-} roster_sentence;
-roster_sentence roster_describe_unrecorded(const run_roster *roster);
+} mp_run_roster_sentence;
+mp_run_roster_sentence mp_run_roster_describe_unrecorded(const mp_run_roster *roster);
 
-addition roster_addition(run_roster *roster, rights least);
-void roster_append(run_roster *roster, const outcome *file, uint64_t max_size);
+mp_addition mp_run_roster_addition(mp_run_roster *roster, mp_rights least);
+void mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file, uint64_t max_size);
 
-void roster_free(run_roster *roster);
+void mp_run_roster_free(mp_run_roster *roster);
 
 #endif

@@ -4,22 +4,20 @@
 #include "lib/base/memory.h"
 #include "lib/tail/entry.h"
 
-#include <time.h>
-
 /* How much idle time can be saved up for a burst of scans. */
 enum { MOST_SAVED_NS = 500000000 };
 
 static bool publish(void *context, mp_entry entry)
 {
-    return watch_publish(context, entry);
+    return mp_watch_publish(context, entry);
 }
 
 static uint32_t name(void *context, const char *text)
 {
-    return watch_string(context, text);
+    return mp_watch_string(context, text);
 }
 
-static mp_scan_target target_of(watch *w)
+static mp_scan_target target_of(mp_watch *w)
 {
     return (mp_scan_target){.tail = w->drain.tail,
                             .gauges = &w->gauges,
@@ -30,7 +28,7 @@ static mp_scan_target target_of(watch *w)
 }
 
 /* After an exec the pages are another program's, and during an exit they go. */
-static bool can_be_scanned(const watch *w)
+static bool can_be_scanned(const mp_watch *w)
 {
     const mp_tail *tail = w->drain.tail;
     return tail && !w->over && !w->dead && atomic_load(&tail->address) &&
@@ -38,12 +36,12 @@ static bool can_be_scanned(const watch *w)
            mp_tail_expected_ending(tail).reason == MP_END_UNKNOWN;
 }
 
-static bool has_asked(const watch *w)
+static bool has_asked(const mp_watch *w)
 {
     return atomic_load(&w->drain.tail->scans_asked) != atomic_load(&w->drain.tail->scans_answered);
 }
 
-static bool is_due(watch *w, uint64_t now)
+static bool is_due(mp_watch *w, uint64_t now)
 {
     if (!w->scanner)
         return !mp_too_slight_to_scan(now - w->last_scan, &w->gauges, w->drain.tail->forked);
@@ -53,7 +51,7 @@ static bool is_due(watch *w, uint64_t now)
 
 typedef enum { NOT_WANTED, DUE, UNDER_WAY, ASKED } urgency;
 
-static urgency urgency_of(watch *w, bool affordable, uint64_t now)
+static urgency urgency_of(mp_watch *w, bool affordable, uint64_t now)
 {
     if (!can_be_scanned(w))
         return NOT_WANTED;
@@ -65,15 +63,16 @@ static urgency urgency_of(watch *w, bool affordable, uint64_t now)
 }
 
 /* Among equals, the one whose last scan is oldest. */
-static watch *choose(const scan_schedule *schedule, watch *const *watches, size_t count,
-                     uint64_t now)
+static mp_watch *choose(const mp_scan_schedule *schedule, mp_watch *const *watches, size_t count,
+                        uint64_t now)
 {
-    watch *best = NULL;
+    mp_watch *best = NULL;
     urgency highest = NOT_WANTED;
     for (size_t i = 0; i < count; i++) {
-        watch *w = watches[i];
+        mp_watch *w = watches[i];
         bool older = !best || w->last_scan < best->last_scan;
-        urgency own = urgency_of(w, now >= schedule->paid_off && older && highest <= DUE, now);
+        urgency own =
+            urgency_of(w, now >= schedule->next_affordable && older && highest <= DUE, now);
         if (own > highest || (own && own == highest && older)) {
             best = w;
             highest = own;
@@ -82,9 +81,9 @@ static watch *choose(const scan_schedule *schedule, watch *const *watches, size_
     return best;
 }
 
-static void scan_slice(watch *w)
+static void scan_slice(mp_watch *w)
 {
-    bool mapped = watch_map_whole_tail(w);
+    bool mapped = mp_watch_map_whole_tail(w);
     mp_tail *tail = w->drain.tail;
     uint32_t asked = atomic_load(&tail->scans_asked);
     mp_scan_result result = MP_SCAN_FAILED;
@@ -106,22 +105,15 @@ static void scan_slice(watch *w)
         atomic_store(&tail->scans_refused, 1);
 }
 
-static uint64_t processor_time(void)
+void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000000u + (uint64_t)used.tv_nsec;
-}
-
-void scans_step(scan_schedule *schedule, watch *const *watches, size_t count)
-{
-    uint64_t now = mp_monotonic_now(), start = processor_time();
-    watch *w = choose(schedule, watches, count, now);
+    uint64_t now = mp_monotonic_now(), start = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    mp_watch *w = choose(schedule, watches, count, now);
     schedule->under_way = w;
     if (!w)
         return;
     scan_slice(w);
     if (now > MOST_SAVED_NS)
-        schedule->paid_off = MP_HIGHER(schedule->paid_off, now - MOST_SAVED_NS);
-    schedule->paid_off += MP_SCAN_SHARE * (processor_time() - start);
+        schedule->next_affordable = MP_HIGHER(schedule->next_affordable, now - MOST_SAVED_NS);
+    schedule->next_affordable += MP_SCAN_SHARE * (mp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
 }

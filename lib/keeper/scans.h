@@ -7,11 +7,11 @@
 
 /* Zero at first. */
 typedef struct {
-    uint64_t paid_off; /* when the work so far will have been within the share */
-    bool under_way;    /* so step again without waiting */
-} scan_schedule;
+    uint64_t next_affordable; /* when the work so far will have been within the share */
+    bool under_way;           /* so step again without waiting */
+} mp_scan_schedule;
 
 /* Does at most one slice. */
-void scans_step(scan_schedule *schedule, watch *const *watches, size_t count);
+void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count);
 
 #endif

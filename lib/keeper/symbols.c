@@ -4,7 +4,7 @@
 
 /* Shared, so that the modules of many workers are each read once. */
 static mp_resolver *resolver;
-static rights resolver_rights;
+static mp_rights resolver_rights;
 
 static mp_status embed(void *context, mp_reader *reader, mp_writer *writer)
 {
@@ -13,21 +13,21 @@ static mp_status embed(void *context, mp_reader *reader, mp_writer *writer)
     return status == MP_OK ? mp_embed_symbols(resolver, reader, writer) : status;
 }
 
-addition symbols_addition(rights least)
+mp_addition mp_symbols_addition(mp_rights least)
 {
     if (least.user != resolver_rights.user || least.group != resolver_rights.group)
-        symbols_release();
+        mp_release_shared_resolver();
     resolver_rights = least;
-    return (addition){.write = embed, .rights = least};
+    return (mp_addition){.write = embed, .rights = least};
 }
 
-mp_error symbols_append(const outcome *file, uint64_t max_size)
+mp_error mp_append_symbols(const mp_outcome *file, uint64_t max_size)
 {
-    addition symbols = symbols_addition(file->rights);
-    return append_to_file(file, &symbols, max_size);
+    mp_addition symbols = mp_symbols_addition(file->rights);
+    return mp_append_to_file(file, &symbols, max_size);
 }
 
-void symbols_release(void)
+void mp_release_shared_resolver(void)
 {
     mp_resolver_free(resolver);
     resolver = NULL;

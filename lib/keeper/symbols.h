@@ -7,10 +7,10 @@
 
 /* Appends them in one write, so the file is sealed before and after. `max_size` may be 0.
  * Returns what a check of the file's hashes found. */
-mp_error symbols_append(const outcome *file, uint64_t max_size);
+mp_error mp_append_symbols(const mp_outcome *file, uint64_t max_size);
 
-addition symbols_addition(rights least);
+mp_addition mp_symbols_addition(mp_rights least);
 
-void symbols_release(void);
+void mp_release_shared_resolver(void);
 
 #endif

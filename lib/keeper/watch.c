@@ -28,7 +28,7 @@ enum {
 #define FIRST_STRING_ID UINT32_C(0x80000000)
 
 /* The one whose tail is mapped whole, if address space is limited. */
-static watch *in_use;
+static mp_watch *in_use;
 
 static void shrink_tail_in_use(void)
 {
@@ -39,7 +39,7 @@ static void shrink_tail_in_use(void)
 }
 
 /* A mapping can grow again with no descriptor. */
-bool watch_map_whole_tail(watch *w)
+bool mp_watch_map_whole_tail(mp_watch *w)
 {
     if (w->mapped == sizeof(mp_tail))
         return true;
@@ -55,9 +55,9 @@ bool watch_map_whole_tail(watch *w)
     return true;
 }
 
-bool watch_would_fit(void)
+bool mp_watch_would_fit(void)
 {
-    if (!resources_address_space_is_limited())
+    if (!mp_resources_address_space_is_limited())
         return true;
     size_t size = WATCH_ROOM + (in_use ? 0 : sizeof(mp_tail));
     void *probe = mp_os_map(size, -1);
@@ -65,22 +65,22 @@ bool watch_would_fit(void)
     return probe;
 }
 
-void watch_drop_scanner(watch *w)
+void mp_watch_drop_scanner(mp_watch *w)
 {
     mp_scanner_free(w->scanner);
     w->scanner = NULL;
 }
 
 /* Returns the descriptor that the watch holds, to be given to close_capture. */
-static int open_capture(watch *w)
+static int open_capture(mp_watch *w)
 {
     int held = w->files.fd;
     if (held < 0)
-        w->files.fd = distrust_open(w->files.path, w->files.identity, O_RDWR);
+        w->files.fd = mp_open_if_same_file(w->files.path, w->files.identity, O_RDWR);
     return held;
 }
 
-static void close_capture(watch *w, int held)
+static void close_capture(mp_watch *w, int held)
 {
     if (held < 0)
         mp_os_close(w->files.fd);
@@ -89,10 +89,10 @@ static void close_capture(watch *w, int held)
 
 static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t offset)
 {
-    watch *w = context;
+    mp_watch *w = context;
     w->has_written = true;
     if (w->funnel)
-        return funnel_chunk(w->funnel, data, size, w->before_exec);
+        return mp_funnel_chunk(w->funnel, data, size, w->before_exec);
     int held = open_capture(w);
     /* The file may have been renamed, and then the process can still write to it. */
     int error = w->files.fd < 0 ? EAGAIN : mp_files_write(&w->files, data, size, offset);
@@ -102,13 +102,13 @@ static int write_chunk(void *context, const uint8_t *data, size_t size, uint64_t
 
 static void truncate_file(void *context, uint64_t size)
 {
-    watch *w = context;
+    mp_watch *w = context;
     int held = open_capture(w);
     mp_files_truncate(&w->files, size);
     close_capture(w, held);
 }
 
-static void attach_tail(watch *w, const mp_files *files)
+static void attach_tail(mp_watch *w, const mp_files *files)
 {
     shrink_tail_in_use();
     errno = 0;
@@ -118,21 +118,22 @@ static void attach_tail(watch *w, const mp_files *files)
         return;
     }
     w->mapped = sizeof(mp_tail);
-    in_use = resources_address_space_is_limited() ? w : NULL;
+    in_use = mp_resources_address_space_is_limited() ? w : NULL;
 }
 
-watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch, funnel *stream)
+mp_watch *mp_watch_new(const mp_peer *process, mp_files *files, mp_drain_scratch *scratch,
+                       mp_funnel *stream)
 {
-    watch *w = calloc(1, sizeof *w);
+    mp_watch *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
     w->pid = process->pid;
     w->living_tid = mp_proc_id(process->pid);
-    w->pid_fd = resources_hold_if_spare(peer_open_pid(process));
+    w->pid_fd = mp_resources_hold_if_spare(mp_peer_open_pid(process));
     w->foreign = process->foreign;
-    rights_lower(&w->rights, process->rights);
+    mp_rights_lower(&w->rights, process->rights);
     w->files = *files;
-    w->files.fd = resources_hold_if_spare(files->fd);
+    w->files.fd = mp_resources_hold_if_spare(files->fd);
     w->files.tail_fd = files->fd = -1;
     w->funnel = stream;
     w->drain.party = MP_PARTY_OUTSIDE;
@@ -145,24 +146,24 @@ watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch
     return w;
 }
 
-void watch_free(watch *w, outcome *result)
+void mp_watch_free(mp_watch *w, mp_outcome *result)
 {
     const mp_tail *tail = w->drain.tail;
     const mp_drain_state *state = &w->drain.state;
     if (result) {
-        *result = (outcome){.path = w->files.path[0] ? strdup(w->files.path) : NULL,
-                            .identity = w->files.identity,
-                            .pid = w->pid,
-                            .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
-                            .dropped = tail ? tail->dropped : 0,
-                            .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
-                            .rights = w->rights,
-                            .foreign = w->foreign || w->rights.user,
-                            .unseen = !tail,
-                            .sealed = !tail || state->flags & MP_STATE_SEALED};
+        *result = (mp_outcome){.path = w->files.path[0] ? strdup(w->files.path) : NULL,
+                               .identity = w->files.identity,
+                               .pid = w->pid,
+                               .ending = {(mp_end_reason)state->end_reason, state->end_code, 0},
+                               .dropped = tail ? tail->dropped : 0,
+                               .write_errno = tail ? (int)(tail->write_errno & 0xfff) : 0,
+                               .rights = w->rights,
+                               .foreign = w->foreign || w->rights.user,
+                               .had_no_tail = !tail,
+                               .sealed = !tail || state->flags & MP_STATE_SEALED};
     }
     if (result && w->funnel)
-        funnel_lower_rights(w->funnel, w->rights);
+        mp_funnel_lower_rights(w->funnel, w->rights);
     if (in_use == w)
         in_use = NULL;
     mp_os_unmap(w->drain.tail, w->mapped);
@@ -173,15 +174,15 @@ void watch_free(watch *w, outcome *result)
     free(w);
 }
 
-void watch_beat(watch *w, uint64_t now)
+void mp_watch_heartbeat(mp_watch *w, uint64_t now)
 {
     if (w->drain.tail)
         atomic_store(&w->drain.tail->heartbeat, now);
 }
 
-static void drain(watch *w, mp_drain_goal goal)
+static void drain(mp_watch *w, mp_drain_goal goal)
 {
-    if (!watch_map_whole_tail(w))
+    if (!mp_watch_map_whole_tail(w))
         return;
     goal.now = mp_instant_now(w->drain.tail);
     mp_drain_result result = mp_drain_run(&w->drain, &goal);
@@ -190,10 +191,10 @@ static void drain(watch *w, mp_drain_goal goal)
     /* A stream that ended unsealed goes on after an exec, and its tail's name is the next one's. */
     if (result == MP_DRAIN_ENDED &&
         (w->drain.state.flags & MP_STATE_SEALED || w->drain.state.end_reason != MP_END_EXEC))
-        distrust_remove_tail(&w->files);
+        mp_remove_untrusted_tail(&w->files);
 }
 
-static bool has_room(const watch *w)
+static bool has_room(const mp_watch *w)
 {
     mp_tail *tail = w->drain.tail;
     mp_block *block = &tail->blocks[w->block];
@@ -203,16 +204,16 @@ static bool has_room(const watch *w)
     return atomic_load(&block->head) - cursor < MP_BLOCK_ENTRIES;
 }
 
-static void drain_and_trim(watch *w)
+static void drain_and_trim(mp_watch *w)
 {
     drain(w, (mp_drain_goal){0});
-    if (!w->over && watch_map_whole_tail(w) && mp_drain_trim_if_quiet(&w->drain))
+    if (!w->over && mp_watch_map_whole_tail(w) && mp_drain_trim_if_quiet(&w->drain))
         w->seen_generation = w->drain.state.generation;
 }
 
-bool watch_publish(watch *w, mp_entry entry)
+bool mp_watch_publish(mp_watch *w, mp_entry entry)
 {
-    if (!watch_map_whole_tail(w))
+    if (!mp_watch_map_whole_tail(w))
         return false;
     for (int tried = 0; !w->over && !has_room(w); tried++) {
         w->block = (w->block + 1) % MP_OUTSIDE_BLOCKS;
@@ -230,15 +231,15 @@ bool watch_publish(watch *w, mp_entry entry)
     return true;
 }
 
-static bool log_string(watch *w, uint32_t id, const uint8_t *body, size_t size)
+static bool log_string(mp_watch *w, uint32_t id, const uint8_t *body, size_t size)
 {
-    return !w->over && watch_map_whole_tail(w) &&
+    return !w->over && mp_watch_map_whole_tail(w) &&
            mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
                          w->drain.state.logs[MP_PARTY_OUTSIDE].repeated, MP_TABLE_STRING, id, body,
                          size);
 }
 
-uint32_t watch_string(watch *w, const char *text)
+uint32_t mp_watch_string(mp_watch *w, const char *text)
 {
     uint8_t body[MP_MAX_DEFINITION];
     size_t length = strnlen(text, sizeof body - MP_MAX_UVAR);
@@ -258,21 +259,22 @@ uint32_t watch_string(watch *w, const char *text)
 
 static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
 {
-    watch_publish(context, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
+    mp_watch_publish(context,
+                     (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
 }
 
-void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
+void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 {
     if (!w->drain.tail || w->over)
         return;
-    watch_beat(w, now);
+    mp_watch_heartbeat(w, now);
     mp_ending expected = mp_tail_expected_ending(w->drain.tail);
     /* After an exec the readings are another program's, and during an exit they fall to nothing. */
     if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
         if (!mp_gauges_read(&w->gauges, w->living_tid))
-            w->living_tid = death_find_survivor(w->pid);
+            w->living_tid = mp_pid_living_thread(w->pid);
         w->next_gauges = now + MP_HIGHER(gauge_period, w->gauges.rest_ns);
-        rights_lower(&w->rights, rights_in_status(w->gauges.text));
+        mp_rights_lower(&w->rights, mp_rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
     }
     uint64_t deadline = w->drain.constants.deadline;
@@ -290,7 +292,7 @@ void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     }
 }
 
-void watch_finish(watch *w, mp_ending ending)
+void mp_watch_finish(mp_watch *w, mp_ending ending)
 {
     if (w->drain.tail && !w->over) {
         /* The process knows best of an exec or a stop. An exit may yet have become a crash. */

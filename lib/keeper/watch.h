@@ -3,8 +3,9 @@
 #define MP_KEEPER_WATCH_H
 
 #include "lib/base/map.h"
-#include "lib/keeper/distrust.h"
 #include "lib/keeper/funnel.h"
+#include "lib/keeper/outcome.h"
+#include "lib/keeper/untrusted.h"
 #include "lib/session/files.h"
 #include "lib/session/resident/scanner.h"
 
@@ -18,12 +19,12 @@ typedef struct {
     int tail_errno;      /* why the tail could not be used, if that is so */
     bool has_written;
     bool foreign; /* the process is another user's, so its paths may lead anywhere */
-    rights rights;
+    mp_rights rights;
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
     bool over;            /* nothing more will be written */
 
-    funnel *funnel;
+    mp_funnel *funnel;
     uint64_t before_exec; /* the stream that the funnel is to link this one to, or 0 */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
@@ -33,53 +34,40 @@ typedef struct {
     mp_scanner *scanner; /* NULL until the first scan */
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
-} watch;
-
-/* What became of a stream. */
-typedef struct {
-    char *path; /* NULL if streamed, or if the file goes on after an exec */
-    mp_file_identity identity;
-    uint32_t pid;
-    mp_ending ending;
-    rights rights;
-    uint64_t dropped;
-    int write_errno;
-    bool resumed; /* the process has a stream after that error */
-    bool sealed, has_symbols, foreign;
-    bool unseen; /* the keeper had no tail, so only the file knows of the ending and of losses */
-} outcome;
+} mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the
  * capture is streamed. */
-watch *watch_new(const peer *process, mp_files *files, mp_drain_scratch *scratch, funnel *funnel);
+mp_watch *mp_watch_new(const mp_peer *process, mp_files *files, mp_drain_scratch *scratch,
+                       mp_funnel *funnel);
 
 /* Whether there is the address space for another. */
-bool watch_would_fit(void);
+bool mp_watch_would_fit(void);
 
 /* Frees memory. The next scan starts afresh. */
-void watch_drop_scanner(watch *w);
+void mp_watch_drop_scanner(mp_watch *w);
 
 /* Under a limit on address space only one tail is mapped whole, and of the others only the first
  * page. This maps all of this one, and may move it. The functions below do so themselves. */
-bool watch_map_whole_tail(watch *w);
+bool mp_watch_map_whole_tail(mp_watch *w);
 
 /* Frees it, and fills *result if that is not NULL. */
-void watch_free(watch *w, outcome *result);
+void mp_watch_free(mp_watch *w, mp_outcome *result);
 
 /* Shows the process that its keeper is at work. */
-void watch_beat(watch *w, uint64_t now);
+void mp_watch_heartbeat(mp_watch *w, uint64_t now);
 
 /* Does whatever is due. `urged`: the process has asked for it. */
-void watch_tend(watch *w, uint64_t now, uint64_t gauge_period, bool urged);
+void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged);
 
 /* Records an event that was measured from outside. False if there was no room. */
-bool watch_publish(watch *w, mp_entry entry);
+bool mp_watch_publish(mp_watch *w, mp_entry entry);
 
 /* Gives a text's string id, or 0 if there was no room. */
-uint32_t watch_string(watch *w, const char *text);
+uint32_t mp_watch_string(mp_watch *w, const char *text);
 
 /* The process has ended or begun another program. `ending` is what is known of that apart from the
  * process's own word. */
-void watch_finish(watch *w, mp_ending ending);
+void mp_watch_finish(mp_watch *w, mp_ending ending);
 
 #endif

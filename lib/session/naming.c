@@ -1,7 +1,7 @@
 #include "lib/session/naming.h"
 
 #include "lib/base/os.h"
-#include "lib/session/settings.h"
+#include "lib/session/run.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -13,16 +13,16 @@ enum { LONGEST_NAME = PATH_MAX - 64 };
 typedef struct {
     char *text;
     size_t size;
-} name;
+} name_builder;
 
-static void add(name *n, char c)
+static void add(name_builder *n, char c)
 {
     if (n->size < LONGEST_NAME)
         n->text[n->size++] = c;
     n->text[n->size] = 0;
 }
 
-static void add_text(name *n, const char *text, bool escape)
+static void add_text(name_builder *n, const char *text, bool escape)
 {
     for (; *text; text++) {
         if (escape && *text == '%')
@@ -31,7 +31,7 @@ static void add_text(name *n, const char *text, bool escape)
     }
 }
 
-static void add_number(name *n, uint64_t value, size_t width)
+static void add_number(name_builder *n, uint64_t value, size_t width)
 {
     char digits[MP_DECIMAL_MAX];
     for (size_t size = (size_t)(mp_put_decimal(digits, value) - digits); size < width; size++)
@@ -40,7 +40,7 @@ static void add_number(name *n, uint64_t value, size_t width)
 }
 
 /* As 20260131T235959Z. gmtime would lock, and read the time zone's files. */
-static void add_time(name *n, uint64_t time)
+static void add_time(name_builder *n, uint64_t time)
 {
     static const uint8_t month_days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     uint64_t seconds = time / 1000000000;
@@ -70,7 +70,7 @@ bool mp_template_valid(const char *pattern)
     return *pattern;
 }
 
-static bool add_working_directory(name *n)
+static bool add_working_directory(name_builder *n)
 {
     if (syscall(SYS_getcwd, n->text, LONGEST_NAME / 2) < 0 || n->text[0] != '/')
         return false;
@@ -84,7 +84,7 @@ static bool add_working_directory(name *n)
 
 bool mp_template_pin(char out[PATH_MAX], const char *pattern, const char *command, uint32_t pid)
 {
-    name n = {out, 0};
+    name_builder n = {out, 0};
     const char *slash = strrchr(command, '/');
     command = slash ? slash + 1 : command;
     if ((!pattern || *pattern != '/') && !add_working_directory(&n))
@@ -117,7 +117,7 @@ const char *mp_extension(const char *path)
     return dot && dot != base ? dot : base + strlen(base);
 }
 
-static void add_placeholder(name *n, char letter, const mp_name_facts *facts)
+static void add_placeholder(name_builder *n, char letter, const mp_name_facts *facts)
 {
     struct utsname system;
     if (letter == 'p')
@@ -135,7 +135,7 @@ static void add_placeholder(name *n, char letter, const mp_name_facts *facts)
 bool mp_capture_name(char out[PATH_MAX], const char *pinned, const mp_name_facts *facts,
                      unsigned attempt)
 {
-    name n = {out, 0};
+    name_builder n = {out, 0};
     const char *extension = mp_extension(pinned);
     for (const char *at = pinned;; at++) {
         if (at == extension && attempt > 0) {

@@ -1,7 +1,7 @@
 #include "lib/session/programs.h"
 
 #include "lib/base/os.h"
-#include "lib/session/settings.h"
+#include "lib/session/run.h"
 
 #include <fcntl.h>
 #include <link.h>

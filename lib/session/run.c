@@ -77,3 +77,12 @@ uint64_t mp_random_id(void)
     syscall(SYS_getrandom, &seed.random, sizeof seed.random, GRND_NONBLOCK);
     return mp_hash(&seed, sizeof seed) | 1;
 }
+
+const char *mp_find_variable(char *const *environment, const char *name)
+{
+    size_t length = strlen(name);
+    for (; environment && *environment; environment++)
+        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
+            return *environment + length + 1;
+    return NULL;
+}

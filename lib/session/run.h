@@ -37,4 +37,7 @@ mode_t mp_run_file_mode(const mp_run *run);
 /* Never 0. */
 uint64_t mp_random_id(void);
 
+/* Looks in `environment` itself, since shells define a getenv of their own. */
+const char *mp_find_variable(char *const *environment, const char *name);
+
 #endif

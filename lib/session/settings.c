@@ -3,6 +3,7 @@
 #include "lib/base/os.h"
 #include "lib/base/quantities.h"
 #include "lib/session/naming.h"
+#include "lib/session/run.h"
 
 #include <signal.h>
 #include <string.h>
@@ -135,15 +136,6 @@ const mp_setting mp_setting_table[] = {
     {"rotate", "MP_ROTATE", "a size of 16K or more, such as 100MiB, or a duration such as 10min",
      parse_rotate},
 };
-
-const char *mp_find_variable(char *const *environment, const char *name)
-{
-    size_t length = strlen(name);
-    for (; environment && *environment; environment++)
-        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-            return *environment + length + 1;
-    return NULL;
-}
 
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment)
 {

@@ -33,9 +33,6 @@ typedef struct {
 enum { MP_SETTING_COUNT = 16 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
-/* Looks in `environment` itself, since shells define a getenv of their own. */
-const char *mp_find_variable(char *const *environment, const char *name);
-
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment);
 

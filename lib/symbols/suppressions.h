@@ -4,6 +4,8 @@
 
 #include "lib/base/vector.h"
 
+#include <mp/format.h>
+
 /* Zeroed when empty. */
 typedef struct {
     MP_VECTOR(char *) patterns;

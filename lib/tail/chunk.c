@@ -39,7 +39,7 @@ static void finish_chunk(const builder *b)
 static void put_record(builder *b, mp_record record, const uint8_t *raw, size_t size)
 {
     mp_stream_position *position = &b->state->position;
-    record.flags = b->drain->folding ? MP_RECORD_FOLDED : 0;
+    record.flags = b->drain->recovering ? MP_RECORD_FOLDED : 0;
     record.stream = b->drain->constants.stream_id;
     record.number = position->number++;
     record.first_event = position->event;
@@ -47,7 +47,7 @@ static void put_record(builder *b, mp_record record, const uint8_t *raw, size_t 
     if (!record.event_count)
         record.first_time = record.last_time = position->time;
     b->end = mp_put_record(b->end, &record, raw, size, &b->compressor);
-    if (!b->drain->folding)
+    if (!b->drain->recovering)
         b->end = mp_segment_count(&b->state->segment, b->end, &record, &b->compressor);
 }
 

@@ -2,7 +2,7 @@
 #ifndef MP_TAIL_CHUNK_H
 #define MP_TAIL_CHUNK_H
 
-#include "lib/tail/drain.h"
+#include "lib/tail/drain_types.h"
 
 /* Each writes at most MP_CHUNK_SIZE bytes to `out`, and sets the state's chunk_size. */
 

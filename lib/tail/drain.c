@@ -4,7 +4,6 @@
 #include "lib/base/hash.h"
 #include "lib/tail/chunk.h"
 #include "lib/tail/entry.h"
-#include "lib/tail/recover.h"
 #include "lib/tail/space.h"
 
 #include <errno.h>
@@ -158,7 +157,7 @@ static mp_drain_result give_up(mp_drain *drain, int error)
         return MP_DRAIN_MORE;
     uint32_t none = 0;
     atomic_compare_exchange_strong(&drain->tail->write_errno, &none, (uint32_t)error);
-    if (state->end_reason == MP_END_WRITE_ERROR || state->chunk_offset == 0 || drain->folding)
+    if (state->end_reason == MP_END_WRITE_ERROR || state->chunk_offset == 0 || drain->recovering)
         return MP_DRAIN_ENDED;
     mp_chunk_instead(drain, spare_chunk(drain), MP_END_WRITE_ERROR, (uint32_t)error);
     commit_state(drain);
@@ -173,7 +172,7 @@ static int write_chunk(mp_drain *drain, const uint8_t *chunk)
     if (!state->chunk_size)
         return 0;
     int error = output->write(output->context, chunk, state->chunk_size, state->chunk_offset);
-    if (state->end_reason == MP_END_WRITE_ERROR && !drain->folding && error != EAGAIN)
+    if (state->end_reason == MP_END_WRITE_ERROR && !drain->recovering && error != EAGAIN)
         output->truncate(output->context, state->chunk_offset + (error ? 0 : state->chunk_size));
     return error;
 }
@@ -220,13 +219,13 @@ static mp_drain_result write_staged(mp_drain *drain)
 static bool passes(const mp_drain *drain, uint64_t limit)
 {
     uint64_t reserve = drain->state.flags & MP_STATE_SEALED ? 0 : MP_ENDING_SIZE;
-    return limit && !drain->folding && drain->state.segment.totals.length + reserve > limit;
+    return limit && !drain->recovering && drain->state.segment.totals.length + reserve > limit;
 }
 
 /* Moves the chunk that was built to its slot. False if the tail has no space for it. */
 static bool place_chunk(mp_drain *drain)
 {
-    mp_slot *slot = &drain->tail->slots[spare_slot(drain)];
+    mp_drain_slot *slot = &drain->tail->slots[spare_slot(drain)];
     if (mp_tail_reserve(drain->tail, &slot->state, state_size(&drain->state)) ||
         mp_tail_reserve(drain->tail, slot->chunk, drain->state.chunk_size))
         return false;

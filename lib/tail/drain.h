@@ -10,54 +10,7 @@
 #ifndef MP_TAIL_DRAIN_H
 #define MP_TAIL_DRAIN_H
 
-#include "lib/tail/gather.h"
-#include "lib/tail/log.h"
-
-/* Room for an END and a SEAL, which an output should keep free. */
-enum { MP_ENDING_SIZE = 256 };
-
-typedef struct {
-    /* Returns 0 or an errno. EAGAIN leaves the chunk to the other party, or to a later step. */
-    int (*write)(void *context, const uint8_t *data, size_t size, uint64_t offset);
-    /* Takes back a write that failed. */
-    void (*truncate)(void *context, uint64_t size);
-    void *context;
-    uint64_t size_limit; /* that the system sets, or 0 */
-} mp_drain_output;
-
-/* Working memory, about 7 MiB, of which little is touched. Any content will do, so one can serve
- * many tails in turn. */
-typedef struct {
-    mp_gather gather;
-    LZ4_stream_t lz4;
-    mp_log_scratch log;
-    uint8_t buffer[MP_CHUNK_SIZE];
-    uint8_t chunk[MP_CHUNK_SIZE]; /* until its size is known, and its slot has that space */
-    mp_event_encoder encoder;
-} mp_drain_scratch;
-
-typedef struct {
-    mp_tail *tail;
-    mp_party party;
-    mp_drain_output output;
-    mp_drain_scratch *scratch;
-    bool folding; /* make folded records, and none of the file's own */
-
-    mp_tail_constants constants;
-    uint64_t commit;
-    mp_drain_state state;            /* as of the latest call */
-    uint64_t paced_at, paced_events; /* when mp_drain_trim_if_quiet last looked, and what it saw */
-} mp_drain;
-
-typedef struct {
-    mp_instant now;
-    bool everything;  /* the host is gone, so take entries with any stamp */
-    bool free_logs;   /* write second copies now, to make room */
-    bool free_chunk;  /* commit even an empty chunk, so that the latest is no longer kept */
-    bool end;         /* end the stream once nothing is left */
-    bool seal;        /* and seal the file */
-    mp_ending ending; /* its time is on CLOCK_MONOTONIC, and may be 0 */
-} mp_drain_goal;
+#include "lib/tail/drain_types.h"
 
 typedef enum {
     MP_DRAIN_DONE,    /* the file holds all that was asked for */
@@ -67,7 +20,7 @@ typedef enum {
     MP_DRAIN_BROKEN   /* the tail is damaged */
 } mp_drain_result;
 
-/* Checks and copies the constants. The caller has set the members down to `folding`. */
+/* Checks and copies the constants. The caller has set the members down to `recovering`. */
 bool mp_drain_attach(mp_drain *drain);
 bool mp_tail_constants_sound(const mp_tail_constants *constants);
 

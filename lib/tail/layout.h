@@ -114,7 +114,7 @@ typedef struct {
 typedef struct {
     mp_drain_state state;
     uint8_t chunk[MP_CHUNK_SIZE];
-} mp_slot;
+} mp_drain_slot;
 
 /* Tells a process from any other, on any machine. Unknown parts are zero. */
 typedef struct {
@@ -175,7 +175,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
-    mp_slot slots[2 * MP_PARTIES];
+    mp_drain_slot slots[2 * MP_PARTIES];
     _Atomic uint64_t own[MP_OWN_RANGES]; /* the profiler's own memory in the host */
 
     /* Under culling: young blocks and running totals, in no order. An entry is empty if its label

@@ -8,8 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libfmt/record.h"
+
 #define MP_TAIL_SUFFIX ".tail"
-#define MP_TAIL_SIGNATURE "\x89MPT\r\n\x1a\n"
 
 /* A tail is beside its pointer, in /dev/shm or in /tmp. */
 enum { MP_TAIL_PLACES = 3 };

@@ -46,47 +46,28 @@ mp_tail_facts mp_tail_inspect(const char *tail_path)
     return facts;
 }
 
-int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor visit,
-                            void *context)
-{
-    if (size >= MP_SIGNATURE_SIZE && memcmp(chunk, MP_SIGNATURE, MP_SIGNATURE_SIZE) == 0) {
-        chunk += MP_SIGNATURE_SIZE;
-        size -= MP_SIGNATURE_SIZE;
-    }
-    mp_record record;
-    while (size >= MP_HEADER_SIZE && mp_record_decode(chunk, &record) &&
-           record.stored_size <= size - MP_HEADER_SIZE) {
-        int error = record.stream ? visit(context, &record, chunk) : 0;
-        if (error)
-            return error;
-        chunk += MP_HEADER_SIZE + record.stored_size;
-        size -= MP_HEADER_SIZE + record.stored_size;
-    }
-    return 0;
-}
-
 typedef struct {
     mp_drain drain;
     mp_drain_scratch scratch;
     const mp_sink *sink;
     int sink_error;
-} fold;
+} tail_recovery;
 
 static int pass_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
-    const mp_sink *sink = ((fold *)context)->sink;
+    const mp_sink *sink = ((tail_recovery *)context)->sink;
     return sink->write(sink->context, bytes, MP_HEADER_SIZE + record->stored_size);
 }
 
 static int pass_chunk(void *context, const uint8_t *chunk, size_t size, uint64_t offset)
 {
     (void)offset;
-    fold *f = context;
+    tail_recovery *f = context;
     f->sink_error = mp_chunk_stream_records(chunk, size, pass_record, f);
     return f->sink_error ? EAGAIN : 0;
 }
 
-static mp_error run_fold(fold *f, mp_tail *tail, const mp_sink *sink)
+static mp_error run_recovery(tail_recovery *f, mp_tail *tail, const mp_sink *sink)
 {
     f->sink = sink;
     mp_drain *drain = &f->drain;
@@ -94,7 +75,7 @@ static mp_error run_fold(fold *f, mp_tail *tail, const mp_sink *sink)
     drain->party = MP_PARTY_OUTSIDE;
     drain->output = (mp_drain_output){.write = pass_chunk, .context = f};
     drain->scratch = &f->scratch;
-    drain->folding = true;
+    drain->recovering = true;
     if (!mp_drain_attach(drain))
         return (mp_error){.status = MP_CORRUPT};
 
@@ -118,16 +99,16 @@ static mp_error run_fold(fold *f, mp_tail *tail, const mp_sink *sink)
 
 static const mp_error NO_MEMORY = {.status = MP_NOMEM, .sys_errno = ENOMEM};
 
-mp_error mp_tail_fold_copy(void *tail, const mp_sink *sink)
+mp_error mp_tail_recover_copy(void *tail, const mp_sink *sink)
 {
-    fold *f = mp_os_map(sizeof *f, -1);
-    mp_error error = f ? run_fold(f, tail, sink) : NO_MEMORY;
+    tail_recovery *f = mp_os_map(sizeof *f, -1);
+    mp_error error = f ? run_recovery(f, tail, sink) : NO_MEMORY;
     mp_os_unmap(f, sizeof *f);
     return error;
 }
 
 /* A tail that was cut short is given zeros. */
-mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink)
+mp_error mp_tail_recover(const char *tail_path, const mp_sink *sink)
 {
     int fd = open_tail(tail_path);
     if (fd < 0)
@@ -138,7 +119,7 @@ mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink)
     if (copy && mp_os_read_at(fd, copy, sizeof *copy, 0) < sizeof *copy && errno)
         error = (mp_error){.status = MP_IO, .sys_errno = errno};
     else if (copy)
-        error = mp_tail_fold_copy(copy, sink);
+        error = mp_tail_recover_copy(copy, sink);
     mp_os_unmap(copy, sizeof *copy);
     mp_os_close(fd);
     return error;

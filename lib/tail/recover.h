@@ -25,16 +25,12 @@ typedef struct {
 mp_tail_facts mp_tail_inspect(const char *tail_path);
 
 /* Gives the sink a run of whole records, with no signature: the last chunk that the writer
- * staged, which the capture may hold wholly or in part, and then the tail's events as folded
- * records with an END. FILE, INDEX and SEAL records are left out. MP_CORRUPT if it is unusable. */
-mp_error mp_tail_fold(const char *tail_path, const mp_sink *sink);
+ * staged, which the capture may hold wholly or in part, and then the tail's events as records
+ * flagged MP_RECORD_FOLDED, with an END. FILE, INDEX and SEAL records are left out. MP_CORRUPT if
+ * it is unusable. */
+mp_error mp_tail_recover(const char *tail_path, const mp_sink *sink);
 
 /* The same from a private copy of a whole mp_tail, which it changes. */
-mp_error mp_tail_fold_copy(void *tail, const mp_sink *sink);
-
-/* Visits the records of a chunk that belong to a stream, until a visit returns other than 0. */
-typedef int (*mp_record_visitor)(void *context, const mp_record *record, const uint8_t *bytes);
-int mp_chunk_stream_records(const uint8_t *chunk, size_t size, mp_record_visitor visit,
-                            void *context);
+mp_error mp_tail_recover_copy(void *tail, const mp_sink *sink);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/memory.h"
-#include "lib/tail/recover.h"
 #include "libfmt/record.h"
 
 #include <string.h>

@@ -150,13 +150,13 @@ blob rig_file(const rig *r)
     return blob_of(r->memory->bytes, r->memory->size);
 }
 
-blob rig_fold(blob *file, const rig *r)
+blob rig_recover(blob *file, const rig *r)
 {
     rig *copy = map_rig(dup(r->fd), MAP_PRIVATE);
     blob records = {0};
     blob repaired = {0};
     mp_sink sink = blob_sink(&records);
-    if (mp_tail_fold_copy(&copy->memory->tail, &sink).status == MP_OK) {
+    if (mp_tail_recover_copy(&copy->memory->tail, &sink).status == MP_OK) {
         mp_reader *reader;
         mp_source source = blob_source(file);
         MUST(mp_reader_new(NULL, &reader));

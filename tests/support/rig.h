@@ -42,6 +42,6 @@ mp_drain_result rig_drain(rig *r, mp_party party, bool end);
 blob rig_file(const rig *r);
 
 /* The file with the rig's tail folded in, which stays as it is. Empty if that is unusable. */
-blob rig_fold(blob *file, const rig *r);
+blob rig_recover(blob *file, const rig *r);
 
 #endif

@@ -76,7 +76,7 @@ static void expect_recovery(const rig *r, size_t count, bool by_folding)
     blob file = rig_file(copy);
     if (!by_folding)
         REQUIRE(rig_drain(copy, MP_PARTY_OUTSIDE, true) == MP_DRAIN_ENDED);
-    contents c = numbered_contents(by_folding ? rig_fold(&file, r) : rig_file(copy));
+    contents c = numbered_contents(by_folding ? rig_recover(&file, r) : rig_file(copy));
     REQUIRE(c.count == count && c.complete);
     blob_free(&file);
     rig_free(copy);
@@ -391,11 +391,11 @@ START_TEST(a_tail_with_damaged_constants_or_state_is_refused)
                                &tail->slots[tail->commit % 4].state.cursors[20]};
     for (size_t i = 0; i < LENGTH(words); i++) {
         ++*words[i];
-        ck_assert_uint_eq(rig_fold(&file, r).size, 0);
+        ck_assert_uint_eq(rig_recover(&file, r).size, 0);
         --*words[i];
     }
     memset(tail->slots, 0, sizeof tail->slots);
-    ck_assert_uint_eq(rig_fold(&file, r).size, 0);
+    ck_assert_uint_eq(rig_recover(&file, r).size, 0);
     blob_free(&file);
     rig_free(r);
 }

@@ -47,15 +47,15 @@ START_TEST(a_tail_is_folded_from_its_file_and_each_failure_has_its_errno)
         rig_publish(r, 0, (mp_entry){.label = mp_label(TID, MP_EVENT_MARK, 0)});
     blob records = {0}, full = {.writes = {.at = 1, .lasting = true}};
     mp_sink sink = blob_sink(&records), failing = blob_sink(&full);
-    MUST(mp_tail_fold(path_of(r), &sink).status);
+    MUST(mp_tail_recover(path_of(r), &sink).status);
     mp_record events = forge_find(&records, MP_RECORD_EVENTS, 0).header;
     ck_assert(events.event_count == 3 && events.flags == MP_RECORD_FOLDED);
     ck_assert_int_eq(forge_find(&records, MP_RECORD_END, 0).header.flags, MP_RECORD_FOLDED);
 
-    ck_assert_int_eq(mp_tail_fold(path_of(r), &failing).sys_errno, ENOSPC);
-    ck_assert_int_eq(mp_tail_fold("/dev/null/absent", &sink).sys_errno, ENOTDIR);
-    ck_assert_int_eq(mp_tail_fold("/", &sink).sys_errno, EISDIR);
-    ck_assert_int_eq(mp_tail_fold("/dev/null", &sink).status, MP_CORRUPT);
+    ck_assert_int_eq(mp_tail_recover(path_of(r), &failing).sys_errno, ENOSPC);
+    ck_assert_int_eq(mp_tail_recover("/dev/null/absent", &sink).sys_errno, ENOTDIR);
+    ck_assert_int_eq(mp_tail_recover("/", &sink).sys_errno, EISDIR);
+    ck_assert_int_eq(mp_tail_recover("/dev/null", &sink).status, MP_CORRUPT);
     blob_free(&records);
     rig_free(r);
 }

@@ -89,7 +89,7 @@ static void expect_everything(blob file, uint32_t stacks)
 static void finish(uint32_t stacks)
 {
     blob file = rig_file(r);
-    expect_everything(rig_fold(&file, r), stacks);
+    expect_everything(rig_recover(&file, r), stacks);
     blob_free(&file);
     ck_assert(rig_drain(r, MP_PARTY_OUTSIDE, true) == MP_DRAIN_ENDED);
     expect_everything(rig_file(r), stacks);
@@ -214,7 +214,7 @@ START_TEST(a_damaged_list_of_holes_hides_nothing_from_a_repair)
     for (size_t word = 0; word < MP_SPACE_WORDS; word++)
         tail->holes[word] = UINT64_MAX;
     blob file = rig_file(r);
-    expect_everything(rig_fold(&file, r), 0);
+    expect_everything(rig_recover(&file, r), 0);
     blob_free(&file);
     rig_free(r);
 }

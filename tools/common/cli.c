@@ -150,3 +150,13 @@ int cli_finish(int status)
     cli_say("cannot write to standard output: %s", strerror(cause));
     return EXIT_USAGE;
 }
+
+const char *cli_short_path(const char *path)
+{
+    static char here[PATH_MAX];
+    if (!here[0] && !getcwd(here, sizeof here))
+        return path;
+    size_t length = strlen(here);
+    bool is_below = strncmp(path, here, length) == 0 && path[length] == '/';
+    return is_below && path[length + 1] != '-' ? path + length + 1 : path;
+}

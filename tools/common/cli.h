@@ -40,4 +40,7 @@ int cli_exit_code(mp_status status);
  * pipe is no failure and gets no message. */
 int cli_finish(int status);
 
+/* The path as the user would type it here. */
+const char *cli_short_path(const char *path);
+
 #endif

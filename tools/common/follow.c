@@ -98,7 +98,7 @@ static bool writers_changed(const follower *f)
         const followed_file *file = &f->files.items[i];
         if (!file->unsealed)
             continue;
-        tail_locate(file->path, path);
+        mp_tail_locate(file->path, path);
         if (mp_tail_inspect(path).condition != file->tail)
             return true;
     }
@@ -133,8 +133,8 @@ static bool assess_file(follower *f, followed_file *file)
     f->must_restart |= report->rewrites != 0;
     if (!report->growing)
         return false;
-    tail_file tail;
-    tail_assess(f->reader, input, &tail);
+    mp_found_tail tail;
+    mp_tail_assess(f->reader, input, &tail);
     file->tail = tail.facts.condition;
     /* With no tail it may be a copy in progress, so it is waited for as tail -f would. */
     file->unsealed = tail.state == TAIL_LIVE ||

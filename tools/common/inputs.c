@@ -28,10 +28,10 @@ bool inputs_wanted(char *const *names, size_t count, size_t index)
         }
         return true;
     }
-    if (!tail_is_named(names, count, index))
+    if (!mp_name_is_tail(names, count, index))
         return true;
     for (size_t i = 0; i < count; i++) {
-        if (!tail_is_named(names, count, i)) {
+        if (!mp_name_is_tail(names, count, i)) {
             cli_say("%s: skipped: it is the tail of a capture", names[index]);
             return false;
         }
@@ -71,8 +71,8 @@ mp_status inputs_add(mp_reader *reader, const char *name)
 
 static int say_refusal(mp_reader *reader, size_t input, mp_error error)
 {
-    finding found;
-    refusal_explain(reader, input, error, &found);
+    mp_finding found;
+    mp_refusal_explain(reader, input, error, &found);
     cli_say("%s: %s: %s%s%s", mp_reader_input(reader, input)->name,
             error.status == MP_IO ? "cannot read" : mp_status_name(error.status), found.message,
             found.advice[0] ? "; " : "", found.advice);
@@ -128,30 +128,32 @@ int inputs_copy(mp_reader *reader, const mp_writer_options *options)
 static void say_unfinished(const mp_reader *reader, size_t index)
 {
     const mp_input_report *input = mp_reader_input(reader, index);
-    tail_file tail;
-    tail_assess(reader, index, &tail);
+    mp_found_tail tail;
+    mp_tail_assess(reader, index, &tail);
     uint64_t news = 0;
-    bool unsure = tail.state == TAIL_ORPHANED && tail_count_news(reader, &tail, &news).status;
+    bool unsure =
+        tail.state == TAIL_ORPHANED && mp_tail_count_new_events(reader, &tail, &news).status;
     if (news || unsure)
         cli_say("%s: unfinished: %s are still in %s; to get them, run: mprepair %s -o fixed.bin",
-                input->name, news > 1 ? contents_events(news).text : "events", tail.path,
-                finding_word(input->name).text);
+                input->name, news > 1 ? mp_contents_events(news).text : "events", tail.path,
+                mp_command_word_of(input->name).text);
     else if (tail.state == TAIL_LIVE)
         cli_say("%s: unfinished: process %" PRIu32 " is still writing it; it has %s so far",
-                input->name, tail.facts.pid, contents_events(input->events).text);
+                input->name, tail.facts.pid, mp_contents_events(input->events).text);
     else if (!input->size)
         cli_say("%s: unfinished: it is empty", input->name);
     else
         cli_say("%s: unfinished: it breaks off after %s; to learn why, run: mpcheck %s",
-                input->name, contents_events(input->events).text, finding_word(input->name).text);
+                input->name, mp_contents_events(input->events).text,
+                mp_command_word_of(input->name).text);
 }
 
 static void say_corrupt(const mp_reader *reader, size_t index)
 {
     const mp_input_report *input = mp_reader_input(reader, index);
-    tail_file tail;
-    tail_assess(reader, index, &tail);
-    command_word word = finding_word(input->name);
+    mp_found_tail tail;
+    mp_tail_assess(reader, index, &tail);
+    mp_command_word word = mp_command_word_of(input->name);
     if (tail.state == TAIL_ORPHANED)
         cli_say("%s: corrupt at offset %" PRIu64 " [%s], and more events may be in %s; to get "
                 "them, run: mprepair %s -o fixed.bin",
@@ -176,7 +178,7 @@ static int judge(mp_reader *reader, size_t index, bool strict)
         say_unfinished(reader, index);
     else if (strict && !input->complete)
         cli_say("%s: valid, but events are missing from it; to learn more, run: mpcheck %s",
-                input->name, finding_word(input->name).text);
+                input->name, mp_command_word_of(input->name).text);
     return strict && !input->complete ? EXIT_INCOMPLETE : EXIT_DONE;
 }
 

@@ -22,6 +22,10 @@ static uint64_t now_ms(void)
 
 void progress_begin(const char *verb, const char *subject)
 {
+    if (!verb) {
+        progress_end();
+        return;
+    }
     /* A job in the background must not scribble over the prompt. */
     line.verb = tcgetpgrp(STDERR_FILENO) == getpgrp() ? verb : NULL;
     line.subject = subject ? subject : "";

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* Names the work, as in "reading" and a file's name (or NULL). The strings must stay valid. */
+/* Names the work, as in "reading" and a file's name (or NULL). The strings must stay valid.
+ * With a NULL verb it is progress_end, so it fits mp_phase_listener. */
 void progress_begin(const char *verb, const char *subject);
 
 /* Fits mp_reader_options.progress; the context is unused. */

@@ -54,7 +54,7 @@ static int select_events(session *s)
     }
     if (count && from > end && !s->options->follow)
         cli_say("--from %s is after the capture's end at %s", s->options->from,
-                contents_time(s->reader, end).text);
+                mp_contents_time(s->reader, end).text);
     if (pids->count && !any && !s->options->follow)
         cli_say("--pid matches no process; --events=start lists them");
     mp_status status = mp_reader_select(s->reader, MP_LOWER(from, to), to, wanted);
@@ -209,8 +209,8 @@ int main(int argc, char **argv)
 {
     cat_options options;
     int status;
-    if (options_parse(argc, argv, &options, &status))
+    if (cat_options_parse(argc, argv, &options, &status))
         status = run(&options);
-    options_free(&options);
+    cat_options_free(&options);
     return status;
 }

@@ -148,7 +148,7 @@ static int apply(cat_options *options, int option, char *value)
     return EXIT_DONE;
 }
 
-bool options_parse(int argc, char **argv, cat_options *options, int *status)
+bool cat_options_parse(int argc, char **argv, cat_options *options, int *status)
 {
     cli_start("mpcat", usage);
     *options = (cat_options){.format = &text_format, .rules.max_size = UINT64_MAX};
@@ -178,7 +178,7 @@ bool options_parse(int argc, char **argv, cat_options *options, int *status)
     return *status == EXIT_DONE;
 }
 
-void options_free(cat_options *options)
+void cat_options_free(cat_options *options)
 {
     free(options->rules.pids.items);
     free(options->rules.tids.items);

@@ -17,7 +17,7 @@ typedef struct {
 } cat_options;
 
 /* True if there is work to do; otherwise *status is the exit code. Free the options either way. */
-bool options_parse(int argc, char **argv, cat_options *options, int *status);
-void options_free(cat_options *options);
+bool cat_options_parse(int argc, char **argv, cat_options *options, int *status);
+void cat_options_free(cat_options *options);
 
 #endif

@@ -1,10 +1,12 @@
 /* mpcheck: says whether captures are whole and, if not, what happened to them. */
 #include "lib/base/text.h"
-#include "lib/diagnose/checkup.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
+#include "tools/common/progress.h"
+#include "tools/mpcheck/verdict.h"
 
 #include <getopt.h>
+#include <string.h>
 
 static const char usage[] =
     "Usage: mpcheck [OPTIONS] FILE...\n"
@@ -28,11 +30,11 @@ static const char usage[] =
     "  mpcheck worker*.bin\n";
 
 typedef struct {
-    checkup_depth depth;
+    mp_checkup_depth depth;
     bool json, strict, quiet;
-} settings;
+} check_options;
 
-static int parse_arguments(int argc, char **argv, settings *wish)
+static int parse_arguments(int argc, char **argv, check_options *wish)
 {
     enum { JSON = 256, QUICK, HEAP, STRICT };
     static const struct option options[] = {
@@ -59,7 +61,7 @@ static int parse_arguments(int argc, char **argv, settings *wish)
     return KEEP_GOING;
 }
 
-static int exit_code_of(const checkup *check, bool strict)
+static int exit_code_of(const mp_checkup *check, bool strict)
 {
     int code = cli_exit_code(check->verdict.status);
     if (!check->input)
@@ -70,14 +72,20 @@ static int exit_code_of(const checkup *check, bool strict)
 }
 
 /* Returns the exit code, and counts the file under that of its verdict. */
-static int check_file(const char *name, const settings *wish, uint64_t tally[])
+static int check_file(const char *name, const check_options *wish, uint64_t tally[])
 {
-    static checkup check;
-    checkup_run(&check, name, wish->depth);
+    static mp_checkup check;
+    mp_reader *reader = NULL;
+    if (inputs_new_reader(false, &reader) == MP_OK) {
+        mp_reader_check_on_add(reader, wish->depth.quick ? MP_CHECK_HASHES : MP_CHECK_ALL);
+        inputs_add(reader, name);
+    }
+    mp_checkup_run(&check, reader, strcmp(name, "-") == 0 ? STANDARD_INPUT_NAME : name, wish->depth,
+                   progress_begin);
     int code = exit_code_of(&check, wish->strict);
     tally[cli_exit_code(check.verdict.status)]++;
     if (code == EXIT_USAGE) {
-        const finding *found = &check.findings[0];
+        const mp_finding *found = &check.findings[0];
         cli_say("%s: cannot read: %s%s%s", check.name, found->message, found->advice[0] ? "; " : "",
                 found->advice);
     }
@@ -122,7 +130,7 @@ static void print_tally(const uint64_t tally[])
 int main(int argc, char **argv)
 {
     cli_start("mpcheck", usage);
-    settings wish = {0};
+    check_options wish = {0};
     int worst = parse_arguments(argc, argv, &wish);
     if (worst != KEEP_GOING)
         return worst;

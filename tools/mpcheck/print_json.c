@@ -1,6 +1,6 @@
 /* The verdict for scripts: one JSON object on one line. docs/checking.md lists the keys. */
 #include "lib/base/text.h"
-#include "lib/diagnose/checkup.h"
+#include "tools/mpcheck/verdict.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,10 +21,10 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
-static void print_amounts(const checkup *check)
+static void print_amounts(const mp_checkup *check)
 {
     const mp_input_report *input = check->input ? check->input : &(mp_input_report){0};
-    const contents *found = check->input ? &check->contents : &(contents){0};
+    const mp_contents *found = check->input ? &check->contents : &(mp_contents){0};
     char seconds[MP_TIME_TEXT_SIZE];
     mp_time_seconds(seconds, found->nanoseconds, 0, 3);
     printf(",\"complete\":%s,\"size\":%" PRIu64 ",\"unreadable_bytes\":%" PRIu64
@@ -42,7 +42,7 @@ static void print_fault_counts(const char *before, const uint64_t counts[MP_HEAP
     putchar('}');
 }
 
-void print_json(const checkup *check)
+void print_json(const mp_checkup *check)
 {
     print_string("{\"file\":", strcmp(check->name, STANDARD_INPUT_NAME) ? check->name : "-");
     print_string(",\"verdict\":", mp_status_name(check->verdict.status));
@@ -53,7 +53,7 @@ void print_json(const checkup *check)
     print_amounts(check);
     fputs(",\"findings\":[", stdout);
     for (size_t i = 0; i < check->finding_count; i++) {
-        const finding *found = &check->findings[i];
+        const mp_finding *found = &check->findings[i];
         printf("%s{\"cause\":\"%s\",\"certain\":%s", i ? "," : "", found->cause,
                truth(found->certain));
         print_string(",\"message\":", found->message);

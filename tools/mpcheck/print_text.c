@@ -1,6 +1,7 @@
 /* The verdict for people: one line for a file that is fine or unusable, and a few for the rest. */
 #include "lib/base/text.h"
-#include "lib/diagnose/checkup.h"
+#include "tools/common/print.h"
+#include "tools/mpcheck/verdict.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -46,9 +47,9 @@ static const char *breach_of(const char *rule)
     return "it breaks a rule of the format";
 }
 
-static void print_one_line(const checkup *check)
+static void print_one_line(const mp_checkup *check)
 {
-    const finding *found = &check->findings[0];
+    const mp_finding *found = &check->findings[0];
     printf("%s [%s]: ", mp_status_name(check->verdict.status), check->verdict.rule);
     mp_text_write(stdout, MP_TEXT_TERMINAL, found->message);
     fputs("; ", stdout);
@@ -56,7 +57,7 @@ static void print_one_line(const checkup *check)
     putchar('\n');
 }
 
-static void print_verdict(const checkup *check)
+static void print_verdict(const mp_checkup *check)
 {
     const mp_error *verdict = &check->verdict;
     const mp_evidence *evidence = check->evidence;
@@ -68,81 +69,79 @@ static void print_verdict(const checkup *check)
         printf(" at offset %" PRIu64 "%s: %s [%s]\n", verdict->offset,
                evidence->wrapper ? " of the unpacked data" : "", breach_of(verdict->rule),
                verdict->rule);
-        contents_print_label(stdout, "good:");
+        print_label(stdout, "good:");
     }
-    contents_print_amount(stdout, &check->contents);
+    print_amount(stdout, &check->contents);
     if (evidence->good_events && evidence->good_events < check->contents.events)
         printf("; %s come before the damage", mp_text_count(evidence->good_events).text);
     putchar('\n');
     if (evidence->damage_count > 1)
-        contents_print_line(stdout, "bad:", "%s in %s places",
-                            mp_text_bytes(check->input->unreadable_bytes).text,
-                            mp_text_count(evidence->damage_count).text);
+        print_line(stdout, "bad:", "%s in %s places",
+                   mp_text_bytes(check->input->unreadable_bytes).text,
+                   mp_text_count(evidence->damage_count).text);
 }
 
-static void print_findings(const checkup *check)
+static void print_findings(const mp_checkup *check)
 {
     bool harmless = check->input->complete;
     for (size_t i = 0; i < check->finding_count; i++) {
-        const finding *found = &check->findings[i];
+        const mp_finding *found = &check->findings[i];
         bool aside = harmless || strcmp(found->cause, "tail") == 0;
         const char *label = aside ? "note:" : found->certain ? "cause:" : "maybe:";
-        contents_print_line(stdout, label, "%s", found->message);
-        contents_print_line(stdout, "", "-> %s", found->advice);
+        print_line(stdout, label, "%s", found->message);
+        print_line(stdout, "", "-> %s", found->advice);
     }
     if (check->repair_helps)
-        contents_print_line(stdout,
-                            "next:", "to keep all that is good, run: mprepair %s -o fixed.bin",
-                            finding_word(check->name).text);
+        print_line(stdout, "next:", "to keep all that is good, run: mprepair %s -o fixed.bin",
+                   mp_command_word_of(check->name).text);
 }
 
-static void print_heap(const checkup *check)
+static void print_heap(const mp_checkup *check)
 {
     const mp_heap_findings *heap = &check->heap;
     uint64_t total = 0;
     for (mp_heap_fault_kind kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++)
         total += heap->unexpected[kind];
     if (total)
-        contents_print_line(stdout, "heap:",
-                            "%s make%s no sense: a double free, an allocator that the profiler "
-                            "cannot see, or its own fault",
-                            contents_events(total).text, total == 1 ? "s" : "");
+        print_line(stdout, "heap:",
+                   "%s make%s no sense: a double free, an allocator that the profiler "
+                   "cannot see, or its own fault",
+                   mp_contents_events(total).text, total == 1 ? "s" : "");
     else
-        contents_print_line(stdout, "heap:", "its history makes sense");
+        print_line(stdout, "heap:", "its history makes sense");
     for (const mp_heap_fault *fault = heap->listed; fault < heap->listed + heap->listed_count;
          fault++)
-        contents_print_line(
-            stdout, "", "%s at %s: 0x%" PRIx64 ", %s, thread %" PRIu32 ", stack %" PRIu32,
-            mp_heap_fault_name(fault->kind), contents_time(check->reader, fault->time).text,
-            fault->address, contents_process(check->reader, fault->stream).text, fault->tid,
-            fault->stack);
+        print_line(stdout, "", "%s at %s: 0x%" PRIx64 ", %s, thread %" PRIu32 ", stack %" PRIu32,
+                   mp_heap_fault_name(fault->kind),
+                   mp_contents_time(check->reader, fault->time).text, fault->address,
+                   mp_contents_process(check->reader, fault->stream).text, fault->tid,
+                   fault->stack);
     if (total > heap->listed_count)
-        contents_print_line(stdout, "", "and %s more",
-                            mp_text_count(total - heap->listed_count).text);
+        print_line(stdout, "", "and %s more", mp_text_count(total - heap->listed_count).text);
     for (mp_heap_fault_kind kind = 0; kind < MP_HEAP_FAULT_KINDS; kind++) {
         if (heap->expected[kind])
-            contents_print_line(stdout, "", "%s, %s time%s, is to be expected: %s",
-                                mp_heap_fault_name(kind), mp_text_count(heap->expected[kind]).text,
-                                mp_text_plural(heap->expected[kind]), heap->excuse[kind]);
+            print_line(stdout, "", "%s, %s time%s, is to be expected: %s", mp_heap_fault_name(kind),
+                       mp_text_count(heap->expected[kind]).text,
+                       mp_text_plural(heap->expected[kind]), heap->excuse[kind]);
     }
 }
 
-void print_text(const checkup *check)
+void print_text(const mp_checkup *check)
 {
     mp_text_write(stdout, MP_TEXT_TERMINAL, check->name);
     fputs(": ", stdout);
-    if (!check->input || checkup_has(check, "empty")) {
+    if (!check->input || mp_checkup_has(check, "empty")) {
         print_one_line(check);
         return;
     }
     print_verdict(check);
     /* What a running process has yet to write, or a dead one left in its tail, is not lost. */
-    contents shown = check->contents;
+    mp_contents shown = check->contents;
     bool pending = check->tail.state == TAIL_LIVE || check->tail.state == TAIL_ORPHANED;
     if (pending && shown.loss_count == 1 && shown.losses[0].kind == MP_GAP_CUT)
         shown.loss_count = 0;
     shown.misses_streams &= !pending;
-    contents_print_losses(stdout, check->reader, &shown);
+    print_losses(stdout, check->reader, &shown);
     print_findings(check);
     if (check->depth.heap)
         print_heap(check);

@@ -44,7 +44,7 @@ typedef struct {
     output_request output;
     uint64_t start;
     bool has_start, strict, verbose;
-} settings;
+} import_options;
 
 typedef struct {
     const char *name;
@@ -52,7 +52,7 @@ typedef struct {
     mp_file file;
 } input;
 
-static int parse_arguments(int argc, char **argv, settings *wish)
+static int parse_arguments(int argc, char **argv, import_options *wish)
 {
     enum { START = 256, STRICT };
     static const struct option options[] = {
@@ -149,7 +149,7 @@ static int refuse(input *in, mp_status status, const mp_import_report *report)
     return cli_exit_code(status);
 }
 
-static int conclude(const input *in, const settings *wish, mp_status status,
+static int conclude(const input *in, const import_options *wish, mp_status status,
                     const mp_import_report *report)
 {
     if (status != MP_OK)
@@ -175,7 +175,7 @@ static int conclude(const input *in, const settings *wish, mp_status status,
     return wish->strict && status != MP_OK ? EXIT_INCOMPLETE : EXIT_DONE;
 }
 
-static int convert(input *in, const settings *wish)
+static int convert(input *in, const import_options *wish)
 {
     mp_resolver *resolver;
     if (mp_resolver_new(NULL, &resolver) != MP_OK)
@@ -200,7 +200,7 @@ static int convert(input *in, const settings *wish)
     return output_commit() ? conclude(in, wish, status, &report) : EXIT_USAGE;
 }
 
-static int import(const settings *wish)
+static int import(const import_options *wish)
 {
     if (output_open(&wish->output) < 0)
         return EXIT_USAGE;
@@ -218,7 +218,7 @@ static int import(const settings *wish)
 int main(int argc, char **argv)
 {
     cli_start("mpimport", usage);
-    settings wish = {.output.binary = true};
+    import_options wish = {.output.binary = true};
     int code = parse_arguments(argc, argv, &wish);
     return code == KEEP_GOING ? cli_finish(import(&wish)) : code;
 }

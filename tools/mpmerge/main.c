@@ -57,7 +57,7 @@ typedef struct {
     mp_resolver_options search;
     MP_VECTOR(const char *) debug_dirs;
     bool embed, redact, strict, verbose;
-} settings;
+} merge_options;
 
 static bool parse_codec(const char *name, mp_codec *codec)
 {
@@ -71,7 +71,7 @@ static bool parse_codec(const char *name, mp_codec *codec)
 enum { COMPRESS = 256, FROM, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
 
 /* False if the option is not one of this tool's own. */
-static bool set_switch(settings *wish, int option)
+static bool set_switch(merge_options *wish, int option)
 {
     bool *flag = option == 'f'      ? &wish->output.force
                  : option == 'v'    ? &wish->verbose
@@ -84,7 +84,7 @@ static bool set_switch(settings *wish, int option)
     return flag != NULL;
 }
 
-static int set_value(settings *wish, int option, char *value)
+static int set_value(merge_options *wish, int option, char *value)
 {
     switch (option) {
     case COMPRESS:
@@ -114,7 +114,7 @@ static int set_value(settings *wish, int option, char *value)
     }
 }
 
-static int parse_arguments(int argc, char **argv, settings *wish)
+static int parse_arguments(int argc, char **argv, merge_options *wish)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"force", no_argument, NULL, 'f'},
@@ -148,7 +148,7 @@ static int parse_arguments(int argc, char **argv, settings *wish)
 }
 
 /* Redacting embeds the aliases of all names, so it takes the place of embedding. */
-static int write_whole(mp_reader *reader, const settings *wish)
+static int write_whole(mp_reader *reader, const merge_options *wish)
 {
     if (wish->redact)
         return naming_redact(reader, &wish->search, &wish->writing);
@@ -157,7 +157,7 @@ static int write_whole(mp_reader *reader, const settings *wish)
     return inputs_copy(reader, &wish->writing);
 }
 
-static int write_cut_with_names(mp_reader *reader, const settings *wish, size_t *streams)
+static int write_cut_with_names(mp_reader *reader, const merge_options *wish, size_t *streams)
 {
     int fd = -1, code = writing_open_scratch(&fd);
     mp_sink sink = mp_fd_sink(&fd);
@@ -186,7 +186,7 @@ static int decode_inputs(mp_reader *reader)
     return EXIT_DONE;
 }
 
-static int write_output(mp_reader *reader, const settings *wish, size_t *streams)
+static int write_output(mp_reader *reader, const merge_options *wish, size_t *streams)
 {
     /* Only decoding finds the gaps that the writer itself recorded. */
     bool decodes = wish->strict || wish->writing.codec != MP_CODEC_DEFAULT;
@@ -204,7 +204,7 @@ static int write_output(mp_reader *reader, const settings *wish, size_t *streams
     return cut_write(reader, &wish->cut, &wish->writing, &sink, streams);
 }
 
-static int merge(const settings *wish)
+static int merge(const merge_options *wish)
 {
     if (output_open(&wish->output) < 0)
         return EXIT_USAGE;
@@ -231,7 +231,7 @@ static int merge(const settings *wish)
 int main(int argc, char **argv)
 {
     cli_start("mpmerge", usage);
-    settings wish = {
+    merge_options wish = {
         .output.binary = true, .writing.writer = "mpmerge " MP_VERSION, .search.warn = cli_warn};
     int code = parse_arguments(argc, argv, &wish);
     if (code == KEEP_GOING)

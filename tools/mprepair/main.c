@@ -7,6 +7,7 @@
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
+#include "tools/common/print.h"
 #include "tools/common/progress.h"
 
 #include <getopt.h>
@@ -39,18 +40,18 @@ typedef struct {
     char *input;
     output_request output;
     bool truncate, strict, quiet;
-} settings;
+} repair_options;
 
 typedef struct {
-    const settings *wish;
+    const repair_options *wish;
     mp_reader *reader;
-    tail_file tail;
+    mp_found_tail tail;
     mp_buffer folded;
     bool tail_is_past_damage;
-    contents kept;
+    mp_contents kept;
 } repair;
 
-static int parse_arguments(int argc, char **argv, settings *wish)
+static int parse_arguments(int argc, char **argv, repair_options *wish)
 {
     enum { TRUNCATE = 256, STRICT };
     static const struct option options[] = {
@@ -86,16 +87,16 @@ static int parse_arguments(int argc, char **argv, settings *wish)
     return inputs_is_keyboard(wish->input) ? EXIT_USAGE : KEEP_GOING;
 }
 
-static int fold_tail(repair *job)
+static int recover_tail(repair *job)
 {
-    tail_assess(job->reader, 0, &job->tail);
+    mp_tail_assess(job->reader, 0, &job->tail);
     if (job->tail.state != TAIL_ORPHANED)
         return EXIT_DONE;
     job->tail_is_past_damage =
         job->wish->truncate && mp_reader_input(job->reader, 0)->verdict.status == MP_CORRUPT;
     if (job->tail_is_past_damage)
         return EXIT_DONE;
-    mp_error error = tail_load(&job->tail, &job->folded);
+    mp_error error = mp_tail_load(&job->tail, &job->folded);
     if (error.status == MP_NOMEM)
         return cli_out_of_memory();
     if (error.status == MP_IO) {
@@ -114,13 +115,13 @@ static int fold_tail(repair *job)
 static int say_nothing_to_salvage(const repair *job)
 {
     const mp_input_report *input = mp_reader_input(job->reader, 0);
-    finding found;
-    if (refusal_explain_text_mode(job->reader, 0, &found))
+    mp_finding found;
+    if (mp_refusal_explain_text_mode(job->reader, 0, &found))
         cli_say("%s: nothing to salvage: %s; %s", input->name, found.message, found.advice);
     else if (job->wish->truncate && input->streams)
         cli_say("%s: nothing to salvage before the damage at offset %" PRIu64
                 "; without --truncate, %s can be kept",
-                input->name, input->verdict.offset, contents_events(input->events).text);
+                input->name, input->verdict.offset, mp_contents_events(input->events).text);
     else
         cli_say("%s: nothing to salvage: %s", input->name,
                 input->size ? "no record in it is intact" : "it is empty");
@@ -136,11 +137,11 @@ static int gather(repair *job)
     if (inputs_add(job->reader, job->wish->input) != MP_OK)
         return inputs_failed(job->reader);
     mp_reader_stop_at_damage(job->reader, false);
-    int code = fold_tail(job);
+    int code = recover_tail(job);
     if (code != EXIT_DONE)
         return code;
     if (mp_reader_start(job->reader) != MP_OK ||
-        contents_survey(job->reader, true, &job->kept) != MP_OK)
+        mp_contents_survey(job->reader, true, progress_begin, &job->kept) != MP_OK)
         return inputs_failed(job->reader);
     /* A header alone is a true history, in which nothing has happened yet. */
     const mp_input_report *input = mp_reader_input(job->reader, 0);
@@ -160,17 +161,16 @@ static void report_tail(FILE *out, const repair *job)
     uint64_t own = mp_reader_input(job->reader, 0)->events;
     uint64_t added = job->kept.events - MP_LOWER(own, job->kept.events);
     if (job->tail_is_past_damage)
-        contents_print_line(out, "tail:", "%s was not used: it comes after the damage",
-                            job->tail.path);
+        print_line(out, "tail:", "%s was not used: it comes after the damage", job->tail.path);
     else if (job->tail.state == TAIL_ORPHANED && strcmp(job->tail.path, job->tail.target) != 0)
-        contents_print_line(out, "tail:", "%s gave %s of those; it and %s are no longer needed",
-                            job->tail.path, mp_text_count(added).text, job->tail.target);
+        print_line(out, "tail:", "%s gave %s of those; it and %s are no longer needed",
+                   job->tail.path, mp_text_count(added).text, job->tail.target);
     else if (job->tail.state == TAIL_ORPHANED)
-        contents_print_line(out, "tail:", "%s gave %s of those; it is no longer needed",
-                            job->tail.path, mp_text_count(added).text);
+        print_line(out, "tail:", "%s gave %s of those; it is no longer needed", job->tail.path,
+                   mp_text_count(added).text);
     else if (job->tail.state != TAIL_NONE)
-        contents_print_line(out, "tail:", "%s was not used: it %s", job->tail.path,
-                            tail_objection(&job->tail));
+        print_line(out, "tail:", "%s was not used: it %s", job->tail.path,
+                   mp_tail_objection(&job->tail));
 }
 
 static void report(FILE *out, const repair *job)
@@ -181,29 +181,27 @@ static void report(FILE *out, const repair *job)
     mp_text_write(out, MP_TEXT_TERMINAL, input->name);
     fprintf(out, ", which %s %s\n", input->verdict.status == MP_OK ? "was already" : "is",
             mp_status_name(input->verdict.status));
-    contents_print_label(out, "kept:");
-    contents_print_amount(out, &job->kept);
+    print_label(out, "kept:");
+    print_amount(out, &job->kept);
     fputc('\n', out);
     report_tail(out, job);
-    contents_print_losses(out, job->reader, &job->kept);
-    if (!contents_lack_something(&job->kept))
-        contents_print_line(out, "lost:", "%s",
-                            skipped_damage(job) ? "no events, but perhaps some function names"
-                                                : "nothing");
+    print_losses(out, job->reader, &job->kept);
+    if (!mp_contents_lack_something(&job->kept))
+        print_line(out, "lost:", "%s",
+                   skipped_damage(job) ? "no events, but perhaps some function names" : "nothing");
     if (job->wish->truncate && input->events > job->kept.events)
-        contents_print_line(out,
-                            "note:", "--truncate left out %s intact events after offset %" PRIu64,
-                            mp_text_count(input->events - job->kept.events).text,
-                            mp_reader_evidence(job->reader, 0)->good_bytes);
-    finding found;
-    if (input->verdict.status == MP_CORRUPT && refusal_explain_text_mode(job->reader, 0, &found))
-        contents_print_line(out, "note:", "%s; %s", found.message, found.advice);
+        print_line(out, "note:", "--truncate left out %s intact events after offset %" PRIu64,
+                   mp_text_count(input->events - job->kept.events).text,
+                   mp_reader_evidence(job->reader, 0)->good_bytes);
+    mp_finding found;
+    if (input->verdict.status == MP_CORRUPT && mp_refusal_explain_text_mode(job->reader, 0, &found))
+        print_line(out, "note:", "%s; %s", found.message, found.advice);
 }
 
-static int run(const settings *wish)
+static int run(const repair_options *wish)
 {
     char tail_path[PATH_MAX], target[PATH_MAX];
-    tail_locate(wish->input, tail_path);
+    mp_tail_locate(wish->input, tail_path);
     mp_tail_find(tail_path, target);
     output_request request = wish->output;
     request.inputs = &wish->input;
@@ -225,7 +223,7 @@ static int run(const settings *wish)
     if (code == EXIT_DONE && !wish->quiet)
         report(out, &job);
     if (code == EXIT_DONE && wish->strict &&
-        (contents_lack_something(&job.kept) || skipped_damage(&job)))
+        (mp_contents_lack_something(&job.kept) || skipped_damage(&job)))
         code = EXIT_INCOMPLETE;
     output_discard();
     mp_reader_free(job.reader);
@@ -236,7 +234,7 @@ static int run(const settings *wish)
 int main(int argc, char **argv)
 {
     cli_start("mprepair", usage);
-    settings wish = {.output.binary = true};
+    repair_options wish = {.output.binary = true};
     int code = parse_arguments(argc, argv, &wish);
     return code == KEEP_GOING ? cli_finish(run(&wish)) : code;
 }

@@ -271,13 +271,14 @@ int main(int argc, char **argv)
 {
     report_options options;
     int code;
-    if (options_parse(argc, argv, &options, &code) && (code = prepare(&options)) == EXIT_DONE)
+    if (report_options_parse(argc, argv, &options, &code) &&
+        (code = prepare(&options)) == EXIT_DONE)
         code = options.follow ? follow(&options) : run(&options);
     mp_names_free(options.query.names);
     for (size_t i = 0; i < options.query.subject_count; i++) {
         mp_reader_free(options.query.subjects[i].reader);
         mp_roster_free(&options.query.subjects[i].unnamed);
     }
-    options_free(&options);
+    report_options_free(&options);
     return cli_finish(code);
 }

@@ -327,7 +327,7 @@ static int settle(report_options *options, const bool *seen)
     return settle_measure(options, seen);
 }
 
-bool options_parse(int argc, char **argv, report_options *options, int *status)
+bool report_options_parse(int argc, char **argv, report_options *options, int *status)
 {
     cli_start("mpreport", report_usage);
     *options =
@@ -353,7 +353,7 @@ bool options_parse(int argc, char **argv, report_options *options, int *status)
     return *status == EXIT_DONE;
 }
 
-void options_free(report_options *options)
+void report_options_free(report_options *options)
 {
     free(options->query.pids.items);
     free(options->query.tids.items);

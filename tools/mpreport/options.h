@@ -21,7 +21,7 @@ typedef struct {
 } report_options;
 
 /* False if the program should end now, with `status`. Free the options either way. */
-bool options_parse(int argc, char **argv, report_options *options, int *status);
-void options_free(report_options *options);
+bool report_options_parse(int argc, char **argv, report_options *options, int *status);
+void report_options_free(report_options *options);
 
 #endif

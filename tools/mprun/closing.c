@@ -1,55 +1,29 @@
 #include "tools/mprun/closing.h"
 
-#include "lib/base/os.h"
 #include "lib/base/text.h"
 #include "lib/heap/totals.h"
-#include "lib/keeper/symbols.h"
 #include "lib/session/presence.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
 #include "tools/common/progress.h"
-#include "tools/mprun/destination.h"
 #include "tools/mprun/patterns.h"
 #include "tools/mprun/signals.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MOST_LOSS_LINES = 5, LOSS_TEXT_MAX = 256 };
 
 static const mp_error UNCHECKED = {.status = MP_OK};
 
-/* Opens it for each read, since a run can have more files than mprun may have descriptors. */
-static int read_foreign(void *context, void *buffer, size_t size, uint64_t offset)
-{
-    const outcome *file = context;
-    int fd = distrust_open(file->path, file->identity, O_RDONLY);
-    int error = fd < 0 ? errno : mp_os_read_at(fd, buffer, size, offset) == size ? 0 : EIO;
-    mp_os_close(fd);
-    return error;
-}
-
-static bool add_file(mp_reader *reader, outcome *file)
-{
-    if (!file->path || !file->foreign)
-        return file->path && mp_reader_add_path(reader, file->path) == MP_OK;
-    struct stat status;
-    if (stat(file->path, &status) != 0 || status.st_ino != file->identity.inode)
-        return false;
-    mp_source source = {read_foreign, file, (uint64_t)status.st_size};
-    return mp_reader_add_source(reader, &source, file->path) == MP_OK;
-}
-
-static void learn_from_file(outcome *file)
+static void learn_from_file(mp_outcome *file)
 {
     mp_reader *reader;
     mp_totals totals = {0};
     if (inputs_new_reader(false, &reader) != MP_OK)
         return;
-    if (add_file(reader, file) && mp_reader_start(reader) == MP_OK &&
+    if (mp_outcome_add_to_reader(file, reader) && mp_reader_start(reader) == MP_OK &&
         mp_reader_stream_count(reader) && mp_totals_read(reader, &totals) == MP_OK) {
         file->ending = mp_reader_stream(reader, mp_reader_stream_count(reader) - 1)->ending;
         file->dropped = totals.lost_events;
@@ -59,7 +33,7 @@ static void learn_from_file(outcome *file)
 }
 
 /* Empty if nothing was lost. */
-static void describe_loss(char *out, size_t size, const outcome *file, mp_error verdict)
+static void describe_loss(char *out, size_t size, const mp_outcome *file, mp_error verdict)
 {
     int error =
         file->ending.reason == MP_END_WRITE_ERROR ? (int)file->ending.code : file->write_errno;
@@ -86,36 +60,35 @@ static void describe_loss(char *out, size_t size, const outcome *file, mp_error 
                  mp_text_count(file->dropped).text, mp_text_plural(file->dropped));
 }
 
-static void finish_stream(keeper *k)
+static void finish_stream(mp_keeper *k)
 {
-    addition roster = roster_addition(&k->roster, funnel_rights(k->funnel));
-    addition symbols = symbols_addition(roster.rights);
-    funnel_append(k->funnel, &roster);
-    if (!signals_interrupted())
-        funnel_append(k->funnel, &symbols);
-    int error = funnel_finish(k->funnel);
-    k->funnel = NULL;
+    int error = mp_keeper_seal_pipe(k);
     if (error)
         cli_say("the output stream: %s; what the program did after that is not recorded",
                 error == EINTR ? "its reader has stalled" : strerror(error));
-    k->stream_failed = error;
-    for (size_t i = 0; error && i < k->outcomes.count; i++)
-        k->outcomes.items[i] = (outcome){0};
+}
+
+static void say_notes(const mp_notes *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        cli_say("%s", all->texts[i]);
+    if (all->more)
+        cli_say("there are more notes; mpcat --events=note lists those that the files hold");
 }
 
 static size_t losses;
 
-static void say_loss(const outcome *file, const char *loss)
+static void say_loss(const mp_outcome *file, const char *loss)
 {
     if (!loss[0] || ++losses > MOST_LOSS_LINES)
         return;
     if (file->path)
-        cli_say("%s: %s", destination_short_path(file->path), loss);
+        cli_say("%s: %s", cli_short_path(file->path), loss);
     else
         cli_say("process %u: %s", file->pid, loss);
 }
 
-static bool has_later_stream(const keeper *k, size_t index)
+static bool has_later_stream(const mp_keeper *k, size_t index)
 {
     for (size_t i = index + 1; i < k->outcomes.count; i++)
         if (k->outcomes.items[i].pid == k->outcomes.items[index].pid)
@@ -123,43 +96,36 @@ static bool has_later_stream(const keeper *k, size_t index)
     return false;
 }
 
-void closing_finish_files(keeper *k)
+void closing_finish_files(mp_keeper *k)
 {
     if (k->funnel)
         finish_stream(k);
+    mp_keeper_store_rosters(k);
+    say_notes(&k->notes);
     for (size_t i = 0; i < k->outcomes.count; i++) {
-        const outcome *file = &k->outcomes.items[i];
-        if (file->path && !file->has_symbols)
-            roster_append(&k->roster, file, k->settings->max_size);
-    }
-    notes_say(&k->notes);
-    for (size_t i = 0; i < k->outcomes.count; i++) {
-        outcome *file = &k->outcomes.items[i];
+        mp_outcome *file = &k->outcomes.items[i];
         file->resumed = file->write_errno && has_later_stream(k, i);
         char loss[LOSS_TEXT_MAX];
         describe_loss(loss, sizeof loss, file, UNCHECKED);
         say_loss(file, loss);
     }
     if (k->roster.unrecorded)
-        cli_say("%s", roster_describe_unrecorded(&k->roster).text);
+        cli_say("%s", mp_run_roster_describe_unrecorded(&k->roster).text);
 }
 
-void closing_embed_symbols(keeper *k)
+void closing_embed_symbols(mp_keeper *k)
 {
     for (size_t i = 0; i < k->outcomes.count; i++) {
-        outcome *file = &k->outcomes.items[i];
+        mp_outcome *file = &k->outcomes.items[i];
         char said[LOSS_TEXT_MAX], loss[LOSS_TEXT_MAX];
         describe_loss(said, sizeof said, file, UNCHECKED);
-        if (file->unseen)
+        if (file->had_no_tail)
             learn_from_file(file);
-        mp_error verdict = UNCHECKED;
-        if (file->path && !file->has_symbols)
-            verdict = symbols_append(file, k->settings->max_size);
+        mp_error verdict = mp_keeper_embed_symbols(k, i);
         describe_loss(loss, sizeof loss, file, verdict);
         if (strcmp(loss, said) != 0)
             say_loss(file, loss);
     }
-    symbols_release();
     if (losses > MOST_LOSS_LINES)
         cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
 }
@@ -202,7 +168,7 @@ static void say_next(char *files)
     free(files);
 }
 
-static void say_files(const keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
+static void say_files(const mp_keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
 {
     uint64_t size = 0;
     const char *first = NULL;
@@ -214,7 +180,7 @@ static void say_files(const keeper *k, const mp_reader *reader, size_t count, bo
     }
     if (!first)
         return;
-    first = destination_short_path(first);
+    first = cli_short_path(first);
     if (count == 1)
         cli_say("wrote %s (%s)", first, mp_text_bytes(size).text);
     else
@@ -223,7 +189,7 @@ static void say_files(const keeper *k, const mp_reader *reader, size_t count, bo
                                          : patterns_for_run(k->pinned, k->run.origin));
 }
 
-void closing_summary(const keeper *k, size_t running)
+void closing_summary(const mp_keeper *k, size_t running)
 {
     if (running)
         cli_say("%zu process%s still running, and still being recorded", running,
@@ -237,7 +203,7 @@ void closing_summary(const keeper *k, size_t running)
         return;
     size_t count = 0;
     for (size_t i = 0; i < k->outcomes.count; i++)
-        count += add_file(reader, &k->outcomes.items[i]);
+        count += mp_outcome_add_to_reader(&k->outcomes.items[i], reader);
     if (count) {
         add_up(reader, running);
         say_files(k, reader, count, running || unwatched);

@@ -11,16 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-const char *destination_short_path(const char *path)
-{
-    static char here[PATH_MAX];
-    if (!here[0] && !getcwd(here, sizeof here))
-        return path;
-    size_t length = strlen(here);
-    bool is_below = strncmp(path, here, length) == 0 && path[length] == '/';
-    return is_below && path[length + 1] != '-' ? path + length + 1 : path;
-}
-
 static bool check_descriptor(int fd)
 {
     int flags = fcntl(fd, F_GETFL);
@@ -48,7 +38,7 @@ bool destination_open_stream(const run_options *options, const mp_name_facts *fa
         int opened = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         *fd = opened < 0 ? opened : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         if (*fd < 0) {
-            cli_say("%s: %s; choose another output", destination_short_path(path), strerror(errno));
+            cli_say("%s: %s; choose another output", cli_short_path(path), strerror(errno));
             return false;
         }
         close(opened);
@@ -75,7 +65,7 @@ static bool can_create(const char *path)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0) {
-        cli_say("%s: cannot write: %s; choose another place with -o", destination_short_path(path),
+        cli_say("%s: cannot write: %s; choose another place with -o", cli_short_path(path),
                 strerror(errno));
         return false;
     }
@@ -86,7 +76,7 @@ static bool can_create(const char *path)
 
 bool destination_check(const char *path, bool force)
 {
-    const char *shown = destination_short_path(path);
+    const char *shown = cli_short_path(path);
     char tail[PATH_MAX + sizeof MP_TAIL_SUFFIX];
     snprintf(tail, sizeof tail, "%s%s", path, MP_TAIL_SUFFIX);
     struct stat status;

@@ -12,7 +12,4 @@ bool destination_open_stream(const run_options *options, const mp_name_facts *fa
 /* `path` is the first file. With `force`, an earlier run may have that name. It removes nothing. */
 bool destination_check(const char *path, bool force);
 
-/* The path as the user would type it here. */
-const char *destination_short_path(const char *path);
-
 #endif

@@ -112,7 +112,7 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
     }
     narrow_umask(options, run, getpid());
     char why[EXAMINE_TEXT_MAX];
-    mp_obstacle obstacle = examine_command(options->command[0], why);
+    mp_obstacle obstacle = mp_examine_command(options->command[0], why);
     if (obstacle)
         cli_say("%s", why);
     bool preloaded = !mp_obstacle_forbids_preload(obstacle);

@@ -1,10 +1,10 @@
 #include "lib/base/clock.h"
 #include "lib/keeper/examine.h"
-#include "lib/keeper/resources.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/launch.h"
+#include "tools/mprun/replace.h"
 #include "tools/mprun/signals.h"
 
 #include <dirent.h>
@@ -51,19 +51,19 @@ static void drop_inherited_descriptors(void)
         closedir(open_ones);
 }
 
-static int supervise(keeper *k, int signal_fd)
+static int supervise(mp_keeper *k, int signal_fd)
 {
     int status;
     while (!signals_handle(&status))
-        keeper_step(k, signal_fd, IDLE_MS);
-    keeper_program_ended(k, status);
+        mp_keeper_step(k, signal_fd, IDLE_MS);
+    mp_keeper_program_ended(k, status);
     /* That is how the loader ends if it cannot start the program. Any other end was a run, and the
      * earlier one's files must not pass for its own. */
-    keeper_settle_replacement(k, !WIFEXITED(status) || WEXITSTATUS(status) != EXIT_NOT_FOUND);
+    mp_keeper_settle_replacement(k, !WIFEXITED(status) || WEXITSTATUS(status) != EXIT_NOT_FOUND);
     return status;
 }
 
-static void say_what_is_awaited(const keeper *k)
+static void say_what_is_awaited(const mp_keeper *k)
 {
     size_t count = k->watches.count;
     if (count > 1)
@@ -76,33 +76,33 @@ static void say_what_is_awaited(const keeper *k)
 }
 
 /* Until the run is over, or the user has had enough. */
-static void await_the_rest(keeper *k, int signal_fd, bool quiet)
+static void await_the_rest(mp_keeper *k, int signal_fd, bool quiet)
 {
     uint64_t silent_until = quiet ? UINT64_MAX : mp_monotonic_now() + SILENT_WAIT_NS;
-    for (int unused; keeper_is_needed(k) && !signals_interrupted(); signals_handle(&unused)) {
+    for (int unused; mp_keeper_is_needed(k) && !signals_interrupted(); signals_handle(&unused)) {
         if (mp_monotonic_now() >= silent_until) {
             say_what_is_awaited(k);
             silent_until = UINT64_MAX;
         }
-        keeper_step(k, signal_fd, IDLE_MS);
+        mp_keeper_step(k, signal_fd, IDLE_MS);
     }
-    if (keeper_is_needed(k)) {
+    if (mp_keeper_is_needed(k)) {
         cli_say("stopped waiting, so the capture lacks the end of the run");
         signals_forget_interruption();
     }
 }
 
-static void give_grace(keeper *k)
+static void give_grace(mp_keeper *k)
 {
     uint64_t patience = mp_monotonic_now() + GRACE_NS;
-    for (int wait = 0; keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience);
+    for (int wait = 0; mp_keeper_is_needed(k) && (!wait || mp_monotonic_now() < patience);
          wait = GRACE_STEP_MS)
-        keeper_step(k, -1, wait);
+        mp_keeper_step(k, -1, wait);
 }
 
 /* It ends with the last process of the run, and takes no signal but SIGKILL: whatever stops those
  * processes should leave it time to finish their files. */
-static _Noreturn void keep_detached(keeper *k)
+static _Noreturn void keep_detached(mp_keeper *k)
 {
     setsid();
     signals_ignore();
@@ -111,23 +111,23 @@ static _Noreturn void keep_detached(keeper *k)
         k->outcomes.items[i].has_symbols = true;
     /* So as not to keep a file system busy. */
     (void)!chdir("/");
-    while (keeper_is_needed(k))
-        keeper_step(k, -1, IDLE_MS);
-    keeper_let_go(k);
+    while (mp_keeper_is_needed(k))
+        mp_keeper_step(k, -1, IDLE_MS);
+    mp_keeper_let_go(k);
     closing_finish_files(k);
     closing_embed_symbols(k);
     _exit(0);
 }
 
 /* Leaves the processes that still run to a detached keeper, and returns how many streams go on. */
-static size_t detach(keeper *k, int signal_fd, bool quiet)
+static size_t detach(mp_keeper *k, int signal_fd, bool quiet)
 {
     pid_t keeper_pid = fork();
     int error = errno;
     if (keeper_pid == 0)
         keep_detached(k);
     if (keeper_pid > 0) {
-        keeper_hand_over(k);
+        mp_keeper_hand_over(k);
         return k->watches.count;
     }
     if (k->funnel) {
@@ -138,7 +138,7 @@ static size_t detach(keeper *k, int signal_fd, bool quiet)
                 "files, and mprepair those of any that is killed",
                 strerror(error));
     }
-    keeper_give_up(k, error);
+    mp_keeper_give_up(k, error);
     return k->watches.count;
 }
 
@@ -154,49 +154,47 @@ static void explain_empty_run(const run_options *options)
 }
 
 /* The launch has told the user. The files of the programs that it starts must say so too. */
-static void note_unrecorded_command(const run_options *options, keeper *k)
+static void note_unrecorded_command(const run_options *options, mp_keeper *k)
 {
     char text[EXAMINE_TEXT_MAX];
     const char *only = options->settings.only;
     if ((!only || strcmp(basename(options->command[0]), only) == 0) &&
-        examine_command(options->command[0], text))
-        notes_add(&k->roster.omissions, text);
+        mp_examine_command(options->command[0], text))
+        mp_notes_add(&k->roster.omissions, text);
 }
 
-static int run(const run_options *options, keeper *k)
+static int run(const run_options *options, mp_keeper *k)
 {
-    k->run = mp_run_new();
     mp_name_facts facts = {k->run.origin, 0, mp_rank_plus_one(environ)};
     int stream_fd;
     if (!destination_open_stream(options, &facts, &stream_fd))
         return EXIT_MPRUN_FAILED;
     int signal_fd = signals_begin();
-    if (signal_fd < 0 || !keeper_open(k, &options->settings, stream_fd)) {
+    if (signal_fd < 0 || !mp_keeper_open(k, &options->settings, stream_fd)) {
         cli_say("cannot set up: %s", strerror(errno));
         return EXIT_MPRUN_FAILED;
     }
     if (options->force && !k->run.streamed)
-        keeper_will_replace(k);
+        mp_keeper_will_replace(k);
     int status;
     pid_t program = launch(options, &k->run, k->pinned, &status);
     if (program < 0)
         return status;
     signals_relay_to(program);
     note_unrecorded_command(options, k);
-    distrust_tail_sizes(program);
-    resources_raise_limits();
+    mp_keeper_program_started(program);
     drop_inherited_descriptors();
     status = supervise(k, signal_fd);
     if (options->wait)
         await_the_rest(k, signal_fd, options->quiet);
-    if (keeper_is_init())
-        keeper_kill_the_rest(k);
+    if (mp_keeper_is_init())
+        mp_keeper_kill_the_rest(k);
     else
         give_grace(k);
 
-    bool goes_on = !keeper_is_init() && keeper_is_needed(k);
+    bool goes_on = !mp_keeper_is_init() && mp_keeper_is_needed(k);
     size_t running = goes_on ? detach(k, signal_fd, options->quiet) : 0;
-    keeper_let_go(k);
+    mp_keeper_let_go(k);
     closing_finish_files(k);
     signals_exit_if_interrupted(
         status, options->quiet ? NULL : "mprun: summary cut short; mpreport has the figures\n");
@@ -213,11 +211,12 @@ int main(int argc, char **argv)
     cli_start("mprun", MPRUN_USAGE);
     fill_standard_descriptors();
     run_options options;
-    int status = options_parse(&options, argc, argv);
+    int status = run_options_parse(&options, argc, argv);
     if (status >= 0)
         return status == EXIT_DONE ? cli_finish(status) : status;
-    static keeper k = {.callers.listeners = {-1, -1}, .presence = -1};
+    static mp_keeper k;
+    mp_keeper_init(&k, (mp_keeper_hooks){signals_relay, signals_interrupted, replace_earlier_run});
     status = run(&options, &k);
-    keeper_close(&k);
+    mp_keeper_close(&k);
     return status;
 }

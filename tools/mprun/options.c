@@ -112,7 +112,7 @@ static const char *find_conflict(const run_options *options)
     return NULL;
 }
 
-int options_parse(run_options *options, int argc, char **argv)
+int run_options_parse(run_options *options, int argc, char **argv)
 {
     struct option known[OWN_OPTIONS + MP_SETTING_COUNT + 1] = {
         {"force", no_argument, NULL, 'f'}, {"quiet", no_argument, NULL, 'q'},

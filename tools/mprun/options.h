@@ -17,6 +17,6 @@ typedef struct {
 extern const char MPRUN_USAGE[];
 
 /* Returns -1 if there is a command to run, else the exit code. */
-int options_parse(run_options *options, int argc, char **argv);
+int run_options_parse(run_options *options, int argc, char **argv);
 
 #endif

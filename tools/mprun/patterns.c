@@ -1,8 +1,9 @@
 #include "tools/mprun/patterns.h"
 
 #include "lib/base/text.h"
+#include "lib/session/naming.h"
 #include "libfmt/memory_file.h"
-#include "tools/mprun/destination.h"
+#include "tools/common/cli.h"
 #include "tools/mprun/provenance.h"
 
 #include <fnmatch.h>
@@ -169,7 +170,7 @@ static pattern whole_directory(const char *template)
 
 char *patterns_for_run(const char *pinned, uint64_t origin)
 {
-    const char *template = destination_short_path(pinned);
+    const char *template = cli_short_path(pinned);
     survey s = {.origin = origin, .has_peers = strstr(pinned, "%r") || strstr(pinned, "%h")};
     glob(whole_directory(template).text, 0, NULL, &s.files);
     s.is_own = calloc(s.files.gl_pathc + 1, sizeof *s.is_own);

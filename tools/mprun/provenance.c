@@ -2,7 +2,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/os.h"
-#include "lib/keeper/distrust.h"
+#include "lib/keeper/untrusted.h"
 #include "lib/tail/layout.h"
 #include "libfmt/decode/codec.h"
 #include "libfmt/decode/metadata.h"
@@ -75,7 +75,7 @@ provenance provenance_of(const char *path)
         return result;
     if (!status.st_size && !(status.st_mode & S_IXUSR))
         result.kind = FILE_EMPTY;
-    int fd = distrust_open(path, (mp_file_identity){status.st_dev, status.st_ino}, O_RDONLY);
+    int fd = mp_open_if_same_file(path, (mp_file_identity){status.st_dev, status.st_ino}, O_RDONLY);
     if (fd >= 0)
         read_head(fd, &result);
     mp_os_close(fd);

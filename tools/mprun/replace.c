@@ -5,7 +5,6 @@
 #include "lib/tail/recover.h"
 #include "tools/common/cli.h"
 #include "tools/common/siblings.h"
-#include "tools/mprun/destination.h"
 #include "tools/mprun/provenance.h"
 
 #include <errno.h>
@@ -111,7 +110,7 @@ static int check_right_to_remove(const char *path)
 bool replace_check(const char *path)
 {
     earlier_run run = {path, provenance_of(path), false};
-    const char *shown = destination_short_path(path);
+    const char *shown = cli_short_path(path);
     int error = check_right_to_remove(path);
     if (run.first.kind == FILE_FOREIGN || run.first.kind == FILE_DERIVED)
         cli_say("%s: already exists and %s, which mprun never replaces; choose another name with "
@@ -150,8 +149,7 @@ static void remove_capture(const char *path)
     if (is_tail_or_absent(tail.path))
         remove_tail(tail.path);
     if (unlink(path) != 0 && errno != ENOENT)
-        cli_say("%s: is left from the earlier run: %s", destination_short_path(path),
-                strerror(errno));
+        cli_say("%s: is left from the earlier run: %s", cli_short_path(path), strerror(errno));
 }
 
 /* Left alone, the earlier run's workers would be merged with this one's by the same glob. */

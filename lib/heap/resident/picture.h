@@ -4,6 +4,8 @@
 
 #include "lib/base/vector.h"
 
+#include <mp/format.h>
+
 /* The range of a `region` or a `pages` event. `text` is a string of `stream`. */
 typedef struct {
     uint64_t start, end, offset;

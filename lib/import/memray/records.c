@@ -1,29 +1,9 @@
-/* Numbers, threads, calls and samples, which every version of memray's format has. */
+/* Threads, calls and samples, which every version of memray's format has. */
 #include "lib/import/memray/state.h"
-
-#include "lib/base/bytes.h"
 
 #include <string.h>
 
 enum { NODE = 5, MODULE_LIST = 6, MODULE = 7, THREAD_NAME = 10, THREAD_SWITCH = 12 };
-
-uint64_t mp_memray_number(mp_memray *in)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = mp_input_byte(in->input);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    mp_job_damaged(in->job, "a malformed number");
-    return 0;
-}
-
-uint64_t mp_memray_change(mp_memray *in, uint64_t *last)
-{
-    return *last += mp_unzigzag(mp_memray_number(in));
-}
 
 uint32_t mp_memray_string(mp_memray *in)
 {

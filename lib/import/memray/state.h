@@ -88,9 +88,11 @@ typedef struct {
     mp_memray_native native;
 } mp_memray;
 
-/* records.c: what all versions have in common. Those that read take a record's body. */
+/* numbers.c */
 uint64_t mp_memray_number(mp_memray *in);
 uint64_t mp_memray_change(mp_memray *in, uint64_t *last);
+
+/* records.c: what all versions have in common. Those that read take a record's body. */
 uint32_t mp_memray_string(mp_memray *in); /* gives its id */
 uint32_t mp_memray_frame(mp_memray *in, mp_frame frame);
 void mp_memray_switch_thread(mp_memray *in, uint64_t id);

@@ -4,6 +4,7 @@
 #include "lib/base/os.h"
 
 #include <errno.h>
+#include <mp/format.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 

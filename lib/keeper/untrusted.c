@@ -1,4 +1,4 @@
-#include "lib/keeper/distrust.h"
+#include "lib/keeper/untrusted.h"
 
 #include "lib/base/os.h"
 #include "lib/tail/pointer.h"
@@ -18,16 +18,16 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
-bool peer_identify(peer *process, int socket)
+bool mp_peer_identify(mp_peer *process, int socket)
 {
     struct ucred who;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who}) != 0)
         return false;
-    *process = (peer){socket, (uint32_t)who.pid, who.uid != geteuid(), {who.uid, who.gid}};
+    *process = (mp_peer){socket, (uint32_t)who.pid, who.uid != geteuid(), {who.uid, who.gid}};
     return who.pid > 0;
 }
 
-int peer_open_pid(const peer *process)
+int mp_peer_open_pid(const mp_peer *process)
 {
 #ifdef SO_PEERPIDFD
     /* By now the number may be another process's. */
@@ -45,7 +45,7 @@ static bool is_writable_file(int fd)
            (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 }
 
-void distrust_files(mp_files *files)
+void mp_files_keep_writable(mp_files *files)
 {
     if (!is_writable_file(files->fd)) {
         mp_os_close(files->fd);
@@ -58,7 +58,7 @@ void distrust_files(mp_files *files)
     mp_files_identify(files);
 }
 
-int distrust_open(const char *path, mp_file_identity identity, int flags)
+int mp_open_if_same_file(const char *path, mp_file_identity identity, int flags)
 {
     int place = open(path, O_PATH | O_CLOEXEC);
     if (place < 0)
@@ -109,7 +109,7 @@ static bool is_pointer_of(const mp_files *files, int directory, const char *name
     return points;
 }
 
-void distrust_remove_tail(const mp_files *files)
+void mp_remove_untrusted_tail(const mp_files *files)
 {
     const char *tail, *pointer;
     int home = open_parent(files->private_path, &tail);
@@ -144,7 +144,7 @@ static void on_bus_error(int number, siginfo_t *fault, void *context)
     errno = error;
 }
 
-void distrust_tail_sizes(pid_t program)
+void mp_catch_truncated_tails(pid_t program)
 {
     relay_target = program;
     page_size = (uintptr_t)getpagesize();
