@@ -4,6 +4,7 @@
  *   keep forked N    the same, with a child that holds them too for a while
  *   keep chain N     N generations, each of which allocates, forks and exits
  *   keep mappings N  makes 100 N mappings, then N children that are all alive at once */
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,8 +77,8 @@ static void share_mappings(long children)
 
 int main(int argc, char **argv)
 {
-    long count = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
-    const char *mode = count > 0 ? argv[1] : "";
+    long count = argc == 3 ? (uint32_t)strtoul(argv[2], NULL, 10) : 0;
+    const char *mode = argc == 3 ? argv[1] : "";
     if (!strcmp(mode, "blocks") || !strcmp(mode, "forked")) {
         hold_blocks(count, !strcmp(mode, "forked"));
     } else if (!strcmp(mode, "chain")) {

@@ -159,6 +159,7 @@ static mp_status give_pieces(held_listing *list, const mp_piece *piece)
     return status;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the tree is balanced */
 static mp_status give_tree(held_listing *list, const mp_piece_node *node)
 {
     mp_status status = MP_OK;

@@ -52,6 +52,7 @@ static void lift_child(mp_piece_node **link, bool side)
     *link = child;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the tree is balanced */
 static bool insert_piece(mp_piece_node **link, mp_piece *piece)
 {
     if (!*link) {
@@ -252,6 +253,7 @@ void mp_mappings_fork(const mp_lineage *parent, mp_lineage *child)
         child->mappings->users++;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the tree is balanced */
 static void let_go_of_tree(mp_replay *replay, const mp_lineage *ended, mp_piece_node *node)
 {
     if (!node || --node->users)
