@@ -46,15 +46,30 @@ static mp_amount collect_time(mp_groups *groups, mp_pass *pass, bool before)
                    mp_report_text(pass->report, "at %s", mp_report_time(pass->report, time)));
 }
 
+/* The later pass gives up its replay, which has not run yet, for as long as the earlier lasts. */
+static void begin_earlier(mp_pass *earlier, mp_pass *later)
+{
+    mp_pass_free_replay(later);
+    mp_pass_begin(earlier, later->query, 0, later->report);
+}
+
+static void end_earlier(mp_pass *earlier, mp_pass *later)
+{
+    later->status = mp_pass_end(earlier);
+    if (later->status == MP_OK)
+        mp_pass_begin_replay(later);
+    mp_budgets_begin(later);
+}
+
 /* A pass accounts for the pages of one moment only. */
 static mp_amount collect_earlier_time(mp_groups *groups, mp_pass *later)
 {
     if (later->query->measure != MP_MEASURE_RESIDENT)
         return collect_time(groups, later, true);
     mp_pass pass;
-    mp_pass_begin(&pass, later->query, 0, later->report);
+    begin_earlier(&pass, later);
     mp_amount total = collect_time(groups, &pass, true);
-    later->status = mp_pass_end(&pass);
+    end_earlier(&pass, later);
     return total;
 }
 
@@ -64,7 +79,7 @@ static mp_amount collect_earlier_run(mp_groups *groups, mp_pass *later)
     mp_report *report = later->report;
     uint64_t origin = report->origin;
     mp_pass pass;
-    mp_pass_begin(&pass, later->query, 0, report);
+    begin_earlier(&pass, later);
     report->origin = mp_reader_origin(pass.reader);
     mp_amount total = collect_run(groups, &pass, true);
     if (pass.status == MP_OK)
@@ -73,7 +88,7 @@ static mp_amount collect_earlier_run(mp_groups *groups, mp_pass *later)
         report->notices.items[i] = mp_report_text(report, "Before: %s", report->notices.items[i]);
     report->origin = origin;
     later->sampled |= pass.sampled;
-    later->status = mp_pass_end(&pass);
+    end_earlier(&pass, later);
     return total;
 }
 

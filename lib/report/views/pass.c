@@ -120,6 +120,12 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
     if (!pass->counted)
         return;
     survey_streams(pass);
+    mp_pass_begin_replay(pass);
+}
+
+void mp_pass_begin_replay(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
                                  .ignore_stacks = query->ignore_stacks,
@@ -128,7 +134,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                                  .context = pass,
                                  .new_site = name_site,
                                  .observe = observe};
-    pass->status = mp_replay_new(reader, &options, &pass->replay);
+    pass->status = mp_replay_new(pass->reader, &options, &pass->replay);
     if (pass->status == MP_OK)
         pass->ledger = mp_replay_ledger(pass->replay);
 }

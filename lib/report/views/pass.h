@@ -59,6 +59,9 @@ void mp_pass_refresh(mp_pass *pass, mp_report *report);
 /* Makes room for another pass. Only the status and the surveys of this one remain of use. */
 void mp_pass_free_replay(mp_pass *pass);
 
+/* Replaces a replay that was freed before it had run. */
+void mp_pass_begin_replay(mp_pass *pass);
+
 /* Each replays further, and gives false after a failure: up to a time, through the whole range, or
  * through all the events of one time. */
 bool mp_pass_run(mp_pass *pass, uint64_t until);
