@@ -51,12 +51,9 @@ static rig *map_rig(int fd, int sharing)
     return r;
 }
 
-rig *rig_new(uint64_t max_size)
+void rig_start_tail(mp_drain *host, uint64_t max_size)
 {
-    int fd = memfd_create("rig", MFD_CLOEXEC);
-    REQUIRE(ftruncate(fd, sizeof(rig_memory)) == 0);
-    rig *r = map_rig(fd, MAP_SHARED);
-    mp_tail *tail = &r->memory->tail;
+    mp_tail *tail = host->tail;
     uint64_t now = mp_monotonic_now();
     mp_stream_header header = {
         .pid = 1, .start = SAMPLE_ORIGIN, .origin = SAMPLE_ORIGIN, .tick = RIG_TICK};
@@ -71,7 +68,15 @@ rig *rig_new(uint64_t max_size)
         .clock = MP_CLOCK_LOGICAL,
         .codec = MP_STORED_LZ4,
         .header_size = (uint32_t)(mp_put_stream_header(tail->header, &header) - tail->header)};
-    mp_drain_start(&r->drains[MP_PARTY_HOST], NULL, now);
+    mp_drain_start(host, NULL, now);
+}
+
+rig *rig_new(uint64_t max_size)
+{
+    int fd = memfd_create("rig", MFD_CLOEXEC);
+    REQUIRE(ftruncate(fd, sizeof(rig_memory)) == 0);
+    rig *r = map_rig(fd, MAP_SHARED);
+    rig_start_tail(&r->drains[MP_PARTY_HOST], max_size);
     REQUIRE(mp_drain_attach(&r->drains[MP_PARTY_OUTSIDE]));
     return r;
 }
@@ -93,7 +98,11 @@ void rig_free(rig *r)
 
 void rig_publish(rig *r, unsigned block, mp_entry entry)
 {
-    mp_tail *tail = &r->memory->tail;
+    rig_publish_in(&r->memory->tail, block, entry);
+}
+
+void rig_publish_in(mp_tail *tail, unsigned block, mp_entry entry)
+{
     block += MP_OUTSIDE_BLOCKS;
     if (tail->blocks_used <= block)
         tail->blocks_used = block + 1;

@@ -30,6 +30,10 @@ void rig_free(rig *r);
 /* `block` counts from the first that is the host's. */
 void rig_publish(rig *r, unsigned block, mp_entry entry);
 
+/* The same steps for a zeroed tail that belongs to no rig. */
+void rig_start_tail(mp_drain *host, uint64_t max_size);
+void rig_publish_in(mp_tail *tail, unsigned block, mp_entry entry);
+
 /* Defines the stacks with these ids as the host does, and counts those that a capture has right. */
 void rig_define_stacks(rig *r, uint32_t first, uint32_t end);
 size_t rig_count_stacks(blob *file, uint32_t end);
@@ -41,7 +45,7 @@ mp_drain_result rig_drain(rig *r, mp_party party, bool end);
 /* A copy of the capture so far. */
 blob rig_file(const rig *r);
 
-/* The file with the rig's tail folded in, which stays as it is. Empty if that is unusable. */
+/* The file with the rig's tail recovered, which stays as it is. Empty if that is unusable. */
 blob rig_recover(blob *file, const rig *r);
 
 #endif
