@@ -10,18 +10,18 @@ static void explain_recorded_gaps(mp_checkup *check)
     const mp_contents *found = &check->contents;
     const char *advice = "totals leave those events out, and a leak from before a gap may be false";
     if (found->has_gap_from_writer) {
-        mp_finding *gap = mp_checkup_add(check);
+        mp_check_finding *gap = mp_checkup_add(check);
         mp_finding_set(gap, "gap", true,
                        "the profiler could not record some events, and noted that");
         mp_finding_advise(gap, "%s", advice);
     }
     if (check->verdict.status == MP_OK && (found->has_gap_in_records || found->misses_streams)) {
-        mp_finding *gap = mp_checkup_add(check);
+        mp_check_finding *gap = mp_checkup_add(check);
         mp_finding_set(gap, "gap", true, "it was made from a damaged or unfinished capture");
         mp_finding_advise(gap, "if you have another copy of that, mpmerge fills the gaps from it");
     } else if (check->verdict.status == MP_OK && !check->input->complete &&
                !mp_contents_lack_something(found)) {
-        mp_finding *gap = mp_checkup_add(check);
+        mp_check_finding *gap = mp_checkup_add(check);
         mp_finding_set(gap, "gap", true, "one part of it records a loss that another makes good");
         mp_finding_advise(gap, "mpmerge makes one complete capture of it");
     }
@@ -32,7 +32,7 @@ static void explain_unused_tail(mp_checkup *check)
     mp_found_tail_state state = check->tail.state;
     if (state != TAIL_STALE && state != TAIL_FOREIGN && state != TAIL_UNUSABLE)
         return;
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     mp_finding_set(found, "tail", true, "%s %s", check->tail.path, mp_tail_objection(&check->tail));
     mp_finding_advise(found, "%s",
                       state == TAIL_STALE ? "it can be removed"

@@ -7,13 +7,13 @@
 
 #include <inttypes.h>
 
-static void add(mp_checkup *check, const mp_finding *found)
+static void add(mp_checkup *check, const mp_check_finding *found)
 {
     if (!mp_checkup_has(check, found->cause))
         *mp_checkup_add(check) = *found;
 }
 
-static void add_flip(mp_checkup *check, mp_finding *found)
+static void add_flip(mp_checkup *check, mp_check_finding *found)
 {
     mp_finding_advise(found, "copy it again; if the original is as bad, test that memory and disk");
     add(check, found);
@@ -21,7 +21,7 @@ static void add_flip(mp_checkup *check, mp_finding *found)
 
 static void add_overwrite(mp_checkup *check, bool certain, const mp_damage *place)
 {
-    mp_finding found;
+    mp_check_finding found;
     mp_finding_set(&found, "overwritten", certain,
                    "other data was written into the %s from offset %" PRIu64,
                    mp_text_bytes(place->length).text, place->offset);
@@ -32,7 +32,7 @@ static void add_overwrite(mp_checkup *check, bool certain, const mp_damage *plac
 
 static void add_lost_start(mp_checkup *check, bool certain)
 {
-    mp_finding found;
+    mp_check_finding found;
     mp_finding_set(&found, "missing-bytes", certain, "the start of the file is missing");
     mp_finding_advise(&found, "if it was split, join the pieces with cat");
     add(check, &found);
@@ -46,7 +46,7 @@ static bool displaced_nothing(const mp_checkup *check)
 
 static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_damage_guess *seen)
 {
-    mp_finding found;
+    mp_check_finding found;
     if (seen->kind == DAMAGE_ONE_BIT) {
         mp_finding_set(&found, "flipped-bits", true,
                        "bit %u of the byte at offset %" PRIu64 " is flipped", seen->bit,
@@ -94,7 +94,7 @@ static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_da
 
 static void add_writer_fault(mp_checkup *check, bool certain, const mp_damage *place)
 {
-    mp_finding found;
+    mp_check_finding found;
     const char *writer = check->evidence->writer[0] ? check->evidence->writer : "its writer";
     mp_finding_set(&found, "bad-writer", certain,
                    "the record at offset %" PRIu64 " has the right hashes, so %s wrote it wrong",
@@ -106,7 +106,7 @@ static void add_writer_fault(mp_checkup *check, bool certain, const mp_damage *p
 static void add_wrong_records(mp_checkup *check, const char *cause, bool certain, const char *how,
                               const mp_damage *place)
 {
-    mp_finding found;
+    mp_check_finding found;
     mp_finding_set(&found, cause, certain, "whole records %s offset %" PRIu64, how, place->offset);
     mp_finding_advise(&found, "copy it again from its start; to join captures, use mpmerge");
     add(check, &found);
@@ -147,7 +147,7 @@ static bool is_unreadable(const mp_damage *place)
 mp_status mp_explain_corruption(mp_checkup *check)
 {
     const mp_evidence *evidence = check->evidence;
-    mp_finding found;
+    mp_check_finding found;
     if (mp_refusal_explain_text_mode(check->reader, 0, &found)) {
         add(check, &found);
         check->repair_helps &= check->contents.events > 0;

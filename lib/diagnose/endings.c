@@ -9,7 +9,7 @@
 
 void mp_explain_write_error(mp_checkup *check, const char *who, const char *when, int error)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     bool full = error == ENOSPC || error == EDQUOT;
     const char *cause = full ? "disk-full" : error == EFBIG ? "size-cap" : "write-error";
     mp_finding_set(found, cause, true, "%s could write no more%s: %s", who, when, strerror(error));
@@ -21,7 +21,7 @@ void mp_explain_write_error(mp_checkup *check, const char *who, const char *when
 
 static void explain_signal(mp_checkup *check, const char *who, const char *when, uint32_t number)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     mp_finding_set(found, "killed", true, "%s was killed by %s%s", who, mp_text_signal(number).text,
                    when);
     mp_finding_advise(found, "%smpreport leaks shows what it held then",
@@ -46,7 +46,7 @@ static void explain_ending(mp_checkup *check, size_t stream, uint64_t others)
         mp_explain_write_error(check, who, when, (int)ending->code);
         return;
     }
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     if (ending->reason == MP_END_SIZE_CAP) {
         mp_finding_set(found, "size-cap", true, "%s reached the capture's size cap%s", who, when);
         mp_finding_advise(found, "raise the cap to capture the rest");

@@ -5,7 +5,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-void mp_finding_set(mp_finding *found, const char *cause, bool certain, const char *format, ...)
+void mp_finding_set(mp_check_finding *found, const char *cause, bool certain, const char *format,
+                    ...)
 {
     found->cause = cause;
     found->certain = certain;
@@ -16,7 +17,7 @@ void mp_finding_set(mp_finding *found, const char *cause, bool certain, const ch
     va_end(arguments);
 }
 
-void mp_finding_advise(mp_finding *found, const char *format, ...)
+void mp_finding_advise(mp_check_finding *found, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -12,12 +12,12 @@ typedef struct {
     const char *cause; /* a static id, listed in docs/checking.md */
     bool certain;      /* if not, another cause would leave the same bytes */
     char message[FINDING_TEXT_SIZE], advice[FINDING_TEXT_SIZE];
-} mp_finding;
+} mp_check_finding;
 
 /* Sets all but the advice, which it clears. */
-void mp_finding_set(mp_finding *found, const char *cause, bool certain, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
-void mp_finding_advise(mp_finding *found, const char *format, ...)
+void mp_finding_set(mp_check_finding *found, const char *cause, bool certain, const char *format,
+                    ...) __attribute__((format(printf, 4, 5)));
+void mp_finding_advise(mp_check_finding *found, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* An input's name as a word of a command to paste; FILE if it has no name, or a very long one. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-mp_finding *mp_checkup_add(mp_checkup *check)
+mp_check_finding *mp_checkup_add(mp_checkup *check)
 {
     if (check->finding_count < MAX_FINDINGS)
         check->finding_count++;

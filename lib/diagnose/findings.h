@@ -25,13 +25,13 @@ typedef struct {
     mp_contents contents;
     mp_found_tail tail;
     mp_heap_findings heap;
-    mp_finding findings[MAX_FINDINGS];
+    mp_check_finding findings[MAX_FINDINGS];
     size_t finding_count;
     bool repair_helps; /* and no finding says so yet */
 } mp_checkup;
 
 /* The place for one more finding. */
-mp_finding *mp_checkup_add(mp_checkup *check);
+mp_check_finding *mp_checkup_add(mp_checkup *check);
 
 /* Whether a finding has this cause. */
 bool mp_checkup_has(const mp_checkup *check, const char *cause);

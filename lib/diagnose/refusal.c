@@ -36,7 +36,7 @@ static const struct {
     SIGN(4, "M\0P\0F\0", "it was recoded as UTF-16, as by > in Windows PowerShell"),
 };
 
-bool mp_refusal_explain_text_mode(mp_reader *reader, size_t input, mp_finding *found)
+bool mp_refusal_explain_text_mode(mp_reader *reader, size_t input, mp_check_finding *found)
 {
     const mp_input_report *report = mp_reader_input(reader, input);
     uint8_t start[10];
@@ -60,7 +60,7 @@ bool mp_refusal_explain_text_mode(mp_reader *reader, size_t input, mp_finding *f
     return false;
 }
 
-static void explain_tail(const char *name, mp_finding *found)
+static void explain_tail(const char *name, mp_check_finding *found)
 {
     char capture[PATH_MAX] = "FILE";
     size_t length = strlen(name), suffix = strlen(MP_TAIL_SUFFIX);
@@ -71,13 +71,13 @@ static void explain_tail(const char *name, mp_finding *found)
                       mp_command_word_of(capture).text);
 }
 
-static void explain_profile(const char *tool, const char *reader_command, mp_finding *found)
+static void explain_profile(const char *tool, const char *reader_command, mp_check_finding *found)
 {
     mp_finding_set(found, "other-tool", true, "it was written by %s", tool);
     mp_finding_advise(found, "read it with %s, or capture the program with mprun", reader_command);
 }
 
-static void explain_importable(const char *tool, const char *name, mp_finding *found)
+static void explain_importable(const char *tool, const char *name, mp_check_finding *found)
 {
     mp_finding_set(found, "other-tool", true, "it was written by %s", tool);
     mp_finding_advise(found, "to convert it, run: mpimport %s -o imported.bin",
@@ -85,7 +85,7 @@ static void explain_importable(const char *tool, const char *name, mp_finding *f
 }
 
 static void explain_packing(const char *how, const char *command, const char *name,
-                            mp_finding *found)
+                            mp_check_finding *found)
 {
     mp_finding_set(found, "packed", true, "it is %s", how);
     mp_finding_advise(found, "to unpack it, run: %s -dc <%s >unpacked.bin", command,
@@ -93,13 +93,13 @@ static void explain_packing(const char *how, const char *command, const char *na
 }
 
 static void explain_archive(const char *kind, const char *command, const char *name,
-                            mp_finding *found)
+                            mp_check_finding *found)
 {
     mp_finding_set(found, "packed", true, "it is a %s archive", kind);
     mp_finding_advise(found, "to unpack it, run: %s %s", command, mp_command_word_of(name).text);
 }
 
-static void explain_foreign(const char *name, const mp_evidence *evidence, mp_finding *found)
+static void explain_foreign(const char *name, const mp_evidence *evidence, mp_check_finding *found)
 {
     switch (evidence->foreign) {
     case MP_FOREIGN_MEMRAY:
@@ -143,7 +143,8 @@ static void explain_foreign(const char *name, const mp_evidence *evidence, mp_fi
     }
 }
 
-static void explain_unsupported(mp_error error, const mp_evidence *evidence, mp_finding *found)
+static void explain_unsupported(mp_error error, const mp_evidence *evidence,
+                                mp_check_finding *found)
 {
     const char *writer = evidence->writer[0] ? evidence->writer : "an unknown program";
     if (evidence->version != MP_FORMAT_VERSION) {
@@ -170,7 +171,8 @@ static bool was_spooled(const char *name, const mp_evidence *evidence)
            (stat(name, &file) == 0 && S_ISFIFO(file.st_mode));
 }
 
-static void explain_io(const char *name, int error, const mp_evidence *evidence, mp_finding *found)
+static void explain_io(const char *name, int error, const mp_evidence *evidence,
+                       mp_check_finding *found)
 {
     if (error == ESTALE) {
         mp_finding_set(found, "unreadable", true, "it was replaced or changed while it was read");
@@ -184,7 +186,7 @@ static void explain_io(const char *name, int error, const mp_evidence *evidence,
         mp_finding_advise(found, "it needs a temporary copy, so set TMPDIR to a place with room");
 }
 
-void mp_refusal_explain(mp_reader *reader, size_t input, mp_error error, mp_finding *found)
+void mp_refusal_explain(mp_reader *reader, size_t input, mp_error error, mp_check_finding *found)
 {
     const char *name = mp_reader_input(reader, input)->name;
     const mp_evidence *evidence = mp_reader_evidence(reader, input);

@@ -55,7 +55,7 @@ static bool disk_is_full(const mp_checkup *check)
 
 static void add_being_written(mp_checkup *check, bool certain, uint32_t pid)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     if (pid)
         mp_finding_set(found, "being-written", certain, "process %" PRIu32 " is still writing it",
                        pid);
@@ -68,14 +68,14 @@ static void add_being_written(mp_checkup *check, bool certain, uint32_t pid)
 
 static void add_cut(mp_checkup *check, bool certain, const char *message)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     mp_finding_set(found, "cut", certain, "%s", message);
     mp_finding_advise(found, "copy it again once its writer has ended, and compare the sizes");
 }
 
 static void add_disk_full(mp_checkup *check)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     mp_finding_set(found, "disk-full", false, "%s",
                    disk_is_full(check) ? "the disk filled up: it has no space left now"
                                        : "a disk filled up, or the file reached a size limit");
@@ -93,7 +93,7 @@ static void explain_orphan(mp_checkup *check)
     }
     uint64_t news = 0;
     bool counted = mp_tail_count_new_events(check->reader, tail, &news).status == MP_OK;
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     bool none = counted && !news;
     mp_finding_set(found, "killed", true, "%s was killed, or crashed, and left %s in %s", who,
                    none      ? "no more events"
@@ -130,7 +130,7 @@ static void explain_from_bytes(mp_checkup *check, bool torn)
     } else {
         add_cut(check, false,
                 "it was copied while it was being written, or the copy was cut short");
-        mp_finding *found = mp_checkup_add(check);
+        mp_check_finding *found = mp_checkup_add(check);
         mp_finding_set(found, "killed", false,
                        "its process was killed, with no mprun to finish it");
         mp_finding_advise(
@@ -142,7 +142,7 @@ static void explain_from_bytes(mp_checkup *check, bool torn)
 
 static void explain_empty(mp_checkup *check)
 {
-    mp_finding *found = mp_checkup_add(check);
+    mp_check_finding *found = mp_checkup_add(check);
     mp_finding_set(found, "empty", true, "it is empty");
     mp_finding_advise(found, "%s",
                       disk_is_full(check) ? "its disk is full, so free some space and try again"
@@ -173,7 +173,7 @@ void mp_explain_unfinished(mp_checkup *check)
     const mp_damage *end = torn_end(check->evidence);
     bool zeros = end && end->rule == MP_RULE_FILE_ZEROS;
     if (zeros || (end && is_torn_in_zeros(check, end))) {
-        mp_finding *found = mp_checkup_add(check);
+        mp_check_finding *found = mp_checkup_add(check);
         mp_finding_set(
             found, "zeros", zeros,
             "it ends in zeros: the machine went down before the data reached the disk, or "

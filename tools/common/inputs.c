@@ -71,7 +71,7 @@ mp_status inputs_add(mp_reader *reader, const char *name)
 
 static int say_refusal(mp_reader *reader, size_t input, mp_error error)
 {
-    mp_finding found;
+    mp_check_finding found;
     mp_refusal_explain(reader, input, error, &found);
     cli_say("%s: %s: %s%s%s", mp_reader_input(reader, input)->name,
             error.status == MP_IO ? "cannot read" : mp_status_name(error.status), found.message,

@@ -85,7 +85,7 @@ static int check_file(const char *name, const check_options *wish, uint64_t tall
     int code = exit_code_of(&check, wish->strict);
     tally[cli_exit_code(check.verdict.status)]++;
     if (code == EXIT_USAGE) {
-        const mp_finding *found = &check.findings[0];
+        const mp_check_finding *found = &check.findings[0];
         cli_say("%s: cannot read: %s%s%s", check.name, found->message, found->advice[0] ? "; " : "",
                 found->advice);
     }

@@ -53,7 +53,7 @@ void print_json(const mp_checkup *check)
     print_amounts(check);
     fputs(",\"findings\":[", stdout);
     for (size_t i = 0; i < check->finding_count; i++) {
-        const mp_finding *found = &check->findings[i];
+        const mp_check_finding *found = &check->findings[i];
         printf("%s{\"cause\":\"%s\",\"certain\":%s", i ? "," : "", found->cause,
                truth(found->certain));
         print_string(",\"message\":", found->message);

@@ -49,7 +49,7 @@ static const char *breach_of(const char *rule)
 
 static void print_one_line(const mp_checkup *check)
 {
-    const mp_finding *found = &check->findings[0];
+    const mp_check_finding *found = &check->findings[0];
     printf("%s [%s]: ", mp_status_name(check->verdict.status), check->verdict.rule);
     mp_text_write(stdout, MP_TEXT_TERMINAL, found->message);
     fputs("; ", stdout);
@@ -85,7 +85,7 @@ static void print_findings(const mp_checkup *check)
 {
     bool harmless = check->input->complete;
     for (size_t i = 0; i < check->finding_count; i++) {
-        const mp_finding *found = &check->findings[i];
+        const mp_check_finding *found = &check->findings[i];
         bool aside = harmless || strcmp(found->cause, "tail") == 0;
         const char *label = aside ? "note:" : found->certain ? "cause:" : "maybe:";
         print_line(stdout, label, "%s", found->message);

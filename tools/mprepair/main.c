@@ -115,7 +115,7 @@ static int recover_tail(repair *job)
 static int say_nothing_to_salvage(const repair *job)
 {
     const mp_input_report *input = mp_reader_input(job->reader, 0);
-    mp_finding found;
+    mp_check_finding found;
     if (mp_refusal_explain_text_mode(job->reader, 0, &found))
         cli_say("%s: nothing to salvage: %s; %s", input->name, found.message, found.advice);
     else if (job->wish->truncate && input->streams)
@@ -193,7 +193,7 @@ static void report(FILE *out, const repair *job)
         print_line(out, "note:", "--truncate left out %s intact events after offset %" PRIu64,
                    mp_text_count(input->events - job->kept.events).text,
                    mp_reader_evidence(job->reader, 0)->good_bytes);
-    mp_finding found;
+    mp_check_finding found;
     if (input->verdict.status == MP_CORRUPT && mp_refusal_explain_text_mode(job->reader, 0, &found))
         print_line(out, "note:", "%s; %s", found.message, found.advice);
 }
