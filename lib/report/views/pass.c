@@ -114,7 +114,9 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                       .subject = &query->subjects[subject],
                       .report = report,
                       .reader = reader,
-                      .suppressor = {&query->suppressions, query->names, reader},
+                      .suppressor = {.suppressions = &query->suppressions,
+                                     .names = query->names,
+                                     .reader = reader},
                       .status = MP_NOMEM,
                       .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted)
