@@ -21,14 +21,14 @@ def record_keep(mode: str, count: int, *options: str) -> list[Path]:
 def blocks(rounds: int) -> None:
     count = 30_000_000
     heading("The summary of 30 million live blocks", "Peak RSS", "Time", "Over 3 million's")
-    for title, mode, options in (
-        ("Exact", "blocks", []),
-        ("Live at a fork", "forked", []),
-        ("Sampled, all but a few", "blocks", ["--sample=2"]),
+    for title, mode, options, recorded in (
+        ("Exact", "blocks", [], 1.0),
+        ("Live at a fork", "forked", [], 1.0),
+        ("Sampled: 86% of them", "blocks", ["--sample=8"], 0.86),
     ):
         reports = [mp("mpreport", *record_keep(mode, n, *options)) for n in (count // 10, count)]
         small, large = (cost.wall for cost in in_turn(rounds, *reports))
-        each = peak_mib_and_seconds(reports[1])[0] * 2**20 / count
+        each = peak_mib_and_seconds(reports[1])[0] * 2**20 / (count * recorded)
         row(title, f"{each:.1f} B a block", f"{large:.1f} s", f"{large / small:.1f}x")
 
 

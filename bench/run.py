@@ -13,8 +13,17 @@ from reading import scale, stacks, tools
 GROUPS: dict[str, Callable[[int], None]] = {
     group.__name__: group
     for group in (
-        native, python, sampling, tools, scale, stacks, blocks, forks,
-        pauses, scans, steady,
+        native,
+        python,
+        sampling,
+        tools,
+        scale,
+        stacks,
+        blocks,
+        forks,
+        pauses,
+        scans,
+        steady,
     )
 }
 
