@@ -1,5 +1,7 @@
 #include "libfmt/rules.h"
 
+#include "libfmt/decode/codec.h"
+
 enum { RESERVED_FLAGS = 0x0e };
 
 mp_error mp_rule_error(mp_rule rule, uint64_t offset)
@@ -19,7 +21,7 @@ mp_rule mp_header_refusal(const mp_record *record)
         return MP_RULE_RECORD_VERSION;
     if (!record->type || (record->type > MP_RECORD_MISSING && record->type < MP_RECORD_INDEX))
         return MP_RULE_RECORD_TYPE;
-    if (record->codec > MP_STORED_ZLIB)
+    if (record->codec >= MP_CODEC_COUNT)
         return MP_RULE_RECORD_CODEC;
     if (record->flags & RESERVED_FLAGS)
         return MP_RULE_RECORD_FLAGS;

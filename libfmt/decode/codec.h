@@ -1,16 +1,34 @@
-/* Decompresses payloads. */
+/* The ways in which a payload is compressed. */
 #ifndef MP_LIBFMT_DECODE_CODEC_H
 #define MP_LIBFMT_DECODE_CODEC_H
 
 #include "lib/base/bytes.h"
-#include "libfmt/record.h"
-#include "libfmt/zlib_memory.h"
+#include "lib/base/vector.h"
+#include "libfmt/encode/framing.h"
+
+/* A row for each codec, in the order of the numbers that records store: its name, its option, and
+ * its functions in codec.c, which start and stop compressing, decompress, and stop that. */
+#define MP_CODECS(X)                                            \
+    X(none, MP_CODEC_NONE, NULL, NULL, NULL, NULL)              \
+    X(lz4, MP_CODEC_LZ4, start_lz4, NULL, decompress_lz4, NULL) \
+    X(zlib, MP_CODEC_ZLIB, start_zlib, stop_deflating, decompress_zlib, stop_inflating)
+
+#define MP_CODEC_ROW(name, ...) MP_CODEC_ROW_##name,
+enum { MP_CODECS(MP_CODEC_ROW) MP_CODEC_COUNT };
+#undef MP_CODEC_ROW
+
+/* MP_CODEC_DEFAULT if no codec has the name. */
+mp_codec mp_codec_named(const char *name);
+bool mp_codec_exists(mp_codec codec);
+
+/* The allocator must outlive the compressor. False if there is no memory; close it either way. */
+bool mp_compressor_open(const mp_allocator *allocator, mp_codec codec, mp_compressor *compressor);
+void mp_compressor_close(const mp_allocator *allocator, mp_compressor *compressor);
 
 /* Starts zeroed. */
 typedef struct {
     mp_buffer raw;
-    z_stream zlib;
-    bool has_zlib;
+    void *states[MP_CODEC_COUNT];
 } mp_decompressor;
 
 /* `raw` is valid until the next call, and while `stored` is. MP_CORRUPT means [payload.codec]. */

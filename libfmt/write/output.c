@@ -28,21 +28,9 @@ mp_sink mp_fd_sink(int *fd)
     return (mp_sink){write_fd, fd};
 }
 
-static size_t compress_zlib(void *context, const uint8_t *raw, size_t size, uint8_t *out,
-                            size_t capacity)
-{
-    z_stream *zlib = context;
-    deflateReset(zlib);
-    zlib->next_in = raw;
-    zlib->avail_in = (uInt)size;
-    zlib->next_out = out;
-    zlib->avail_out = (uInt)capacity;
-    return deflate(zlib, Z_FINISH) == Z_STREAM_END ? capacity - zlib->avail_out : 0;
-}
-
 bool mp_output_accepts(const mp_writer_options *options, const mp_sink *sink)
 {
-    return sink && sink->write && (unsigned)options->codec <= MP_CODEC_ZLIB &&
+    return sink && sink->write && mp_codec_exists(options->codec) &&
            options->record_events <= MP_MAX_EVENTS && mp_is_unused(options->reserved) &&
            (!options->writer || strlen(options->writer) <= MP_MAX_TEXT);
 }
@@ -51,19 +39,13 @@ void mp_output_open(mp_output *output, const mp_writer_options *options, const m
 {
     output->allocator = options->allocator;
     output->sink = *sink;
-    if (options->codec == MP_CODEC_ZLIB) {
-        output->zlib = mp_zlib_stream(&output->allocator);
-        output->compressor = (mp_compressor){MP_STORED_ZLIB, compress_zlib, &output->zlib};
-        if (deflateInit(&output->zlib, Z_DEFAULT_COMPRESSION) != Z_OK)
-            mp_output_fail(output, MP_NOMEM, ENOMEM);
-    } else if (options->codec != MP_CODEC_NONE) {
-        output->compressor = mp_lz4_compressor(&output->lz4);
-    }
+    if (!mp_compressor_open(&output->allocator, options->codec, &output->compressor))
+        mp_output_fail(output, MP_NOMEM, ENOMEM);
 }
 
 void mp_output_close(mp_output *output)
 {
-    deflateEnd(&output->zlib);
+    mp_compressor_close(&output->allocator, &output->compressor);
     MP_CLEAR(&output->allocator, output->framed);
     MP_CLEAR(&output->allocator, output->pending);
 }

@@ -2,8 +2,8 @@
 #ifndef MP_LIBFMT_WRITE_OUTPUT_H
 #define MP_LIBFMT_WRITE_OUTPUT_H
 
+#include "libfmt/decode/codec.h"
 #include "libfmt/encode/segment.h"
-#include "libfmt/zlib_memory.h"
 
 #include <mp/writer.h>
 
@@ -15,8 +15,6 @@ typedef struct {
     mp_segment segment;
     mp_compressor compressor;
     mp_buffer framed, pending;
-    LZ4_stream_t lz4;
-    z_stream zlib;
 } mp_output;
 
 /* Whether the options and the sink can be used. */
