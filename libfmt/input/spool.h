@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_INPUT_SPOOL_H
 #define MP_LIBFMT_INPUT_SPOOL_H
 
-#include "libfmt/input/file.h"
+#include "libfmt/input/pool.h"
 
 /* Recognises the file's wrapper or foreign format, and points it at the copy if one is made.
  * `sequential`: its descriptor can only be read from start to end. Returns 0 or an errno. */

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-int mp_window_view(mp_file_pool *files, mp_window *window, const mp_file *file, uint64_t offset,
-                   size_t size, size_t ahead, const uint8_t **view)
+int mp_window_view(mp_file_pool *files, mp_read_window *window, const mp_file *file,
+                   uint64_t offset, size_t size, size_t ahead, const uint8_t **view)
 {
     mp_buffer *bytes = &window->bytes;
     if (window->file != file || offset < window->offset || offset - window->offset > bytes->count) {

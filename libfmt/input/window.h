@@ -12,11 +12,11 @@ typedef struct {
     const mp_file *file;
     uint64_t offset;
     mp_buffer bytes;
-} mp_window;
+} mp_read_window;
 
 /* Points at `size` bytes of the file, until the next call. If it must read, it reads `ahead` more.
  * Returns 0 or an errno. */
-int mp_window_view(mp_file_pool *files, mp_window *window, const mp_file *file, uint64_t offset,
-                   size_t size, size_t ahead, const uint8_t **view);
+int mp_window_view(mp_file_pool *files, mp_read_window *window, const mp_file *file,
+                   uint64_t offset, size_t size, size_t ahead, const uint8_t **view);
 
 #endif

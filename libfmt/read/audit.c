@@ -10,7 +10,7 @@
 typedef MP_VECTOR(uint64_t) offsets;
 
 /* Whether the bytes may yet become a signature or a record. */
-static bool is_being_written(const mp_input *input, const mp_finding *found)
+static bool is_being_written(const mp_input *input, const mp_scanned *found)
 {
     return input->following == MP_FOLLOWED && found->kind == MP_FOUND_UNREADABLE &&
            (found->rule == MP_RULE_RECORD_COMPLETE || found->rule == MP_RULE_FILE_ZEROS) &&
@@ -36,7 +36,7 @@ static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
     const mp_input *input = auditor->input;
     auditor->can_resume = true;
     while (offset < input->file.size && !mp_refuses(input->report.verdict.status)) {
-        mp_finding found;
+        mp_scanned found;
         mp_status status = mp_scan(reader, input, offset, MP_READ_AHEAD, &found);
         if (status == MP_OK && is_being_written(input, &found))
             break;
@@ -54,7 +54,7 @@ static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
 }
 
 /* From here on, MP_CORRUPT means that the indexes cannot be trusted. */
-static mp_status read_exactly(mp_auditor *auditor, uint64_t offset, uint8_t type, mp_finding *found,
+static mp_status read_exactly(mp_auditor *auditor, uint64_t offset, uint8_t type, mp_scanned *found,
                               mp_payload *payload)
 {
     mp_status status = mp_scan_in_place(auditor->reader, auditor->input, offset, 0, found);
@@ -75,7 +75,7 @@ static mp_status find_indexes(mp_auditor *auditor, offsets *indexes)
     if (auditor->input->file.size < MP_SEAL_RECORD_SIZE)
         return MP_CORRUPT;
     uint64_t offset = auditor->input->file.size - MP_SEAL_RECORD_SIZE;
-    mp_finding found;
+    mp_scanned found;
     mp_payload payload;
     mp_status status = read_exactly(auditor, offset, MP_RECORD_SEAL, &found, &payload);
     if (status != MP_OK)
@@ -98,7 +98,7 @@ static mp_status find_indexes(mp_auditor *auditor, offsets *indexes)
  * set aside unread. For the rest, the entry stands in. */
 static mp_status take_entry(mp_auditor *auditor, const mp_record *entry, uint64_t offset)
 {
-    mp_finding found = {.kind = MP_FOUND_RECORD,
+    mp_scanned found = {.kind = MP_FOUND_RECORD,
                         .offset = offset,
                         .length = mp_record_size(entry),
                         .sound = true,
@@ -121,7 +121,7 @@ static mp_status take_entry(mp_auditor *auditor, const mp_record *entry, uint64_
 /* Takes the records from `offset` up to and with the index, and moves `offset` past them. */
 static mp_status take_index(mp_auditor *auditor, uint64_t index, mp_buffer *copy, uint64_t *offset)
 {
-    mp_finding found;
+    mp_scanned found;
     mp_payload payload;
     mp_status status = read_exactly(auditor, index, MP_RECORD_INDEX, &found, &payload);
     if (status != MP_OK)
@@ -148,7 +148,7 @@ static mp_status audit_by_index(mp_auditor *auditor)
 {
     offsets indexes = {0};
     mp_buffer copy = {0};
-    mp_finding found;
+    mp_scanned found;
     mp_status status = find_indexes(auditor, &indexes);
     if (status == MP_OK)
         status = mp_scan_in_place(auditor->reader, auditor->input, 0, 0, &found);
@@ -215,7 +215,7 @@ mp_status mp_audit_appended(mp_reader *reader, mp_input *input)
 {
     mp_auditor auditor = *input->paused;
     for (size_t i = 0; i < input->streams.count; i++) {
-        mp_stream_state *stream = input->streams.items[i];
+        mp_catalog_entry *stream = input->streams.items[i];
         /* A stream has room for one audit's notes, and an input with a copy may have taken it. */
         auditor.can_resume &= stream->audit.audit == auditor.serial;
         stream->needs_plan |= stream->facts.open;

@@ -91,7 +91,7 @@ void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, m
 /* Rules 16 to 20. */
 static mp_rule check_sequence(mp_auditor *auditor, const mp_record *record)
 {
-    const mp_stream_state *stream = mp_catalog_find(auditor->reader, record->stream);
+    const mp_catalog_entry *stream = mp_catalog_find(auditor->reader, record->stream);
     mp_stream_audit seen = {0};
     if (stream && stream->audit.segment == auditor->segment.serial)
         seen = stream->audit;
@@ -138,7 +138,7 @@ static void note_writer(mp_evidence *evidence, const mp_file_fields *file)
                MP_LOWER(mp_left(&file->writer), sizeof evidence->writer - 1));
 }
 
-static mp_status take_file_record(mp_auditor *auditor, const mp_finding *found,
+static mp_status take_file_record(mp_auditor *auditor, const mp_scanned *found,
                                   const mp_payload *payload)
 {
     mp_segment_audit *segment = &auditor->segment;
@@ -175,9 +175,9 @@ static mp_status take_file_record(mp_auditor *auditor, const mp_finding *found,
     return stored ? MP_OK : mp_fail_memory(auditor->reader);
 }
 
-static mp_stream_state *enter_stream(mp_auditor *auditor, uint64_t id)
+static mp_catalog_entry *enter_stream(mp_auditor *auditor, uint64_t id)
 {
-    mp_stream_state *stream = mp_catalog_stream(auditor->reader, id);
+    mp_catalog_entry *stream = mp_catalog_stream(auditor->reader, id);
     if (!stream || stream->audit.segment == auditor->segment.serial)
         return stream;
     if (stream->audit.audit != auditor->serial) {
@@ -204,12 +204,12 @@ static void count_events(mp_auditor *auditor, const mp_record *record)
         evidence->good_events = report->events;
 }
 
-static mp_status take_stream_record(mp_auditor *auditor, const mp_finding *found,
+static mp_status take_stream_record(mp_auditor *auditor, const mp_scanned *found,
                                     const mp_payload *payload)
 {
     const mp_record *record = &found->record;
     mp_segment_audit *segment = &auditor->segment;
-    mp_stream_state *stream = enter_stream(auditor, record->stream);
+    mp_catalog_entry *stream = enter_stream(auditor, record->stream);
     if (!stream)
         return mp_fail_memory(auditor->reader);
     mp_stream_audit *seen = &stream->audit;
@@ -242,7 +242,7 @@ static mp_status take_stream_record(mp_auditor *auditor, const mp_finding *found
                           record, adjacent);
 }
 
-static mp_status take_record(mp_auditor *auditor, const mp_finding *found)
+static mp_status take_record(mp_auditor *auditor, const mp_scanned *found)
 {
     const mp_record *record = &found->record;
     mp_segment_audit *segment = &auditor->segment;
@@ -288,7 +288,7 @@ static mp_status take_record(mp_auditor *auditor, const mp_finding *found)
     return status;
 }
 
-static void take_refusal(mp_auditor *auditor, const mp_finding *found)
+static void take_refusal(mp_auditor *auditor, const mp_scanned *found)
 {
     note_damage(auditor, found->rule, found->offset, auditor->input->file.size - found->offset);
     if (found->record.type == MP_RECORD_FILE && found->payload && !found->record.codec) {
@@ -298,7 +298,7 @@ static void take_refusal(mp_auditor *auditor, const mp_finding *found)
     }
 }
 
-mp_status mp_auditor_take(mp_auditor *auditor, const mp_finding *found)
+mp_status mp_auditor_take(mp_auditor *auditor, const mp_scanned *found)
 {
     mp_input *input = auditor->input;
     mp_status status = MP_OK;

@@ -34,7 +34,7 @@ void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, m
 
 /* Takes findings in order of offset. A record from an index has no payload. A refusal is no
  * failure here: it is in the verdict. */
-mp_status mp_auditor_take(mp_auditor *auditor, const mp_finding *found);
+mp_status mp_auditor_take(mp_auditor *auditor, const mp_scanned *found);
 mp_status mp_auditor_finish(mp_auditor *auditor);
 
 #endif

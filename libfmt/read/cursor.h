@@ -23,7 +23,7 @@ typedef struct {
 } mp_stream_cursor;
 
 /* No event will be earlier than `start`, even if a record that is found late says so. */
-void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_stream_state *stream,
+void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_catalog_entry *stream,
                      uint64_t start);
 
 /* Gives events that come before a time, which is above the cursor's. It may give none, and only

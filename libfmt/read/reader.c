@@ -36,7 +36,7 @@ void mp_reader_free(mp_reader *reader)
     mp_symbol_store_free(reader);
     mp_file_pool_close(&reader->files);
     for (size_t i = 0; i < reader->streams.count; i++) {
-        mp_stream_state *stream = reader->streams.items[i];
+        mp_catalog_entry *stream = reader->streams.items[i];
         mp_tables_unload(reader, stream);
         mp_release(&allocator, stream->extents.items);
         mp_release(&allocator, stream->claims.items);

@@ -11,9 +11,9 @@ static bool starts_as(const uint8_t *bytes, uint64_t size, const char *magic, si
 }
 
 mp_status mp_scan_in_place(mp_reader *reader, const mp_input *input, uint64_t offset, size_t ahead,
-                           mp_finding *found)
+                           mp_scanned *found)
 {
-    *found = (mp_finding){.kind = MP_FOUND_UNREADABLE, .offset = offset};
+    *found = (mp_scanned){.kind = MP_FOUND_UNREADABLE, .offset = offset};
     uint64_t left = offset < input->file.size ? input->file.size - offset : 0;
     if (left < MP_SIGNATURE_SIZE)
         return MP_OK;
@@ -51,7 +51,7 @@ mp_status mp_scan_in_place(mp_reader *reader, const mp_input *input, uint64_t of
 }
 
 /* Sets the length of unreadable bytes. */
-static mp_status search(mp_reader *reader, const mp_input *input, mp_finding *found)
+static mp_status search(mp_reader *reader, const mp_input *input, mp_scanned *found)
 {
     const uint64_t size = input->file.size;
     for (uint64_t at = found->offset + 1; size - at >= MP_HEADER_SIZE;) {
@@ -77,7 +77,7 @@ static mp_status search(mp_reader *reader, const mp_input *input, mp_finding *fo
 }
 
 static mp_status length_without_zeros(mp_reader *reader, const mp_input *input,
-                                      const mp_finding *found, uint64_t *length)
+                                      const mp_scanned *found, uint64_t *length)
 {
     for (*length = found->length; *length;) {
         size_t span = (size_t)MP_LOWER(*length, SEARCH_STEP);
@@ -101,7 +101,7 @@ static bool is_signature_prefix(const uint8_t *start, uint64_t length)
     return length < MP_SIGNATURE_SIZE && starts_as(start, length, MP_SIGNATURE, MP_SIGNATURE_SIZE);
 }
 
-static bool is_torn(const mp_finding *found, const uint8_t *start, uint64_t length)
+static bool is_torn(const mp_scanned *found, const uint8_t *start, uint64_t length)
 {
     if (length >= MP_HEADER_SIZE)
         return found->sound && length < mp_record_size(&found->record);
@@ -109,7 +109,7 @@ static bool is_torn(const mp_finding *found, const uint8_t *start, uint64_t leng
 }
 
 static mp_status classify(mp_reader *reader, const mp_input *input, const uint8_t *start,
-                          mp_finding *found)
+                          mp_scanned *found)
 {
     bool has_sync = found->length >= MP_SYNC_SIZE && memcmp(start, MP_SYNC, MP_SYNC_SIZE) == 0;
     found->rule = !has_sync       ? MP_RULE_RECORD_SYNC
@@ -131,7 +131,7 @@ static mp_status classify(mp_reader *reader, const mp_input *input, const uint8_
 }
 
 mp_status mp_scan(mp_reader *reader, const mp_input *input, uint64_t offset, size_t ahead,
-                  mp_finding *found)
+                  mp_scanned *found)
 {
     mp_status status = mp_scan_in_place(reader, input, offset, ahead, found);
     if (status != MP_OK || found->kind != MP_FOUND_UNREADABLE)

@@ -19,14 +19,14 @@ typedef struct {
     bool blank;   /* unreadable bytes that are all zeros, or the start of a signature */
     mp_record record;
     const uint8_t *payload; /* NULL unless intact; valid until the next read */
-} mp_finding;
+} mp_scanned;
 
 /* What stands at an offset before the end. Any read takes `ahead` more bytes. */
 mp_status mp_scan(mp_reader *reader, const mp_input *input, uint64_t offset, size_t ahead,
-                  mp_finding *found);
+                  mp_scanned *found);
 
 /* The same with no search: unreadable bytes get no length or rule. */
 mp_status mp_scan_in_place(mp_reader *reader, const mp_input *input, uint64_t offset, size_t ahead,
-                           mp_finding *found);
+                           mp_scanned *found);
 
 #endif

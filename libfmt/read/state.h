@@ -29,13 +29,13 @@ typedef struct {
     uint64_t hint_number, hint_offset; /* where the last walk through it stopped */
     unsigned types;                    /* of mp_type_bit */
     bool folded;
-} mp_extent;
+} mp_record_extent;
 
 /* The record numbers, from <= number < to, that an extent serves. */
 typedef struct {
     size_t extent;
     uint64_t from, to;
-} mp_claim;
+} mp_record_claim;
 
 /* What the audit has seen of a stream in the segment at hand. */
 typedef struct {
@@ -49,15 +49,15 @@ typedef struct {
 typedef struct {
     mp_stream facts;
     bool exists, unwanted, is_ranked;
-    MP_VECTOR(mp_extent) extents;
-    MP_VECTOR(mp_claim) claims;
+    MP_VECTOR(mp_record_extent) extents;
+    MP_VECTOR(mp_record_claim) claims;
     uint64_t plan, summarised_plan; /* rises whenever the claims change */
     bool needs_plan;
     mp_stream_audit audit;
     struct mp_definitions *definitions;
-} mp_stream_state;
+} mp_catalog_entry;
 
-typedef MP_VECTOR(mp_stream_state *) mp_stream_list;
+typedef MP_VECTOR(mp_catalog_entry *) mp_stream_list;
 
 /* A MISSING, SYMBOLS or unknown record of the file. The hash is 0 if the index was trusted. */
 typedef struct {
@@ -93,7 +93,7 @@ struct mp_reader {
     bool stop_at_damage;
 
     mp_file_pool files;
-    mp_window window;
+    mp_read_window window;
     mp_decompressor decompressor;
     mp_event_scratch scratch;
     mp_events checked_events;

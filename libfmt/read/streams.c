@@ -29,11 +29,11 @@ static mp_status read_facts(mp_reader *reader, const mp_place *place, const mp_s
     return status == MP_OK ? MP_OK : mp_fail_memory(reader);
 }
 
-static mp_status summarise(mp_reader *reader, mp_stream_state *stream)
+static mp_status summarise(mp_reader *reader, mp_catalog_entry *stream)
 {
     mp_stream facts = {.header = mp_empty_stream_header(), .ending.reason = MP_END_CUT};
     mp_walk walk = {.stream = stream, .types = mp_type_bit(MP_RECORD_STREAM)};
-    mp_step step;
+    mp_walk_step step;
     mp_status status;
     for (bool first = true; (status = mp_walk_next(reader, &walk, &step)) == MP_OK; first = false) {
         const mp_record *record = &step.place.record;
@@ -107,7 +107,7 @@ mp_status mp_streams_refresh(mp_reader *reader)
         reader->summaries_are_stale = false;
         mp_status status = MP_OK;
         for (size_t i = 0; status == MP_OK && i < reader->streams.count; i++) {
-            mp_stream_state *stream = reader->streams.items[i];
+            mp_catalog_entry *stream = reader->streams.items[i];
             if (stream->needs_plan || stream->summarised_plan != stream->plan)
                 status = summarise(reader, stream);
         }
@@ -122,8 +122,8 @@ mp_status mp_streams_refresh(mp_reader *reader)
 
 static int by_rank(const void *left, const void *right)
 {
-    const mp_stream_header *a = &(*(mp_stream_state *const *)left)->facts.header;
-    const mp_stream_header *b = &(*(mp_stream_state *const *)right)->facts.header;
+    const mp_stream_header *a = &(*(mp_catalog_entry *const *)left)->facts.header;
+    const mp_stream_header *b = &(*(mp_catalog_entry *const *)right)->facts.header;
     return a->start != b->start ? MP_ORDER(a->start, b->start) : MP_ORDER(a->id, b->id);
 }
 
@@ -138,7 +138,7 @@ mp_status mp_streams_rank(mp_reader *reader, bool anew)
         reader->origin = reader->ranked.count = 0;
     size_t kept = reader->ranked.count;
     for (size_t i = 0; i < reader->streams.count; i++) {
-        mp_stream_state *stream = reader->streams.items[i];
+        mp_catalog_entry *stream = reader->streams.items[i];
         if (stream->is_ranked && !anew)
             continue;
         stream->is_ranked = stream->exists;
@@ -149,7 +149,7 @@ mp_status mp_streams_rank(mp_reader *reader, bool anew)
         reader->ranked.items[reader->ranked.count++] = stream;
     }
     if (reader->ranked.count > kept)
-        qsort(reader->ranked.items + kept, reader->ranked.count - kept, sizeof(mp_stream_state *),
+        qsort(reader->ranked.items + kept, reader->ranked.count - kept, sizeof(mp_catalog_entry *),
               by_rank);
     reader->ranks_are_stale &= !anew;
     return MP_OK;
@@ -179,15 +179,15 @@ bool mp_reader_misses_streams(const mp_reader *reader, uint64_t *count)
 
 bool mp_reader_has_stream(const mp_reader *reader, uint64_t id)
 {
-    const mp_stream_state *stream = mp_catalog_find(reader, id);
+    const mp_catalog_entry *stream = mp_catalog_find(reader, id);
     return stream && stream->extents.count;
 }
 
 bool mp_reader_has_own_end(const mp_reader *reader, uint64_t id)
 {
-    const mp_stream_state *stream = mp_catalog_find(reader, id);
+    const mp_catalog_entry *stream = mp_catalog_find(reader, id);
     for (size_t i = 0; stream && i < stream->extents.count; i++) {
-        const mp_extent *extent = &stream->extents.items[i];
+        const mp_record_extent *extent = &stream->extents.items[i];
         if (!extent->folded && extent->types & mp_type_bit(MP_RECORD_END))
             return true;
     }

@@ -79,7 +79,7 @@ static int by_value(const void *left, const void *right)
     return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
-static mp_status load(mp_reader *reader, mp_stream_state *stream)
+static mp_status load(mp_reader *reader, mp_catalog_entry *stream)
 {
     struct mp_definitions *all = stream->definitions;
     if (!all) {
@@ -89,7 +89,7 @@ static mp_status load(mp_reader *reader, mp_stream_state *stream)
         all->walk = (mp_walk){.stream = stream, .types = mp_type_bit(MP_RECORD_DEFINITIONS)};
     }
     mp_walk walk = all->walk;
-    mp_step step;
+    mp_walk_step step;
     mp_status status;
     while ((status = mp_walk_next(reader, &walk, &step)) == MP_OK) {
         if (step.place.record.type != MP_RECORD_DEFINITIONS)
@@ -113,7 +113,7 @@ static mp_status load(mp_reader *reader, mp_stream_state *stream)
 
 mp_status mp_tables_extend(mp_reader *reader, size_t index)
 {
-    mp_stream_state *stream = reader->ranked.items[index];
+    mp_catalog_entry *stream = reader->ranked.items[index];
     mp_status status = MP_OK;
     while (status == MP_OK && stream->definitions && stream->definitions->walk.plan != stream->plan)
         if ((status = load(reader, stream)) == MP_AGAIN)
@@ -121,7 +121,7 @@ mp_status mp_tables_extend(mp_reader *reader, size_t index)
     return status;
 }
 
-void mp_tables_unload(mp_reader *reader, mp_stream_state *stream)
+void mp_tables_unload(mp_reader *reader, mp_catalog_entry *stream)
 {
     struct mp_definitions *all = stream->definitions;
     if (!all)

@@ -4,7 +4,7 @@
 
 #include "libfmt/read/state.h"
 
-void mp_tables_unload(mp_reader *reader, mp_stream_state *stream);
+void mp_tables_unload(mp_reader *reader, mp_catalog_entry *stream);
 
 /* If the stream's definitions are loaded, adds those that have come since. */
 mp_status mp_tables_extend(mp_reader *reader, size_t stream);

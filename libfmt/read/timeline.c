@@ -57,7 +57,7 @@ mp_status mp_timeline_resume(mp_reader *reader)
     for (; timeline->paused; timeline->paused--)
         heap[timeline->count++].cursor->stage = MP_AT_RECORDS;
     for (; timeline->streams < reader->ranked.count; timeline->streams++) {
-        const mp_stream_state *stream = reader->ranked.items[timeline->streams];
+        const mp_catalog_entry *stream = reader->ranked.items[timeline->streams];
         if (!stream->unwanted && reader->from < reader->to)
             heap[timeline->count++] = (waiting){stream->facts.first_time, timeline->streams, NULL};
     }

@@ -3,7 +3,7 @@
 #include "libfmt/read/catalog.h"
 
 /* Reads the header of one of the extent's records. */
-static mp_status find_record(mp_reader *reader, const mp_walk *walk, mp_extent *extent,
+static mp_status find_record(mp_reader *reader, const mp_walk *walk, mp_record_extent *extent,
                              uint64_t number, mp_place *place)
 {
     bool hinted = extent->hint_number <= number;
@@ -33,8 +33,8 @@ static mp_status find_record(mp_reader *reader, const mp_walk *walk, mp_extent *
 }
 
 /* Whether the rest of a claim is sure to be kept, and holds nothing that the walk is after. */
-static bool can_pass(const mp_walk *walk, const mp_claim *claim, const mp_extent *extent,
-                     bool inside)
+static bool can_pass(const mp_walk *walk, const mp_record_claim *claim,
+                     const mp_record_extent *extent, bool inside)
 {
     if (!walk->has_record || claim->to != extent->end.number ||
         extent->types & mp_type_bit(MP_RECORD_END))
@@ -54,9 +54,9 @@ static bool is_kept(const mp_walk *walk, const mp_record *record)
     return record->first_event >= walk->next.event && record->first_time >= walk->next.time;
 }
 
-mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_step *step)
+mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_walk_step *step)
 {
-    mp_stream_state *stream = walk->stream;
+    mp_catalog_entry *stream = walk->stream;
     mp_status status = mp_catalog_plan(reader, stream);
     if (status != MP_OK)
         return status;
@@ -67,8 +67,8 @@ mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_step *step)
         walk->candidate = walk->next.number;
     }
     while (!walk->ended && walk->claim < stream->claims.count) {
-        const mp_claim *claim = &stream->claims.items[walk->claim];
-        mp_extent *extent = &stream->extents.items[claim->extent];
+        const mp_record_claim *claim = &stream->claims.items[walk->claim];
+        mp_record_extent *extent = &stream->extents.items[claim->extent];
         if (walk->candidate >= claim->to) {
             walk->claim++;
             continue;

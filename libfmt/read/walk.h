@@ -6,7 +6,7 @@
 
 /* Start it with only the first four members set. A copy is a bookmark. */
 typedef struct {
-    mp_stream_state *stream;
+    mp_catalog_entry *stream;
     /* Records that are of none of these types, or end before this time, may be passed over unread.
      * One that follows a gap never is. */
     unsigned types;
@@ -24,9 +24,9 @@ typedef struct {
     mp_place place;
     bool after_gap;
     uint64_t gap_start, lost_events;
-} mp_step;
+} mp_walk_step;
 
 /* MP_END after the last record. May give MP_AGAIN, after which a bookmark is still good. */
-mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_step *step);
+mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_walk_step *step);
 
 #endif

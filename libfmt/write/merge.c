@@ -52,10 +52,10 @@ static mp_status fetch(merger *merge, mp_place *place, size_t ahead, const uint8
     return output_status(merge);
 }
 
-static mp_status copy_stream(merger *merge, mp_stream_state *stream)
+static mp_status copy_stream(merger *merge, mp_catalog_entry *stream)
 {
     mp_walk walk = {.stream = stream, .types = ~0u, .ahead = MP_READ_AHEAD};
-    mp_step step;
+    mp_walk_step step;
     mp_status status;
     while ((status = mp_walk_next(merge->reader, &walk, &step)) == MP_OK) {
         const mp_record *record = &step.place.record;
@@ -161,7 +161,7 @@ static mp_status copy_all(merger *merge, const mp_writer_options *options)
 {
     mp_reader *reader = merge->reader;
     mp_progress_begin(reader, mp_total_size(reader));
-    mp_output_begin(&merge->output, options, (uint32_t)reader->ranked.count);
+    mp_output_begin_segment(&merge->output, options, (uint32_t)reader->ranked.count);
     merge->output.segment.totals.streams = (uint32_t)reader->ranked.count;
     mp_status status = output_status(merge);
     for (size_t i = 0; status == MP_OK && i < reader->ranked.count; i++)

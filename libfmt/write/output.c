@@ -79,13 +79,13 @@ static void send(mp_output *output, const uint8_t *bytes, size_t size)
         mp_output_fail(output, MP_IO, error);
 }
 
-void mp_output_flush(mp_output *output)
+void mp_output_send_pending(mp_output *output)
 {
     send(output, output->pending.items, output->pending.count);
     output->pending.count = 0;
 }
 
-void mp_output_begin(mp_output *output, const mp_writer_options *options, uint32_t streams)
+void mp_output_begin_segment(mp_output *output, const mp_writer_options *options, uint32_t streams)
 {
     const char *writer = options->writer ? options->writer : "libmpfmt " MP_VERSION;
     size_t bound = strlen(writer) + MP_PAYLOAD_OVERHEAD;
@@ -112,7 +112,7 @@ void mp_output_copy(mp_output *output, const mp_record *record, const uint8_t *b
 {
     size_t size = (size_t)mp_record_size(record);
     if (size >= DIRECT_SIZE) {
-        mp_output_flush(output);
+        mp_output_send_pending(output);
         send(output, bytes, size);
         size = 0;
     }
@@ -123,7 +123,7 @@ void mp_output_copy(mp_output *output, const mp_record *record, const uint8_t *b
     gather_up_to(output,
                  mp_segment_count(&output->segment, out + size, record, &output->compressor));
     if (output->pending.count >= GATHERED_SIZE)
-        mp_output_flush(output);
+        mp_output_send_pending(output);
 }
 
 void mp_output_put(mp_output *output, mp_record record, const uint8_t *raw, size_t size)
@@ -140,5 +140,5 @@ void mp_output_seal(mp_output *output)
     uint8_t *out = room(output, &output->pending, MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE);
     if (out)
         gather_up_to(output, mp_segment_seal(&output->segment, out, &output->compressor));
-    mp_output_flush(output);
+    mp_output_send_pending(output);
 }

@@ -27,7 +27,7 @@ void mp_output_close(mp_output *output);
 void mp_output_fail(mp_output *output, mp_status status, int sys_errno);
 
 /* Writes the signature and the FILE record. */
-void mp_output_begin(mp_output *output, const mp_writer_options *options, uint32_t streams);
+void mp_output_begin_segment(mp_output *output, const mp_writer_options *options, uint32_t streams);
 
 /* Completes the header for a raw payload, and gives the record's bytes until the next call. NULL
  * after a failure, and if the stored payload would hold a sound header, which no record may. */
@@ -40,7 +40,7 @@ void mp_output_copy(mp_output *output, const mp_record *record, const uint8_t *b
 /* Both of the above. */
 void mp_output_put(mp_output *output, mp_record record, const uint8_t *raw, size_t size);
 
-void mp_output_flush(mp_output *output);
+void mp_output_send_pending(mp_output *output);
 void mp_output_seal(mp_output *output);
 
 #endif

@@ -29,7 +29,7 @@ mp_status mp_writer_new(const mp_writer_options *options, const mp_sink *sink, m
     const mp_writer_options chosen = options ? *options : (mp_writer_options){0};
     mp_status status = mp_writer_create(&chosen, sink, writer);
     if (status == MP_OK) {
-        mp_output_begin(&(*writer)->output, &chosen, 0);
+        mp_output_begin_segment(&(*writer)->output, &chosen, 0);
         status = mp_writer_status(*writer);
     }
     if (status != MP_OK) {
@@ -61,54 +61,6 @@ mp_error mp_writer_error(const mp_writer *writer)
     return mp_writer_status(writer) != MP_OK ? writer->output.error : writer->error;
 }
 
-mp_status mp_writer_status(const mp_writer *writer)
-{
-    return writer->output.error.status;
-}
-
-mp_status mp_writer_refuse(mp_writer *writer, mp_status status)
-{
-    writer->error = (mp_error){.status = status};
-    return status;
-}
-
-mp_status mp_writer_require(mp_writer *writer, bool open_stream)
-{
-    if (mp_writer_status(writer) != MP_OK)
-        return mp_writer_status(writer);
-    bool fits = !writer->finished && open_stream == (writer->next.stream != 0);
-    return fits ? MP_OK : mp_writer_refuse(writer, MP_MISUSE);
-}
-
-uint8_t *mp_writer_room(mp_writer *writer, mp_buffer *buffer, size_t size)
-{
-    if (!MP_RESERVE(writer->allocator, *buffer, buffer->count + size + 1))
-        mp_output_fail(&writer->output, MP_NOMEM, ENOMEM);
-    return mp_writer_status(writer) == MP_OK ? buffer->items + buffer->count : NULL;
-}
-
-bool mp_text_fits(const char *text)
-{
-    return !text || strnlen(text, MP_MAX_TEXT + 1) <= MP_MAX_TEXT;
-}
-
-static void put_next(mp_writer *writer, mp_record record, const uint8_t *payload, size_t size)
-{
-    if (!mp_header_fits_type(&record))
-        mp_output_fail(&writer->output, MP_LIMIT, 0);
-    mp_output_put(&writer->output, record, payload, size);
-    writer->next.number++;
-    writer->next.first_event += record.event_count;
-    writer->next.first_time = writer->next.last_time = record.last_time;
-}
-
-void mp_writer_put(mp_writer *writer, uint8_t type, const uint8_t *payload, size_t size)
-{
-    mp_record record = writer->next;
-    record.type = type;
-    put_next(writer, record, payload, size);
-}
-
 /* Writes what is buffered of the stream, definitions first. */
 static void put_buffered(mp_writer *writer)
 {
@@ -123,8 +75,8 @@ static void put_buffered(mp_writer *writer)
     record.event_count = encoder->count;
     record.first_time = encoder->first_time;
     record.last_time = encoder->last_time;
-    put_next(writer, record, writer->payload.items,
-             mp_event_encoder_finish(encoder, writer->payload.items));
+    mp_writer_put_next(writer, record, writer->payload.items,
+                       mp_event_encoder_finish(encoder, writer->payload.items));
     mp_event_encoder_begin(encoder, writer->tick, writer->record_events);
     mp_writer_put_copies(writer, false);
 }
@@ -260,7 +212,7 @@ mp_status mp_writer_flush(mp_writer *writer)
 {
     if (writer->next.stream)
         put_buffered(writer);
-    mp_output_flush(&writer->output);
+    mp_output_send_pending(&writer->output);
     return mp_writer_status(writer);
 }
 

@@ -63,6 +63,9 @@ static inline void mp_fill_to(mp_buffer *buffer, const uint8_t *end)
 bool mp_text_fits(const char *text);
 mp_status mp_check_module(const mp_module *module);
 
+/* Writes the open stream's next record. */
+void mp_writer_put_next(mp_writer *writer, mp_record record, const uint8_t *payload, size_t size);
+
 /* Writes a record of the open stream that has no events; the second also queues its second copy. */
 void mp_writer_put(mp_writer *writer, uint8_t type, const uint8_t *payload, size_t size);
 void mp_writer_put_twice(mp_writer *writer, uint8_t type, const mp_buffer *payload);

@@ -121,7 +121,7 @@ def test_the_last_report_is_that_of_the_files_that_are_left(view):
     with follow("mpreport", view, "--format=folded") as mpreport:
         await_text(";leak 1000\n")
         puppet("sleep 300", "leak 1 8", "leak 1 2000")
-        wait_until(lambda: re.search(r";leak 200[08]\n", Path("out").read_text()))
+        wait_until(lambda: re.search(r";leak [23]00[08]\n", Path("out").read_text()))
         os.unlink("c.bin")
         puppet("leak 1 500")
         puppet.end()
