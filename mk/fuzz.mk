@@ -6,7 +6,8 @@ FUZZ_CC ?= clang
 SEEDS := $(B)/fuzz/seeds
 
 $(B)/obj/fuzz/%.o: MP_CFLAGS += -Wno-missing-prototypes
-$(B)/lib/libmpfuzz.a: $(call objects,fuzz/support capture/stacks/native tests/support) $(B)/obj/capture/base/lock.o
+$(B)/lib/libmpfuzz.a: $(call objects,fuzz/support capture/stacks/native tests/support) \
+	$(B)/obj/capture/base/lock.o $(B)/obj/capture/base/linkage.o
 FUZZ_ARCHIVES := $(B)/lib/libmpfuzz.a $(ARCHIVES)
 fuzz_link = $(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
 	$(REPORT_LIBS) $(FMT_LIBS) -o $@

@@ -24,3 +24,8 @@ $(B)/preload/races/%.o: %.c
 $(B)/tests/races: $(RACE_SOURCES:%.c=$(B)/preload/races/%.o)
 	$(call step,LD)
 	$(Q)$(CC) -fsanitize=thread $(LDFLAGS) $^ -Wl,--gc-sections $(FMT_LIBS) -ldl -pthread -o $@
+
+# The unit suites of the preload library link all its layers beneath the hooks.
+CAPTURE_SUITES := $(patsubst tests/unit/%.c,$(B)/tests/%,$(wildcard tests/unit/capture_*.c))
+$(CAPTURE_SUITES): $(call preload_objects,$(addprefix capture/,session record stacks base))
+$(CAPTURE_SUITES): TEST_LIBS += $(ARCHIVES) -ldl

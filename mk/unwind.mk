@@ -1,6 +1,6 @@
 # The unwinder's tests. The scenarios need only a C library, so they also run on other processors.
 UNWIND_TESTS := tests/programs/unwind
-UNWINDER := $(call sources,capture/stacks/native) capture/base/lock.c lib/base/os.c
+UNWINDER := $(call sources,capture/stacks/native) capture/base/lock.c capture/base/linkage.c lib/base/os.c
 UNWIND_ORACLE ?= -lgcc_s -lunwind # in that order, or libunwind would take over C++ exceptions
 UNWIND_SCENARIOS := $(B)/tests/unwind_scenarios \
 	$(foreach kind,plugin fixed,$(B)/tests/unwind_$(kind)_200.so $(B)/tests/unwind_$(kind)_400.so)

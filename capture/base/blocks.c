@@ -1,5 +1,6 @@
 #include "capture/base/blocks.h"
 
+#include "capture/base/lock.h"
 #include "lib/tail/space.h"
 
 #include <errno.h>
@@ -26,13 +27,6 @@ void mp_blocks_reset(void)
     full_count = 0;
 }
 
-static void count_as_used(mp_tail *tail, uint32_t index)
-{
-    for (uint32_t seen = tail->blocks_used; seen <= index;)
-        if (atomic_compare_exchange_weak(&tail->blocks_used, &seen, index + 1))
-            break;
-}
-
 /* The lowest, so that the tail stays small. */
 mp_block *mp_blocks_take(mp_tail *tail, bool *no_space)
 {
@@ -46,7 +40,7 @@ mp_block *mp_blocks_take(mp_tail *tail, bool *no_space)
                 continue;
             int error = mp_tail_borrow_block(tail, block, heads[index]);
             if (!error) {
-                count_as_used(tail, index);
+                mp_atomic_raise_to(&tail->blocks_used, index + 1);
                 return block;
             }
             atomic_fetch_or(&empty_blocks[word], bit);

@@ -8,18 +8,21 @@
 #include "lib/base/clock.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Call once the run is known, and again in each forked child. */
 void mp_clock_join_run(void);
 
-/* Call once modules can be looked up. Until then each reading is a system call. */
+/* Call once, at the start. Until then each reading is a system call. */
 void mp_clock_use_vdso(void);
 
 /* Whether every thread may read the cycle counter. */
 bool mp_clock_may_read_counter(void);
 
-/* Before the calling thread forbids itself the counter. Neither stamps nor the vDSO, which reads it
- * too, use it again in this process. */
-void mp_clock_leave_counter(void);
+/* The vDSO, which reads the counter too, is not used again. True if the counter was allowed. */
+bool mp_clock_leave_counter(void);
+
+/* The process has entered a time namespace whose monotonic clock is so far ahead, modulo 2^64. */
+void mp_clock_note_step(uint64_t nanoseconds);
 
 #endif

@@ -50,10 +50,7 @@ void mp_descriptors_lend(void)
 
 void mp_descriptors_take_back(void)
 {
-    /* The count may have been zeroed in between, by a fork or for taking too long. */
-    uint32_t users = atomic_load(&mp_host.descriptor_users);
-    while (users && !atomic_compare_exchange_weak(&mp_host.descriptor_users, &users, users - 1))
-        ;
+    mp_atomic_count_down(&mp_host.descriptor_users);
 }
 
 int mp_descriptor_hide(int fd)

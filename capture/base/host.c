@@ -19,7 +19,7 @@ static mp_skip skip_for_now(void)
     return mode == MP_MODE_PAUSED ? MP_SKIP_ALL : MP_SKIP_NONE;
 }
 
-/* Looks again, since another thread may be changing the other input. */
+/* Checks again, since another thread may be changing the other input. */
 static void update_skip(void)
 {
     for (mp_skip skip; (skip = skip_for_now()) != atomic_load(&mp_host.skip);)
@@ -32,10 +32,10 @@ void mp_set_mode(mp_mode mode)
     update_skip();
 }
 
-void mp_pause(void)
+void mp_leave_recording(mp_mode next)
 {
     uint8_t recording = MP_MODE_RECORDING;
-    if (atomic_compare_exchange_strong(&mp_host.mode, &recording, MP_MODE_PAUSED))
+    if (atomic_compare_exchange_strong(&mp_host.mode, &recording, (uint8_t)next))
         update_skip();
 }
 
@@ -53,4 +53,12 @@ bool mp_is_own_process(void)
 bool mp_may_lock(void)
 {
     return !mp_lock_any_held() && mp_is_own_process();
+}
+
+void mp_count_dropped_event(void)
+{
+    if (mp_mode_now() != MP_MODE_RECORDING)
+        return;
+    atomic_fetch_add(&mp_host.dropped, 1);
+    mp_host.timer_stamp = 0;
 }

@@ -42,7 +42,7 @@ typedef struct {
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
     _Alignas(128) mp_lock session_lock, timer_lock, definitions_lock, drain_lock, descriptor_lock;
-    mp_lock spare_lock, stock_lock;
+    mp_lock spare_lock, keeper_view_lock;
     mp_lock scan_lock;    /* only ever tried */
     void *_Atomic mirror; /* the tail that lists this library's own memory */
     _Atomic uint32_t mirror_users;
@@ -56,12 +56,17 @@ typedef struct {
     mp_run run;
     uint32_t rank_plus_one;
     bool configured, selected;
-    atomic_bool vigilant;
-    bool hooks_may_nest; /* a call that a hook passes on may reach another, and be sampled twice */
+    bool begins_run;      /* it found no run in its environment */
+    bool main_has_begun;  /* so its standard error may no longer be the user's */
+    atomic_bool vigilant; /* see mp_set_vigilant */
+    bool hooks_may_nest;  /* a call that a hook passes on may reach another, and be sampled twice */
     char output[PATH_MAX]; /* the pinned template */
 
     /* When recording is wanted, on CLOCK_MONOTONIC. */
     _Atomic uint64_t window_start, window_end;
+
+    /* When the open stream began, on the same clock. */
+    _Atomic uint64_t stream_start;
 
     /* How the next stream follows an earlier one. */
     uint32_t link;
@@ -69,14 +74,8 @@ typedef struct {
     bool late_start;
 } mp_process_state;
 
-typedef enum {
-    MP_IDLE,
-    MP_IN_CALL,  /* inside the real allocator, whose own calls are not the program's */
-    MP_IN_RECORD /* inside this library, where only a signal handler can reach a hook */
-} mp_busy;
-
 typedef struct {
-    volatile uint8_t busy;
+    volatile uint8_t busy; /* an mp_busy, which only busy.h touches */
     bool forking, daemonising;
     uint32_t tid;
     uint32_t stream; /* the serial number of the stream that knows this thread */
@@ -96,8 +95,12 @@ static inline mp_mode mp_mode_now(void)
 
 void mp_set_mode(mp_mode mode);
 
-/* Only from MP_MODE_RECORDING, so it needs no lock. */
-void mp_pause(void);
+/* Changes the mode only if it is MP_MODE_RECORDING, so it needs no lock. */
+void mp_leave_recording(mp_mode next);
+
+/* Counts an event that could not be recorded. It needs no lane, so a signal handler may call it in
+ * mid-event. The timer passes the count on to the tail. */
+void mp_count_dropped_event(void);
 
 /* While vigilant, the hooks skip no call, even one that will not be recorded. It takes no lock. */
 void mp_set_vigilant(bool vigilant);

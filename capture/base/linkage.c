@@ -1,5 +1,6 @@
 #include "capture/base/linkage.h"
 
+#include <gnu/libc-version.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -18,19 +19,19 @@ enum { OTHER_VERSION = 0x8000 };
 typedef struct {
     mp_object_visitor *visit;
     void *context;
-} object_tour;
+} object_visit;
 
 static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
-    const object_tour *tour = context;
-    return tour->visit(&(mp_object){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum},
-                       tour->context);
+    const object_visit *job = context;
+    return job->visit(&(mp_object){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum},
+                      job->context);
 }
 
 void mp_visit_objects(mp_object_visitor *visit, void *context)
 {
-    dl_iterate_phdr(visit_object, &(object_tour){visit, context});
+    dl_iterate_phdr(visit_object, &(object_visit){visit, context});
 }
 
 static const ElfW(Phdr) * segment_in(const mp_object *object, uint32_t type, uintptr_t address)
@@ -70,11 +71,22 @@ const ElfW(Phdr) * mp_segment_at(uintptr_t address, mp_object *object)
     return search.segment;
 }
 
+mp_object mp_object_with_header(const ElfW(Ehdr) * header)
+{
+    if (!header)
+        return (mp_object){0};
+    const ElfW(Phdr) *segments = (const void *)((uintptr_t)header + header->e_phoff);
+    size_t first = 0;
+    while (segments[first].p_type != PT_LOAD)
+        first++;
+    return (mp_object){(uintptr_t)header - segments[first].p_vaddr, segments, header->e_phnum};
+}
+
 mp_object mp_own_object(void)
 {
-    mp_object self;
-    mp_segment_at((uintptr_t)find_segment, &self);
-    return self;
+    extern const ElfW(Ehdr) own_header __asm__("__ehdr_start")
+        __attribute__((visibility("hidden")));
+    return mp_object_with_header(&own_header);
 }
 
 static uintptr_t dynamic_value(const mp_object *object, ElfW(Sxword) wanted)
@@ -129,6 +141,14 @@ static symbol_range candidates(const mp_object *object, const char *name)
     return (symbol_range){first, last + 1};
 }
 
+/* Not strcmp, since mp_bind_own_imports runs before that may be called. */
+static bool is_same_name(const char *a, const char *b)
+{
+    for (; *a && *a == *b; a++)
+        b++;
+    return *a == *b;
+}
+
 /* The next version of a name among the candidates that are left, or NULL. */
 static ElfW(Sym) * next_export(const mp_object *object, const char *name, symbol_range *left)
 {
@@ -138,27 +158,47 @@ static ElfW(Sym) * next_export(const mp_object *object, const char *name, symbol
     const char *names = dynamic_table(object, DT_STRTAB);
     while (symbols && names && left->first < left->end) {
         ElfW(Sym) *symbol = &symbols[left->first++];
-        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-            symbol->st_value && strcmp(names + symbol->st_name, name) == 0)
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_value &&
+            is_same_name(names + symbol->st_name, name))
             return symbol;
     }
     return NULL;
 }
 
-void *mp_object_function(const mp_object *object, const char *name)
+/* The default version of a name, or else another, or NULL. */
+static const ElfW(Sym) * find_export(const mp_object *object, const char *name)
 {
-    void *function = NULL;
+    const ElfW(Sym) *found = NULL;
     symbol_range left = candidates(object, name);
     for (const ElfW(Sym) * symbol; (symbol = next_export(object, name, &left));) {
-        function = (void *)(object->bias + symbol->st_value);
+        found = symbol;
         const ElfW(Half) *versions = dynamic_table(object, DT_VERSYM);
         if (!versions || !(versions[left.first - 1] & OTHER_VERSION))
             break;
     }
-    return function;
+    return found;
 }
 
-/* Returns true to end the tour. */
+static bool is_function(const ElfW(Sym) * symbol)
+{
+    return symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+}
+
+void *mp_object_function(const mp_object *object, const char *name)
+{
+    const ElfW(Sym) *symbol = find_export(object, name);
+    return is_function(symbol) ? (void *)(object->bias + symbol->st_value) : NULL;
+}
+
+uintptr_t mp_object_symbol(const mp_object *object, const char *name, uintptr_t *size)
+{
+    const ElfW(Sym) *symbol = find_export(object, name);
+    if (size)
+        *size = symbol ? symbol->st_size : 0;
+    return symbol ? object->bias + symbol->st_value : 0;
+}
+
+/* Returns true to stop. */
 typedef bool import_visitor(const ElfW(Rela) * import, const char *name, void *context);
 
 static bool visit_table(const mp_object *object, ElfW(Sxword) table_tag, size_t first,
@@ -184,7 +224,7 @@ static bool visit_imports(const mp_object *object, import_visitor *visit, void *
 static bool has_name(const ElfW(Rela) * import, const char *name, void *wanted)
 {
     (void)import;
-    return strcmp(name, wanted) == 0;
+    return is_same_name(name, wanted);
 }
 
 bool mp_object_imports(const mp_object *object, const char *name)
@@ -247,7 +287,7 @@ void mp_edit_export(mp_edit *edit, const char *name, const void *original, const
     const uintptr_t bias = edit->object.bias;
     symbol_range left = candidates(&edit->object, name);
     for (ElfW(Sym) * symbol; (symbol = next_export(&edit->object, name, &left));)
-        if (bias + symbol->st_value == (uintptr_t)original)
+        if (is_function(symbol) && bias + symbol->st_value == (uintptr_t)original)
             overwrite(edit, &symbol->st_value, function ? (uintptr_t)function - bias : 0);
 }
 
@@ -279,4 +319,33 @@ bool mp_edit_end(mp_edit *edit)
 {
     protect_again(edit);
     return !edit->refused;
+}
+
+/* Without dl_iterate_phdr: it is the object that begins nearest below one of its functions. */
+static mp_object find_c_library(void)
+{
+    const uintptr_t inside = (uintptr_t)gnu_get_libc_version;
+    const struct link_map *nearest = NULL;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        if (map->l_addr <= inside && (!nearest || map->l_addr > nearest->l_addr))
+            nearest = map;
+    return mp_object_with_header(nearest ? (const void *)nearest->l_addr : NULL);
+}
+
+static void *bind_directly(const mp_object *self, const char *name, void *bound)
+{
+    const mp_object c_library = find_c_library();
+    const ElfW(Sym) *symbol = find_export(self, name) ? NULL : find_export(&c_library, name);
+    void *address = symbol ? (void *)(c_library.bias + symbol->st_value) : NULL;
+    /* Such a symbol is a function that picks the best version for this processor. */
+    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
+    return is_function(symbol) ? address : bound;
+}
+
+void mp_bind_own_imports(void)
+{
+    mp_edit edit = {.object = mp_own_object()};
+    mp_edit_imports(&edit, bind_directly);
+    mp_edit_end(&edit);
 }

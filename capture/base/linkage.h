@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 typedef struct {
-    uintptr_t bias;
+    uintptr_t bias; /* run-time address less the address in the file */
     const ElfW(Phdr) * segments;
     size_t segment_count;
 } mp_object;
@@ -24,6 +24,11 @@ void mp_visit_objects(mp_object_visitor *visit, void *context);
 /* The segment that holds an address, and its object. NULL if there is none. */
 const ElfW(Phdr) * mp_segment_at(uintptr_t address, mp_object *object);
 
+/* These take no lock. The object must stay mapped meanwhile. */
+
+/* The object whose file begins here in memory. NULL gives one with no symbols. */
+mp_object mp_object_with_header(const ElfW(Ehdr) * header);
+
 /* This library. */
 mp_object mp_own_object(void);
 
@@ -36,6 +41,9 @@ const char *mp_object_soname(const mp_object *object);
 /* A function that the object itself exports, or NULL. Where dlsym sees only the default version of
  * a name, this falls back on another. */
 void *mp_object_function(const mp_object *object, const char *name);
+
+/* The address of any symbol that it exports, or 0. `size` may be NULL. */
+uintptr_t mp_object_symbol(const mp_object *object, const char *name, uintptr_t *size);
 
 /* Whether the loader binds the name for the object. */
 bool mp_object_imports(const mp_object *object, const char *name);
@@ -60,5 +68,9 @@ void mp_edit_imports(mp_edit *edit, mp_binder *binder);
 
 /* False if the system forbade any of the edits. */
 bool mp_edit_end(mp_edit *edit);
+
+/* Binds this library's calls straight to the C library's own functions, past any other definition,
+ * except for names that this library exports itself. It calls none that a sanitizer intercepts. */
+void mp_bind_own_imports(void);
 
 #endif

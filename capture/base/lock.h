@@ -37,4 +37,18 @@ void mp_back_off(unsigned attempt);
 /* The kernel's id for a thread, or 0 if it has ended. It makes no system call. */
 uint32_t mp_tid_of(pthread_t thread);
 
+static inline void mp_atomic_raise_to(_Atomic uint32_t *count, uint32_t least)
+{
+    for (uint32_t seen = *count;
+         seen < least && !atomic_compare_exchange_weak(count, &seen, least);)
+        continue;
+}
+
+/* For a count that a fork, or a waiter that gave up, may have zeroed since it was raised. */
+static inline void mp_atomic_count_down(_Atomic uint32_t *count)
+{
+    for (uint32_t seen = *count; seen && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
+        continue;
+}
+
 #endif

@@ -2,7 +2,6 @@
 
 #include "capture/base/blocks.h"
 #include "capture/base/descriptors.h"
-#include "capture/session/outage.h"
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/session/messages.h"
@@ -102,6 +101,14 @@ void mp_output_begin(bool watched)
     ended = false;
 }
 
+bool mp_wake_keeper(void)
+{
+    mp_descriptors_lock();
+    bool heard = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
+    mp_descriptors_unlock();
+    return heard;
+}
+
 bool mp_output_is_kept(void)
 {
     return is_watched &&
@@ -129,17 +136,24 @@ void mp_output_count_wait(uint64_t since)
         ;
 }
 
+bool mp_outage_follows(const mp_drain_state *state)
+{
+    /* `ulimit -f` is a cap that someone chose, and would end the next file too. */
+    return mp_settings_rotate(&mp_process.settings) && state->end_reason == MP_END_WRITE_ERROR &&
+           state->end_code != EFBIG;
+}
+
 /* Learns from the state what either party has drained. Needs the lock that guards `drain`. */
-static void take_stock(mp_drain *drain)
+static void read_drain_state(mp_drain *drain)
 {
     const mp_drain_state *state = &drain->state;
     if (!mp_drain_refresh(drain) || state->flags & MP_STATE_ENDED) {
         ended = true;
         /* During a rotation, threads must wait for the next stream, not pass it by. */
         if (mp_outage_follows(state))
-            mp_outage_interrupt();
+            mp_leave_recording(MP_MODE_READY);
         else if (state->end_reason != MP_END_ROTATION)
-            mp_pause();
+            mp_leave_recording(MP_MODE_PAUSED);
         return;
     }
     seen_commit = drain->commit;
@@ -148,13 +162,6 @@ static void take_stock(mp_drain *drain)
     if (mp_process.settings.rotate_size && seen_length >= mp_process.settings.rotate_size)
         mp_host.timer_stamp = 0;
     mp_blocks_recycle(state);
-}
-
-static void call_keeper(void)
-{
-    mp_descriptors_lock();
-    mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-    mp_descriptors_unlock();
 }
 
 /* Needs the drain lock. */
@@ -166,9 +173,9 @@ static mp_drain_result drain_once(mp_drain_goal *goal)
     drain->output.size_limit = mp_output_files.path[0] ? mp_file_size_limit() : 0;
     mp_drain_result result = mp_drain_step(drain, goal);
     if (result == MP_DRAIN_BLOCKED && is_watched)
-        call_keeper();
+        mp_wake_keeper();
     if (drain->tail == mp_output_tail)
-        take_stock(drain);
+        read_drain_state(drain);
     if (result == MP_DRAIN_BROKEN || result == MP_DRAIN_ENDED)
         ended = true;
     drained_at = mp_monotonic_now();
@@ -192,18 +199,18 @@ static bool await_keeper(void)
 /* For when the thread that is draining has stalled. False if the keeper makes no room either. */
 static bool let_keeper_drain(void)
 {
-    static mp_drain view; /* guarded by the stock lock */
+    static mp_drain view; /* guarded by mp_host.keeper_view_lock */
     for (unsigned attempt = 0; mp_output_is_kept(); attempt++) {
         if (attempt % ATTEMPTS_PER_CALL == 0)
-            call_keeper();
+            mp_wake_keeper();
         mp_back_off(attempt);
-        if (!mp_lock_take(&mp_host.stock_lock))
+        if (!mp_lock_take(&mp_host.keeper_view_lock))
             break;
         view.tail = mp_output_tail;
         view.constants = mp_output_drain.constants;
         view.commit = 0;
-        take_stock(&view);
-        mp_lock_release(&mp_host.stock_lock);
+        read_drain_state(&view);
+        mp_lock_release(&mp_host.keeper_view_lock);
         if (ended || mp_blocks_full() < FULL_BLOCKS_TO_DRAIN)
             return true;
     }
@@ -220,7 +227,7 @@ static bool make_room(bool for_definitions)
     bool moves_on;
     if (mp_lock_take(&mp_host.drain_lock)) {
         mp_drain_result result = MP_DRAIN_DONE;
-        take_stock(&mp_output_drain);
+        read_drain_state(&mp_output_drain);
         if (commit == seen_commit)
             result = drain_once(&(mp_drain_goal){.free_logs = for_definitions});
         mp_lock_release(&mp_host.drain_lock);
@@ -244,7 +251,7 @@ void mp_output_catch_up(void)
     if ((!stale && mp_blocks_full() < enough) || !mp_lock_try(&mp_host.drain_lock))
         return;
     uint64_t start = mp_monotonic_now();
-    take_stock(&mp_output_drain);
+    read_drain_state(&mp_output_drain);
     bool due = mp_blocks_full() >= enough && !ended && start >= stuck_until &&
                (thrifty || start - drained_at >= REST_NS);
     /* What is staged must be written first, so asking again would only wake the keeper again. */

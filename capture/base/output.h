@@ -16,6 +16,12 @@ bool mp_output_prepare(void);
 /* Starts handing out the drain's tail. `watched`: the keeper has been told of it. */
 void mp_output_begin(bool watched);
 
+/* Whether a stream that has come to this state goes on in another file, after an outage. */
+bool mp_outage_follows(const mp_drain_state *state);
+
+/* Asks the keeper to attend to the tails now. False if there is no keeper to hear it. */
+bool mp_wake_keeper(void);
+
 /* The rest need a lane, or the session lock. */
 
 /* Takes a full block, or NULL, and gives an empty one. It waits while the output is slow. If the
@@ -25,7 +31,7 @@ mp_block *mp_output_exchange_block(mp_block *full);
 /* Needs the definitions lock too. */
 bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t size);
 
-/* Whether the keeper has looked at the tail lately. */
+/* Whether the keeper has attended to the tail lately. */
 bool mp_output_is_kept(void);
 
 /* Learns what the keeper has done, and drains if a record's worth of events is waiting and the

@@ -1,15 +1,12 @@
 #include "capture/base/own_memory.h"
 
+#include "capture/base/linkage.h"
 #include "lib/base/os.h"
 #include "lib/tail/space.h"
 
-#include <link.h>
 #include <sys/auxv.h>
 
 enum { MOST_ATTEMPTS = 1500 };
-
-/* The linker's name for where this library begins. */
-extern MP_HIDDEN const ElfW(Ehdr) library __asm__("__ehdr_start");
 
 /* The first place is the library's. Mappings that find no place pass for the allocator's. */
 static _Atomic uint64_t ranges[MP_OWN_RANGES];
@@ -26,13 +23,6 @@ static uint64_t range_of(const void *start, size_t size)
     return (uint64_t)(uintptr_t)start / MP_OWN_UNIT << MP_OWN_SIZE_BITS | units;
 }
 
-static void raise_to(_Atomic uint32_t *count, uint32_t least)
-{
-    for (uint32_t seen = *count;
-         seen < least && !atomic_compare_exchange_weak(count, &seen, least);)
-        ;
-}
-
 /* Another thread may be copying a later value to the same place. */
 static void mirror(uint32_t place)
 {
@@ -43,7 +33,7 @@ static void mirror(uint32_t place)
         do
             tail->own[place] = ranges[place];
         while (tail->own[place] != ranges[place]);
-        raise_to(&tail->own_count, place + 1);
+        mp_atomic_raise_to(&tail->own_count, place + 1);
     }
     atomic_fetch_sub(&mp_host.mirror_users, 1);
 }
@@ -53,7 +43,7 @@ static void add(uint64_t range)
     for (uint32_t i = 1; i < MP_OWN_RANGES; i++) {
         uint64_t empty = 0;
         if (!ranges[i] && atomic_compare_exchange_strong(&ranges[i], &empty, range)) {
-            raise_to(&used, i + 1);
+            mp_atomic_raise_to(&used, i + 1);
             mirror(i);
             return;
         }
@@ -99,21 +89,21 @@ void mp_own_memory_note(const void *start, size_t size)
         remove_at(start);
 }
 
-static size_t library_size(void)
+static uint64_t range_of_library(void)
 {
-    const ElfW(Phdr) *segments = (const void *)((uintptr_t)&library + library.e_phoff);
+    const mp_object self = mp_own_object();
     size_t size = 0;
-    for (size_t i = 0; i < library.e_phnum; i++)
-        if (segments[i].p_type == PT_LOAD)
-            size = segments[i].p_vaddr + segments[i].p_memsz;
-    return size;
+    for (size_t i = 0; i < self.segment_count; i++)
+        if (self.segments[i].p_type == PT_LOAD)
+            size = self.segments[i].p_vaddr + self.segments[i].p_memsz;
+    return range_of((const void *)self.bias, size);
 }
 
 uint64_t mp_own_memory_after(uint64_t address)
 {
     uint64_t lowest = 0;
     for (uint32_t i = 0; i < used; i++) {
-        uint64_t range = i ? ranges[i] : range_of(&library, library_size());
+        uint64_t range = i ? ranges[i] : range_of_library();
         if (mp_own_end(range) > address && (!lowest || range < lowest))
             lowest = range;
     }
@@ -122,7 +112,7 @@ uint64_t mp_own_memory_after(uint64_t address)
 
 void mp_own_memory_publish(mp_tail *tail)
 {
-    ranges[0] = range_of(&library, library_size());
+    ranges[0] = range_of_library();
     mp_host.mirror = tail;
     for (uint32_t i = 0; i < used; i++)
         mirror(i);

@@ -5,21 +5,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-MP_NEXT(sbrk);
-MP_NEXT(brk);
-
 /* An allocator may move the break while the real functions are still being looked up. This import
  * stays bound to the C library. */
 void *__sbrk(intptr_t increment);
 
 static void *real_sbrk(intptr_t increment)
 {
-    return next_sbrk.function ? MP_REAL(sbrk)(increment) : __sbrk(increment);
+    return MP_NEXT(sbrk)->function ? MP_REAL(sbrk)(increment) : __sbrk(increment);
 }
 
 static int real_brk(void *end)
 {
-    if (next_brk.function)
+    if (MP_NEXT(brk)->function)
         return MP_REAL(brk)(end);
     return __sbrk((char *)end - (char *)__sbrk(0)) == MAP_FAILED ? -1 : 0;
 }

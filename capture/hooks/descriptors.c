@@ -8,7 +8,6 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
 #define LENDING_HOOK(name, parameters, arguments) \
-    MP_NEXT(name);                                \
     MP_HOOK int name parameters                   \
     {                                             \
         mp_descriptors_lend();                    \
@@ -25,7 +24,6 @@ LENDING_HOOK(dup3, (int from, int to, int flags), (from, to, flags))
 #if __GLIBC_PREREQ(2, 34)
 LENDING_HOOK(close_range, (unsigned first, unsigned last, int flags), (first, last, flags))
 
-MP_NEXT(closefrom);
 MP_HOOK void closefrom(int first)
 {
     mp_descriptors_lend();

@@ -1,9 +1,7 @@
 /* A hook for each row of entry_points.h. */
 #include "capture/hooks/entry_points.h"
-
-#include "capture/hooks/allocators.h"
-#include "capture/hooks/hooks.h"
-#include "capture/session/lifecycle.h"
+#include "capture/hooks/python.h"
+#include "capture/hooks/shapes.h"
 
 #include <string.h>
 #include <wchar.h>
@@ -11,12 +9,68 @@
 size_t (*mp_size_class_of)(size_t size, int flags);
 bool mp_aligned_malloc_takes_size_first;
 
+mp_side_allocator_state mp_side_allocator;
+
+bool mp_in_side_allocator(uintptr_t address)
+{
+    return address - mp_side_allocator.start < mp_side_allocator.size;
+}
+
+mp_entry_point *mp_entry_point_named(const char *name, size_t end)
+{
+    for (mp_entry_point *row = mp_entry_points; row < mp_entry_points + end; row++)
+        if (row->real && strcmp(row->name, name) == 0)
+            return row;
+    return NULL;
+}
+
+/* mimalloc swapped the parameters in 1.9.9, 2.3.1 and 3.3.1. Its version number had fewer digits
+ * until shortly before that. */
+bool mp_mimalloc_takes_size_first(const mp_object *library)
+{
+    int (*get_version)(void) = mp_object_function(library, "mi_version");
+    int version = get_version ? get_version() : 0;
+    return version >= 10000 && version % 10000 >= (version < 20000 ? 909 : 301);
+}
+
+/* An allocator's calls of itself must not reach a hook, or a block could count twice. */
+void *mp_bind_within_allocator(const mp_object *library, const char *name, void *bound)
+{
+    const mp_entry_point *row = mp_entry_point_named(name, MP_OWN_ROWS_END);
+    if (row && mp_object_segment(library, row->real))
+        return row->first;
+    bool allocates = strcmp(name, "malloc") == 0 || strcmp(name, "aligned_alloc") == 0;
+    void *own = allocates ? mp_next_named(name)->function : NULL;
+    return mp_object_segment(library, own) ? own : bound;
+}
+
+static void *unbind_own_hook(const mp_object *importer, const char *name, void *bound)
+{
+    /* Its calls of the C library's names, such as strdup, were not meant for itself. */
+    return strncmp(name, "mi_", 3) == 0 ? mp_bind_within_allocator(importer, name, bound) : bound;
+}
+
+/* A side allocator that was loaded later is at first bound to its own hooks. The first of them to
+ * be called, which stands for `function`, undoes that. */
+static void settle_side_allocator(const void *function)
+{
+    if (!mp_in_side_allocator((uintptr_t)function) ||
+        !atomic_exchange(&mp_side_allocator.is_new, false))
+        return;
+    int error = errno;
+    mp_aligned_malloc_takes_size_first = mp_mimalloc_takes_size_first(&mp_side_allocator.object);
+    mp_edit edit = {.object = mp_side_allocator.object};
+    mp_edit_imports(&edit, unbind_own_hook);
+    mp_edit_end(&edit);
+    errno = error;
+}
+
 /* Once in each stream, since each may be read alone. */
 static void note_once(_Atomic uint64_t *noted_stream, const char *text)
 {
-    mp_record_nothing();
-    uint64_t stream = mp_lifecycle_stream_start();
-    if (mp_thread.busy == MP_IDLE && atomic_exchange(noted_stream, stream) != stream)
+    mp_open_stream_if_due();
+    uint64_t stream = mp_process.stream_start;
+    if (mp_busy_now() == MP_IDLE && atomic_exchange(noted_stream, stream) != stream)
         mp_record_text(MP_EVENT_NOTE, MP_NOTE_BLOCKS, text);
 }
 
@@ -49,11 +103,11 @@ static void note_control(const char *control)
     return NULL
 
 /* As posix_memalign. */
-#define ALLOCATE_INTO(name, call, given, size, real_call)                                          \
-    if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL))                        \
-        return real_call;                                                                          \
-    void *result = real_call;                                                                      \
-    mp_leave_aligned(call, (int)(intptr_t)result, (void **)(given), size, &MP_CALLER_REGISTERS()); \
+#define ALLOCATE_INTO(name, call, given, size, real_call)                   \
+    if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL)) \
+        return real_call;                                                   \
+    void *result = real_call;                                               \
+    MP_LEAVE_ALIGNED(call, (int)(intptr_t)result, (void **)(given), size);  \
     return result
 
 /* It may run a new-handler or throw, so the thread is not marked as inside it. */
@@ -134,8 +188,8 @@ enum { MP_ENTRY_POINTS(INDEX) };
 #define DEFINE_HOOK(shape, name, kind, given, size)                                             \
     static void *hook_##name(WORDS)                                                             \
     {                                                                                           \
-        if (MP_UNLIKELY(atomic_load_explicit(&mp_side_allocator_is_new, memory_order_relaxed))) \
-            mp_settle_side_allocator(mp_entry_points[INDEX_##name].real);                       \
+        if (MP_UNLIKELY(atomic_load_explicit(&mp_side_allocator.is_new, memory_order_relaxed))) \
+            settle_side_allocator(mp_entry_points[INDEX_##name].real);                          \
         shape(name, MP_CALL_##kind, given, size,                                                \
               ((entry_function *)mp_entry_points[INDEX_##name].real)(a, b, c, d, e, f));        \
     }

@@ -5,7 +5,7 @@
 #ifndef MP_CAPTURE_ENTRY_POINTS_H
 #define MP_CAPTURE_ENTRY_POINTS_H
 
-#include "capture/base/host.h"
+#include "capture/hooks/hook_table.h"
 
 /* X(shape, name, kind, the block or text that it is given, the size that it is asked for) */
 #define MP_ENTRY_POINTS(X) MP_OWN_FUNCTIONS(X) MP_SIDE_FUNCTIONS(X) MP_STANDARD(X, c_library_)
@@ -195,5 +195,25 @@ extern MP_HIDDEN mp_entry_point mp_entry_points[MP_C_LIBRARY_ROWS_END];
 /* What some hooks must know of their allocator. The first is jemalloc's nallocx. */
 extern MP_HIDDEN size_t (*mp_size_class_of)(size_t size, int flags);
 extern MP_HIDDEN bool mp_aligned_malloc_takes_size_first;
+
+/* A mimalloc that the program calls by its own names, while malloc is another library's. */
+typedef struct {
+    mp_object object;
+    _Atomic uintptr_t start, size; /* of its code; the size is 0 if there is none */
+    atomic_bool is_new;            /* its imports still lead to its own hooks */
+} mp_side_allocator_state;
+
+extern MP_HIDDEN mp_side_allocator_state mp_side_allocator;
+
+bool mp_in_side_allocator(uintptr_t address);
+
+/* The row, among those before `end`, if a library's function of this name has its hook. */
+mp_entry_point *mp_entry_point_named(const char *name, size_t end);
+
+/* The order of the parameters of this library's _aligned_malloc. */
+bool mp_mimalloc_takes_size_first(const mp_object *library);
+
+/* An mp_binder for an allocator's own imports. */
+void *mp_bind_within_allocator(const mp_object *library, const char *name, void *bound);
 
 #endif

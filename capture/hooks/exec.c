@@ -5,7 +5,7 @@
 #include "capture/session/lifecycle.h"
 #include "capture/session/stream.h"
 #include "capture/session/successor.h"
-#include "capture/session/timer.h"
+#include "capture/stacks/definitions.h"
 
 #include <stdarg.h>
 #include <unistd.h>
@@ -23,10 +23,9 @@ static void before_exec(const char *path, char *const *environment)
         mp_successor_announce(0);
         return;
     }
-    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
-    mp_thread.busy = MP_IN_RECORD;
-    mp_timer_last_look();
-    mp_lane *lane = mp_lane_take();
+    mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
+    mp_lifecycle_take_readings(true);
+    mp_lane *lane = mp_lifecycle_take_lane();
     if (lane) {
         mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_EXEC, 0),
                                          .extra = path ? mp_string_id(path) : 0});
@@ -37,7 +36,7 @@ static void before_exec(const char *path, char *const *environment)
     }
     if (!mp_stream_survives_exec(environment))
         mp_lifecycle_end_for_exec();
-    mp_visit_end(&visit);
+    mp_busy_end(scope);
 }
 
 static int exec_failed(int result, bool stepped_aside)
@@ -51,7 +50,7 @@ static int exec_failed(int result, bool stepped_aside)
     if (mp_visit_begin(&visit, false)) {
         mp_tail_expect_ending(mp_output_tail, MP_END_UNKNOWN, 0);
         mp_lane_publish(visit.lane, (mp_entry){.label = mp_own_label(MP_EVENT_EXEC_FAILED, 0),
-                                               .extra = (uint32_t)visit.error});
+                                               .extra = (uint32_t)visit.scope.error});
     }
     mp_visit_end(&visit);
     return result;
@@ -59,7 +58,6 @@ static int exec_failed(int result, bool stepped_aside)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
 #define EXEC_AT_HOOK(name, relative, parameters, arguments)          \
-    MP_NEXT(name);                                                   \
     MP_HOOK int name parameters                                      \
     {                                                                \
         char buffer[PATH_MAX];                                       \
@@ -77,9 +75,6 @@ EXEC_AT_HOOK(execveat, path,
              (int fd, const char *path, char *const argv[], char *const envp[], int flags),
              (fd, path, argv, envp, flags))
 #endif
-
-MP_NEXT(execve);
-MP_NEXT(execvpe);
 
 static int exec_named(const char *name, bool searching, char *const argv[], char *const envp[])
 {

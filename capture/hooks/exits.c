@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-MP_NEXT(on_exit);
-MP_NEXT(quick_exit);
-MP_NEXT(_exit);
-
 static int quick_status;
 
 static void at_exit(int status, void *unused)

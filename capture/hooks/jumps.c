@@ -3,23 +3,21 @@
 #undef _FORTIFY_SOURCE
 
 #include "capture/hooks/hooks.h"
-#include "capture/session/timer.h"
 
 #include <setjmp.h>
 
 static void abandon_event(void)
 {
-    if (MP_LIKELY(!mp_thread.busy))
+    if (MP_LIKELY(!mp_busy_now()))
         return;
     mp_lane_abandon();
-    mp_timer_count_dropped();
+    mp_count_dropped_event();
     mp_leave();
 }
 
 void __longjmp_chk(jmp_buf target, int value) __attribute__((noreturn));
 
 #define JUMP_HOOK(name)                          \
-    MP_NEXT(name);                               \
     MP_HOOK void name(jmp_buf target, int value) \
     {                                            \
         abandon_event();                         \

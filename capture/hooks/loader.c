@@ -5,20 +5,13 @@
  * promise. */
 #include "capture/hooks/loader.h"
 
-#include "capture/hooks/hooks.h"
+#include "capture/hooks/allocators.h"
 #include "capture/hooks/patchers.h"
 #include "capture/hooks/redirect.h"
-#include "capture/record/caveats.h"
+#include "capture/session/events.h"
 
 #include <dlfcn.h>
 #include <string.h>
-
-MP_NEXT(dlopen);
-MP_NEXT(dlmopen);
-MP_NEXT(dlsym);
-
-/* It is not exported, since sanitizers and allocators call dlsym before any hook can work. */
-MP_HIDDEN void *mp_dlsym_hook(void *handle, const char *name);
 
 /* Each gets its hook's arguments, then as a fourth the return address. It returns where to jump. */
 MP_HIDDEN void *mp_before_dlopen(const char *path, int flags);
@@ -27,34 +20,24 @@ MP_HIDDEN void *mp_before_dlsym(void *handle, const char *name, void *unused, ui
 
 static atomic_bool has_bound_deeply;
 
-/* A bit for each caveat that was found while the list of modules was locked. */
-static _Atomic unsigned found_caveats;
-
-static void examine_library(const mp_loaded_module *module, bool in_first_namespace)
+void mp_examine_library(const mp_loaded_module *module, bool in_first_namespace)
 {
-    const mp_object library = {module->bias, module->segments, module->segment_count};
+    const mp_object library = module->object;
     if (!in_first_namespace) {
         if (mp_object_function(&library, "malloc"))
-            found_caveats |= 1u << MP_CAVEAT_NAMESPACE;
+            mp_caveats_raise(MP_CAVEAT_NAMESPACE);
         return;
     }
     if (has_bound_deeply && mp_imports_unhooked_function(&library))
-        found_caveats |= 1u << MP_CAVEAT_DEEP_BINDING;
+        mp_caveats_raise(MP_CAVEAT_DEEP_BINDING);
     /* With such a malloc, a library may be noticed only once it is in use. */
     if (!mp_program_has_malloc)
         mp_consider_side_allocator(&library, module->serial);
 }
 
-static void add_found_caveats(void)
-{
-    for (unsigned left = found_caveats ? atomic_exchange(&found_caveats, 0) : 0; left;
-         left &= left - 1)
-        mp_caveats_add((mp_caveat)__builtin_ctz(left));
-}
-
 __attribute__((used)) void *mp_before_dlopen(const char *path, int flags)
 {
-    void *real = mp_resolved(&next_dlopen);
+    void *real = mp_resolved(MP_NEXT(dlopen));
     if (path && flags & RTLD_DEEPBIND && !(flags & RTLD_NOLOAD))
         has_bound_deeply = true;
     if (path && mp_redirection_was_refused() && strstr(path, "libc.so"))
@@ -71,7 +54,7 @@ __attribute__((used)) void *mp_before_dlmopen(Lmid_t space, const char *path, in
     else if (!(flags & RTLD_NOLOAD))
         mp_caveats_add(MP_CAVEAT_NAMESPACE);
 #endif
-    return mp_resolved(&next_dlmopen);
+    return mp_resolved(MP_NEXT(dlmopen));
 }
 
 static void *find_behind_hook(void *handle, const char *name)
@@ -102,30 +85,25 @@ __attribute__((used)) void *mp_before_dlsym(void *handle, const char *name, void
     (void)unused;
     /* Where another library stands between, only the caller's place says which one is next. */
     if (handle == RTLD_NEXT && mp_unhooked_function(name))
-        return next_dlsym.function;
+        return MP_NEXT(dlsym)->function;
     if (mp_is_look_up_for_patching(name, caller))
         return find_behind_hook;
     if (handle != RTLD_DEFAULT && mp_unhooked_function(name) && !wraps(caller, name))
         return find_and_note;
-    return next_dlsym.function;
+    return MP_NEXT(dlsym)->function;
 }
 
-void mp_redirect_loader(const mp_object *self)
+void mp_redirect_loader(void)
 {
+    const mp_object self = mp_own_object();
     /* Before glibc 2.34 these are in a library of their own. */
     mp_edit edit = {0};
-    mp_segment_at((uintptr_t)next_dlsym.function, &edit.object);
-    mp_edit_export(&edit, "dlsym", next_dlsym.function, mp_dlsym_hook);
-    mp_edit_export(&edit, "dlopen", next_dlopen.function, mp_object_function(self, "dlopen"));
-    mp_edit_export(&edit, "dlmopen", next_dlmopen.function, mp_object_function(self, "dlmopen"));
+    mp_segment_at((uintptr_t)MP_NEXT(dlsym)->function, &edit.object);
+    mp_edit_export(&edit, "dlsym", MP_NEXT(dlsym)->function, mp_dlsym_hook);
+    mp_edit_export(&edit, "dlopen", MP_NEXT(dlopen)->function, mp_object_function(&self, "dlopen"));
+    mp_edit_export(&edit, "dlmopen", MP_NEXT(dlmopen)->function,
+                   mp_object_function(&self, "dlmopen"));
     mp_edit_end(&edit);
-    mp_modules_observe(examine_library, add_found_caveats);
-}
-
-void *mp_bind_dlsym(void *bound)
-{
-    return bound == next_dlsym.function && !mp_redirection_was_refused() ? (void *)mp_dlsym_hook
-                                                                         : bound;
 }
 
 #ifdef __x86_64__

@@ -1,14 +1,22 @@
 /* The C library's allocation functions. */
 #include "capture/hooks/hooks.h"
+#include "capture/hooks/loader.h"
 
 #include <malloc.h>
 #include <stdlib.h>
+
+/* The loader allocates through malloc, calloc, realloc and free, which so learn of new libraries.
+ */
+static inline bool enter(uintptr_t caller, const void *released)
+{
+    return mp_enter_examining(caller, released, mp_examine_library);
+}
 
 /* Out of line, so that passing a call on costs no stack frame. As a tail call it has the hook's
  * caller for its own. */
 static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t caller)
 {
-    if (!mp_enter(caller, NULL))
+    if (!enter(caller, NULL))
         return mp_real.malloc(size);
     void *block = mp_real.malloc(size);
     mp_leave_allocated(MP_CALL_MALLOC, block, size, &MP_CALLER_REGISTERS());
@@ -24,7 +32,7 @@ MP_HOOK void *malloc(size_t size)
 
 static __attribute__((noinline)) void record_free(void *block, mp_call call, uintptr_t caller)
 {
-    bool recording = block && mp_enter(caller, block);
+    bool recording = block && enter(caller, block);
     if (recording)
         mp_record_free(call, block);
     mp_real.free(block);
@@ -72,12 +80,16 @@ MP_HOOK void free_aligned_sized(void *block, size_t alignment, size_t size)
 
 MP_HOOK void *calloc(size_t count, size_t size)
 {
-    MP_RETURN_ALLOCATED(MP_CALL_CALLOC, mp_product(count, size), mp_real.calloc(count, size));
+    MP_RETURN_ALLOCATED_VIA(enter, MP_CALL_CALLOC, mp_product(count, size),
+                            mp_real.calloc(count, size));
 }
 
 MP_HOOK void *realloc(void *old, size_t size)
 {
-    MP_RETURN_RESIZED(MP_CALL_REALLOC, old, size, mp_real.realloc(old, size));
+    /* If this is the first allocation, the capture must have started before it is entered. */
+    if (MP_UNLIKELY(!old))
+        mp_real_resolve();
+    MP_RETURN_RESIZED_VIA(enter, MP_CALL_REALLOC, old, size, mp_real.realloc(old, size));
 }
 
 /* glibc's own calls realloc, which would count the bytes again, and which may be the program's. */
@@ -90,36 +102,32 @@ MP_HOOK void *reallocarray(void *old, size_t count, size_t size)
     MP_RETURN_RESIZED(MP_CALL_REALLOCARRAY, old, bytes, mp_real.realloc(old, bytes));
 }
 
-MP_NEXT(posix_memalign);
 MP_HOOK int posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (mp_skips_allocation(size, MP_CALLER) || !mp_enter(MP_CALLER, NULL))
-        return MP_REAL(posix_memalign)(block, alignment, size);
-    int failure = MP_REAL(posix_memalign)(block, alignment, size);
-    mp_leave_aligned(MP_CALL_POSIX_MEMALIGN, failure, block, size, &MP_CALLER_REGISTERS());
+        return MP_REAL_ALLOCATOR(posix_memalign)(block, alignment, size);
+    int failure = MP_REAL_ALLOCATOR(posix_memalign)(block, alignment, size);
+    MP_LEAVE_ALIGNED(MP_CALL_POSIX_MEMALIGN, failure, block, size);
     return failure;
 }
 
-MP_NEXT(aligned_alloc);
 MP_HOOK void *aligned_alloc(size_t alignment, size_t size)
 {
-    MP_RETURN_ALLOCATED(MP_CALL_ALIGNED_ALLOC, size, MP_REAL(aligned_alloc)(alignment, size));
+    MP_RETURN_ALLOCATED(MP_CALL_ALIGNED_ALLOC, size,
+                        MP_REAL_ALLOCATOR(aligned_alloc)(alignment, size));
 }
 
-MP_NEXT(memalign);
 MP_HOOK void *memalign(size_t alignment, size_t size)
 {
-    MP_RETURN_ALLOCATED(MP_CALL_MEMALIGN, size, MP_REAL(memalign)(alignment, size));
+    MP_RETURN_ALLOCATED(MP_CALL_MEMALIGN, size, MP_REAL_ALLOCATOR(memalign)(alignment, size));
 }
 
-MP_NEXT(valloc);
 MP_HOOK void *valloc(size_t size)
 {
-    MP_RETURN_ALLOCATED(MP_CALL_VALLOC, size, MP_REAL(valloc)(size));
+    MP_RETURN_ALLOCATED(MP_CALL_VALLOC, size, MP_REAL_ALLOCATOR(valloc)(size));
 }
 
-MP_NEXT(pvalloc);
 MP_HOOK void *pvalloc(size_t size)
 {
-    MP_RETURN_ALLOCATED(MP_CALL_PVALLOC, size, MP_REAL(pvalloc)(size));
+    MP_RETURN_ALLOCATED(MP_CALL_PVALLOC, size, MP_REAL_ALLOCATOR(pvalloc)(size));
 }

@@ -11,8 +11,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-MP_NEXT(mlockall);
-
 typedef struct {
     bool locking; /* or only measuring */
     bool on_fault;

@@ -13,17 +13,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-MP_NEXT(mmap);
-MP_NEXT(munmap);
-MP_NEXT(mremap);
-MP_NEXT(mprotect);
-
 /* An allocator may map memory while the real functions are still being looked up. */
 static void *real_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
     if (flags & MAP_FIXED)
         mp_lane_note_unreadable(hint, size);
-    if (!next_mmap.function)
+    if (!MP_NEXT(mmap)->function)
         return (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
     return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
 }
@@ -52,8 +47,8 @@ MP_HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd,
 static int real_munmap(void *start, size_t size)
 {
     mp_lane_note_unreadable(start, size);
-    return next_munmap.function ? MP_REAL(munmap)(start, size)
-                                : (int)syscall(SYS_munmap, start, size);
+    return MP_NEXT(munmap)->function ? MP_REAL(munmap)(start, size)
+                                     : (int)syscall(SYS_munmap, start, size);
 }
 
 MP_HOOK int munmap(void *start, size_t size)
@@ -89,6 +84,6 @@ MP_HOOK int mprotect(void *start, size_t size, int protection)
         mp_note_writable_code(start, size);
     if (!(protection & PROT_READ))
         mp_lane_note_unreadable(start, size);
-    return next_mprotect.function ? MP_REAL(mprotect)(start, size, protection)
-                                  : (int)syscall(SYS_mprotect, start, size, protection);
+    return MP_NEXT(mprotect)->function ? MP_REAL(mprotect)(start, size, protection)
+                                       : (int)syscall(SYS_mprotect, start, size, protection);
 }

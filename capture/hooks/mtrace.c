@@ -1,6 +1,6 @@
 #include "capture/hooks/mtrace.h"
-
-#include "capture/stacks/native/unwind.h"
+#include "capture/stacks/native/modules.h"
+#include "capture/stacks/native/step.h"
 
 #include <dlfcn.h>
 #include <string.h>

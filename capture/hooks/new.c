@@ -34,56 +34,19 @@
 #define ALL_DELETE(X) \
     DELETE_FORMS(X, _ZdlPv, MP_CALL_DELETE) DELETE_FORMS(X, _ZdaPv, MP_CALL_DELETE_ARRAY)
 
-#define ALL_FORMS(X) ALL_NEW(X) ALL_DELETE(X)
-
 typedef void new_handler(void);
 new_handler *_ZSt15get_new_handlerv(void);
 void _ZSt17__throw_bad_allocv(void);
-MP_NEXT(_ZSt15get_new_handlerv);
-MP_NEXT(_ZSt17__throw_bad_allocv);
-MP_NEXT(posix_memalign);
-
-#define DECLARE(name, call, alignment, parameters, arguments) MP_NEXT(name);
-ALL_FORMS(DECLARE)
-
-#define ADDRESS(name, call, alignment, parameters, arguments) &next_##name,
-static const mp_next_function *const forms[] = {ALL_FORMS(ADDRESS)};
-
-static bool all_standard;
-
-static bool is_standard(const mp_next_function *next)
-{
-    Dl_info place;
-    if (!mp_is_interposed(next->name))
-        return false;
-    if (!next->function || mp_in_allocator((uintptr_t)next->function))
-        return true;
-    return dladdr(next->function, &place) &&
-           (strstr(place.dli_fname, "libstdc++") || strstr(place.dli_fname, "libc++"));
-}
-
-void mp_examine_operators(void)
-{
-    mp_edit self = {.object = mp_own_object()};
-    bool standard = !mp_program_has_malloc;
-    for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
-        standard = standard && is_standard(forms[i]);
-        if (!forms[i]->function)
-            mp_edit_export(&self, forms[i]->name, mp_object_function(&self.object, forms[i]->name),
-                           NULL);
-    }
-    mp_edit_end(&self);
-    all_standard = standard;
-}
 
 /* Whether the hook does the operator's work itself. An allocator's forms never call the program's,
  * nor the hook of malloc. */
 static inline bool stands_in_for(const mp_next_function *next)
 {
-    if (MP_LIKELY(all_standard))
+    if (MP_LIKELY(mp_operators_are_standard))
         return true;
     mp_real_resolve();
-    return all_standard || (!mp_program_has_malloc && mp_in_allocator((uintptr_t)next->function));
+    return mp_operators_are_standard ||
+           (!mp_program_has_malloc && mp_in_allocator((uintptr_t)next->function));
 }
 
 /* A plug-in's calls come here only if the system forbade withdrawing the form. */
@@ -120,8 +83,8 @@ static inline void *allocate(size_t size, size_t alignment)
 static bool make_room(const mp_next_function *next)
 {
     if (!next->function || mp_in_allocator((uintptr_t)next->function) ||
-        strstr(next->name, "nothrow") || !next__ZSt15get_new_handlerv.function ||
-        !next__ZSt17__throw_bad_allocv.function)
+        strstr(next->name, "nothrow") || !MP_NEXT(_ZSt15get_new_handlerv)->function ||
+        !MP_NEXT(_ZSt17__throw_bad_allocv)->function)
         return false;
     new_handler *handler = MP_REAL(_ZSt15get_new_handlerv)();
     (handler ? handler : MP_REAL(_ZSt17__throw_bad_allocv))();
@@ -134,43 +97,43 @@ static inline bool enter(size_t size, uintptr_t caller)
 }
 
 /* A failure is recorded once: here, unless the runtime's nothrow form is about to try again. */
-#define DEFINE_NEW(name, call, alignment, parameters, arguments)                 \
-    void *name parameters;                                                       \
-    MP_HOOK void *name parameters                                                \
-    {                                                                            \
-        if (!stands_in_for(&next_##name)) {                                      \
-            __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);       \
-            return real arguments;                                               \
-        }                                                                        \
-        void *block;                                                             \
-        do {                                                                     \
-            bool recording = enter(size, MP_CALLER);                             \
-            block = allocate(size, alignment);                                   \
-            if (recording && (block || !strstr(#name, "nothrow") ||              \
-                              mp_in_allocator((uintptr_t)next_##name.function))) \
-                mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());   \
-            else if (recording)                                                  \
-                mp_leave();                                                      \
-            if (MP_LIKELY(block))                                                \
-                return block;                                                    \
-        } while (make_room(&next_##name));                                       \
-        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER);           \
-        block = real arguments;                                                  \
-        if (block && mp_in_allocator((uintptr_t)real) && enter(size, MP_CALLER)) \
-            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());       \
-        return block;                                                            \
+#define DEFINE_NEW(name, call, alignment, parameters, arguments)                    \
+    void *name parameters;                                                          \
+    MP_HOOK void *name parameters                                                   \
+    {                                                                               \
+        if (!stands_in_for(MP_NEXT(name))) {                                        \
+            __typeof__(&(name)) real = find_real(MP_NEXT(name), MP_CALLER);         \
+            return real arguments;                                                  \
+        }                                                                           \
+        void *block;                                                                \
+        do {                                                                        \
+            bool recording = enter(size, MP_CALLER);                                \
+            block = allocate(size, alignment);                                      \
+            if (recording && (block || !strstr(#name, "nothrow") ||                 \
+                              mp_in_allocator((uintptr_t)MP_NEXT(name)->function))) \
+                mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());      \
+            else if (recording)                                                     \
+                mp_leave();                                                         \
+            if (MP_LIKELY(block))                                                   \
+                return block;                                                       \
+        } while (make_room(MP_NEXT(name)));                                         \
+        __typeof__(&(name)) real = find_real(MP_NEXT(name), MP_CALLER);             \
+        block = real arguments;                                                     \
+        if (block && mp_in_allocator((uintptr_t)real) && enter(size, MP_CALLER))    \
+            mp_leave_allocated(call, block, size, &MP_CALLER_REGISTERS());          \
+        return block;                                                               \
     }
 ALL_NEW(DEFINE_NEW)
 
-#define DEFINE_DELETE(name, call, alignment, parameters, arguments)    \
-    void name parameters;                                              \
-    MP_HOOK void name parameters                                       \
-    {                                                                  \
-        if (stands_in_for(&next_##name)) {                             \
-            MP_RELEASE(call, block, mp_real.free(block));              \
-            return;                                                    \
-        }                                                              \
-        __typeof__(&(name)) real = find_real(&next_##name, MP_CALLER); \
-        real arguments;                                                \
+#define DEFINE_DELETE(name, call, alignment, parameters, arguments)     \
+    void name parameters;                                               \
+    MP_HOOK void name parameters                                        \
+    {                                                                   \
+        if (stands_in_for(MP_NEXT(name))) {                             \
+            MP_RELEASE(call, block, mp_real.free(block));               \
+            return;                                                     \
+        }                                                               \
+        __typeof__(&(name)) real = find_real(MP_NEXT(name), MP_CALLER); \
+        real arguments;                                                 \
     }
 ALL_DELETE(DEFINE_DELETE)

@@ -1,7 +1,5 @@
 #include "capture/hooks/patchers.h"
-
-#include "capture/hooks/real.h"
-#include "capture/record/caveats.h"
+#include "capture/session/events.h"
 
 #include <stdlib.h>
 #include <string.h>

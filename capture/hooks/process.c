@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #if __GLIBC_PREREQ(2, 34)
-MP_NEXT(_Fork);
 MP_HOOK pid_t _Fork(void)
 {
     mp_before_fork();
@@ -19,7 +18,6 @@ MP_HOOK pid_t _Fork(void)
 }
 #endif
 
-MP_NEXT(daemon);
 MP_HOOK int daemon(int keep_directory, int keep_descriptors)
 {
     mp_thread.daemonising = true;

@@ -1,8 +1,12 @@
 #include "capture/hooks/python.h"
 
-#include "capture/hooks/hooks.h"
+#include "capture/hooks/shapes.h"
+#include "capture/stacks/definitions.h"
+#include "capture/stacks/python/frames.h"
 #include "capture/stacks/python/interpreter.h"
 #include "lib/base/os.h"
+
+#include <string.h>
 
 /* PyMemAllocatorEx. */
 typedef struct {
@@ -17,22 +21,22 @@ enum { RAW_DOMAIN, MEMORY_DOMAIN, OBJECT_DOMAIN };
 
 typedef struct {
     uint64_t until_sample;
-    uint8_t busy;
+    mp_busy busy;
 } shield;
 
 /* Whatever the allocator asks of malloc and mmap is the same memory again. So even under a call
  * that is skipped, it must be neither recorded nor counted towards the next sample. */
 static inline shield raise_shield(void)
 {
-    shield before = {mp_thread.until_sample, mp_thread.busy};
-    mp_thread.busy = MP_IN_CALL;
+    shield before = {mp_thread.until_sample, mp_busy_now()};
+    mp_busy_set(MP_IN_CALL);
     return before;
 }
 
 static inline void *lower_shield(shield before, void *result)
 {
     mp_thread.until_sample = before.until_sample;
-    mp_thread.busy = before.busy;
+    mp_busy_set(before.busy);
     return result;
 }
 
@@ -56,10 +60,10 @@ static inline void *real_realloc(const allocator *real, void *old, size_t size)
 
 static inline void real_free(const allocator *real, void *block)
 {
-    uint8_t busy = mp_thread.busy;
-    mp_thread.busy = MP_IN_CALL;
+    mp_busy busy = mp_busy_now();
+    mp_busy_set(MP_IN_CALL);
     real->free(real->context, block);
-    mp_thread.busy = busy;
+    mp_busy_set(busy);
 }
 
 static void *hook_malloc(void *real, size_t size)
@@ -82,11 +86,12 @@ static void hook_free(void *real, void *block)
     MP_RELEASE(MP_CALL_PY_FREE, block, real_free(real, block));
 }
 
-void mp_python_trace_objects(const mp_loaded_module *library)
+/* For an interpreter that is starting, and so has no other thread yet. */
+static void trace_objects(void)
 {
     typedef void accessor(int domain, allocator *functions);
-    accessor *get = (accessor *)mp_module_export(library, "PyMem_GetAllocator", NULL);
-    accessor *set = (accessor *)mp_module_export(library, "PyMem_SetAllocator", NULL);
+    accessor *get = (accessor *)mp_python_export("PyMem_GetAllocator");
+    accessor *set = (accessor *)mp_python_export("PyMem_SetAllocator");
     /* The raw domain is malloc, except that from 3.15 a free-threaded build uses its own arenas. */
     const mp_python_layout *layout = &mp_python.layout;
     int first = layout->free_threaded && layout->minor >= 15 ? RAW_DOMAIN : MEMORY_DOMAIN;
@@ -100,4 +105,94 @@ void mp_python_trace_objects(const mp_loaded_module *library)
         *real = current;
         set(domain, &(allocator){real, hook_malloc, hook_calloc, hook_realloc, hook_free});
     }
+}
+
+static bool identify(void)
+{
+    if (mp_python.identified)
+        return true;
+    bool known = mp_python_identify();
+    if (known && mp_process.settings.python_stacks)
+        mp_python_watch_code();
+    return known;
+}
+
+/* Each stream gets the warning, since each may be read alone. */
+static void note_unknown_version(void)
+{
+    static _Atomic uint32_t noted;
+    uint32_t stream = mp_definitions_serial;
+    if (mp_mode_now() != MP_MODE_RECORDING || noted == stream ||
+        atomic_exchange(&noted, stream) == stream)
+        return;
+    char text[192];
+    char *end = stpcpy(text, "this build of Python");
+    for (int shift = 16; shift >= 0; shift -= 8)
+        end =
+            mp_put_decimal(stpcpy(end, shift == 16 ? " " : "."), mp_python.version >> shift & 0xff);
+    stpcpy(end, " is not one that mp knows (CPython 3.8 to 3.15), so it has native stacks only, "
+                "and its objects are not traced");
+    mp_busy_scope scope = mp_busy_begin(MP_IDLE);
+    mp_record_text(MP_EVENT_NOTE,
+                   mp_process.settings.python_objects ? MP_NOTE_BLOCKS : MP_NOTE_REMARK, text);
+    mp_busy_end(scope);
+}
+
+static void after_finalisation(void)
+{
+    mp_python_enter_phase(MP_PYTHON_AWAITED);
+}
+
+/* Start-up chooses the allocators before it makes an interpreter, and makes objects only after. */
+static bool has_started(void)
+{
+    void *(*main_interpreter)(void) = (void *(*)(void))mp_python_export("PyInterpreterState_Main");
+    return main_interpreter && main_interpreter() && !mp_python.is_finalizing();
+}
+
+static void begin_run(void)
+{
+    int (*at_exit)(void (*)(void)) = (int (*)(void (*)(void)))mp_python_export("Py_AtExit");
+    if (at_exit)
+        at_exit(after_finalisation);
+    if (mp_process.settings.python_objects)
+        trace_objects();
+    mp_python_forget_code();
+    mp_python.walks_ended = false;
+    mp_python_enter_phase(MP_PYTHON_RUNNING);
+}
+
+void mp_python_attend(uintptr_t caller)
+{
+    mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
+    if (mp_in_range(&mp_python.module, caller) && mp_python_claim()) {
+        if (!identify())
+            mp_python_enter_phase(MP_PYTHON_UNKNOWN);
+        else if (has_started())
+            begin_run();
+        else
+            atomic_store(&mp_python.phase, MP_PYTHON_AWAITED);
+    }
+    if (mp_python_phase_now() == MP_PYTHON_UNKNOWN)
+        note_unknown_version();
+    mp_busy_end(scope);
+}
+
+void mp_python_start(void)
+{
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        const mp_loaded_module *module = mp_module_at((uintptr_t)map->l_ld);
+        if (module)
+            mp_python_note_module(module, true);
+    }
+    mp_lock_release(&mp_host.definitions_lock);
+    /* Many programs link an interpreter that they never start, so wait only where it is needed. */
+    if (mp_process.settings.python_objects || !mp_python_claim())
+        return;
+    if (identify())
+        mp_python_enter_phase(MP_PYTHON_RUNNING);
+    else
+        mp_python_enter_phase(MP_PYTHON_UNKNOWN);
 }

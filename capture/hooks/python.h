@@ -1,10 +1,24 @@
-/* Records the calls of Python's object allocator in place of the arenas and blocks behind it. */
-#ifndef MP_CAPTURE_PYTHON_OBJECTS_H
-#define MP_CAPTURE_PYTHON_OBJECTS_H
+/* Notices a CPython starting, by its allocations. On request it then hooks Python's object
+ * allocator, whose calls are recorded in place of the arenas and blocks behind it. */
+#ifndef MP_CAPTURE_PYTHON_H
+#define MP_CAPTURE_PYTHON_H
 
-#include "capture/stacks/native/unwind.h"
+#include "capture/session/events.h"
+#include "capture/stacks/python/interpreter.h"
 
-/* For an interpreter that is starting, and so has no other thread yet. */
-void mp_python_trace_objects(const mp_loaded_module *library);
+/* For the constructor: the modules that are loaded now are relocated, and stay. */
+void mp_python_start(void);
+
+/* For an allocation that is made while the interpreter is not known to be running. */
+void mp_python_attend(uintptr_t caller);
+
+/* Ends a call that mp_enter let in. A NULL block is a failure, whose cause is in errno. */
+static inline void mp_leave_allocated(mp_call call, const void *block, size_t size,
+                                      const mp_registers *from)
+{
+    if (MP_UNLIKELY(mp_python_phase_now() >= MP_PYTHON_AWAITED))
+        mp_python_attend(from->pc);
+    mp_record_allocation(call, block, size, from);
+}
 
 #endif

@@ -2,11 +2,9 @@
  * a pointer from dlsym equals the program's own, and no hook can come back to itself. */
 #include "capture/hooks/redirect.h"
 
+#include "capture/hooks/allocators.h"
 #include "capture/hooks/entry_points.h"
-#include "capture/hooks/hooks.h"
-#include "capture/hooks/loader.h"
 #include "capture/hooks/mtrace.h"
-#include "capture/record/caveats.h"
 
 #include <string.h>
 
@@ -41,6 +39,7 @@ static memory_function functions[] = {
 
 static mp_object self, allocator, c_library;
 static const ElfW(Phdr) * c_code;
+static void *dlsym_hook;
 static bool exports_refused, calls_are_missed;
 
 static const memory_function *function_named(const char *name)
@@ -163,7 +162,8 @@ static void *bind(const mp_object *importer, const char *name, void *bound)
 {
     if (importer->segments == allocator.segments)
         bound = mp_bind_for_mtrace(importer, name, bound);
-    bound = mp_bind_dlsym(bound);
+    if (bound == MP_NEXT(dlsym)->function && !exports_refused)
+        return dlsym_hook;
     return mp_bind_to_allocators(importer, name, bind_to_c_library(importer, name, bound));
 }
 
@@ -178,22 +178,20 @@ static bool rebind_object(const mp_object *object, void *context)
     return false;
 }
 
-void mp_redirect_libraries(const mp_object *malloc_library, const mp_object *standard_library)
+void mp_redirect_libraries(const mp_next_libraries *libraries)
 {
     self = mp_own_object();
-    allocator = *malloc_library;
-    c_library = *standard_library;
+    allocator = libraries->allocator;
+    c_library = libraries->c_library;
     c_code = mp_object_segment(&c_library, mp_object_function(&c_library, "gnu_get_libc_version"));
     redirect_c_library();
     if (allocator.segments != c_library.segments && !mp_program_has_malloc)
         redirect_allocator();
-    mp_redirect_loader(&self);
-    mp_visit_objects(rebind_object, NULL);
 }
 
-__attribute__((constructor)) static void note_refused_redirection(void)
+bool mp_rebind_imports(void *hook_of_dlsym)
 {
-    mp_real_resolve();
-    if (calls_are_missed)
-        mp_caveats_add(MP_CAVEAT_NO_REDIRECTION);
+    dlsym_hook = hook_of_dlsym;
+    mp_visit_objects(rebind_object, NULL);
+    return !calls_are_missed;
 }

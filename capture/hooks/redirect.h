@@ -5,7 +5,13 @@
 #ifndef MP_CAPTURE_REDIRECT_H
 #define MP_CAPTURE_REDIRECT_H
 
-#include "capture/base/linkage.h"
+#include "capture/hooks/hook_table.h"
+
+/* Edits the exports of the C library and of the allocator. */
+void mp_redirect_libraries(const mp_next_libraries *libraries);
+
+/* Then edits the imports that were bound already. False if some calls will pass the hooks by. */
+bool mp_rebind_imports(void *hook_of_dlsym);
 
 /* The C library's function of this name, if that manages memory and its export leads to no hook:
  * another preloaded library stands between, or the system forbade the edit. Else NULL. */

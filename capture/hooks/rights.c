@@ -2,7 +2,7 @@
  * its capture is made beforehand, although it may have had no event yet. */
 #include "capture/base/descriptors.h"
 #include "capture/hooks/hooks.h"
-#include "capture/record/caveats.h"
+#include "capture/session/stream.h"
 #include "lib/session/messages.h"
 
 #include <unistd.h>
@@ -21,7 +21,7 @@ static bool prepare_alone(uid_t user)
     mp_descriptors_unlock();
     errno = error;
     if (!kept)
-        mp_record_nothing();
+        mp_open_stream_if_due();
     return !kept;
 }
 
@@ -29,7 +29,7 @@ static void check_what_is_left(void)
 {
     mp_visit visit;
     if (mp_visit_begin(&visit, false))
-        mp_caveats_check_rights(visit.lane);
+        mp_stream_check_rights(visit.lane);
     mp_visit_end(&visit);
 }
 
@@ -40,7 +40,6 @@ static bool is_another_user(uid_t user)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with their own
 #define RIGHTS_HOOK(name, gives_up_rights, new_user, parameters, arguments) \
-    MP_NEXT(name);                                                          \
     MP_HOOK int name parameters                                             \
     {                                                                       \
         bool alone = gives_up_rights && prepare_alone(new_user);            \

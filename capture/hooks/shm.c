@@ -5,9 +5,6 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-MP_NEXT(shmat);
-MP_NEXT(shmdt);
-
 /* shmdt is not told a size, so each attachment's is kept. A start of 0 marks a free place. */
 typedef struct {
     _Atomic uintptr_t start;

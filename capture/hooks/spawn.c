@@ -14,7 +14,6 @@
 #include <wordexp.h>
 
 #define SPAWN_HOOK(name, how)                                                                     \
-    MP_NEXT(name);                                                                                \
     MP_HOOK int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
@@ -32,7 +31,6 @@
 SPAWN_HOOK(posix_spawn, 0)
 SPAWN_HOOK(posix_spawnp, MP_BY_SEARCH)
 
-MP_NEXT(system);
 MP_HOOK int system(const char *command)
 {
     mp_children_expect();
@@ -44,7 +42,6 @@ MP_HOOK int system(const char *command)
     return MP_REAL(system)(command);
 }
 
-MP_NEXT(popen);
 MP_HOOK FILE *popen(const char *command, const char *mode)
 {
     mp_children_expect();
@@ -55,7 +52,6 @@ MP_HOOK FILE *popen(const char *command, const char *mode)
     return pipe;
 }
 
-MP_NEXT(wordexp);
 MP_HOOK int wordexp(const char *words, wordexp_t *found, int flags)
 {
     bool aside = !(flags & WRDE_NOCMD) && mp_toggle_step_aside();
@@ -75,7 +71,7 @@ static void prefer_current_version(mp_next_function *next)
 __attribute__((constructor)) static void prefer_current_versions(void)
 {
     mp_real_resolve();
-    prefer_current_version(&next_posix_spawn);
-    prefer_current_version(&next_posix_spawnp);
+    prefer_current_version(MP_NEXT(posix_spawn));
+    prefer_current_version(MP_NEXT(posix_spawnp));
 }
 #endif

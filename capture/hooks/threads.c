@@ -1,7 +1,7 @@
 /* What a thread sets for itself: its name, and limits on what it may do. */
-#include "capture/base/clock.h"
 #include "capture/hooks/hooks.h"
 #include "capture/session/lifecycle.h"
+#include "capture/stacks/definitions.h"
 
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -24,7 +24,6 @@ static void record_name(uint32_t tid, const char *name)
     mp_visit_end(&visit);
 }
 
-MP_NEXT(pthread_setname_np);
 MP_HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
     uint32_t tid = mp_tid_of(thread);
@@ -34,8 +33,6 @@ MP_HOOK int pthread_setname_np(pthread_t thread, const char *name)
     return failure;
 }
 
-MP_NEXT(prctl);
-
 /* That mode kills for nearly every system call, and for reading the cycle counter. The kernel
  * refuses it to a thread that has a filter. */
 static void stop_before_strict_mode(void)
@@ -43,13 +40,12 @@ static void stop_before_strict_mode(void)
     if (mp_mode_now() == MP_MODE_OFF || !mp_may_lock() ||
         MP_REAL(prctl)(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0)
         return;
-    mp_record_text(MP_EVENT_NOTE, 0,
+    mp_record_text(MP_EVENT_NOTE, MP_NOTE_PROCESS,
                    "a process entered seccomp's strict mode, and is not recorded from then on");
-    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
-    mp_thread.busy = MP_IN_RECORD;
+    mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
     mp_lifecycle_stop_window();
     mp_set_mode(MP_MODE_OFF);
-    mp_visit_end(&visit);
+    mp_busy_end(scope);
 }
 
 MP_HOOK int prctl(int option, ...)
@@ -61,7 +57,7 @@ MP_HOOK int prctl(int option, ...)
         words[i] = va_arg(rest, unsigned long);
     va_end(rest);
     if (option == PR_SET_TSC && (unsigned)words[0] == PR_TSC_SIGSEGV)
-        mp_clock_leave_counter();
+        mp_busy_run(mp_lifecycle_leave_counter);
     if (option == PR_SET_SECCOMP && words[0] == SECCOMP_MODE_STRICT)
         stop_before_strict_mode();
     int result = MP_REAL(prctl)(option, words[0], words[1], words[2], words[3]);

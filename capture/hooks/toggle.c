@@ -7,8 +7,6 @@
 #include <pthread.h>
 #include <signal.h>
 
-MP_NEXT(sigaction);
-
 static int toggle_signal;
 
 /* What the host believes is installed. Two copies, so that a handler never reads half of one. */
@@ -21,15 +19,12 @@ static unsigned threads_aside; /* between mp_toggle_step_aside and mp_toggle_ste
 
 static void toggle(void)
 {
-    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
-    mp_thread.busy = MP_IN_RECORD;
     mp_lifecycle_prepare();
     if (mp_monotonic_now() >= mp_process.window_end || mp_mode_now() == MP_MODE_PAUSED ||
         mp_mode_now() == MP_MODE_DELAYED)
         mp_lifecycle_start_window();
     else
         mp_lifecycle_stop_window();
-    mp_visit_end(&visit);
 }
 
 static bool has_handler(const struct sigaction *action)
@@ -39,8 +34,8 @@ static bool has_handler(const struct sigaction *action)
 
 static void on_signal(int number, siginfo_t *information, void *context)
 {
-    if (mp_mode_now() == MP_MODE_UNSET ? !mp_thread.busy : mp_is_own_process())
-        toggle();
+    if (mp_mode_now() == MP_MODE_UNSET ? !mp_busy_now() : mp_is_own_process())
+        mp_busy_run(toggle);
     struct sigaction *host = &host_actions[current];
     struct sigaction action = *host;
     if (!has_handler(&action))
@@ -167,7 +162,6 @@ static sighandler_t set_handler(sighandler_t handler, unsigned flags)
     return previous;
 }
 
-MP_NEXT(signal);
 MP_HOOK sighandler_t signal(int number, sighandler_t handler)
 {
     return is_ours(number) ? set_handler(handler, SA_RESTART)
@@ -175,7 +169,6 @@ MP_HOOK sighandler_t signal(int number, sighandler_t handler)
 }
 
 /* What `signal` is in a program compiled as strict ISO C. */
-MP_NEXT(__sysv_signal);
 MP_HOOK sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
     return is_ours(number) ? set_handler(handler, SA_RESETHAND | SA_NODEFER)

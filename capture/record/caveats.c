@@ -1,10 +1,10 @@
 #include "capture/record/caveats.h"
 
 #include "capture/base/descriptors.h"
-#include "capture/session/events.h"
-#include "capture/session/stream.h"
+#include "capture/stacks/definitions.h"
 #include "lib/session/messages.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { LONGEST_NAME = 64 };
@@ -14,8 +14,9 @@ enum { LONGEST_NAME = 64 };
 
 static const char *const texts[MP_CAVEATS] = {
     [MP_CAVEAT_OWN_MALLOC] = OWN_MALLOC,
-    [MP_CAVEAT_SANITIZER] = "the program is built with AddressSanitizer, whose strdup and kin "
-                            "allocate where no hook sees; profile a plain build",
+    [MP_CAVEAT_SANITIZER] =
+        "the program is built with AddressSanitizer or ThreadSanitizer, whose versions of some "
+        "library functions allocate where no hook sees; profile a plain build",
     [MP_CAVEAT_NO_REDIRECTION] = "the system forbids redirecting the allocator's own functions, so "
                                  "only the standard ones are recorded",
     [MP_CAVEAT_DEEP_BINDING] = "a library was opened with RTLD_DEEPBIND, and calls a function of "
@@ -35,9 +36,9 @@ static const char *const texts[MP_CAVEATS] = {
 static _Atomic unsigned standing, published;
 
 /* A note that a child of vfork has left for its parent. */
-enum { NO_LETTER, WRITING_LETTER, LETTER_LEFT };
-static _Atomic unsigned letter_state;
-static char letter[PATH_MAX];
+enum { NO_NOTE, NOTE_IN_USE, NOTE_WAITING };
+static _Atomic unsigned child_note_state;
+static char child_note[PATH_MAX];
 
 static void put_note(mp_lane *lane, unsigned kind, const char *text)
 {
@@ -47,16 +48,16 @@ static void put_note(mp_lane *lane, unsigned kind, const char *text)
 
 bool mp_caveats_leave_note(const char *text)
 {
-    unsigned empty = NO_LETTER;
-    if (atomic_compare_exchange_strong(&letter_state, &empty, WRITING_LETTER)) {
-        *(char *)mempcpy(letter, text, strnlen(text, sizeof letter - 1)) = 0;
-        letter_state = LETTER_LEFT;
+    unsigned empty = NO_NOTE;
+    if (atomic_compare_exchange_strong(&child_note_state, &empty, NOTE_IN_USE)) {
+        *(char *)mempcpy(child_note, text, strnlen(text, sizeof child_note - 1)) = 0;
+        child_note_state = NOTE_WAITING;
     }
     mp_host.timer_stamp = 0;
     return mp_mode_now() == MP_MODE_RECORDING;
 }
 
-static void publish(mp_lane *lane, mp_caveat caveat)
+void mp_caveats_publish_one(mp_lane *lane, mp_caveat caveat)
 {
     if (atomic_fetch_or(&published, 1u << caveat) >> caveat & 1)
         return;
@@ -78,22 +79,19 @@ static void publish(mp_lane *lane, mp_caveat caveat)
 void mp_caveats_publish(mp_lane *lane)
 {
     for (unsigned left = standing & ~published; left; left &= left - 1)
-        publish(lane, (mp_caveat)__builtin_ctz(left));
-    unsigned waiting = LETTER_LEFT;
-    if (letter_state == waiting &&
-        atomic_compare_exchange_strong(&letter_state, &waiting, WRITING_LETTER)) {
-        put_note(lane, MP_NOTE_PROCESS, letter);
-        letter_state = NO_LETTER;
+        mp_caveats_publish_one(lane, (mp_caveat)__builtin_ctz(left));
+    unsigned waiting = NOTE_WAITING;
+    if (child_note_state == waiting &&
+        atomic_compare_exchange_strong(&child_note_state, &waiting, NOTE_IN_USE)) {
+        put_note(lane, MP_NOTE_PROCESS, child_note);
+        child_note_state = NO_NOTE;
     }
 }
 
-void mp_caveats_add(mp_caveat caveat)
+void mp_caveats_raise(mp_caveat caveat)
 {
     atomic_fetch_or(&standing, 1u << caveat);
-    mp_visit visit;
-    if (mp_visit_begin(&visit, true))
-        mp_caveats_publish(visit.lane);
-    mp_visit_end(&visit);
+    mp_host.timer_stamp = 0;
 }
 
 void mp_caveats_reset(void)
@@ -101,10 +99,12 @@ void mp_caveats_reset(void)
     published = 0;
 }
 
-bool mp_caveats_check_rights(mp_lane *lane)
+bool mp_caveats_any(void)
 {
-    bool allowed = mp_stream_could_get_files();
-    if (!allowed)
-        publish(lane, MP_CAVEAT_NO_MORE_FILES);
-    return allowed;
+    return standing;
+}
+
+void mp_caveats_after_fork(void)
+{
+    child_note_state = NO_NOTE;
 }

@@ -17,13 +17,20 @@ typedef enum {
     MP_CAVEATS
 } mp_caveat;
 
-/* For use outside mp_enter. It holds for later streams too, and for those of forked children. */
-void mp_caveats_add(mp_caveat caveat);
+/* The next event publishes it. It holds for later streams too, and for those of forked children.
+ * It takes no lock. */
+void mp_caveats_raise(mp_caveat caveat);
+
+/* Whether any has been raised. */
+bool mp_caveats_any(void);
 
 /* For a caller that may take no lock, such as a child of vfork: leaves a note of a process that is
  * not recorded, for the next event to publish. One that is waiting stands for any later ones. False
  * if there is no stream to take it. */
 bool mp_caveats_leave_note(const char *text);
+
+/* A note that is waiting, or half written, is the parent's. */
+void mp_caveats_after_fork(void);
 
 /* For a new stream. */
 void mp_caveats_reset(void);
@@ -31,7 +38,7 @@ void mp_caveats_reset(void);
 /* Notes those that the stream does not have yet. */
 void mp_caveats_publish(mp_lane *lane);
 
-/* Whether a child or a later stream could get a file. If not, that is noted. */
-bool mp_caveats_check_rights(mp_lane *lane);
+/* The same for one caveat that holds for this stream alone. */
+void mp_caveats_publish_one(mp_lane *lane, mp_caveat caveat);
 
 #endif

@@ -1,6 +1,5 @@
 #include "capture/record/culling.h"
 
-#include "capture/session/timer.h"
 #include "lib/tail/space.h"
 
 #include <string.h>
@@ -146,7 +145,7 @@ static void publish(mp_lane *lane, mp_entry entry)
 static bool let_go(mp_lane *lane, size_t place, uint8_t next_state)
 {
     /* Waiting for room comes before the entry is in neither place. */
-    bool has_room = lane->room || mp_lane_refill(lane);
+    bool has_room = mp_lane_ensure_room(lane);
     if (!change_state(place, PARKED, CLAIMED))
         return false;
     mp_entry entry = take_out(place);
@@ -213,7 +212,7 @@ static __attribute__((noinline)) bool await_claim(size_t place, uintptr_t addres
         if (change_state(place, PARKED, CLAIMED))
             return true;
         if (attempt >= LONG_WAIT && change_state(place, CLAIMED, FILLING))
-            mp_timer_count_dropped();
+            mp_count_dropped_event();
         mp_back_off(attempt);
     }
     return false;
@@ -245,7 +244,7 @@ bool mp_culling_take(mp_lane *lane, uintptr_t address, mp_entry *young)
         age_at(parked(place)->stamp, lane->last_stamp) < mp_process.settings.minimum_lifetime;
     if (is_young)
         *young = take_out(place);
-    else if (lane->room || mp_lane_refill(lane))
+    else if (mp_lane_ensure_room(lane))
         publish(lane, take_out(place));
     else
         take_out(place);

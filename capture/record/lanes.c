@@ -1,8 +1,6 @@
 #include "capture/record/lanes.h"
 
-#include "capture/session/events.h"
-#include "capture/session/lifecycle.h"
-#include "capture/session/timer.h"
+#include "capture/stacks/definitions.h"
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
 
@@ -105,35 +103,33 @@ static void introduce_thread(mp_lane *lane)
                                      .extra = mp_string_id(name)});
 }
 
-mp_lane *mp_lane_find(void)
+mp_lane *mp_lane_find(bool *stream_ended)
 {
-    while (mp_lifecycle_advance()) {
-        mp_lane *lane = take_any();
-        if (!lane) {
-            mp_timer_count_dropped();
-            break;
-        }
-        if (mp_mode_now() != MP_MODE_RECORDING) {
-            mp_lane_release(lane);
-            continue;
-        }
-        /* Its tid may be that of a dead thread, whose stack had other bounds. */
-        bool has_moved = mp_thread.lane != lane;
-        *(is_spare(lane) ? &own_spare : &mp_thread.lane) = lane;
-        bool is_new = mp_thread.stream != stream_serial;
-        if (is_new) {
-            mp_thread.stream = stream_serial;
-            mp_thread.tid = mp_is_own_process() ? (uint32_t)syscall(SYS_gettid) : mp_host.pid;
-        }
-        if (is_new || has_moved || lane->tid != mp_thread.tid)
-            mp_stack_cache_forget(&lane->stack);
-        lane->tid = mp_thread.tid;
-        lane->abandoned = false;
-        if (is_new)
-            introduce_thread(lane);
-        return lane;
+    mp_lane *lane = take_any();
+    *stream_ended = lane && mp_mode_now() != MP_MODE_RECORDING;
+    if (!lane) {
+        mp_count_dropped_event();
+        return NULL;
     }
-    return NULL;
+    if (*stream_ended) {
+        mp_lane_release(lane);
+        return NULL;
+    }
+    /* Its tid may be that of a dead thread, whose stack had other bounds. */
+    bool has_moved = mp_thread.lane != lane;
+    *(is_spare(lane) ? &own_spare : &mp_thread.lane) = lane;
+    bool is_new = mp_thread.stream != stream_serial;
+    if (is_new) {
+        mp_thread.stream = stream_serial;
+        mp_thread.tid = mp_is_own_process() ? (uint32_t)syscall(SYS_gettid) : mp_host.pid;
+    }
+    if (is_new || has_moved || lane->tid != mp_thread.tid)
+        mp_stack_cache_forget(&lane->stack);
+    lane->tid = mp_thread.tid;
+    lane->abandoned = false;
+    if (is_new)
+        introduce_thread(lane);
+    return lane;
 }
 
 bool mp_lane_refill(mp_lane *lane)
@@ -156,13 +152,13 @@ void mp_lane_publish_without_room(mp_lane *lane, uint32_t label, uint64_t addres
         if (mp_lane_refill(lane))
             mp_lane_append(lane, entry);
     } else if (mp_lock_take(&mp_host.spare_lock)) {
-        if (spare_writer.room || mp_lane_refill(&spare_writer))
+        if (mp_lane_ensure_room(&spare_writer))
             mp_lane_append(&spare_writer, entry);
         lane->last_stamp = spare_writer.last_stamp;
         lane->position++;
         mp_lock_release(&mp_host.spare_lock);
     } else {
-        mp_timer_count_dropped();
+        mp_count_dropped_event();
     }
 }
 

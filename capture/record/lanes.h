@@ -44,10 +44,12 @@ static inline void mp_lane_release(mp_lane *lane)
     atomic_store_explicit(&lane->held, 0, memory_order_release);
 }
 
-mp_lane *mp_lane_find(void);
+/* Takes any lane, for a caller that has seen an open stream. NULL if that has ended meanwhile, or
+ * if no lane can be had, which counts as a dropped event. */
+mp_lane *mp_lane_find(bool *stream_ended);
 
-/* Opens a stream if one is due. NULL if nothing is being recorded. */
-static inline mp_lane *mp_lane_take(void)
+/* The lane that this thread had last. NULL if it is taken, or no stream is open. */
+static inline mp_lane *mp_lane_retake(void)
 {
     mp_lane *lane = mp_thread.lane;
     if (MP_LIKELY(lane && mp_lane_try(lane))) {
@@ -55,11 +57,16 @@ static inline mp_lane *mp_lane_take(void)
             return lane;
         mp_lane_release(lane);
     }
-    return mp_lane_find();
+    return NULL;
 }
 
 /* Waits for room, so that the next entry need not. False if an entry was counted as dropped. */
 bool mp_lane_refill(mp_lane *lane);
+
+static inline bool mp_lane_ensure_room(mp_lane *lane)
+{
+    return lane->room || mp_lane_refill(lane);
+}
 
 static inline void mp_lane_append(mp_lane *lane, mp_entry entry)
 {

@@ -2,8 +2,7 @@
 
 #include "capture/base/descriptors.h"
 #include "capture/base/own_memory.h"
-#include "capture/session/events.h"
-#include "capture/session/lifecycle.h"
+#include "capture/stacks/definitions.h"
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/session/messages.h"
@@ -14,7 +13,7 @@ enum {
     /* A scan of a gibibyte takes up to 25 ms, after a fork. */
     LEAST_PATIENCE_NS = 1000000000,
     PATIENCE_NS_PER_MIB = 30000,
-    /* Looks may get ahead of their share of the time by this much. */
+    /* Scans on request may take 1/MP_SCAN_SHARE of the time, and this much more in a burst. */
     ALLOWANCE_NS = 250000000,
     LEAST_PART_OF_RSS = 8,
     LEAST_RISE = 32,
@@ -28,7 +27,7 @@ enum {
 static _Atomic bool in_use;
 static mp_scanner *scanner;
 static mp_gauges gauges;
-static uint64_t next_slice, next_release_check, paid_off, highest_look;
+static uint64_t next_slice, next_release_check, budget_spent_until, highest_scanned_rss;
 static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
 static bool has_failed;
 
@@ -54,8 +53,8 @@ void mp_resident_reset(void)
     mp_descriptors_unlock();
     inherited_size = gauges.values[MP_GAUGE_RSS_ANON];
     memset(gauges.reported, 0, sizeof gauges.reported);
-    next_slice = highest_look = 0;
-    paid_off = is_child ? 0 : paid_off;
+    next_slice = highest_scanned_rss = 0;
+    budget_spent_until = is_child ? 0 : budget_spent_until;
     has_failed = false;
     has_forked = has_forked || is_child || mp_process.link == MP_LINK_FORK;
     last_pid = mp_host.pid;
@@ -86,7 +85,7 @@ static void leave(void)
 
 static bool publish(void *lane, mp_entry entry)
 {
-    bool has_room = ((mp_lane *)lane)->room || mp_lane_refill(lane);
+    bool has_room = mp_lane_ensure_room(lane);
     if (has_room)
         mp_lane_publish(lane, entry);
     return has_room;
@@ -124,12 +123,12 @@ static void read_gauges(void)
 }
 
 /* Reads the gauges too. */
-static bool is_slight(uint64_t now)
+static bool is_too_small_to_scan(uint64_t now)
 {
     read_gauges();
     bool inherited =
         gauges.values[MP_GAUGE_RSS_ANON] < inherited_size + LEAST_GROWTH && inherited_size;
-    return mp_too_slight_to_scan(now - mp_lifecycle_stream_start(), &gauges, inherited);
+    return mp_too_slight_to_scan(now - mp_process.stream_start, &gauges, inherited);
 }
 
 static mp_scan_result scan_slice(mp_lane *lane)
@@ -153,10 +152,10 @@ static bool wants_slice(mp_lane *lane, uint64_t now)
     if (scanner && mp_scanner_is_busy(scanner))
         return true;
     mp_scan_target target = target_for(lane);
-    return !is_slight(now) && (!scanner || mp_scanner_is_due(scanner, &target, now));
+    return !is_too_small_to_scan(now) && (!scanner || mp_scanner_is_due(scanner, &target, now));
 }
 
-void mp_resident_tend(mp_lane *lane, uint64_t now)
+void mp_resident_scan_if_due(mp_lane *lane, uint64_t now)
 {
     if (mp_process.settings.no_resident || !enter())
         return;
@@ -182,9 +181,7 @@ static bool ask_keeper(uint64_t deadline)
     if (!keeper_scans())
         return false;
     uint32_t asked = atomic_fetch_add(&tail->scans_asked, 1) + 1;
-    mp_descriptors_lock();
-    bool heard = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-    mp_descriptors_unlock();
+    bool heard = mp_wake_keeper();
     for (unsigned attempt = 0; heard && keeper_scans(); attempt++) {
         if (atomic_load(&tail->scans_answered) == asked || mp_monotonic_now() >= deadline ||
             mp_mode_now() != MP_MODE_RECORDING || tail->ending)
@@ -200,7 +197,7 @@ static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
     uint64_t rss = gauges.values[MP_GAUGE_RSS];
     uint64_t patience =
         MP_LOWER(LEAST_PATIENCE_NS + (rss >> 20) * PATIENCE_NS_PER_MIB, MOST_PATIENCE_NS);
-    highest_look = MP_HIGHER(highest_look, rss);
+    highest_scanned_rss = MP_HIGHER(highest_scanned_rss, rss);
     if (ask_keeper(now + patience))
         return;
     if (scanner)
@@ -212,16 +209,17 @@ static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
 
 static bool can_afford(uint64_t now)
 {
-    return paid_off < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE;
+    return budget_spent_until < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE;
 }
 
 static void charge(uint64_t start)
 {
     mp_output_count_wait(start);
-    paid_off = MP_HIGHER(paid_off, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
+    budget_spent_until =
+        MP_HIGHER(budget_spent_until, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
 }
 
-void mp_resident_look(mp_lane *lane, bool is_last)
+void mp_resident_scan_now(mp_lane *lane, bool is_last)
 {
     if (mp_process.settings.no_resident)
         return;
@@ -232,8 +230,8 @@ void mp_resident_look(mp_lane *lane, bool is_last)
     }
     uint64_t now = mp_monotonic_now();
     if (is_last) {
-        /* The one that was asked for always gets its scan; a script's many small steps do not. */
-        if (!is_slight(now) || mp_host.pid == mp_process.run.first_pid)
+        /* The run's first process always gets a last scan; a script's short commands do not. */
+        if (!is_too_small_to_scan(now) || mp_host.pid == mp_process.run.first_pid)
             scan_wholly(lane, now, UINT64_MAX);
     } else if (can_afford(now)) {
         read_gauges();
@@ -254,7 +252,7 @@ void mp_resident_before_release(mp_lane *lane, size_t size)
         uint64_t rss = gauges.values[MP_GAUGE_RSS];
         next_release_check = now + MP_SCAN_SHARE * (mp_monotonic_now() - now);
         if (size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS &&
-            rss > highest_look + highest_look / LEAST_RISE) {
+            rss > highest_scanned_rss + highest_scanned_rss / LEAST_RISE) {
             scan_wholly(lane, now, MOST_WORK_NS);
             charge(now);
         }

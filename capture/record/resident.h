@@ -1,5 +1,5 @@
 /* The host's part in scans of resident pages: it asks the keeper for one where the moment matters,
- * and scans itself where there is no keeper, or one that may not look into it. */
+ * and scans itself where there is no keeper, or one that may not read its pages. */
 #ifndef MP_CAPTURE_RESIDENT_H
 #define MP_CAPTURE_RESIDENT_H
 
@@ -14,13 +14,13 @@ void mp_resident_note_fork(bool recording);
 /* The rest need a lane. */
 
 /* Does at most one slice. */
-void mp_resident_tend(mp_lane *lane, uint64_t now);
+void mp_resident_scan_if_due(mp_lane *lane, uint64_t now);
 
 /* Has a whole scan done, and waits for it for a bounded time. */
-void mp_resident_look(mp_lane *lane, bool is_last);
+void mp_resident_scan_now(mp_lane *lane, bool is_last);
 
 /* A peak often ends with the release of one large block, between two periodic scans. So that is a
- * moment to look, if RSS is higher than at any look before. */
+ * moment to scan, if RSS is higher than at any scan before. */
 enum { MP_LARGE_BLOCK_BITS = 24, MP_LARGE_BLOCKS = 64 };
 
 typedef struct {

@@ -1,6 +1,5 @@
 #include "capture/record/sampling.h"
 
-#include "capture/session/timer.h"
 #include "lib/base/os.h"
 
 /* The sampled blocks are a set with no lock, since any thread may be suspended inside it. An
@@ -128,7 +127,7 @@ bool mp_sampling_remember(uintptr_t address)
     if (inserted)
         count_in_filter(address, 1);
     else
-        mp_timer_count_dropped();
+        mp_count_dropped_event();
     return inserted;
 }
 

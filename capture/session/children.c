@@ -1,9 +1,10 @@
 #include "capture/session/children.h"
 
 #include "capture/base/descriptors.h"
-#include "capture/session/events.h"
+#include "capture/base/output.h"
 #include "lib/base/clock.h"
 #include "lib/session/orphans.h"
+#include "lib/tail/entry.h"
 
 /* A search lists a directory, which may be large. So searches take at most 1% of the time. */
 enum { PERIOD_NS = 500000000, SHARE = 100 };
@@ -34,15 +35,10 @@ void mp_children_expect(void)
 /* A child that exits has nearly always finished its own capture. */
 void mp_children_note_end(pid_t pid, int signal)
 {
-    if (mp_mode_now() != MP_MODE_RECORDING)
-        return;
     mp_children_expect();
     mp_orphan_search known = {.pid = signal ? (uint32_t)pid : 0,
                               .ending = {MP_END_SIGNAL, (uint32_t)signal, 0}};
-    mp_visit visit;
-    if (mp_visit_begin(&visit, false))
-        search(known, signal);
-    mp_visit_end(&visit);
+    search(known, signal);
 }
 
 /* Whatever another parent leaves behind, the first process finds. */

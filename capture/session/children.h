@@ -9,11 +9,10 @@
 /* This process is about to have a child. */
 void mp_children_expect(void);
 
-/* It has learnt that a child was killed by a signal, or has exited if that is 0. It leaves errno
- * alone. */
+/* It has learnt that a child was killed by a signal, or has exited if that is 0. Needs a lane. */
 void mp_children_note_end(pid_t pid, int signal);
 
-/* Looks, now and then, for dead children that nobody has waited for. Needs a lane. */
+/* Searches, now and then, for dead children that nobody has waited for. Needs a lane. */
 void mp_children_check(bool is_last);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include "capture/base/descriptors.h"
 #include "capture/record/culling.h"
+#include "capture/record/module_events.h"
 #include "capture/record/resident.h"
 #include "capture/session/lifecycle.h"
-#include "capture/session/timer.h"
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/interpreter.h"
 #include "lib/base/os.h"
@@ -13,55 +13,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Guarded by the definitions lock. */
-static mp_lane *reporting_lane;
-static atomic_bool modules_unlisted;
-
-uint32_t mp_string_id(const char *text)
-{
-    if (!mp_lock_take(&mp_host.definitions_lock))
-        return 0;
-    uint32_t id = mp_define_string(text, strlen(text));
-    mp_lock_release(&mp_host.definitions_lock);
-    return id;
-}
-
-static void report_module(const mp_loaded_module *module, bool loaded)
-{
-    if (!loaded)
-        mp_stacks_note_unload(module->start, module->end);
-    mp_python_note_module(module, loaded);
-    if (!reporting_lane)
-        return;
-    unsigned kind = loaded ? MP_MODULE_LOAD : MP_MODULE_UNLOAD;
-    mp_lane_publish(reporting_lane, (mp_entry){.label = mp_own_label(MP_EVENT_MODULE, kind),
-                                               .address = module->start,
-                                               .size = module->end - module->start,
-                                               .extra = mp_define_module(module)});
-}
-
-/* The lane is NULL if nothing is being recorded. */
-static __attribute__((noinline)) void report_modules(mp_lane *lane)
-{
-    if (!mp_lock_take(&mp_host.definitions_lock))
-        return;
-    reporting_lane = lane;
-    mp_modules_poll(lane && atomic_exchange(&modules_unlisted, false), report_module);
-    mp_lock_release(&mp_host.definitions_lock);
-}
-
-void mp_record_begin_stream(void)
-{
-    modules_unlisted = true;
-}
-
 static inline mp_lane *begin_event(void)
 {
-    mp_thread.busy = MP_IN_RECORD;
-    mp_lane *lane = mp_lane_take();
-    if (MP_UNLIKELY(mp_modules_changed() ||
-                    (lane && atomic_load_explicit(&modules_unlisted, memory_order_relaxed))))
-        report_modules(lane);
+    mp_busy_set(MP_IN_RECORD);
+    mp_lane *lane = mp_lifecycle_take_lane();
+    if (MP_UNLIKELY(mp_modules_need_publishing(lane)))
+        mp_publish_modules(lane);
     return lane;
 }
 
@@ -72,24 +29,24 @@ static inline void end_event(mp_lane *lane)
     uint64_t stamp = lane->last_stamp;
     mp_lane_release(lane);
     if (MP_UNLIKELY(stamp >= atomic_load_explicit(&mp_host.timer_stamp, memory_order_relaxed)))
-        mp_timer_fire();
+        mp_lifecycle_run_timer();
 }
 
-bool mp_enter_unusually(uintptr_t caller, const void *released)
+bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examiner *examine)
 {
-    uint8_t busy = mp_thread.busy;
+    mp_busy busy = mp_busy_now();
     int error = errno;
     if (busy == MP_IN_RECORD)
-        mp_timer_count_dropped();
+        mp_count_dropped_event();
     if (busy == MP_IDLE)
         mp_lifecycle_prepare();
     if (mp_called_by_loader(caller) && mp_mode_now() != MP_MODE_UNSET) {
-        mp_modules_note_loader_call(released);
+        mp_modules_note_loader_call(released, examine);
         if (busy == MP_IDLE && mp_modules_changed())
             end_event(begin_event());
     }
     errno = error;
-    mp_thread.busy = busy == MP_IDLE ? MP_IN_CALL : busy;
+    mp_busy_set(busy == MP_IDLE ? MP_IN_CALL : busy);
     return busy == MP_IDLE;
 }
 
@@ -126,10 +83,9 @@ static inline void publish_block(mp_lane *lane, mp_call call, uintptr_t address,
         mp_lane_publish(lane, entry);
 }
 
-void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_registers *from)
+void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from)
 {
     int error = errno;
-    mp_python_note_allocation(from->pc);
     mp_lane *lane = begin_event();
     mp_resident_note_block((uintptr_t)block, size);
     if (MP_LIKELY(lane && block))
@@ -139,6 +95,25 @@ void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_r
     end_event(lane);
     errno = error;
     mp_leave();
+}
+
+static __attribute__((noinline)) void end_python_walks(void)
+{
+    if (mp_python.walks_ended)
+        return;
+    /* A thread that takes a lane from now on sees that the interpreter is finalising. */
+    atomic_thread_fence(memory_order_seq_cst);
+    mp_lanes_wait_for_holders();
+    mp_python.walks_ended = true;
+}
+
+/* Before each release, with no lane held. Python's finalisation may give back memory that a daemon
+ * thread is reading without the interpreter's lock. */
+static inline void protect_python_walks(void)
+{
+    if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && !mp_alone() &&
+        mp_python.is_finalizing())
+        end_python_walks();
 }
 
 /* Clears the release's label if the stream does not have the block. */
@@ -186,7 +161,7 @@ void mp_record_free(mp_call call, const void *block)
     __builtin_prefetch((const char *)block - sizeof(size_t), 1);
     __builtin_prefetch(block, 1);
     int error = errno;
-    mp_python_note_release();
+    protect_python_walks();
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane)) {
         mp_resident_before_free(lane, (uintptr_t)block);
@@ -199,14 +174,14 @@ void mp_record_free(mp_call call, const void *block)
     }
     end_event(lane);
     errno = error;
-    mp_thread.busy = MP_IN_CALL;
+    mp_busy_set(MP_IN_CALL);
 }
 
 static void begin_release(mp_pending *pending, mp_event_type type, mp_call call, const void *start,
                           size_t size)
 {
     int error = errno;
-    mp_python_note_release();
+    protect_python_walks();
     *pending = (mp_pending){.lane = begin_event()};
     if (pending->lane && start) {
         if (call == MP_CALL_MUNMAP)
@@ -225,7 +200,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
         pending->announced = true;
     }
     errno = error;
-    mp_thread.busy = MP_IN_CALL;
+    mp_busy_set(MP_IN_CALL);
 }
 
 void mp_begin_resize(mp_pending *pending, mp_call call, const void *old)
@@ -241,7 +216,7 @@ void mp_begin_unmap(mp_pending *pending, mp_call call, const void *start, size_t
 /* Returns the lane, if the call's result is to be recorded. */
 static mp_lane *settle_release(mp_pending *pending, bool succeeded)
 {
-    mp_thread.busy = MP_IN_RECORD;
+    mp_busy_set(MP_IN_RECORD);
     if (pending->lane && succeeded)
         confirm_release(pending);
     else if (pending->lane)
@@ -311,8 +286,8 @@ void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsign
 
 bool mp_visit_begin(mp_visit *visit, bool open)
 {
-    *visit = (mp_visit){.error = errno, .busy = mp_thread.busy};
-    if (visit->busy == MP_IDLE && (open || mp_mode_now() == MP_MODE_RECORDING))
+    *visit = (mp_visit){.scope = mp_busy_begin(mp_busy_now())};
+    if (visit->scope.outer == MP_IDLE && (open || mp_mode_now() == MP_MODE_RECORDING))
         visit->lane = begin_event();
     return visit->lane;
 }
@@ -321,8 +296,7 @@ void mp_visit_end(mp_visit *visit)
 {
     if (visit->lane)
         mp_lane_release(visit->lane);
-    mp_thread.busy = visit->busy;
-    errno = visit->error;
+    mp_busy_end(visit->scope);
 }
 
 void mp_record_text(mp_event_type type, unsigned kind, const char *text)
@@ -339,20 +313,28 @@ void mp_record_text(mp_event_type type, unsigned kind, const char *text)
     mp_visit_end(&visit);
 }
 
-void mp_record_nothing(void)
+void mp_open_stream_if_due(void)
 {
     mp_visit visit;
     mp_visit_begin(&visit, true);
     mp_visit_end(&visit);
 }
 
+void mp_caveats_add(mp_caveat caveat)
+{
+    mp_caveats_raise(caveat);
+    mp_visit visit;
+    if (mp_visit_begin(&visit, true))
+        mp_caveats_publish(visit.lane);
+    mp_visit_end(&visit);
+}
+
 void mp_record_exit(int status)
 {
-    mp_visit visit = {.error = errno, .busy = mp_thread.busy};
     /* A child of vfork must leave its parent's thread as it is. */
     if (!mp_is_own_process())
         return;
-    mp_thread.busy = MP_IN_RECORD;
+    mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
     mp_lifecycle_exit(status);
-    mp_visit_end(&visit);
+    mp_busy_end(scope);
 }

@@ -2,9 +2,11 @@
  *
  * A release is published before the real call and an allocation after it. So an event is in the
  * tail before any thread can act on its effect, and stamps give the true order. */
-#ifndef MP_CAPTURE_RECORD_H
-#define MP_CAPTURE_RECORD_H
+#ifndef MP_CAPTURE_EVENTS_H
+#define MP_CAPTURE_EVENTS_H
 
+#include "capture/base/busy.h"
+#include "capture/record/caveats.h"
 #include "capture/record/lanes.h"
 #include "capture/record/sampling.h"
 #include "capture/stacks/python/states.h"
@@ -28,26 +30,36 @@ static inline bool mp_skips_release(const void *block, uintptr_t caller)
            (!mp_may_be_sampled(block) || skip == MP_SKIP_ALL);
 }
 
-bool mp_enter_unusually(uintptr_t caller, const void *released);
+/* For mp_enter_examining. */
+bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examiner *examine);
 
 /* Marks the thread as inside the real call. If false, the call is not the program's own: pass it
- * on and record nothing. Otherwise one of the mp_leave functions must follow. */
+ * on and record nothing. Otherwise one of the mp_leave functions must follow.
+ *
+ * If the caller is the loader, `examine` sees each module that it has added. */
+static inline bool mp_enter_examining(uintptr_t caller, const void *released,
+                                      mp_module_examiner *examine)
+{
+    if (MP_UNLIKELY(mp_busy_now() || mp_called_by_loader(caller)))
+        return mp_enter_unusually(caller, released, examine);
+    mp_python_prepare_thread();
+    mp_busy_set(MP_IN_CALL);
+    return true;
+}
+
+/* The same, for a function that the loader does not call. */
 static inline bool mp_enter(uintptr_t caller, const void *released)
 {
-    if (MP_UNLIKELY(mp_thread.busy || mp_called_by_loader(caller)))
-        return mp_enter_unusually(caller, released);
-    mp_python_prepare_thread();
-    mp_thread.busy = MP_IN_CALL;
-    return true;
+    return mp_enter_examining(caller, released, NULL);
 }
 
 static inline void mp_leave(void)
 {
-    mp_thread.busy = MP_IDLE;
+    mp_busy_set(MP_IDLE);
 }
 
-/* A NULL block is a failure, whose cause is in errno. */
-void mp_leave_allocated(mp_call call, const void *block, size_t size, const mp_registers *from);
+/* Also leaves. A NULL block is a failure, whose cause is in errno. */
+void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from);
 
 /* Between mp_enter and the real call. */
 void mp_record_free(mp_call call, const void *block);
@@ -78,8 +90,7 @@ void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsign
  * Without `open`, it does not begin a stream. */
 typedef struct {
     mp_lane *lane;
-    int error;
-    uint8_t busy;
+    mp_busy_scope scope;
 } mp_visit;
 
 bool mp_visit_begin(mp_visit *visit, bool open);
@@ -88,13 +99,9 @@ void mp_visit_end(mp_visit *visit);
 void mp_record_text(mp_event_type type, unsigned kind, const char *text);
 void mp_record_exit(int status);
 
-/* Opens a stream if one is due. */
-void mp_record_nothing(void);
+/* As mp_caveats_raise, and publishes it now if it can. */
+void mp_caveats_add(mp_caveat caveat);
 
-/* Needs a lane. */
-uint32_t mp_string_id(const char *text);
-
-/* Has the next event list all modules. */
-void mp_record_begin_stream(void);
+void mp_open_stream_if_due(void);
 
 #endif

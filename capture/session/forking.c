@@ -7,6 +7,7 @@
 #include "capture/session/children.h"
 #include "capture/session/events.h"
 #include "capture/session/lifecycle.h"
+#include "capture/session/stream.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -27,7 +28,7 @@ void mp_before_fork(void)
         /* The child can only inherit blocks that are in the stream. */
         mp_culling_release_all(visit.lane);
         if (!mp_output_is_kept())
-            mp_caveats_check_rights(visit.lane);
+            mp_stream_check_rights(visit.lane);
         uint32_t token = atomic_fetch_add(&last_token, 1) + 1;
         mp_lane_publish(visit.lane,
                         (mp_entry){.label = mp_own_label(MP_EVENT_FORK, 0), .extra = token});
@@ -60,7 +61,7 @@ void mp_after_fork_in_child(void)
                offsetof(mp_host_state, descriptor_users) + sizeof mp_host.descriptor_users);
         mp_host.pid = pid;
     }
-    if (mp_thread.busy == MP_IDLE) {
+    if (mp_busy_now() == MP_IDLE) {
         mp_lifecycle_prepare();
     } else if (mp_output_tail && mp_mode_now() == MP_MODE_UNSET) {
         /* A signal handler forked in mid-event, and will return to finish it. */

@@ -1,26 +1,22 @@
 #include "capture/session/lifecycle.h"
 
+#include "capture/base/busy.h"
 #include "capture/base/clock.h"
-#include "capture/base/descriptors.h"
+#include "capture/record/caveats.h"
 #include "capture/record/culling.h"
 #include "capture/record/lanes.h"
+#include "capture/record/module_events.h"
 #include "capture/record/sampling.h"
-#include "capture/session/events.h"
 #include "capture/session/outage.h"
 #include "capture/session/startup.h"
 #include "capture/session/stream.h"
 #include "capture/session/timer.h"
 #include "lib/base/clock.h"
-#include "lib/session/messages.h"
 
 #include <errno.h>
-
-static _Atomic uint64_t stream_start;
-
-uint64_t mp_lifecycle_stream_start(void)
-{
-    return stream_start;
-}
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static mp_mode mode_for_now(void)
 {
@@ -42,10 +38,13 @@ static void link_to(mp_link link, uint64_t stream, uint64_t fork_token, bool lat
 
 static void prepare_child(void)
 {
+    if (!mp_host.pid)
+        mp_host.pid = (uint32_t)getpid();
     mp_clock_join_run();
-    mp_unwind_after_fork();
+    mp_modules_after_fork();
     mp_lanes_after_fork();
     mp_sampling_after_fork();
+    mp_caveats_after_fork();
     /* A parent with no stream yet has no blocks of its own, so its link holds for the child. */
     if (mp_thread.forking && mp_thread.fork_stream)
         link_to(MP_LINK_FORK, mp_thread.fork_stream, mp_thread.fork_token, mp_process.late_start);
@@ -60,17 +59,38 @@ static void prepare_child(void)
 
 /* True if the previous program's window goes on, whatever opened it. Even one that has just run out
  * needs a stream, to seal the file. */
-static bool prepare_process(void)
+static bool continue_after_exec(void)
 {
-    mp_startup_configure();
-    mp_clock_join_run();
-    mp_clock_use_vdso();
     if (!mp_process.output[0] || !mp_stream_adopt())
         return false;
     uint64_t deadline = mp_output_drain.constants.deadline;
     mp_process.window_start = 0;
     mp_process.window_end = deadline ? deadline : UINT64_MAX;
     return true;
+}
+
+static void enter_first_mode(mp_mode mode)
+{
+    mp_process.late_start |= mode != MP_MODE_READY;
+    mp_set_mode(mode);
+}
+
+void mp_capture_init(const mp_capture_config *config)
+{
+    mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
+    if (mp_lock_take(&mp_host.session_lock)) {
+        if (!mp_process.configured) {
+            mp_host.pid = (uint32_t)getpid();
+            syscall(SYS_madvise, &mp_host, sizeof mp_host, MADV_WIPEONFORK);
+            mp_process.configured = true;
+            mp_startup_configure(config);
+            mp_clock_join_run();
+            mp_clock_use_vdso();
+            enter_first_mode(continue_after_exec() ? MP_MODE_READY : mode_for_now());
+        }
+        mp_lock_release(&mp_host.session_lock);
+    }
+    mp_busy_end(scope);
 }
 
 /* For an event that comes while a stalled thread keeps the stream from opening. A window just
@@ -83,28 +103,19 @@ static void count_missed_event(void)
 
 void mp_lifecycle_prepare(void)
 {
-    if (MP_LIKELY(mp_mode_now() != MP_MODE_UNSET) || mp_startup_is_too_early())
+    if (MP_LIKELY(mp_mode_now() != MP_MODE_UNSET) || !mp_process.configured)
         return;
-    uint8_t busy = mp_thread.busy;
-    mp_thread.busy = MP_IN_CALL;
-    if (!mp_lock_take(&mp_host.session_lock)) {
-        count_missed_event();
-        mp_thread.busy = busy;
-        return;
-    }
-    if (mp_mode_now() == MP_MODE_UNSET) {
-        mp_startup_claim_page();
-        bool goes_on = false;
-        if (mp_process.configured)
+    mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
+    if (mp_lock_take(&mp_host.session_lock)) {
+        if (mp_mode_now() == MP_MODE_UNSET) {
             prepare_child();
-        else
-            goes_on = prepare_process();
-        mp_mode mode = goes_on ? MP_MODE_READY : mode_for_now();
-        mp_process.late_start |= mode != MP_MODE_READY;
-        mp_set_mode(mode);
+            enter_first_mode(mode_for_now());
+        }
+        mp_lock_release(&mp_host.session_lock);
+    } else {
+        count_missed_event();
     }
-    mp_lock_release(&mp_host.session_lock);
-    mp_thread.busy = busy;
+    mp_busy_end(scope);
 }
 
 /* Needs the session lock and all lanes. Blocks live on across the gap, so it is a rotation. */
@@ -130,10 +141,10 @@ static void open_stream(void)
         return;
     }
     mp_outage_end();
-    stream_start = mp_monotonic_now();
+    mp_process.stream_start = mp_monotonic_now();
     mp_culling_reset();
     mp_timer_reset();
-    mp_record_begin_stream();
+    mp_modules_unlisted = true;
     mp_set_mode(MP_MODE_RECORDING);
 }
 
@@ -163,9 +174,21 @@ static bool advance(bool last_chance)
     return mp_mode_now() == MP_MODE_RECORDING;
 }
 
-bool mp_lifecycle_advance(void)
+mp_lane *mp_lifecycle_find_lane(void)
 {
-    return advance(false);
+    mp_lane *lane = NULL;
+    for (bool stream_ended = true; stream_ended && advance(false);)
+        lane = mp_lane_find(&stream_ended);
+    return lane;
+}
+
+void mp_lifecycle_take_readings(bool is_last)
+{
+    mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lifecycle_take_lane() : NULL;
+    if (lane) {
+        mp_timer_take_readings(lane, is_last);
+        mp_lane_release(lane);
+    }
 }
 
 /* Before an exit or an exec. If the file has been deleted, only another can tell of the gap. */
@@ -217,7 +240,7 @@ void mp_lifecycle_start_window(void)
 void mp_lifecycle_stop_window(void)
 {
     mp_lifecycle_prepare();
-    mp_timer_last_look();
+    mp_lifecycle_take_readings(true);
     if (!mp_lock_take(&mp_host.session_lock))
         return;
     if (mp_mode_now() != MP_MODE_OFF) {
@@ -227,7 +250,7 @@ void mp_lifecycle_stop_window(void)
     mp_lock_release(&mp_host.session_lock);
 }
 
-void mp_lifecycle_rotate(void)
+static void rotate(void)
 {
     uint64_t start = mp_monotonic_now();
     if (!mp_is_own_process() || !mp_lock_try(&mp_host.session_lock))
@@ -246,19 +269,34 @@ void mp_lifecycle_rotate(void)
     mp_lock_release(&mp_host.session_lock);
 }
 
-static bool keeper_will_finish(void)
+void mp_lifecycle_run_timer(void)
 {
-    mp_descriptors_lock();
-    bool heard = mp_output_is_kept() && mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-    mp_descriptors_unlock();
-    return heard;
+    mp_lane *lane = mp_lifecycle_take_lane();
+    if (!lane)
+        return;
+    mp_timer_verdict verdict = mp_timer_fire(lane);
+    mp_lane_release(lane);
+    if (verdict == MP_TIMER_STOP)
+        mp_lifecycle_stop_window();
+    else if (verdict == MP_TIMER_ROTATE)
+        rotate();
+}
+
+void mp_lifecycle_leave_counter(void)
+{
+    mp_lifecycle_prepare();
+    bool locked = mp_lock_take(&mp_host.session_lock);
+    if (mp_clock_leave_counter() && mp_output_tail)
+        mp_stamps_leave_counter(mp_output_tail);
+    if (locked)
+        mp_lock_release(&mp_host.session_lock);
 }
 
 void mp_lifecycle_exit(int status)
 {
     if (!mp_may_lock())
         return;
-    mp_timer_last_look();
+    mp_lifecycle_take_readings(true);
     resume_if_interrupted();
     if (!mp_lock_take(&mp_host.session_lock))
         return;
@@ -269,7 +307,7 @@ void mp_lifecycle_exit(int status)
         mp_tail_expect_ending(mp_output_tail, MP_END_EXIT, code);
     }
     /* The keeper can wait for the very end, and so gets what other threads still do. */
-    if (mp_mode_now() != MP_MODE_RECORDING || !keeper_will_finish()) {
+    if (mp_mode_now() != MP_MODE_RECORDING || !mp_output_is_kept() || !mp_wake_keeper()) {
         if (mp_mode_now() != MP_MODE_RECORDING && mp_output_tail)
             mp_stream_close(MP_END_STOP, 0);
         close_stream(MP_END_EXIT, code, MP_MODE_OFF);
@@ -288,10 +326,7 @@ void mp_lifecycle_before_exec(void)
 
 void mp_lifecycle_exec_failed(void)
 {
-    /* A signal handler's fork may have zeroed it in between. */
-    uint32_t leaving = mp_host.leaving;
-    while (leaving && !atomic_compare_exchange_weak(&mp_host.leaving, &leaving, leaving - 1))
-        ;
+    mp_atomic_count_down(&mp_host.leaving);
 }
 
 void mp_lifecycle_end_for_exec(void)

@@ -3,24 +3,38 @@
 #ifndef MP_CAPTURE_LIFECYCLE_H
 #define MP_CAPTURE_LIFECYCLE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "capture/record/lanes.h"
+#include "capture/session/startup.h"
 
-/* Sets the process up if it is new or newly forked. */
+/* Starts a capture in this process. Nothing is recorded before it, and later calls do nothing. It
+ * may run before the C library's constructor, and marks the thread as busy itself. */
+void mp_capture_init(const mp_capture_config *config);
+
+/* Sets the process up if it is newly forked. */
 void mp_lifecycle_prepare(void);
 
-/* Also opens a stream if one is due. True if one is open. */
-bool mp_lifecycle_advance(void);
+/* For mp_lifecycle_take_lane. */
+mp_lane *mp_lifecycle_find_lane(void);
+
+/* Opens a stream if one is due, and takes a lane of it. NULL if nothing is being recorded. */
+static inline mp_lane *mp_lifecycle_take_lane(void)
+{
+    mp_lane *lane = mp_lane_retake();
+    return MP_LIKELY(lane) ? lane : mp_lifecycle_find_lane();
+}
+
+/* Does the timed work, and then stops the window or rotates the file if that is due. */
+void mp_lifecycle_run_timer(void);
+
+/* As mp_timer_take_readings, if a stream is open. */
+void mp_lifecycle_take_readings(bool is_last);
+
+/* Before the calling thread forbids itself the cycle counter. Stamps never use it again. */
+void mp_lifecycle_leave_counter(void);
 
 /* Both are signal-safe. A window's stream opens at its first event. */
 void mp_lifecycle_start_window(void);
 void mp_lifecycle_stop_window(void);
-
-/* Goes on in a new file. */
-void mp_lifecycle_rotate(void);
-
-/* When the stream that is open began, on CLOCK_MONOTONIC. */
-uint64_t mp_lifecycle_stream_start(void);
 
 /* Signal-safe. From then on no stream opens or rotates. */
 void mp_lifecycle_exit(int status);

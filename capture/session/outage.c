@@ -19,19 +19,6 @@ static _Atomic uint64_t start, next_try;
 static unsigned failed_tries;
 static bool follows_write_error, counted;
 
-bool mp_outage_follows(const mp_drain_state *state)
-{
-    /* `ulimit -f` is a cap that someone chose, and would end the next file too. */
-    return mp_settings_rotate(&mp_process.settings) && state->end_reason == MP_END_WRITE_ERROR &&
-           state->end_code != EFBIG;
-}
-
-void mp_outage_interrupt(void)
-{
-    uint8_t recording = MP_MODE_RECORDING;
-    atomic_compare_exchange_strong(&mp_host.mode, &recording, MP_MODE_READY);
-}
-
 void mp_outage_begin(const mp_drain *drain)
 {
     const mp_tail_constants *constants = &drain->constants;

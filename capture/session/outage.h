@@ -6,12 +6,6 @@
 
 #include "lib/tail/drain.h"
 
-/* Whether a stream that has come to this state goes on in another file. It needs no lock. */
-bool mp_outage_follows(const mp_drain_state *state);
-
-/* Leaves MP_MODE_RECORDING, since that is so. It needs no lock. */
-void mp_outage_interrupt(void);
-
 /* Starts one, at the end of the stream that the drain has. */
 void mp_outage_begin(const mp_drain *drain);
 

@@ -1,18 +1,17 @@
-/* Reads the settings when a program starts, and passes the run on to its children. */
+/* Reads the settings, and decides whether and when this process is recorded. */
 #ifndef MP_CAPTURE_STARTUP_H
 #define MP_CAPTURE_STARTUP_H
 
 #include <stdbool.h>
 
-/* A sanitizer allocates while it starts, when its stand-ins for the C library would crash. True
- * until our constructor runs in such a program. */
-bool mp_startup_is_too_early(void);
-
-/* Makes mp_host this process's own. */
-void mp_startup_claim_page(void);
+/* All that a capture is started with, however the library came into the process. */
+typedef struct {
+    char *const *environment; /* the MP_ variables, ending in NULL; it must last */
+    bool missed_calls;        /* the process may have allocated already */
+} mp_capture_config;
 
 /* Fills mp_process. It may run before the C library's constructor. */
-void mp_startup_configure(void);
+void mp_startup_configure(const mp_capture_config *config);
 
 /* Says why this process is not being recorded: to the keeper, or else on the host's standard error
  * while that is still the user's. */

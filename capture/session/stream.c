@@ -2,6 +2,7 @@
 
 #include "capture/base/descriptors.h"
 #include "capture/base/output.h"
+#include "capture/record/caveats.h"
 #include "capture/record/lanes.h"
 #include "capture/session/header.h"
 #include "capture/stacks/definitions.h"
@@ -277,10 +278,8 @@ void mp_stream_close(mp_end_reason reason, uint32_t code)
     uint32_t error = atomic_load(&drain->tail->write_errno);
     if (complete || error == ENOENT || error == ERANGE)
         mp_files_remove_tail(files);
-    mp_descriptors_lock();
     if (is_watched)
-        mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-    mp_descriptors_unlock();
+        mp_wake_keeper();
 }
 
 void mp_stream_discard(void)
@@ -320,14 +319,12 @@ bool mp_stream_may_create_files(void)
             (memcmp(&now, &directory_identity, sizeof now) == 0 && directory_is_writable()));
 }
 
-bool mp_stream_could_get_files(void)
+bool mp_stream_check_rights(mp_lane *lane)
 {
-    if (!directory[0] || directory_is_writable())
-        return true;
-    mp_descriptors_lock();
-    bool kept = mp_tell_keeper(&mp_process.run, MP_MESSAGE_LOOK, 0, NULL);
-    mp_descriptors_unlock();
-    return kept;
+    bool allowed = !directory[0] || directory_is_writable() || mp_wake_keeper();
+    if (!allowed)
+        mp_caveats_publish_one(lane, MP_CAVEAT_NO_MORE_FILES);
+    return allowed;
 }
 
 bool mp_stream_survives_exec(char *const *environment)

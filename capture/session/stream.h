@@ -3,6 +3,7 @@
 #ifndef MP_CAPTURE_STREAM_H
 #define MP_CAPTURE_STREAM_H
 
+#include "capture/record/lanes.h"
 #include <mp/format.h>
 
 /* If this process was being recorded before its exec, ends that stream, and keeps the file for
@@ -28,9 +29,9 @@ void mp_stream_after_fork(void);
 /* Whether this process may create captures where its last one was. It needs no lock. */
 bool mp_stream_may_create_files(void);
 
-/* Whether this process, or the keeper for it, may create another capture. A lane will do in place
- * of the lock. */
-bool mp_stream_could_get_files(void);
+/* Whether this process, or the keeper for it, may create another capture. If not, that is noted.
+ * It needs the lane in place of the lock. */
+bool mp_stream_check_rights(mp_lane *lane);
 
 /* Whether the tail can be found after an exec, by the keeper or by the next program. */
 bool mp_stream_survives_exec(char *const *environment);

@@ -6,7 +6,7 @@
 #include "capture/record/lanes.h"
 #include "capture/record/resident.h"
 #include "capture/session/children.h"
-#include "capture/session/lifecycle.h"
+#include "capture/session/stream.h"
 #include "lib/base/clock.h"
 #include "lib/session/gauges.h"
 
@@ -24,14 +24,6 @@ void mp_timer_reset(void)
     last_flush = mp_monotonic_now();
     mp_resident_reset();
     mp_caveats_reset();
-    mp_host.timer_stamp = 0;
-}
-
-void mp_timer_count_dropped(void)
-{
-    if (mp_mode_now() != MP_MODE_RECORDING)
-        return;
-    atomic_fetch_add(&mp_host.dropped, 1);
     mp_host.timer_stamp = 0;
 }
 
@@ -56,7 +48,7 @@ static void read_gauges(mp_lane *lane)
 static uint64_t rotation_time(void)
 {
     uint64_t period = mp_process.settings.rotate_time;
-    return period ? mp_lifecycle_stream_start() + period : UINT64_MAX;
+    return period ? mp_process.stream_start + period : UINT64_MAX;
 }
 
 bool mp_timer_rotation_due(void)
@@ -74,22 +66,17 @@ static void set_next(mp_instant now, uint64_t deadline)
     mp_host.timer_stamp = now.stamp + (uint64_t)((double)(next - now.nanoseconds) / rate);
 }
 
-void mp_timer_fire(void)
+mp_timer_verdict mp_timer_fire(mp_lane *lane)
 {
-    mp_lane *lane = mp_lane_take();
-    if (!lane)
-        return;
-    if (!mp_lock_try(&mp_host.timer_lock)) {
-        mp_lane_release(lane);
-        return;
-    }
+    if (!mp_lock_try(&mp_host.timer_lock))
+        return MP_TIMER_GO_ON;
     mp_instant now = mp_instant_now(mp_output_tail);
     uint64_t deadline = mp_output_drain.constants.deadline;
     set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
     mp_timer_pass_on_dropped();
     mp_caveats_publish(lane);
     mp_culling_sweep(lane, now);
-    mp_resident_tend(lane, now.nanoseconds);
+    mp_resident_scan_if_due(lane, now.nanoseconds);
     if (mp_output_is_kept()) {
         mp_output_catch_up();
     } else {
@@ -104,20 +91,14 @@ void mp_timer_fire(void)
         }
     }
     mp_lock_release(&mp_host.timer_lock);
-    bool rotates = mp_timer_rotation_due() && mp_caveats_check_rights(lane);
-    mp_lane_release(lane);
-
     if (deadline && now.nanoseconds >= deadline)
-        mp_lifecycle_stop_window();
-    else if (rotates)
-        mp_lifecycle_rotate();
+        return MP_TIMER_STOP;
+    return mp_timer_rotation_due() && mp_stream_check_rights(lane) ? MP_TIMER_ROTATE
+                                                                   : MP_TIMER_GO_ON;
 }
 
-static void look(bool is_last)
+void mp_timer_take_readings(mp_lane *lane, bool is_last)
 {
-    mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lane_take() : NULL;
-    if (!lane)
-        return;
     mp_timer_pass_on_dropped();
     mp_caveats_publish(lane);
     if (mp_lock_try(&mp_host.timer_lock)) {
@@ -126,17 +107,6 @@ static void look(bool is_last)
         read_gauges(lane);
         mp_lock_release(&mp_host.timer_lock);
     }
-    mp_resident_look(lane, is_last);
+    mp_resident_scan_now(lane, is_last);
     mp_children_check(is_last);
-    mp_lane_release(lane);
-}
-
-void mp_timer_look(void)
-{
-    look(false);
-}
-
-void mp_timer_last_look(void)
-{
-    look(true);
 }

@@ -3,28 +3,23 @@
 #ifndef MP_CAPTURE_TIMER_H
 #define MP_CAPTURE_TIMER_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "capture/record/lanes.h"
 
 /* For a new stream. */
 void mp_timer_reset(void);
 
-/* Needs no lane, so a signal handler may call it in mid-event, when the tail may be changing. */
-void mp_timer_count_dropped(void);
-
-/* Tells the tail of those. Needs a lane, or the session lock and an open stream. */
+/* Tells the tail of the events that were dropped. Needs a lane, or the session lock and an open
+ * stream. */
 void mp_timer_pass_on_dropped(void);
 
-/* The rest need the thread to be marked busy, and to hold no lane. */
+/* What the caller is to do, once it has released its lane. */
+typedef enum { MP_TIMER_GO_ON, MP_TIMER_STOP, MP_TIMER_ROTATE } mp_timer_verdict;
 
 /* Call when an event's stamp has reached mp_host.timer_stamp. */
-void mp_timer_fire(void);
+mp_timer_verdict mp_timer_fire(mp_lane *lane);
 
-/* Takes the readings that would be too late once the stream or the process has ended. */
-void mp_timer_last_look(void);
-
-/* The same for a mark, but with less patience when marks come thick and fast. */
-void mp_timer_look(void);
+/* Reads the gauges and scans resident pages now: for a mark, or for the last time in a stream. */
+void mp_timer_take_readings(mp_lane *lane, bool is_last);
 
 bool mp_timer_rotation_due(void);
 

@@ -44,13 +44,22 @@ uint32_t mp_define_string(const char *text, size_t size)
     return define(MP_TABLE_STRING, SCOPE(MP_TABLE_STRING), key, mp_put_blob(body, text, size));
 }
 
+uint32_t mp_string_id(const char *text)
+{
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    uint32_t id = mp_define_string(text, strlen(text));
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
 uint32_t mp_define_module(const mp_loaded_module *loaded)
 {
     uint32_t id = mp_table_find(&mp_definitions, SCOPE(MP_TABLE_MODULE), loaded->serial);
     if (id || strlen(loaded->path) > sizeof body - MP_PAYLOAD_OVERHEAD)
         return id;
     mp_module module = {
-        .path = loaded->path, .bias = loaded->bias, .build_id_size = loaded->build_id_size};
+        .path = loaded->path, .bias = loaded->object.bias, .build_id_size = loaded->build_id_size};
     memcpy(module.build_id, loaded->build_id, loaded->build_id_size);
     return define(MP_TABLE_MODULE, SCOPE(MP_TABLE_MODULE), loaded->serial,
                   mp_put_module(body, &module));

@@ -25,6 +25,9 @@ static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
 
 uint32_t mp_known_frame(uint64_t key);
 
+/* Defines the string if it is new. It takes the lock itself. */
+uint32_t mp_string_id(const char *text);
+
 /* The rest need mp_host.definitions_lock. */
 
 /* The text has no 0 byte; a very long one is cut. */

@@ -9,6 +9,7 @@
 
 #include "capture/stacks/native/bounds.h"
 #include "capture/stacks/native/system.h"
+#include "capture/stacks/native/unwind.h"
 
 /* A Python program has many more stacks in use than a native one. */
 enum { MP_NATIVE_SHORTCUT_BITS = 12, MP_PYTHON_SHORTCUT_BITS = 14 };

@@ -72,7 +72,7 @@ static uint32_t native_frame(uint64_t key, uintptr_t pc)
     if (mp_python.identified && mp_process.settings.python_stacks &&
         mp_in_range(&mp_python.module, pc))
         frame.kind = MP_FRAME_INTERPRETER;
-    frame.address = module && frame.module ? pc - module->bias : pc;
+    frame.address = module && frame.module ? pc - module->object.bias : pc;
     return mp_define_frame(key, &frame);
 }
 

@@ -5,7 +5,7 @@
 #ifndef MP_UNWIND_BOUNDS_H
 #define MP_UNWIND_BOUNDS_H
 
-#include "capture/stacks/native/unwind.h"
+#include "capture/stacks/native/frame.h"
 
 /* Memory that stays readable during this walk. */
 typedef struct {

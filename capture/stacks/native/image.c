@@ -141,15 +141,12 @@ void mp_image_describe(mp_image *image, const struct link_map *map)
 {
     memset(image, 0, offsetof(mp_image, path));
     image->module.path = image->path;
-    image->module.bias = map->l_addr;
     cover(&image->module.start, &image->module.end, (uintptr_t)map->l_ld, sizeof *map->l_ld);
     segment_table table = find_segments(map);
     for (const segment *s = table.begin; s != table.end; s++)
         read_segment(image, &table, s);
     find_path(image, map->l_name);
-    image->module.dynamic = map->l_ld;
-    image->module.segments = table.begin;
-    image->module.segment_count = (size_t)(table.end - table.begin);
+    image->module.object = (mp_object){map->l_addr, table.begin, (size_t)(table.end - table.begin)};
     image->module.is_python =
-        table.begin && mp_module_export(&image->module, "PyGILState_GetThisThreadState", NULL);
+        mp_object_function(&image->module.object, "PyGILState_GetThisThreadState");
 }

@@ -2,11 +2,25 @@
 #ifndef MP_UNWIND_IMAGE_H
 #define MP_UNWIND_IMAGE_H
 
+#include "capture/base/linkage.h"
 #include "capture/stacks/native/cfi.h"
-#include "capture/stacks/native/unwind.h"
 
 #include <limits.h>
 #include <link.h>
+
+enum { MP_MAX_BUILD_ID = 64 };
+
+/* A loaded ELF object. It stays valid after the object is unloaded, until mp_modules_poll has
+ * reported that. */
+typedef struct mp_loaded_module {
+    const char *path; /* absolute where that can be known */
+    mp_object object;
+    uintptr_t start, end;
+    uint8_t build_id[MP_MAX_BUILD_ID];
+    uint8_t build_id_size;
+    bool is_python;  /* it holds a CPython */
+    uint32_t serial; /* from 1; never reused in this process image */
+} mp_loaded_module;
 
 typedef struct {
     mp_loaded_module module;

@@ -13,6 +13,7 @@
 #include "capture/stacks/native/inference.h"
 
 #include "capture/stacks/native/instructions.h"
+#include "capture/stacks/native/modules.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,8 +5,9 @@
 #ifndef MP_UNWIND_INFERENCE_H
 #define MP_UNWIND_INFERENCE_H
 
+#include "capture/stacks/native/bounds.h"
 #include "capture/stacks/native/image.h"
-#include "capture/stacks/native/step.h"
+#include "capture/stacks/native/walked.h"
 
 typedef enum {
     MP_INFERRED_NOTHING,

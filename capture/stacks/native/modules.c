@@ -11,6 +11,7 @@
 #include "capture/stacks/native/registry.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
 
 /* Two of glibc 2.35's structures, which older headers lack. */
@@ -30,8 +31,7 @@ typedef struct link_namespace {
 static int (*find_object)(void *address, found_object *found);
 static const link_namespace *namespaces;
 static mp_lock updating;
-static mp_module_examiner *examine_module;
-static void (*finish_examining)(void);
+static uintptr_t c_library_start, c_library_size;
 
 /* The loader may be changing the field. */
 #define READ_SHARED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -78,7 +78,7 @@ static bool register_new_objects(mp_module_examiner *examine)
     return complete;
 }
 
-void mp_modules_note_loader_call(const void *freed)
+void mp_modules_note_loader_call(const void *freed, mp_module_examiner *examine)
 {
     /* A holder that has stalled may be on the node that is being freed, and would crash when it
      * goes on. Any other call leaves its work to the next. */
@@ -89,16 +89,8 @@ void mp_modules_note_loader_call(const void *freed)
     }
     if (freed)
         mp_registry_remove(freed);
-    register_new_objects(examine_module);
+    register_new_objects(examine);
     mp_lock_release(&updating);
-    if (finish_examining)
-        finish_examining();
-}
-
-void mp_modules_observe(mp_module_examiner *examine, void (*finish)(void))
-{
-    examine_module = examine;
-    finish_examining = finish;
 }
 
 /* A program that names _r_debug has a stale copy of it, so ask as a debugger would. */
@@ -125,10 +117,20 @@ bool mp_modules_init(void)
         mp_loader.start = loader->module.start;
         mp_loader.size = loader->module.end - loader->module.start;
     }
+    const mp_image *c_library = mp_registry_find((uintptr_t)gnu_get_libc_version(), &map);
+    if (c_library) {
+        c_library_start = c_library->module.start;
+        c_library_size = c_library->module.end - c_library_start;
+    }
     return true;
 }
 
-void mp_unwind_after_fork(void)
+bool mp_is_in_c_library(uintptr_t pc)
+{
+    return pc - c_library_start < c_library_size;
+}
+
+void mp_modules_after_fork(void)
 {
     if (updating.holder) {
         updating = (mp_lock){0};

@@ -40,7 +40,7 @@ const mp_image *mp_registry_find(uintptr_t address, const struct link_map **map)
     {
         if (address >= s->end || address < s->start)
             continue;
-        /* Look again, in case the slot was changing hands. */
+        /* Check again, in case the slot was changing hands. */
         uint64_t loaded = s->loaded;
         *map = s->map;
         if (is_loaded(s) && address >= s->start && address < s->end && s->loaded == loaded)

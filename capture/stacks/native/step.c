@@ -18,7 +18,6 @@ typedef struct {
 
 /* Where the start routine of a makecontext stack returns to. */
 static uintptr_t context_exit;
-static uintptr_t c_library_start, c_library_end;
 
 void mp_step_init(void)
 {
@@ -27,16 +26,6 @@ void mp_step_init(void)
     context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&context, mp_step_init, 0); /* never run */
     context_exit = mp_context_return_address(&context);
-    const mp_loaded_module *c_library = mp_module_at(context_exit);
-    if (c_library) {
-        c_library_start = c_library->start;
-        c_library_end = c_library->end;
-    }
-}
-
-bool mp_is_in_c_library(uintptr_t pc)
-{
-    return pc >= c_library_start && pc < c_library_end;
 }
 
 static mp_cfi_rule saved_at(uint16_t base, uint64_t offset)

@@ -3,24 +3,8 @@
 #define MP_UNWIND_STEP_H
 
 #include "capture/stacks/native/bounds.h"
-#include "capture/stacks/native/rules.h"
-
-typedef struct mp_stack_word {
-    uintptr_t address, value;
-} mp_stack_word;
-
-enum { MP_MAX_STEP_READS = 3 };
-
-/* A frame that this walk has reached, and all that the way out of it depended on. */
-typedef struct mp_step {
-    mp_native_frame frame;
-    uintptr_t fp;
-    mp_rule rule; /* if not simple, it has only the two frame pointer flags, and the rest is set */
-    bool unrepeatable; /* it depended on more than the frame's own registers and these reads */
-    bool from_signal;
-    uint8_t read_count;
-    mp_stack_word reads[MP_MAX_STEP_READS];
-} mp_step;
+#include "capture/stacks/native/image.h"
+#include "capture/stacks/native/walked.h"
 
 typedef enum {
     MP_STEPPED,
@@ -33,8 +17,6 @@ typedef enum {
 /* Call after mp_modules_init. */
 void mp_step_init(void);
 
-bool mp_is_in_c_library(uintptr_t pc);
-
 /* Leaves `step`, whose callees run back to `leaf`. On MP_STEPPED it has set the frame and fp of
  * step[1], and moved the window to that stack. */
 mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own,
@@ -42,5 +24,9 @@ mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own
 
 /* Looks a rule up in the unwind tables, and caches it if it can be. */
 mp_rule mp_learn_rule(uintptr_t pc);
+
+/* Where a module's innermost frames on the calling thread's stack return to, or 0. They must be
+ * close to `from`, with sound unwind data all the way. */
+uintptr_t mp_return_address_out_of(const mp_loaded_module *module, mp_registers from);
 
 #endif

@@ -10,7 +10,6 @@
  * same rule, such as another call in the same function, it is replaced and the checks go on. */
 #include "capture/stacks/native/unwind.h"
 
-#include "capture/stacks/native/modules.h"
 #include "capture/stacks/native/step.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), true)

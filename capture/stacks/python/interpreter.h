@@ -14,7 +14,7 @@ typedef enum {
     MP_PYTHON_ABSENT,
     MP_PYTHON_RUNNING, /* its functions may be called, and its frames read */
     MP_PYTHON_AWAITED, /* loaded, and not yet started or already finalised */
-    MP_PYTHON_CLAIMED, /* a thread is looking at it */
+    MP_PYTHON_CLAIMED, /* a thread is identifying it */
     MP_PYTHON_UNKNOWN  /* no layout fits it */
 } mp_python_phase;
 
@@ -37,6 +37,8 @@ typedef struct {
     int (*is_finalizing)(void);
     uintptr_t code_type;
     mp_code_range module, evaluator, greenlet;
+    const mp_loaded_module *library;
+    uint32_t version; /* a byte for each of its three numbers */
 } mp_python_state;
 
 extern MP_HIDDEN mp_python_state mp_python;
@@ -46,29 +48,18 @@ static inline mp_python_phase mp_python_phase_now(void)
     return (mp_python_phase)atomic_load_explicit(&mp_python.phase, memory_order_acquire);
 }
 
-/* For the constructor: the modules that are loaded now are relocated, and stay. */
-void mp_python_start(void);
-
 /* One thread at a time. A module may be noted more than once. */
 void mp_python_note_module(const mp_loaded_module *module, bool loaded);
 
-void mp_python_attend(uintptr_t caller);
-void mp_python_end_walks(void);
+void mp_python_enter_phase(mp_python_phase phase);
 
-/* For each allocation that is not skipped, while the thread holds no lane. errno may change. */
-static inline void mp_python_note_allocation(uintptr_t caller)
-{
-    if (MP_UNLIKELY(mp_python_phase_now() >= MP_PYTHON_AWAITED))
-        mp_python_attend(caller);
-}
+/* Goes from MP_PYTHON_AWAITED to MP_PYTHON_CLAIMED. False in any other phase. */
+bool mp_python_claim(void);
 
-/* Likewise for each release. Finalisation may give back memory that a daemon thread is reading
- * without the interpreter's lock. */
-static inline void mp_python_note_release(void)
-{
-    if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && !mp_alone() &&
-        mp_python.is_finalizing())
-        mp_python_end_walks();
-}
+/* For the thread that has claimed it: finds its layout and functions. False if no layout fits. */
+bool mp_python_identify(void);
+
+/* A symbol of the interpreter, or NULL. */
+void *mp_python_export(const char *name);
 
 #endif

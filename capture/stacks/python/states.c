@@ -2,7 +2,6 @@
 
 #include "capture/stacks/native/bounds.h"
 #include "capture/stacks/python/frames.h"
-#include "capture/stacks/python/walk.h"
 
 #include <errno.h>
 #include <pthread.h>

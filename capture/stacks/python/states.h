@@ -17,6 +17,13 @@ typedef struct {
     uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
 } mp_python_thread;
 
+/* The outermost record of a call is part of the thread's state; the others are on its stack. */
+static inline bool mp_is_root_call(const mp_python_thread *thread, uintptr_t call)
+{
+    enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
+    return !call || call - thread->address < LARGEST_THREAD_STATE;
+}
+
 /* What a native stack shows. Each says more than the one before. */
 typedef enum {
     MP_OUTSIDE_PYTHON,

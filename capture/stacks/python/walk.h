@@ -13,13 +13,6 @@ typedef struct {
     uintptr_t frame; /* 0 for an anchor */
 } mp_python_step;
 
-/* The outermost record of a call is part of the thread's state; the others are on its stack. */
-static inline bool mp_is_root_call(const mp_python_thread *thread, uintptr_t call)
-{
-    enum { LARGEST_THREAD_STATE = 512 }; /* of the versions that have records of calls */
-    return !call || call - thread->address < LARGEST_THREAD_STATE;
-}
-
 /* Adds the thread's frames to a digest, which is much cheaper than a walk. Equal digests mean equal
  * frames as long as no code has died in between. 0 if there are too many frames. */
 uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest);

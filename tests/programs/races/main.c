@@ -1,33 +1,16 @@
 /* The preload library's own code, linked in with ThreadSanitizer. In place of the hooks, which the
  * sanitizer has too, threads report made-up blocks. They share nothing, so that no lock of the
  * test's can hide a race. */
-#include "capture/hooks/hooks.h"
+#include "capture/session/events.h"
 #include "capture/session/lifecycle.h"
 #include "tests/programs/host.h"
 
 enum { THREADS = 12, GENERATIONS = 3, ROUNDS = 2000, DEPTH = 12 };
 
-/* With no hooks, there is nothing to set up. */
-void mp_hook_side_allocator(const mp_object *allocator, const mp_object *c_library)
-{
-    (void)allocator;
-    (void)c_library;
-}
-
-void mp_redirect_libraries(const mp_object *allocator, const mp_object *c_library)
-{
-    (void)allocator;
-    (void)c_library;
-}
-
-void mp_examine_operators(void)
-{
-}
-
 static NOINLINE void report_life(char *block)
 {
     if (mp_enter(MP_CALLER, NULL))
-        mp_leave_allocated(MP_CALL_MALLOC, block, FIRST, &MP_CALLER_REGISTERS());
+        mp_record_allocation(MP_CALL_MALLOC, block, FIRST, &MP_CALLER_REGISTERS());
     if (mp_enter(MP_CALLER, block)) {
         mp_pending pending;
         mp_begin_resize(&pending, MP_CALL_REALLOC, block);
@@ -67,7 +50,7 @@ static void switch_windows(void)
 {
     for (int i = 0; i < 3; i++) {
         usleep(20000);
-        mp_thread.busy = MP_IN_RECORD;
+        mp_busy_set(MP_IN_RECORD);
         mp_lifecycle_stop_window();
         mp_lifecycle_start_window();
         mp_leave();
@@ -78,6 +61,7 @@ int main(int argc, char **argv)
 {
     static char blocks[THREADS][32];
     pthread_t threads[THREADS];
+    mp_capture_init(&(mp_capture_config){.environment = environ});
     for (int generation = 0; generation < GENERATIONS; generation++) {
         for (size_t i = 0; i < THREADS; i++)
             threads[i] = start_thread(work, blocks[i]);
@@ -86,6 +70,7 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < THREADS; i++)
             pthread_join(threads[i], NULL);
     }
+    mp_record_exit(0);
     printf("%d\n", THREADS * GENERATIONS * ROUNDS);
     return 0;
 }

@@ -15,7 +15,7 @@ static void note(void *return_address, const void *freed)
 {
     if (!hooks_see_loader || !mp_called_by_loader((uintptr_t)return_address))
         return;
-    mp_modules_note_loader_call(freed);
+    mp_modules_note_loader_call(freed, NULL);
     if (on_loader_call)
         on_loader_call();
 }

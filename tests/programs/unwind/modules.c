@@ -38,7 +38,7 @@ static int expect_reported(struct dl_phdr_info *object, size_t size, void *count
     while (segment->p_type != PT_LOAD)
         segment++;
     const mp_loaded_module *module = mp_module_at(object->dlpi_addr + segment->p_vaddr);
-    EXPECT(module && loaded[module->serial] == module && module->bias == object->dlpi_addr);
+    EXPECT(module && loaded[module->serial] == module && module->object.bias == object->dlpi_addr);
     EXPECT(object->dlpi_name[0] != '/' || strcmp(module->path, object->dlpi_name) == 0);
     ++*(unsigned *)count;
     return 0;
@@ -215,7 +215,7 @@ static void *keep_walking(void *unused)
 {
     while (!stopping) {
         use_thread_local();
-        mp_modules_note_loader_call(NULL); /* as a thread that needs new thread-local storage */
+        mp_modules_note_loader_call(NULL, NULL); /* as a thread that needs new thread-local storage */
         usleep(20);
     }
     return unused;
@@ -281,7 +281,7 @@ static void a_child_can_load_libraries_whenever_it_was_forked(void)
     for (int i = 0; i < 30; i++) {
         pid_t child = fork();
         if (child == 0) {
-            mp_unwind_after_fork();
+            mp_modules_after_fork();
             entry_of(load("unwind_plugin_200.so"))(walk);
             expect_reports_match_loader();
             _exit(trace.cut);

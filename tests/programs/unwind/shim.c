@@ -33,7 +33,7 @@ static void complain(const char *what, size_t frame)
     for (size_t i = reused.depth; i-- > 0;) {
         const mp_loaded_module *module = mp_module_at(reused.frames[i].pc);
         fprintf(stderr, "  %s %#lx\n", module ? module->path : "generated",
-                reused.frames[i].pc - (module ? module->bias : 0));
+                reused.frames[i].pc - (module ? module->object.bias : 0));
     }
 }
 
@@ -141,7 +141,7 @@ static void observe(mp_registers from, const void *freed)
     int saved_errno = errno;
     busy = true;
     if (mp_called_by_loader(from.pc))
-        mp_modules_note_loader_call(freed);
+        mp_modules_note_loader_call(freed, NULL);
     if (!freed)
         compare(from);
     busy = false;

@@ -1,0 +1,59 @@
+/* The shapes that hooks have. They are macros since a hook must itself take its caller's
+ * registers, and must end in a tail call when there is nothing to record. */
+#ifndef MP_CAPTURE_SHAPES_H
+#define MP_CAPTURE_SHAPES_H
+
+#include "capture/session/events.h"
+
+#define MP_RETURN_ALLOCATED_VIA(enter, call, size, real_call)                \
+    do {                                                                     \
+        if (mp_skips_allocation(size, MP_CALLER) || !enter(MP_CALLER, NULL)) \
+            return real_call;                                                \
+        void *allocated = real_call;                                         \
+        mp_leave_allocated(call, allocated, size, &MP_CALLER_REGISTERS());   \
+        return allocated;                                                    \
+    } while (0)
+
+#define MP_RETURN_RESIZED_VIA(enter, call, old, size, real_call)                          \
+    do {                                                                                  \
+        if ((mp_skips_release(old, MP_CALLER) && mp_skips_allocation(size, MP_CALLER)) || \
+            !enter(MP_CALLER, old))                                                       \
+            return real_call;                                                             \
+        mp_pending pending;                                                               \
+        mp_begin_resize(&pending, call, old);                                             \
+        void *resized = real_call;                                                        \
+        mp_leave_resized(&pending, call, resized, size, &MP_CALLER_REGISTERS());          \
+        return resized;                                                                   \
+    } while (0)
+
+#define MP_RELEASE(call, block, real_call)                                                   \
+    do {                                                                                     \
+        if (mp_skips_release(block, MP_CALLER) || !(block) || !mp_enter(MP_CALLER, block)) { \
+            real_call;                                                                       \
+            break;                                                                           \
+        }                                                                                    \
+        mp_record_free(call, block);                                                         \
+        real_call;                                                                           \
+        mp_leave();                                                                          \
+    } while (0)
+
+#define MP_RETURN_ALLOCATED(...) MP_RETURN_ALLOCATED_VIA(mp_enter, __VA_ARGS__)
+#define MP_RETURN_RESIZED(...) MP_RETURN_RESIZED_VIA(mp_enter, __VA_ARGS__)
+
+/* A product too large for memory is recorded as the largest size. */
+static inline size_t mp_product(size_t count, size_t size)
+{
+    size_t product;
+    return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
+}
+
+/* As mp_leave_allocated, for a function that returns its error as posix_memalign does. */
+#define MP_LEAVE_ALIGNED(call, failure, block, size)                                     \
+    do {                                                                                 \
+        int error = errno;                                                               \
+        errno = failure;                                                                 \
+        mp_leave_allocated(call, errno ? NULL : *(block), size, &MP_CALLER_REGISTERS()); \
+        errno = error;                                                                   \
+    } while (0)
+
+#endif

@@ -1,0 +1,105 @@
+#include "tests/unit/capture_rig.h"
+
+static mp_lane *take_another(void)
+{
+    mp_lane *lane = mp_lifecycle_take_lane();
+    REQUIRE(lane);
+    return lane;
+}
+
+static mp_entry freeing(uint64_t address)
+{
+    return (mp_entry){.label = mp_own_label(MP_EVENT_FREE, MP_CALL_FREE), .address = address};
+}
+
+START_TEST(nothing_is_recorded_before_a_capture_starts)
+{
+    ck_assert_ptr_null(mp_lifecycle_take_lane());
+    ck_assert_int_eq(mp_mode_now(), MP_MODE_UNSET);
+}
+END_TEST
+
+START_TEST(a_thread_is_introduced_once_and_returns_to_its_lane)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    ck_assert_uint_eq(mp_label_type(published_by(lane, 0)->label), MP_EVENT_THREAD);
+    uint64_t position = lane->position;
+    ck_assert_ptr_null(mp_lane_retake());
+    mp_lane_release(lane);
+    ck_assert_ptr_eq(mp_lane_retake(), lane);
+    ck_assert_uint_eq(lane->position, position);
+}
+END_TEST
+
+START_TEST(a_full_block_is_exchanged_and_stamps_keep_rising)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    const mp_block *first = lane->block;
+    for (uint64_t address = 1, stamp = 0; address <= MP_BLOCK_ENTRIES; address++) {
+        mp_lane_publish(lane, freeing(address));
+        REQUIRE(published_by(lane, 0)->address == address && lane->last_stamp >= stamp);
+        stamp = lane->last_stamp;
+    }
+    ck_assert_ptr_ne(lane->block, first);
+    ck_assert_uint_eq(mp_output_tail->dropped, 0);
+}
+END_TEST
+
+START_TEST(when_all_lanes_are_held_a_spare_one_publishes)
+{
+    start_own_capture(0, 0);
+    for (size_t held = 1; held < MP_LANES; held++)
+        take_another();
+    mp_lane *spare = take_another();
+    mp_lane_publish(spare, freeing(42));
+    ck_assert_ptr_null(spare->block);
+    size_t found = 0;
+    for (size_t block = MP_OUTSIDE_BLOCKS; block < mp_output_tail->blocks_used; block++)
+        found += mp_output_tail->blocks[block].entries[0].address == 42;
+    ck_assert_uint_eq(found, 1);
+}
+END_TEST
+
+START_TEST(gathering_gives_up_on_a_held_lane_and_keeps_none)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    ck_assert(!mp_lanes_take_all());
+    mp_lane *other = take_another();
+    ck_assert_ptr_eq(other, lane + 1);
+    mp_lane_release(other);
+    mp_lane_release(lane);
+    ck_assert(mp_lanes_take_all());
+    ck_assert_ptr_null(mp_lane_retake());
+    mp_lanes_release_all();
+    ck_assert_ptr_eq(mp_lane_retake(), other);
+}
+END_TEST
+
+START_TEST(gathering_passes_an_abandoned_lane_by)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    mp_lane_abandon();
+    ck_assert(mp_lanes_take_all());
+    mp_lanes_release_all();
+    ck_assert_ptr_ne(take_another(), lane);
+}
+END_TEST
+
+START_TEST(a_stream_that_has_ended_is_reported_and_drops_nothing)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    mp_lane_release(lane);
+    mp_leave_recording(MP_MODE_PAUSED);
+    bool stream_ended = false;
+    ck_assert_ptr_null(mp_lane_retake());
+    ck_assert_ptr_null(mp_lane_find(&stream_ended));
+    ck_assert(stream_ended && !lane->held && !mp_host.dropped);
+}
+END_TEST
+
+SUITE("lanes", nothing_is_recorded_before_a_capture_starts,
+      a_thread_is_introduced_once_and_returns_to_its_lane,
+      a_full_block_is_exchanged_and_stamps_keep_rising,
+      when_all_lanes_are_held_a_spare_one_publishes,
+      gathering_gives_up_on_a_held_lane_and_keeps_none, gathering_passes_an_abandoned_lane_by,
+      a_stream_that_has_ended_is_reported_and_drops_nothing)
