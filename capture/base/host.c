@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 mp_host_state mp_host;
-mp_process_state mp_process;
-_Thread_local mp_thread_state mp_thread;
+mp_host_process mp_process;
+_Thread_local mp_host_thread mp_thread;
 
 static mp_skip skip_for_now(void)
 {

@@ -72,7 +72,7 @@ typedef struct {
     uint32_t link;
     uint64_t linked_stream, fork_token;
     bool late_start;
-} mp_process_state;
+} mp_host_process;
 
 typedef struct {
     volatile uint8_t busy; /* an mp_busy, which only busy.h touches */
@@ -82,11 +82,11 @@ typedef struct {
     struct mp_lane *lane;
     uint64_t fork_stream, fork_token;
     uint64_t until_sample, random;
-} mp_thread_state;
+} mp_host_thread;
 
 extern MP_HIDDEN mp_host_state mp_host;
-extern MP_HIDDEN mp_process_state mp_process;
-extern MP_HIDDEN _Thread_local mp_thread_state mp_thread;
+extern MP_HIDDEN mp_host_process mp_process;
+extern MP_HIDDEN _Thread_local mp_host_thread mp_thread;
 
 static inline mp_mode mp_mode_now(void)
 {

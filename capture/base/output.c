@@ -89,7 +89,7 @@ static void count_filled_block(void)
         mp_output_tail->log_limit = 0;
 }
 
-void mp_output_begin(bool watched)
+void mp_output_use_tail(bool watched)
 {
     mp_output_tail = mp_output_drain.tail;
     is_watched = watched;
@@ -302,7 +302,7 @@ bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t si
     return false;
 }
 
-void mp_output_flush(void)
+void mp_output_drain_all(void)
 {
     if (!mp_lock_try(&mp_host.drain_lock))
         return;

@@ -14,7 +14,7 @@ extern MP_HIDDEN mp_drain mp_output_drain;
 bool mp_output_prepare(void);
 
 /* Starts handing out the drain's tail. `watched`: the keeper has been told of it. */
-void mp_output_begin(bool watched);
+void mp_output_use_tail(bool watched);
 
 /* Whether a stream that has come to this state goes on in another file, after an outage. */
 bool mp_outage_follows(const mp_drain_state *state);
@@ -42,7 +42,7 @@ void mp_output_catch_up(void);
 uint64_t mp_output_drained_at(void);
 
 /* Writes all that has been published. Returns at once if another thread is writing. */
-void mp_output_flush(void);
+void mp_output_drain_all(void);
 
 /* Writes everything and ends the stream, unless it has ended. True if the file is complete. */
 bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal);

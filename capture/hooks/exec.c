@@ -31,7 +31,7 @@ static void before_exec(const char *path, char *const *environment)
                                          .extra = path ? mp_string_id(path) : 0});
         mp_tail_expect_ending(mp_output_tail, MP_END_EXEC, 0);
         if (!mp_output_is_kept())
-            mp_output_flush();
+            mp_output_drain_all();
         mp_lane_release(lane);
     }
     if (!mp_stream_survives_exec(environment))

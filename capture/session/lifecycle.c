@@ -197,7 +197,7 @@ static void resume_if_interrupted(void)
     if (!mp_settings_rotate(&mp_process.settings) || !mp_lock_take(&mp_host.session_lock))
         return;
     if (mp_mode_now() == MP_MODE_RECORDING)
-        mp_output_flush();
+        mp_output_drain_all();
     bool interrupted = mp_outage_start() || (mp_output_tail && mp_output_tail->write_errno);
     mp_lock_release(&mp_host.session_lock);
     if (interrupted)

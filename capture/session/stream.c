@@ -253,8 +253,8 @@ int mp_stream_open(uint64_t lost_since)
     directory_identity = identify_directory();
     mp_definitions_reset();
     mp_lanes_reset();
-    mp_output_begin(is_watched);
-    mp_output_flush();
+    mp_output_use_tail(is_watched);
+    mp_output_drain_all();
     error = check_first_write();
     /* Later files get numbered names. */
     if (!error)

@@ -87,7 +87,7 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
         mp_children_check(false);
         if (now.nanoseconds - last_flush >= FLUSH_NS) {
             last_flush = now.nanoseconds;
-            mp_output_flush();
+            mp_output_drain_all();
         }
     }
     mp_lock_release(&mp_host.timer_lock);

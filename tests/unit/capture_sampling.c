@@ -70,7 +70,7 @@ START_TEST(a_forked_child_draws_its_own_samples)
 {
     mp_process.settings.sample_interval = INTERVAL;
     mp_sampling_pick(16, 0);
-    const mp_thread_state parent = mp_thread;
+    const mp_host_thread parent = mp_thread;
     mp_sampling_after_fork();
     mp_sampling_pick(16, 0);
     ck_assert_uint_ne(mp_thread.random, parent.random);

@@ -120,12 +120,12 @@ START_TEST(a_full_cache_forgets_but_never_confuses_rules)
 {
     enum { KEYS = 50, STRIDE = MP_RULE_SETS << MP_INSTRUCTION_SHIFT };
     ck_assert(mp_rules_init());
-    for (mp_rule key = 1; key <= KEYS; key++) {
+    for (mp_frame_rule key = 1; key <= KEYS; key++) {
         mp_rules_add(key * STRIDE, key);
         ck_assert_uint_eq(mp_rules_find(key * STRIDE), key);
     }
-    for (mp_rule key = 1; key <= KEYS; key++) {
-        mp_rule found = mp_rules_find(key * STRIDE);
+    for (mp_frame_rule key = 1; key <= KEYS; key++) {
+        mp_frame_rule found = mp_rules_find(key * STRIDE);
         ck_assert(found == key || found == MP_RULE_UNKNOWN);
         ck_assert_uint_eq(mp_rules_find(key * STRIDE + (1UL << 50)), MP_RULE_UNKNOWN);
     }

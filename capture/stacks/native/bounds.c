@@ -49,19 +49,19 @@ static void learn_own_stack(mp_own_stack *own, uintptr_t sp)
         own->hole = readable;
 }
 
-mp_window mp_window_at(mp_own_stack *own, uintptr_t sp, bool in_use)
+mp_stack_window mp_window_at(mp_own_stack *own, uintptr_t sp, bool in_use)
 {
     learn_own_stack(own, sp);
     if (mp_is_on_own_stack(own, sp))
-        return (mp_window){own->low, own->high};
+        return (mp_stack_window){own->low, own->high};
     if (in_use) { /* the callee's frame lies just beneath sp */
         uintptr_t page = mp_page_floor(sp - 1);
-        return (mp_window){page, page + MP_PROBE_SIZE};
+        return (mp_stack_window){page, page + MP_PROBE_SIZE};
     }
-    return (mp_window){mp_page_floor(sp), mp_readable_until(sp, sp + 1)};
+    return (mp_stack_window){mp_page_floor(sp), mp_readable_until(sp, sp + 1)};
 }
 
-bool mp_window_extend(mp_window *window, const mp_own_stack *own, uintptr_t end)
+bool mp_window_extend(mp_stack_window *window, const mp_own_stack *own, uintptr_t end)
 {
     if (end <= window->high)
         return true;

@@ -10,7 +10,7 @@
 /* Memory that stays readable during this walk. */
 typedef struct {
     uintptr_t low, high;
-} mp_window;
+} mp_stack_window;
 
 /* Reads this far above a stack pointer are not taken for part of the same stack. */
 #define MP_MAX_STRIDE ((uintptr_t)1 << 20)
@@ -24,9 +24,9 @@ static inline bool mp_is_on_own_stack(const mp_own_stack *own, uintptr_t address
 
 /* The window that holds a stack pointer. It is empty if that page cannot be read, which is taken
  * on trust if it is `in_use`. */
-mp_window mp_window_at(mp_own_stack *own, uintptr_t sp, bool in_use);
+mp_stack_window mp_window_at(mp_own_stack *own, uintptr_t sp, bool in_use);
 
 /* Grows the window up to `end`, if that is readable and on the same stack. */
-bool mp_window_extend(mp_window *window, const mp_own_stack *own, uintptr_t end);
+bool mp_window_extend(mp_stack_window *window, const mp_own_stack *own, uintptr_t end);
 
 #endif

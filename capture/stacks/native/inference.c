@@ -30,10 +30,10 @@ enum { STACK_ALIGNMENT = 16, CODE_ALIGNMENT = 1 << MP_INSTRUCTION_SHIFT, LONGEST
 
 typedef struct {
     const mp_image *image;
-    const mp_step *step;
+    const mp_walk_step *step;
     uintptr_t origin; /* where the frame goes on, and where a state's pc counts from */
     const mp_own_stack *own;
-    mp_window *window;
+    mp_stack_window *window;
     mp_cfi_row *row;
     uintptr_t readable_start, readable_end;
     unsigned instructions_left;
@@ -285,8 +285,8 @@ static mp_inference run_from_prologue(analysis *a)
     return MP_INFERRED_NOTHING;
 }
 
-mp_inference mp_infer_row(const mp_image *image, const mp_step *step, uintptr_t next,
-                          const mp_own_stack *own, mp_window *window, mp_cfi_row *row)
+mp_inference mp_infer_row(const mp_image *image, const mp_walk_step *step, uintptr_t next,
+                          const mp_own_stack *own, mp_stack_window *window, mp_cfi_row *row)
 {
     analysis a = {image, step, next, own, window, row, .instructions_left = TOTAL_LENGTH};
     mp_inference found = run(&a, next, judge_exit);

@@ -17,7 +17,7 @@ typedef enum {
 
 /* `next` is the instruction with which the frame goes on. A row's wanted register is the frame
  * pointer. The result holds for every frame at that pc. */
-mp_inference mp_infer_row(const mp_image *image, const mp_step *step, uintptr_t next,
-                          const mp_own_stack *own, mp_window *window, mp_cfi_row *row);
+mp_inference mp_infer_row(const mp_image *image, const mp_walk_step *step, uintptr_t next,
+                          const mp_own_stack *own, mp_stack_window *window, mp_cfi_row *row);
 
 #endif

@@ -8,7 +8,7 @@ bool mp_rules_init(void)
     return mp_rule_sets != NULL;
 }
 
-void mp_rules_add(uintptr_t pc, mp_rule rule)
+void mp_rules_add(uintptr_t pc, mp_frame_rule rule)
 {
     static atomic_uint evictions;
     if (mp_rule_tag(pc) >> (64 - MP_RULE_BITS))
@@ -42,7 +42,7 @@ static bool is_saved_in_frame(const mp_cfi_rule *rule)
            (-rule->offset & ~(uint64_t)MP_RULE_DEPTH) == 0;
 }
 
-mp_rule mp_rule_from_row(const mp_cfi_row *row)
+mp_frame_rule mp_rule_from_row(const mp_cfi_row *row)
 {
     const mp_cfi_rule *cfa = &row->cfa;
     bool restores_fp = row->wanted.kind != MP_CFI_UNCHANGED;
@@ -53,8 +53,8 @@ mp_rule mp_rule_from_row(const mp_cfi_row *row)
         !is_saved_in_frame(&row->return_address) || !is_saved_in_frame(lowest))
         return MP_RULE_UNKNOWN;
 
-    mp_rule rule = MP_RULE_SIMPLE | (cfa->base == MP_REG_FP ? MP_RULE_USES_FP : 0) |
-                   (restores_fp ? MP_RULE_RESTORES_FP : 0);
-    rule |= (mp_rule)(-lowest->offset | cfa->offset / MP_WORD << MP_RULE_OFFSET_SHIFT);
+    mp_frame_rule rule = MP_RULE_SIMPLE | (cfa->base == MP_REG_FP ? MP_RULE_USES_FP : 0) |
+                         (restores_fp ? MP_RULE_RESTORES_FP : 0);
+    rule |= (mp_frame_rule)(-lowest->offset | cfa->offset / MP_WORD << MP_RULE_OFFSET_SHIFT);
     return mp_rule_return_slot(rule, 0) == row->return_address.offset ? rule : MP_RULE_UNKNOWN;
 }

@@ -13,7 +13,7 @@
 
 /* A simple rule has these flags, the depth of its lowest slot in MP_RULE_DEPTH, and the CFA's
  * offset in words above that. */
-typedef uint32_t mp_rule;
+typedef uint32_t mp_frame_rule;
 enum {
     MP_RULE_SIMPLE = 1,
     MP_RULE_USES_FP = 2,
@@ -31,11 +31,11 @@ typedef _Atomic uint64_t mp_rule_set[MP_RULE_WAYS];
 extern __attribute__((visibility("hidden"))) mp_rule_set *mp_rule_sets;
 
 bool mp_rules_init(void);
-void mp_rules_add(uintptr_t pc, mp_rule rule);
+void mp_rules_add(uintptr_t pc, mp_frame_rule rule);
 void mp_rules_forget(uintptr_t start, uintptr_t end);
 
 /* MP_RULE_UNKNOWN unless the row, whose wanted register is the frame pointer, is simple. */
-mp_rule mp_rule_from_row(const mp_cfi_row *row);
+mp_frame_rule mp_rule_from_row(const mp_cfi_row *row);
 
 static inline _Atomic uint64_t *mp_rule_set_of(uintptr_t pc)
 {
@@ -47,7 +47,7 @@ static inline uint64_t mp_rule_tag(uintptr_t pc)
     return pc >> (MP_INSTRUCTION_SHIFT + MP_RULE_SET_BITS);
 }
 
-static inline mp_rule mp_rules_find(uintptr_t pc)
+static inline mp_frame_rule mp_rules_find(uintptr_t pc)
 {
     _Atomic uint64_t *set = mp_rule_set_of(pc);
 #pragma GCC unroll 4
@@ -59,18 +59,18 @@ static inline mp_rule mp_rules_find(uintptr_t pc)
     return MP_RULE_UNKNOWN;
 }
 
-static inline uintptr_t mp_rule_cfa_offset(mp_rule rule)
+static inline uintptr_t mp_rule_cfa_offset(mp_frame_rule rule)
 {
     return (rule >> MP_RULE_OFFSET_SHIFT) * MP_WORD;
 }
 
 /* The lowest slot. It holds the frame pointer if the rule restores that. */
-static inline uintptr_t mp_rule_fp_slot(mp_rule rule, uintptr_t cfa)
+static inline uintptr_t mp_rule_fp_slot(mp_frame_rule rule, uintptr_t cfa)
 {
     return cfa - (rule & MP_RULE_DEPTH);
 }
 
-static inline uintptr_t mp_rule_return_slot(mp_rule rule, uintptr_t cfa)
+static inline uintptr_t mp_rule_return_slot(mp_frame_rule rule, uintptr_t cfa)
 {
     if (MP_RETURN_ADDRESS_ON_TOP)
         return cfa - MP_WORD;

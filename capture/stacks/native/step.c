@@ -9,11 +9,11 @@ typedef enum { NO_ROW, CALL_ROW, SIGNAL_ROW } row_kind;
 
 typedef struct {
     mp_cfi_machine machine;
-    const mp_step *leaf;
-    const mp_step *frame; /* whose registers are being read: `step`, or one of its callees */
-    mp_step *step;
+    const mp_walk_step *leaf;
+    const mp_walk_step *frame; /* whose registers are being read: `step`, or one of its callees */
+    mp_walk_step *step;
     const mp_own_stack *own;
-    mp_window *window;
+    mp_stack_window *window;
 } stepper;
 
 /* Where the start routine of a makecontext stack returns to. */
@@ -36,7 +36,7 @@ static mp_cfi_rule saved_at(uint16_t base, uint64_t offset)
 #ifdef __aarch64__
 /* The kernel's trampoline has no usable unwind data, and is known by its two instructions. The
  * frame pointer, which points above the saved context, spares most other frames the probe. */
-static bool find_trampoline_row(const mp_step *step, unsigned wanted, mp_cfi_row *row)
+static bool find_trampoline_row(const mp_walk_step *step, unsigned wanted, mp_cfi_row *row)
 {
     const uintptr_t call_rt_sigreturn = 0xd4000001d2801168, code = step->frame.pc + 1;
     const size_t saved = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
@@ -60,10 +60,10 @@ static row_kind find_table_row(const mp_image *image, uintptr_t pc, unsigned wan
     return entry.signal_frame ? SIGNAL_ROW : CALL_ROW;
 }
 
-static row_kind find_row(const mp_step *step, unsigned wanted, mp_cfi_row *row)
+static row_kind find_row(const mp_walk_step *step, unsigned wanted, mp_cfi_row *row)
 {
     uintptr_t pc = step->frame.pc;
-    mp_rule known = mp_rules_find(pc);
+    mp_frame_rule known = mp_rules_find(pc);
     row_kind kind = known == MP_RULE_FRAME_POINTER || known == MP_RULE_DEAD_END
                         ? NO_ROW
                         : find_table_row(mp_image_at(pc), pc, wanted, row);
@@ -79,7 +79,7 @@ static bool is_code(const mp_image *image, uintptr_t pc)
     return pc >= image->code_start && pc < image->code_end;
 }
 
-mp_rule mp_learn_rule(uintptr_t pc)
+mp_frame_rule mp_learn_rule(uintptr_t pc)
 {
     /* Nothing is cached for generated code, since nothing says when it goes away. */
     const mp_image *image = mp_image_at(pc);
@@ -87,7 +87,7 @@ mp_rule mp_learn_rule(uintptr_t pc)
         return MP_RULE_UNKNOWN;
     mp_cfi_row row;
     row_kind kind = find_table_row(image, pc, MP_REG_FP, &row);
-    mp_rule rule = kind == CALL_ROW ? mp_rule_from_row(&row) : MP_RULE_UNKNOWN;
+    mp_frame_rule rule = kind == CALL_ROW ? mp_rule_from_row(&row) : MP_RULE_UNKNOWN;
     if (rule != MP_RULE_UNKNOWN)
         mp_rules_add(pc, rule);
     return rule;
@@ -96,7 +96,7 @@ mp_rule mp_learn_rule(uintptr_t pc)
 static bool load(mp_cfi_machine *machine, uint64_t address, uint64_t *value)
 {
     stepper *s = (stepper *)machine;
-    mp_step *step = s->step;
+    mp_walk_step *step = s->step;
     bool in_window = address >= s->window->low && address <= UINTPTR_MAX - MP_WORD &&
                      mp_window_extend(s->window, s->own, address + MP_WORD);
     if (!in_window || address < step->frame.sp || step->read_count == MP_MAX_STEP_READS)
@@ -114,7 +114,7 @@ static bool load(mp_cfi_machine *machine, uint64_t address, uint64_t *value)
 static bool recover_register(stepper *s, unsigned number, uint64_t *value)
 {
     s->step->unrepeatable = true;
-    for (const mp_step *callee = s->step; callee != s->leaf;) {
+    for (const mp_walk_step *callee = s->step; callee != s->leaf;) {
         uint64_t cfa = callee->frame.sp;
         mp_cfi_row row;
         if (find_row(--callee, number, &row) == NO_ROW)
@@ -151,7 +151,7 @@ static bool get(mp_cfi_machine *machine, uint64_t number, uint64_t *value)
 
 static bool follow_row(stepper *s, const mp_cfi_row *row)
 {
-    mp_step *step = s->step, *caller = step + 1;
+    mp_walk_step *step = s->step, *caller = step + 1;
     uint64_t cfa, pc, fp = step->fp;
     if (!mp_cfi_evaluate(&row->cfa, &s->machine, NULL, &cfa) || cfa > INTPTR_MAX)
         return false;
@@ -189,9 +189,9 @@ static bool could_be_call(const stepper *s, uintptr_t pc)
 
 /* Where the saved pair can be anywhere in a frame, the frame's end is not known. But the caller's
  * frame pointer points at the caller's pair, and its rule says how far above sp that is. */
-static void correct_stack_pointer(mp_step *caller)
+static void correct_stack_pointer(mp_walk_step *caller)
 {
-    mp_rule rule = mp_rules_find(caller->frame.pc);
+    mp_frame_rule rule = mp_rules_find(caller->frame.pc);
     if (rule == MP_RULE_UNKNOWN)
         rule = mp_learn_rule(caller->frame.pc);
     uintptr_t sp = caller->fp + (rule & MP_RULE_DEPTH) - mp_rule_cfa_offset(rule);
@@ -205,7 +205,7 @@ static bool follow_frame_pointer(stepper *s)
     const mp_cfi_row row = {{.kind = MP_CFI_IS_SUM, .base = MP_REG_FP, .offset = 2 * MP_WORD},
                             saved_at(MP_CFI_CFA, -MP_WORD),
                             saved_at(MP_CFI_CFA, -(2 * MP_WORD))};
-    mp_step *step = s->step;
+    mp_walk_step *step = s->step;
     step->rule |= MP_RULE_USES_FP;
     if (step->fp % MP_WORD != 0 || step->fp - step->frame.sp > MP_MAX_STRIDE)
         return false;
@@ -222,9 +222,9 @@ static bool follow_frame_pointer(stepper *s)
 
 static bool leave_without_data(stepper *s)
 {
-    const mp_step *step = s->step;
+    const mp_walk_step *step = s->step;
     const uintptr_t pc = step->frame.pc;
-    mp_rule rule = mp_rules_find(pc);
+    mp_frame_rule rule = mp_rules_find(pc);
     if (rule == MP_RULE_FRAME_POINTER || rule == MP_RULE_DEAD_END)
         return rule == MP_RULE_FRAME_POINTER && follow_frame_pointer(s);
     /* Generated code would have to be read anew in each walk, so its frame pointer is trusted. */
@@ -236,9 +236,9 @@ static bool leave_without_data(stepper *s)
     bool interrupted = step != s->leaf && !(step[-1].rule & MP_RULE_SIMPLE) && step[-1].from_signal;
     mp_inference found =
         mp_infer_row(image, step, interrupted ? pc : pc + 1, s->own, s->window, &row);
-    mp_rule learnt = found == MP_INFERRED_ROW             ? mp_rule_from_row(&row)
-                     : found == MP_INFERRED_FRAME_POINTER ? MP_RULE_FRAME_POINTER
-                                                          : MP_RULE_DEAD_END;
+    mp_frame_rule learnt = found == MP_INFERRED_ROW             ? mp_rule_from_row(&row)
+                           : found == MP_INFERRED_FRAME_POINTER ? MP_RULE_FRAME_POINTER
+                                                                : MP_RULE_DEAD_END;
     if (rule == MP_RULE_UNKNOWN && learnt != MP_RULE_UNKNOWN)
         mp_rules_add(pc, learnt);
     if (found == MP_INFERRED_ROW)
@@ -246,7 +246,8 @@ static bool leave_without_data(stepper *s)
     return found == MP_INFERRED_FRAME_POINTER && follow_frame_pointer(s);
 }
 
-mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own, mp_window *window)
+mp_step_result mp_step_out(const mp_walk_step *leaf, mp_walk_step *step, mp_own_stack *own,
+                           mp_stack_window *window)
 {
     step->rule = 0;
     step->unrepeatable = step->from_signal = false;
@@ -279,8 +280,8 @@ uintptr_t mp_return_address_out_of(const mp_loaded_module *module, mp_registers 
 {
     enum { MOST_STEPS = 16 };
     mp_own_stack own = {0};
-    mp_window window = {from.sp, INTPTR_MAX};
-    mp_step steps[2] = {{.frame = {mp_strip_signature(from.pc) - 1, from.sp}, .fp = from.fp}};
+    mp_stack_window window = {from.sp, INTPTR_MAX};
+    mp_walk_step steps[2] = {{.frame = {mp_strip_signature(from.pc) - 1, from.sp}, .fp = from.fp}};
     bool entered = false;
     for (int i = 0; i < MOST_STEPS; i++, steps[0] = steps[1]) {
         bool inside = mp_module_at(steps[0].frame.pc) == module;

@@ -19,11 +19,11 @@ void mp_step_init(void);
 
 /* Leaves `step`, whose callees run back to `leaf`. On MP_STEPPED it has set the frame and fp of
  * step[1], and moved the window to that stack. */
-mp_step_result mp_step_out(const mp_step *leaf, mp_step *step, mp_own_stack *own,
-                           mp_window *window);
+mp_step_result mp_step_out(const mp_walk_step *leaf, mp_walk_step *step, mp_own_stack *own,
+                           mp_stack_window *window);
 
 /* Looks a rule up in the unwind tables, and caches it if it can be. */
-mp_rule mp_learn_rule(uintptr_t pc);
+mp_frame_rule mp_learn_rule(uintptr_t pc);
 
 /* Where a module's innermost frames on the calling thread's stack return to, or 0. They must be
  * close to `from`, with sound unwind data all the way. */

@@ -27,7 +27,7 @@ enum {
 
 typedef struct mp_frame_proof {
     uintptr_t fp;
-    mp_rule rule;
+    mp_frame_rule rule;
     uint16_t checks; /* this many confirm the frames beyond this one */
     bool needs_fp;   /* those frames depend on fp */
 } frame_proof;
@@ -47,7 +47,7 @@ bool mp_unwind_init(void)
 /* There are spare elements: after the steps, and before each other array. */
 static size_t storage_size(size_t capacity)
 {
-    return (capacity + 1) * (sizeof(mp_native_frame) + sizeof(frame_proof) + sizeof(mp_step) +
+    return (capacity + 1) * (sizeof(mp_native_frame) + sizeof(frame_proof) + sizeof(mp_walk_step) +
                              MP_MAX_STEP_READS * sizeof(mp_stack_word));
 }
 
@@ -74,7 +74,7 @@ static bool grow(mp_trace *trace)
     all->sp = UINTPTR_MAX; /* ends the search for a matching frame */
     trace->all = all + 1;
     trace->proofs = (frame_proof *)(trace->all + capacity) + 1;
-    trace->steps = (mp_step *)(trace->proofs + capacity);
+    trace->steps = (mp_walk_step *)(trace->proofs + capacity);
     trace->checks = (mp_stack_word *)(trace->steps + capacity + 1);
     for (int i = 1; i < CHECKS_A_TURN; i++, trace->checks++) /* these always hold */
         trace->checks->address = (uintptr_t)&trace->checks->value;
@@ -121,7 +121,7 @@ static inline bool confirm(mp_trace *trace, size_t index, size_t *kept, size_t *
         if (!(proofs[index].rule & MP_RULE_SIMPLE) || proofs[index].checks != number + 1)
             return false;
         uintptr_t value = mp_peek(check->address), pc = mp_strip_signature(value) - 1;
-        mp_rule rule = proofs[--index].rule;
+        mp_frame_rule rule = proofs[--index].rule;
         if (!(rule & MP_RULE_SIMPLE) || mp_rules_find(pc) != rule)
             return false;
         check->value = value;
@@ -132,7 +132,7 @@ static inline bool confirm(mp_trace *trace, size_t index, size_t *kept, size_t *
 }
 
 /* Whether a trace of `total` frames can be built on the previous one. */
-static inline bool can_reuse(mp_trace *trace, size_t total, mp_window *window)
+static inline bool can_reuse(mp_trace *trace, size_t total, mp_stack_window *window)
 {
     if (total > trace->capacity || (trace->ending == MP_OUT_OF_ROOM && total <= MP_MAX_DEPTH))
         return false;
@@ -147,11 +147,11 @@ static inline void record(mp_trace *trace, size_t base, size_t steps)
     mp_native_frame *frame = trace->all + base;
     frame_proof *proof = trace->proofs + base;
     mp_stack_word *const checks = trace->checks;
-    const mp_step *const leaf = trace->steps;
+    const mp_walk_step *const leaf = trace->steps;
     size_t count = proof[-1].checks;
     bool needs_fp = proof[-1].needs_fp;
-    for (const mp_step *step = leaf + steps; step-- != leaf; frame++, proof++) {
-        mp_rule rule = step->rule;
+    for (const mp_walk_step *step = leaf + steps; step-- != leaf; frame++, proof++) {
+        mp_frame_rule rule = step->rule;
         if (LIKELY(rule & MP_RULE_SIMPLE)) {
             uintptr_t cfa = step[1].frame.sp, slot = mp_rule_return_slot(rule, cfa);
             if (needs_fp && rule & MP_RULE_RESTORES_FP) {
@@ -194,10 +194,10 @@ __attribute__((always_inline)) static inline void finish(mp_trace *trace, size_t
 }
 
 /* Begins a trace whose outermost frame is `last`. */
-static void start_afresh(mp_trace *trace, mp_step *last, mp_step_result ending)
+static void start_afresh(mp_trace *trace, mp_walk_step *last, mp_step_result ending)
 {
     if (ending == MP_OUT_OF_ROOM)
-        *last = (mp_step){.frame = last->frame, .fp = last->fp};
+        *last = (mp_walk_step){.frame = last->frame, .fp = last->fp};
     trace->ending = (uint8_t)ending;
     trace->anchored = ending == MP_PAST_FIRST_FRAME && last->frame.pc + 1 != 0;
     trace->reach = last->frame.sp;
@@ -207,7 +207,7 @@ static void start_afresh(mp_trace *trace, mp_step *last, mp_step_result ending)
 }
 
 /* Follows a simple rule, unless it leads out of the window. */
-static inline bool follow_rule(mp_rule rule, uintptr_t high, mp_registers *at)
+static inline bool follow_rule(mp_frame_rule rule, uintptr_t high, mp_registers *at)
 {
     uintptr_t cfa = (rule & MP_RULE_USES_FP ? at->fp : at->sp) + mp_rule_cfa_offset(rule);
     uintptr_t fp_slot = mp_rule_fp_slot(rule, cfa);
@@ -221,8 +221,8 @@ static inline bool follow_rule(mp_rule rule, uintptr_t high, mp_registers *at)
 }
 
 /* For a rule that is not cached, not simple, or leads to a page that is not yet probed. */
-__attribute__((noinline)) static mp_step_result step_slowly(mp_trace *trace, mp_step *step,
-                                                            mp_window *window)
+__attribute__((noinline)) static mp_step_result step_slowly(mp_trace *trace, mp_walk_step *step,
+                                                            mp_stack_window *window)
 {
     if (step->rule == MP_RULE_UNKNOWN)
         step->rule = mp_learn_rule(step->frame.pc);
@@ -240,7 +240,7 @@ __attribute__((noinline)) static mp_step_result step_slowly(mp_trace *trace, mp_
 /* Ends the walk if the previous trace's frame at `index`, which has this pc and sp, still leads
  * where it did. */
 static inline bool reuse(mp_trace *trace, size_t index, size_t steps, uintptr_t fp,
-                         mp_window *window, size_t *usable)
+                         mp_stack_window *window, size_t *usable)
 {
     const frame_proof *proof = &trace->proofs[index];
     size_t kept = index + 1;
@@ -252,13 +252,13 @@ static inline bool reuse(mp_trace *trace, size_t index, size_t steps, uintptr_t 
 }
 
 /* False if the trace has grown, and the walk must start again. */
-static inline bool walk(mp_trace *trace, mp_registers at, mp_window window)
+static inline bool walk(mp_trace *trace, mp_registers at, mp_stack_window window)
 {
     const size_t most_steps = trace->capacity < MAX_STEPS ? trace->capacity : MAX_STEPS;
     size_t usable = trace->reusable, steps = 0;
     const mp_native_frame *old = trace->all + usable - 1;
     mp_step_result result = MP_STEPPED;
-    for (mp_step *step = trace->steps; result == MP_STEPPED; step++, steps++) {
+    for (mp_walk_step *step = trace->steps; result == MP_STEPPED; step++, steps++) {
         step->frame = (mp_native_frame){at.pc, at.sp};
         step->fp = at.fp;
         while (old->sp < at.sp)
@@ -301,9 +301,9 @@ void mp_unwind(mp_trace *trace, mp_registers from)
         trace->cut = true;
         return;
     }
-    mp_window window = LIKELY(mp_is_on_own_stack(&trace->own, from.sp))
-                           ? (mp_window){trace->own.low, trace->own.high}
-                           : mp_window_at(&trace->own, from.sp, true);
+    mp_stack_window window = LIKELY(mp_is_on_own_stack(&trace->own, from.sp))
+                                 ? (mp_stack_window){trace->own.low, trace->own.high}
+                                 : mp_window_at(&trace->own, from.sp, true);
     from.pc = mp_strip_signature(from.pc) - 1;
     while (!walk(trace, from, window))
         continue;

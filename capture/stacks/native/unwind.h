@@ -31,7 +31,7 @@ typedef struct {
     mp_native_frame *all;
     struct mp_frame_proof *proofs;
     struct mp_stack_word *checks;
-    struct mp_step *steps;
+    struct mp_walk_step *steps;
 } mp_trace;
 
 /* Call once, before anything else here. False if memory is short. */

@@ -85,11 +85,11 @@ static bool is_new_site(uintptr_t pc)
 static void try_inference(void)
 {
     for (size_t i = 0; i + 1 < fresh.depth; i++) {
-        const mp_step *step = &fresh.steps[i];
+        const mp_walk_step *step = &fresh.steps[i];
         if (!is_new_site(step->frame.pc) || !(mp_rules_find(step->frame.pc) & MP_RULE_SIMPLE) ||
             lacks_data(step->frame.pc))
             continue;
-        mp_window window = mp_window_at(&fresh.own, step->frame.sp, true);
+        mp_stack_window window = mp_window_at(&fresh.own, step->frame.sp, true);
         mp_cfi_row row;
         mp_inference found = mp_infer_row(mp_image_at(step->frame.pc), step, step->frame.pc + 1,
                                           &fresh.own, &window, &row);
