@@ -1,4 +1,5 @@
 """mpcat --follow and mpreport --follow."""
+import json
 import os
 import pty
 import re
@@ -6,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HANG_SECONDS, run, tool, wait_until
-from puppets import Puppet, captures, preload_environment
+from harness import HANG_SECONDS, LIBRARY, program, run, tool, wait_until
+from puppets import Puppet, captures
 
 
 def follow(name, *args):
@@ -135,8 +136,9 @@ def test_a_pid_of_another_namespace_is_not_taken_for_ours():
     isolate = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if subprocess.run([*isolate, "true"]).returncode:
         pytest.skip("needs user namespaces")
-    settings = [f"{k}={v}" for k, v in preload_environment(duration="1ms").items()]
-    script = "sleep 0.1; x=$(seq 1000)"
-    subprocess.run([*isolate, "env", *settings, "bash", "-c", script], check=True)
-    assert re.search(r"\b1\b.*end.*stop", run("mpcat", "--events=end", "c.bin").stdout)
+    command = [*isolate, "env", f"LD_PRELOAD={LIBRARY}", "MP_OUTPUT=c.bin", "MP_DURATION=2s"]
+    script = b"leak 1 8\nsleep 2100\nleak 1 8\n"
+    subprocess.run([*command, program("puppet")], input=script, capture_output=True, check=True)
+    ending = json.loads(run("mpcat", "--format=jsonl", "--events=end", "c.bin").stdout)
+    assert ending["pid"] == 1 and "stop" in ending.values()
     run("mpcat", "--follow", "c.bin")
