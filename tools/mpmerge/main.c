@@ -1,5 +1,6 @@
 /* mpmerge: joins captures by copying their records, or cuts a smaller capture out of them. */
 #include "lib/base/text.h"
+#include "libfmt/decode/codec.h"
 #include "libfmt/rules.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
@@ -61,10 +62,7 @@ typedef struct {
 
 static bool parse_codec(const char *name, mp_codec *codec)
 {
-    *codec = strcmp(name, "lz4") == 0    ? MP_CODEC_LZ4
-             : strcmp(name, "zlib") == 0 ? MP_CODEC_ZLIB
-             : strcmp(name, "none") == 0 ? MP_CODEC_NONE
-                                         : MP_CODEC_DEFAULT;
+    *codec = mp_codec_named(name);
     return *codec != MP_CODEC_DEFAULT;
 }
 
