@@ -28,7 +28,7 @@ static bool needs_payload(const mp_reader *reader, const mp_place *place)
 static mp_status take_record(mp_reader *reader, mp_stream_cursor *cursor)
 {
     mp_walk walk = cursor->walk;
-    mp_walk_step step;
+    mp_kept_record step;
     mp_payload payload;
     mp_status status = mp_walk_next(reader, &walk, &step);
     if (status == MP_OK && needs_payload(reader, &step.place))

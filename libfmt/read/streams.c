@@ -33,7 +33,7 @@ static mp_status summarise(mp_reader *reader, mp_catalog_entry *stream)
 {
     mp_stream facts = {.header = mp_empty_stream_header(), .ending.reason = MP_END_CUT};
     mp_walk walk = {.stream = stream, .types = mp_type_bit(MP_RECORD_STREAM)};
-    mp_walk_step step;
+    mp_kept_record step;
     mp_status status;
     for (bool first = true; (status = mp_walk_next(reader, &walk, &step)) == MP_OK; first = false) {
         const mp_record *record = &step.place.record;

@@ -89,7 +89,7 @@ static mp_status load(mp_reader *reader, mp_catalog_entry *stream)
         all->walk = (mp_walk){.stream = stream, .types = mp_type_bit(MP_RECORD_DEFINITIONS)};
     }
     mp_walk walk = all->walk;
-    mp_walk_step step;
+    mp_kept_record step;
     mp_status status;
     while ((status = mp_walk_next(reader, &walk, &step)) == MP_OK) {
         if (step.place.record.type != MP_RECORD_DEFINITIONS)

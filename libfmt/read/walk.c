@@ -54,7 +54,7 @@ static bool is_kept(const mp_walk *walk, const mp_record *record)
     return record->first_event >= walk->next.event && record->first_time >= walk->next.time;
 }
 
-mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_walk_step *step)
+mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_kept_record *step)
 {
     mp_catalog_entry *stream = walk->stream;
     mp_status status = mp_catalog_plan(reader, stream);

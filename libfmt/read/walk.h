@@ -24,9 +24,9 @@ typedef struct {
     mp_place place;
     bool after_gap;
     uint64_t gap_start, lost_events;
-} mp_walk_step;
+} mp_kept_record;
 
 /* MP_END after the last record. May give MP_AGAIN, after which a bookmark is still good. */
-mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_walk_step *step);
+mp_status mp_walk_next(mp_reader *reader, mp_walk *walk, mp_kept_record *step);
 
 #endif

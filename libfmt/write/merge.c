@@ -55,7 +55,7 @@ static mp_status fetch(merger *merge, mp_place *place, size_t ahead, const uint8
 static mp_status copy_stream(merger *merge, mp_catalog_entry *stream)
 {
     mp_walk walk = {.stream = stream, .types = ~0u, .ahead = MP_READ_AHEAD};
-    mp_walk_step step;
+    mp_kept_record step;
     mp_status status;
     while ((status = mp_walk_next(merge->reader, &walk, &step)) == MP_OK) {
         const mp_record *record = &step.place.record;
