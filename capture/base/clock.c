@@ -30,11 +30,16 @@ static atomic_bool counter_allowed;
 /* How far this process's monotonic clock is ahead of the run's, modulo 2^64. */
 static _Atomic uint64_t lead;
 
-uint64_t mp_own_clock_read(clockid_t clock)
+static uint64_t read_run_clock(clockid_t clock)
 {
     struct timespec now = {0};
     reader(clock, &now);
     return mp_nanoseconds_in(now) - (clock == CLOCK_REALTIME ? 0 : lead);
+}
+
+void mp_clock_install(void)
+{
+    mp_clock_source = read_run_clock;
 }
 
 void mp_clock_join_run(void)

@@ -10,6 +10,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Call before any clock is read. */
+void mp_clock_install(void);
+
 /* Call once the run is known, and again in each forked child. */
 void mp_clock_join_run(void);
 

@@ -68,7 +68,7 @@ static void remove_at(const void *start)
 
 /* Under MCL_FUTURE a new mapping is locked, filled and held against the host's limit. One that is
  * unlocked stays so as it grows. */
-void *mp_own_memory_map(size_t size, int flags, int fd)
+static void *map_unlocked(size_t size, int flags, int fd)
 {
     size_t first = mp_future_is_locked ? 1 : size;
     long start = syscall(SYS_mmap, NULL, first, PROT_READ | PROT_WRITE, flags, fd, 0L);
@@ -81,7 +81,7 @@ void *mp_own_memory_map(size_t size, int flags, int fd)
     return (void *)grown;
 }
 
-void mp_own_memory_note(const void *start, size_t size)
+static void note_mapping(const void *start, size_t size)
 {
     if (size)
         add(range_of(start, size));
@@ -97,6 +97,11 @@ static uint64_t range_of_library(void)
         if (self.segments[i].p_type == PT_LOAD)
             size = self.segments[i].p_vaddr + self.segments[i].p_memsz;
     return range_of((const void *)self.bias, size);
+}
+
+void mp_own_memory_install(void)
+{
+    mp_os_mappings = (mp_os_mapping_hooks){map_unlocked, note_mapping};
 }
 
 uint64_t mp_own_memory_after(uint64_t address)

@@ -1,5 +1,7 @@
 #include "capture/hooks/real.h"
 
+#include "capture/base/clock.h"
+#include "capture/base/own_memory.h"
 #include "capture/hooks/allocators.h"
 #include "capture/hooks/loader.h"
 #include "capture/hooks/redirect.h"
@@ -115,6 +117,9 @@ void mp_real_resolve(void)
     if (begun)
         return;
     begun = true;
+    /* Installing the hooks maps memory, before mp_capture_init can do this. */
+    mp_own_memory_install();
+    mp_clock_install();
     int error = errno;
     bool is_sanitized = mp_bypass_sanitizer();
     install_hooks();

@@ -2,6 +2,7 @@
 
 #include "capture/base/busy.h"
 #include "capture/base/clock.h"
+#include "capture/base/own_memory.h"
 #include "capture/record/caveats.h"
 #include "capture/record/culling.h"
 #include "capture/record/lanes.h"
@@ -77,6 +78,8 @@ static void enter_first_mode(mp_mode mode)
 
 void mp_capture_init(const mp_capture_config *config)
 {
+    mp_own_memory_install();
+    mp_clock_install();
     mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
     if (mp_lock_take(&mp_host.session_lock)) {
         if (!mp_process.configured) {

@@ -13,7 +13,7 @@ static inline uint64_t mp_nanoseconds_in(struct timespec time)
 uint64_t mp_clock_read(clockid_t clock);
 uint64_t mp_monotonic_now(void);
 
-/* The preload library defines this, to take the place of mp_clock_read. */
-__attribute__((weak, visibility("hidden"))) uint64_t mp_own_clock_read(clockid_t clock);
+/* If set, it takes the place of clock_gettime. The preload library sets it. */
+extern __attribute__((visibility("hidden"))) uint64_t (*mp_clock_source)(clockid_t clock);
 
 #endif

@@ -35,27 +35,30 @@ size_t mp_os_read_text(const char *path, char *text, size_t size);
 void *mp_os_map(size_t size, int fd);
 void mp_os_unmap(void *address, size_t size);
 
-/* The preload library defines this, to know its own memory from the host's. It is told after each
- * mapping is made, and with size 0 before one is removed. */
-__attribute__((weak, visibility("hidden"))) void mp_own_memory_note(const void *start, size_t size);
+/* The preload library sets these before it maps anything. Elsewhere they are NULL. */
+typedef struct {
+    /* Takes the place of mmap, to keep memory out of the host's mlockall. */
+    void *(*map)(size_t size, int flags, int fd);
+    /* Is told after each mapping is made, and with size 0 before one is removed. */
+    void (*note)(const void *start, size_t size);
+} mp_os_mapping_hooks;
 
-/* It defines this too, to keep its memory out of the host's mlockall. */
-__attribute__((weak, visibility("hidden"))) void *mp_own_memory_map(size_t size, int flags, int fd);
+extern __attribute__((visibility("hidden"))) mp_os_mapping_hooks mp_os_mappings;
 
 #if MP_RAW_OFFSETS
 /* As mmap, for reading and writing from offset 0. */
 static inline void *mp_os_mmap(size_t size, int flags, int fd)
 {
-    if (mp_own_memory_map)
-        return mp_own_memory_map(size, flags, fd);
+    if (mp_os_mappings.map)
+        return mp_os_mappings.map(size, flags, fd);
     return (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
 }
 #endif
 
 static inline void mp_os_note_mapping(const void *start, size_t size)
 {
-    if (mp_own_memory_note)
-        mp_own_memory_note(start, size);
+    if (mp_os_mappings.note)
+        mp_os_mappings.note(start, size);
 }
 
 /* No process has this directory in /proc. */
