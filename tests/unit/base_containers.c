@@ -58,8 +58,8 @@ START_TEST(an_id_map_finds_near_and_far_ids_in_memory_that_fits_their_number)
     mp_allocator allocator = metered_allocator(&heap);
     mp_id_map map = {0};
     for (uint32_t i = 1; i <= MANY; i++) {
-        REQUIRE(mp_id_map_add(&allocator, &map, i, i));
-        REQUIRE(mp_id_map_add(&allocator, &map, (uint64_t)i << 20, MANY + i));
+        REQUIRE(mp_id_map_put(&allocator, &map, i, i));
+        REQUIRE(mp_id_map_put(&allocator, &map, (uint64_t)i << 20, MANY + i));
     }
     for (uint32_t i = 1; i <= MANY; i++) {
         REQUIRE(mp_id_map_get(&map, i) == i && mp_id_map_get(&map, MANY + i) == 0);

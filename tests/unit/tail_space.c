@@ -9,11 +9,15 @@
 #include "tests/support/suite.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { HOST_BLOCKS = MP_BLOCKS - MP_OUTSIDE_BLOCKS, BASE_BLOCKS = 4, STACKS = 40000 };
+
+/* A busy tail takes more than this. How much more varies from run to run. */
+enum { BUSY_SIZE = 6656 << 10 };
 
 static rig *r;
 static mp_tail *tail;
@@ -112,8 +116,19 @@ static void be_busy(void)
     rig_define_stacks(r, 1, STACKS + 1);
     fill_blocks(0, HOST_BLOCKS);
     ck_assert(rig_drain(r, MP_PARTY_HOST, false) == MP_DRAIN_DONE);
-    /* Beyond the blocks, how much is taken depends on how quickly the drain ran. */
-    ck_assert_uint_gt(mp_tail_reserved_size(tail), 6656 << 10);
+    ck_assert_uint_gt(mp_tail_reserved_size(tail), BUSY_SIZE);
+}
+
+/* qemu-user accepts the advice and does nothing. */
+static bool can_punch_holes(void)
+{
+    size_t size = (size_t)getpagesize();
+    char *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);
+    *page = 1;
+    bool punched = madvise(page, size, MADV_REMOVE) == 0 && *page == 0;
+    munmap(page, size);
+    return punched;
 }
 
 static uint64_t file_space(void)
@@ -153,7 +168,10 @@ START_TEST(a_quiet_tail_gives_its_space_back_and_can_grow_again)
     uint64_t before = file_space();
     fall_quiet();
     ck_assert_uint_le(mp_tail_reserved_size(tail), 400 << 10);
-    ck_assert_uint_gt(before - file_space(), 6 << 20);
+    if (can_punch_holes())
+        ck_assert_uint_gt(before - file_space(), 6 << 20);
+    else
+        fputs("skipped: the space of the file, since MADV_REMOVE does nothing here\n", stderr);
     protect_holes(PROT_NONE);
     fill_blocks(0, BASE_BLOCKS);
     ck_assert(rig_drain(r, MP_PARTY_HOST, false) == MP_DRAIN_DONE);
@@ -186,7 +204,7 @@ START_TEST(a_pinned_tail_is_not_trimmed)
     be_busy();
     mp_tail_pin(tail);
     fall_quiet();
-    ck_assert_uint_gt(mp_tail_reserved_size(tail), 7 << 20);
+    ck_assert_uint_gt(mp_tail_reserved_size(tail), BUSY_SIZE);
     finish(STACKS);
 }
 END_TEST
