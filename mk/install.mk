@@ -15,7 +15,7 @@ doc_dir = "$(DESTDIR)$(DOCDIR)"
 
 PUBLIC_HEADERS := $(sort $(wildcard include/mp/*.h))
 MANUAL := README.md $(sort $(wildcard docs/* spec/*.md))
-LIBRARY_FILE := libmpfmt.so.$(VERSION)
+SHARED_LIBRARIES := mpfmt mpheap
 installed_page = $(man_dir)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 
 # A libdir under ${prefix} lets pkg-config follow an installation that was moved.
@@ -26,6 +26,11 @@ sed_text = $(subst |,\|,$(subst &,\&,$(1)))
 install_filled = sed -e 's|@prefix@|$(call sed_text,$(PREFIX))|g' \
 	-e 's|@docdir@|$(call sed_text,$(DOCDIR))|g' -e 's|@version@|$(VERSION)|' -e 's|@libs@|$(FMT_LIBS)|' \
 	-e 's|@libdir@|$(call sed_text,$(pc_libdir))|' $(1) >$(2) && chmod 644 $(2)
+
+shared_files = lib$(1).so lib$(1).so.0 lib$(1).so.$(VERSION) pkgconfig/$(1).pc
+install_shared = $(INSTALL) -m 644 $(B)/lib/lib$(1).so.0 $(lib_dir)/lib$(1).so.$(VERSION) && \
+	ln -sf lib$(1).so.$(VERSION) $(lib_dir)/lib$(1).so.0 && ln -sf lib$(1).so.0 $(lib_dir)/lib$(1).so && \
+	$(call install_filled,packaging/$(1).pc.in,$(lib_dir)/pkgconfig/$(1).pc)
 
 # The loader finds a new library in its own directories only once its cache lists it.
 refresh_loader = PATH=$$PATH:/sbin; if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ] && \
@@ -38,10 +43,8 @@ install: all
 	$(Q)$(INSTALL) -m 755 $(addprefix $(B)/bin/,$(TOOLS)) $(bin_dir)
 	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpcapture.so $(preload_dir)
 	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpfmt.a $(lib_dir)
-	$(Q)$(INSTALL) -m 644 $(B)/lib/$(SONAME) $(lib_dir)/$(LIBRARY_FILE)
-	$(Q)ln -sf $(LIBRARY_FILE) $(lib_dir)/$(SONAME) && ln -sf $(SONAME) $(lib_dir)/libmpfmt.so
+	$(Q)$(foreach name,$(SHARED_LIBRARIES),$(call install_shared,$(name)) &&) :
 	$(Q)$(INSTALL) -m 644 $(PUBLIC_HEADERS) $(header_dir)
-	$(Q)$(call install_filled,packaging/mpfmt.pc.in,$(lib_dir)/pkgconfig/mpfmt.pc)
 	$(Q)$(foreach page,$(MAN_PAGES),$(call install_filled,$(page),$(call installed_page,$(page))) &&) :
 	$(Q)$(INSTALL) -m 644 packaging/completion/mp.bash $(completion_dir)/mprun
 	$(Q)for tool in $(filter-out mprun,$(TOOLS)); do ln -sf mprun $(completion_dir)/$$tool || exit; done
@@ -51,7 +54,7 @@ install: all
 
 uninstall:
 	$(Q)rm -f $(addprefix $(bin_dir)/,$(TOOLS)) $(preload_dir)/libmpcapture.so \
-		$(addprefix $(lib_dir)/,libmpfmt.a libmpfmt.so $(SONAME) $(LIBRARY_FILE) pkgconfig/mpfmt.pc) \
+		$(addprefix $(lib_dir)/,libmpfmt.a $(foreach name,$(SHARED_LIBRARIES),$(call shared_files,$(name)))) \
 		$(addprefix $(header_dir)/,$(notdir $(PUBLIC_HEADERS))) \
 		$(foreach page,$(MAN_PAGES),$(call installed_page,$(page))) \
 		$(addprefix $(completion_dir)/,$(TOOLS)) $(addprefix $(doc_dir)/,$(MANUAL))

@@ -22,8 +22,8 @@ def defined(path, table="--dyn-syms", visibilities=("DEFAULT", "PROTECTED")):
     }
 
 
-def declared(marker):
-    text = "".join(header.read_text() for header in HEADERS)
+def declared(marker, but="heap.h"):
+    text = "".join(header.read_text() for header in HEADERS if header.name != but)
     names = set(re.findall(rf"(?m)^{marker} [^(]*?(\w+)\(", text))
     assert names
     return names
@@ -31,6 +31,7 @@ def declared(marker):
 
 def test_the_shared_library_exports_exactly_what_the_headers_declare():
     assert defined(BUILD / "lib/libmpfmt.so") == declared("MP_API")
+    assert defined(BUILD / "lib/libmpheap.so") == declared("MP_API", but=None)
 
 
 def test_the_static_library_hides_the_rest_and_keeps_it_to_its_prefix():
