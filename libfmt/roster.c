@@ -21,5 +21,6 @@ void mp_roster_free(mp_roster *roster)
 {
     MP_CLEAR(NULL, roster->members);
     MP_CLEAR(NULL, roster->notes);
+    MP_CLEAR(NULL, roster->statuses);
     mp_arena_clear(NULL, &roster->texts);
 }

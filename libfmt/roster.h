@@ -22,10 +22,17 @@ typedef struct {
     const char *text;
 } mp_roster_note;
 
+/* That a run was going on, or was over, when a roster was written. */
+typedef struct {
+    uint64_t run;
+    bool over;
+} mp_run_status;
+
 /* Starts zeroed. It owns its texts, and takes memory from the C library. */
 typedef struct {
     MP_VECTOR(mp_member) members;
     MP_VECTOR(mp_roster_note) notes;
+    MP_VECTOR(mp_run_status) statuses;
     mp_arena texts;
 } mp_roster;
 

@@ -39,7 +39,6 @@ typedef struct {
     /* Keep each block's thread, function and time of allocation, which are 0 otherwise. That takes
      * 48 more bytes for each live block. */
     bool details;
-    bool follows; /* mp_heap_refresh will be called */
     /* Gets each block once, when its last holder frees it or ends. It implies `details`. */
     mp_block_visitor *ended;
     void *context;
@@ -87,8 +86,8 @@ typedef mp_status mp_snapshot_visitor(void *context, const mp_batch *held);
 MP_API mp_status mp_heap_snapshot(mp_heap *heap, size_t stream, mp_snapshot_visitor *visit,
                                   void *context);
 
-/* Innermost first, with inlined calls as frames of their own. Unknown parts are "" and 0; a function
- * with no name has its module and offset. Texts live as long as the heap. */
+/* Innermost first, with inlined calls as frames of their own. Unknown parts are "" and 0; a
+ * function with no name has its module and offset. Texts live as long as the heap. */
 typedef struct {
     size_t count;
     const char *const *function, *const *file, *const *module;

@@ -171,6 +171,21 @@ static void add_roster(search *s, const mp_roster *roster)
     }
 }
 
+static void add_ongoing_runs(mp_coverage *coverage, const mp_roster *roster)
+{
+    mp_map over = {0};
+    const mp_run_status *statuses = roster->statuses.items;
+    for (size_t i = 0; i < roster->statuses.count; i++)
+        if (statuses[i].over && mp_map_find(&over, statuses[i].run) == MP_NOWHERE)
+            coverage->failed |= !mp_map_add(NULL, &over, statuses[i].run, i);
+    for (size_t i = 0; i < roster->statuses.count; i++)
+        if (mp_map_find(&over, statuses[i].run) == MP_NOWHERE)
+            mp_coverage_omit(coverage, MP_NOTE_PROCESS,
+                             "Some of the run's processes outlived its command, and are not known "
+                             "to have ended; try again when they have, or use mprun --wait.");
+    mp_map_clear(NULL, &over);
+}
+
 mp_status mp_coverage_of_files(mp_coverage *coverage, mp_reader *reader, const bool *counted,
                                const mp_roster *unnamed)
 {
@@ -186,6 +201,8 @@ mp_status mp_coverage_of_files(mp_coverage *coverage, mp_reader *reader, const b
             if (!counted || counted[i])
                 add_broken_links(&s, mp_reader_stream(reader, i));
         add_roster(&s, &roster);
+        if (!counted)
+            add_ongoing_runs(coverage, &roster);
     }
     mp_roster_free(&roster);
     mp_map_clear(NULL, &s.known);

@@ -85,7 +85,6 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
                                             .debug_dir_count = wish.debug_dir_count,
                                             .sysroot = wish.sysroot}};
     mp_replay_options replaying = {.details = wish.details,
-                                   .follows = wish.follows,
                                    .context = heap,
                                    .block_ended = wish.ended ? add_block : NULL};
     mp_status status = mp_names_new(&naming, &heap->names);
@@ -156,10 +155,11 @@ mp_status mp_heap_totals(mp_heap *heap, mp_total_visitor *visit, void *context)
         size_t count = MP_LOWER(sites - first, (size_t)BATCH);
         for (size_t row = 0; row < count; row++)
             put_totals(heap, (uint32_t)(first + row), t, row);
-        status = visit(context, &(mp_total_columns){
-                                    count, t->stack, t->pid, t->memory, t->bytes[LIVE],
-                                    t->blocks[LIVE], t->bytes[PEAK], t->blocks[PEAK], t->bytes[LEAKED],
-                                    t->blocks[LEAKED], t->bytes[ALLOCATED], t->blocks[ALLOCATED]});
+        status =
+            visit(context, &(mp_total_columns){count, t->stack, t->pid, t->memory, t->bytes[LIVE],
+                                               t->blocks[LIVE], t->bytes[PEAK], t->blocks[PEAK],
+                                               t->bytes[LEAKED], t->blocks[LEAKED],
+                                               t->bytes[ALLOCATED], t->blocks[ALLOCATED]});
     }
     free(t);
     return status;
@@ -260,8 +260,9 @@ mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames)
         if (blamed == count && named->frame == headline)
             blamed = i;
     }
-    *frames = (mp_frame_columns){count, heap->functions.items, heap->files.items,
-                                 heap->modules.items, heap->lines.items, blamed};
+    *frames = (mp_frame_columns){
+        count, heap->functions.items, heap->files.items, heap->modules.items, heap->lines.items,
+        blamed};
     return MP_OK;
 }
 

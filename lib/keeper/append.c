@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 
 static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 {
@@ -63,6 +64,8 @@ mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint
     mp_input_report report = {
         .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
     if (mp_file_is(files.fd, file->identity)) {
+        /* mprun and a detached keeper may both have something to add. */
+        flock(files.fd, LOCK_EX);
         mp_buffer bytes = encode(files.fd, true, more, &report);
         bool fits = !max_size || report.size + bytes.count <= max_size;
         if (bytes.count > MP_SEAL_RECORD_SIZE && fits)

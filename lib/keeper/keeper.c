@@ -472,6 +472,16 @@ int mp_keeper_seal_pipe(mp_keeper *k)
     return error;
 }
 
+void mp_keeper_store_end_of_run(mp_keeper *k, size_t earlier_outcomes)
+{
+    k->roster.status = (mp_run_status){k->run.address, true};
+    while (earlier_outcomes--) {
+        const mp_outcome *file = &k->outcomes.items[earlier_outcomes];
+        if (file->path && mp_run_roster_append(&k->roster, file, k->settings->max_size))
+            break;
+    }
+}
+
 void mp_keeper_store_rosters(mp_keeper *k)
 {
     for (size_t i = 0; i < k->outcomes.count; i++) {

@@ -107,6 +107,10 @@ void mp_keeper_let_go(mp_keeper *k);
 int mp_keeper_seal_pipe(mp_keeper *k);
 void mp_keeper_store_rosters(mp_keeper *k);
 
+/* For a detached keeper, last of all. The files that mprun finished, the first `earlier_outcomes`,
+ * say that the run goes on; this adds to one of them that it is over. */
+void mp_keeper_store_end_of_run(mp_keeper *k, size_t earlier_outcomes);
+
 /* Call for each outcome in turn. Returns what a check of the file's hashes found. */
 mp_error mp_keeper_embed_symbols(mp_keeper *k, size_t index);
 

@@ -83,6 +83,11 @@ static mp_status write_roster(void *context, mp_reader *file, mp_writer *writer)
         ok = add_stream(roster, &mp_reader_stream(file, i)->header, file, &out);
     for (size_t i = 0; ok && i < roster->omissions.count; i++)
         ok = add_omission(&out, roster->omissions.texts[i]);
+    if (ok && roster->status.run)
+        ok = MP_PUSH(NULL, out.statuses, roster->status);
+    /* The streams that began after this file was finished lead back to it from the last. */
+    if (ok && roster->status.over)
+        ok = add_neighbour(roster, roster->streams.members.count - 1, file, &out);
     mp_status status = ok ? mp_writer_roster(writer, &out) : MP_NOMEM;
     mp_roster_free(&out);
     return status;
@@ -93,10 +98,10 @@ mp_addition mp_run_roster_addition(mp_run_roster *roster, mp_rights least)
     return (mp_addition){write_roster, roster, least, .only_headers = true};
 }
 
-void mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file, uint64_t max_size)
+bool mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file, uint64_t max_size)
 {
     mp_addition more = mp_run_roster_addition(roster, file->rights);
-    mp_append_to_file(file, &more, max_size);
+    return mp_append_to_file(file, &more, max_size).status != MP_IO;
 }
 
 void mp_run_roster_free(mp_run_roster *roster)

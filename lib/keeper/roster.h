@@ -18,7 +18,8 @@ typedef struct {
     mp_notes omissions; /* that no stream holds */
     size_t unrecorded;  /* processes that tried, and could not be recorded */
     int unrecorded_errno;
-    mp_notes *to_say; /* takes all that the user is to be told */
+    mp_run_status status; /* only for a run that outlives its command; else its id is 0 */
+    mp_notes *to_say;     /* takes all that the user is to be told */
 } mp_run_roster;
 
 void mp_run_roster_enter(mp_run_roster *roster, mp_member member);
@@ -34,7 +35,8 @@ typedef struct {
 mp_run_roster_sentence mp_run_roster_describe_unrecorded(const mp_run_roster *roster);
 
 mp_addition mp_run_roster_addition(mp_run_roster *roster, mp_rights least);
-void mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file, uint64_t max_size);
+/* False if the file is gone. */
+bool mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file, uint64_t max_size);
 
 void mp_run_roster_free(mp_run_roster *roster);
 

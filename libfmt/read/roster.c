@@ -26,6 +26,12 @@ static bool add_note(mp_roster *roster, mp_cursor value)
     return note.text && MP_PUSH(NULL, roster->notes, note);
 }
 
+static bool add_status(mp_roster *roster, mp_cursor value, bool over)
+{
+    mp_run_status status = {mp_get_uvar(&value), over};
+    return value.bad || MP_PUSH(NULL, roster->statuses, status);
+}
+
 static mp_status add_record(mp_reader *reader, const mp_place *place, mp_roster *roster)
 {
     const uint8_t *bytes;
@@ -43,6 +49,8 @@ static mp_status add_record(mp_reader *reader, const mp_place *place, mp_roster 
             has_memory = add_member(roster, value);
         else if (tag == MP_FIELD_NOTE)
             has_memory = add_note(roster, value);
+        else if (tag == MP_FIELD_ONGOING || tag == MP_FIELD_OVER)
+            has_memory = add_status(roster, value, tag == MP_FIELD_OVER);
     }
     return has_memory ? MP_OK : mp_fail_memory(reader);
 }

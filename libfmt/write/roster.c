@@ -47,6 +47,11 @@ mp_status mp_writer_roster(mp_writer *writer, const mp_roster *roster)
         uint8_t *end = mp_put_uvar(mp_put_uvar(numbers, note->stream), note->kind);
         put_field(writer, MP_FIELD_NOTE, numbers, mp_put_uvar(end, length), note->text, length);
     }
+    for (size_t i = 0; i < roster->statuses.count; i++) {
+        mp_run_status run = roster->statuses.items[i];
+        put_field(writer, run.over ? MP_FIELD_OVER : MP_FIELD_ONGOING, numbers,
+                  mp_put_uvar(numbers, run.run), "", 0);
+    }
     put_record(writer);
     return mp_writer_status(writer);
 }

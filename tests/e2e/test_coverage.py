@@ -310,3 +310,22 @@ def test_a_copy_elsewhere_has_the_same_verdict():
     record(sys.executable, "-Sc", WORKERS)
     os.mkdir("elsewhere")
     assert_partial("such as one of process", shutil.copy("run.bin", "elsewhere"))
+
+
+def test_a_daemon_that_has_not_allocated_yet_is_missed_until_it_ends():
+    os.mkfifo("gate")
+    command = [tool("mprun"), "-o", "run.bin", program("hidden"), "daemon"]
+    with open("said", "w") as said:
+        subprocess.run(command, stderr=said, check=True, timeout=HANG_SECONDS)
+    try:
+        assert "still running" in Path("said").read_text()
+        assert "(partial)" in Path("said").read_text()
+        assert_partial("outlived its command", "run.bin")
+    finally:
+        Path("gate").write_text("")
+    wait_until(
+        lambda: not run("mpreport", "--strict", *Path().glob("run*.bin"), status=None).returncode
+    )
+    assert report(*files())["totals"]["peak_bytes"] >= 64 * MIB
+    files()[1].unlink()
+    assert_partial("such as one of process", "run.bin")

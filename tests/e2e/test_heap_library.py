@@ -51,7 +51,6 @@ class Batch(Structure):
 class Options(Structure):
     _fields_ = [
         ("details", c_bool),
-        ("follows", c_bool),
         ("ended", CFUNCTYPE(c_int, c_void_p, POINTER(Blocks))),
         ("rest", c_uint64 * 8),
     ]
@@ -71,7 +70,7 @@ class Heap:
         self.library = ctypes.CDLL(str(BUILD / "lib/libmpheap.so"))
         self.library.mp_reader_origin.restype = c_uint64
         self.reader, self.handle, self.ended = c_void_p(), c_void_p(), []
-        self.options = Options(follows=follows, ended=collector(Blocks, self.ended))
+        self.options = Options(ended=collector(Blocks, self.ended))
         assert self.library.mp_reader_new(None, byref(self.reader)) == OK
         add = self.library.mp_reader_follow_path if follows else self.library.mp_reader_add_path
         assert [add(self.reader, str(path).encode()) for path in paths] == [OK] * len(paths)
@@ -148,7 +147,9 @@ def test_a_snapshot_is_held_events(shop):
 
     @CFUNCTYPE(c_int, c_void_p, POINTER(Batch))
     def visit(_, batch):
-        held.extend((e.type, e.size, e.value) for e in batch.contents.events[: batch.contents.count])
+        held.extend(
+            (e.type, e.size, e.value) for e in batch.contents.events[: batch.contents.count]
+        )
         return OK
 
     heap.advance(5)

@@ -85,6 +85,8 @@ int main(int argc, char **argv)
         fill(table);
     if (!strcmp(way, "twice"))
         free_unseen();
+    if (!strcmp(way, "daemon") && fork() == 0 && open("gate", O_RDONLY) >= 0)
+        free(malloc(SIZE));
     free(heap);
     return 0;
 }

@@ -194,6 +194,9 @@ void closing_summary(const mp_keeper *k, size_t running)
     if (running)
         cli_say("%zu process%s still running, and still being recorded", running,
                 running == 1 ? " is" : "es are");
+    else if (k->roster.status.run)
+        cli_say("some processes are still running, and will be recorded if they allocate");
+    bool goes_on = running || k->roster.status.run;
     bool unwatched = mp_presence_page && atomic_load(&mp_presence_page->unwatched);
     if (unwatched)
         cli_say("some processes were out of mprun's reach, and write their own files; these "
@@ -205,8 +208,8 @@ void closing_summary(const mp_keeper *k, size_t running)
     for (size_t i = 0; i < k->outcomes.count; i++)
         count += mp_outcome_add_to_reader(&k->outcomes.items[i], reader);
     if (count) {
-        add_up(reader, running);
-        say_files(k, reader, count, running || unwatched);
+        add_up(reader, goes_on);
+        say_files(k, reader, count, goes_on || unwatched);
     } else if (unwatched) {
         say_next(patterns_for_run(k->pinned, k->run.origin));
     } else if (k->run.streamed && k->outcomes.count && !k->stream_failed) {

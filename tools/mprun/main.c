@@ -107,7 +107,8 @@ static _Noreturn void keep_detached(mp_keeper *k)
     setsid();
     signals_ignore();
     point_at_nothing(STDERR_FILENO);
-    for (size_t i = 0; i < k->outcomes.count; i++)
+    size_t earlier = k->outcomes.count;
+    for (size_t i = 0; i < earlier; i++)
         k->outcomes.items[i].has_symbols = true;
     /* So as not to keep a file system busy. */
     (void)!chdir("/");
@@ -116,6 +117,7 @@ static _Noreturn void keep_detached(mp_keeper *k)
     mp_keeper_let_go(k);
     closing_finish_files(k);
     closing_embed_symbols(k);
+    mp_keeper_store_end_of_run(k, earlier);
     _exit(0);
 }
 
@@ -128,6 +130,7 @@ static size_t detach(mp_keeper *k, int signal_fd, bool quiet)
         keep_detached(k);
     if (keeper_pid > 0) {
         mp_keeper_hand_over(k);
+        k->roster.status = (mp_run_status){k->run.address, false};
         return k->watches.count;
     }
     if (k->funnel) {

@@ -223,7 +223,7 @@ mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *eve
 {
     const mp_replay_options *options = &replay->options;
     mp_lineage *process = mp_lineage_of(replay, stream);
-    const mp_heap *heap = &process->heaps[MP_MEMORY_HEAP];
+    const mp_block_store *heap = &process->heaps[MP_MEMORY_HEAP];
     mp_status status = MP_OK;
     uint32_t tid = events->tid;
     block_run run = {.replay = replay,

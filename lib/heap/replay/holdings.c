@@ -176,7 +176,7 @@ mp_status mp_holdings_rebuild(mp_replay *replay, size_t process, uint64_t time,
     const mp_lineage *lineage = &replay->processes[process];
     listing list = {replay, lineage, time, visit, context, {0}, MP_OK};
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-        const mp_heap *heap = &lineage->heaps[memory];
+        const mp_block_store *heap = &lineage->heaps[memory];
         each_slot(&list, memory, &heap->shared, plan_shared);
         each_slot(&list, memory, &heap->partly_freed, plan_partly_freed);
         each_slot(&list, memory, &heap->released, plan_released);

@@ -50,7 +50,8 @@ static uint32_t far_ancestor_below(const mp_replay *replay, const mp_lineage *pa
     return even ? farther->index : parent->index;
 }
 
-static bool share_span(mp_replay *replay, mp_lineage *owner, mp_heap *heap, mp_block_span *young)
+static bool share_span(mp_replay *replay, mp_lineage *owner, mp_block_store *heap,
+                       mp_block_span *young)
 {
     for (uint32_t i = 0; i < young->size; i++) {
         mp_block_slot block = young->slots[i];
@@ -78,7 +79,7 @@ mp_status mp_sharing_fork(mp_replay *replay, mp_lineage *parent, mp_lineage *chi
     child->older_sibling = parent->newest_child;
     parent->newest_child = child->index + 1;
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-        mp_heap *heap = &parent->heaps[memory];
+        mp_block_store *heap = &parent->heaps[memory];
         if (!parent->epoch && parent->depth < DEEP) {
             heap->shared = heap->young;
             heap->young = (mp_block_set){0};
@@ -103,7 +104,7 @@ static uint32_t inherited_epochs(const mp_replay *replay, mp_lineage *owner)
     return 0;
 }
 
-static bool find_in_owner(const mp_replay *replay, const mp_heap *heap, uint32_t epoch,
+static bool find_in_owner(const mp_replay *replay, const mp_block_store *heap, uint32_t epoch,
                           mp_shared_place *place)
 {
     place->record = 0;
@@ -133,7 +134,7 @@ bool mp_sharing_find(const mp_replay *replay, const mp_lineage *process, uint32_
             process = ancestor_at(replay, process, depth + 1);
             continue;
         }
-        const mp_heap *heap = &process->heaps[memory];
+        const mp_block_store *heap = &process->heaps[memory];
         *place = (mp_shared_place){.address = address, .memory = memory, .owner = process->index};
         if (find_in_owner(replay, heap, epoch, place))
             return true;
@@ -226,7 +227,7 @@ static mp_status add_record(mp_replay *replay, const mp_shared_place *place, boo
             return MP_NOMEM;
     }
     mp_lineage *owner = process_at(replay, place->owner);
-    mp_heap *heap = &owner->heaps[place->memory];
+    mp_block_store *heap = &owner->heaps[place->memory];
     const mp_block_slot *older = mp_block_set_find(&heap->partly_freed, place->address);
     replay->partly_freed.items[id] = (mp_partly_freed){
         .address = place->address,
@@ -244,7 +245,7 @@ static mp_status add_record(mp_replay *replay, const mp_shared_place *place, boo
 mp_status mp_sharing_release(mp_replay *replay, mp_lineage *process, const mp_shared_place *place)
 {
     mp_lineage *owner = process_at(replay, place->owner);
-    mp_heap *heap = &process->heaps[place->memory];
+    mp_block_store *heap = &process->heaps[place->memory];
     mp_detail detail = mp_detail_of(replay, *place->slot);
     if (owner == process) {
         if (detail.epoch < inherited_epochs(replay, owner))
@@ -315,7 +316,7 @@ mp_status mp_sharing_end(mp_replay *replay, mp_lineage *process)
 {
     replay->now = process->facts.ending.time;
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
-        mp_heap *heap = &process->heaps[memory];
+        mp_block_store *heap = &process->heaps[memory];
         drop_young(replay, &heap->young, mp_process_leaks(process, process, false));
         while (heap->in_custody)
             end_custody(replay, memory, heap->in_custody, false);
@@ -336,7 +337,7 @@ mp_status mp_sharing_end(mp_replay *replay, mp_lineage *process)
 
 void mp_sharing_free(mp_lineage *process)
 {
-    for (mp_heap *heap = process->heaps; heap < process->heaps + MP_HEAPS; heap++) {
+    for (mp_block_store *heap = process->heaps; heap < process->heaps + MP_HEAPS; heap++) {
         mp_block_set_clear(&heap->young);
         mp_block_set_clear(&heap->shared);
         mp_block_set_clear(&heap->partly_freed);

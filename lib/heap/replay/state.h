@@ -37,7 +37,7 @@ typedef struct {
     mp_block_set partly_freed; /* the value is the newest record of this owner at the address */
     mp_block_set released;     /* inherited blocks that it freed; the value is the epoch plus 1 */
     uint32_t in_custody;       /* the first record of its list */
-} mp_heap;
+} mp_block_store;
 
 /* Where a shared block is stored. */
 typedef struct {
@@ -84,7 +84,7 @@ struct mp_lineage {
     uint32_t depth, far_ancestor; /* forks below its root, and a short cut towards that */
     uint32_t newest_child, older_sibling; /* an index plus 1, or 0 */
     mp_map depths; /* in a root: the least and the greatest depth whose sets have had an address */
-    mp_heap heaps[MP_HEAPS];
+    mp_block_store heaps[MP_HEAPS];
     mp_piece_node *mappings; /* that it holds */
     mp_piece *pieces;        /* that it mapped, and that anyone holds */
     uint64_t page_size;

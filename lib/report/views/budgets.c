@@ -59,6 +59,18 @@ static const char *first_omission(const mp_coverage *coverage, mp_budget budget)
     return "a process is missing";
 }
 
+/* One that is killed at once may have had no time for a reading. */
+static bool lacks_rss(const mp_pass *pass)
+{
+    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
+        const mp_process *process = mp_replay_process(pass->replay, i);
+        if (process->counted && process->in_range && process->state == MP_PROCESS_ENDED &&
+            process->ending.reason == MP_END_EXIT && !process->gauges[MP_GAUGE_RSS_PEAK])
+            return true;
+    }
+    return false;
+}
+
 /* Why a total that is within its budget may not be the true one, or NULL. */
 static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
 {
@@ -71,8 +83,8 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
                               first_omission(coverage, budget));
     if (!anything_ran(pass))
         return "no process ran, so nothing was measured";
-    if (budget == MP_BUDGET_RSS && !value)
-        return "the capture has no reading of it";
+    if (budget == MP_BUDGET_RSS && (!value || lacks_rss(pass)))
+        return "a process has no reading of it";
     if (budget == MP_BUDGET_PEAK && pass->culled)
         return "blocks were culled";
     uint64_t unseen = budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_peak(pass->unseen) : 0;
