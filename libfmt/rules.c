@@ -1,6 +1,6 @@
 #include "libfmt/rules.h"
 
-#include "libfmt/decode/codec.h"
+#include "libfmt/codecs.h"
 
 enum { RESERVED_FLAGS = 0x0e };
 

@@ -7,7 +7,7 @@
 #include "lib/base/secrets/mask.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/owner.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 
 #include <string.h>
 #include <sys/utsname.h>

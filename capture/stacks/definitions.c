@@ -3,7 +3,7 @@
 #include "capture/base/output.h"
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 
 /* A stack's scope is its parent's id. The other tables use scopes that no id reaches. */
 #define SCOPE(table) (UINT32_MAX - (table))

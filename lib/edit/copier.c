@@ -1,7 +1,7 @@
 #include "lib/edit/copier.h"
 
 #include "lib/symbols/embed.h"
-#include "libfmt/write/writer_state.h"
+#include "libfmt/missing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +82,8 @@ static uint32_t copy_frame(mp_copier *copier, size_t stream, uint32_t old)
     if (module || mp_is_jit_frame(&frame)) {
         mp_used_address *used = MP_APPEND(copier->addresses);
         if (used)
-            *used = (mp_used_address){module, frame.address, stream, copier->writer->next.stream};
+            *used = (mp_used_address){module, frame.address, stream,
+                                      mp_writer_open_stream(copier->writer)};
         else
             check(copier, MP_NOMEM);
     }

@@ -8,7 +8,7 @@
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/holdings.h"
 #include "lib/heap/resident/picture.h"
-#include "libfmt/write/missing.h"
+#include "libfmt/missing.h"
 
 #include <stdlib.h>
 

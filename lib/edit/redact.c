@@ -2,7 +2,7 @@
 
 #include "lib/edit/copier.h"
 #include "lib/heap/coverage.h"
-#include "libfmt/write/missing.h"
+#include "libfmt/missing.h"
 
 typedef struct {
     mp_copier copier;

@@ -4,7 +4,7 @@
 #include "lib/base/hash.h"
 #include "lib/import/heaptrack.h"
 #include "lib/import/memray/memray.h"
-#include "libfmt/input/recognise.h"
+#include "libfmt/recognise.h"
 
 #include <errno.h>
 

@@ -2,8 +2,8 @@
 
 #include "lib/base/os.h"
 #include "lib/keeper/untrusted.h"
+#include "libfmt/continue.h"
 #include "libfmt/memory_file.h"
-#include "libfmt/write/continue.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "lib/keeper/funnel.h"
 
 #include "lib/base/hash.h"
-#include "libfmt/decode/codec.h"
-#include "libfmt/encode/payloads.h"
-#include "libfmt/encode/segment.h"
+#include "libfmt/codecs.h"
+#include "libfmt/payloads.h"
+#include "libfmt/segment.h"
 
 #include <errno.h>
 #include <limits.h>

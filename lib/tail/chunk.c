@@ -1,7 +1,7 @@
 #include "lib/tail/chunk.h"
 
 #include "lib/base/hash.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 
 #include <string.h>
 

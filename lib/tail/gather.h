@@ -3,7 +3,7 @@
 #define MP_TAIL_GATHER_H
 
 #include "lib/tail/layout.h"
-#include "libfmt/encode/events.h"
+#include "libfmt/event_encoder.h"
 
 /* Added to a tail's count of dropped events when their number is not known. */
 #define MP_DROPPED_UNCOUNTED ((uint64_t)1 << 62)

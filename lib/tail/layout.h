@@ -4,7 +4,7 @@
 #ifndef MP_TAIL_LAYOUT_H
 #define MP_TAIL_LAYOUT_H
 
-#include "libfmt/encode/segment.h"
+#include "libfmt/segment.h"
 
 #include <stdatomic.h>
 

@@ -4,7 +4,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/memory.h"
 #include "lib/tail/space.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 
 /* An entry is a u32 check, a u32 id, a u32 of 256 x size + table, and the body. */
 enum { ID_AT = 4, KIND_AT = 8 };

@@ -1,4 +1,4 @@
-#include "libfmt/decode/metadata.h"
+#include "libfmt/metadata.h"
 
 #include "lib/base/secrets/mask.h"
 #include "libfmt/decode/text.h"

@@ -1,4 +1,4 @@
-#include "libfmt/encode/events.h"
+#include "libfmt/event_encoder.h"
 
 #include "lib/base/bytes.h"
 #include "lib/base/memory.h"

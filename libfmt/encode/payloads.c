@@ -1,4 +1,4 @@
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 
 #include "lib/base/bytes.h"
 #include "libfmt/fields.h"

@@ -1,4 +1,4 @@
-#include "libfmt/encode/segment.h"
+#include "libfmt/segment.h"
 
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"

@@ -1,4 +1,4 @@
-#include "libfmt/input/file.h"
+#include "libfmt/input_file.h"
 
 #include "libfmt/input/spool.h"
 

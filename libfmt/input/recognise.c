@@ -1,4 +1,4 @@
-#include "libfmt/input/recognise.h"
+#include "libfmt/recognise.h"
 
 #include "lib/base/bytes.h"
 #include "lib/base/memory.h"

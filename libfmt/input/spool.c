@@ -1,7 +1,7 @@
 #include "libfmt/input/spool.h"
 
-#include "libfmt/input/recognise.h"
 #include "libfmt/input/unpack.h"
+#include "libfmt/recognise.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef MP_LIBFMT_INPUT_WINDOW_H
 #define MP_LIBFMT_INPUT_WINDOW_H
 
-#include "libfmt/input/file.h"
+#include "libfmt/input_file.h"
 
 /* Large enough to make few system calls, small enough to stay in the cache. */
 enum { MP_READ_AHEAD = 128 << 10 };

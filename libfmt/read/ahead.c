@@ -1,6 +1,6 @@
 #include "libfmt/read/ahead.h"
 
-#include "libfmt/encode/events.h"
+#include "libfmt/event_encoder.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -10,10 +10,10 @@
 #define MP_LIBFMT_READ_STATE_H
 
 #include "lib/base/map.h"
-#include "libfmt/decode/codec.h"
+#include "libfmt/codecs.h"
 #include "libfmt/decode/events.h"
-#include "libfmt/decode/metadata.h"
 #include "libfmt/input/window.h"
+#include "libfmt/metadata.h"
 
 /* Where a stream stands between two records. */
 typedef struct {

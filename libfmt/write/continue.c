@@ -1,8 +1,8 @@
 /* Takes up a sealed capture where it ends. */
-#include "libfmt/write/continue.h"
+#include "libfmt/continue.h"
 
 #include "lib/base/hash.h"
-#include "libfmt/decode/metadata.h"
+#include "libfmt/metadata.h"
 #include "libfmt/rules.h"
 #include "libfmt/write/writer_state.h"
 

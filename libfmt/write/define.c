@@ -1,6 +1,6 @@
 /* Gathers a stream's definitions into records, and writes each record twice (format.md, 4.3). */
 #include "lib/base/bytes.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 #include "libfmt/write/writer_state.h"
 
 #include <errno.h>

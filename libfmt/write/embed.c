@@ -1,7 +1,7 @@
 /* Writes a module's names as SYMBOLS records. */
 #include "lib/base/hash.h"
 #include "libfmt/decode/symbols.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 #include "libfmt/write/writer_state.h"
 
 #include <errno.h>

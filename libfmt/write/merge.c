@@ -1,5 +1,5 @@
 /* Copies all that a reader holds into one segment (format.md, 8.5). */
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 #include "libfmt/read/walk.h"
 #include "libfmt/write/output.h"
 

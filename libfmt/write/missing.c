@@ -1,6 +1,6 @@
-#include "libfmt/write/missing.h"
+#include "libfmt/missing.h"
 
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 #include "libfmt/write/writer_state.h"
 
 mp_status mp_writer_missing(mp_writer *writer, uint32_t count, uint64_t witness)
@@ -13,4 +13,9 @@ mp_status mp_writer_missing(mp_writer *writer, uint32_t count, uint64_t witness)
     mp_output_put(&writer->output, (mp_record){.type = MP_RECORD_MISSING}, payload,
                   (size_t)(end - payload));
     return mp_writer_status(writer);
+}
+
+uint64_t mp_writer_open_stream(const mp_writer *writer)
+{
+    return writer->next.stream;
 }

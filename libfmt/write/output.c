@@ -1,7 +1,7 @@
 #include "libfmt/write/output.h"
 
-#include "libfmt/encode/payloads.h"
 #include "libfmt/input/bulk.h"
+#include "libfmt/payloads.h"
 #include "libfmt/rules.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
 #ifndef MP_LIBFMT_WRITE_OUTPUT_H
 #define MP_LIBFMT_WRITE_OUTPUT_H
 
-#include "libfmt/decode/codec.h"
-#include "libfmt/encode/segment.h"
+#include "libfmt/codecs.h"
+#include "libfmt/segment.h"
 
 #include <mp/writer.h>
 

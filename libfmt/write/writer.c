@@ -1,6 +1,6 @@
 /* A writer's life, its streams and their events. */
-#include "libfmt/encode/payloads.h"
 #include "libfmt/event_types.h"
+#include "libfmt/payloads.h"
 #include "libfmt/rules.h"
 #include "libfmt/write/writer_state.h"
 

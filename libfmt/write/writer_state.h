@@ -3,7 +3,7 @@
 #define MP_LIBFMT_WRITE_WRITER_STATE_H
 
 #include "lib/base/map.h"
-#include "libfmt/encode/events.h"
+#include "libfmt/event_encoder.h"
 #include "libfmt/write/output.h"
 
 /* Entries of one table with consecutive ids. */

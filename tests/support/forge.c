@@ -2,7 +2,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"
-#include "libfmt/encode/segment.h"
+#include "libfmt/segment.h"
 
 enum { TYPE_AT = 5, STORED_SIZE_AT = 48, PAYLOAD_HASH_AT = 56, HEADER_HASH_AT = 64 };
 

@@ -3,8 +3,8 @@
 #include "lib/base/clock.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/recover.h"
-#include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
+#include "libfmt/payloads.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
 

@@ -1,8 +1,8 @@
 #include "tests/support/sample.h"
 
 #include "libfmt/columns.h"
+#include "libfmt/continue.h"
 #include "libfmt/event_types.h"
-#include "libfmt/write/continue.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 

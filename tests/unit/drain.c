@@ -1,5 +1,5 @@
 #include "lib/tail/entry.h"
-#include "libfmt/encode/payloads.h"
+#include "libfmt/payloads.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"
 #include "tests/support/sample.h"

@@ -2,7 +2,7 @@
  * both of the decoder's ways of reading numbers make the same of any payload. */
 #include "lib/base/vector.h"
 #include "libfmt/decode/events.h"
-#include "libfmt/encode/events.h"
+#include "libfmt/event_encoder.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 

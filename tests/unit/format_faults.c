@@ -1,7 +1,7 @@
 /* Fails the Nth allocation, read or write, for every N, once and then for good. Each failure must
  * be reported as what it is and leak nothing; a run that reports none must be right. */
+#include "libfmt/continue.h"
 #include "libfmt/evidence.h"
-#include "libfmt/write/continue.h"
 #include "tests/support/forge.h"
 #include "tests/support/packing.h"
 #include "tests/support/reading.h"

@@ -1,8 +1,8 @@
 /* Files at and past the format's limits. Work is counted at the source, and never timed. */
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"
-#include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
+#include "libfmt/payloads.h"
 #include "tests/support/forge.h"
 #include "tests/support/packing.h"
 #include "tests/support/reading.h"

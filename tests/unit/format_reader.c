@@ -1,6 +1,6 @@
 /* What a reader says of damage that it finds late, and what it offers to diagnosis and repair. */
-#include "libfmt/encode/payloads.h"
 #include "libfmt/evidence.h"
+#include "libfmt/payloads.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"

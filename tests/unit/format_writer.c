@@ -1,7 +1,7 @@
 /* What a writer stores, and what it refuses. */
+#include "libfmt/continue.h"
 #include "libfmt/evidence.h"
-#include "libfmt/write/continue.h"
-#include "libfmt/write/missing.h"
+#include "libfmt/missing.h"
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"

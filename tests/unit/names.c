@@ -3,7 +3,7 @@
 
 #include "lib/symbols/embed.h"
 #include "lib/symbols/store.h"
-#include "libfmt/write/continue.h"
+#include "libfmt/continue.h"
 #include "tests/support/suite.h"
 
 #include <elfutils/libdwelf.h>

@@ -1,6 +1,6 @@
 /* mpmerge: joins captures by copying their records, or cuts a smaller capture out of them. */
 #include "lib/base/text.h"
-#include "libfmt/decode/codec.h"
+#include "libfmt/codecs.h"
 #include "libfmt/rules.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"

@@ -4,8 +4,8 @@
 #include "lib/base/os.h"
 #include "lib/keeper/untrusted.h"
 #include "lib/tail/layout.h"
-#include "libfmt/decode/codec.h"
-#include "libfmt/decode/metadata.h"
+#include "libfmt/codecs.h"
+#include "libfmt/metadata.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Builds one EVENTS payload at a time. It allocates nothing, so it may run inside malloc.
  * The struct is about 6 MiB, of which only the part in use is touched; any content is a valid
  * state for mp_event_encoder_begin. */
-#ifndef MP_LIBFMT_ENCODE_EVENTS_H
-#define MP_LIBFMT_ENCODE_EVENTS_H
+#ifndef MP_LIBFMT_EVENT_ENCODER_H
+#define MP_LIBFMT_EVENT_ENCODER_H
 
 #include "libfmt/columns.h"
 #include "libfmt/record.h"

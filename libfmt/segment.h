@@ -1,7 +1,7 @@
 /* The running totals and index of a segment being written. The state holds no pointer, so it can
  * be copied and can live in a tail. Nothing here allocates; each put returns the new end. */
-#ifndef MP_LIBFMT_ENCODE_SEGMENT_H
-#define MP_LIBFMT_ENCODE_SEGMENT_H
+#ifndef MP_LIBFMT_SEGMENT_H
+#define MP_LIBFMT_SEGMENT_H
 
 #include "libfmt/encode/framing.h"
 

@@ -1,11 +1,11 @@
 /* Decodes FILE, STREAM, END, MISSING and SEAL payloads. False or MP_CORRUPT means that one breaks
  * [payload.syntax]. */
-#ifndef MP_LIBFMT_DECODE_METADATA_H
-#define MP_LIBFMT_DECODE_METADATA_H
+#ifndef MP_LIBFMT_METADATA_H
+#define MP_LIBFMT_METADATA_H
 
 #include "lib/base/bytes.h"
 #include "lib/base/vector.h"
-#include "libfmt/encode/segment.h"
+#include "libfmt/segment.h"
 
 typedef struct {
     mp_cursor writer; /* set even if a later field is bad */

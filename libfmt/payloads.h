@@ -1,8 +1,8 @@
 /* Encodes the small payloads, and the entries of definitions. Nothing here allocates. Each put
  * returns the new end; the caller has made room, and has checked that texts are within the limit.
  */
-#ifndef MP_LIBFMT_ENCODE_PAYLOADS_H
-#define MP_LIBFMT_ENCODE_PAYLOADS_H
+#ifndef MP_LIBFMT_PAYLOADS_H
+#define MP_LIBFMT_PAYLOADS_H
 
 #include <mp/format.h>
 

@@ -1,4 +1,4 @@
-#include "libfmt/decode/codec.h"
+#include "libfmt/codecs.h"
 
 #include "libfmt/zlib_memory.h"
 

@@ -1,13 +1,13 @@
 /* The ways in which a payload is compressed. */
-#ifndef MP_LIBFMT_DECODE_CODEC_H
-#define MP_LIBFMT_DECODE_CODEC_H
+#ifndef MP_LIBFMT_CODECS_H
+#define MP_LIBFMT_CODECS_H
 
 #include "lib/base/bytes.h"
 #include "lib/base/vector.h"
 #include "libfmt/encode/framing.h"
 
 /* A row for each codec, in the order of the numbers that records store: its name, its option, and
- * its functions in codec.c, which start and stop compressing, decompress, and stop that. */
+ * its functions in codecs.c, which start and stop compressing, decompress, and stop that. */
 #define MP_CODECS(X)                                            \
     X(none, MP_CODEC_NONE, NULL, NULL, NULL, NULL)              \
     X(lz4, MP_CODEC_LZ4, start_lz4, NULL, decompress_lz4, NULL) \

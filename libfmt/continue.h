@@ -1,5 +1,5 @@
-#ifndef MP_LIBFMT_WRITE_CONTINUE_H
-#define MP_LIBFMT_WRITE_CONTINUE_H
+#ifndef MP_LIBFMT_CONTINUE_H
+#define MP_LIBFMT_CONTINUE_H
 
 #include <mp/writer.h>
 

@@ -1,6 +1,6 @@
 /* Tells from its first bytes what kind of file an input is. */
-#ifndef MP_LIBFMT_INPUT_RECOGNISE_H
-#define MP_LIBFMT_INPUT_RECOGNISE_H
+#ifndef MP_LIBFMT_RECOGNISE_H
+#define MP_LIBFMT_RECOGNISE_H
 
 #include "libfmt/evidence.h"
 
