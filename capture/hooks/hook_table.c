@@ -15,9 +15,10 @@ static void *find(void *handle, const char *name)
 {
     mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
     void *function = dlsym(handle, name);
-    /* The first call hands the message over, and the second frees it. */
-    if (!function && dlerror())
-        dlerror();
+    /* A look-up that succeeds clears the error. dlerror would translate it, and the caller of
+     * malloc may hold the lock of the translations, as bindtextdomain does. */
+    if (!function)
+        dlsym(RTLD_DEFAULT, "dlsym");
     mp_busy_end(scope);
     return function;
 }

@@ -101,3 +101,16 @@ def test_a_program_built_with_address_sanitizer_runs(way, sanitized, monkeypatch
     assert count(FIRST) == 2 or "malloc of its own" in str(notices)
     monkeypatch.delenv("ASAN_OPTIONS")
     unharmed(way, [sanitized, "silent"], complains=True, output="leaks-checked")
+
+
+def test_the_first_allocation_may_come_with_the_lock_of_translations_held():
+    """So it does in ps and curl, from the constructor of libgpg-error."""
+    early = '__attribute__((constructor)) static void early(void) { bindtextdomain("a", "/a"); }'
+    main = 'int main(void) { return !bindtextdomain("b", "/b"); }'
+    for name, source, flags in [
+        ("libearly.so", early, ["-shared", "-fPIC"]),
+        ("translated", main, ["-Wl,--no-as-needed", "./libearly.so"]),
+    ]:
+        command = ["cc", "-include", "libintl.h", "-o", name, *flags, "-xc", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+    run("mprun", "-q", "./translated")

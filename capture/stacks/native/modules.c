@@ -107,7 +107,7 @@ bool mp_modules_init(void)
 {
     *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
     if (!find_object)
-        dlerror(); /* or the host would find our failure there */
+        dlsym(RTLD_DEFAULT, "dlsym"); /* clears the error, and takes no lock of translations */
     namespaces = find_namespaces();
     if (!namespaces || !register_new_objects(NULL))
         return false;
