@@ -334,6 +334,8 @@ void mp_record_exit(int status)
     /* A child of vfork must leave its parent's thread as it is. */
     if (!mp_is_own_process())
         return;
+    if (mp_may_lock() && mp_lifecycle_has_grown_silently())
+        mp_open_stream_if_due();
     mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
     mp_lifecycle_exit(status);
     mp_busy_end(scope);

@@ -16,8 +16,12 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum { LEAST_SILENT_GROWTH = 8 << 20 };
+static struct rusage first_usage;
 
 static mp_mode mode_for_now(void)
 {
@@ -72,6 +76,7 @@ static bool continue_after_exec(void)
 
 static void enter_first_mode(mp_mode mode)
 {
+    syscall(SYS_getrusage, RUSAGE_SELF, &first_usage);
     mp_process.late_start |= mode != MP_MODE_READY;
     mp_set_mode(mode);
 }
@@ -293,6 +298,15 @@ void mp_lifecycle_leave_counter(void)
         mp_stamps_leave_counter(mp_output_tail);
     if (locked)
         mp_lock_release(&mp_host.session_lock);
+}
+
+/* The highest RSS misses copied pages, and is carried over an exec. Faults miss huge pages. */
+bool mp_lifecycle_has_grown_silently(void)
+{
+    struct rusage now;
+    return mp_mode_now() == MP_MODE_READY && syscall(SYS_getrusage, RUSAGE_SELF, &now) == 0 &&
+           (now.ru_maxrss - first_usage.ru_maxrss >= LEAST_SILENT_GROWTH / 1024 ||
+            now.ru_minflt - first_usage.ru_minflt >= LEAST_SILENT_GROWTH / getpagesize());
 }
 
 void mp_lifecycle_exit(int status)

@@ -36,6 +36,10 @@ void mp_lifecycle_leave_counter(void);
 void mp_lifecycle_start_window(void);
 void mp_lifecycle_stop_window(void);
 
+/* Whether the process has touched much memory though it has had no event, as in static data or in
+ * its parent's pages. Signal-safe, and the thread need not be busy. */
+bool mp_lifecycle_has_grown_silently(void);
+
 /* Signal-safe. From then on no stream opens or rotates. */
 void mp_lifecycle_exit(int status);
 

@@ -2,6 +2,7 @@
 
 #include "capture/base/descriptors.h"
 #include "capture/base/host.h"
+#include "capture/base/linkage.h"
 #include "capture/stacks/native/unwind.h"
 #include "lib/base/os.h"
 #include "lib/session/messages.h"
@@ -70,9 +71,14 @@ static void set_first_window(void)
         mp_process.window_end = 0;
 }
 
-/* Our own tools define this, so that variables left in a shell do not have them recorded.
+/* Our own tools export this name, so that variables left in a shell do not have them recorded.
  * `mprun mpcat` still does. */
-extern const char mp_never_capture __attribute__((weak, visibility("default")));
+static bool is_own_tool(void)
+{
+    mp_object program;
+    return mp_segment_at(getauxval(AT_PHDR), &program) &&
+           mp_object_symbol(&program, "mp_never_capture", NULL);
+}
 
 void mp_startup_configure(const mp_capture_config *config)
 {
@@ -84,8 +90,7 @@ void mp_startup_configure(const mp_capture_config *config)
         !mp_run_parse(&mp_process.run, mp_find_variable(environment, MP_RUN_VARIABLE));
     if (mp_process.begins_run)
         mp_process.run = mp_run_new();
-    if (&mp_never_capture &&
-        (!mp_process.run.keeper_pid || mp_process.run.first_pid != mp_host.pid))
+    if (is_own_tool() && (!mp_process.run.keeper_pid || mp_process.run.first_pid != mp_host.pid))
         return;
 
     mp_settings *settings = &mp_process.settings;

@@ -57,13 +57,16 @@ __attribute__((constructor)) static void note_way_in(void)
     came_by_variable = libraries && strstr(libraries, MP_LIBRARY_NAME);
 }
 
-/* What the user has left out on purpose needs no word. */
+/* What the user has left out on purpose needs no word. Nor does the C library's small, static
+ * ldconfig, which Python runs to find a library. */
 static bool is_wanted(const char *name, mp_succession how)
 {
     const mp_settings *settings = &mp_process.settings;
     const char *slash = strrchr(name, '/');
     bool is_first = !(how & MP_IN_CHILD) && (uint64_t)getpid() == mp_process.run.first_pid;
-    return (!settings->only || strcmp(slash ? slash + 1 : name, settings->only) == 0) &&
+    const char *program = slash ? slash + 1 : name;
+    return (settings->only ? strcmp(program, settings->only) == 0
+                           : strncmp(program, "ldconfig", strlen("ldconfig")) != 0) &&
            (!settings->no_children || is_first);
 }
 

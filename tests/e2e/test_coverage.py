@@ -329,3 +329,19 @@ def test_a_daemon_that_has_not_allocated_yet_is_missed_until_it_ends():
     assert report(*files())["totals"]["peak_bytes"] >= 64 * MIB
     files()[1].unlink()
     assert_partial("such as one of process", "run.bin")
+
+
+def test_a_child_that_never_allocates_has_its_rss_recorded():
+    record(program("hidden"), "silent")
+    run("mpreport", "--max-rss=60M", "--allow-partial", *files(), status=1)
+    run("mpreport", "--max-rss=76M", "--strict", *files())
+
+
+def test_python_may_look_for_a_library():
+    record(sys.executable, "-c", "import ctypes.util; assert ctypes.util.find_library('c')")
+    assert_complete(*files())
+
+
+def test_a_process_that_could_not_read_its_rss_leaves_that_budget_unjudged():
+    record("sh", "-c", f"ulimit -n 4; {program('hidden')} static; :", options=["--no-resident"])
+    run("mpreport", "--max-rss=30M", *files(), status=1)

@@ -83,6 +83,10 @@ int main(int argc, char **argv)
         map(MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (!strcmp(way, "static"))
         fill(table);
+    if (!strcmp(way, "silent") && fork() == 0)
+        _exit(!fill(table));
+    if (!strcmp(way, "silent"))
+        wait(NULL);
     if (!strcmp(way, "twice"))
         free_unseen();
     if (!strcmp(way, "daemon") && fork() == 0 && open("gate", O_RDONLY) >= 0)

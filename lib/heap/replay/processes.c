@@ -181,14 +181,6 @@ mp_status mp_process_fork(mp_replay *replay, size_t stream, const mp_event *fork
     return status;
 }
 
-bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool freed_by_another)
-{
-    bool owner_execs = owner->facts.ending.reason == MP_END_EXEC;
-    if (last == owner)
-        return !owner_execs;
-    return !freed_by_another && !(owner_execs && last->facts.ending.reason == MP_END_EXEC);
-}
-
 bool mp_process_interrupted(const mp_process *process)
 {
     return process->ending.reason != MP_END_EXIT && process->ending.reason != MP_END_EXEC;

@@ -145,14 +145,22 @@ static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
     return &replay->processes[replay->streams[stream].process];
 }
 
+/* Whether memory is leaked when `last`, its last holder, ends without freeing it. */
+static inline bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner,
+                                    bool freed_by_another)
+{
+    bool owner_execs = owner->facts.ending.reason == MP_END_EXEC;
+    if (last == owner)
+        return !owner_execs;
+    return !freed_by_another && !(owner_execs && last->facts.ending.reason == MP_END_EXEC);
+}
+
 /* processes.c */
 /* Takes in the streams from `first` on. MP_END as for mp_replay_refresh. */
 mp_status mp_processes_link(mp_replay *replay, size_t first);
 void mp_process_start(mp_replay *replay, size_t stream);
 mp_status mp_process_fork(mp_replay *replay, size_t stream, const mp_event *fork);
 mp_status mp_process_end(mp_replay *replay, size_t stream);
-/* Whether memory is leaked when `last`, its last holder, ends without freeing it. */
-bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner, bool freed_by_another);
 
 /* journal.c */
 mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *event);
