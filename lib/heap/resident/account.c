@@ -342,6 +342,32 @@ mp_status mp_account_begin(mp_account *account, mp_reader *reader, const mp_surv
     return account->process_count > 1 ? mp_pieces_count_sharers(&account->cutter) : MP_OK;
 }
 
+typedef struct {
+    const mp_replay *replay;
+    size_t process;
+    uint64_t bytes;
+} mapped_sum;
+
+static void add_mapped(void *context, mp_extent pages, uint8_t region)
+{
+    mapped_sum *sum = context;
+    mp_held_mapping mapping;
+    if (cause_of(&(mp_page_piece){.region = region}, MP_CAUSE_ANONYMOUS) != MP_CAUSE_ANONYMOUS)
+        return;
+    for (; pages.start < pages.end &&
+           mp_replay_first_mapping(sum->replay, sum->process, pages.start, pages.end, &mapping);
+         pages.start = mapping.end)
+        sum->bytes += MP_LOWER(mapping.end, pages.end) - MP_HIGHER(mapping.start, pages.start);
+}
+
+uint64_t mp_account_anonymous_now(const mp_replay *replay, size_t process,
+                                  const mp_picture *picture)
+{
+    mapped_sum sum = {replay, process, 0};
+    mp_picture_each_resident(picture, add_mapped, &sum);
+    return sum.bytes;
+}
+
 void mp_account_free(mp_account *account)
 {
     for (size_t i = 0; account->processes && i < account->cutter.survey->process_count; i++) {

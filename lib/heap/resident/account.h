@@ -76,6 +76,11 @@ mp_status mp_account_take(mp_account *account, size_t stream, const mp_event *ev
  * stood still by then is accounted for with the blocks of that time. */
 mp_status mp_account_settle_idle(mp_account *account);
 
+/* What an account would put down to anonymous mappings, for a process that runs alone and whose
+ * scan has just ended. It needs no second replay, and does not look at blocks. */
+uint64_t mp_account_anonymous_now(const mp_replay *replay, size_t process,
+                                  const mp_picture *picture);
+
 void mp_account_free(mp_account *account);
 
 #endif

@@ -121,6 +121,23 @@ bool mp_scans_apply(const mp_scans *scans, uint64_t time, const mp_picture *befo
     return true;
 }
 
+void mp_picture_each_resident(const mp_picture *picture, mp_pages_visitor *visit, void *context)
+{
+    const mp_extent *region = picture->regions.items, *pages = picture->pages.items;
+    for (size_t r = 0, p = 0; r < picture->regions.count && p < picture->pages.count;) {
+        mp_extent both = {.start = MP_HIGHER(region[r].start, pages[p].start),
+                          .end = MP_LOWER(region[r].end, pages[p].end),
+                          .kind = pages[p].kind};
+        if (both.start < both.end &&
+            (both.kind == MP_PAGES_RESIDENT || both.kind == MP_PAGES_SHARED))
+            visit(context, both, region[r].kind);
+        if (region[r].end < pages[p].end)
+            r++;
+        else
+            p++;
+    }
+}
+
 bool mp_picture_copy(const mp_picture *picture, mp_picture *copy)
 {
     static const mp_extents unchanged;

@@ -49,6 +49,10 @@ typedef void mp_scan_visitor(void *context, size_t stream, mp_event event);
 void mp_scans_rebuild(const mp_scans *scans, const mp_picture *picture, size_t stream,
                       mp_scan_visitor *visit, void *context);
 
+/* Gives each run of resident pages that lies in one region, with that region's class. */
+typedef void mp_pages_visitor(void *context, mp_extent pages, uint8_t region);
+void mp_picture_each_resident(const mp_picture *picture, mp_pages_visitor *visit, void *context);
+
 /* False if there is no memory. Free the copy either way. */
 bool mp_picture_copy(const mp_picture *picture, mp_picture *copy);
 

@@ -77,12 +77,16 @@ static bool can_infer(const mp_unseen *unseen, size_t index, uint64_t bytes)
 
 /* Of one scan. The index is whether the pages are shared. */
 typedef struct {
+    const mp_unseen *unseen;
+    size_t process;
     uint64_t mapped[2], stray[2], heap;
 } scan_sums;
 
-static void add_pages(const mp_unseen *unseen, size_t index, mp_extent pages, uint8_t region,
-                      scan_sums *sums)
+static void add_pages(void *context, mp_extent pages, uint8_t region)
 {
+    scan_sums *sums = context;
+    const mp_unseen *unseen = sums->unseen;
+    size_t index = sums->process;
     bool shared = pages.kind == MP_PAGES_SHARED;
     bool may_stray = region == MP_REGION_ANONYMOUS || region == MP_REGION_SHARED;
     sums->heap +=
@@ -98,26 +102,6 @@ static void add_pages(const mp_unseen *unseen, size_t index, mp_extent pages, ui
             sums->mapped[shared] += end - start;
         at = end;
     }
-}
-
-static scan_sums sum_picture(const mp_unseen *unseen, size_t index)
-{
-    const mp_picture *picture = &unseen->processes[index].picture;
-    const mp_extent *region = picture->regions.items, *pages = picture->pages.items;
-    scan_sums sums = {0};
-    for (size_t r = 0, p = 0; r < picture->regions.count && p < picture->pages.count;) {
-        mp_extent both = {.start = MP_HIGHER(region[r].start, pages[p].start),
-                          .end = MP_LOWER(region[r].end, pages[p].end),
-                          .kind = pages[p].kind};
-        if (both.start < both.end &&
-            (both.kind == MP_PAGES_RESIDENT || both.kind == MP_PAGES_SHARED))
-            add_pages(unseen, index, both, region[r].kind, &sums);
-        if (region[r].end < pages[p].end)
-            r++;
-        else
-            p++;
-    }
-    return sums;
 }
 
 /* What the processes of a family share counts once, as the most that any of them has. */
@@ -141,7 +125,8 @@ static bool end_scan(mp_unseen *unseen, size_t index, uint64_t time)
         return false;
     mp_picture_free(&process->picture);
     process->picture = next;
-    scan_sums sums = sum_picture(unseen, index);
+    scan_sums sums = {.unseen = unseen, .process = index};
+    mp_picture_each_resident(&next, add_pages, &sums);
     bool strays = can_infer(unseen, index, sums.stray[0] + sums.stray[1]);
     uint64_t found = next.unshared + next.shared;
     if (!process->scanned || time < unseen->from || found > process->explained) {

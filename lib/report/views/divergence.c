@@ -1,4 +1,4 @@
-/* Says in a summary why RSS and the heap differ. Only then does it replay a second time. */
+/* Says in a summary why RSS and the heap differ. Only that can take a second replay. */
 #include "lib/base/text.h"
 #include "lib/report/views/residence.h"
 
@@ -26,6 +26,12 @@ static const char *largest_name(mp_pass *pass, mp_cause cause)
     return "";
 }
 
+static const char *name_cause(mp_report *report, mp_cause cause, uint64_t bytes, const char *more)
+{
+    return mp_report_text(report, "the largest cause is %s (%s%s)", mp_cause_words(cause),
+                          mp_text_bytes(bytes).text, more);
+}
+
 static const char *explain_excess(mp_pass *pass, uint64_t difference)
 {
     const double *causes = pass->residence->account.causes;
@@ -35,8 +41,7 @@ static const char *explain_excess(mp_pass *pass, uint64_t difference)
     uint64_t bytes = mp_whole_bytes(causes[largest]);
     if (bytes < difference / LEAST_PART)
         return NULL;
-    return mp_report_text(pass->report, "the largest cause is %s (%s%s)", mp_cause_words(largest),
-                          mp_text_bytes(bytes).text, largest_name(pass, largest));
+    return name_cause(pass->report, largest, bytes, largest_name(pass, largest));
 }
 
 static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
@@ -66,6 +71,11 @@ static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool 
 {
     if (!summary->residence->survey.level)
         return "no scan of resident pages says why";
+    /* More than half of RSS is the largest cause whatever the rest is, and is the usual one. */
+    uint64_t mapped = summary->residence->anonymous;
+    if (*rss > heap && mapped > *rss / 2)
+        return mp_report_text(summary->report, "%s: see mpreport resident",
+                              name_cause(summary->report, MP_CAUSE_ANONYMOUS, mapped, ""));
     mp_query query = *summary->query;
     query.ignore_stacks = *rss >= heap; /* the causes of an excess name no site */
     query.suppressions = (mp_suppressions){0};

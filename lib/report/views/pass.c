@@ -46,13 +46,30 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
+static bool survey_event(const mp_pass *pass, mp_residence *into, size_t stream,
+                         const mp_event *event)
+{
+    uint64_t moment = into->survey.serial;
+    if (event->type == MP_EVENT_UNMAP)
+        into->unmapped = event->time;
+    if (!mp_survey_take(&into->survey, stream, event))
+        return false;
+    if (into->survey.serial == moment || mp_replay_process_count(pass->replay) != 1)
+        return true;
+    const mp_snapshot *scan = mp_survey_snapshot(&into->survey, 0);
+    into->anonymous = scan && into->unmapped < scan->picture.begin_time
+                          ? mp_account_anonymous_now(pass->replay, 0, &scan->picture)
+                          : 0;
+    return true;
+}
+
 static mp_status observe_residences(mp_pass *pass, size_t stream, const mp_event *event)
 {
     mp_status status = MP_OK;
     for (mp_residence *each = pass->residence; each && status == MP_OK; each = each->next) {
         if (!each->surveying)
             status = mp_account_take(&each->account, stream, event);
-        else if (!mp_survey_take(&each->survey, stream, event))
+        else if (!survey_event(pass, each, stream, event))
             status = MP_NOMEM;
     }
     return status;

@@ -22,6 +22,9 @@ typedef struct mp_residence mp_residence;
 struct mp_residence {
     mp_survey survey;
     mp_account account;
+    /* While surveying one process: the resident part of its anonymous mappings at the moment, or 0
+     * if only an account can tell, and the time of its latest unmapping. */
+    uint64_t anonymous, unmapped;
     bool surveying;     /* or else accounting */
     mp_residence *next; /* another that rides on the same replay; views see only the first */
 };
