@@ -6,7 +6,11 @@ from commands import PROGRAMS, mp, under_mprun
 from measure import Command, in_turn, peak_mib_and_seconds, run_once
 from tables import heading, row
 
-VIEWS = {"Summary": [], "`leaks`": ["leaks"], "`--max-peak`": ["--max-peak=1T"]}
+VIEWS: dict[str, list[str]] = {
+    "Summary": [],
+    "`leaks`": ["leaks"],
+    "`--max-peak`": ["--max-peak=1T"],
+}
 
 
 def record_keep(mode: str, count: int, *options: str) -> list[Path]:
@@ -21,11 +25,12 @@ def record_keep(mode: str, count: int, *options: str) -> list[Path]:
 def blocks(rounds: int) -> None:
     count = 30_000_000
     heading("The summary of 30 million live blocks", "Peak RSS", "Time", "Over 3 million's")
-    for title, mode, options, recorded in (
+    cases: list[tuple[str, str, list[str], float]] = [
         ("Exact", "blocks", [], 1.0),
         ("Live at a fork", "forked", [], 1.0),
         ("Sampled: 86% of them", "blocks", ["--sample=8"], 0.86),
-    ):
+    ]
+    for title, mode, options, recorded in cases:
         reports = [mp("mpreport", *record_keep(mode, n, *options)) for n in (count // 10, count)]
         small, large = (cost.wall for cost in in_turn(rounds, *reports))
         each = peak_mib_and_seconds(reports[1])[0] * 2**20 / (count * recorded)

@@ -18,7 +18,7 @@ static void *find(void *handle, const char *name)
     /* A look-up that succeeds clears the error. dlerror would translate it, and the caller of
      * malloc may hold the lock of the translations, as bindtextdomain does. */
     if (!function)
-        dlsym(RTLD_DEFAULT, "dlsym");
+        (void)dlsym(RTLD_DEFAULT, "dlsym");
     mp_busy_end(scope);
     return function;
 }

@@ -42,7 +42,7 @@ static bool grow(const mp_allocator *allocator, mp_map *map, size_t total, bool 
     /* Addresses are random. Keeping the first one lets later growth copy the slots in order. */
     if (!sparse && !map->slots)
         larger.salt = (uint32_t)((uintptr_t)larger.slots / sizeof(mp_map_slot));
-    for (size_t i = 0; i < map->size; i++)
+    for (size_t i = 0; map->slots && i < map->size; i++)
         if (map->slots[i].value)
             *mp_map_probe(&larger, map->slots[i].key) = map->slots[i];
     mp_release(allocator, map->slots);

@@ -84,9 +84,8 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
     mp_names_options naming = {.resolver = {.debug_dirs = wish.debug_dirs,
                                             .debug_dir_count = wish.debug_dir_count,
                                             .sysroot = wish.sysroot}};
-    mp_replay_options replaying = {.details = wish.details,
-                                   .context = heap,
-                                   .block_ended = wish.ended ? add_block : NULL};
+    mp_replay_options replaying = {
+        .details = wish.details, .context = heap, .block_ended = wish.ended ? add_block : NULL};
     mp_status status = mp_names_new(&naming, &heap->names);
     if (status == MP_OK)
         status = mp_replay_new(reader, &replaying, &heap->replay);

@@ -62,12 +62,13 @@ def test_the_files_hold_every_record_field_flag_and_ending():
     assert reasons >= first_column("| Reason |")
 
 
-def test_the_library_exports_the_functions_of_its_first_release_and_no_others():
+def test_the_library_exports_the_functions_of_its_first_release_and_those_added_since():
     names = {
         "mp_": "event_kind_name event_type_name fd_sink merge status_name",
         "mp_reader_": "add_fd add_path add_source error frame free input input_count"
         " load_definitions misses_streams module new next origin select stack start stream"
-        " stream_count string symbols unload_definitions verify",
+        " stream_count string symbols unload_definitions verify"
+        " follow_path next_before refresh unfollow",
         "mp_writer_": "begin_stream end_stream error events finish flush frame free module new"
         " stack string symbols",
     }

@@ -117,10 +117,14 @@ static void guarded_stacks(void)
                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
     char *first = below + other;
     need(below != MAP_FAILED && madvise(first, stacks, MADV_DONTDUMP) == 0);
-    fill(below, other + stacks + other);
+    /* Guards come first, so that no scan is higher than the last. */
     install_guard(below, 2 * MIB);
-    for (size_t at = 0; at < stacks; at += each)
+    for (size_t at = 0; at < stacks; at += each) {
         install_guard(first + at, PAGE);
+        fill(first + at + PAGE, each - PAGE);
+    }
+    fill(below + 2 * MIB, other - 2 * MIB);
+    fill(first + stacks, other);
 }
 
 static void zero_device(void)

@@ -52,6 +52,7 @@ static void forget(run *r)
     memset(r->followed, 0, sizeof r->followed);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a fresh start does not end early
 static void replay_until(run *r, uint64_t time)
 {
     if (!r->reader) {

@@ -106,8 +106,9 @@ static const link_namespace *find_namespaces(void)
 bool mp_modules_init(void)
 {
     *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+    /* This clears the error without dlerror, which takes the lock of the translations. */
     if (!find_object)
-        dlsym(RTLD_DEFAULT, "dlsym"); /* clears the error, and takes no lock of translations */
+        (void)dlsym(RTLD_DEFAULT, "dlsym");
     namespaces = find_namespaces();
     if (!namespaces || !register_new_objects(NULL))
         return false;

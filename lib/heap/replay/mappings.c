@@ -73,7 +73,7 @@ static bool insert_piece(mp_piece_node **link, mp_piece *piece)
 /* Takes a piece out of a tree. The caller then has to let go of it. */
 static mp_piece *extract_piece(mp_piece_node **link, uint64_t start)
 {
-    while (unshare_node(link)) {
+    while (*link && unshare_node(link)) {
         mp_piece_node *node = *link, **children = node->children;
         mp_piece *piece = node->piece;
         if (piece->start != start) {

@@ -122,6 +122,7 @@ static int compare_claims(const void *left, const void *right)
 }
 
 /* Puts down pages that the layers before `which` left. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each layer
 static void lay_over(tally *t, layer which, const mp_page_piece *piece)
 {
     if (which == LAYER_REST) {

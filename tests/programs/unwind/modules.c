@@ -215,7 +215,8 @@ static void *keep_walking(void *unused)
 {
     while (!stopping) {
         use_thread_local();
-        mp_modules_note_loader_call(NULL, NULL); /* as a thread that needs new thread-local storage */
+        /* As a thread does that needs new thread-local storage. */
+        mp_modules_note_loader_call(NULL, NULL);
         usleep(20);
     }
     return unused;
