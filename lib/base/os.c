@@ -39,6 +39,33 @@ size_t mp_os_read_at(int fd, void *buffer, size_t size, uint64_t offset)
     return done;
 }
 
+long mp_os_pwrite(int fd, const void *data, size_t size, uint64_t offset)
+{
+#if MP_RAW_OFFSETS
+    return syscall(SYS_pwrite64, fd, data, size, offset);
+#else
+    return pwrite(fd, data, size, (off_t)offset);
+#endif
+}
+
+int mp_os_truncate(int fd, uint64_t size)
+{
+#if MP_RAW_OFFSETS
+    return (int)syscall(SYS_ftruncate, fd, size);
+#else
+    return ftruncate(fd, (off_t)size);
+#endif
+}
+
+int mp_os_reserve(int fd, uint64_t offset, size_t size)
+{
+#if MP_RAW_OFFSETS
+    return (int)syscall(SYS_fallocate, fd, FALLOC_FL_KEEP_SIZE, offset, size);
+#else
+    return fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+#endif
+}
+
 size_t mp_os_read_text(const char *path, char *text, size_t size)
 {
     int fd = mp_os_open(path, O_RDONLY, 0);

@@ -28,6 +28,11 @@ void mp_os_close(int fd);
 /* Reads until the buffer is full or the file ends, and returns how much that was. */
 size_t mp_os_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 
+/* As pwrite, ftruncate, and fallocate with FALLOC_FL_KEEP_SIZE. */
+long mp_os_pwrite(int fd, const void *data, size_t size, uint64_t offset);
+int mp_os_truncate(int fd, uint64_t size);
+int mp_os_reserve(int fd, uint64_t offset, size_t size);
+
 /* Reads at most size - 1 bytes, ends them with a 0, and returns their count. */
 size_t mp_os_read_text(const char *path, char *text, size_t size);
 

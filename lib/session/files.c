@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 enum { DISK_BLOCK = 4096, MOST_ATTEMPTS = 1 << 20 };
 
@@ -101,12 +100,11 @@ int mp_files_write(const mp_files *files, const uint8_t *data, size_t size, uint
         return EFBIG;
     /* Should the disk fill, the ending must fit in space that the file already has. */
     if ((end - 1) / DISK_BLOCK != (end + MP_ENDING_SIZE) / DISK_BLOCK &&
-        within_limit(end + MP_ENDING_SIZE) &&
-        syscall(SYS_fallocate, files->fd, FALLOC_FL_KEEP_SIZE, end, (long)MP_ENDING_SIZE) != 0 &&
+        within_limit(end + MP_ENDING_SIZE) && mp_os_reserve(files->fd, end, MP_ENDING_SIZE) != 0 &&
         errno == ENOSPC && size > MP_ENDING_SIZE)
         return ENOSPC;
     while (offset < end) {
-        long count = syscall(SYS_pwrite64, files->fd, data, (size_t)(end - offset), offset);
+        long count = mp_os_pwrite(files->fd, data, (size_t)(end - offset), offset);
         if (count > 0) {
             data += count;
             offset += (uint64_t)count;
@@ -122,5 +120,5 @@ void mp_files_truncate(const mp_files *files, uint64_t size)
     struct stat status;
     if (files->fd >= 0 && fstat(files->fd, &status) == 0 &&
         has_identity(&status, files->identity) && (uint64_t)status.st_size > size)
-        syscall(SYS_ftruncate, files->fd, size);
+        mp_os_truncate(files->fd, size);
 }
