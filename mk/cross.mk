@@ -20,8 +20,10 @@ cross_flags = CC=$(triplet_$*)-gcc AR=$(triplet_$*)-ar \
 	LDFLAGS='-L$(sysroot)/usr/lib/$(triplet_$*) -Wl,-rpath-link,$(cross_libraries)'
 
 # The unwinder has its own cross test, in mk/unwind.mk. The suite of limits takes minutes when
-# emulated, so it runs only where the word size gives it something to find.
-CROSS_SUITES ?= $(filter-out unwind_% $(if $(filter arm-%,$(CC)),,format_limits),$(UNIT_SUITES))
+# emulated, so it runs only where the word size gives it something to find. The suites of the
+# preload library run where there is one.
+CROSS_SUITES ?= $(filter-out unwind_% $(if $(filter arm-%,$(CC)),,format_limits) \
+	$(if $(filter aarch64-%,$(CC)),,capture_%),$(UNIT_SUITES))
 
 .PHONY: check-cross cross-sysroots cross-prerequisites check-emulated
 check-cross: $(CROSS:%=check-cross-%) $(if $(filter arm64,$(CROSS)),check-unwind-aarch64)

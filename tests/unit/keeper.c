@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -230,8 +231,36 @@ START_TEST(the_status_of_a_zombie_is_known_without_reaping_it)
 }
 END_TEST
 
+static sigjmp_buf after_fault;
+static void *volatile fault_address;
+
+static void note_fault(int number, siginfo_t *fault, void *context)
+{
+    (void)number, (void)context;
+    fault_address = fault->si_addr;
+    siglongjmp(after_fault, 1);
+}
+
+/* A kernel's always do. qemu-user 7.2 passes on its own address, in its own byte order. */
+static bool bus_errors_name_their_address(void)
+{
+    int empty = memfd_create("empty", 0);
+    char *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, empty, 0);
+    REQUIRE(page != MAP_FAILED);
+    struct sigaction noting = {.sa_sigaction = note_fault, .sa_flags = SA_SIGINFO}, before;
+    REQUIRE(sigaction(SIGBUS, &noting, &before) == 0);
+    if (!sigsetjmp(after_fault, 1))
+        ck_abort_msg("read %d from an empty file", *(volatile char *)page);
+    REQUIRE(sigaction(SIGBUS, &before, NULL) == 0 && munmap(page, 1) == 0 && close(empty) == 0);
+    return fault_address == page;
+}
+
 START_TEST(a_truncated_tail_ends_its_watch_and_spares_the_keeper)
 {
+    if (!bus_errors_name_their_address()) {
+        fputs("skipped: a truncated tail, since SIGBUS has a wrong address here\n", stderr);
+        return;
+    }
     begin(-1);
     pid_t child = start_program();
     mp_keeper_program_started(child);
