@@ -53,12 +53,13 @@ typedef struct {
 
 /* The allocations of one stream, stack, thread and kind of memory. */
 typedef struct {
-    uint64_t serial : 58;
+    uint64_t serial : 56;
     unsigned memory : 2;
     bool counted : 1; /* it passed the filters; if not, its amounts stay 0 */
     bool active : 1;  /* it is in the ledger's list of that name */
     bool early : 1;   /* its blocks were allocated before the range */
     bool closed : 1;  /* its blocks are of an earlier generation, and it takes no more */
+    bool startup : 1; /* the caller's own: it is of Python's start-up, or of a library's import */
     mp_small_sum sums[MP_SUM_KINDS]; /* read them with mp_site_sum */
     uint32_t overflow;               /* the index of its record plus 1, or 0 */
     uint32_t process, stream, stack, tid;
@@ -180,7 +181,7 @@ static inline void mp_site_save(mp_ledger *ledger, mp_site *site, uint64_t seria
 {
     if (__builtin_expect(site->serial == serial, 1))
         return;
-    site->serial = serial & UINT64_MAX >> 6;
+    site->serial = serial & UINT64_MAX >> 8;
     site->sums[MP_SUM_SAVED] = site->sums[MP_SUM_LIVE];
     if (site->overflow) {
         mp_amount *sums = ledger->overflows.items[site->overflow - 1].sums;

@@ -43,6 +43,11 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     if (query->functions.count && !match_functions(pass))
         return MP_NOMEM;
     site->counted = !query->functions.count || pass->wanted_stacks.items[site->tag];
+    bool is_startup;
+    status = mp_stack_is_startup(&pass->startup, site->stream, site->stack, &is_startup);
+    if (status != MP_OK)
+        return status;
+    site->startup = is_startup;
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
@@ -75,8 +80,10 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
         pass->status = observe_residences(pass, stream, event);
     if (pass->unseen && pass->status == MP_OK)
         pass->status = mp_unseen_take(pass->unseen, stream, event);
-    if (event->type == MP_EVENT_END)
+    if (event->type == MP_EVENT_END) {
         mp_names_release(pass->query->names, pass->reader, stream);
+        mp_startup_finder_forget(&pass->startup, stream);
+    }
     return pass->status;
 }
 
@@ -117,6 +124,7 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                       .suppressor = {.suppressions = &query->suppressions,
                                      .names = query->names,
                                      .reader = reader},
+                      .startup = {.reader = reader},
                       .status = MP_NOMEM,
                       .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted)
@@ -173,6 +181,7 @@ mp_status mp_pass_end(mp_pass *pass)
     mp_coverage_free(&pass->coverage);
     mp_pass_free_replay(pass);
     mp_suppressor_free(&pass->suppressor);
+    mp_startup_finder_free(&pass->startup);
     free(pass->counted);
     free(pass->wanted_stacks.items);
     free(pass->wanted_frames.items);

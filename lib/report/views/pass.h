@@ -8,6 +8,7 @@
 #include "lib/heap/resident/account.h"
 #include "lib/heap/resident/unseen.h"
 #include "lib/report/views/query.h"
+#include "lib/symbols/startup.h"
 #include "lib/symbols/suppressor.h"
 
 /* What a summary keeps for its line on why RSS and the heap differ. */
@@ -40,10 +41,11 @@ struct mp_pass {
     bool shows_leaks; /* so that the notices on them are due */
     bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;
-    mp_suppressor suppressor; /* gives each site its `suppression` */
-    mp_residence *residence;  /* NULL unless the view looks at resident pages */
-    mp_unseen *unseen;        /* NULL unless a budget needs it */
-    mp_coverage coverage;     /* after mp_quality_assess */
+    mp_suppressor suppressor;  /* gives each site its `suppression` */
+    mp_startup_finder startup; /* and its `startup` */
+    mp_residence *residence;   /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;         /* NULL unless a budget needs it */
+    mp_coverage coverage;      /* after mp_quality_assess */
     mp_divergence divergence;
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
