@@ -95,7 +95,8 @@ typedef struct {
     size_t blamed; /* the frame that reports put the memory down to; `count` if there is none */
 } mp_frame_columns;
 
-/* The arrays are valid until the next call. MP_MISUSE for a number that the heap has not given. */
+/* The arrays are valid until the next call. MP_MISUSE for a number that the heap has not given.
+ * Wrappers are told by what has been replayed, so `blamed` can change with mp_heap_advance. */
 MP_API mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames);
 
 /* The verdict of a report's Capture line, on what has been replayed: 0 is complete. */

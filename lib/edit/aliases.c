@@ -26,6 +26,8 @@ static const char *role_prefix(mp_alias_kind kind, const char *text)
     case MP_ROLE_UNNAMED_LIBRARY:
     case MP_ROLE_PYTHON_LIBRARY:
         return "library-";
+    case MP_ROLE_PACKAGE:
+        return "package-";
     default:
         return "";
     }

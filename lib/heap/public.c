@@ -2,6 +2,7 @@
 #include <mp/heap.h>
 
 #include "lib/heap/coverage.h"
+#include "lib/heap/suspects.h"
 #include "lib/symbols/names.h"
 
 enum { BATCH = 4096 };
@@ -24,6 +25,8 @@ struct mp_heap {
     mp_replay *replay;
     mp_names *names;
     bool has_details;
+    bool blame_is_stale;        /* the replay has advanced since suspects were excused */
+    MP_VECTOR(uint32_t) stacks; /* each site's named stack, as of then */
     block_batch blocks;
     MP_VECTOR(const char *) functions, files, modules;
     MP_VECTOR(uint32_t) lines;
@@ -83,10 +86,10 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
     heap->blocks.context = wish.context;
     mp_names_options naming = {.resolver = {.debug_dirs = wish.debug_dirs,
                                             .debug_dir_count = wish.debug_dir_count,
-                                            .sysroot = wish.sysroot}};
-    mp_replay_options replaying = {.details = wish.details,
-                                   .context = heap,
-                                   .block_ended = wish.ended ? add_block : NULL};
+                                            .sysroot = wish.sysroot},
+                               .fold_imports = true};
+    mp_replay_options replaying = {
+        .details = wish.details, .context = heap, .block_ended = wish.ended ? add_block : NULL};
     mp_status status = mp_names_new(&naming, &heap->names);
     if (status == MP_OK)
         status = mp_replay_new(reader, &replaying, &heap->replay);
@@ -107,13 +110,17 @@ void mp_heap_free(mp_heap *heap)
     free(heap->files.items);
     free(heap->modules.items);
     free(heap->lines.items);
+    free(heap->stacks.items);
     free(heap);
 }
 
 mp_status mp_heap_advance(mp_heap *heap, uint64_t until)
 {
     mp_status status = mp_replay_run(heap->replay, until);
-    return status == MP_OK ? hand_over_blocks(&heap->blocks) : status;
+    if (status == MP_OK)
+        status = hand_over_blocks(&heap->blocks);
+    heap->blame_is_stale = true;
+    return status;
 }
 
 mp_status mp_heap_refresh(mp_heap *heap)
@@ -235,6 +242,28 @@ mp_status mp_heap_snapshot(mp_heap *heap, size_t stream, mp_snapshot_visitor *vi
     return status == MP_OK ? hand_over_held(&batch) : status;
 }
 
+/* Reports judge wrappers by the whole replay, so what an earlier moment suggested is dropped. */
+static mp_status settle_blame(mp_heap *heap)
+{
+    const mp_ledger *ledger = mp_replay_ledger(heap->replay);
+    size_t named = MP_HIGHER(heap->stacks.count, 1);
+    if (!MP_EXTEND(heap->stacks, ledger->sites.count))
+        return MP_NOMEM;
+    for (; named < heap->stacks.count; named++) {
+        const mp_site *site = &ledger->sites.items[named];
+        mp_status status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack,
+                                            &heap->stacks.items[named]);
+        if (status != MP_OK) {
+            heap->stacks.count = named;
+            return status;
+        }
+    }
+    for (uint32_t frame = 0; frame < mp_names_frame_count(heap->names); frame++)
+        mp_names_excuse(heap->names, frame, MP_EXCUSE_NONE);
+    heap->blame_is_stale = !mp_excuse_suspects(heap->names, ledger, heap->stacks.items);
+    return heap->blame_is_stale ? MP_NOMEM : MP_OK;
+}
+
 mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames)
 {
     *frames = (mp_frame_columns){0};
@@ -242,7 +271,9 @@ mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames)
         return MP_MISUSE;
     const mp_site *site = site_of(heap, stack);
     uint32_t id;
-    mp_status status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack, &id);
+    mp_status status = heap->blame_is_stale ? settle_blame(heap) : MP_OK;
+    if (status == MP_OK)
+        status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack, &id);
     if (status != MP_OK)
         return status;
     const mp_named_stack *named = mp_names_stack(heap->names, id);

@@ -63,7 +63,9 @@ static void add_climbers(grower *grow, const mp_report *report)
                        .before = report->by_count ? sample->blocks_before : sample->bytes_before,
                        .after = report->by_count ? sample->blocks : sample->bytes};
         if (grow->options->inverted && grow->options->from_headline)
-            one.stack = mp_stack_from_headline(grow->names, one.stack);
+            one.stack = grow->options->likeness == MP_ALIKE_MODULE
+                            ? mp_stack_from_allocating(grow->names, one.stack)
+                            : mp_stack_from_headline(grow->names, one.stack);
         if (sample->root)
             one.node = child_of(
                 grow, 0, ROOT_KEY | mp_intern_number(&grow->store, &grow->roots, sample->root),

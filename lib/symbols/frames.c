@@ -25,7 +25,7 @@ uint32_t mp_frame_alike(const mp_names *names, uint32_t frame, mp_likeness liken
 char *mp_frame_graph_label(const mp_named_frame *frame, const char *file)
 {
     char *placed = NULL;
-    if (frame->kind == MP_FRAME_PYTHON &&
+    if (frame->kind == MP_FRAME_PYTHON && (frame->line || !mp_is_import_frame(frame)) &&
         asprintf(&placed, "%s (%s:%" PRIu32 ")", frame->label, file, frame->line) < 0)
         return NULL;
     char *label = mp_text_escaped(MP_TEXT_TERMINAL, placed ? placed : frame->label);
@@ -40,6 +40,16 @@ uint32_t mp_stack_from_headline(const mp_names *names, uint32_t stack)
         if (mp_names_stack(names, rest)->frame == headline)
             return rest;
     return stack;
+}
+
+uint32_t mp_stack_from_allocating(const mp_names *names, uint32_t stack)
+{
+    for (uint32_t rest = stack; rest; rest = mp_names_stack(names, rest)->parent) {
+        const mp_frame_facts *facts = mp_names_facts(names, mp_names_stack(names, rest)->frame);
+        if (facts->role > MP_ROLE_RUNTIME && facts->excuse != MP_EXCUSE_WRAPPER)
+            return rest;
+    }
+    return mp_stack_from_headline(names, stack);
 }
 
 bool mp_stack_frames(const mp_names *names, uint32_t stack, mp_frame_list *frames)

@@ -24,6 +24,10 @@ char *mp_frame_graph_label(const mp_named_frame *frame, const char *file);
 /* The stack without the frames that its headline calls. */
 uint32_t mp_stack_from_headline(const mp_names *names, uint32_t stack);
 
+/* The stack up to its innermost frame that is not the allocator, a wrapper or a runtime, whoever's
+ * code it is. That frame's module is the one that allocates. */
+uint32_t mp_stack_from_allocating(const mp_names *names, uint32_t stack);
+
 typedef MP_VECTOR(uint32_t) mp_frame_list;
 
 /* Refills `frames` with a stack's frames, outermost first. The empty stack has frame 0. False if

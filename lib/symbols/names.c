@@ -363,3 +363,46 @@ const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id)
 {
     return &names->tree.frames.items[id];
 }
+
+const mp_frame_facts *mp_names_facts(const mp_names *names, uint32_t frame)
+{
+    return &names->tree.facts.items[frame];
+}
+
+const char *mp_names_short_file(const mp_names *names, const mp_named_frame *frame)
+{
+    return mp_short_path(&names->tree.paths, frame->file);
+}
+
+void mp_names_retire_file(mp_names *names, const char *file)
+{
+    mp_short_paths_retire(&names->tree.paths, file);
+}
+
+void mp_names_excuse(mp_names *names, uint32_t frame, mp_excuse excuse)
+{
+    names->tree.facts.items[frame].excuse = (uint8_t)excuse;
+}
+
+void mp_names_update_headlines(mp_names *names)
+{
+    for (size_t i = 1; i < names->tree.stacks.count; i++) {
+        mp_named_stack *stack = &names->tree.stacks.items[i];
+        uint32_t headline = mp_suspects_pick(&stack->suspects, names->tree.facts.items);
+        if (names->options.headlines_only && headline != stack->headline)
+            stack->frame = stack->site = headline;
+        stack->headline = headline;
+    }
+}
+
+bool mp_names_add_frame(mp_names *names, mp_named_frame frame, uint32_t *id)
+{
+    *id = mp_name_tree_frame(&names->tree, frame);
+    return !names->store.failed;
+}
+
+bool mp_names_add_call(mp_names *names, uint32_t parent, uint32_t frame, uint32_t *id)
+{
+    *id = mp_name_tree_call(&names->tree, parent, frame);
+    return !names->store.failed;
+}

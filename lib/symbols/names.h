@@ -6,7 +6,7 @@
 #ifndef MP_SYMBOLS_NAMES_H
 #define MP_SYMBOLS_NAMES_H
 
-#include "lib/symbols/named.h"
+#include "lib/symbols/blame.h"
 #include "lib/symbols/resolver.h"
 
 #include <mp/reader.h>
@@ -24,8 +24,8 @@ mp_status mp_names_resolve(mp_names *names, mp_reader *reader, size_t stream, ui
                            uint32_t *named);
 
 /* The named frames of a stream's stack, outermost first: those of its whole named stack, which is
- * not made. It keeps nothing for the stack, so it suits looking at very many. The array is valid
- * until the next walk. Fails as mp_names_resolve does. */
+ * not made, with imports unfolded. It keeps nothing for the stack, so it suits looking at very
+ * many. The array is valid until the next walk. Fails as mp_names_resolve does. */
 mp_status mp_names_walk(mp_names *names, mp_reader *reader, size_t stream, uint32_t stack,
                         const uint32_t **frames, size_t *count);
 
@@ -54,5 +54,20 @@ uint32_t mp_names_frame_count(const mp_names *names);
 /* The pointers are valid until the next mp_names_resolve or mp_names_walk. */
 const mp_named_stack *mp_names_stack(const mp_names *names, uint32_t id);
 const mp_named_frame *mp_names_frame(const mp_names *names, uint32_t id);
+const mp_frame_facts *mp_names_facts(const mp_names *names, uint32_t frame);
+
+/* Enough of the end of a frame's file to tell it from the others: "flask/app.py". */
+const char *mp_names_short_file(const mp_names *names, const mp_named_frame *frame);
+
+/* Says that a file is another one under an earlier path, so the two need not be told apart. */
+void mp_names_retire_file(mp_names *names, const char *file);
+
+/* Sets a frame's excuse. Stacks that are named already follow after mp_names_update_headlines. */
+void mp_names_excuse(mp_names *names, uint32_t frame, mp_excuse excuse);
+void mp_names_update_headlines(mp_names *names);
+
+/* Each gives the id of a frame or a stack that no stream need have. False if there is no memory. */
+bool mp_names_add_frame(mp_names *names, mp_named_frame frame, uint32_t *id);
+bool mp_names_add_call(mp_names *names, uint32_t parent, uint32_t frame, uint32_t *id);
 
 #endif

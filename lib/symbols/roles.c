@@ -1,6 +1,7 @@
 #include "lib/symbols/roles.h"
 
 #include "lib/base/paths.h"
+#include "lib/symbols/packages.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -46,7 +47,32 @@ static const char library_files[] =
     "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|*/node_modules/*|library-file-*|";
 static const char python_libraries[] =
     "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|"
-    "library-script-*|library-module-*|";
+    "library-script-*|library-module-*|package-script-*|";
+
+/* Packages that are nobody's application: first those that call one, then common libraries. */
+static const char known_packages[] =
+    "gunicorn|uvicorn|hypercorn|daphne|granian|waitress|cheroot|cherrypy|gevent|eventlet|greenlet|"
+    "uvloop|anyio|trio|asgiref|twisted|tornado|aiohttp|h11|websockets|grpc|flask|flask_*|werkzeug|"
+    "django|django_*|rest_framework|corsheaders|whitenoise|channels|starlette|fastapi|litestar|"
+    "sanic|quart|falcon|bottle|pyramid|socketio|engineio|streamlit|gradio|click|typer|fire|absl|"
+    "hydra|celery|billiard|kombu|rq|dramatiq|apscheduler|airflow|luigi|prefect|ray|dask|"
+    "distributed|joblib|pyspark|scrapy|pytest|_pytest|pytest_*|pluggy|coverage|IPython|ipykernel*|"
+    "traitlets|debugpy|sentry_sdk|ddtrace|newrelic|opentelemetry|elasticapm|prometheus_*|wrapt|"
+    "decorator|tenacity|pkg_resources|setuptools|_distutils_hack|mp_profiler|"
+    "numpy|scipy|pandas|polars|pyarrow|duckdb|sklearn|torch|tensorflow|keras|jax|onnxruntime|"
+    "transformers|matplotlib|PIL|sqlalchemy|psycopg*|redis|requests|urllib3|httpx|boto3|botocore|"
+    "jinja2|pydantic|yaml|";
+
+/* A launcher is a few imports and a call of one of these, or an import of one of these files. */
+enum { LAUNCHER_LINES = 25 };
+static const char entry_functions[] = "main|*_main|cli|run|run_app|serve|start|launch|"
+                                      "execute_from_command_line|";
+static const char entry_files[] = "__main__.py|main.py|cli.py|app.py|wsgi.py|asgi.py|";
+static const char command_files[] =
+    "*/click/core.py|*/typer/main.py|*/fire/core.py|*/runpy.py|<frozen runpy>|";
+
+static const char allocating_words[] = "*alloc|*Alloc|allocate_buffer|grow|Grow|grow_pod|";
+static const char allocating_types[] = "*Arena::*|*arena::*|arena_*|*Allocator::*|*obstack*|";
 
 static bool matches(const char *text, const char *patterns)
 {
@@ -129,15 +155,31 @@ static bool is_wrapper(const char *function)
     return matches(name, wrapper_names);
 }
 
-static bool is_skipped(const mp_named_frame *frame, const mp_names_options *options)
+static bool fits(const char *text, const char *const *patterns, size_t count)
 {
-    const char *texts[] = {frame->label, frame->file, mp_base_name(frame->file), frame->module,
-                           mp_base_name(frame->module)};
-    for (size_t i = 0; i < options->skip_count; i++)
-        for (size_t j = 0; j < sizeof texts / sizeof *texts; j++)
-            if (*texts[j] && (strcmp(options->skip[i], texts[j]) == 0 ||
-                              fnmatch(options->skip[i], texts[j], 0) == 0))
-                return true;
+    for (size_t i = 0; *text && i < count; i++)
+        if (strcmp(patterns[i], text) == 0 || fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_listed(const mp_named_frame *frame, const char *const *patterns, size_t count)
+{
+    if (!count)
+        return false;
+    char package[MP_PACKAGE_NAME_SIZE];
+    mp_package_name(frame->file, package);
+    const char *installed = mp_library_path(frame->file);
+    const char *texts[] = {frame->label,
+                           frame->file,
+                           mp_base_name(frame->file),
+                           frame->module,
+                           mp_base_name(frame->module),
+                           package,
+                           installed ? installed : ""};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        if (fits(texts[i], patterns, count))
+            return true;
     return false;
 }
 
@@ -163,23 +205,76 @@ static bool is_jit_runtime(const mp_named_frame *frame)
            matches(frame->function, jit_runtime_functions);
 }
 
+bool mp_is_import_frame(const mp_named_frame *frame)
+{
+    return frame->kind == MP_FRAME_PYTHON &&
+           matches(frame->file, "<frozen importlib._bootstrap*|<frozen zipimport>|runtime-script-*|"
+                                "*/importlib/_bootstrap.py|*/importlib/_bootstrap_external.py|");
+}
+
+static mp_role python_role(const mp_named_frame *frame)
+{
+    char package[MP_PACKAGE_NAME_SIZE];
+    mp_package_name(frame->file, package);
+    if (*package ? !matches(package, known_packages) : matches(frame->file, "package-script-*|"))
+        return MP_ROLE_PACKAGE;
+    return is_python_library(frame->file) ? MP_ROLE_PYTHON_LIBRARY : MP_ROLE_OWN;
+}
+
 mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options)
 {
     if (frame->kind == MP_FRAME_UNKNOWN || frame->kind == MP_FRAME_CUT)
         return MP_ROLE_MARKER;
     if (frame->kind != MP_FRAME_PYTHON && is_allocator(frame))
         return MP_ROLE_ALLOCATOR;
-    if (is_skipped(frame, options))
+    if (is_listed(frame, options->skip, options->skip_count))
         return MP_ROLE_SKIPPED;
-    if (frame->kind == MP_FRAME_PYTHON)
-        return is_python_library(frame->file) ? MP_ROLE_PYTHON_LIBRARY : MP_ROLE_OWN;
-    if (frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(module_of(frame)) ||
-        matches(frame->function, runtime_functions) || matches(frame->file, runtime_files) ||
-        is_wrapper(frame->function) || is_jit_runtime(frame))
+    if (fits(frame->label, options->mine, options->mine_count))
+        return MP_ROLE_MINE;
+    if (frame->kind == MP_FRAME_PYTHON
+            ? mp_is_import_frame(frame)
+            : frame->kind == MP_FRAME_INTERPRETER || mp_is_runtime_module(module_of(frame)) ||
+                  matches(frame->function, runtime_functions) ||
+                  matches(frame->file, runtime_files) || is_wrapper(frame->function) ||
+                  is_jit_runtime(frame))
         return MP_ROLE_RUNTIME;
+    if (is_listed(frame, options->mine, options->mine_count))
+        return MP_ROLE_MINE;
+    if (frame->kind == MP_FRAME_PYTHON)
+        return python_role(frame);
     if (is_native_library(frame))
         return *frame->function ? MP_ROLE_LIBRARY : MP_ROLE_UNNAMED_LIBRARY;
     if (frame->line)
         return MP_ROLE_OWN;
     return *frame->function ? MP_ROLE_OWN_WITHOUT_LINE : MP_ROLE_UNNAMED;
+}
+
+static unsigned python_traits(const mp_named_frame *frame, mp_role role)
+{
+    if (mp_is_import_frame(frame))
+        return MP_TRAIT_IMPORT | (matches(frame->label, "import *|") ? MP_TRAIT_NAMED_IMPORT : 0);
+    if (role == MP_ROLE_OWN)
+        return frame->line <= LAUNCHER_LINES && matches(frame->label, "<module>|main|")
+                   ? MP_TRAIT_LAUNCHER
+                   : 0;
+    bool is_entry =
+        strcmp(frame->label, "<module>") == 0
+            ? role == MP_ROLE_PACKAGE && matches(mp_base_name(frame->file), entry_files)
+            : matches(frame->label, entry_functions) || matches(frame->file, command_files);
+    return is_entry ? MP_TRAIT_ENTRY : 0;
+}
+
+unsigned mp_traits_of(const mp_named_frame *frame, mp_role role, const mp_names_options *options)
+{
+    if (frame->kind == MP_FRAME_PYTHON)
+        return MP_TRAIT_PYTHON | python_traits(frame, role);
+    if (role <= MP_ROLE_RUNTIME)
+        return is_wrapper(frame->function) ? MP_TRAIT_WRAPPER : 0;
+    if (fits(frame->label, options->mine, options->mine_count))
+        return MP_TRAIT_CLAIMED;
+    char name[128];
+    last_component(frame->function, name, sizeof name);
+    return matches(name, allocating_words) || matches(frame->function, allocating_types)
+               ? MP_TRAIT_ALLOCATES
+               : 0;
 }

@@ -2,11 +2,12 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/paths.h"
-#include "lib/symbols/roles.h"
+#include "lib/symbols/packages.h"
 #include "lib/symbols/shorten.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_options *options)
 {
@@ -20,10 +21,12 @@ void mp_name_tree_free(mp_name_tree *tree)
 {
     const mp_allocator *allocator = &tree->store->allocator;
     MP_CLEAR(allocator, tree->frames);
-    MP_CLEAR(allocator, tree->roles);
+    MP_CLEAR(allocator, tree->facts);
     MP_CLEAR(allocator, tree->stacks);
     MP_CLEAR(allocator, tree->first_callees);
-    mp_id_map_clear(allocator, &tree->headline_stacks);
+    mp_map_clear(allocator, &tree->cut_stacks);
+    mp_id_map_clear(allocator, &tree->imports);
+    mp_short_paths_clear(tree->store, &tree->paths);
     mp_map_clear(allocator, &tree->frame_ids);
     mp_map_clear(allocator, &tree->stack_ids);
     mp_map_clear(allocator, &tree->functions);
@@ -67,6 +70,20 @@ static uint32_t first_with(mp_name_tree *tree, mp_map *firsts, uint64_t key, uin
     return id;
 }
 
+static mp_frame_facts facts_of(mp_name_tree *tree, const mp_named_frame *frame)
+{
+    mp_role role = mp_role_of(frame, tree->options);
+    mp_frame_facts facts = {.owner = frame->same_function,
+                            .traits = (uint16_t)mp_traits_of(frame, role, tree->options),
+                            .role = (uint8_t)role};
+    if (role == MP_ROLE_PACKAGE) {
+        char package[MP_PACKAGE_NAME_SIZE];
+        mp_package_name(frame->file, package);
+        facts.owner = mp_intern_number(tree->store, &tree->texts, package);
+    }
+    return facts;
+}
+
 uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
 {
     char shortened[MP_NAME_SIZE];
@@ -97,8 +114,9 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
     frame.same_function = first_with(tree, &tree->functions,
                                      label << 32 | (frame.kind == MP_FRAME_PYTHON ? file : 0), id);
     frame.same_module = first_with(tree, &tree->modules, module ? module : file, id);
-    uint8_t role = (uint8_t)mp_role_of(&frame, tree->options);
-    if (tree->store->failed || !MP_PUSH(tree->store, tree->roles, role) ||
+    mp_frame_facts facts = facts_of(tree, &frame);
+    mp_short_paths_add(tree->store, &tree->paths, frame.file);
+    if (tree->store->failed || !MP_PUSH(tree->store, tree->facts, facts) ||
         !MP_PUSH(tree->store, tree->frames, frame))
         return 0;
     mp_store_put(tree->store, &tree->frame_ids, key, id);
@@ -108,23 +126,25 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
 static bool is_better_site(const mp_name_tree *tree, uint32_t inner, uint32_t outer)
 {
     const mp_named_frame *frames = tree->frames.items;
-    const uint8_t *roles = tree->roles.items;
     if (frames[inner].kind == MP_FRAME_PYTHON || outer == 0)
         return true;
-    return frames[outer].kind != MP_FRAME_PYTHON && roles[inner] != MP_ROLE_ALLOCATOR;
+    return frames[outer].kind != MP_FRAME_PYTHON &&
+           tree->facts.items[inner].role != MP_ROLE_ALLOCATOR;
 }
 
 static inline mp_named_stack deepen(const mp_name_tree *tree, uint32_t parent, uint32_t frame)
 {
-    const uint8_t *roles = tree->roles.items;
+    const mp_frame_facts *facts = tree->facts.items;
     const mp_named_stack *outer = &tree->stacks.items[parent];
     mp_frame_kind kind = tree->frames.items[frame].kind;
+    mp_suspects suspects = mp_suspects_after(outer->suspects, frame, facts);
     return (mp_named_stack){
         .parent = parent,
         .frame = frame,
         .depth = outer->depth + 1,
         .site = is_better_site(tree, frame, outer->site) ? frame : outer->site,
-        .headline = roles[frame] >= roles[outer->headline] ? frame : outer->headline,
+        .headline = mp_suspects_pick(&suspects, facts),
+        .suspects = suspects,
         .has_python = outer->has_python || kind == MP_FRAME_PYTHON,
         .has_cut = outer->has_cut || kind == MP_FRAME_CUT,
         .has_unknown = outer->has_unknown || (frame && kind == MP_FRAME_UNKNOWN),
@@ -138,28 +158,50 @@ static uint32_t add_stack(mp_name_tree *tree, mp_named_stack stack)
     return (uint32_t)tree->stacks.count - 1;
 }
 
-static uint32_t headline_stack(mp_name_tree *tree, mp_named_stack stack)
+static unsigned kinds_of(const mp_named_stack *stack)
 {
-    uint64_t key = (uint64_t)stack.headline * 8 + stack.has_python * 4U + stack.has_cut * 2U +
-                   stack.has_unknown;
-    uint32_t id = mp_id_map_get(&tree->headline_stacks, key);
-    if (id)
-        return id;
-    stack.frame = stack.site = stack.headline;
+    return stack->has_python * 4U + stack->has_cut * 2U + stack->has_unknown;
+}
+
+/* A cut stack's frame is its headline, or an import that has yet to get its name. */
+static uint32_t cut_stack(mp_name_tree *tree, mp_named_stack stack)
+{
+    bool importing =
+        tree->import && (stack.frame == tree->import || stack.headline == tree->import);
+    uint64_t key =
+        mp_hash(&stack.suspects, sizeof stack.suspects) + kinds_of(&stack) * 2 + importing;
+    uint32_t id;
+    for (; mp_store_get(&tree->cut_stacks, key, &id); key++) {
+        const mp_named_stack *known = &tree->stacks.items[id];
+        if (memcmp(&known->suspects, &stack.suspects, sizeof stack.suspects) == 0 &&
+            kinds_of(known) == kinds_of(&stack) &&
+            importing == (known->frame && known->frame == tree->import))
+            return id;
+    }
+    stack.site = stack.headline;
+    stack.frame = importing ? tree->import : stack.headline;
     stack.parent = 0;
     stack.depth = 1;
     id = add_stack(tree, stack);
-    mp_store_note(tree->store,
-                  id && mp_id_map_put(&tree->store->allocator, &tree->headline_stacks, key, id));
+    mp_store_put(tree->store, &tree->cut_stacks, key, id);
     return id;
 }
 
-uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+static uint32_t add_cut_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+{
+    size_t slot = (parent * 61 + frame) % MP_RECENT_CALLS;
+    mp_recent_call *recent = &tree->recent_calls[slot];
+    if (!recent->stack || recent->parent != parent || recent->frame != frame)
+        *recent = (mp_recent_call){parent, frame, cut_stack(tree, deepen(tree, parent, frame))};
+    return recent->stack;
+}
+
+static uint32_t add_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
 {
     if (tree->store->failed)
         return 0;
     if (tree->options->headlines_only)
-        return headline_stack(tree, deepen(tree, parent, frame));
+        return add_cut_call(tree, parent, frame);
     uint64_t key = (uint64_t)parent << 32 | frame;
     uint32_t id, first = tree->first_callees.items[parent];
     if (first && tree->stacks.items[first].frame == frame)
@@ -172,4 +214,51 @@ uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
     else
         tree->first_callees.items[parent] = id;
     return id;
+}
+
+static uint32_t import_frame(mp_name_tree *tree, const char *label)
+{
+    return mp_name_tree_frame(tree, (mp_named_frame){.kind = MP_FRAME_PYTHON,
+                                                     .function = label,
+                                                     .file = "<frozen importlib._bootstrap>"});
+}
+
+/* "import NAME", if importlib starts a module by calling this frame; otherwise 0. */
+static uint32_t named_import(mp_name_tree *tree, uint32_t callee)
+{
+    static const char word[] = "import ", native[] = "PyInit_";
+    uint32_t id = mp_id_map_get(&tree->imports, callee);
+    if (id)
+        return id;
+    const mp_named_frame *frame = &tree->frames.items[callee];
+    char label[300], *name = stpcpy(label, word);
+    if (strcmp(frame->label, "<module>") == 0)
+        mp_import_name(frame->file, name, sizeof label - strlen(word));
+    else if (strncmp(frame->label, native, strlen(native)) == 0)
+        snprintf(name, sizeof label - strlen(word), "%s", frame->label + strlen(native));
+    else
+        return 0;
+    id = import_frame(tree, label);
+    mp_store_note(tree->store,
+                  id && mp_id_map_put(&tree->store->allocator, &tree->imports, callee, id));
+    return id;
+}
+
+uint32_t mp_name_tree_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+{
+    if (tree->store->failed)
+        return 0;
+    bool importing = tree->import && tree->stacks.items[parent].frame == tree->import;
+    if (tree->facts.items[frame].traits & MP_TRAIT_IMPORT && tree->options->fold_imports &&
+        !(tree->facts.items[frame].traits & MP_TRAIT_NAMED_IMPORT)) {
+        tree->import = tree->import ? tree->import : import_frame(tree, "import");
+        return importing ? parent : add_call(tree, parent, tree->import);
+    }
+    uint32_t named = importing ? named_import(tree, frame) : 0;
+    /* The named import takes the place of the other, which has changed no suspects. */
+    if (named && !tree->options->headlines_only)
+        parent = tree->stacks.items[parent].parent;
+    if (named)
+        parent = add_call(tree, parent, named);
+    return add_call(tree, parent, frame);
 }

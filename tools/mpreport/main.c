@@ -173,8 +173,12 @@ static int run(const report_options *options)
         mp_format_add_notice(options->format, &report);
     if (status == MP_OK && report.failed)
         status = MP_NOMEM;
-    int code =
-        status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);
+    int code = EXIT_USAGE;
+    if (status == MP_MISUSE && report.notices.count)
+        cli_say("%s", report.notices.items[report.notices.count - 1]);
+    else
+        code =
+            status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);
     if (code == EXIT_DONE)
         code = output_commit() ? conclude(options, &report) : EXIT_USAGE;
     else

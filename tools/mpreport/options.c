@@ -26,6 +26,7 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(SORT, "sort", required_argument)                       \
     X(TOP, "top", required_argument)                         \
     X(SKIP, "skip", required_argument)                       \
+    X(MINE, "mine", required_argument)                       \
     X(STACKS, "stacks", no_argument)                         \
     X(INTERPRETER_FRAMES, "interpreter-frames", no_argument) \
     X(INTERVAL, "interval", required_argument)               \
@@ -195,6 +196,8 @@ static int apply(report_options *options, int option, char *value)
         return ADD(options->at, value);
     case SKIP:
         return ADD(options->skip, value);
+    case MINE:
+        return ADD(options->mine, value);
     case SUPPRESSIONS:
         return ADD(options->suppression_files, value);
     case DEBUG_DIR:
@@ -320,6 +323,9 @@ static int settle(report_options *options, const bool *seen)
     options->names.headlines_only = options->view->hides_callers &&
                                     options->format->omits_profile && query->by == MP_BY_LINE &&
                                     !query->functions.count;
+    options->names.fold_imports = !seen[INTERPRETER_FRAMES];
+    options->names.mine = options->mine.items;
+    options->names.mine_count = options->mine.count;
     options->names.skip = options->skip.items;
     options->names.skip_count = options->skip.count;
     options->names.resolver.debug_dirs = options->debug_dirs.items;
@@ -360,6 +366,7 @@ void report_options_free(report_options *options)
     free(options->query.functions.items);
     mp_suppressions_free(&options->query.suppressions);
     free(options->skip.items);
+    free(options->mine.items);
     free(options->debug_dirs.items);
     free(options->suppression_files.items);
     free(options->at.items);

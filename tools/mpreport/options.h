@@ -12,7 +12,7 @@ typedef struct {
     const mp_format *format;
     mp_query query; /* but for its subjects and names */
     mp_names_options names;
-    text_list skip, debug_dirs, suppression_files, at;
+    text_list skip, mine, debug_dirs, suppression_files, at;
     MP_VECTOR(char *) inputs;
     size_t first_run_inputs; /* if two runs are compared; else 0 */
     const char *from, *to, *output;

@@ -36,6 +36,8 @@ const char report_usage[] =
     "      --top=N               show N rows, or all (default: 10 in text, else all)\n"
     "      --skip=PATTERN        do not blame such a function, file or module; may be\n"
     "                            repeated\n"
+    "      --mine=PATTERN        blame such a package, function, file or module before\n"
+    "                            all others; may be repeated\n"
     "      --stacks              show whole stacks\n"
     "      --interpreter-frames  keep the interpreter's own frames in Python stacks\n"
     "      --interval=DURATION   the length of a row (timeline)\n"

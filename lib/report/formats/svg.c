@@ -1,7 +1,6 @@
 /* A flame graph with its root at the top. It has no script, so it also shows where only images may,
  * and its elements are not nested, so any depth parses. */
 #include "lib/base/hash.h"
-#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/report/calls.h"
 #include "lib/report/formats/heading.h"
@@ -164,7 +163,8 @@ static tint tint_of_frame(const mp_named_frame *frame)
                                                        : OWN];
     uint64_t hash = mp_hash(frame->label, strlen(frame->label));
     colour.hue += (int)(hash % 17) - 8;
-    colour.lightness += (int)(hash / 17 % 9) - 4 + (role == MP_ROLE_PYTHON_LIBRARY ? 14 : 0);
+    colour.lightness +=
+        (int)(hash / 17 % 9) - 4 + (frame->kind == MP_FRAME_PYTHON && role < MP_ROLE_OWN ? 14 : 0);
     return colour;
 }
 
@@ -204,7 +204,9 @@ static void write_box(canvas *svg, const mp_call_node *node, double x)
 {
     const mp_named_frame *frame = mp_names_frame(svg->report->names, node->frame);
     const char *root = node->depth ? node->root : "all";
-    char *label = root ? strdup(root) : mp_frame_graph_label(frame, mp_base_name(frame->file));
+    char *label = root
+                      ? strdup(root)
+                      : mp_frame_graph_label(frame, mp_names_short_file(svg->report->names, frame));
     svg->failed |= !label;
     if (!label)
         return;

@@ -1,8 +1,23 @@
-/* What changed between two runs, or between two times of one. Sites are matched by name. */
+/* What changed between two runs, or between two times of one. Sites are matched by name, once
+ * the earlier run's code has been found in the later. */
 #include "lib/base/text.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
+#include "lib/symbols/moves.h"
+
+/* How a run was recorded, as far as that changes what can be compared. */
+typedef struct {
+    const char *name;
+    bool has_python, has_objects;
+    uint64_t minimum_lifetime;
+} recording;
+
+typedef struct {
+    mp_groups groups;
+    mp_moves moves;
+    recording runs[2];
+} comparison;
 
 static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const char *where)
 {
@@ -26,12 +41,74 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
     return total;
 }
 
-static mp_amount collect_run(mp_groups *groups, mp_pass *pass, bool before)
+static void survey_run(comparison *both, mp_pass *pass, size_t index)
+{
+    recording *run = &both->runs[index];
+    run->name = mp_reader_input(pass->reader, 0)->name;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        const mp_stream_header *header = mp_pass_header(pass, site->stream);
+        mp_amount sum = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
+        pass->report->failed |=
+            !mp_moves_note(&both->moves, index, site->tag, (double)sum.bytes, (double)sum.blocks);
+        run->minimum_lifetime = MP_HIGHER(run->minimum_lifetime, header->minimum_lifetime);
+        if (mp_names_stack(pass->query->names, site->tag)->has_python) {
+            run->has_python = true;
+            run->has_objects |= (header->flags & MP_STREAM_PYTHON_OBJECTS) != 0;
+        }
+    }
+}
+
+/* Sampling needs no care, since a sample weighs what it stands for. */
+static const char *refusal_of(const recording runs[2], mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    if (runs[0].has_python && runs[1].has_python && runs[0].has_objects != runs[1].has_objects &&
+        query->memory != MP_MEMORY_FILE) {
+        const recording *with = &runs[runs[1].has_objects], *without = &runs[runs[0].has_objects];
+        return mp_report_text(pass->report,
+                              "%s counts Python's small objects and %s does not, so the same code "
+                              "would differ; record both with the same --python-objects",
+                              with->name, without->name);
+    }
+    /* Culled blocks are in the totals of what was allocated, and are never leaks. */
+    if (runs[0].minimum_lifetime != runs[1].minimum_lifetime && query->memory == MP_MEMORY_HEAP &&
+        query->measure != MP_MEASURE_LEAKED && query->measure != MP_MEASURE_ALLOCATED)
+        return mp_report_text(pass->report,
+                              "%s and %s leave out different short-lived blocks, so the same code "
+                              "would differ; record both with the same --min-lifetime, or use "
+                              "--measure=leaked or --measure=allocated",
+                              runs[0].name, runs[1].name);
+    return NULL;
+}
+
+/* The first `count` entries are the earlier run's. */
+static void reconcile(comparison *both, mp_pass *pass, size_t count)
+{
+    mp_report *report = pass->report;
+    const char *refusal = refusal_of(both->runs, pass);
+    if (refusal) {
+        mp_report_notice(report, refusal);
+        pass->status = report->failed ? MP_NOMEM : MP_MISUSE;
+        return;
+    }
+    if (report->failed || !mp_moves_find(&both->moves, pass->query->names))
+        pass->status = MP_NOMEM;
+    mp_group *entries = both->groups.entries.items;
+    for (size_t i = 0; i < count && pass->status == MP_OK; i++)
+        entries[i].stack = both->moves.moved.items[entries[i].stack];
+    if (both->runs[0].has_python != both->runs[1].has_python)
+        MP_NOTICE(report, "Only %s has Python's frames, so the rows of the two do not match.",
+                  both->runs[both->runs[1].has_python].name);
+}
+
+static mp_amount collect_run(comparison *both, mp_pass *pass, bool before)
 {
     if (!mp_pass_run_measure(pass))
         return (mp_amount){0};
+    survey_run(both, pass, !before);
     bool more = mp_reader_input_count(pass->reader) > 1;
-    return collect(groups, pass, before,
+    return collect(&both->groups, pass, before,
                    mp_report_text(pass->report, "in %s%s", mp_reader_input(pass->reader, 0)->name,
                                   more ? " and others" : ""));
 }
@@ -74,14 +151,14 @@ static mp_amount collect_earlier_time(mp_groups *groups, mp_pass *later)
 }
 
 /* Its notices say which run they are about, and give times from that run's own origin. */
-static mp_amount collect_earlier_run(mp_groups *groups, mp_pass *later)
+static mp_amount collect_earlier_run(comparison *both, mp_pass *later)
 {
     mp_report *report = later->report;
     uint64_t origin = report->origin;
     mp_pass pass;
     begin_earlier(&pass, later);
     report->origin = mp_reader_origin(pass.reader);
-    mp_amount total = collect_run(groups, &pass, true);
+    mp_amount total = collect_run(both, &pass, true);
     if (pass.status == MP_OK)
         mp_quality_assess(&pass);
     for (size_t i = 0; i < report->notices.count; i++)
@@ -95,14 +172,19 @@ static mp_amount collect_earlier_run(mp_groups *groups, mp_pass *later)
 void mp_view_diff(mp_pass *pass)
 {
     mp_report *report = pass->report;
-    mp_groups groups = {0};
+    comparison both = {0};
+    mp_groups *groups = &both.groups;
     bool two_runs = pass->query->subject_count > 1;
     report->comparison = true;
     mp_amount before =
-        two_runs ? collect_earlier_run(&groups, pass) : collect_earlier_time(&groups, pass);
+        two_runs ? collect_earlier_run(&both, pass) : collect_earlier_time(groups, pass);
+    size_t earlier = groups->entries.count;
     mp_amount after =
-        two_runs ? collect_run(&groups, pass, false) : collect_time(&groups, pass, false);
+        two_runs ? collect_run(&both, pass, false) : collect_time(groups, pass, false);
+    if (two_runs && pass->status == MP_OK)
+        reconcile(&both, pass, earlier);
     if (pass->status == MP_OK) {
+        mp_groups_rekey(groups, pass->query);
         mp_value change = mp_change(MP_VALUE_BYTES, before.bytes, after.bytes);
         const char *sign = change.sign < 0 ? "-" : "+", *text = "none";
         mp_report_fact(report, "change_bytes", change);
@@ -112,12 +194,13 @@ void mp_view_diff(mp_pass *pass)
             text = mp_report_text(report, "%s (%s%.1f%%)", text, sign,
                                   100.0 * (double)change.number / (double)before.bytes);
         mp_report_line(report, "Change", text);
-        mp_groups_add_profile(&groups, pass);
-        mp_groups_rank(&groups, pass);
+        mp_groups_add_profile(groups, pass);
+        mp_groups_rank(groups, pass);
         mp_grid *grid = mp_report_grid(report, "rows", NULL);
         grid->callers = true;
-        mp_rows_tabulate(&groups, pass, grid, pass->query->top, mp_rows_change_cells, NULL);
+        mp_rows_tabulate(groups, pass, grid, pass->query->top, mp_rows_change_cells, NULL);
         report->main_grid = grid;
     }
-    mp_groups_free(&groups);
+    mp_groups_free(groups);
+    mp_moves_free(&both.moves);
 }

@@ -3,6 +3,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/id_map.h"
 #include "lib/base/paths.h"
+#include "lib/heap/suspects.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 
@@ -22,6 +23,33 @@ mp_likeness mp_groups_likeness(const mp_query *query)
     if (query->by == MP_BY_MODULE)
         return MP_ALIKE_MODULE;
     return query->by == MP_BY_FUNCTION ? MP_ALIKE_FUNCTION : MP_ALIKE_LINE;
+}
+
+uint32_t mp_groups_frame(const mp_query *query, uint32_t stack)
+{
+    if (query->by == MP_BY_MODULE)
+        return mp_names_stack(query->names, mp_stack_from_allocating(query->names, stack))->frame;
+    return mp_names_stack(query->names, stack)->headline;
+}
+
+static uint64_t key_of_stack(const mp_query *query, uint32_t stack)
+{
+    if (query->by == MP_BY_STACK)
+        return stack;
+    return mp_frame_alike(query->names, mp_groups_frame(query, stack), mp_groups_likeness(query));
+}
+
+void mp_groups_rekey(mp_groups *groups, const mp_query *query)
+{
+    for (size_t i = 0; i < groups->entries.count && !mp_groups_by_owner(query); i++)
+        groups->entries.items[i].key = key_of_stack(query, groups->entries.items[i].stack);
+}
+
+/* Lets the replay so far move headlines. */
+static void settle_blame(mp_groups *groups, mp_pass *pass)
+{
+    groups->blame_is_settled = true;
+    pass->report->failed |= !mp_excuse_suspects(pass->query->names, pass->ledger, NULL);
 }
 
 static mp_group_owner describe_owner(mp_pass *pass, const mp_site *site)
@@ -57,10 +85,9 @@ mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
     const mp_site *site = &pass->ledger->sites.items[index];
     mp_group entry = {.key = site->tag, .stack = site->tag, .stacks = 1};
     if (!mp_groups_by_owner(query)) {
-        if (query->by != MP_BY_STACK)
-            entry.key =
-                mp_frame_alike(query->names, mp_names_stack(query->names, site->tag)->headline,
-                               mp_groups_likeness(query));
+        if (pass->finished && !groups->blame_is_settled)
+            settle_blame(groups, pass);
+        entry.key = key_of_stack(query, site->tag);
         return entry;
     }
     entry.key = mp_map_key((size_t)site->process * 2 + (pass->subject != query->subjects),
@@ -96,6 +123,7 @@ static void add_entry(mp_groups *groups, mp_report *report, mp_id_map *places,
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
 {
     mp_id_map places = {0};
+    settle_blame(groups, pass);
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         mp_amount amount = mp_pass_measure(pass, i, measure);
         if (!amount.blocks && !amount.bytes)

@@ -28,6 +28,7 @@ typedef struct {
     MP_VECTOR(mp_group) entries;
     MP_VECTOR(mp_group_owner) owners;
     mp_map owner_index;
+    bool blame_is_settled;
 } mp_groups;
 
 void mp_groups_free(mp_groups *groups);
@@ -39,6 +40,13 @@ static inline bool mp_groups_by_owner(const mp_query *query)
 
 mp_likeness mp_groups_likeness(const mp_query *query);
 void mp_group_add(mp_group *sum, const mp_group *entry);
+
+/* The frame that names a stack's group: its headline or, by module, the one that allocates. */
+uint32_t mp_groups_frame(const mp_query *query, uint32_t stack);
+
+/* For entries whose stacks were replaced, or whose headlines a later collection may have moved
+ * (lib/heap/suspects.h). */
+void mp_groups_rekey(mp_groups *groups, const mp_query *query);
 
 /* The key of a site's group, with its stack and owner, and no amounts. */
 mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t site);

@@ -4,17 +4,19 @@
 #include "lib/base/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void mp_rows_label_frame(mp_pass *pass, uint32_t frame, mp_row *row)
 {
     const mp_named_frame *named = mp_names_frame(pass->query->names, frame);
-    const char *file = mp_base_name(named->file), *module = mp_base_name(named->module);
+    const char *file = mp_names_short_file(pass->query->names, named);
+    const char *module = mp_base_name(named->module);
     row->label = named->label;
     if (pass->query->by == MP_BY_MODULE)
         row->label = *named->module ? named->module : *named->file ? named->file : "[no module]";
     else if (pass->query->by != MP_BY_FUNCTION && named->line)
         row->place = mp_report_text(pass->report, "%s:%" PRIu32, file, named->line);
-    else if (*named->function)
+    else if (*named->function && !mp_is_import_frame(named))
         row->place = *file ? file : module;
 }
 
@@ -34,6 +36,15 @@ void mp_rows_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blan
     mp_report_cell(report, grid, "function", NULL, mp_text(blank ? NULL : named->label));
 }
 
+/* A line that imports is better known by that than as "<module>". */
+static void label_import(const mp_query *query, uint32_t stack, mp_row *row)
+{
+    uint32_t inner = mp_names_stack(query->names, stack)->suspects.inner;
+    const mp_named_frame *import = mp_names_frame(query->names, inner);
+    if (query->by == MP_BY_LINE && mp_is_import_frame(import) && !strcmp(row->label, "<module>"))
+        row->label = import->label;
+}
+
 void mp_rows_begin(const mp_groups *groups, mp_pass *pass, mp_grid *grid, const mp_group *group)
 {
     static const char *const titles[] = {"SITE", "FUNCTION", "MODULE", "SITE", "PROCESS", "THREAD"};
@@ -42,7 +53,8 @@ void mp_rows_begin(const mp_groups *groups, mp_pass *pass, mp_grid *grid, const 
     if (group->stacks && mp_groups_by_owner(pass->query)) {
         row.label = groups->owners.items[group->owner].label;
     } else if (group->stacks) {
-        mp_rows_label_frame(pass, mp_names_stack(pass->query->names, group->stack)->headline, &row);
+        mp_rows_label_frame(pass, mp_groups_frame(pass->query, group->stack), &row);
+        label_import(pass->query, group->stack, &row);
         row.stack = pass->query->by == MP_BY_MODULE ? 0 : group->stack;
     }
     if (group->doubtful && group->doubtful == group->amount.bytes)
@@ -58,8 +70,7 @@ void mp_rows_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
 {
     mp_report *report = pass->report;
     if (!mp_groups_by_owner(pass->query)) {
-        mp_rows_frame_cells(pass, grid, mp_names_stack(pass->query->names, group->stack)->headline,
-                            !group->stacks);
+        mp_rows_frame_cells(pass, grid, mp_groups_frame(pass->query, group->stack), !group->stacks);
         return;
     }
     mp_group_owner owner = group->stacks ? groups->owners.items[group->owner] : (mp_group_owner){0};

@@ -17,7 +17,8 @@ typedef struct {
 const mp_view *mp_view_named(const char *name);
 
 /* Fills a report, which the caller frees whatever the result. Fails with MP_NOMEM, with MP_LIMIT
- * for a timeline of more than MP_MOST_INTERVALS, or as a reader does. */
+ * for a timeline of more than MP_MOST_INTERVALS, or as a reader does.
+ * MP_MISUSE means that the runs cannot be compared, and the report's last notice says why. */
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report);
 
 /* Whether the view needs only the totals so far, so that one replay can serve report after report.
