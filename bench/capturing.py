@@ -54,7 +54,8 @@ def python(rounds: int) -> None:
     objects = "--trace-python-allocators"
     heading("`pywork.py 100`", "Alone", "memray", "`mprun`", "`mprun -q`", "Its B/event", "Ours")
     modes: list[tuple[str, list[str], list[str]]] = [
-        ("Python stacks", ["--stacks=python"], []),
+        ("Python stacks", ["--stacks=python", "--python-objects=none"], []),
+        ("the defaults", [], []),
         ("and objects", ["--stacks=python", "--python-objects"], [objects]),
         ("and native stacks", ["--python-objects"], [objects, "--native"]),
     ]

@@ -29,6 +29,7 @@ static const char *const gauges[] = {
 static const char *const causes[] = {"damage", "cut", "dropped", "tail"};
 static const char *const thread_steps[] = {"start", "name", "end"};
 static const char *const module_steps[] = {"load", "unload"};
+static const char *const marks[] = {"shutdown"};
 static const char *const bearings[] = {"remark", "blocks", "process"};
 static const char *const scan_steps[] = {"begin", "end", "restart"};
 static const char *const classes[] = {"anonymous", "heap", "stack", "file", "shared", "profiler"};
@@ -53,7 +54,7 @@ static const struct {
     [MP_EVENT_THREAD] = {"thread", MP_HAS_TEXT, KINDS(thread_steps)},
     [MP_EVENT_MODULE] = {"module", RANGE | MP_HAS_VALUE, KINDS(module_steps)},
     [MP_EVENT_GAUGE] = {"gauge", MP_HAS_SIZE, KINDS(gauges)},
-    [MP_EVENT_MARK] = {"mark", MP_HAS_TEXT, NULL, 0},
+    [MP_EVENT_MARK] = {"mark", MP_HAS_TEXT, KINDS(marks)},
     [MP_EVENT_NOTE] = {"note", MP_HAS_TEXT, KINDS(bearings)},
     [MP_EVENT_HELD] = {"held", BLOCK, KINDS(calls)},
     [MP_EVENT_HELD_MAP] = {"held-map", MAPPING, KINDS(calls)},

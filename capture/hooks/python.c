@@ -66,24 +66,75 @@ static inline void real_free(const allocator *real, void *block)
     mp_busy_set(busy);
 }
 
-static void *hook_malloc(void *real, size_t size)
+static __attribute__((noinline)) void *hook_malloc(void *real, size_t size)
 {
     MP_RETURN_ALLOCATED(MP_CALL_PY_MALLOC, size, real_malloc(real, size));
 }
 
-static void *hook_calloc(void *real, size_t count, size_t size)
+static __attribute__((noinline)) void *hook_calloc(void *real, size_t count, size_t size)
 {
     MP_RETURN_ALLOCATED(MP_CALL_PY_CALLOC, mp_product(count, size), real_calloc(real, count, size));
 }
 
-static void *hook_realloc(void *real, void *old, size_t size)
+static __attribute__((noinline)) void *hook_realloc(void *real, void *old, size_t size)
 {
     MP_RETURN_RESIZED(MP_CALL_PY_REALLOC, old, size, real_realloc(real, old, size));
 }
 
-static void hook_free(void *real, void *block)
+static __attribute__((noinline)) void hook_free(void *real, void *block)
 {
     MP_RELEASE(MP_CALL_PY_FREE, block, real_free(real, block));
+}
+
+/* Whether an object is small and no sample falls on it, in which case its bytes are counted off. In
+ * any other mode than recording, the full hook may have a stream to open. */
+static inline bool passes_over(size_t size)
+{
+    return MP_LIKELY(size <= MP_SMALL_OBJECT && mp_mode_now() == MP_MODE_RECORDING) &&
+           mp_passes_unsampled(size);
+}
+
+/* A failure is recorded even if its object would not have been. */
+#define RETURN_UNSAMPLED(call, size, real_call)                             \
+    do {                                                                    \
+        void *object = real_call;                                           \
+        if (MP_UNLIKELY(!object) && mp_enter(MP_CALLER, NULL))              \
+            mp_record_allocation(call, NULL, size, &MP_CALLER_REGISTERS()); \
+        return object;                                                      \
+    } while (0)
+
+/* These four go on to the full hooks by a tail call, which leaves those the same caller. */
+static void *sampling_malloc(void *real, size_t size)
+{
+    if (!passes_over(size))
+        return hook_malloc(real, size);
+    RETURN_UNSAMPLED(MP_CALL_PY_MALLOC, size, real_malloc(real, size));
+}
+
+static void *sampling_calloc(void *real, size_t count, size_t size)
+{
+    if (!passes_over(mp_product(count, size)))
+        return hook_calloc(real, count, size);
+    RETURN_UNSAMPLED(MP_CALL_PY_CALLOC, count * size, real_calloc(real, count, size));
+}
+
+static void *sampling_realloc(void *real, void *old, size_t size)
+{
+    if (mp_may_be_sampled(old) || !passes_over(size))
+        return hook_realloc(real, old, size);
+    RETURN_UNSAMPLED(MP_CALL_PY_REALLOC, size, real_realloc(real, old, size));
+}
+
+static void sampling_free(void *real, void *block)
+{
+    if (MP_UNLIKELY(mp_may_be_sampled(block))) {
+        hook_free(real, block);
+        return;
+    }
+    /* Any free may give back an arena, from under another thread's walk. */
+    if (!mp_alone() && !mp_busy_now())
+        mp_watch_for_python_shutdown();
+    real_free(real, block);
 }
 
 /* For an interpreter that is starting, and so has no other thread yet. */
@@ -95,15 +146,20 @@ static void trace_objects(void)
     /* The raw domain is malloc, except that from 3.15 a free-threaded build uses its own arenas. */
     const mp_python_layout *layout = &mp_python.layout;
     int first = layout->free_threaded && layout->minor >= 15 ? RAW_DOMAIN : MEMORY_DOMAIN;
+    allocator hooks = {NULL, hook_malloc, hook_calloc, hook_realloc, hook_free};
+    if (mp_samples_only_objects())
+        hooks =
+            (allocator){NULL, sampling_malloc, sampling_calloc, sampling_realloc, sampling_free};
     for (int domain = first; get && set && domain <= OBJECT_DOMAIN; domain++) {
         allocator current;
         get(domain, &current);
         /* The hooks of an earlier run may still be there, even beneath another's. */
-        allocator *real = current.malloc == hook_malloc ? NULL : mp_os_map(sizeof *real, -1);
+        allocator *real = current.malloc == hooks.malloc ? NULL : mp_os_map(sizeof *real, -1);
         if (!real)
             continue;
         *real = current;
-        set(domain, &(allocator){real, hook_malloc, hook_calloc, hook_realloc, hook_free});
+        hooks.context = real;
+        set(domain, &hooks);
     }
 }
 
@@ -134,7 +190,9 @@ static void note_unknown_version(void)
                 "and its objects are not traced");
     mp_busy_scope scope = mp_busy_begin(MP_IDLE);
     mp_record_text(MP_EVENT_NOTE,
-                   mp_process.settings.python_objects ? MP_NOTE_BLOCKS : MP_NOTE_REMARK, text);
+                   mp_process.settings.python_objects == MP_OBJECTS_ALL ? MP_NOTE_BLOCKS
+                                                                        : MP_NOTE_REMARK,
+                   text);
     mp_busy_end(scope);
 }
 

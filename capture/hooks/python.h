@@ -1,4 +1,4 @@
-/* Notices a CPython starting, by its allocations. On request it then hooks Python's object
+/* Notices a CPython starting, by its allocations. Unless told not to, it then hooks Python's object
  * allocator, whose calls are recorded in place of the arenas and blocks behind it. */
 #ifndef MP_CAPTURE_PYTHON_H
 #define MP_CAPTURE_PYTHON_H

@@ -134,7 +134,7 @@ static uint64_t age_at(uint64_t birth, uint64_t stamp)
 
 static void publish(mp_lane *lane, mp_entry entry)
 {
-    if (mp_label_type(entry.label) == MP_EVENT_ALLOC)
+    if (mp_label_is_alloc(entry.label))
         entry.extra = mp_age_in_ticks(age_at(entry.stamp, mp_stamp(mp_output_tail, false)),
                                       mp_process.settings.tick);
     mp_lane_publish(lane, entry);
@@ -263,12 +263,12 @@ typedef struct {
     uint64_t least, width;
 } size_class;
 
-static size_class class_of(uint64_t size)
+static size_class class_of(uint64_t size, bool sampled)
 {
     if (!size)
         return (size_class){0, 1};
     uint64_t power = (uint64_t)1 << (63 - __builtin_clzll((size - 1) | 1));
-    uint64_t width = mp_process.settings.sample_interval ? ((power - 1) >> CLASS_BITS) + 1 : power;
+    uint64_t width = sampled ? ((power - 1) >> CLASS_BITS) + 1 : power;
     return (size_class){((size - 1) & -width) + 1, width};
 }
 
@@ -281,14 +281,14 @@ static bool has_room_for(const mp_entry *total, const mp_entry *one, size_class 
 
 void mp_culling_count(mp_lane *lane, const mp_entry *young)
 {
-    uint64_t interval = mp_process.settings.sample_interval;
+    uint64_t interval = mp_label_interval(young->label, mp_process.settings.sample_interval);
     mp_entry one = {.stamp = young->stamp,
                     .address = interval ? mp_sample_weight(young->size, interval) : 0,
                     .size = young->size,
                     .stack = young->stack,
                     .extra = 1,
                     .label = mp_label(0, MP_EVENT_CULLED, mp_label_kind(young->label))};
-    size_class sizes = class_of(one.size);
+    size_class sizes = class_of(one.size, interval);
     uint64_t copy = (uintptr_t)lane / sizeof *lane % TOTAL_COPIES;
     uint64_t key = (copy << 32 | one.stack) + sizes.least * 0x2545f4914f6cdd1du;
     size_t hash = BLOCK_BUCKETS + hash_key(key, TOTAL_BITS), bucket = PEEK(bucket_for_hash[hash]);

@@ -1,6 +1,7 @@
 #include "capture/record/sampling.h"
 
 #include "lib/base/os.h"
+#include "lib/tail/layout.h"
 
 /* The sampled blocks are a set with no lock, since any thread may be suspended inside it. An
  * address has one bucket in each level, and lies in the first that had room. Entries never move,
@@ -42,7 +43,8 @@ static double exponential(void)
 
 static uint64_t next_distance(void)
 {
-    double distance = exponential() * (double)mp_process.settings.sample_interval;
+    uint64_t interval = mp_process.settings.sample_interval;
+    double distance = exponential() * (double)(interval ? interval : MP_OBJECT_INTERVAL);
     return distance < 0x1p62 ? (uint64_t)distance + 1 : (uint64_t)1 << 62;
 }
 

@@ -1,11 +1,23 @@
 /* Picks allocations as if each byte had the same small chance, and remembers the picked blocks so
- * that only their frees are recorded. */
+ * that only their frees are recorded.
+ *
+ * Either all blocks are sampled, at the interval that the user gave, or only small Python objects.
+ * So a thread needs one count of the bytes until its next sample. */
 #ifndef MP_CAPTURE_SAMPLING_H
 #define MP_CAPTURE_SAMPLING_H
 
 #include "capture/base/host.h"
 
 enum { MP_FILTER_BITS = 18 };
+
+/* The largest request that Python serves from its pools. */
+enum { MP_SMALL_OBJECT = 512 };
+
+static inline bool mp_samples_only_objects(void)
+{
+    return mp_process.settings.python_objects == MP_OBJECTS_SAMPLED &&
+           !mp_process.settings.sample_interval;
+}
 
 /* How many sampled blocks hash to each element. One that reaches 255 stays there. */
 extern MP_HIDDEN _Atomic uint8_t mp_sample_filter[1 << MP_FILTER_BITS];

@@ -50,11 +50,30 @@ bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examin
     return busy == MP_IDLE;
 }
 
+/* Such a call's blocks are remembered if they are recorded, since a free does not tell the size. */
+static inline bool is_of_sampled_objects(mp_call call)
+{
+    return call >= MP_CALL_PY_MALLOC && call <= MP_CALL_PY_FREE && mp_samples_only_objects();
+}
+
 /* A pool's blocks lie inside others, whose addresses they may share. So all are recorded. */
 static inline bool is_thinned(mp_call call)
 {
-    return (mp_process.settings.sample_interval | mp_process.settings.minimum_lifetime) &&
-           call != MP_CALL_POOL_ALLOC && call != MP_CALL_POOL_FREE;
+    if (mp_process.settings.sample_interval | mp_process.settings.minimum_lifetime)
+        return call != MP_CALL_POOL_ALLOC && call != MP_CALL_POOL_FREE;
+    return is_of_sampled_objects(call);
+}
+
+/* The type of entry for a block of a thinned call, or 0 if it is left out. */
+static unsigned sample_block(mp_call call, uintptr_t address, size_t size)
+{
+    if (mp_process.settings.sample_interval)
+        return mp_sampling_pick(address, size) ? MP_EVENT_ALLOC : 0;
+    if (!is_of_sampled_objects(call))
+        return MP_EVENT_ALLOC;
+    if (size > MP_SMALL_OBJECT)
+        return mp_sampling_remember(address) ? MP_EVENT_ALLOC : 0;
+    return mp_sampling_pick(address, size) ? MP_ENTRY_SAMPLED_OBJECT : 0;
 }
 
 static void publish_failure(mp_lane *lane, mp_call call, size_t size, int error,
@@ -70,11 +89,11 @@ static inline void publish_block(mp_lane *lane, mp_call call, uintptr_t address,
                                  const mp_registers *from)
 {
     bool thinned = is_thinned(call);
-    if (MP_UNLIKELY(thinned) && mp_process.settings.sample_interval &&
-        !mp_sampling_pick(address, size))
+    unsigned type = MP_UNLIKELY(thinned) ? sample_block(call, address, size) : MP_EVENT_ALLOC;
+    if (!type)
         return;
     mp_entry entry = {.stack = mp_stack_id(&lane->stack, from),
-                      .label = mp_own_label(MP_EVENT_ALLOC, call),
+                      .label = mp_own_label(type, call),
                       .address = address,
                       .size = size};
     if (MP_UNLIKELY(thinned) && mp_process.settings.minimum_lifetime)
@@ -97,30 +116,40 @@ void mp_record_allocation(mp_call call, const void *block, size_t size, const mp
     mp_leave();
 }
 
-static __attribute__((noinline)) void end_python_walks(void)
+/* Young blocks come first, since the teardown would have them culled. */
+static void mark_shutdown(void)
 {
-    if (mp_python.walks_ended)
-        return;
-    /* A thread that takes a lane from now on sees that the interpreter is finalising. */
-    atomic_thread_fence(memory_order_seq_cst);
-    mp_lanes_wait_for_holders();
-    mp_python.walks_ended = true;
+    mp_busy busy = mp_busy_now();
+    mp_lane *lane = begin_event();
+    if (lane) {
+        mp_culling_release_all(lane);
+        mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_MARK, MP_MARK_SHUTDOWN),
+                                         .extra = mp_string_id("Python shuts down")});
+    }
+    end_event(lane);
+    mp_busy_set(busy);
 }
 
-/* Before each release, with no lane held. Python's finalisation may give back memory that a daemon
- * thread is reading without the interpreter's lock. */
-static inline void protect_python_walks(void)
+void mp_note_python_shutdown(void)
 {
-    if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && !mp_alone() &&
-        mp_python.is_finalizing())
-        end_python_walks();
+    int error = errno;
+    if (!mp_alone()) {
+        /* A thread that takes a lane from now on sees that the interpreter is finalising. */
+        atomic_thread_fence(memory_order_seq_cst);
+        mp_lanes_wait_for_holders();
+    }
+    /* A program that only embeds Python lives on, and may yet free what is live now. */
+    if (!atomic_exchange(&mp_python.walks_ended, true) && mp_python.is_program)
+        mark_shutdown();
+    errno = error;
 }
 
 /* Clears the release's label if the stream does not have the block. */
 static void thin_release(mp_pending *pending)
 {
     uintptr_t address = pending->release.address;
-    if (mp_process.settings.sample_interval) {
+    if (mp_process.settings.sample_interval ||
+        is_of_sampled_objects(mp_label_kind(pending->release.label))) {
         pending->sampled = mp_sampling_forget(address);
         if (!pending->sampled)
             pending->release.label = 0;
@@ -161,7 +190,7 @@ void mp_record_free(mp_call call, const void *block)
     __builtin_prefetch((const char *)block - sizeof(size_t), 1);
     __builtin_prefetch(block, 1);
     int error = errno;
-    protect_python_walks();
+    mp_watch_for_python_shutdown();
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane)) {
         mp_resident_before_free(lane, (uintptr_t)block);
@@ -181,7 +210,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
                           size_t size)
 {
     int error = errno;
-    protect_python_walks();
+    mp_watch_for_python_shutdown();
     *pending = (mp_pending){.lane = begin_event()};
     if (pending->lane && start) {
         if (call == MP_CALL_MUNMAP)

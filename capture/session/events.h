@@ -61,6 +61,17 @@ static inline void mp_leave(void)
 /* Also leaves. A NULL block is a failure, whose cause is in errno. */
 void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from);
 
+void mp_note_python_shutdown(void);
+
+/* Before a release, with no lane held. Python's finalisation frees what the program leaked, and may
+ * give back memory that a daemon thread is reading without the interpreter's lock. */
+static inline void mp_watch_for_python_shutdown(void)
+{
+    if (MP_UNLIKELY(mp_python_phase_now() == MP_PYTHON_RUNNING) && mp_python.is_finalizing() &&
+        !mp_python.walks_ended)
+        mp_note_python_shutdown();
+}
+
 /* Between mp_enter and the real call. */
 void mp_record_free(mp_call call, const void *block);
 

@@ -70,7 +70,7 @@ typedef struct {
     const uint8_t *memory;
     const uint64_t *live_bytes, *live_blocks;
     const uint64_t *peak_bytes, *peak_blocks;     /* when that kind of memory was highest so far */
-    const uint64_t *leaked_bytes, *leaked_blocks; /* what ended processes left */
+    const uint64_t *leaked_bytes, *leaked_blocks; /* what ended processes left, as in `leaks` */
     const uint64_t *allocated_bytes, *allocated_blocks;
 } mp_total_columns;
 

@@ -4,6 +4,7 @@
 #include "lib/heap/coverage.h"
 #include "lib/heap/suspects.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/startup.h"
 
 enum { BATCH = 4096 };
 
@@ -24,6 +25,7 @@ struct mp_heap {
     mp_reader *reader;
     mp_replay *replay;
     mp_names *names;
+    mp_startup_finder startup;
     bool has_details;
     bool blame_is_stale;        /* the replay has advanced since suspects were excused */
     MP_VECTOR(uint32_t) stacks; /* each site's named stack, as of then */
@@ -80,7 +82,7 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
     mp_heap *heap = calloc(1, sizeof *heap);
     if (!heap)
         return MP_NOMEM;
-    heap->reader = reader;
+    heap->reader = heap->startup.reader = reader;
     heap->has_details = wish.details || wish.ended;
     heap->blocks.visit = wish.ended;
     heap->blocks.context = wish.context;
@@ -106,6 +108,7 @@ void mp_heap_free(mp_heap *heap)
         return;
     mp_replay_free(heap->replay);
     mp_names_free(heap->names);
+    mp_startup_finder_free(&heap->startup);
     free(heap->functions.items);
     free(heap->files.items);
     free(heap->modules.items);
@@ -137,13 +140,18 @@ typedef struct {
     uint64_t bytes[MEASURES][BATCH], blocks[MEASURES][BATCH];
 } total_batch;
 
-static void put_totals(const mp_heap *heap, uint32_t index, total_batch *t, size_t row)
+static mp_status put_totals(mp_heap *heap, uint32_t index, total_batch *t, size_t row)
 {
     const mp_ledger *ledger = mp_replay_ledger(heap->replay);
     const mp_site *site = site_of(heap, index);
+    const mp_amount left = mp_site_sum(ledger, site, MP_SUM_LEAKED);
+    bool is_startup = false;
+    mp_status status =
+        left.blocks ? mp_stack_is_startup(&heap->startup, site->stream, site->stack, &is_startup)
+                    : MP_OK;
     const mp_amount amounts[MEASURES] = {
         mp_site_sum(ledger, site, MP_SUM_LIVE), mp_site_at_peak(ledger, site),
-        mp_site_sum(ledger, site, MP_SUM_LEAKED), mp_site_sum(ledger, site, MP_SUM_ALLOCATED)};
+        is_startup ? (mp_amount){0} : left, mp_site_sum(ledger, site, MP_SUM_ALLOCATED)};
     t->stack[row] = index;
     t->pid[row] = pid_of(heap, site);
     t->memory[row] = site->memory;
@@ -151,6 +159,7 @@ static void put_totals(const mp_heap *heap, uint32_t index, total_batch *t, size
         t->bytes[measure][row] = amounts[measure].bytes;
         t->blocks[measure][row] = mp_amount_blocks(amounts[measure]);
     }
+    return status;
 }
 
 mp_status mp_heap_totals(mp_heap *heap, mp_total_visitor *visit, void *context)
@@ -160,8 +169,10 @@ mp_status mp_heap_totals(mp_heap *heap, mp_total_visitor *visit, void *context)
     size_t sites = mp_replay_ledger(heap->replay)->sites.count;
     for (size_t first = 1; status == MP_OK && first < sites; first += BATCH) {
         size_t count = MP_LOWER(sites - first, (size_t)BATCH);
-        for (size_t row = 0; row < count; row++)
-            put_totals(heap, (uint32_t)(first + row), t, row);
+        for (size_t row = 0; status == MP_OK && row < count; row++)
+            status = put_totals(heap, (uint32_t)(first + row), t, row);
+        if (status != MP_OK)
+            break;
         status =
             visit(context, &(mp_total_columns){count, t->stack, t->pid, t->memory, t->bytes[LIVE],
                                                t->blocks[LIVE], t->bytes[PEAK], t->blocks[PEAK],

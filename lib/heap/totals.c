@@ -1,6 +1,9 @@
 #include "lib/heap/totals.h"
 
 #include "lib/heap/replay/replay.h"
+#include "lib/symbols/startup.h"
+
+#include <stdlib.h>
 
 static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_totals *totals)
 {
@@ -14,6 +17,41 @@ static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_t
     }
 }
 
+static int by_stream(const void *left, const void *right)
+{
+    const mp_site *const *a = left, *const *b = right;
+    return MP_ORDER((*a)->stream, (*b)->stream);
+}
+
+/* Stream by stream, so that the definitions of only one are loaded at a time. */
+static mp_status add_leaks(mp_reader *reader, const mp_ledger *ledger, mp_amount *leaked)
+{
+    MP_VECTOR(const mp_site *) sites = {0};
+    mp_status status = MP_OK;
+    for (size_t i = 1; status == MP_OK && i < ledger->sites.count; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        if (site->memory == MP_MEMORY_HEAP && mp_site_unfreed(ledger, site).blocks &&
+            !MP_PUSH(NULL, sites, site))
+            status = MP_NOMEM;
+    }
+    MP_SORT(sites, by_stream);
+    mp_startup_finder finder = {.reader = reader};
+    for (size_t i = 0; status == MP_OK && i < sites.count; i++) {
+        const mp_site *site = sites.items[i];
+        bool is_startup;
+        status = mp_stack_is_startup(&finder, site->stream, site->stack, &is_startup);
+        if (!is_startup)
+            mp_amount_add(leaked, mp_site_unfreed(ledger, site));
+        if (i + 1 == sites.count || sites.items[i + 1]->stream != site->stream) {
+            mp_startup_finder_forget(&finder, site->stream);
+            mp_reader_unload_definitions(reader, site->stream);
+        }
+    }
+    mp_startup_finder_free(&finder);
+    free(sites.items);
+    return status;
+}
+
 mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
 {
     *totals = (mp_totals){0};
@@ -25,14 +63,13 @@ mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
         const mp_ledger *ledger = mp_replay_ledger(replay);
         const mp_journal *journal = mp_replay_journal(replay);
         mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
-        *totals = (mp_totals){.peak_bytes = heap.peak.bytes,
-                              .leaked_bytes = heap.leaked.bytes,
-                              .leaked_blocks = mp_amount_blocks(heap.leaked),
-                              .allocations = mp_amount_blocks(heap.allocated),
-                              .lost_events = journal->lost_events};
+        *totals = (mp_totals){
+            .peak = heap.peak, .allocated = heap.allocated, .lost_events = journal->lost_events};
         add_processes(reader, replay, totals);
-        status = mp_coverage_of_files(&totals->coverage, reader, NULL, NULL);
+        status = add_leaks(reader, ledger, &totals->leaked);
     }
+    if (status == MP_OK)
+        status = mp_coverage_of_files(&totals->coverage, reader, NULL, NULL);
     if (status == MP_OK)
         status = mp_coverage_of_replay(&totals->coverage, reader, replay);
     mp_replay_free(replay);

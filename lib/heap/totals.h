@@ -3,16 +3,16 @@
 #define MP_HEAP_TOTALS_H
 
 #include "lib/heap/coverage.h"
+#include "lib/heap/replay/ledger.h"
 
-/* Bytes are those of the heap, over all processes at once, and estimates if `sampled`. */
+/* Amounts are those of the heap, over all processes at once. */
 typedef struct {
-    uint64_t peak_bytes;
-    uint64_t leaked_bytes, leaked_blocks;
-    uint64_t allocations;
+    mp_amount peak, allocated;
+    mp_amount leaked;     /* without Python's start-up and its libraries' imports */
     uint64_t lost_events; /* a gap of unknown size adds no events */
     size_t processes;
-    size_t interrupted; /* killed, cut or stopped: their "leaks" are what was live then */
-    bool sampled, culled;
+    size_t interrupted;   /* killed, cut or stopped: their "leaks" are what was live then */
+    bool sampled, culled; /* all blocks were, at the user's wish */
     mp_coverage coverage;
 } mp_totals;
 

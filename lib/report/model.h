@@ -25,7 +25,8 @@ typedef struct {
     uint64_t number;
     const char *text;
     mp_value_type type;
-    int sign; /* of a change: 1 or -1, with the number its size; otherwise 0 */
+    int sign;               /* of a change: 1 or -1, with the number its size; otherwise 0 */
+    bool only_for_programs; /* in a table, people see an empty cell */
 } mp_value;
 
 typedef struct {

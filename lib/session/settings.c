@@ -62,6 +62,16 @@ static bool parse_stacks(mp_settings *settings, const char *text)
     return settings->native_stacks || settings->python_stacks;
 }
 
+static bool parse_python_objects(mp_settings *settings, const char *text)
+{
+    bool on;
+    bool is_switch = parse_switch(text, &on);
+    settings->python_objects = on || is_word(text, "all") ? MP_OBJECTS_ALL
+                               : is_word(text, "sampled") ? MP_OBJECTS_SAMPLED
+                                                          : MP_OBJECTS_NONE;
+    return is_switch || settings->python_objects || is_word(text, "none");
+}
+
 static bool parse_compress(mp_settings *settings, const char *text)
 {
     settings->uncompressed = is_word(text, "none");
@@ -103,7 +113,6 @@ static bool parse_signal(mp_settings *settings, const char *text)
     {                                                         \
         return test;                                          \
     }
-PARSER(parse_python_objects, parse_switch(text, &settings->python_objects))
 PARSER(parse_no_children, parse_switch(text, &settings->no_children))
 PARSER(parse_no_resident, parse_switch(text, &settings->no_resident))
 PARSER(parse_paused, parse_switch(text, &settings->paused))
@@ -117,29 +126,33 @@ PARSER(parse_duration, parse_time(text, &settings->duration))
 
 const mp_setting mp_setting_table[] = {
     {"output", "MP_OUTPUT", "a file name, in which % is followed by p, e, h, t, r or %",
-     parse_output},
-    {"only", "MP_ONLY", "a program's name, without its directory", parse_only},
-    {"no-children", "MP_NO_CHILDREN", NULL, parse_no_children},
-    {"stacks", "MP_STACKS", "all, native or python", parse_stacks},
-    {"python-objects", "MP_PYTHON_OBJECTS", NULL, parse_python_objects},
-    {"no-resident", "MP_NO_RESIDENT", NULL, parse_no_resident},
-    {"tick", "MP_TICK", "a duration from 1us to 1s", parse_tick},
-    {"compress", "MP_COMPRESS", "lz4 or none", parse_compress},
-    {"sample", "MP_SAMPLE", "a size such as 512K", parse_sample},
-    {"min-lifetime", "MP_MIN_LIFETIME", A_DURATION, parse_lifetime},
-    {"paused", "MP_PAUSED", NULL, parse_paused},
-    {"delay", "MP_DELAY", A_DURATION, parse_delay},
-    {"duration", "MP_DURATION", A_DURATION, parse_duration},
+     .parse = parse_output},
+    {"only", "MP_ONLY", "a program's name, without its directory", .parse = parse_only},
+    {"no-children", "MP_NO_CHILDREN", NULL, .parse = parse_no_children},
+    {"stacks", "MP_STACKS", "all, native or python", .parse = parse_stacks},
+    {"python-objects", "MP_PYTHON_OBJECTS", "all, sampled or none", .parse = parse_python_objects,
+     .may_be_bare = true},
+    {"no-resident", "MP_NO_RESIDENT", NULL, .parse = parse_no_resident},
+    {"tick", "MP_TICK", "a duration from 1us to 1s", .parse = parse_tick},
+    {"compress", "MP_COMPRESS", "lz4 or none", .parse = parse_compress},
+    {"sample", "MP_SAMPLE", "a size such as 512K", .parse = parse_sample},
+    {"min-lifetime", "MP_MIN_LIFETIME", A_DURATION, .parse = parse_lifetime},
+    {"paused", "MP_PAUSED", NULL, .parse = parse_paused},
+    {"delay", "MP_DELAY", A_DURATION, .parse = parse_delay},
+    {"duration", "MP_DURATION", A_DURATION, .parse = parse_duration},
     {"toggle-signal", "MP_TOGGLE_SIGNAL",
-     "USR1, USR2, HUP, URG, WINCH, PWR or the number of a real-time signal", parse_signal},
-    {"max-size", "MP_MAX_SIZE", "a size of 16K or more, such as 1.5GiB", parse_max_size},
+     "USR1, USR2, HUP, URG, WINCH, PWR or the number of a real-time signal", .parse = parse_signal},
+    {"max-size", "MP_MAX_SIZE", "a size of 16K or more, such as 1.5GiB", .parse = parse_max_size},
     {"rotate", "MP_ROTATE", "a size of 16K or more, such as 100MiB, or a duration such as 10min",
-     parse_rotate},
+     .parse = parse_rotate},
 };
 
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment)
 {
-    *settings = (mp_settings){.tick = MILLISECOND, .native_stacks = true, .python_stacks = true};
+    *settings = (mp_settings){.tick = MILLISECOND,
+                              .python_objects = MP_OBJECTS_SAMPLED,
+                              .native_stacks = true,
+                              .python_stacks = true};
     for (size_t i = 0; i < MP_SETTING_COUNT; i++) {
         const mp_setting *setting = &mp_setting_table[i];
         const char *text = mp_find_variable(environment, setting->variable);

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef enum { MP_OBJECTS_NONE, MP_OBJECTS_SAMPLED, MP_OBJECTS_ALL } mp_object_mode;
+
 /* Texts point into what was parsed. A 0 or NULL means that the feature is off. */
 typedef struct {
     const char *output, *only;
@@ -15,7 +17,8 @@ typedef struct {
     uint64_t delay, duration;
     uint64_t max_size, rotate_size, rotate_time;
     int toggle_signal;
-    bool native_stacks, python_stacks, python_objects;
+    mp_object_mode python_objects;
+    bool native_stacks, python_stacks;
     bool no_children, no_resident, paused, uncompressed;
 } mp_settings;
 
@@ -28,6 +31,7 @@ typedef struct {
     const char *option, *variable;
     const char *expected; /* for error messages; NULL for a switch */
     bool (*parse)(mp_settings *settings, const char *text);
+    bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
 enum { MP_SETTING_COUNT = 16 };

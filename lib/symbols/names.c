@@ -72,6 +72,11 @@ void mp_names_free(mp_names *names)
     mp_release(&store.allocator, names);
 }
 
+const mp_names_options *mp_names_options_of(const mp_names *names)
+{
+    return &names->options;
+}
+
 static stream_cache *find_cache(mp_names *names, mp_reader *reader, size_t stream, bool add)
 {
     uint64_t key = ((uint64_t)(uintptr_t)reader << 20) + stream;

@@ -16,6 +16,7 @@ typedef struct mp_names mp_names;
 /* Fails only with MP_NOMEM. `options` may be NULL. */
 mp_status mp_names_new(const mp_names_options *options, mp_names **names);
 void mp_names_free(mp_names *names);
+const mp_names_options *mp_names_options_of(const mp_names *names);
 
 /* The named stack for a stream's stack id; 0 gives 0. Inlined functions are frames of their own.
  * Loads the stream's definitions if need be; a repeated question costs a table look-up. Fails with

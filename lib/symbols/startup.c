@@ -2,6 +2,8 @@
 #include "lib/symbols/startup.h"
 
 #include "lib/base/paths.h"
+#include "lib/base/python_program.h"
+#include "lib/symbols/packages.h"
 #include "lib/symbols/roles.h"
 
 #include <stdlib.h>
@@ -40,17 +42,26 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static code_origin origin_of(const char *file)
+static const char *string_of(const mp_startup_finder *finder, size_t stream, uint32_t id)
 {
-    if (starts_with(file, "<frozen importlib") || starts_with(file, "<frozen zipimport"))
+    const char *text = mp_reader_string(finder->reader, stream, id);
+    return text ? text : "";
+}
+
+static code_origin origin_of(const mp_startup_finder *finder, size_t stream, const mp_frame *frame)
+{
+    const char *file = string_of(finder, stream, frame->file);
+    const char *function = string_of(finder, stream, frame->function);
+    mp_named_frame named = {
+        .label = function, .function = function, .file = file, .module = "", .kind = frame->kind};
+    if (mp_is_import_frame(&named))
         return CODE_IMPORTLIB;
     if (starts_with(file, "<frozen "))
         return strcmp(file, "<frozen runpy>") == 0 ? CODE_RUNPY : CODE_FROZEN;
     if (*file == '<')
         return CODE_GENERATED;
-    mp_named_frame frame = {
-        .label = "", .function = "", .file = file, .module = "", .kind = MP_FRAME_PYTHON};
-    if (mp_role_of(&frame, &(mp_names_options){0}) == MP_ROLE_OWN)
+    mp_names_options options = {.mine = finder->mine, .mine_count = finder->mine_count};
+    if (mp_role_of(&named, &options) >= MP_ROLE_OWN)
         return CODE_OWN;
     const char *name = mp_base_name(file);
     if (strcmp(name, "runpy.py") == 0)
@@ -61,12 +72,8 @@ static code_origin origin_of(const char *file)
 /* How much of a path names an installed package, with the character after that; 0 if none does. */
 static size_t package_length(const char *file)
 {
-    static const char directory[] = "-packages/";
-    const char *found = strstr(file, directory);
-    if (!found)
-        return 0;
-    const char *name = found + strlen(directory);
-    return (size_t)(name - file) + strcspn(name, "/") + 1;
+    const char *name = mp_installed_path(file);
+    return name ? (size_t)(name - file) + strcspn(name, "/") + 1 : 0;
 }
 
 /* No library's import goes through these, so an application is running inside one. */
@@ -80,10 +87,12 @@ static bool runs_application(const char *function)
     return false;
 }
 
-static const char *string_of(const mp_startup_finder *finder, size_t stream, uint32_t id)
+/* Start-up looks up codecs, and from 3.13 keeps the text of `python -c` for tracebacks. */
+static bool is_called_by_interpreter(const char *file)
 {
-    const char *text = mp_reader_string(finder->reader, stream, id);
-    return text ? text : "";
+    const char *name = mp_base_name(file);
+    return strstr(file, "/encodings/") || strcmp(name, "codecs.py") == 0 ||
+           strcmp(name, "linecache.py") == 0;
 }
 
 static stack_state enter_library(const mp_startup_finder *finder, size_t stream, stack_state outer,
@@ -99,9 +108,13 @@ static stack_state enter_library(const mp_startup_finder *finder, size_t stream,
             outer.phase = IN_PROGRAM;
         return outer;
     }
+    /* An import also calls the finders that other packages have installed. */
+    if (outer.phase == IN_FIRST_IMPORT &&
+        strcmp(string_of(finder, stream, frame->function), "<module>") != 0)
+        return outer;
     if (length)
         return (stack_state){IN_PROGRAM, frame->file};
-    if (outer.phase == IN_INTERPRETER && strstr(file, "/encodings/"))
+    if (outer.phase == IN_INTERPRETER && is_called_by_interpreter(file))
         return (stack_state){IN_BOOTSTRAP, 0};
     return (stack_state){outer.phase == IN_FIRST_IMPORT ? IN_IMPORT : IN_PROGRAM, 0};
 }
@@ -157,8 +170,8 @@ static stack_state outermost_state(const mp_startup_finder *finder, size_t strea
     bool is_main = frame->kind == MP_FRAME_PYTHON ||
                    (module && (strcmp(module->path, program) == 0 ||
                                starts_with(mp_base_name(module->path), "ld-")));
-    bool is_python = starts_with(mp_base_name(program), "python");
-    return (stack_state){is_python && is_main ? IN_INTERPRETER : IN_PROGRAM, 0};
+    return (stack_state){is_main && mp_is_python_executable(program) ? IN_INTERPRETER : IN_PROGRAM,
+                         0};
 }
 
 /* `state` is the parent's, and has phase 0 if there is none. False if there is no memory. */
@@ -176,8 +189,8 @@ static bool deepen(mp_startup_finder *finder, size_t stream, uint32_t stack, sta
         state->phase = IN_PROGRAM; /* it may have been the user's */
     } else if (frame.kind == MP_FRAME_PYTHON) {
         code_origin origin = mp_id_map_get(&known->frames, id);
-        if (!origin && !mp_id_map_put(NULL, &known->frames, id,
-                                      origin = origin_of(string_of(finder, stream, frame.file))))
+        if (!origin &&
+            !mp_id_map_put(NULL, &known->frames, id, origin = origin_of(finder, stream, &frame)))
             return false;
         *state = enter(finder, stream, *state, &frame, origin);
     }

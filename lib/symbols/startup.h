@@ -15,9 +15,11 @@ typedef struct {
     bool has_python;
 } mp_startup_stream;
 
-/* Set the reader, and zero the rest. */
+/* Set the reader and any patterns, and zero the rest. */
 typedef struct {
     mp_reader *reader;
+    const char *const *mine; /* as in mp_names_options */
+    size_t mine_count;
     MP_VECTOR(mp_startup_stream) streams;
     MP_VECTOR(uint32_t) path;
 } mp_startup_finder;

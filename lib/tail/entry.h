@@ -25,6 +25,20 @@ static inline uint8_t mp_label_kind(uint32_t label)
     return label & 31;
 }
 
+static inline bool mp_label_is_alloc(uint32_t label)
+{
+    return mp_label_type(label) == MP_EVENT_ALLOC ||
+           mp_label_type(label) == MP_ENTRY_SAMPLED_OBJECT;
+}
+
+/* The interval at which an entry's block was sampled, or 0, given that of its stream. */
+static inline uint64_t mp_label_interval(uint32_t label, uint64_t of_stream)
+{
+    if (mp_label_type(label) == MP_ENTRY_SAMPLED_OBJECT)
+        return MP_OBJECT_INTERVAL;
+    return mp_label_kind(label) == MP_CALL_POOL_ALLOC ? 0 : of_stream;
+}
+
 /* Covers the position, so that an entry from an earlier lap of the ring fails. */
 static inline uint32_t mp_entry_check(const mp_entry *entry, uint64_t position)
 {

@@ -73,7 +73,7 @@ static void report_release(mp_gather *g, mp_announcement *release)
 static bool reuses(const mp_entry *entry, const mp_announcement *release)
 {
     if (mp_label_type(release->label) == MP_ENTRY_WILL_FREE)
-        return mp_label_type(entry->label) == MP_EVENT_ALLOC && entry->address == release->address;
+        return mp_label_is_alloc(entry->label) && entry->address == release->address;
     return mp_label_type(entry->label) == MP_EVENT_MAP &&
            entry->address < release->address + release->size &&
            release->address < entry->address + entry->size;
@@ -113,9 +113,11 @@ static bool unpack_extra(const mp_gather *g, const mp_entry *entry, mp_event *ev
 {
     switch (event->type) {
     case MP_EVENT_ALLOC:
+    case MP_ENTRY_SAMPLED_OBJECT:
+        event->type = MP_EVENT_ALLOC;
         event->value = entry->extra * g->constants->tick;
-        if (event->kind != MP_CALL_POOL_ALLOC)
-            event->weight = mp_sample_weight(entry->size, g->constants->sample_interval);
+        event->weight = mp_sample_weight(
+            entry->size, mp_label_interval(entry->label, g->constants->sample_interval));
         return true;
     case MP_EVENT_CULLED:
         event->value = entry->extra;
@@ -308,7 +310,7 @@ static bool take_parked(mp_gather *g)
         /* A host that runs on may have freed the address's earlier block after the cutoff. */
         if (!entry.label || entry.stamp >= g->cutoff)
             continue;
-        bool is_block = mp_label_type(entry.label) == MP_EVENT_ALLOC;
+        bool is_block = mp_label_is_alloc(entry.label);
         if (entry.check != mp_entry_check(&entry, *cursor)) {
             /* A total is updated in place, so a kill may catch it half-way. */
             g->damaged += is_block;

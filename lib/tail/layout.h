@@ -34,6 +34,10 @@ typedef struct {
     uint64_t stamp, nanoseconds;
 } mp_instant;
 
+/* The type of an `alloc` of a small Python object that was sampled, where other blocks are not. Its
+ * weight follows from this interval. */
+enum { MP_ENTRY_SAMPLED_OBJECT = 28, MP_OBJECT_INTERVAL = 16 << 10 };
+
 /* Entry types that are not events. A release that may yet fail is announced, and then either
  * confirmed by the thread's next free or unmap, or cancelled. */
 enum { MP_ENTRY_WILL_FREE = 29, MP_ENTRY_WILL_UNMAP, MP_ENTRY_CANCEL };

@@ -32,6 +32,7 @@ _mp_offer_value() {
     mpreport:--sort) _mp_offer 'bytes count' ;;
     mprun:--compress) _mp_offer 'lz4 none' ;;
     mprun:--only) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;
+    mprun:--python-objects) _mp_offer 'all sampled none' ;;
     mprun:--stacks) _mp_offer 'all native python' ;;
     mprun:--toggle-signal) _mp_offer 'USR1 USR2 HUP URG WINCH PWR' ;;
     *:--debug-dir | *:--sysroot) _filedir -d ;;

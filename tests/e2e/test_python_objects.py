@@ -69,10 +69,3 @@ def test_tracemalloc_works_beside_the_hooks(tmp_path):
     captures = trace(tmp_path, SYSTEM, flags=["-X", "tracemalloc"])
     blocks = rows("--function=large", f"--min-size={LARGE}", f"--max-size={LARGE}", *captures)
     assert len(blocks) == COUNT
-
-
-def test_only_a_leak_report_without_objects_warns_of_pools(tmp_path):
-    for options in [["-f"], ["-f", "--python-objects"]]:
-        _, captures = record(tmp_path, SYSTEM, PROGRAMS / "objects.py", options=options)
-        report = run("mpreport", "leaks", *captures)
-        assert ("pools" in report.stdout + report.stderr) == (len(options) == 1)

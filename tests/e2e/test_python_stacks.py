@@ -173,7 +173,7 @@ def test_a_library_from_dlopen_is_followed_through_restarts_and_reloads(tmp_path
         [[f"run{n}", "<string>", 2], ["<module>", "<string>", 3]] for n in range(3)
     ]
     assert all("run_source" in " ".join(functions(event)) for event in probes)
-    assert {e["kind"] for e in probes} == {"py_calloc" if "objects" in option else "calloc"}
+    assert {e["kind"] for e in probes} == {"py_calloc"}
 
 
 def test_a_program_that_links_the_library_and_names_its_types_has_stacks(tmp_path):

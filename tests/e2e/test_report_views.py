@@ -231,18 +231,14 @@ def test_a_gap_that_took_no_events_casts_no_doubt_on_leaks():
     assert [(row["bytes"], row.get("doubtful", 0)) for row in result["rows"]] == [(32, 0)]
 
 
-def test_notes_cut_stacks_waits_and_python_pools_are_reported():
-    def capture(*fields):
-        script = Script(fields=fields).alloc(0, 8, "[cut] work.py:3").alloc(0, 8, "main")
-        script.add("note", 0, text="unknown Python version")
-        for gauge, reading in (9, 3), (10, 2_000_000), (11, 1_000_000):
-            script.add("gauge", 1, gauge, size=reading)
-        return report(script.save("a.bin"))
-
-    result = capture()
+def test_notes_cut_stacks_and_waits_are_reported():
+    script = Script().alloc(0, 8, "[cut] work.py:3").alloc(0, 8, "main")
+    script.add("note", 0, text="unknown Python version")
+    for gauge, reading in (9, 3), (10, 2_000_000), (11, 1_000_000):
+        script.add("gauge", 1, gauge, size=reading)
+    result = report(script.save("a.bin"))
     assert (result["totals"]["cut_stacks"], result["totals"]["wait_time"]) == (1, 0.002)
-    assert "unknown Python version" in notices(result) and "--python-objects" in notices(result)
-    assert "--python-objects" not in notices(capture((FLAGS, 7)))
+    assert "unknown Python version" in notices(result)
 
 
 def test_a_budget_is_met_exactly_or_fails(shop):

@@ -302,9 +302,9 @@ START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
     mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
     mp_totals totals;
     MUST(mp_totals_read(reader, &totals));
-    ck_assert_uint_eq(totals.peak_bytes, BLOCKS * 10 + CHILDREN);
-    ck_assert_uint_eq(totals.leaked_bytes, (BLOCKS - CHILDREN) * 10 + CHILDREN);
-    ck_assert_uint_eq(totals.allocations, BLOCKS + CHILDREN);
+    ck_assert_uint_eq(totals.peak.bytes, BLOCKS * 10 + CHILDREN);
+    ck_assert_uint_eq(totals.leaked.bytes, (BLOCKS - CHILDREN) * 10 + CHILDREN);
+    ck_assert_uint_eq(mp_amount_blocks(totals.allocated), BLOCKS + CHILDREN);
     ck_assert_uint_eq(totals.processes, CHILDREN + 1);
     ck_assert(!mp_coverage_is_lossy(&totals.coverage) && !totals.interrupted);
     mp_reader_free(reader);
@@ -436,8 +436,8 @@ START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
     mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
     mp_totals totals;
     MUST(mp_totals_read(reader, &totals));
-    ck_assert_uint_eq(totals.peak_bytes, peak);
-    ck_assert_uint_eq(totals.leaked_bytes, live);
+    ck_assert_uint_eq(totals.peak.bytes, peak);
+    ck_assert_uint_eq(totals.leaked.bytes, live);
     mp_reader_free(reader);
     blob_free(&file);
     blob_free(&events);

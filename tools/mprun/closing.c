@@ -130,16 +130,22 @@ void closing_embed_symbols(mp_keeper *k)
         cli_say("%zu more lost events too; mpcheck --strict lists them", losses - MOST_LOSS_LINES);
 }
 
+static const char *about(const mp_totals *totals, bool is_estimate)
+{
+    return totals->sampled || is_estimate ? "about " : "";
+}
+
 static void say_totals(const mp_totals *totals)
 {
     const mp_coverage *coverage = &totals->coverage;
-    const char *about = totals->sampled ? "about " : "";
+    uint64_t leaks = mp_amount_blocks(totals->leaked), calls = mp_amount_blocks(totals->allocated);
     cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
-            totals->culled ? "at least " : "", about, mp_text_bytes(totals->peak_bytes).text,
-            totals->interrupted ? "still live" : "leaked", about,
-            mp_text_bytes(totals->leaked_bytes).text, mp_text_count(totals->leaked_blocks).text,
-            mp_text_plural(totals->leaked_blocks), about, mp_text_count(totals->allocations).text,
-            mp_text_plural(totals->allocations),
+            totals->culled ? "at least " : "", about(totals, mp_amount_is_rough(totals->peak)),
+            mp_text_bytes(totals->peak.bytes).text, totals->interrupted ? "still live" : "leaked",
+            about(totals, mp_amount_is_rough(totals->leaked)),
+            mp_text_bytes(totals->leaked.bytes).text, mp_text_count(leaks).text,
+            mp_text_plural(leaks), about(totals, mp_amount_error(totals->allocated)),
+            mp_text_count(calls).text, mp_text_plural(calls),
             mp_coverage_is_lossy(coverage)     ? " (incomplete)"
             : mp_coverage_is_partial(coverage) ? " (partial)"
                                                : "");

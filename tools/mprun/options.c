@@ -27,7 +27,8 @@ const char MPRUN_USAGE[] =
     "      --only NAME          only programs of this name\n"
     "      --no-children        only the first process\n"
     "      --stacks KIND        all (default), native or python frames\n"
-    "      --python-objects     also each Python object\n"
+    "      --python-objects[=WHICH]\n"
+    "                           Python's small objects: sampled (default), all (if bare) or none\n"
     "      --sample SIZE        one allocation in about so many bytes\n"
     "      --min-lifetime TIME  keep only totals for blocks that are freed sooner\n"
     "      --no-resident        do not scan which pages are in RAM\n"
@@ -120,9 +121,11 @@ int run_options_parse(run_options *options, int argc, char **argv)
         {"help", no_argument, NULL, 'h'},  {"version", no_argument, NULL, 'V'}};
     for (int i = 0; i < MP_SETTING_COUNT; i++) {
         const mp_setting *setting = &mp_setting_table[i];
+        int argument = setting->may_be_bare ? optional_argument
+                       : setting->expected  ? required_argument
+                                            : no_argument;
         known[OWN_OPTIONS + i] =
-            (struct option){setting->option, setting->expected ? required_argument : no_argument,
-                            NULL, FIRST_SETTING + i};
+            (struct option){setting->option, argument, NULL, FIRST_SETTING + i};
         /* Inside another run, the variables are that run's. */
         if (getenv(MP_RUN_VARIABLE))
             unsetenv(setting->variable);

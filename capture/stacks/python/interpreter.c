@@ -1,6 +1,7 @@
 #include "capture/stacks/python/interpreter.h"
 
 #include "lib/base/os.h"
+#include "lib/base/python_program.h"
 
 #include <link.h>
 #include <string.h>
@@ -85,10 +86,8 @@ static const mp_python_layout *find_layout(void)
 }
 
 /* A program that names a library's variable gets a copy of it, which is then the one in use. */
-static uintptr_t find_code_type(void)
+static uintptr_t find_code_type(const mp_loaded_module *program)
 {
-    const struct link_map *first = _r_debug.r_map;
-    const mp_loaded_module *program = first ? mp_module_at((uintptr_t)first->l_ld) : NULL;
     uintptr_t copy = program ? mp_object_symbol(&program->object, "PyCode_Type", NULL) : 0;
     return copy ? copy : (uintptr_t)mp_python_export("PyCode_Type");
 }
@@ -100,7 +99,9 @@ bool mp_python_identify(void)
     mp_python.attached_thread = (uintptr_t(*)(void))exported_either("PyThreadState_GetUnchecked",
                                                                     "_PyThreadState_UncheckedGet");
     mp_python.is_finalizing = (int (*)(void))exported_either("Py_IsFinalizing", "_Py_IsFinalizing");
-    mp_python.code_type = find_code_type();
+    const struct link_map *first = _r_debug.r_map;
+    const mp_loaded_module *program = first ? mp_module_at((uintptr_t)first->l_ld) : NULL;
+    mp_python.code_type = find_code_type(program);
     mp_python.evaluator.start = mp_object_symbol(
         &mp_python.library->object, "_PyEval_EvalFrameDefault", &mp_python.evaluator.size);
     /* The size gives away a build with other object headers, or a patched interpreter. */
@@ -109,6 +110,7 @@ bool mp_python_identify(void)
         return false;
     mp_python.layout = *layout;
     mp_python.is_library = !mp_in_range(&mp_python.module, getauxval(AT_PHDR));
+    mp_python.is_program = program && mp_is_python_executable(program->path);
     mp_python.identified = true;
     return true;
 }

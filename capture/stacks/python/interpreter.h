@@ -32,6 +32,7 @@ typedef struct {
     atomic_bool walks_ended; /* no other thread will read its frames again */
     bool identified;         /* the fields from here to the evaluator are set */
     bool is_library;         /* and not part of the program's own binary */
+    bool is_program;         /* the executable is Python's own, so the two end together */
     mp_python_layout layout;
     uintptr_t (*own_thread)(void), (*attached_thread)(void);
     int (*is_finalizing)(void);

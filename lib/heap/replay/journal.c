@@ -48,6 +48,21 @@ static mp_incidents *notes_of_kind(mp_journal *journal, uint8_t kind)
     return kind == MP_NOTE_BLOCKS ? &journal->missed_blocks : &journal->missed_processes;
 }
 
+/* A daemon also answers for what it inherited from parents that have ended. */
+static void settle_leaks(mp_replay *replay, size_t stream)
+{
+    mp_lineage *process = mp_lineage_of(replay, stream);
+    process->facts.shut_down = true;
+    do {
+        for (uint32_t index = process->sites; index;) {
+            mp_site *site = &replay->ledger.sites.items[index];
+            mp_ledger_settle(&replay->ledger, site);
+            index = site->next;
+        }
+        process = process->parent;
+    } while (process && process->facts.state == MP_PROCESS_ENDED);
+}
+
 static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
 {
     mp_status status = MP_OK;
@@ -81,6 +96,10 @@ mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *eve
     case MP_EVENT_NOTE:
         return counted ? record(notes_of_kind(journal, event->kind), stream, event) : MP_OK;
     case MP_EVENT_MARK:
+        if (event->kind == MP_MARK_SHUTDOWN) {
+            settle_leaks(replay, stream);
+            return MP_OK;
+        }
         return counted && replay->in_range ? record(&journal->marks, stream, event) : MP_OK;
     case MP_EVENT_FAILED:
         if (counted && replay->in_range &&

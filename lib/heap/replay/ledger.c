@@ -80,11 +80,18 @@ static void clear_sum(mp_ledger *ledger, mp_site *site, mp_sum_kind kind)
         overflow_of(ledger, site)->sums[kind] = (mp_amount){0};
 }
 
+void mp_ledger_settle(mp_ledger *ledger, mp_site *site)
+{
+    if (!site->settled)
+        mp_site_add(ledger, site, MP_SUM_LEAKED, mp_site_sum(ledger, site, MP_SUM_LIVE));
+    site->settled = true;
+}
+
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked)
 {
     mp_site *at = &ledger->sites.items[site];
     mp_ledger_lower(ledger, at, at->memory, amount);
-    if (leaked && at->counted)
+    if (leaked && at->counted && !at->settled)
         mp_site_add(ledger, at, MP_SUM_LEAKED, amount);
 }
 
@@ -144,7 +151,8 @@ mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory)
             continue;
         mp_amount_add(&sums.peak, mp_site_at_peak(ledger, site));
         mp_amount_add(&sums.allocated, mp_site_sum(ledger, site, MP_SUM_ALLOCATED));
-        mp_amount_add(&sums.leaked, mp_site_unfreed(ledger, site));
+        if (!site->startup)
+            mp_amount_add(&sums.leaked, mp_site_unfreed(ledger, site));
     }
     return sums;
 }

@@ -37,7 +37,7 @@ typedef enum {
     MP_SUM_ALLOCATED,
     MP_SUM_TEMPORARY,
     MP_SUM_SAVED,  /* what was live when the site first changed after a peak */
-    MP_SUM_LEAKED, /* what ended processes left */
+    MP_SUM_LEAKED, /* what ended processes left, or what was live when it was settled */
     MP_SUM_KINDS
 } mp_sum_kind;
 
@@ -59,6 +59,7 @@ typedef struct {
     bool active : 1;  /* it is in the ledger's list of that name */
     bool early : 1;   /* its blocks were allocated before the range */
     bool closed : 1;  /* its blocks are of an earlier generation, and it takes no more */
+    bool settled : 1; /* its leaks were taken when its process began to shut down */
     bool startup : 1; /* the caller's own: it is of Python's start-up, or of a library's import */
     mp_small_sum sums[MP_SUM_KINDS]; /* read them with mp_site_sum */
     uint32_t overflow;               /* the index of its record plus 1, or 0 */
@@ -100,6 +101,17 @@ uint64_t mp_amount_blocks(mp_amount amount);
 /* Half the width of the bytes' 95% confidence interval. */
 uint64_t mp_amount_error(mp_amount amount);
 
+/* Whether an error is worth showing beside so many bytes: it is at least 1% of them. */
+static inline bool mp_error_matters(uint64_t error, uint64_t bytes)
+{
+    return error && error >= bytes / 100;
+}
+
+static inline bool mp_amount_is_rough(mp_amount amount)
+{
+    return mp_error_matters(mp_amount_error(amount), amount.bytes);
+}
+
 static inline void mp_amount_add(mp_amount *sum, mp_amount amount)
 {
     sum->bytes += amount.bytes;
@@ -129,13 +141,15 @@ static inline mp_amount mp_site_at_peak(const mp_ledger *ledger, const mp_site *
     return mp_site_sum(ledger, site, changed ? MP_SUM_SAVED : MP_SUM_LIVE);
 }
 
-/* What ended processes left of the blocks allocated in the range, and what is still live. */
+/* What ended processes left of the blocks allocated in the range, and what is still live. At a
+ * settled site, what that was then. */
 static inline mp_amount mp_site_unfreed(const mp_ledger *ledger, const mp_site *site)
 {
     if (site->early)
         return (mp_amount){0};
     mp_amount sum = mp_site_sum(ledger, site, MP_SUM_LEAKED);
-    mp_amount_add(&sum, mp_site_sum(ledger, site, MP_SUM_LIVE));
+    if (!site->settled)
+        mp_amount_add(&sum, mp_site_sum(ledger, site, MP_SUM_LIVE));
     return sum;
 }
 
@@ -262,6 +276,9 @@ void mp_ledger_free(mp_ledger *ledger);
 /* Marks what is live at a site as doubtful, since its frees may be among lost events. */
 void mp_ledger_doubt(mp_ledger *ledger, mp_site *site);
 
+/* Takes what is live at a site for its leaks, whatever becomes of it later. */
+void mp_ledger_settle(mp_ledger *ledger, mp_site *site);
+
 /* Lowers a site by what nobody holds any more. */
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked);
 
@@ -272,7 +289,7 @@ void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time);
 
 typedef struct {
     mp_amount peak, allocated;
-    mp_amount leaked; /* as from mp_site_unfreed */
+    mp_amount leaked; /* as from mp_site_unfreed, but for the sites of start-up */
 } mp_sums;
 
 mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory);

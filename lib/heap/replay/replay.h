@@ -68,6 +68,7 @@ typedef struct {
     bool counted;
     bool in_range;    /* it has run since `from` */
     bool lost_events; /* so far, it or its parent before the fork */
+    bool shut_down;   /* its Python has begun to, and its leaks are what was live then */
     bool blind;       /* it began with blocks that the capture does not show */
     uint64_t gauges[MP_GAUGES];
     uint64_t peak_rss; /* in the range */

@@ -21,6 +21,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
                     .memory = memory & 3,
                     .counted = process->facts.counted,
                     .early = early,
+                    .settled = process->facts.shut_down,
                     .stream = (uint32_t)stream,
                     .stack = stack,
                     .tid = tid,

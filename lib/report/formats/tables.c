@@ -27,6 +27,8 @@ typedef struct {
 static cell_text spell(const mp_report *report, mp_value value)
 {
     cell_text cell = {""};
+    if (value.only_for_programs)
+        return cell;
     const char *sign = value.sign < 0 ? "-" : value.sign ? "+" : "";
     if (value.type == MP_VALUE_ID)
         snprintf(cell.text, sizeof cell.text, "%" PRIu64, value.number);

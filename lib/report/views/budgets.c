@@ -98,11 +98,20 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
                           mp_text_bytes(unseen).text);
 }
 
+static bool is_estimate(const mp_pass *pass, mp_budget budget)
+{
+    if (budget == MP_BUDGET_RSS)
+        return false;
+    mp_measure measure = budget == MP_BUDGET_PEAK     ? MP_MEASURE_PEAK
+                         : budget == MP_BUDGET_LEAKED ? MP_MEASURE_LEAKED
+                                                      : MP_MEASURE_ALLOCATED;
+    return mp_amount_error(mp_pass_total(pass, measure));
+}
+
 static const char *describe_overrun(mp_pass *pass, mp_budget budget, uint64_t value)
 {
     return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
-                          pass->sampled && budget != MP_BUDGET_RSS ? "about " : "",
-                          mp_text_count(value).text,
+                          is_estimate(pass, budget) ? "about " : "", mp_text_count(value).text,
                           budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
                           mp_text_count(pass->query->budget[budget]).text);
 }

@@ -20,7 +20,10 @@ static mp_amount resident_amount(const mp_pass *pass, size_t index)
 
 static mp_amount live_amount(const mp_pass *pass, size_t index)
 {
-    mp_amount live = mp_site_unfreed(pass->ledger, &pass->ledger->sites.items[index]);
+    const mp_site *site = &pass->ledger->sites.items[index];
+    if (site->settled && !site->early)
+        return mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
+    mp_amount live = mp_site_unfreed(pass->ledger, site);
     if (live.blocks && index < pass->left_earlier.count)
         mp_amount_subtract(&live, pass->left_earlier.items[index]);
     return live;
@@ -35,7 +38,8 @@ mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
     case MP_MEASURE_PEAK:
         return mp_site_at_peak(pass->ledger, site);
     case MP_MEASURE_LEAKED:
-        return site->suppression ? (mp_amount){0} : mp_site_unfreed(pass->ledger, site);
+        return site->suppression || site->startup ? (mp_amount){0}
+                                                  : mp_site_unfreed(pass->ledger, site);
     case MP_MEASURE_LIVE:
         return live_amount(pass, index);
     case MP_MEASURE_RESIDENT:
@@ -66,9 +70,11 @@ const char *mp_pass_amount_text(mp_pass *pass, mp_amount amount, const char *uni
     uint64_t blocks = mp_amount_blocks(amount), error = mp_amount_error(amount);
     if (pass->query->memory >= MP_MEMORY_ANONYMOUS)
         unit = "mapping";
-    if (!error)
-        return mp_report_text(pass->report, "%s in %s %s%s", mp_text_bytes(amount.bytes).text,
-                              mp_text_count(blocks).text, unit, mp_text_plural(blocks));
+    if (!mp_amount_is_rough(amount))
+        return mp_report_text(pass->report, "%s in %s%s %s%s", mp_text_bytes(amount.bytes).text,
+                              error ? "about " : "", mp_text_count(blocks).text, unit,
+                              mp_text_plural(blocks));
+    pass->report->quality[MP_QUALITY_SAMPLED] = true;
     return mp_report_text(pass->report, "about %s (+/- %s) in about %s %s%s",
                           mp_text_bytes(amount.bytes).text, mp_text_bytes(error).text,
                           mp_text_count(blocks).text, unit, mp_text_plural(blocks));

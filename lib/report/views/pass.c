@@ -134,16 +134,18 @@ static void survey_streams(mp_pass *pass)
 void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report)
 {
     mp_reader *reader = query->subjects[subject].reader;
-    *pass = (mp_pass){.query = query,
-                      .subject = &query->subjects[subject],
-                      .report = report,
-                      .reader = reader,
-                      .suppressor = {.suppressions = &query->suppressions,
-                                     .names = query->names,
-                                     .reader = reader},
-                      .startup = {.reader = reader},
-                      .status = MP_NOMEM,
-                      .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
+    const mp_names_options *naming = mp_names_options_of(query->names);
+    *pass = (mp_pass){
+        .query = query,
+        .subject = &query->subjects[subject],
+        .report = report,
+        .reader = reader,
+        .suppressor = {.suppressions = &query->suppressions,
+                       .names = query->names,
+                       .reader = reader},
+        .startup = {.reader = reader, .mine = naming->mine, .mine_count = naming->mine_count},
+        .status = MP_NOMEM,
+        .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted)
         return;
     survey_streams(pass);

@@ -98,6 +98,9 @@ void mp_figures_range(mp_pass *pass);
 void mp_figures_measure(mp_pass *pass, mp_measure measure);
 void mp_figures_other_memory(mp_pass *pass);
 
+/* startup_figure.c: to follow the figure of leaks. It adds nothing if nothing was set apart. */
+void mp_figures_startup(mp_pass *pass);
+
 /* quality.c: states what the capture lacks. */
 void mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */

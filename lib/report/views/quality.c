@@ -1,6 +1,6 @@
 /* Says what a capture lacks, and what that does to the numbers. */
 #include "lib/base/text.h"
-#include "lib/report/views/measures.h"
+#include "lib/report/views/margins.h"
 #include "lib/report/views/pass.h"
 #include "libfmt/evidence.h"
 
@@ -255,17 +255,14 @@ static void assess_times(mp_pass *pass)
 static void assess_stacks(mp_pass *pass)
 {
     mp_amount cut = {0};
-    bool pooled = false, unknown = false;
+    bool unknown = false;
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
         if (!site->counted)
             continue;
         mp_amount allocated = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
         const mp_named_stack *stack = mp_names_stack(pass->query->names, site->tag);
-        pass->report->quality[MP_QUALITY_SAMPLED] |= allocated.variance > 0;
         unknown |= stack->has_unknown;
-        pooled |= stack->has_python && mp_pass_measure(pass, i, MP_MEASURE_LEAKED).bytes &&
-                  !(mp_pass_header(pass, site->stream)->flags & MP_STREAM_PYTHON_OBJECTS);
         if (stack->has_cut)
             mp_amount_add(&cut, allocated);
     }
@@ -279,11 +276,6 @@ static void assess_stacks(mp_pass *pass)
     if (unknown)
         MP_NOTICE(pass->report,
                   "Some frames were lost and show as [unknown]. That changes no total.");
-    if (pooled && pass->shows_leaks)
-        MP_NOTICE(
-            pass->report,
-            "Python keeps freed objects in pools, which can look leaked and are blamed on "
-            "the line that first needed them. To be sure, record with mprun --python-objects.");
 }
 
 static void state_verdict(mp_pass *pass)
@@ -320,4 +312,5 @@ void mp_quality_assess(mp_pass *pass)
     assess_processes(pass);
     assess_times(pass);
     assess_stacks(pass);
+    mp_margins_trim(pass->report);
 }

@@ -53,6 +53,8 @@ void mp_view_ranking(mp_pass *pass)
         return;
     mp_figures_range(pass);
     mp_figures_measure(pass, measure);
+    if (measure == MP_MEASURE_LEAKED)
+        mp_figures_startup(pass);
     if (measure == MP_MEASURE_TEMPORARY)
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     if (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LEAKED)

@@ -112,6 +112,8 @@ static uint64_t recorded_blocks(const mp_pass *pass, const mp_site *site)
     mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
     uint64_t blocks = live.blocks / MP_ONE_BLOCK;
     uint64_t interval = pass->sampled ? mp_pass_header(pass, site->stream)->sample_interval : 0;
+    if (!interval && live.variance > 0)
+        interval = (uint64_t)(live.variance / (double)MP_HIGHER(live.bytes, 1));
     return interval ? MP_LOWER(blocks, live.bytes / interval) : blocks;
 }
 

@@ -263,6 +263,7 @@ void mp_view_summary(mp_pass *pass)
     mp_figures_range(pass);
     mp_figures_measure(pass, MP_MEASURE_PEAK);
     mp_figures_measure(pass, MP_MEASURE_LEAKED);
+    mp_figures_startup(pass);
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
     mp_figures_other_memory(pass);
