@@ -85,6 +85,15 @@ def test_runs_with_and_without_small_objects_are_refused():
     assert ranking("diff", *native, value="change") == [("f", 14)]
 
 
+def test_sampled_objects_compare_with_exact_ones_but_not_with_none():
+    code = "kept = [str(i) for i in range(200_000)]"
+    for mode in ("sampled", "all", "none"):
+        run("mprun", f"--python-objects={mode}", "-o", f"{mode}.bin", "--", SYSTEM, "-c", code)
+    totals = report("diff", "sampled.bin", "all.bin")["totals"]
+    assert totals["after_bytes"] == pytest.approx(totals["before_bytes"], rel=0.2)
+    run("mpreport", "diff", "none.bin", "sampled.bin", status=2)
+
+
 def test_runs_that_are_culled_differently_compare_only_what_culling_keeps():
     runs = capture("a.bin", {"f": 10}), capture("b.bin", {"f": 24}, [(MINIMUM_LIFETIME, 1000)])
     assert "same --min-lifetime" in run("mpreport", "diff", *runs, status=2).stderr

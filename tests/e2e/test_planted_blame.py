@@ -88,6 +88,11 @@ def test_mine_chooses_another_package(shop):
     assert first_row("--skip=shop") == ("load", f"storage.py:{planted(STORAGE)}")
 
 
+def test_callers_in_a_library_show_their_package(shop):
+    record_python("start.py")
+    assert "dispatch_request  flask/app.py:" in run("mpreport", "peak", "run.bin").stdout
+
+
 def test_a_short_script_that_uses_a_package_keeps_the_blame(shop):
     write("job.py", "import storage\nkept = storage.load(30 << 20)\n")
     record_python("job.py")

@@ -100,7 +100,8 @@ static void put_frame(mp_page *page, size_t column, mp_ink ink, const char *word
     const mp_named_frame *frame = mp_names_frame(page->report->names, id);
     char place[300] = "";
     if (frame->line)
-        snprintf(place, sizeof place, "%.255s:%" PRIu32, mp_base_name(frame->file), frame->line);
+        snprintf(place, sizeof place, "%.255s:%" PRIu32,
+                 mp_names_short_file(page->report->names, frame), frame->line);
     else if (*frame->function)
         snprintf(place, sizeof place, "%.255s", mp_base_name(frame->module));
     mp_page_skip_to(page, column);
