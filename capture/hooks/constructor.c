@@ -2,6 +2,7 @@
 #include "capture/hooks/exits.h"
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/toggle.h"
+#include "capture/record/title.h"
 #include "capture/session/forking.h"
 #include "capture/session/lifecycle.h"
 #include "lib/base/os.h"
@@ -60,6 +61,7 @@ __attribute__((constructor(101))) static void start(void)
         mp_exits_install();
         mp_forking_install();
         mp_python_start();
+        mp_title_locate();
     }
     /* Even if not selected: the signal may go to a wrapper or the whole group, and would kill. */
     mp_toggle_install();

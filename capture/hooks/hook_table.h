@@ -29,7 +29,7 @@
     X(__longjmp_chk) \
     X(close) X(close_range) X(closefrom) X(dup2) X(dup3) \
     X(setuid) X(seteuid) X(setreuid) X(setresuid) X(chroot) X(setns) X(prctl) \
-    X(pthread_setname_np)
+    X(pthread_create) X(pthread_setname_np)
 /* clang-format on */
 
 #define MP_HOOK_ROW(name) MP_ROW_##name,

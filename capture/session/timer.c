@@ -5,6 +5,7 @@
 #include "capture/record/culling.h"
 #include "capture/record/lanes.h"
 #include "capture/record/resident.h"
+#include "capture/record/title.h"
 #include "capture/session/children.h"
 #include "capture/session/stream.h"
 #include "lib/base/clock.h"
@@ -24,6 +25,7 @@ void mp_timer_reset(void)
     last_flush = mp_monotonic_now();
     mp_resident_reset();
     mp_caveats_reset();
+    mp_title_reset();
     mp_host.timer_stamp = 0;
 }
 
@@ -75,6 +77,7 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
     set_next(now, deadline && deadline < rotation_time() ? deadline : rotation_time());
     mp_timer_pass_on_dropped();
     mp_caveats_publish(lane);
+    mp_title_publish_if_changed(lane);
     mp_culling_sweep(lane, now);
     mp_resident_scan_if_due(lane, now.nanoseconds);
     if (mp_output_is_kept()) {
@@ -97,6 +100,14 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
                                                                    : MP_TIMER_GO_ON;
 }
 
+void mp_timer_check_title(mp_lane *lane)
+{
+    if (!mp_lock_try(&mp_host.timer_lock))
+        return;
+    mp_title_publish_if_changed(lane);
+    mp_lock_release(&mp_host.timer_lock);
+}
+
 void mp_timer_take_readings(mp_lane *lane, bool is_last)
 {
     mp_timer_pass_on_dropped();
@@ -105,6 +116,7 @@ void mp_timer_take_readings(mp_lane *lane, bool is_last)
         /* The keeper may have reported other values since this process last did. */
         memset(gauges.reported, 0, sizeof gauges.reported);
         read_gauges(lane);
+        mp_title_publish_if_changed(lane);
         mp_lock_release(&mp_host.timer_lock);
     }
     mp_resident_scan_now(lane, is_last);

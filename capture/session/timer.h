@@ -23,4 +23,7 @@ void mp_timer_take_readings(mp_lane *lane, bool is_last);
 
 bool mp_timer_rotation_due(void);
 
+/* Records a new title now, and not only when the timer next fires. */
+void mp_timer_check_title(mp_lane *lane);
+
 #endif

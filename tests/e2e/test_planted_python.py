@@ -183,6 +183,22 @@ def test_without_python_frames_nothing_passes_for_start_up(tmp_path):
     assert report(captures, "leaks")["totals"]["leaked_bytes"] > 0.85 * int(done.stdout)
 
 
+@each_python
+def test_threads_have_their_python_names(tmp_path, python):
+    _, captures = record(tmp_path, python, PLANTED / "named_threads.py")
+    names = [row["name"] for row in report(captures, "leaks", "--by=thread")["rows"]]
+    assert names[:3] == ["importer of the größte catalogue", "thumbnails_0", "é" * 63]
+
+
+def test_workers_have_their_titles(tmp_path):
+    _, captures = record(tmp_path, SYSTEM, PLANTED / "titled_workers.py", options=["--compress=none"])
+    titles = ["shop: worker [mail] --password=***", "shop: worker [search]"]
+    names = [row["name"] for row in report(captures, "leaks", "--by=process")["rows"]]
+    assert names[:2] == titles
+    assert titles[1] in run("mpreport", *captures, env={"COLUMNS": "200"}).stdout
+    assert not any(b"hunter2" in capture.read_bytes() for capture in captures)
+
+
 @pytest.mark.parametrize(
     "options, variable, mode",
     [

@@ -70,9 +70,26 @@ static mp_status thread(mp_replay *replay, size_t stream, const mp_event *event)
     if (!state)
         return status;
     state->facts.ended = event->kind == MP_THREAD_END;
-    if (event->text) {
+    /* A thread's creator may name it before its first event, which has the kernel's name for it. */
+    bool is_outranked = event->kind == MP_THREAD_START && state->named;
+    state->named = !state->facts.ended && (state->named || event->kind == MP_THREAD_NAME);
+    if (event->text && !is_outranked) {
         state->facts.name = event->text;
         state->facts.name_stream = (uint32_t)stream;
+    }
+    return MP_OK;
+}
+
+static mp_status mark(mp_replay *replay, size_t stream, const mp_event *event)
+{
+    mp_process *process = &mp_lineage_of(replay, stream)->facts;
+    if (event->kind == MP_MARK_SHUTDOWN) {
+        settle_leaks(replay, stream);
+    } else if (event->kind == MP_MARK_TITLE) {
+        process->title = event->text;
+        process->title_stream = (uint32_t)stream;
+    } else if (process->counted && replay->in_range) {
+        return record(&replay->journal.marks, stream, event);
     }
     return MP_OK;
 }
@@ -96,11 +113,7 @@ mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *eve
     case MP_EVENT_NOTE:
         return counted ? record(notes_of_kind(journal, event->kind), stream, event) : MP_OK;
     case MP_EVENT_MARK:
-        if (event->kind == MP_MARK_SHUTDOWN) {
-            settle_leaks(replay, stream);
-            return MP_OK;
-        }
-        return counted && replay->in_range ? record(&journal->marks, stream, event) : MP_OK;
+        return mark(replay, stream, event);
     case MP_EVENT_FAILED:
         if (counted && replay->in_range &&
             (!journal->failures++ || event->size > journal->largest_failure.event.size))

@@ -70,6 +70,7 @@ typedef struct {
     bool lost_events; /* so far, it or its parent before the fork */
     bool shut_down;   /* its Python has begun to, and its leaks are what was live then */
     bool blind;       /* it began with blocks that the capture does not show */
+    uint32_t title, title_stream; /* its latest: a string id or 0, and the stream that defines it */
     uint64_t gauges[MP_GAUGES];
     uint64_t peak_rss; /* in the range */
 } mp_process;

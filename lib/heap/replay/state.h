@@ -95,6 +95,7 @@ typedef struct {
     mp_thread facts;
     /* For each heap: if its latest call was an allocation, that block's class; else 0. */
     uint64_t latest[MP_HEAPS];
+    bool named;          /* by the program, which outranks the name that a `start` has */
     uint8_t remap_flags; /* of the mapping that its mremap is moving */
     uint32_t remap_text, remap_stream;
 } mp_thread_state;

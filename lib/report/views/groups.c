@@ -54,11 +54,12 @@ static void settle_blame(mp_groups *groups, mp_pass *pass)
 
 static mp_group_owner describe_owner(mp_pass *pass, const mp_site *site)
 {
-    size_t stream = mp_replay_process(pass->replay, site->process)->first_stream;
+    const mp_process *process = mp_replay_process(pass->replay, site->process);
+    size_t stream = process->first_stream;
     mp_group_owner owner = {.pid = mp_pass_header(pass, stream)->pid,
                             .stream = (uint32_t)stream + 1};
     if (pass->query->by == MP_BY_PROCESS) {
-        owner.name = mp_pass_command(pass, stream);
+        owner.name = mp_pass_process_name(pass, process);
         owner.rank_plus_one = mp_pass_header(pass, stream)->rank_plus_one;
         const char *rank = owner.rank_plus_one ? mp_report_text(pass->report, "rank %" PRIu32 ": ",
                                                                 owner.rank_plus_one - 1)

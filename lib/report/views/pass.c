@@ -281,3 +281,9 @@ const char *mp_pass_command(mp_pass *pass, size_t stream)
     free(command);
     return kept;
 }
+
+const char *mp_pass_process_name(mp_pass *pass, const mp_process *process)
+{
+    const char *title = mp_pass_string(pass, process->title_stream, process->title);
+    return *title ? title : mp_pass_command(pass, process->first_stream);
+}

@@ -82,6 +82,7 @@ const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream);
 /* These texts live as long as the report. */
 const char *mp_pass_string(mp_pass *pass, size_t stream, uint32_t id);
 const char *mp_pass_command(mp_pass *pass, size_t stream);
+const char *mp_pass_process_name(mp_pass *pass, const mp_process *process); /* its title, or that */
 
 /* The views. */
 void mp_view_ranking(mp_pass *pass);

@@ -200,10 +200,10 @@ static void add_process(mp_pass *pass, mp_grid *grid, const image *shown)
     const mp_stream_header *header = mp_pass_header(pass, process->first_stream);
     const char *command = mp_pass_command(pass, process->first_stream);
     const char *ending = mp_quality_ending(pass, process);
-    mp_row row = {.label = ending, .place = command};
+    mp_row row = {.label = ending, .place = mp_pass_process_name(pass, process)};
     if (header->rank_plus_one)
         row.place =
-            mp_report_text(report, "rank %" PRIu32 ": %s", header->rank_plus_one - 1, command);
+            mp_report_text(report, "rank %" PRIu32 ": %s", header->rank_plus_one - 1, row.place);
     mp_report_row(report, grid, row);
     mp_report_cell(report, grid, "stream", NULL, mp_number(MP_VALUE_ID, process->first_stream + 1));
     mp_report_cell(report, grid, "pid", "PID", mp_number(MP_VALUE_ID, header->pid));
