@@ -48,6 +48,7 @@ function add_variable(term,    option, value, name) {
     match(term, /--[-a-z]+/)
     option = substr(term, RSTART, RLENGTH)
     value = substr(term, RSTART + RLENGTH + 1)
+    gsub(/^=|]$/, "", value)
     if (option ~ /^--(force|quiet|wait|output-fd|help|version)$/)
         return
     name = toupper(substr(option, 3))
@@ -108,7 +109,7 @@ function read_help() {
     } else if (heading ~ /^Example/) {
         sub(/^ +/, "")
         add("examples", literal($0))
-    } else if (match($0, /^(  -[A-Za-z], |      )--[-a-z]+(=[^ ]+| [A-Z][A-Z|]*| [a-z0-9]+\|[^ ]+)?/)) {
+    } else if (match($0, /^(  -[A-Za-z], |      )--[-a-z]+(\[?=[^ ]+| [A-Z][A-Z|]*| [a-z0-9]+\|[^ ]+)?/)) {
         add_entry("options", RLENGTH)
     } else if (match($0, /^  [a-z]+/)) {
         add_entry("views", RLENGTH)

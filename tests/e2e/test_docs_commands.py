@@ -176,7 +176,8 @@ def test_a_c_program_steers_its_capture(block, bash, prefix):
 def test_a_python_program_marks_its_capture(block, bash):
     Path("user.py").write_text(block.text)
     bash("python3 user.py && mprun -o a.bin python3 user.py")
-    assert [row["function"] for row in rows("--events=mark", "a.bin")] == ["loaded"]
+    marks = rows("--events=mark", "a.bin")
+    assert [mark["function"] for mark in marks] == ["loaded", "Python shuts down"]
 
 
 def test_no_exception_or_claim_has_outlived_its_block():
