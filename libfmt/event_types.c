@@ -13,7 +13,8 @@ enum {
     RANGE = MP_HAS_ADDRESS | MP_HAS_SIZE,
     CALL = MP_HAS_SIZE | MP_HAS_STACK | MP_HAS_VALUE,
     BLOCK = CALL | MP_HAS_ADDRESS | MP_HAS_WEIGHT,
-    MAPPING = CALL | MP_HAS_ADDRESS | MP_HAS_TEXT
+    MAPPING = CALL | MP_HAS_ADDRESS | MP_HAS_TEXT,
+    ANY = BLOCK | MP_HAS_TEXT
 };
 
 /* clang-format off */
@@ -34,6 +35,9 @@ static const char *const bearings[] = {"remark", "blocks", "process"};
 static const char *const scan_steps[] = {"begin", "end", "restart"};
 static const char *const classes[] = {"anonymous", "heap", "stack", "file", "shared", "profiler"};
 static const char *const states[] = {"absent", "resident", "swapped", "shared"};
+static const char *const sources[] = {"python", "fault"};
+static const char *const search_steps[] = {"begin", "end", "skipped"};
+static const char *const reaches[] = {"lost", "indirect", "possible"};
 
 static const struct {
     const char *name;
@@ -41,7 +45,6 @@ static const struct {
     const char *const *kinds;
     size_t kind_count;
 } types[] = {
-    [0] = {NULL, -1, NULL, 0},
     [MP_EVENT_ALLOC] = {"alloc", BLOCK, KINDS(calls)},
     [MP_EVENT_FREE] = {"free", MP_HAS_ADDRESS, KINDS(calls)},
     [MP_EVENT_MAP] = {"map", MAPPING, KINDS(calls)},
@@ -62,13 +65,16 @@ static const struct {
     [MP_EVENT_SCAN] = {"scan", 0, KINDS(scan_steps)},
     [MP_EVENT_REGION] = {"region", RANGE | MP_HAS_VALUE | MP_HAS_TEXT, KINDS(classes)},
     [MP_EVENT_PAGES] = {"pages", RANGE, KINDS(states)},
+    [MP_EVENT_RUNNING] = {"running", ANY, KINDS(sources)},
+    [MP_EVENT_SEARCH] = {"search", ANY, KINDS(search_steps)},
+    [MP_EVENT_UNREACHED] = {"unreached", ANY, KINDS(reaches)},
 };
 
 int mp_event_type_mask(unsigned type)
 {
-    if (type < COUNT(types))
+    if (type < COUNT(types) && types[type].name)
         return types[type].mask;
-    return type >= FIRST_SKIPPABLE && type <= LAST_SKIPPABLE ? BLOCK | MP_HAS_TEXT : -1;
+    return type >= FIRST_SKIPPABLE && type <= LAST_SKIPPABLE ? ANY : -1;
 }
 
 const char *mp_event_type_name(unsigned type)

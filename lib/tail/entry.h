@@ -4,9 +4,14 @@
 
 #include "lib/tail/layout.h"
 
+/* A label has five bits for the type, so the skippable types follow the others there. */
+enum { MP_SKIPPABLE_SHIFT = MP_EVENT_RUNNING - MP_EVENT_PAGES - 1 };
+
 /* Linux keeps thread ids below 2^22. */
 static inline uint32_t mp_label(uint32_t tid, unsigned type, unsigned kind)
 {
+    if (type >= MP_EVENT_RUNNING)
+        type -= MP_SKIPPABLE_SHIFT;
     return tid << 10 | type << 5 | kind;
 }
 

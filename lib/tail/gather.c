@@ -141,7 +141,9 @@ static bool unpack_extra(const mp_gather *g, const mp_entry *entry, mp_event *ev
         return true;
     default:
         event->value = entry->extra;
-        return event->type >= MP_EVENT_ALLOC && event->type <= MP_EVENT_PAGES;
+        if (event->type > MP_EVENT_PAGES)
+            event->type += MP_SKIPPABLE_SHIFT;
+        return mp_event_type_name(event->type);
     }
 }
 
