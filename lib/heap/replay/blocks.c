@@ -150,6 +150,8 @@ static mp_status release_shared(mp_replay *replay, size_t stream, mp_thread_stat
     mp_shared_place place;
     if (!mp_sharing_find(replay, process, process->epoch, memory_of(event), event->address,
                          &place)) {
+        if (process->facts.blind && process->facts.counted && replay->in_range)
+            replay->ledger.late_starts[process->index].older_frees[memory_of(event)]++;
         report_fault(replay, stream, MP_HEAP_FREE_OF_NOTHING, event);
         return MP_OK;
     }

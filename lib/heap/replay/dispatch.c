@@ -20,8 +20,10 @@ mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_
     replay->streams = calloc(room + 1, sizeof *replay->streams);
     replay->processes = calloc(room + 1, sizeof *replay->processes);
     replay->ledger.shares = calloc(room + 1, sizeof *replay->ledger.shares);
+    replay->ledger.late_starts = calloc(room + 1, sizeof *replay->ledger.late_starts);
     mp_status status = MP_NOMEM;
-    if (replay->streams && replay->processes && replay->ledger.shares) {
+    if (replay->streams && replay->processes && replay->ledger.shares &&
+        replay->ledger.late_starts) {
         replay->stream_count = count;
         status = mp_processes_link(replay, 0);
     }
@@ -50,6 +52,7 @@ void mp_replay_free(mp_replay *replay)
     mp_map_clear(NULL, &replay->stream_of_id);
     mp_ledger_free(&replay->ledger);
     free(replay->ledger.shares);
+    free(replay->ledger.late_starts);
     free(replay->journal.gaps.first.items);
     free(replay->journal.remarks.first.items);
     free(replay->journal.missed_blocks.first.items);

@@ -72,6 +72,15 @@ typedef struct {
     uint64_t live, peak; /* bytes */
 } mp_share;
 
+/* What the range shows of the memory that a process had before its capture began. All 0 for one
+ * that was recorded from its start. */
+typedef struct {
+    uint64_t older_frees[MP_MEMORY_KINDS]; /* their sizes are not known */
+    /* Without files and shared memory, where the capture tells those apart. */
+    uint64_t first_rss, highest_rss;
+    bool rss_is_anonymous;
+} mp_late_start;
+
 enum { MP_SIZE_CLASSES = 65 };
 
 typedef struct {
@@ -90,6 +99,7 @@ typedef struct {
     bool has_sites[MP_MEMORY_KINDS];
     mp_level levels[MP_MEMORY_KINDS];
     mp_share (*shares)[MP_MEMORY_KINDS]; /* for each process, of the blocks that it allocated */
+    mp_late_start *late_starts;          /* for each process */
 } mp_ledger;
 
 /* `count` blocks of `size` bytes in all, that stand for `weight` bytes (0: for themselves). */

@@ -50,9 +50,22 @@ static void set_high_water(mp_replay *replay, mp_lineage *process, uint64_t rss)
     }
 }
 
+static void mark_late_start(mp_late_start *start, const mp_event *gauge, bool in_range)
+{
+    bool anonymous = gauge->kind == MP_GAUGE_RSS_ANON;
+    if (!anonymous && (gauge->kind != MP_GAUGE_RSS || start->rss_is_anonymous))
+        return;
+    if (!in_range || !start->first_rss || anonymous != start->rss_is_anonymous)
+        start->first_rss = start->highest_rss = gauge->size;
+    start->rss_is_anonymous = anonymous;
+    start->highest_rss = MP_HIGHER(start->highest_rss, gauge->size);
+}
+
 void mp_rss_take_gauge(mp_replay *replay, mp_lineage *process, const mp_event *event)
 {
     uint64_t *gauges = process->facts.gauges;
+    if (process->facts.blind && process->facts.counted)
+        mark_late_start(&replay->ledger.late_starts[process->index], event, replay->in_range);
     if (event->kind == MP_GAUGE_RSS)
         set_rss(replay, process, event->size);
     else if (event->kind == MP_GAUGE_RSS_PEAK)

@@ -1,6 +1,7 @@
 /* The totals at the top of a report. */
 #include "lib/base/text.h"
 #include "lib/report/views/measures.h"
+#include "lib/report/views/replacement.h"
 #include "lib/report/views/residence.h"
 
 void mp_figures_command(mp_pass *pass)
@@ -78,6 +79,8 @@ void mp_figures_measure(mp_pass *pass, mp_measure measure)
             mp_report_text(report, "%s, at %s", text, mp_report_time(report, pass->subject->at[0]));
     }
     mp_report_line(report, label, text);
+    if (measure == MP_MEASURE_LEAKED)
+        mp_replacement_describe_leaks(pass);
 }
 
 void mp_figures_other_memory(mp_pass *pass)

@@ -1,131 +1,188 @@
-/* Sites whose live memory keeps rising. It is read at even steps inside the range, which leaves out
- * most of a program's start-up and tear-down. */
+/* The sites whose live memory keeps rising, grouped as the query asks. */
 #include "lib/base/text.h"
+#include "lib/report/views/replacement.h"
 #include "lib/report/views/rows.h"
 
 #include <stdlib.h>
 
-enum { READINGS = 21, FEWEST_RISES = 3 };
+/* The column of rises counts in steps of this many readings. */
+enum { STEP = MP_READINGS_MARGIN, STEPS = MP_MOST_READINGS / STEP - 2 };
 
 typedef struct {
-    uint64_t first, middle, previous, now;
-    unsigned rises, falls;
-} trend;
+    double levels[STEPS + 1];
+} group_course;
 
 typedef struct {
-    mp_groups groups;
-    MP_VECTOR(trend) trends;
-    mp_map trend_index; /* by the group's key */
+    mp_readings readings;
+    mp_movers movers;
+    mp_groups rising, stopped;
+    MP_VECTOR(group_course) courses;
+    mp_map course_index; /* by the group's key */
 } growth_watch;
 
-static trend *trend_for(growth_watch *all, uint64_t key)
+static void add_to_course(growth_watch *all, uint64_t key, uint32_t site)
 {
-    const mp_map_slot *known = mp_map_get(&all->trend_index, key);
-    if (known)
-        return &all->trends.items[known->extra];
-    mp_map_slot slot = {key, 1, (uint32_t)all->trends.count};
-    trend *added = MP_APPEND(all->trends);
-    return added && mp_map_put(&all->trend_index, slot) ? added : NULL;
-}
-
-static void take_reading(mp_pass *pass, growth_watch *all, unsigned reading)
-{
-    for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
-        const mp_site *site = &pass->ledger->sites.items[i];
-        mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
-        if (site->memory != pass->query->memory || !live.blocks || site->suppression)
-            continue;
-        mp_group entry = mp_groups_entry(&all->groups, pass, i);
-        trend *its = trend_for(all, entry.key);
-        if (!its) {
-            pass->report->failed = true;
-            return;
-        }
-        its->now += pass->query->by_count ? live.blocks : live.bytes;
-        *(reading == 0 ? &entry.before : &entry.amount) = live;
-        if (reading == 0 || reading == READINGS - 1)
-            MP_REPORT_ADD(pass->report, all->groups.entries, entry);
+    const mp_map_slot *known = mp_map_get(&all->course_index, key);
+    uint32_t index = known ? known->extra : (uint32_t)all->courses.count;
+    if (!known && (!MP_APPEND(all->courses) ||
+                   !mp_map_put(&all->course_index, (mp_map_slot){key, 1, index}))) {
+        all->readings.pass->report->failed = true;
+        return;
     }
-    for (size_t i = 0; i < all->trends.count; i++) {
-        trend *its = &all->trends.items[i];
-        its->first = reading == 0 ? its->now : its->first;
-        its->middle = reading == READINGS / 2 ? its->now : its->middle;
-        its->rises += reading && its->now > its->previous;
-        its->falls += its->now < its->previous;
-        its->previous = its->now;
-        its->now = 0;
-    }
-}
-
-static bool keeps_rising(const trend *its)
-{
-    return its->previous > its->middle && its->previous > its->first &&
-           its->rises >= FEWEST_RISES && its->rises >= 2 * its->falls;
+    mp_series series = {0};
+    mp_readings_add(&all->readings, site, &series);
+    for (size_t i = 0; i <= STEPS; i++)
+        all->courses.items[index].levels[i] += series.values[(i + 1) * STEP];
 }
 
 static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
 {
     const growth_watch *all = context;
-    const mp_map_slot *slot = group->stacks ? mp_map_get(&all->trend_index, group->key) : NULL;
+    const mp_map_slot *slot = group->stacks ? mp_map_get(&all->course_index, group->key) : NULL;
+    unsigned rises = 0;
+    for (size_t i = 0; slot && i < STEPS; i++) {
+        const double *levels = all->courses.items[slot->extra].levels;
+        rises += levels[i + 1] > levels[i];
+    }
     mp_rows_change_cells(pass, grid, group, NULL);
-    mp_report_cell(pass->report, grid, "rises", "RISES",
-                   mp_number(MP_VALUE_COUNT, slot ? all->trends.items[slot->extra].rises : 0));
+    mp_report_cell(pass->report, grid, "rises", "RISES", mp_number(MP_VALUE_COUNT, rises));
 }
 
-static void describe(mp_pass *pass, const growth_watch *all, uint64_t first, uint64_t last)
+static void group_movers(mp_pass *pass, growth_watch *all)
+{
+    for (size_t i = 0; i < all->movers.count && !pass->report->failed; i++) {
+        const mp_mover *mover = &all->movers.items[i];
+        bool rises = mover->course == MP_COURSE_RISES;
+        if (!rises && (mover->course != MP_COURSE_OTHER ||
+                       !all->readings.processes.items[mover->process].lasting))
+            continue;
+        mp_groups *groups = rises ? &all->rising : &all->stopped;
+        mp_group entry = mp_groups_entry(groups, pass, mover->site);
+        entry.before = mover->before;
+        entry.amount = mover->after;
+        MP_REPORT_ADD(pass->report, groups->entries, entry);
+        if (rises)
+            add_to_course(all, entry.key, mover->site);
+    }
+}
+
+/* Under much noise, the last reading of a rising stack can be below its first. */
+static void keep_gains(const mp_readings *readings, mp_groups *groups)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < groups->entries.count; i++) {
+        const mp_group *group = &groups->entries.items[i];
+        if (mp_readings_value(readings, group->amount) > mp_readings_value(readings, group->before))
+            groups->entries.items[kept++] = *group;
+    }
+    groups->entries.count = kept;
+}
+
+static uint64_t gain_of(const mp_groups *groups)
+{
+    mp_group sum = {0};
+    for (size_t i = 0; i < groups->entries.count; i++)
+        mp_group_add(&sum, &groups->entries.items[i]);
+    return sum.amount.bytes > sum.before.bytes ? sum.amount.bytes - sum.before.bytes : 0;
+}
+
+static bool can_tell(const mp_pass *pass, const mp_readings *readings)
+{
+    for (size_t i = 0; i < readings->processes.count; i++)
+        if (readings->processes.items[i].testable)
+            return (pass->end - pass->start) / pass->tick >= MP_FEWEST_READINGS;
+    return false;
+}
+
+static void describe_growth(mp_pass *pass, const growth_watch *all)
 {
     mp_report *report = pass->report;
-    mp_amount before = {0}, after = {0};
-    for (size_t i = 0; i < all->groups.entries.count; i++) {
-        mp_amount_add(&before, all->groups.entries.items[i].before);
-        mp_amount_add(&after, all->groups.entries.items[i].amount);
-    }
-    uint64_t growth = after.bytes > before.bytes ? after.bytes - before.bytes : 0;
+    const mp_readings *readings = &all->readings;
+    uint64_t first = readings->times[readings->watched.first];
+    uint64_t last = readings->times[readings->watched.last], growth = gain_of(&all->rising);
     mp_report_fact(report, "before_time", mp_number(MP_VALUE_TIME, first));
     mp_report_fact(report, "after_time", mp_number(MP_VALUE_TIME, last));
     mp_report_fact(report, "growth_bytes", mp_number(MP_VALUE_BYTES, growth));
     mp_report_line(report, "Watched",
-                   mp_report_text(report, "%s to %s, in %d steps", mp_report_time(report, first),
-                                  mp_report_time(report, last), READINGS - 1));
-    const char *text = "nothing keeps rising";
-    if (all->groups.entries.count && last > first) {
+                   mp_report_text(report, "%s to %s", mp_report_time(report, first),
+                                  mp_report_time(report, last)));
+    const char *text = can_tell(pass, readings) ? "nothing keeps rising" : "cannot tell";
+    if (all->rising.entries.count && last > first) {
         double rate = (double)growth * 1e9 / (double)(last - first);
         text = mp_report_text(report, "%s, or %s a second", mp_text_bytes(growth).text,
                               mp_text_bytes(rate < 0x1p63 ? (uint64_t)rate : INT64_MAX).text);
     }
     mp_report_line(report, "Growth", text);
-    if ((pass->end - pass->start) / pass->tick < READINGS)
-        mp_report_notice(report, "This run is too short for its tick to show trends well.");
+    if (!can_tell(pass, readings))
+        mp_report_notice(report, "No process ran for long enough to show a trend. Record for "
+                                 "longer or with a finer --tick, or choose one with --pid.");
+}
+
+/* So that no all-clear passes over a large rise in silence. */
+static void describe_stopped(mp_pass *pass, const growth_watch *all)
+{
+    mp_report *report = pass->report;
+    uint64_t gain = gain_of(&all->stopped), live = 0;
+    for (size_t i = 0; i < all->movers.count; i++)
+        live += all->movers.items[i].after.bytes;
+    if (gain <= gain_of(&all->rising) || gain < live / 10)
+        return;
+    const mp_group *largest = all->stopped.entries.items;
+    mp_row row = {0};
+    if (mp_groups_by_owner(pass->query))
+        row.label = all->stopped.owners.items[largest->owner].label;
+    else
+        mp_rows_label_frame(pass, mp_groups_frame(pass->query, largest->stack), &row);
+    mp_report_line(report, "Other rises",
+                   mp_report_text(report, "%s that levelled off or comes and goes, most in %s%s%s",
+                                  mp_text_bytes(gain).text, row.label, row.place ? " at " : "",
+                                  row.place ? row.place : ""));
+}
+
+static void describe_replaced(mp_report *report, uint64_t bytes)
+{
+    if (!bytes)
+        return;
+    mp_report_fact(report, "replaced_bytes", mp_number(MP_VALUE_BYTES, bytes));
+    mp_report_line(report, "Not growth",
+                   mp_report_text(report, "%s that replaced blocks from before the capture",
+                                  mp_text_bytes(bytes).text));
 }
 
 void mp_view_growth(mp_pass *pass)
 {
     growth_watch all = {0};
-    uint64_t ticks = (pass->end - pass->start) / pass->tick, first = 0, time = 0;
     pass->report->comparison = true;
     pass->report->measure = mp_measure_names[MP_MEASURE_LIVE];
-    for (unsigned reading = 0; reading < READINGS; reading++) {
-        uint64_t parts = READINGS + 1, part = reading + 1;
-        time = pass->start + (ticks / parts * part + ticks % parts * part / parts) * pass->tick;
-        first = reading ? first : time;
-        if (mp_pass_run(pass, time < pass->subject->to ? time + 1 : pass->subject->to))
-            take_reading(pass, &all, reading);
-    }
-    if (mp_pass_run_all(pass)) {
-        size_t kept = 0;
-        for (size_t i = 0; i < all.groups.entries.count; i++)
-            if (keeps_rising(trend_for(&all, all.groups.entries.items[i].key)))
-                all.groups.entries.items[kept++] = all.groups.entries.items[i];
-        all.groups.entries.count = kept;
-        mp_groups_add_profile(&all.groups, pass);
-        mp_groups_rank(&all.groups, pass);
-        describe(pass, &all, first, time);
+    if (mp_readings_take(&all.readings, pass)) {
+        mp_rising_find(&all.readings, &all.movers);
+        uint64_t replaced = mp_replacement_deduct(&all.readings, &all.movers);
+        group_movers(pass, &all);
+        mp_groups_add_profile(&all.rising, pass);
+        mp_groups_rank(&all.rising, pass);
+        mp_groups_rank(&all.stopped, pass);
+        keep_gains(&all.readings, &all.rising);
+        keep_gains(&all.readings, &all.stopped);
+        describe_growth(pass, &all);
+        describe_replaced(pass->report, replaced);
+        describe_stopped(pass, &all);
+        mp_figures_startup(pass);
         mp_grid *grid = mp_report_grid(pass->report, "rows", NULL);
         grid->callers = true;
-        mp_rows_tabulate(&all.groups, pass, grid, pass->query->top, growth_cells, &all);
+        mp_rows_tabulate(&all.rising, pass, grid, pass->query->top, growth_cells, &all);
         pass->report->main_grid = grid;
     }
-    mp_groups_free(&all.groups);
-    mp_map_clear(NULL, &all.trend_index);
-    free(all.trends.items);
+    mp_readings_free(&all.readings);
+    mp_groups_free(&all.rising);
+    mp_groups_free(&all.stopped);
+    mp_map_clear(NULL, &all.course_index);
+    free(all.movers.items);
+    free(all.courses.items);
+    /* Generations have wiped the peak, so a budget for it takes a replay of its own. */
+    if (pass->status == MP_OK && pass->query->has_budget[MP_BUDGET_PEAK]) {
+        mp_pass_free_replay(pass);
+        mp_pass_begin_replay(pass);
+        mp_budgets_begin(pass);
+        pass->finished = false;
+    }
 }

@@ -1,0 +1,196 @@
+/* Memory is seldom a line plus independent noise: it wanders, saws and levels off, and a test of
+ * significance takes each of those for a trend. So every rule here measures a rise against what
+ * the same series has been seen to give back, and looks for it in the last part of the series. */
+#include "lib/report/views/trend.h"
+
+#include <math.h>
+
+enum {
+    GAIN_PER_FALL = 10,
+    MANY_RISES = 10,
+    FEW_RISES = 5,
+};
+
+/* Noise that has come and gone this often is no random walk, which scores about 0.6. */
+static const double MANY_CYCLES = 2.5;
+static const double SAMPLING_ERRORS = 3;
+
+/* The lowest of each run of readings, which is free of blocks that come and go within a run. */
+static mp_series floors_of(const mp_series *series, size_t wanted)
+{
+    mp_series floors = {.count = wanted < series->count ? wanted : series->count};
+    for (size_t i = 0, at = 0; i < floors.count; i++) {
+        size_t lowest = at;
+        for (; at < (i + 1) * series->count / floors.count; at++)
+            if (series->values[at] < series->values[lowest])
+                lowest = at;
+        floors.values[i] = series->values[lowest];
+        floors.variances[i] = series->variances[lowest];
+    }
+    return floors;
+}
+
+static size_t after_quarters(const mp_series *series, size_t quarters)
+{
+    return (series->count - 1) * quarters / 4;
+}
+
+static double gain_in_quarter(const mp_series *series, size_t quarter)
+{
+    return series->values[after_quarters(series, quarter)] -
+           series->values[after_quarters(series, quarter - 1)];
+}
+
+typedef struct {
+    double gain, deepest_fall;
+    size_t new_highs;
+} stretch;
+
+static stretch stretch_from(const mp_series *series, size_t first)
+{
+    stretch found = {.gain = series->values[series->count - 1] - series->values[first]};
+    double high = series->values[first];
+    for (size_t i = first + 1; i < series->count; i++) {
+        found.new_highs += series->values[i] > high;
+        high = fmax(high, series->values[i]);
+        found.deepest_fall = fmax(found.deepest_fall, high - series->values[i]);
+    }
+    return found;
+}
+
+/* A few samples may all happen to be allocated and none freed. Those that were there all along
+ * cancel out, so the variance is of those that came or went. */
+static bool exceeds_sampling(const mp_series *series, size_t first)
+{
+    size_t last = series->count - 1;
+    double moved = 0;
+    for (size_t i = first; i < last; i++)
+        moved += fabs(series->variances[i + 1] - series->variances[i]);
+    double variance = fmin(moved, fabs(series->variances[first] + series->variances[last]));
+    return series->values[last] - series->values[first] >= SAMPLING_ERRORS * sqrt(variance);
+}
+
+/* How many steps the middle of the gain since `first` took: few, if it came in one burst. */
+static size_t steps_of_gain(const mp_series *series, size_t first)
+{
+    double low = series->values[first], gain = series->values[series->count - 1] - low;
+    size_t steps = 0;
+    for (size_t i = first; i < series->count; i++)
+        steps += series->values[i] > low + 0.1 * gain && series->values[i] < low + 0.9 * gain;
+    return steps;
+}
+
+/* It gives next to nothing back, and is not levelling off. */
+static bool climbs(const mp_series *series, double material)
+{
+    size_t quarter = after_quarters(series, 1), middle = after_quarters(series, 2);
+    stretch most = stretch_from(series, quarter), half = stretch_from(series, middle);
+    double second = gain_in_quarter(series, 2), third = gain_in_quarter(series, 3);
+    double fourth = gain_in_quarter(series, 4);
+    if (half.gain <= GAIN_PER_FALL * most.deepest_fall || fourth <= most.deepest_fall ||
+        !exceeds_sampling(series, quarter) || steps_of_gain(series, quarter) < series->count / 8)
+        return false;
+    bool often = half.new_highs >= MANY_RISES || half.new_highs >= series->count - middle - 1;
+    /* Warm-up can reach into the second quarter, so a frequent rise need not match that one. */
+    if (often && fourth >= 0.6 * third)
+        return true;
+    if (often)
+        return half.gain >= 0.6 * second && fourth >= 0.1 * third;
+    /* A few rises are told from the records of a high-water mark by their share of the level. */
+    return most.new_highs >= FEW_RISES && most.gain >= material && half.gain >= 0.4 * second &&
+           half.gain >= 0.25 * series->values[series->count - 1] &&
+           stretch_from(series, 0).deepest_fall * GAIN_PER_FALL < half.gain;
+}
+
+typedef struct {
+    double gain;   /* along the line of least squares */
+    double spread; /* from the lowest reading to the highest, about that line */
+    double cycles; /* how often the readings crossed that spread, in effect */
+} line_fit;
+
+static line_fit fit_from(const mp_series *series, size_t first)
+{
+    const double *values = series->values + first;
+    size_t count = series->count - first;
+    double centre = (double)(count - 1) / 2, moment = 0, inertia = 0;
+    for (size_t i = 0; i < count; i++) {
+        moment += ((double)i - centre) * (values[i] - values[0]);
+        inertia += ((double)i - centre) * ((double)i - centre);
+    }
+    double slope = moment / inertia, low = 0, high = 0, travel = 0, previous = 0;
+    for (size_t i = 1; i < count; i++) {
+        double off = values[i] - values[0] - slope * (double)i;
+        low = fmin(low, off);
+        high = fmax(high, off);
+        travel += (off - previous) * (off - previous);
+        previous = off;
+    }
+    double spread = high - low;
+    return (line_fit){slope * (double)(count - 1), spread,
+                      spread > 0 ? travel / (spread * spread) : 0};
+}
+
+/* Its slope is more than its noise explains. The more often noise has come and gone, the less of a
+ * slope it can feign. */
+static bool outgrows_noise(const mp_series *series, size_t quarters, double material)
+{
+    line_fit fit = fit_from(series, after_quarters(series, quarters));
+    if (fit.cycles < 1.5 || fit.gain < material || fit.gain * fit.cycles < 7 * fit.spread ||
+        !exceeds_sampling(series, after_quarters(series, quarters)))
+        return false;
+    /* The last half must bear out a slope that began earlier. */
+    return quarters == 2 || fit_from(series, after_quarters(series, 2)).gain >= fit.gain / 3;
+}
+
+/* An array that is reallocated as it fills at an even pace: each wait is longer than the one before
+ * by the factor by which it grows, and the next step is not overdue. */
+static bool doubles(const mp_series *series, double material)
+{
+    size_t steps[3], found = 0, last = series->count - 1;
+    for (size_t i = last; i > 0 && found < 3; i--) {
+        double before = series->values[i - 1], after = series->values[i];
+        if (after < before || (after > before && after < 1.2 * before))
+            return false;
+        if (after > before)
+            steps[found++] = i;
+    }
+    if (found < 3 || series->values[last] < material || !exceeds_sampling(series, 0))
+        return false;
+    double factor = series->values[last] / series->values[steps[0] - 1];
+    double wait = (double)(steps[0] - steps[1]), due = factor * (double)(steps[1] - steps[2]);
+    return factor < 4.5 && wait > 0.7 * due && wait < 1.4 * due && wait * 10 > (double)last &&
+           (double)(last - steps[0]) < 1.1 * factor * wait;
+}
+
+bool mp_trend_rises(const mp_series *series, double material)
+{
+    if (series->count < MP_FEWEST_READINGS)
+        return false;
+    mp_series fine = floors_of(series, 50);
+    if (climbs(series, material) || climbs(&fine, material) || doubles(series, material))
+        return true;
+    for (size_t quarters = 1; quarters <= 2; quarters++)
+        if (outgrows_noise(series, quarters, material) || outgrows_noise(&fine, quarters, material))
+            return true;
+    /* A random walk would pass the rest too often: so few floors rise in a row by chance. */
+    if (fit_from(series, after_quarters(series, 1)).cycles < MANY_CYCLES)
+        return false;
+    mp_series coarse = floors_of(series, 24), coarsest = floors_of(series, 12);
+    return climbs(&coarse, material) || climbs(&coarsest, material);
+}
+
+/* The last two eighths hold young blocks too, so they can only tell that a leak has stopped. */
+bool mp_trend_accumulates(const mp_survivors *survivors, double least)
+{
+    const double *from = survivors->from_eighth;
+    double total = from[1] + from[2] + from[3] + from[4] + from[5];
+    if (total <= least || total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
+        survivors->old_after < 0.8 * survivors->old_before ||
+        from[4] + from[5] < 0.5 * (from[1] + from[2]) ||
+        from[1] + from[2] < 0.3 * (from[4] + from[5]))
+        return false;
+    for (size_t i = 1; i < MP_EIGHTHS; i++)
+        if (from[i] < total / 20)
+            return false;
+    return true;
+}

@@ -1,0 +1,137 @@
+"""`growth` finds a leak wherever it hides, and nothing else."""
+import itertools
+import random
+
+import pytest
+from harness import run
+from scripted import FLAGS, SAMPLE_INTERVAL, Script, ranking, report
+from specimens import story
+
+END, LATE_START, RSS = 2200, 0x008, 1
+
+
+def growth(*args):
+    return ranking("growth", *args, value="change")
+
+
+def folded(*args):
+    lines = run("mpreport", "growth", "--format=folded", *args).stdout.splitlines()
+    return [line.rsplit(" ", 2)[0] for line in lines]
+
+
+def serve(script, frames="main serve", start=0, end=END, size=8000):
+    """Up to 40 buffers come and go."""
+    choose = random.Random(script.pid)
+    for time in range(start, end - 10, 10):
+        for _ in range(choose.randrange(40)):
+            script.alloc(time, size, frames, until=time + 10)
+    return script
+
+
+def leak(script, frames="main audit", start=0, end=END, size=100, **more):
+    for time in range(start, end, 10):
+        script.alloc(time, size, frames, **more)
+    return script
+
+
+def test_traffic_through_the_same_helper_hides_no_leak():
+    path = leak(serve(Script(), "main serve helper"), "main audit helper").save("a.bin", end=END)
+    (row,) = report("growth", path)["rows"]
+    assert (row["function"], row["change"], row["rises"]) == ("helper", 20_000, 20)
+    assert folded(path) == ["main;audit;helper"]
+
+
+def test_nor_does_traffic_through_the_same_stack():
+    path = leak(serve(Script()), "main serve", size=2000).save("a.bin", end=END)
+    assert folded(path) == ["main;serve"]
+
+
+def test_a_long_teardown_is_not_watched():
+    script = Script()
+    for time in range(0, 1500, 10):
+        script.alloc(time, 100, "main audit", until=1500 + time * 7 // 15)
+    result = report("growth", script.save("a.bin", end=END))
+    assert 1.45 < result["totals"]["after_time"] <= 1.5
+    assert 13_500 <= result["totals"]["growth_bytes"] <= 14_000
+
+
+def test_a_leak_that_stops_with_the_traffic_is_found_but_a_load_is_no_leak():
+    assert folded(leak(serve(Script(), end=800), end=800).save("a.bin", end=END)) == ["main;audit"]
+    loaded = leak(Script(), "main load", end=800).save("b.bin", end=END)
+    assert growth(loaded) == []
+    assert "most in load" in run("mpreport", "growth", loaded).stdout
+
+
+def test_a_leak_over_many_stacks_adds_up():
+    script = serve(Script())
+    for time in range(0, END, 10):
+        script.alloc(time, 1000, f"main route:{time + 1} remember")
+    assert growth(script.save("a.bin", end=END)) == [("remember", 200_000)]
+
+
+def test_an_array_that_doubles_is_found():
+    script = serve(Script())
+    for time, until in itertools.pairwise([50, 100, 200, 400, 800, 1600, END]):
+        script.alloc(time, time * 100, "main append", until=until)
+    assert folded(script.save("a.bin", end=END)) == ["main;append"]
+
+
+def test_workers_that_leak_and_are_replaced_are_found_but_one_short_job_is_not():
+    master = serve(Script(pid=1)).save("master.bin", end=END)
+    workers = []
+    for pid, start in enumerate(range(0, 2000, 500), 2):
+        script = leak(Script(pid, start), start=start, end=start + 500)
+        workers.append(script.save(f"{pid}.bin", end=start + 500))
+    assert folded(master, *workers) == ["main;audit"]
+    assert folded(master, workers[1]) == []
+
+
+def test_a_library_that_is_imported_for_most_of_the_run_is_set_apart():
+    script = Script()
+    frames = ["app.py:1", "/lib/importlib/_bootstrap.py:1", "/lib/site-packages/big.py:1"]
+    for time in range(0, 1800, 10):
+        script.alloc(time, 1 << 20, frames)
+    result = report("growth", leak(script, "app.py:9", start=1800).save("a.bin", end=END))
+    assert [(row["file"], row["line"]) for row in result["rows"]] == [("app.py", 9)]
+    assert result["totals"]["startup_bytes"] == 180 << 20
+
+
+def window(sampled=False, leaks=False):
+    """A store that overwrites old values, of which the capture has not seen one allocated."""
+    script = Script(fields=[(FLAGS, LATE_START), *[(SAMPLE_INTERVAL, 100)] * sampled])
+    for time in range(0, END, 10):
+        for old in range(5):
+            script.alloc(time, 10_000, "main overwrite")
+            if not sampled:
+                script.add("free", time, story.FREE, address=16 * (5 * time + old + 1))
+        script.add("gauge", time, RSS, size=(50 << 20) + leaks * time * 300)
+    return (leak(script, size=3000) if leaks else script).save("a.bin", end=END)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+@pytest.mark.parametrize("leaks", [False, True])
+def test_replacing_older_blocks_is_not_growth(sampled, leaks):
+    path = window(sampled, leaks)
+    assert growth(path) == [("audit", 600_000)] * leaks
+    assert report("growth", path)["totals"]["replaced_bytes"] == 10_000_000
+    totals = report("leaks", path)["totals"]
+    assert totals["leaked_bytes"] == 11_000_000 + leaks * 660_000
+    assert totals["replaced_bytes"] == pytest.approx(11_000_000, rel=0.15)
+    assert "replaced blocks from before the capture" in run("mpreport", "leaks", path).stdout
+
+
+def test_a_window_that_frees_nothing_older_has_replaced_nothing():
+    path = leak(Script(fields=[(FLAGS, LATE_START)])).save("a.bin", end=END)
+    assert growth(path) == [("audit", 20_000)]
+    assert "replaced_bytes" not in report("leaks", path)["totals"]
+
+
+def test_a_run_that_is_too_short_gets_no_all_clear():
+    path = Script().alloc(1, 100, "main").save("a.bin", end=5)
+    assert "cannot tell" in run("mpreport", "growth", path).stdout
+
+
+def test_a_budget_still_sees_the_peak():
+    path = leak(Script().alloc(5, 1 << 20, "main spike", until=6)).save("a.bin", end=END)
+    assert report("growth", path, "--max-peak=1M", status=1)["rows"]
+    assert report("growth", path, "--max-peak=2M")["totals"]["budgets"] == "met"
