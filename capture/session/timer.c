@@ -5,6 +5,7 @@
 #include "capture/record/culling.h"
 #include "capture/record/lanes.h"
 #include "capture/record/resident.h"
+#include "capture/record/signpost.h"
 #include "capture/record/title.h"
 #include "capture/session/children.h"
 #include "capture/session/stream.h"
@@ -24,6 +25,7 @@ void mp_timer_reset(void)
     memset(gauges.reported, 0, sizeof gauges.reported);
     last_flush = mp_monotonic_now();
     mp_resident_reset();
+    mp_signpost_publish();
     mp_caveats_reset();
     mp_title_reset();
     mp_host.timer_stamp = 0;
@@ -78,6 +80,7 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
     mp_timer_pass_on_dropped();
     mp_caveats_publish(lane);
     mp_title_publish_if_changed(lane);
+    mp_signpost_publish();
     mp_culling_sweep(lane, now);
     mp_resident_scan_if_due(lane, now.nanoseconds);
     if (mp_output_is_kept()) {

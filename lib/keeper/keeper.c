@@ -359,11 +359,13 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
 {
     uint64_t gauge_period =
         MP_HIGHER(PERIOD_MS * MILLISECOND, k->watches.count * GAUGE_NS_PER_PROCESS);
-    wait_for_work(k, other_fd, k->scans.under_way ? 0 : most_ms);
+    wait_for_work(k, other_fd, k->scans.under_way ? 0 : mp_samples_wait(&k->samples, most_ms));
     find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */
     hear_all(k);
 
+    if (!k->settings->no_resident)
+        mp_samples_step(&k->samples, k->watches.items, k->watches.count, k->settings);
     for (size_t i = 0; i < k->watches.count; i++) {
         mp_watch *w = k->watches.items[i];
         if (!w->dead)

@@ -7,6 +7,7 @@
 #include "lib/keeper/callers.h"
 #include "lib/keeper/notes.h"
 #include "lib/keeper/roster.h"
+#include "lib/keeper/samples.h"
 #include "lib/keeper/scans.h"
 #include "lib/session/run.h"
 #include "lib/session/settings.h"
@@ -48,6 +49,7 @@ typedef struct {
     MP_VECTOR(struct pollfd) polled;
     mp_drain_scratch *scratch;
     mp_scan_schedule scans;
+    mp_sample_schedule samples;
     uint64_t next_death_poll;                    /* of the processes that have no pid_fd */
     mp_starting_process starters[MOST_STARTERS]; /* the latest ones */
     size_t starters_seen;

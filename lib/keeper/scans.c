@@ -4,6 +4,8 @@
 #include "lib/base/memory.h"
 #include "lib/tail/entry.h"
 
+#include <string.h>
+
 /* How much idle time can be saved up for a burst of scans. */
 enum { MOST_SAVED_NS = 500000000 };
 
@@ -14,7 +16,8 @@ static bool publish(void *context, mp_entry entry)
 
 static uint32_t name(void *context, const char *text)
 {
-    return mp_watch_string(context, text);
+    mp_watch *w = context;
+    return mp_definer_string(&w->definer, text, strlen(text));
 }
 
 static mp_scan_target target_of(mp_watch *w)

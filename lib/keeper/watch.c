@@ -1,8 +1,6 @@
 #include "lib/keeper/watch.h"
 
-#include "lib/base/bytes.h"
 #include "lib/base/clock.h"
-#include "lib/base/hash.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
@@ -23,9 +21,6 @@ enum {
     /* A busy process ends its window itself, and more exactly. */
     DEADLINE_GRACE_NS = 100000000
 };
-
-/* The process numbers its own strings from 1. */
-#define FIRST_STRING_ID UINT32_C(0x80000000)
 
 /* The one whose tail is mapped whole, if address space is limited. */
 static mp_watch *in_use;
@@ -121,6 +116,23 @@ static void attach_tail(mp_watch *w, const mp_files *files)
     in_use = mp_resources_address_space_is_limited() ? w : NULL;
 }
 
+static void drain(mp_watch *w, mp_drain_goal goal);
+
+static bool append_to_log(mp_watch *w, uint8_t table, uint32_t id, const uint8_t *body, size_t size)
+{
+    return !w->over && mp_watch_map_whole_tail(w) &&
+           mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
+                         w->drain.state.logs[MP_PARTY_OUTSIDE].repeated, table, id, body, size);
+}
+
+static bool log_definition(void *w, uint8_t table, uint32_t id, const uint8_t *body, size_t size)
+{
+    if (append_to_log(w, table, id, body, size))
+        return true;
+    drain(w, (mp_drain_goal){.free_logs = true});
+    return append_to_log(w, table, id, body, size);
+}
+
 mp_watch *mp_watch_new(const mp_peer *process, mp_files *files, mp_drain_scratch *scratch,
                        mp_funnel *stream)
 {
@@ -136,6 +148,7 @@ mp_watch *mp_watch_new(const mp_peer *process, mp_files *files, mp_drain_scratch
     w->files.fd = mp_resources_hold_if_spare(files->fd);
     w->files.tail_fd = files->fd = -1;
     w->funnel = stream;
+    w->definer = (mp_definer){.log = log_definition, .context = w};
     w->drain.party = MP_PARTY_OUTSIDE;
     w->drain.scratch = scratch;
     w->drain.output =
@@ -170,7 +183,8 @@ void mp_watch_free(mp_watch *w, mp_outcome *result)
     mp_os_close(w->files.fd);
     mp_os_close(w->pid_fd);
     mp_scanner_free(w->scanner);
-    mp_map_clear(NULL, &w->strings);
+    mp_sampler_free(w->sampler);
+    mp_definer_free(&w->definer);
     free(w);
 }
 
@@ -229,32 +243,6 @@ bool mp_watch_publish(mp_watch *w, mp_entry entry)
     entry.stamp = mp_stamp(w->drain.tail, true);
     mp_publish(block, &block->entries[head % MP_BLOCK_ENTRIES], head, entry);
     return true;
-}
-
-static bool log_string(mp_watch *w, uint32_t id, const uint8_t *body, size_t size)
-{
-    return !w->over && mp_watch_map_whole_tail(w) &&
-           mp_log_append(w->drain.tail, MP_PARTY_OUTSIDE,
-                         w->drain.state.logs[MP_PARTY_OUTSIDE].repeated, MP_TABLE_STRING, id, body,
-                         size);
-}
-
-uint32_t mp_watch_string(mp_watch *w, const char *text)
-{
-    uint8_t body[MP_MAX_DEFINITION];
-    size_t length = strnlen(text, sizeof body - MP_MAX_UVAR);
-    uint64_t key = mp_hash(text, length);
-    size_t known = mp_map_find(&w->strings, key);
-    if (known != MP_NOWHERE)
-        return FIRST_STRING_ID + (uint32_t)known;
-    uint32_t id = FIRST_STRING_ID + (uint32_t)w->strings.count;
-    size_t size = (size_t)(mp_put_blob(body, text, length) - body);
-    if (!log_string(w, id, body, size)) {
-        drain(w, (mp_drain_goal){.free_logs = true});
-        if (!log_string(w, id, body, size))
-            return 0;
-    }
-    return mp_map_add(NULL, &w->strings, key, w->strings.count) ? id : 0;
 }
 
 static void publish_gauge(void *context, uint8_t gauge, uint64_t value)

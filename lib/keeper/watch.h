@@ -2,9 +2,9 @@
 #ifndef MP_KEEPER_WATCH_H
 #define MP_KEEPER_WATCH_H
 
-#include "lib/base/map.h"
 #include "lib/keeper/funnel.h"
 #include "lib/keeper/outcome.h"
+#include "lib/keeper/running/sampler.h"
 #include "lib/keeper/untrusted.h"
 #include "lib/session/files.h"
 #include "lib/session/resident/scanner.h"
@@ -29,7 +29,8 @@ typedef struct {
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
-    mp_map strings; /* from a text's hash to its id */
+    mp_definer definer;
+    mp_sampler *sampler; /* NULL until the first sample */
 
     mp_scanner *scanner; /* NULL until the first scan */
     uint64_t last_scan;  /* when it ended, or else when the watch began */
@@ -62,9 +63,6 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 
 /* Records an event that was measured from outside. False if there was no room. */
 bool mp_watch_publish(mp_watch *w, mp_entry entry);
-
-/* Gives a text's string id, or 0 if there was no room. */
-uint32_t mp_watch_string(mp_watch *w, const char *text);
 
 /* The process has ended or begun another program. `ending` is what is known of that apart from the
  * process's own word. */

@@ -145,6 +145,17 @@ typedef struct {
     uint64_t check; /* hash of the above */
 } mp_tail_constants;
 
+/* What the keeper needs to read a host's Python stacks. The addresses are the host's. */
+typedef struct {
+    _Atomic uint64_t runtime; /* the interpreter's _PyRuntime, or 0; set after the rest */
+    uint64_t code_type;
+    uint64_t code_epoch; /* a word that changes whenever code dies */
+    uint16_t minor, free_threaded;
+    uint32_t tid_offset; /* of a thread's id, in what its pthread_t points to */
+} mp_python_signpost;
+
+enum { MP_MEMORY_ASKED = 1, MP_MEMORY_ANSWERED };
+
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep to their own lines
     mp_tail_constants constants;
 
@@ -175,6 +186,11 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint64_t log_limit; /* where logs go back to their start early, or 0 */
     _Alignas(256) _Atomic uint64_t holes[MP_SPACE_WORDS];
     _Atomic uint64_t leaving[MP_SPACE_WORDS]; /* what is being trimmed */
+
+    /* For samples of the running line. */
+    _Alignas(256) mp_python_signpost python;
+    _Atomic uint64_t challenge;     /* the keeper reads it back, to know whose memory it reads */
+    _Atomic uint32_t memory_wanted; /* whether it needs a descriptor for that; see above */
 
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];

@@ -22,7 +22,7 @@ from pythons import (
 
 PROBES = ["--events=alloc", "--min-size=30000000", "--max-size=30100000"]
 SCENES = "reused_code calls callback generators coroutines long_code names threads profiled".split()
-LAYOUTS = ROOT / "capture" / "stacks" / "python" / "layouts.c"
+LAYOUTS = ROOT / "lib" / "session" / "python" / "layouts.c"
 LIBPYTHON = sysconfig.get_config_var("INSTSONAME")
 
 

@@ -77,19 +77,15 @@ static const mp_python_layout *find_layout(void)
     if (!read_version() || mp_python.version >> 16 != 3 || sizeof(uintptr_t) != 8 ||
         __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
         return NULL;
-    bool free_threaded = mp_python_export("_Py_DecRefShared");
-    for (const mp_python_layout *layout = mp_python_layouts; layout->minor; layout++)
-        if (layout->minor == (mp_python.version >> 8 & 0xff) &&
-            layout->free_threaded == free_threaded)
-            return layout;
-    return NULL;
+    return mp_python_layout_of(mp_python.version >> 8 & 0xff,
+                               mp_python_export("_Py_DecRefShared") != NULL);
 }
 
 /* A program that names a library's variable gets a copy of it, which is then the one in use. */
-static uintptr_t find_code_type(const mp_loaded_module *program)
+static uintptr_t find_variable(const mp_loaded_module *program, const char *name)
 {
-    uintptr_t copy = program ? mp_object_symbol(&program->object, "PyCode_Type", NULL) : 0;
-    return copy ? copy : (uintptr_t)mp_python_export("PyCode_Type");
+    uintptr_t copy = program ? mp_object_symbol(&program->object, name, NULL) : 0;
+    return copy ? copy : (uintptr_t)mp_python_export(name);
 }
 
 bool mp_python_identify(void)
@@ -101,7 +97,8 @@ bool mp_python_identify(void)
     mp_python.is_finalizing = (int (*)(void))exported_either("Py_IsFinalizing", "_Py_IsFinalizing");
     const struct link_map *first = _r_debug.r_map;
     const mp_loaded_module *program = first ? mp_module_at((uintptr_t)first->l_ld) : NULL;
-    mp_python.code_type = find_code_type(program);
+    mp_python.code_type = find_variable(program, "PyCode_Type");
+    mp_python.runtime = find_variable(program, "_PyRuntime");
     mp_python.evaluator.start = mp_object_symbol(
         &mp_python.library->object, "_PyEval_EvalFrameDefault", &mp_python.evaluator.size);
     /* The size gives away a build with other object headers, or a patched interpreter. */
@@ -112,5 +109,6 @@ bool mp_python_identify(void)
     mp_python.is_library = !mp_in_range(&mp_python.module, getauxval(AT_PHDR));
     mp_python.is_program = program && mp_is_python_executable(program->path);
     mp_python.identified = true;
+    mp_host.timer_stamp = 0; /* the timer tells the keeper */
     return true;
 }

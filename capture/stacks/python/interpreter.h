@@ -8,7 +8,7 @@
 
 #include "capture/base/host.h"
 #include "capture/stacks/native/unwind.h"
-#include "capture/stacks/python/layout.h"
+#include "lib/session/python/layout.h"
 
 typedef enum {
     MP_PYTHON_ABSENT,
@@ -36,7 +36,7 @@ typedef struct {
     mp_python_layout layout;
     uintptr_t (*own_thread)(void), (*attached_thread)(void);
     int (*is_finalizing)(void);
-    uintptr_t code_type;
+    uintptr_t code_type, runtime;
     mp_code_range module, evaluator, greenlet;
     const mp_loaded_module *library;
     uint32_t version; /* a byte for each of its three numbers */

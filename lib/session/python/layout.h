@@ -1,7 +1,7 @@
 /* Where one version of CPython keeps what a stack walk reads. Fields are offsets in bytes unless
  * stated, and 0 where the version has no such thing. */
-#ifndef MP_CAPTURE_PYTHON_LAYOUT_H
-#define MP_CAPTURE_PYTHON_LAYOUT_H
+#ifndef MP_SESSION_PYTHON_LAYOUT_H
+#define MP_SESSION_PYTHON_LAYOUT_H
 
 #include <stdint.h>
 #include <string.h>
@@ -15,6 +15,10 @@ typedef struct {
 
     uint16_t thread_id;         /* of the thread that made the state */
     uint16_t thread_base_frame; /* from 3.15, a frame inside the state lies beyond all others */
+
+    /* The lists of interpreters and of their threads. These structures may change within a version,
+     * so from 3.13 the first three are the places in the runtime's state that hold the offsets. */
+    uint16_t runtime_interpreters, interpreter_next, interpreter_threads, thread_next;
 
     uint16_t frame_previous, frame_code, frame_position, frame_owner;
     uint16_t generator_owner, entry_owner; /* values; owners from entry_owner up have no code */
@@ -32,6 +36,15 @@ typedef struct {
 
 /* For 64-bit little-endian machines. The last has minor 0. */
 extern const mp_python_layout mp_python_layouts[];
+
+/* NULL if there is none. */
+static inline const mp_python_layout *mp_python_layout_of(unsigned minor, unsigned free_threaded)
+{
+    for (const mp_python_layout *layout = mp_python_layouts; layout->minor; layout++)
+        if (layout->minor == minor && layout->free_threaded == free_threaded)
+            return layout;
+    return NULL;
+}
 
 static inline uintptr_t mp_word_at(uintptr_t object, uintptr_t offset)
 {

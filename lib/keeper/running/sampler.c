@@ -1,0 +1,147 @@
+#include "lib/keeper/running/sampler.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/os.h"
+#include "lib/keeper/running/culprit.h"
+#include "lib/session/run.h"
+#include "lib/tail/entry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    PERIOD_NS = 10000000,
+    /* What rises in one period may go to the next line, so a steep rise is followed closely. So is
+     * a process whose bursts are too brief to be caught. */
+    SHORT_PERIOD_NS = 2000000,
+    STEEP_BYTES_PER_MS = 128 << 10,
+    ALERT_NS = 200000000,
+    /* An idle process's period is this part of the time that it has been idle. */
+    IDLE_DIVISOR = 64,
+    LONG_PERIOD_NS = 40000000,
+    LEAST_CHANGE = 64 << 10,
+    MILLISECOND = 1000000
+};
+
+struct mp_sampler {
+    int statm_fd, memory_fd;
+    uint32_t statm_id;
+    uint64_t rss; /* in the latest event */
+    bool rose;    /* at the latest poll */
+    uint64_t last_poll, period, alert_until;
+    uint64_t cpu_time, last_active;
+    mp_culprit_finder finder;
+};
+
+mp_sampler *mp_sampler_new(void)
+{
+    mp_sampler *s = calloc(1, sizeof *s);
+    if (s)
+        s->statm_fd = s->memory_fd = -1;
+    return s;
+}
+
+void mp_sampler_free(mp_sampler *s)
+{
+    if (!s)
+        return;
+    mp_os_close(s->statm_fd);
+    mp_os_close(s->memory_fd);
+    mp_culprit_finder_free(&s->finder);
+    free(s);
+}
+
+uint64_t mp_sampler_due(const mp_sampler *s)
+{
+    return s->last_poll + s->period;
+}
+
+bool mp_sampler_is_dormant(const mp_sampler *s)
+{
+    return s->period == LONG_PERIOD_NS;
+}
+
+void mp_sampler_borrow(mp_sampler *s, int fd)
+{
+    mp_os_close(s->memory_fd);
+    s->memory_fd = fd;
+}
+
+/* 0 if it cannot be read. */
+static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target)
+{
+    char path[MP_PROC_PATH_MAX], text[128];
+    if (s->statm_id != target->proc_id) {
+        mp_os_close(s->statm_fd);
+        s->statm_id = target->proc_id;
+        s->statm_fd =
+            target->hold(mp_os_open(mp_proc_path(path, s->statm_id, "statm"), O_RDONLY, 0));
+    }
+    ssize_t size =
+        s->statm_fd >= 0
+            ? pread(s->statm_fd, text, sizeof text - 1, 0)
+            : (ssize_t)mp_os_read_text(mp_proc_path(path, s->statm_id, "statm"), text, sizeof text);
+    text[MP_HIGHER(size, 0)] = 0;
+    const char *space = strchr(text, ' ');
+    return space ? mp_parse_decimal(space + 1, NULL) * (uint64_t)getpagesize() : 0;
+}
+
+static bool has_used_cpu(mp_sampler *s, uint32_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid((pid_t)pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return false;
+    uint64_t before = s->cpu_time;
+    s->cpu_time = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / MILLISECOND;
+    return s->cpu_time != before;
+}
+
+static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bool rose)
+{
+    /* Naming a frame may move the tail, so the keeper keeps its own copy of the challenge. */
+    mp_tail *tail = target->tail;
+    mp_remote remote = {.pid = target->proc_id == mp_proc_id(target->pid) ? target->pid
+                                                                          : target->proc_id,
+                        .fd = s->memory_fd,
+                        .challenge = mp_random_id(),
+                        .challenge_address = tail->address + offsetof(mp_tail, challenge)};
+    atomic_store(&tail->challenge, remote.challenge);
+    if (!mp_remote_is_genuine(&remote)) {
+        if (errno != EFAULT && errno != ESRCH && s->memory_fd < 0)
+            atomic_compare_exchange_strong(&tail->memory_wanted, &(uint32_t){0}, MP_MEMORY_ASKED);
+        return (mp_culprit){0};
+    }
+    if (!mp_python_reader_open(&s->finder.reader, &tail->python, &remote, target->definer))
+        return (mp_culprit){0};
+    uint32_t process = mp_proc_id(target->pid);
+    return mp_culprit_find(&s->finder,
+                           &(mp_rss_change){process, process != target->own_pid, rose, s->rose});
+}
+
+void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now)
+{
+    uint64_t rss = read_rss(s, target);
+    uint64_t change = rss > s->rss ? rss - s->rss : s->rss - rss;
+    bool moved = rss && change >= LEAST_CHANGE, rose = moved && rss > s->rss;
+    bool steep = rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND;
+    if (moved) {
+        mp_culprit culprit = find_culprit(s, target, rose);
+        if (steep || culprit.is_guess)
+            s->alert_until = now + ALERT_NS;
+        if (target->publish(
+                target->context,
+                (mp_entry){.size = rss,
+                           .stack = culprit.stack,
+                           .label = mp_label(culprit.tid, MP_EVENT_RUNNING, MP_RUNNING_PYTHON)}))
+            s->rss = rss;
+    }
+    if (moved || has_used_cpu(s, target->pid) || !s->last_active)
+        s->last_active = now;
+    s->rose = rose;
+    s->last_poll = now;
+    s->period =
+        now < s->alert_until
+            ? SHORT_PERIOD_NS
+            : MP_LOWER(MP_HIGHER((now - s->last_active) / IDLE_DIVISOR, PERIOD_NS), LONG_PERIOD_NS);
+}

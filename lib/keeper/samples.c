@@ -1,0 +1,90 @@
+#include "lib/keeper/samples.h"
+
+#include "lib/base/clock.h"
+#include "lib/keeper/resources.h"
+
+enum {
+    SHARE = 25, /* one part in this many of one core */
+    MOST_SAVED_NS = 2000000000,
+    /* What it costs the keeper to wake once more. */
+    WAKE_NS = 20000,
+    WAKE_NS_PER_WATCH = 300,
+    MILLISECOND = 1000000
+};
+
+int mp_samples_wait(const mp_sample_schedule *schedule, int most_ms)
+{
+    if (!schedule->next_due)
+        return most_ms;
+    uint64_t now = mp_monotonic_now();
+    uint64_t due = MP_HIGHER(MP_HIGHER(schedule->next_due, schedule->next_affordable), now);
+    return (int)MP_LOWER((due - now + MILLISECOND - 1) / MILLISECOND, (uint64_t)most_ms);
+}
+
+static bool publish(void *context, mp_entry entry)
+{
+    return mp_watch_publish(context, entry);
+}
+
+/* After an exec the memory is another program's, and during an exit it goes. */
+static bool can_be_sampled(const mp_watch *w)
+{
+    const mp_tail *tail = w->drain.tail;
+    return tail && !w->over && !w->dead && atomic_load(&tail->python.runtime) &&
+           mp_tail_expected_ending(tail).reason == MP_END_UNKNOWN;
+}
+
+/* A process that waits for a scan is at a moment that matters: its end, or a peak. */
+static bool is_waiting(const mp_watch *w)
+{
+    uint32_t asked = atomic_load(&w->drain.tail->scans_asked);
+    return asked != atomic_load(&w->drain.tail->scans_answered) && asked != w->answering;
+}
+
+static void sample(mp_watch *w, uint64_t now)
+{
+    mp_sample_target target = {.tail = w->drain.tail,
+                               .pid = w->pid,
+                               .proc_id = w->living_tid,
+                               .own_pid = w->drain.constants.owner.pid,
+                               .definer = &w->definer,
+                               .publish = publish,
+                               .hold = mp_resources_hold_if_spare,
+                               .context = w};
+    mp_sampler_poll(w->sampler, &target, now);
+}
+
+static uint64_t charge(mp_sample_schedule *schedule, uint64_t since, uint64_t more)
+{
+    uint64_t cpu = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    schedule->next_affordable += SHARE * (cpu - since + more);
+    return cpu;
+}
+
+void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, size_t count,
+                     const mp_settings *settings)
+{
+    (void)settings;
+    uint64_t now = mp_monotonic_now(), cpu = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    schedule->next_affordable =
+        MP_HIGHER(schedule->next_affordable, now - MP_LOWER(now, MOST_SAVED_NS));
+    bool affordable = now >= schedule->next_affordable;
+    uint64_t overhead = WAKE_NS + count * WAKE_NS_PER_WATCH;
+    schedule->next_due = 0;
+    for (size_t i = 0, first = schedule->turn; i < count; i++) {
+        mp_watch *w = watches[(first + i) % count];
+        if (!can_be_sampled(w) || (!w->sampler && !(w->sampler = mp_sampler_new())))
+            continue;
+        bool is_its_turn = affordable && now >= mp_sampler_due(w->sampler);
+        if (is_its_turn || is_waiting(w)) {
+            sample(w, now);
+            cpu = charge(schedule, cpu, overhead);
+            overhead = 0;
+            affordable = now >= schedule->next_affordable;
+            schedule->turn = is_its_turn ? (first + i + 1) % count : schedule->turn;
+        }
+        uint64_t due = mp_sampler_due(w->sampler);
+        if (!mp_sampler_is_dormant(w->sampler) && (!schedule->next_due || due < schedule->next_due))
+            schedule->next_due = due;
+    }
+}
