@@ -41,6 +41,8 @@ typedef struct {
     _Atomic uint64_t dropped;     /* events that the tail has not been told of yet */
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
+    _Alignas(128) _Atomic uint64_t waits; /* a bit for each that stacks/python/waits.c holds */
+
     _Alignas(128) mp_lock session_lock, timer_lock, definitions_lock, drain_lock, descriptor_lock;
     mp_lock spare_lock, keeper_view_lock;
     mp_lock scan_lock;    /* only ever tried */

@@ -89,17 +89,22 @@ mp_object mp_own_object(void)
     return mp_object_with_header(&own_header);
 }
 
-static uintptr_t dynamic_value(const mp_object *object, ElfW(Sxword) wanted)
+static uintptr_t nth_dynamic_value(const mp_object *object, ElfW(Sxword) wanted, size_t index)
 {
     for (size_t i = 0; i < object->segment_count; i++) {
         if (object->segments[i].p_type != PT_DYNAMIC)
             continue;
         const ElfW(Dyn) *tag = (const ElfW(Dyn) *)(object->bias + object->segments[i].p_vaddr);
         for (; tag->d_tag != DT_NULL; tag++)
-            if (tag->d_tag == wanted)
+            if (tag->d_tag == wanted && index-- == 0)
                 return tag->d_un.d_val;
     }
     return 0;
+}
+
+static uintptr_t dynamic_value(const mp_object *object, ElfW(Sxword) wanted)
+{
+    return nth_dynamic_value(object, wanted, 0);
 }
 
 /* The loader adds the bias in place, unless the dynamic section is read-only. */
@@ -116,11 +121,18 @@ const char *mp_object_soname(const mp_object *object)
     return names ? names + dynamic_value(object, DT_SONAME) : "";
 }
 
+const char *mp_object_needed(const mp_object *object, size_t index)
+{
+    const char *names = dynamic_table(object, DT_STRTAB);
+    uintptr_t offset = nth_dynamic_value(object, DT_NEEDED, index);
+    return names && offset ? names + offset : NULL;
+}
+
 typedef struct {
     size_t first, end;
 } symbol_range;
 
-/* The symbols among which a name must be, if the object exports it. */
+/* The symbols among which a name must be, if the object exports it. With NULL, all its exports. */
 static symbol_range candidates(const mp_object *object, const char *name)
 {
     const uint32_t *table = dynamic_table(object, DT_GNU_HASH);
@@ -129,13 +141,16 @@ static symbol_range candidates(const mp_object *object, const char *name)
         return (symbol_range){0, table ? table[1] : 0};
     }
     uint32_t hash = 5381;
-    for (; *name; name++)
-        hash = hash * 33 + (uint8_t)*name;
+    for (const char *at = name; at && *at; at++)
+        hash = hash * 33 + (uint8_t)*at;
     uint32_t bucket_count = table[0], first_hashed = table[1], filter_words = table[2];
     const uint32_t *buckets = table + 4 + filter_words * (sizeof(ElfW(Addr)) / sizeof *table);
-    uint32_t first = bucket_count ? buckets[hash % bucket_count] : 0, last = first;
-    if (!first)
+    uint32_t last = name && bucket_count ? buckets[hash % bucket_count] : 0;
+    for (uint32_t i = bucket_count; !name && !last && i--;)
+        last = buckets[i];
+    if (!last)
         return (symbol_range){0, 0};
+    uint32_t first = name ? last : first_hashed;
     while (!(buckets[bucket_count + last - first_hashed] & 1))
         last++;
     return (symbol_range){first, last + 1};
@@ -196,6 +211,18 @@ uintptr_t mp_object_symbol(const mp_object *object, const char *name, uintptr_t 
     if (size)
         *size = symbol ? symbol->st_size : 0;
     return symbol ? object->bias + symbol->st_value : 0;
+}
+
+const char *mp_object_function_at(const mp_object *object, uintptr_t address)
+{
+    const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+    const char *names = dynamic_table(object, DT_STRTAB);
+    symbol_range all = candidates(object, NULL);
+    for (size_t i = all.first; symbols && names && i < all.end; i++)
+        if (address - object->bias - symbols[i].st_value < symbols[i].st_size &&
+            is_function(&symbols[i]))
+            return names + symbols[i].st_name;
+    return NULL;
 }
 
 /* Returns true to stop. */

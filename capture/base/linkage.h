@@ -38,12 +38,18 @@ const ElfW(Phdr) * mp_object_segment(const mp_object *object, const void *addres
 /* Empty if it has none. */
 const char *mp_object_soname(const mp_object *object);
 
+/* The name of one of the libraries that it links, counting from 0. NULL after the last. */
+const char *mp_object_needed(const mp_object *object, size_t index);
+
 /* A function that the object itself exports, or NULL. Where dlsym sees only the default version of
  * a name, this falls back on another. */
 void *mp_object_function(const mp_object *object, const char *name);
 
 /* The address of any symbol that it exports, or 0. `size` may be NULL. */
 uintptr_t mp_object_symbol(const mp_object *object, const char *name, uintptr_t *size);
+
+/* The name of the exported function whose code holds an address, or NULL. It reads every symbol. */
+const char *mp_object_function_at(const mp_object *object, uintptr_t address);
 
 /* Whether the loader binds the name for the object. */
 bool mp_object_imports(const mp_object *object, const char *name);

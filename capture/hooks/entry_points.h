@@ -6,6 +6,7 @@
 #define MP_CAPTURE_ENTRY_POINTS_H
 
 #include "capture/hooks/hook_table.h"
+#include "capture/hooks/relays.h"
 
 /* X(shape, name, kind, the block or text that it is given, the size that it is asked for) */
 #define MP_ENTRY_POINTS(X) MP_OWN_FUNCTIONS(X) MP_SIDE_FUNCTIONS(X) MP_STANDARD(X, c_library_)
@@ -123,6 +124,13 @@
     X(RESIZE, mi_urealloc, REALLOC, a, b)                \
     X(RELEASE, mi_ufree, FREE, a, 0)
 
+#define MP_MI_RELEASES(X, prefix)                   \
+    X(RELEASE, prefix##cfree, FREE, a, 0)           \
+    X(RELEASE, prefix##free_small, FREE, a, 0)      \
+    X(RELEASE, prefix##free_size, FREE_SIZED, a, 0) \
+    X(RELEASE, prefix##free_aligned, FREE, a, 0)    \
+    X(RELEASE, prefix##free_size_aligned, FREE_ALIGNED_SIZED, a, 0)
+
 #define MP_MIMALLOC(X)                                                       \
     MP_STANDARD(X, mi_)                                                      \
     MP_MI_THREAD_HEAP(X)                                                     \
@@ -146,11 +154,7 @@
     X(RESIZE, mi_aligned_offset_recalloc, REALLOCARRAY, a, mp_product(b, c)) \
     X(RESIZE_IN_PLACE, mi_expand, REALLOC, a, b)                             \
     X(RESIZE_IN_PLACE, mi__expand, REALLOC, a, b)                            \
-    X(RELEASE, mi_cfree, FREE, a, 0)                                         \
-    X(RELEASE, mi_free_small, FREE, a, 0)                                    \
-    X(RELEASE, mi_free_size, FREE_SIZED, a, 0)                               \
-    X(RELEASE, mi_free_aligned, FREE, a, 0)                                  \
-    X(RELEASE, mi_free_size_aligned, FREE_ALIGNED_SIZED, a, 0)               \
+    MP_MI_RELEASES(X, mi_)                                                   \
     X(WHOLESALE, mi_heap_destroy, NONE, 0, 0)                                \
     X(WHOLESALE, mi_subproc_destroy, NONE, 0, 0)                             \
     X(UNRECORDED, mi_new_realloc, NONE, 0, 0)                                \
@@ -174,6 +178,24 @@
     X(RELEASE, vfree, FREE, a, 0)                                                           \
     X(UNRECORDED, reallocarr, NONE, 0, 0)
 
+/* The functions of bundled allocators, without their prefixes. In this order each allocator's rows
+ * are next to each other. */
+#define MP_BUNDLED_FUNCTIONS(X) \
+    MP_BUNDLED_JEMALLOC(X) MP_STANDARD(X, ) MP_BUNDLED_TBB(X) MP_BUNDLED_MIMALLOC(X)
+
+#define MP_BUNDLED_JEMALLOC(X)               \
+    MP_JEMALLOC(X)                           \
+    X(RELEASE, free_sized, FREE_SIZED, a, 0) \
+    X(RELEASE, free_aligned_sized, FREE_ALIGNED_SIZED, a, 0)
+
+#define MP_BUNDLED_TBB(X)                       \
+    X(ALLOCATE, aligned_malloc, MEMALIGN, 0, a) \
+    X(RESIZE, aligned_realloc, REALLOC, a, b)   \
+    X(RELEASE, aligned_free, FREE, a, 0)
+
+#define MP_BUNDLED_MIMALLOC(X) \
+    MP_STANDARD(X, mi_) MP_MI_HEAP(X, mi_, a, b, c) MP_MI_RELEASES(X, mi_)
+
 typedef struct {
     const char *name;
     void *hook;
@@ -191,6 +213,21 @@ enum {
 };
 
 extern MP_HIDDEN mp_entry_point mp_entry_points[MP_C_LIBRARY_ROWS_END];
+
+typedef struct {
+    const char *name;
+    mp_word_function *hook; /* for a relay */
+    const char *shape;
+} mp_bundled_function;
+
+enum {
+    MP_BUNDLED_JEMALLOC_END = MP_BUNDLED_JEMALLOC(MP_COUNT_ROW),
+    MP_BUNDLED_STANDARD_END = MP_BUNDLED_JEMALLOC_END MP_STANDARD(MP_COUNT_ROW, ),
+    MP_BUNDLED_TBB_END = MP_BUNDLED_STANDARD_END MP_BUNDLED_TBB(MP_COUNT_ROW),
+    MP_BUNDLED_END = MP_BUNDLED_FUNCTIONS(MP_COUNT_ROW)
+};
+
+extern MP_HIDDEN const mp_bundled_function mp_bundled_functions[MP_BUNDLED_END];
 
 /* What some hooks must know of their allocator. The first is jemalloc's nallocx. */
 extern MP_HIDDEN size_t (*mp_size_class_of)(size_t size, int flags);

@@ -2,6 +2,7 @@
 #ifndef MP_CAPTURE_HOOKS_H
 #define MP_CAPTURE_HOOKS_H
 
+#include "capture/hooks/bundled.h"
 #include "capture/hooks/entry_points.h"
 #include "capture/hooks/python.h"
 #include "capture/hooks/real.h"
@@ -12,7 +13,8 @@
 static inline bool mp_enter_mapping(uintptr_t caller)
 {
     return mp_real_resolve_for(caller) && mp_host.skip != MP_SKIP_ALL && !mp_in_allocator(caller) &&
-           !mp_in_side_allocator(caller) && mp_enter(caller, NULL);
+           !mp_in_side_allocator(caller) && !mp_in_bundled_allocator(caller) &&
+           mp_enter(caller, NULL);
 }
 
 #endif

@@ -6,7 +6,9 @@
 #include "capture/hooks/loader.h"
 
 #include "capture/hooks/allocators.h"
+#include "capture/hooks/bundled.h"
 #include "capture/hooks/patchers.h"
+#include "capture/hooks/python_waits.h"
 #include "capture/hooks/redirect.h"
 #include "capture/session/events.h"
 
@@ -31,8 +33,11 @@ void mp_examine_library(const mp_loaded_module *module, bool in_first_namespace)
     if (has_bound_deeply && mp_imports_unhooked_function(&library))
         mp_caveats_raise(MP_CAVEAT_DEEP_BINDING);
     /* With such a malloc, a library may be noticed only once it is in use. */
-    if (!mp_program_has_malloc)
-        mp_consider_side_allocator(&library, module->serial);
+    if (mp_program_has_malloc)
+        return;
+    mp_consider_side_allocator(&library, module->serial);
+    mp_hook_bundled_allocator(&library, module->serial);
+    mp_hook_parallel_regions(module);
 }
 
 __attribute__((used)) void *mp_before_dlopen(const char *path, int flags)
@@ -83,6 +88,7 @@ __attribute__((used)) void *mp_before_dlsym(void *handle, const char *name, void
                                             uintptr_t caller)
 {
     (void)unused;
+    mp_note_look_up(handle, caller);
     /* Where another library stands between, only the caller's place says which one is next. */
     if (handle == RTLD_NEXT && mp_unhooked_function(name))
         return MP_NEXT(dlsym)->function;

@@ -1,5 +1,6 @@
 #include "capture/hooks/python.h"
 
+#include "capture/hooks/python_waits.h"
 #include "capture/hooks/shapes.h"
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/frames.h"
@@ -19,43 +20,22 @@ typedef struct {
 
 enum { RAW_DOMAIN, MEMORY_DOMAIN, OBJECT_DOMAIN };
 
-typedef struct {
-    uint64_t until_sample;
-    mp_busy busy;
-} shield;
-
-/* Whatever the allocator asks of malloc and mmap is the same memory again. So even under a call
- * that is skipped, it must be neither recorded nor counted towards the next sample. */
-static inline shield raise_shield(void)
-{
-    shield before = {mp_thread.until_sample, mp_busy_now()};
-    mp_busy_set(MP_IN_CALL);
-    return before;
-}
-
-static inline void *lower_shield(shield before, void *result)
-{
-    mp_thread.until_sample = before.until_sample;
-    mp_busy_set(before.busy);
-    return result;
-}
-
 static inline void *real_malloc(const allocator *real, size_t size)
 {
-    shield before = raise_shield();
-    return lower_shield(before, real->malloc(real->context, size));
+    mp_shield before = mp_raise_shield();
+    return mp_lower_shield(before, real->malloc(real->context, size));
 }
 
 static inline void *real_calloc(const allocator *real, size_t count, size_t size)
 {
-    shield before = raise_shield();
-    return lower_shield(before, real->calloc(real->context, count, size));
+    mp_shield before = mp_raise_shield();
+    return mp_lower_shield(before, real->calloc(real->context, count, size));
 }
 
 static inline void *real_realloc(const allocator *real, void *old, size_t size)
 {
-    shield before = raise_shield();
-    return lower_shield(before, real->realloc(real->context, old, size));
+    mp_shield before = mp_raise_shield();
+    return mp_lower_shield(before, real->realloc(real->context, old, size));
 }
 
 static inline void real_free(const allocator *real, void *block)
@@ -168,8 +148,10 @@ static bool identify(void)
     if (mp_python.identified)
         return true;
     bool known = mp_python_identify();
-    if (known && mp_process.settings.python_stacks)
+    if (known && mp_process.settings.python_stacks) {
         mp_python_watch_code();
+        mp_hook_interpreter_lock();
+    }
     return known;
 }
 

@@ -3,6 +3,7 @@
 #include "capture/base/clock.h"
 #include "capture/base/own_memory.h"
 #include "capture/hooks/allocators.h"
+#include "capture/hooks/bundled.h"
 #include "capture/hooks/loader.h"
 #include "capture/hooks/redirect.h"
 #include "capture/record/caveats.h"
@@ -95,6 +96,7 @@ static void install_hooks(void)
                                MP_NEXT(realloc)->function, MP_NEXT(free)->function};
     mp_redirect_libraries(&libraries);
     mp_redirect_loader();
+    mp_hook_bundled_allocators(&libraries.allocator);
     if (!mp_rebind_imports(mp_dlsym_hook))
         mp_caveats_raise(MP_CAVEAT_NO_REDIRECTION);
     mp_operators_are_standard = mp_examine_operators();

@@ -164,6 +164,7 @@ static void *bind(const mp_object *importer, const char *name, void *bound)
         bound = mp_bind_for_mtrace(importer, name, bound);
     if (bound == MP_NEXT(dlsym)->function && !exports_refused)
         return dlsym_hook;
+    bound = mp_relay_for(bound);
     return mp_bind_to_allocators(importer, name, bind_to_c_library(importer, name, bound));
 }
 

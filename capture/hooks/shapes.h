@@ -40,6 +40,27 @@
 #define MP_RETURN_ALLOCATED(...) MP_RETURN_ALLOCATED_VIA(mp_enter, __VA_ARGS__)
 #define MP_RETURN_RESIZED(...) MP_RETURN_RESIZED_VIA(mp_enter, __VA_ARGS__)
 
+typedef struct {
+    uint64_t until_sample;
+    mp_busy busy;
+} mp_shield;
+
+/* Whatever an allocator asks of malloc and mmap is the same memory again. So even under a call
+ * that is skipped, it must be neither recorded nor counted towards the next sample. */
+static inline mp_shield mp_raise_shield(void)
+{
+    mp_shield before = {mp_thread.until_sample, mp_busy_now()};
+    mp_busy_set(MP_IN_CALL);
+    return before;
+}
+
+static inline void *mp_lower_shield(mp_shield before, void *result)
+{
+    mp_thread.until_sample = before.until_sample;
+    mp_busy_set(before.busy);
+    return result;
+}
+
 /* A product too large for memory is recorded as the largest size. */
 static inline size_t mp_product(size_t count, size_t size)
 {

@@ -4,6 +4,7 @@
 
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/frames.h"
+#include "capture/stacks/python/waits.h"
 #include "capture/stacks/python/walk.h"
 #include "capture/stacks/shortcuts.h"
 #include "lib/base/os.h"
@@ -364,6 +365,33 @@ static __attribute__((noinline)) bool survey(mp_stack_cache *cache, const mp_reg
     return true;
 }
 
+/* For a thread with no Python frames: its stack under the line that waits for it, or else 0. */
+static __attribute__((noinline)) uint32_t worker_stack_id(mp_stack_cache *cache,
+                                                          const mp_registers *from)
+{
+    const uint32_t nobody = UINT32_MAX;
+    uint64_t seed = mp_waits_digest(epoch_digest() + 3);
+    uint32_t id =
+        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    if (!id && walk(cache, from)) {
+        cache->root = cache->known = 0; /* the trace has moved on without the ids */
+        id = mp_waiting_stack(&cache->trace);
+        if (!id)
+            id = nobody;
+        else if (mp_process.settings.native_stacks)
+            id = add_natives(cache, id, 0, cache->trace.depth);
+        if (seed == mp_waits_digest(epoch_digest() + 3))
+            mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from, seed,
+                               id);
+    }
+    return id == nobody ? 0 : id;
+}
+
+static inline uint32_t id_under_waiter(mp_stack_cache *cache, const mp_registers *from)
+{
+    return mp_anyone_waits() ? worker_stack_id(cache, from) : 0;
+}
+
 static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
                                                           const mp_registers *from)
 {
@@ -374,7 +402,9 @@ static __attribute__((noinline)) uint32_t python_stack_id(mp_stack_cache *cache,
     uint32_t id;
     if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
         !(mp_python_may_know_thread() && survey(cache, from, &thread, &id)))
-        return 0;
+        return id_under_waiter(cache, from);
+    if (MP_UNLIKELY(!mp_has_frames(&thread)))
+        return id_under_waiter(cache, from);
     uint64_t digest = mp_python_digest(&thread, epoch_digest());
     mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
     if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
@@ -407,12 +437,16 @@ static __attribute__((noinline)) uint32_t mixed_stack_id(mp_stack_cache *cache,
     if (!python_cache_of(cache) || !has_shortcuts(cache))
         return walk(cache, from) ? native_stack_id(cache) : 0;
     mp_python_thread thread;
-    uint32_t native_id;
-    if (MP_UNLIKELY(!mp_python_read_known(&thread, &cache->trace.own, from)) &&
-        !survey(cache, from, &thread, &native_id))
+    uint32_t id, native_id = 0;
+    bool is_near_python = MP_LIKELY(mp_python_read_known(&thread, &cache->trace.own, from)) ||
+                          survey(cache, from, &thread, &native_id);
+    if (MP_UNLIKELY(!is_near_python || !mp_has_frames(&thread)) &&
+        (id = id_under_waiter(cache, from)))
+        return id;
+    if (MP_UNLIKELY(!is_near_python))
         return native_id;
     uint64_t seed = mp_python_digest(&thread, epoch_digest() + 1);
-    uint32_t id =
+    id =
         mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
     return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, &thread, seed);
 }
@@ -432,4 +466,15 @@ uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from)
                                           &cache->trace.own, from, seed)
                       : 0;
     return MP_LIKELY(id) ? id : walk_native_stack(cache, from, seed);
+}
+
+uint32_t mp_stack_id_if_in_python(mp_stack_cache *cache, const mp_registers *from)
+{
+    mp_python_thread thread;
+    uint32_t native_id;
+    if (!python_cache_of(cache) || !has_shortcuts(cache) ||
+        !(mp_python_read_known(&thread, &cache->trace.own, from) ||
+          survey(cache, from, &thread, &native_id)))
+        return 0;
+    return mp_has_frames(&thread) ? mp_stack_id(cache, from) : 0;
 }

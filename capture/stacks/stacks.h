@@ -21,6 +21,9 @@ void mp_stack_cache_forget(mp_stack_cache *cache);
 /* The caller holds the lane that has this cache. */
 uint32_t mp_stack_id(mp_stack_cache *cache, const mp_registers *from);
 
+/* The same, but 0 unless the thread has Python frames. The interpreter is running. */
+uint32_t mp_stack_id_if_in_python(mp_stack_cache *cache, const mp_registers *from);
+
 /* Frames in this range are new from now on, even at the same addresses. */
 void mp_stacks_note_unload(uintptr_t start, uintptr_t end);
 

@@ -21,7 +21,8 @@ def bytes_by_function(view, captures, *options):
 
 def assert_exact(captures):
     leaks = bytes_by_function("leaks", captures)
-    assert (leaks["small"], leaks["large"]) == (SMALL * COUNT, LARGE * COUNT)
+    # Up to 3.10, a function that runs often also gets a cache of a few dozen bytes.
+    assert 0 <= leaks["small"] - SMALL * COUNT < 100 and 0 <= leaks["large"] - LARGE * COUNT < 100
     assert leaks.get("brief", 0) < SMALL
 
 

@@ -11,6 +11,8 @@ OUTSIDE, WITH_LOCK, WITHOUT_LOCK = 7001, 30_000_000, 30_000_001
 PRELUDE = f"""\
 import ctypes, sys
 states = ctypes.PyDLL({program("libthread_states.so")!r})
+def wait(function, argument):
+    function(argument)
 def allocate():
     ctypes.PyDLL(None).malloc({WITH_LOCK})
     ctypes.CDLL(None).malloc({WITHOUT_LOCK})
@@ -20,14 +22,15 @@ either_stacks = pytest.mark.parametrize("stacks", ["all", "python"])
 
 
 def play(python, source, stacks="all"):
-    """The Python functions of each block, by size."""
+    """The Python functions of each block, by size, unless they are just the line that waits."""
     command = [python, "-c", PRELUDE + source]
     _, captures = record(Path(), *command, options=[f"--stacks={stacks}"], **OVERWRITE_FREED)
     found = [
         *events(captures, f"--min-size={OUTSIDE}", f"--max-size={OUTSIDE}", "--events=alloc"),
         *events(captures, f"--min-size={WITH_LOCK}", "--events=alloc"),
     ]
-    return {event["size"]: [frame[0] for frame in python_frames(event)] for event in found}
+    names = {event["size"]: [frame[0] for frame in python_frames(event)] for event in found}
+    return {size: [] if own == ["wait", "<module>"] else own for size, own in names.items()}
 
 
 def minor(python):
@@ -37,7 +40,7 @@ def minor(python):
 @each_python
 @either_stacks
 def test_a_thread_allocates_after_another_has_deleted_its_state(python, stacks):
-    found = play(python, "states.deleted(None)\nallocate()", stacks)
+    found = play(python, "wait(states.deleted, None)\nallocate()", stacks)
     assert found[OUTSIDE] == []
     # From 3.12, deleting it also has Python forget the state of the thread that did so.
     assert found[WITH_LOCK] == ["allocate", "<module>"]
@@ -45,7 +48,7 @@ def test_a_thread_allocates_after_another_has_deleted_its_state(python, stacks):
 
 @each_python
 def test_such_a_thread_goes_on_in_a_new_state(python):
-    found = play(python, "states.deleted(b'allocate()')")
+    found = play(python, "wait(states.deleted, b'allocate()')")
     # Before 3.12, Python knows of the new state only if it has the address of the old one.
     allowed = [["allocate", "<module>"]] + [[]] * (minor(python) < 12)
     assert found[WITH_LOCK] in allowed and found[WITHOUT_LOCK] in allowed
@@ -53,14 +56,14 @@ def test_such_a_thread_goes_on_in_a_new_state(python):
 
 @each_python
 def test_a_thread_does_not_get_the_frames_of_a_state_that_it_lent_to_another(python):
-    assert play(python, "states.lent(b'states.await_lender()')") == {OUTSIDE: []}
+    assert play(python, "wait(states.lent, b'states.await_lender()')") == {OUTSIDE: []}
 
 
 @each_python
 @either_stacks
 def test_a_thread_that_python_did_not_start_has_frames_while_it_calls_back(python, stacks):
     inside = ["allocate", "<module>"]
-    found = play(python, "states.called_back(b'allocate()')", stacks)
+    found = play(python, "wait(states.called_back, b'allocate()')", stacks)
     assert found == {OUTSIDE: [], WITH_LOCK: inside, WITHOUT_LOCK: inside}
 
 

@@ -137,6 +137,23 @@ static void find_path(mp_image *image, const char *name)
     path[used + length] = '\0';
 }
 
+static uint32_t hash_of_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    uint32_t hash = 5381;
+    for (const char *at = slash ? slash + 1 : path; *at; at++)
+        hash = hash * 33 + (uint8_t)*at;
+    return hash;
+}
+
+static void read_names(mp_loaded_module *module)
+{
+    const char *name = mp_object_soname(&module->object);
+    module->name_hash = hash_of_name(*name ? name : module->path);
+    for (size_t i = 0; i < MP_MAX_NEEDED && (name = mp_object_needed(&module->object, i)); i++)
+        module->needed[i] = hash_of_name(name);
+}
+
 void mp_image_describe(mp_image *image, const struct link_map *map)
 {
     memset(image, 0, offsetof(mp_image, path));
@@ -147,6 +164,7 @@ void mp_image_describe(mp_image *image, const struct link_map *map)
         read_segment(image, &table, s);
     find_path(image, map->l_name);
     image->module.object = (mp_object){map->l_addr, table.begin, (size_t)(table.end - table.begin)};
+    read_names(&image->module);
     image->module.is_python =
         mp_object_function(&image->module.object, "PyGILState_GetThisThreadState");
 }

@@ -8,7 +8,7 @@
 #include <limits.h>
 #include <link.h>
 
-enum { MP_MAX_BUILD_ID = 64 };
+enum { MP_MAX_BUILD_ID = 64, MP_MAX_NEEDED = 32 };
 
 /* A loaded ELF object. It stays valid after the object is unloaded, until mp_modules_poll has
  * reported that. */
@@ -20,6 +20,10 @@ typedef struct mp_loaded_module {
     uint8_t build_id_size;
     bool is_python;  /* it holds a CPython */
     uint32_t serial; /* from 1; never reused in this process image */
+
+    /* Hashes of its name and of those that it links, which can be read even after an unload. */
+    uint32_t name_hash, needed[MP_MAX_NEEDED];
+    _Atomic uint32_t looked_into_by; /* the serial of the latest module to call dlsym on it */
 } mp_loaded_module;
 
 typedef struct {

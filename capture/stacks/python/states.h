@@ -17,6 +17,11 @@ typedef struct {
     uintptr_t call;  /* in 3.10 and 3.11, the record of the evaluator's innermost call */
 } mp_python_thread;
 
+static inline bool mp_has_frames(const mp_python_thread *thread)
+{
+    return thread->frame && thread->frame != thread->base;
+}
+
 /* The outermost record of a call is part of the thread's state; the others are on its stack. */
 static inline bool mp_is_root_call(const mp_python_thread *thread, uintptr_t call)
 {
