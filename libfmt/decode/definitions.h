@@ -30,6 +30,9 @@ bool mp_next_definition(mp_definition_decoder *decoder);
  * id. Gives how many it decoded, up to `room`. It leaves a bad one to mp_next_definition. */
 size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stacks, size_t room);
 
+/* Passes over up to `count` such stacks, in a payload that is known to be well formed. */
+void mp_skip_stacks(mp_definition_decoder *decoder, uint64_t count);
+
 bool mp_definitions_are_well_formed(mp_cursor payload);
 
 #endif

@@ -1,6 +1,7 @@
 #include "libfmt/read/cursor.h"
 
 #include "libfmt/read/streams.h"
+#include "libfmt/read/tables.h"
 
 void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_catalog_entry *stream,
                      uint64_t start)
@@ -15,11 +16,13 @@ static bool is_selected(const mp_reader *reader, uint64_t time)
     return time >= reader->from && time < reader->to;
 }
 
-/* A bad DEFINITIONS record is a gap too, so it is checked here if no audit has done so. */
-static bool needs_payload(const mp_reader *reader, const mp_place *place)
+/* A bad DEFINITIONS record is a gap too, so it is checked here if no audit or load has done so. */
+static bool needs_payload(const mp_reader *reader, const mp_catalog_entry *stream,
+                          const mp_place *place)
 {
     const mp_record *record = &place->record;
-    bool unchecked = record->type == MP_RECORD_DEFINITIONS && place->input->check < MP_CHECK_ALL;
+    bool unchecked = record->type == MP_RECORD_DEFINITIONS && place->input->check < MP_CHECK_ALL &&
+                     !mp_tables_are_current(stream);
     return (record->type == MP_RECORD_EVENTS || unchecked) && record->last_time >= reader->from &&
            record->first_time < reader->to;
 }
@@ -31,7 +34,7 @@ static mp_status take_record(mp_reader *reader, mp_stream_cursor *cursor)
     mp_kept_record step;
     mp_payload payload;
     mp_status status = mp_walk_next(reader, &walk, &step);
-    if (status == MP_OK && needs_payload(reader, &step.place))
+    if (status == MP_OK && needs_payload(reader, walk.stream, &step.place))
         status = mp_fetch_payload(reader, &step.place, &cursor->events, &payload);
     if (status != MP_OK && status != MP_END)
         return status == MP_AGAIN ? mp_streams_refresh(reader) : status;

@@ -63,10 +63,13 @@ static bool define(const mp_allocator *allocator, struct mp_definitions *all,
            (entry->table != MP_TABLE_FRAME || MP_PUSH(allocator, all->other_frames, entry->id));
 }
 
-/* Most definitions are stacks whose ids continue the dense ones. Those go straight to the array. */
+/* Most definitions are stacks whose ids continue the dense ones, or second copies of those. The
+ * former go straight to the array. */
 static void define_dense_stacks(struct mp_definitions *all, mp_definition_decoder *decoder)
 {
     id_table *table = &all->ids[MP_TABLE_STACK];
+    if (decoder->table == MP_TABLE_STACK && decoder->next_id <= table->dense)
+        mp_skip_stacks(decoder, table->dense + 1 - decoder->next_id);
     if (!table->count || table->count != table->dense || decoder->next_id != table->dense + 1)
         return;
     all->stacks.count += mp_next_stacks(decoder, all->stacks.items + all->stacks.count,
@@ -111,11 +114,16 @@ static mp_status load(mp_reader *reader, mp_catalog_entry *stream)
     return MP_OK;
 }
 
+bool mp_tables_are_current(const mp_catalog_entry *stream)
+{
+    return stream->definitions && stream->definitions->walk.plan == stream->plan;
+}
+
 mp_status mp_tables_extend(mp_reader *reader, size_t index)
 {
     mp_catalog_entry *stream = reader->ranked.items[index];
     mp_status status = MP_OK;
-    while (status == MP_OK && stream->definitions && stream->definitions->walk.plan != stream->plan)
+    while (status == MP_OK && stream->definitions && !mp_tables_are_current(stream))
         if ((status = load(reader, stream)) == MP_AGAIN)
             status = mp_streams_refresh(reader);
     return status;

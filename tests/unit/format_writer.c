@@ -185,6 +185,25 @@ START_TEST(definitions_may_have_any_ids_in_any_order)
 }
 END_TEST
 
+/* The file has two copies of each, and ids of one, two and three bytes. */
+START_TEST(every_stack_reads_back_whatever_the_length_of_its_numbers)
+{
+    enum { COUNT = 40000 };
+    begin(&(mp_stream_header){.id = 1});
+    for (uint32_t id = 1; id <= COUNT; id++)
+        MUST(mp_writer_stack(writer, id, (id - 1) / 3, id * 7919 % COUNT + 1));
+    mp_reader *reader = finish(&(mp_ending){0});
+    MUST(mp_reader_load_definitions(reader, 0));
+    uint32_t parent, frame;
+    for (uint32_t id = 1; id <= COUNT; id++) {
+        REQUIRE(mp_reader_stack(reader, 0, id, &parent, &frame));
+        REQUIRE(parent == (id - 1) / 3 && frame == id * 7919 % COUNT + 1);
+    }
+    ck_assert(!mp_reader_stack(reader, 0, COUNT + 1, &parent, &frame));
+    mp_reader_free(reader);
+}
+END_TEST
+
 START_TEST(every_definition_and_header_has_a_second_copy_far_from_the_first)
 {
     file = sample_capture(&(mp_writer_options){.record_events = 500}, 1, 1, 100000);
@@ -329,6 +348,7 @@ END_TEST
 SUITE("format writer", a_header_and_an_ending_are_read_back_with_times_rounded,
       what_would_make_the_file_invalid_is_refused_and_the_writer_goes_on,
       definitions_may_have_any_ids_in_any_order,
+      every_stack_reads_back_whatever_the_length_of_its_numbers,
       every_definition_and_header_has_a_second_copy_far_from_the_first,
       many_symbols_take_several_records_and_match_by_build_id_or_else_path,
       a_name_with_a_line_is_preferred_wherever_it_stands,
