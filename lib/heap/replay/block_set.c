@@ -64,7 +64,7 @@ static uint32_t slots_for(const mp_block_set *set, uint32_t limit)
 
 static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit)
 {
-    mp_block_span next = *span;
+    mp_block_span old = *span, next = old;
     next.limit = MP_HIGHER(limit, LEAST_LIMIT);
     next.size = slots_for(set, next.limit);
     if (!make_slots(set, &next))
@@ -72,15 +72,37 @@ static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit)
     for (uint32_t i = 0; i < span->size; i++)
         if (span->slots[i].value)
             *mp_block_span_probe(&next, span->slots[i].offset) = span->slots[i];
-    mp_block_span_discard(set, span);
+    mp_block_span_discard(set, &old);
     set->slots += next.size;
     *span = next;
     return true;
 }
 
-static mp_map_slot *entry_of(const mp_block_set *set, const mp_block_span *span)
+static void refill_index(mp_block_set *set)
 {
-    return mp_map_get(&set->by_start, span->start >> MP_SPAN_BITS);
+    memset(set->index, 0, sizeof(mp_block_span *) << set->index_bits);
+    for (size_t i = 0; i < set->spans.count; i++)
+        *mp_block_set_place(set, set->spans.items[i].start) = &set->spans.items[i];
+}
+
+static size_t room_for_spans(unsigned index_bits)
+{
+    return ((size_t)1 << index_bits) / 4;
+}
+
+static bool reserve_spans(mp_block_set *set)
+{
+    const unsigned bits = MP_HIGHER(set->index_bits + 1, 3);
+    mp_block_span **index = malloc(sizeof(mp_block_span *) << bits);
+    if (!index || !MP_RESERVE(NULL, set->spans, room_for_spans(bits))) {
+        free(index);
+        return false;
+    }
+    free(set->index);
+    set->index = index;
+    set->index_bits = bits;
+    refill_index(set);
+    return true;
 }
 
 /* Gives back what frees and growth have emptied. It runs seldom, so that a block that comes and
@@ -96,29 +118,24 @@ static void shrink_spans(mp_block_set *set)
                 resize_span(set, span, span->limit);
             continue;
         }
-        const mp_block_span *last = &set->spans.items[--set->spans.count];
-        entry_of(set, last)->value = (uint32_t)i + 1;
-        mp_map_remove(&set->by_start, entry_of(set, span));
         mp_block_span_discard(set, span);
-        *span = *last;
+        *span = set->spans.items[--set->spans.count];
     }
+    refill_index(set);
     set->shrink_at = 2 * set->slots;
     set->abandoned = 0;
 }
 
 static mp_block_span *add_span(mp_block_set *set, uint64_t address)
 {
-    mp_block_span *span = MP_APPEND(set->spans);
-    if (!span)
+    if (set->spans.count == room_for_spans(set->index_bits) && !reserve_spans(set))
         return NULL;
-    span->start = address & ~(uint64_t)MP_SPAN_MASK;
-    if (resize_span(set, span, 0) &&
-        mp_map_put(&set->by_start,
-                   (mp_map_slot){address >> MP_SPAN_BITS, (uint32_t)set->spans.count, 0}))
-        return span;
-    mp_block_span_discard(set, span);
-    set->spans.count--;
-    return NULL;
+    mp_block_span *span = &set->spans.items[set->spans.count];
+    *span = (mp_block_span){.start = address & ~(uint64_t)MP_SPAN_MASK};
+    if (!resize_span(set, span, 0))
+        return NULL;
+    set->spans.count++;
+    return *mp_block_set_place(set, address) = span;
 }
 
 mp_block_span *mp_block_set_grow(mp_block_set *set, uint64_t address)
@@ -155,6 +172,6 @@ void mp_block_set_clear(mp_block_set *set)
         mp_block_span_discard(set, &set->spans.items[i]);
     leave_slab(set->slab, 1);
     free(set->spans.items);
-    mp_map_clear(NULL, &set->by_start);
+    free(set->index);
     *set = (mp_block_set){0};
 }

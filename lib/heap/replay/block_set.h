@@ -6,7 +6,6 @@
 #ifndef MP_HEAP_REPLAY_BLOCK_SET_H
 #define MP_HEAP_REPLAY_BLOCK_SET_H
 
-#include "lib/base/map.h"
 #include "lib/base/vector.h"
 
 enum { MP_SPAN_BITS = 20, MP_SPAN_MASK = (1 << MP_SPAN_BITS) - 1, MP_HAS_DETAIL = 4095 };
@@ -29,7 +28,10 @@ typedef struct {
 
 typedef struct {
     MP_VECTOR(mp_block_span) spans;
-    mp_map by_start;
+    /* The spans by their starts, open-addressed. Every event looks here, and mp_map's stronger
+     * hash would cost a tenth of a replay. It has 1 << index_bits places, or is NULL. */
+    mp_block_span **index;
+    unsigned index_bits;
     size_t slots, shrink_at; /* of all spans */
     size_t growths;          /* while this stays the same, so do spans and their arrays */
     mp_slab *slab;           /* that is being filled */
@@ -46,10 +48,20 @@ mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_sl
 void mp_block_span_discard(mp_block_set *set, mp_block_span *span);
 void mp_block_set_clear(mp_block_set *set);
 
+/* The place of an address's span in the index, or the empty one where it belongs. */
+static inline mp_block_span **mp_block_set_place(const mp_block_set *set, uint64_t address)
+{
+    const uint64_t start = address & ~(uint64_t)MP_SPAN_MASK;
+    size_t at = (size_t)((address >> MP_SPAN_BITS) * UINT64_C(0x9e3779b97f4a7c15) >>
+                         (64 - set->index_bits));
+    while (set->index[at] && set->index[at]->start != start)
+        at = (at + 1) & (((size_t)1 << set->index_bits) - 1);
+    return &set->index[at];
+}
+
 static inline mp_block_span *mp_block_set_span(const mp_block_set *set, uint64_t address)
 {
-    const mp_map_slot *known = mp_map_get(&set->by_start, address >> MP_SPAN_BITS);
-    return known ? &set->spans.items[known->value - 1] : NULL;
+    return set->index ? *mp_block_set_place(set, address) : NULL;
 }
 
 static inline mp_block_span *mp_block_set_room(mp_block_set *set, uint64_t address)
