@@ -4,7 +4,7 @@
 
 enum { IDS_AT_FIRST = 256, IDS_PER_ENTRY = 16, IDS_AT_ONCE = 64 };
 
-bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value)
+bool mp_id_map_place(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value)
 {
     mp_map_slot *hashed = mp_map_get(&map->high, id);
     if (hashed)

@@ -22,8 +22,20 @@ static inline uint32_t mp_id_map_get(const mp_id_map *map, uint64_t id)
     return value == MP_NOWHERE ? 0 : (uint32_t)value;
 }
 
+/* For mp_id_map_put, when it may have to hash or to grow. */
+bool mp_id_map_place(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value);
+
 /* Adds or replaces an entry. False when out of memory. */
-bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id, uint32_t value);
+static inline bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id,
+                                 uint32_t value)
+{
+    if (id >= map->low.count || map->high.count)
+        return mp_id_map_place(allocator, map, id, value);
+    map->count++;
+    map->low.items[id] = value;
+    return true;
+}
+
 void mp_id_map_clear(const mp_allocator *allocator, mp_id_map *map);
 
 #endif

@@ -11,6 +11,7 @@ typedef struct {
     size_t stream;
     mp_id_map stacks[2];        /* plain and trimmed: from an id, to the named stack plus 1 */
     mp_id_map frames;           /* from an id, to where its levels start, plus 1 */
+    mp_id_map kinds;            /* from a frame's id, to its kind plus 1 */
     MP_VECTOR(uint32_t) levels; /* named frames: for each frame, outermost first and then a 0 */
 } stream_cache;
 
@@ -53,6 +54,7 @@ static void empty_cache(mp_store *store, stream_cache *cache)
     mp_id_map_clear(&store->allocator, &cache->stacks[false]);
     mp_id_map_clear(&store->allocator, &cache->stacks[true]);
     mp_id_map_clear(&store->allocator, &cache->frames);
+    mp_id_map_clear(&store->allocator, &cache->kinds);
     MP_CLEAR(&store->allocator, cache->levels);
 }
 
@@ -226,7 +228,7 @@ static mp_status add_levels(mp_names *names, stream_cache *cache, const pending_
     return MP_OK;
 }
 
-static void remember(mp_names *names, mp_id_map *map, uint32_t id, uint32_t value)
+static inline void remember(mp_names *names, mp_id_map *map, uint32_t id, uint32_t value)
 {
     mp_store_note(&names->store, mp_id_map_put(&names->store.allocator, map, id, value + 1));
 }
@@ -239,22 +241,28 @@ static inline bool recall(const mp_id_map *map, uint32_t id, uint32_t *value)
     return found;
 }
 
+static __attribute__((noinline)) mp_status name_frame(mp_names *names, stream_cache *cache,
+                                                      const pending_call *call)
+{
+    uint32_t first = (uint32_t)cache->levels.count;
+    mp_status status = add_levels(names, cache, call);
+    if (status != MP_OK)
+        return status;
+    MP_PUSH(&names->store, cache->levels, 0);
+    remember(names, &cache->frames, call->frame, first);
+    return names->store.failed ? MP_NOMEM : MP_OK;
+}
+
 /* Gives a call's named frames, outermost first and then a 0. Inlining makes several. */
 static inline mp_status levels_of(mp_names *names, stream_cache *cache, const pending_call *call,
                                   const uint32_t **levels)
 {
     uint32_t first = (uint32_t)cache->levels.count;
-    if (!recall(&cache->frames, call->frame, &first)) {
-        mp_status status = add_levels(names, cache, call);
-        if (status != MP_OK)
-            return status;
-        MP_PUSH(&names->store, cache->levels, 0);
-        remember(names, &cache->frames, call->frame, first);
-    }
-    if (names->store.failed)
-        return MP_NOMEM;
-    *levels = &cache->levels.items[first];
-    return MP_OK;
+    mp_status status =
+        recall(&cache->frames, call->frame, &first) ? MP_OK : name_frame(names, cache, call);
+    if (status == MP_OK)
+        *levels = &cache->levels.items[first];
+    return status;
 }
 
 /* A trimmed stack without Python frames is only the outer part of others. */
@@ -264,17 +272,28 @@ static bool recall_python(const mp_names *names, const stream_cache *cache, uint
     return recall(&cache->stacks[true], stack, named) && mp_names_stack(names, *named)->has_python;
 }
 
+/* False if the frame is undefined. */
+static inline bool find_kind(mp_names *names, stream_cache *cache, pending_call *call)
+{
+    uint32_t kind;
+    if (!recall(&cache->kinds, call->frame, &kind)) {
+        mp_frame frame;
+        if (!mp_reader_frame(cache->reader, cache->stream, call->frame, &frame))
+            return false;
+        remember(names, &cache->kinds, call->frame, kind = frame.kind);
+    }
+    call->kind = (mp_frame_kind)kind;
+    return true;
+}
+
 /* Lists a stack's innermost call as pending, and gives its parent. */
-static inline uint32_t list_call(mp_names *names, const stream_cache *cache, uint32_t stack,
+static inline uint32_t list_call(mp_names *names, stream_cache *cache, uint32_t stack,
                                  bool *trimmed)
 {
     pending_call call = {.stack = stack};
     uint32_t parent = 0;
-    mp_frame frame;
-    if (mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) &&
-        mp_reader_frame(cache->reader, cache->stream, call.frame, &frame))
-        call.kind = frame.kind;
-    else
+    if (!mp_reader_stack(cache->reader, cache->stream, stack, &parent, &call.frame) ||
+        !find_kind(names, cache, &call))
         call.frame = 0;
     *trimmed |= call.kind == MP_FRAME_PYTHON && !names->options.keep_interpreter;
     MP_PUSH(&names->store, names->pending, call);
@@ -282,8 +301,7 @@ static inline uint32_t list_call(mp_names *names, const stream_cache *cache, uin
 }
 
 /* Walks outward, listing calls, up to a stack that is named already in the way that is needed. */
-static uint32_t list_pending(mp_names *names, const stream_cache *cache, uint32_t stack,
-                             bool *trimmed)
+static uint32_t list_pending(mp_names *names, stream_cache *cache, uint32_t stack, bool *trimmed)
 {
     names->pending.count = 0;
     for (; stack && !names->store.failed; stack = list_call(names, cache, stack, trimmed)) {

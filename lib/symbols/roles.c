@@ -77,11 +77,11 @@ static const char allocating_types[] = "*Arena::*|*arena::*|arena_*|*Allocator::
 static bool matches(const char *text, const char *patterns)
 {
     size_t length = strlen(text);
-    for (const char *bar; (bar = strchr(patterns, '|')); patterns = bar + 1) {
+    for (const char *bar; length && (bar = strchr(patterns, '|')); patterns = bar + 1) {
         bool any_start = *patterns == '*', any_end = bar[-1] == '*';
         const char *core = patterns + any_start;
         size_t size = (size_t)(bar - any_end - core);
-        if (size > length || (!any_start && !any_end && size < length))
+        if (size > length || (!any_start && (*core != *text || (!any_end && size < length))))
             continue;
         if (any_start && any_end ? memmem(text, length, core, size) != NULL
                                  : memcmp(any_start ? text + length - size : text, core, size) == 0)

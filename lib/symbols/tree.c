@@ -14,7 +14,7 @@ void mp_name_tree_start(mp_name_tree *tree, mp_store *store, const mp_names_opti
     *tree = (mp_name_tree){.store = store, .options = options};
     mp_name_tree_frame(tree, (mp_named_frame){.label = "[no stack]"});
     MP_PUSH(store, tree->stacks, (mp_named_stack){0});
-    MP_PUSH(store, tree->first_callees, 0);
+    MP_PUSH(store, tree->first_callees, (mp_callee){0});
 }
 
 void mp_name_tree_free(mp_name_tree *tree)
@@ -153,7 +153,8 @@ static inline mp_named_stack deepen(const mp_name_tree *tree, uint32_t parent, u
 
 static uint32_t add_stack(mp_name_tree *tree, mp_named_stack stack)
 {
-    if (!MP_PUSH(tree->store, tree->first_callees, 0) || !MP_PUSH(tree->store, tree->stacks, stack))
+    if (!MP_PUSH(tree->store, tree->first_callees, (mp_callee){0}) ||
+        !MP_PUSH(tree->store, tree->stacks, stack))
         return 0;
     return (uint32_t)tree->stacks.count - 1;
 }
@@ -187,33 +188,29 @@ static uint32_t cut_stack(mp_name_tree *tree, mp_named_stack stack)
     return id;
 }
 
-static uint32_t add_cut_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+static __attribute__((noinline)) uint32_t add_new_call(mp_name_tree *tree, uint32_t parent,
+                                                       uint32_t frame)
 {
-    size_t slot = (parent * 61 + frame) % MP_RECENT_CALLS;
-    mp_recent_call *recent = &tree->recent_calls[slot];
-    if (!recent->stack || recent->parent != parent || recent->frame != frame)
-        *recent = (mp_recent_call){parent, frame, cut_stack(tree, deepen(tree, parent, frame))};
-    return recent->stack;
+    mp_named_stack stack = deepen(tree, parent, frame);
+    uint32_t id = tree->options->headlines_only ? cut_stack(tree, stack) : add_stack(tree, stack);
+    if (tree->first_callees.items[parent].stack)
+        mp_store_put(tree->store, &tree->stack_ids, mp_map_key(parent, frame), id);
+    else
+        tree->first_callees.items[parent] = (mp_callee){frame, id};
+    return id;
 }
 
-static uint32_t add_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
+static inline uint32_t add_call(mp_name_tree *tree, uint32_t parent, uint32_t frame)
 {
     if (tree->store->failed)
         return 0;
-    if (tree->options->headlines_only)
-        return add_cut_call(tree, parent, frame);
-    uint64_t key = (uint64_t)parent << 32 | frame;
-    uint32_t id, first = tree->first_callees.items[parent];
-    if (first && tree->stacks.items[first].frame == frame)
-        return first;
-    if (first && mp_store_get(&tree->stack_ids, key, &id))
+    mp_callee first = tree->first_callees.items[parent];
+    if (first.stack && first.frame == frame)
+        return first.stack;
+    uint32_t id;
+    if (first.stack && mp_store_get(&tree->stack_ids, mp_map_key(parent, frame), &id))
         return id;
-    id = add_stack(tree, deepen(tree, parent, frame));
-    if (first)
-        mp_store_put(tree->store, &tree->stack_ids, key, id);
-    else
-        tree->first_callees.items[parent] = id;
-    return id;
+    return add_new_call(tree, parent, frame);
 }
 
 static uint32_t import_frame(mp_name_tree *tree, const char *label)

@@ -8,10 +8,8 @@
 #include "lib/symbols/store.h"
 
 typedef struct {
-    uint32_t parent, frame, stack;
-} mp_recent_call;
-
-enum { MP_RECENT_CALLS = 1024 };
+    uint32_t frame, stack;
+} mp_callee;
 
 typedef struct {
     mp_store *store;
@@ -21,10 +19,9 @@ typedef struct {
     MP_VECTOR(mp_frame_facts) facts;
     MP_VECTOR(mp_named_stack) stacks;
     /* Most stacks have one callee, so only their later ones are in `stack_ids`. */
-    MP_VECTOR(uint32_t) first_callees;
+    MP_VECTOR(mp_callee) first_callees;
     mp_map frame_ids, stack_ids, functions, lines, modules;
     mp_map cut_stacks; /* by suspects and kinds of frame, with `headlines_only` */
-    mp_recent_call recent_calls[MP_RECENT_CALLS]; /* spares most of the search for cut stacks */
     mp_id_map imports; /* from a frame that starts a module, to its "import NAME" */
     uint32_t import;   /* the frame of an import whose name is not known, once there is one */
     mp_short_paths paths;
