@@ -19,6 +19,8 @@ typedef struct {
     /* Cuts each stack down to its suspects, so that a million stacks need only a few ids. Its
      * `has_` members still tell of the whole stack. */
     bool headlines_only;
+    bool sites_only; /* the same, but to its site, which becomes its headline; not with fold_imports
+                      */
 } mp_names_options;
 
 /* Unknown parts are "" and 0. Texts are raw: escape them for output. They live as long as the

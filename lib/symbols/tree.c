@@ -192,7 +192,12 @@ static __attribute__((noinline)) uint32_t add_new_call(mp_name_tree *tree, uint3
                                                        uint32_t frame)
 {
     mp_named_stack stack = deepen(tree, parent, frame);
-    uint32_t id = tree->options->headlines_only ? cut_stack(tree, stack) : add_stack(tree, stack);
+    if (tree->options->sites_only) {
+        stack.headline = stack.site;
+        stack.suspects = (mp_suspects){.frames = {stack.site}};
+    }
+    bool is_cut = tree->options->headlines_only || tree->options->sites_only;
+    uint32_t id = is_cut ? cut_stack(tree, stack) : add_stack(tree, stack);
     if (tree->first_callees.items[parent].stack)
         mp_store_put(tree->store, &tree->stack_ids, mp_map_key(parent, frame), id);
     else

@@ -157,9 +157,10 @@ START_TEST(a_walk_and_a_headline_agree_with_the_whole_named_stack)
 {
     capture file;
     mp_reader *reader = fresh_reader(&file, 0);
-    mp_names *whole, *brief;
+    mp_names *whole, *brief, *sites;
     OK(mp_names_new(NULL, &whole));
     OK(mp_names_new(&(mp_names_options){.headlines_only = true}, &brief));
+    OK(mp_names_new(&(mp_names_options){.sites_only = true}, &sites));
     for (uint32_t stack = 1; stack <= WHOLE; stack++) {
         const uint32_t *frames;
         size_t count;
@@ -177,7 +178,13 @@ START_TEST(a_walk_and_a_headline_agree_with_the_whole_named_stack)
         ck_assert_int_eq(headline->has_python, named->has_python);
         ck_assert_str_eq(mp_names_frame(brief, headline->frame)->label,
                          mp_names_frame(whole, named->headline)->label);
+
+        const mp_named_stack *site = mp_names_stack(sites, resolve(sites, reader, stack));
+        ck_assert_uint_eq(site->depth, 1);
+        ck_assert_str_eq(mp_names_frame(sites, site->site)->label,
+                         mp_names_frame(whole, named->site)->label);
     }
+    mp_names_free(sites);
     mp_names_free(whole);
     mp_names_free(brief);
     mp_reader_free(reader);

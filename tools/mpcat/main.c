@@ -194,6 +194,7 @@ static int run(const cat_options *options)
     s.options = options;
     mp_names_options naming = options->names;
     naming.resolver.warn = cli_warn;
+    naming.sites_only = !options->stacks && !options->rules.function_count;
     if (mp_names_new(&naming, &s.names) != MP_OK)
         return cli_out_of_memory();
     int code = cli_finish(options->follow ? print_as_it_comes(&s) : print_once(&s));
