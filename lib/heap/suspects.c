@@ -36,7 +36,7 @@ enum { IS_SITE = 1 }; /* in size_classes, whose other bits are sizes */
 static void note_traffic(inquiry *all, const mp_site *site, uint32_t frame)
 {
     uint64_t bytes = mp_site_at_peak(all->ledger, site).bytes;
-    if (!bytes || site->memory != MP_MEMORY_HEAP)
+    if (!bytes || site->memory != MP_MEMORY_HEAP || mp_site_is_unseen(site))
         return;
     traffic *line = &all->lines[mp_names_frame(all->names, frame)->same_line];
     line->bytes += bytes;
@@ -110,7 +110,7 @@ static bool acts_as_gateway(const inquiry *all, uint32_t frame)
 {
     const traffic *line = &all->lines[mp_names_frame(all->names, frame)->same_line];
     return line->most_paths >= MANY_PATHS &&
-           line->bytes >= all->ledger->levels[MP_MEMORY_HEAP].peak / GATEWAY_PART;
+           line->bytes >= mp_level_hooked_peak(&all->ledger->levels[MP_MEMORY_HEAP]) / GATEWAY_PART;
 }
 
 static void excuse_all(inquiry *all, bool (*acts)(const inquiry *, uint32_t), mp_excuse excuse)

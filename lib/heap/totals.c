@@ -1,6 +1,6 @@
 #include "lib/heap/totals.h"
 
-#include "lib/heap/replay/replay.h"
+#include "lib/heap/resident/unseen.h"
 #include "lib/symbols/startup.h"
 
 #include <stdlib.h>
@@ -52,19 +52,40 @@ static mp_status add_leaks(mp_reader *reader, const mp_ledger *ledger, mp_amount
     return status;
 }
 
+static mp_status follow_unseen(void *unseen, size_t stream, const mp_event *event)
+{
+    return mp_unseen_take(*(mp_unseen **)unseen, stream, event);
+}
+
+static uint64_t unseen_at_peak(const mp_ledger *ledger)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 1; i < ledger->sites.count; i++)
+        if (mp_site_is_unseen(&ledger->sites.items[i]))
+            bytes += mp_site_at_peak(ledger, &ledger->sites.items[i]).bytes;
+    return bytes;
+}
+
 mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
 {
     *totals = (mp_totals){0};
     mp_replay *replay;
-    mp_status status = mp_replay_new(reader, NULL, &replay);
+    mp_unseen *unseen = NULL;
+    mp_replay_options options = {.territory = true, .context = &unseen, .observe = follow_unseen};
+    mp_status status = mp_replay_new(reader, &options, &replay);
+    if (status == MP_OK &&
+        !(unseen = mp_unseen_new(replay, &(mp_unseen_options){.adds_to_heap = true})))
+        status = MP_NOMEM;
     if (status == MP_OK)
         status = mp_replay_run(replay, UINT64_MAX);
     if (status == MP_OK) {
         const mp_ledger *ledger = mp_replay_ledger(replay);
         const mp_journal *journal = mp_replay_journal(replay);
         mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
-        *totals = (mp_totals){
-            .peak = heap.peak, .allocated = heap.allocated, .lost_events = journal->lost_events};
+        *totals = (mp_totals){.peak = heap.peak,
+                              .unseen = unseen_at_peak(ledger),
+                              .allocated = heap.allocated,
+                              .lost_events = journal->lost_events};
         add_processes(reader, replay, totals);
         status = add_leaks(reader, ledger, &totals->leaked);
     }
@@ -72,6 +93,7 @@ mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
         status = mp_coverage_of_files(&totals->coverage, reader, NULL, NULL);
     if (status == MP_OK)
         status = mp_coverage_of_replay(&totals->coverage, reader, replay);
+    mp_unseen_free(unseen);
     mp_replay_free(replay);
     return status;
 }

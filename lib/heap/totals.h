@@ -8,6 +8,7 @@
 /* Amounts are those of the heap, over all processes at once. */
 typedef struct {
     mp_amount peak, allocated;
+    uint64_t unseen;      /* the part of the peak that no hook saw */
     mp_amount leaked;     /* without Python's start-up and its libraries' imports */
     uint64_t lost_events; /* a gap of unknown size adds no events */
     size_t processes;

@@ -20,7 +20,7 @@ static void free_history(mp_history *history)
     free(history);
 }
 
-void mp_report_free(mp_report *report)
+static void free_parts(mp_report *report)
 {
     for (size_t i = 0; i < report->grid_count; i++) {
         free(report->grids[i].rows.items);
@@ -40,6 +40,21 @@ void mp_report_free(mp_report *report)
     free(report->modules.list.items);
     free_history(report->history);
     *report = (mp_report){0};
+}
+
+void mp_report_free(mp_report *report)
+{
+    if (report->all)
+        free_parts(report->all);
+    free(report->all);
+    free_parts(report);
+}
+
+const char *mp_memory_word(const mp_report *report)
+{
+    if (strcmp(report->memory, "all") != 0)
+        return report->memory;
+    return report->has_unseen ? "total" : "heap";
 }
 
 size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS])

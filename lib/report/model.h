@@ -30,7 +30,7 @@ typedef struct {
 } mp_value;
 
 typedef struct {
-    const char *key;   /* for programs */
+    const char *key;   /* for programs; NULL if the column is only for people */
     const char *title; /* for people; NULL if the column is only for programs */
 } mp_column;
 
@@ -53,9 +53,10 @@ typedef struct {
     mp_column columns[MP_MOST_COLUMNS];
     size_t column_count;
     MP_VECTOR(mp_row) rows;
-    MP_VECTOR(mp_value) cells; /* row by row */
-    uint64_t whole;            /* if not 0, people see each row's share of it */
-    const char *footer;        /* what was left out, or NULL */
+    MP_VECTOR(mp_value) cells;    /* row by row */
+    uint64_t whole;               /* if not 0, people see each row's share of it */
+    const char *footer;           /* what was left out, or NULL */
+    const char *legend, *caption; /* sentences for people to go under it, or NULL */
     bool only_for_programs;
     bool places_line_up;
     bool tree;
@@ -109,9 +110,9 @@ typedef struct mp_history mp_history;
 
 enum { MP_MOST_GRIDS = 12 };
 
-typedef struct {
+typedef struct mp_report {
     const char *view;
-    const char *memory;  /* the kind: "heap", "pool", "anonymous" or "file" */
+    const char *memory;  /* the kind: "heap", "pool", "anonymous", "file" or "all" */
     const char *measure; /* what the profile holds: "peak", "leaked" and so on */
     const mp_names *names;
     uint64_t origin, start, end; /* the time from which seconds count, and the range */
@@ -123,6 +124,7 @@ typedef struct {
     mp_sentences overruns; /* one for each budget that failed */
     MP_VECTOR(mp_fact) facts;
     MP_VECTOR(mp_line) lines;
+    size_t lead_lines; /* if not 0, only so many come before the first table */
     mp_grid grids[MP_MOST_GRIDS];
     size_t grid_count;
     const mp_grid *main_grid; /* for a format that holds one table; NULL means the facts */
@@ -131,11 +133,16 @@ typedef struct {
     mp_moments marks, gaps;
     mp_history *history;       /* only after mp_history_add */
     mp_report_modules modules; /* only after mp_modules_add */
+    bool has_unseen;           /* in its range, whether or not it is counted */
+    struct mp_report *all;     /* only after mp_view_add_all */
     MP_VECTOR(char *) texts;
     bool failed;
 } mp_report;
 
 void mp_report_free(mp_report *report);
+
+/* The kind of memory, as people read it: "heap", "total", "pool" and so on. */
+const char *mp_memory_word(const mp_report *report);
 
 /* Lists the names of the qualities that hold, and gives their number. */
 size_t mp_report_qualities(const mp_report *report, const char *names[MP_QUALITY_KINDS]);

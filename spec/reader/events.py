@@ -28,7 +28,7 @@ TYPES = {
     18: ("scan", ""),
     19: ("region", "address size value text"),
     20: ("pages", "address size"),
-    80: ("running", "address size stack"),
+    80: ("running", "address size stack value"),
     81: ("search", "value"),
     82: ("unreached", "address"),
 }

@@ -164,6 +164,8 @@ static int run(const report_options *options)
     mp_report report;
     progress_begin("replaying", NULL);
     mp_status status = mp_view_report(options->view, &options->query, &report);
+    if (status == MP_OK && options->format->holds_notices)
+        status = mp_view_add_all(options->view, &options->query, &report);
     if (status == MP_OK && options->format->needs_history)
         status = mp_history_add(&options->query, &report);
     if (status == MP_OK && options->format->holds_addresses)

@@ -111,7 +111,8 @@ static int apply_choice(mp_query *query, int option, const char *value)
     int code;
     if (option == MEMORY) {
         code = choose("--memory", value, mp_memory_names, &choice);
-        query->memory = choice;
+        query->memory = choice == MP_MEMORY_KINDS ? MP_MEMORY_HEAP : choice;
+        query->unseen = choice == MP_MEMORY_KINDS ? MP_UNSEEN_ADDED : MP_UNSEEN_IGNORED;
     } else if (option == MEASURE) {
         code = choose("--measure", value, mp_measure_names, &choice);
         query->measure = choice;
@@ -282,6 +283,20 @@ static int settle_format(report_options *options)
     return EXIT_DONE;
 }
 
+/* Scripts that read JSON or CSV get the heap alone under the keys that have always meant that. */
+static int settle_memory(report_options *options, const bool *seen)
+{
+    mp_query *query = &options->query;
+    bool has_blocks_only = query->measure >= MP_MEASURE_TEMPORARY;
+    if (query->unseen && has_blocks_only)
+        return cli_usage_error(
+            "--memory=all is for peak, leaked, live and allocated memory, not %s",
+            mp_measure_names[query->measure]);
+    if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
+        query->unseen = options->format->has_keys ? MP_UNSEEN_APART : MP_UNSEEN_ADDED;
+    return EXIT_DONE;
+}
+
 /* Refuses what the view would ignore, and fills in the defaults. */
 static int settle(report_options *options, const bool *seen)
 {
@@ -308,6 +323,7 @@ static int settle(report_options *options, const bool *seen)
                                tree ? "--threshold" : "--interval");
     if (!seen[TOP] && options->format->for_people)
         query->top = is_view(options, "summary") ? ROWS_IN_SUMMARY : ROWS_FOR_PEOPLE;
+    query->terse = !seen[TOP] && options->format->for_people && is_view(options, "summary");
     options->fills_screen = seen[FOLLOW] && !seen[TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[STACKS];
     query->inverted = seen[INVERTED];
@@ -356,6 +372,8 @@ bool report_options_parse(int argc, char **argv, report_options *options, int *s
         *status = settle(options, seen);
     if (!*status)
         *status = settle_format(options);
+    if (!*status)
+        *status = settle_memory(options, seen);
     return *status == EXIT_DONE;
 }
 

@@ -139,9 +139,14 @@ static void say_totals(const mp_totals *totals)
 {
     const mp_coverage *coverage = &totals->coverage;
     uint64_t leaks = mp_amount_blocks(totals->leaked), calls = mp_amount_blocks(totals->allocated);
-    cli_say("peak heap %s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
-            totals->culled ? "at least " : "", about(totals, mp_amount_is_rough(totals->peak)),
-            mp_text_bytes(totals->peak.bytes).text, totals->interrupted ? "still live" : "leaked",
+    char unseen[64] = "";
+    if (totals->unseen)
+        snprintf(unseen, sizeof unseen, " (%s that no hook saw)",
+                 mp_text_bytes(totals->unseen).text);
+    cli_say("peak %s%s%s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
+            totals->unseen ? "" : "heap ", totals->culled ? "at least " : "",
+            about(totals, mp_amount_is_rough(totals->peak)), mp_text_bytes(totals->peak.bytes).text,
+            unseen, totals->interrupted ? "still live" : "leaked",
             about(totals, mp_amount_is_rough(totals->leaked)),
             mp_text_bytes(totals->leaked.bytes).text, mp_text_count(leaks).text,
             mp_text_plural(leaks), about(totals, mp_amount_error(totals->allocated)),

@@ -165,7 +165,10 @@ INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t in
 {
     mp_ledger *ledger = &run->replay->ledger;
     mp_site *site = &ledger->sites.items[index];
-    if (run->thread->latest[memory] == block_class(index, size) && site->counted)
+    /* Of Python's sampled objects, nearly each would seem to be freed by the next call. */
+    bool is_known =
+        !weight || mp_reader_stream(run->replay->reader, run->stream)->header.sample_interval;
+    if (run->thread->latest[memory] == block_class(index, size) && site->counted && is_known)
         mp_site_add(ledger, site, MP_SUM_TEMPORARY,
                     weight ? mp_amount_of(size, weight, 1) : (mp_amount){size, MP_ONE_BLOCK, 0});
     run->thread->latest[memory] = 0;
@@ -194,6 +197,21 @@ INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event
     return MP_OK;
 }
 
+/* Plain blocks never come here, but the first block of each span does. Under sampling, a unit that
+ * is full of blocks should hold so many samples that it is all but sure to get one. */
+static bool widen_territory(const block_run *run, const mp_event *event)
+{
+    enum { MOST_SHIFT = 40, SAMPLES_IN_UNIT = 8 };
+    uint64_t interval = mp_reader_stream(run->replay->reader, run->stream)->header.sample_interval;
+    unsigned shift = MP_SPAN_BITS;
+    while (shift < MOST_SHIFT && (UINT64_C(1) << shift) / SAMPLES_IN_UNIT < interval)
+        shift++;
+    uint64_t mask = (UINT64_C(1) << shift) - 1;
+    uint64_t last = (event->address + MP_LOWER(event->size, UINT64_MAX - event->address)) | mask;
+    return mp_territory_add(&run->process->root->territory,
+                            (mp_address_range){event->address & ~mask, last + (last < UINT64_MAX)});
+}
+
 static __attribute__((noinline)) mp_status replay_any_block(block_run run, const mp_event *event)
 {
     const mp_memory memory = memory_of(event);
@@ -202,7 +220,13 @@ static __attribute__((noinline)) mp_status replay_any_block(block_run run, const
         return release(&run, memory, event,
                        home_in(mp_block_set_span(young, event->address), event->address));
     mp_block_span *span = mp_block_set_room(young, event->address);
-    return span ? allocate(&run, memory, event, home_in(span, event->address), false) : MP_NOMEM;
+    if (!span)
+        return MP_NOMEM;
+    bool reaches_out = !span->count || event->size > MP_SPAN_MASK - (event->address & MP_SPAN_MASK);
+    if (reaches_out && run.replay->options.territory && memory == MP_MEMORY_HEAP &&
+        !widen_territory(&run, event))
+        return MP_NOMEM;
+    return allocate(&run, memory, event, home_in(span, event->address), false);
 }
 
 /* Counts the block events with which `events` begins. */

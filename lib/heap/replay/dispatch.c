@@ -47,6 +47,7 @@ void mp_replay_free(mp_replay *replay)
         mp_sharing_free(process);
         mp_mappings_end(replay, process);
         free(process->living.items);
+        mp_territory_free(&process->territory);
     }
     mp_map_clear(NULL, &replay->thread_index);
     mp_map_clear(NULL, &replay->stream_of_id);
@@ -174,6 +175,19 @@ void mp_replay_begin_generation(mp_replay *replay, uint64_t time)
 const mp_ledger *mp_replay_ledger(const mp_replay *replay)
 {
     return &replay->ledger;
+}
+
+mp_territory *mp_replay_territory(mp_replay *replay, size_t process)
+{
+    return &replay->processes[process].root->territory;
+}
+
+uint64_t mp_replay_restart_heap_high(mp_replay *replay, size_t process)
+{
+    mp_share *share = &replay->ledger.shares[process][MP_MEMORY_HEAP];
+    uint64_t high = MP_HIGHER(share->high, share->recent);
+    share->high = share->recent = share->live;
+    return high;
 }
 
 const mp_journal *mp_replay_journal(const mp_replay *replay)

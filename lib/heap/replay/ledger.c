@@ -95,13 +95,46 @@ void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool lea
         mp_site_add(ledger, at, MP_SUM_LEAKED, amount);
 }
 
+static void restart_recent(mp_level *level)
+{
+    level->hooked_peak = mp_level_hooked_peak(level);
+    level->recent = level->live;
+}
+
+void mp_ledger_change_unseen(mp_ledger *ledger, mp_site *site, uint64_t gained, uint64_t lost,
+                             uint64_t time, bool left)
+{
+    mp_level *level = &ledger->levels[MP_MEMORY_HEAP];
+    mp_share *share = &ledger->shares[site->process][MP_MEMORY_HEAP];
+    uint64_t change = gained - lost;
+    mp_site_save(ledger, site, level->serial);
+    mp_site_widen(ledger, site, MP_SUM_LIVE)->bytes += change;
+    if (gained > lost) {
+        mp_site_add(ledger, site, MP_SUM_ALLOCATED, (mp_amount){.bytes = change});
+        mp_ledger_activate(ledger, site);
+    } else if (left && !site->settled) {
+        mp_site_add(ledger, site, MP_SUM_LEAKED, (mp_amount){.bytes = lost - gained});
+    }
+    share->high = MP_HIGHER(share->high, share->recent);
+    share->unseen += change;
+    share->recent = share->live;
+    share->peak = MP_HIGHER(share->peak, share->live + share->unseen);
+    restart_recent(level);
+    level->live += change;
+    level->unseen += change;
+    mp_level_note_rise(level, time);
+    level->recent = level->live;
+}
+
 void mp_ledger_begin_interval(mp_ledger *ledger)
 {
     for (size_t i = 0; i < ledger->active.count; i++)
         ledger->sites.items[ledger->active.items[i]].active = false;
     ledger->active.count = 0;
-    for (int memory = 0; memory < MP_MEMORY_KINDS; memory++)
+    for (int memory = 0; memory < MP_MEMORY_KINDS; memory++) {
+        restart_recent(&ledger->levels[memory]);
         ledger->levels[memory].high = ledger->levels[memory].live;
+    }
 }
 
 void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time)
@@ -136,9 +169,15 @@ void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time)
                             .peak = level->live,
                             .peak_time = time,
                             .high = level->live,
-                            .serial = level->serial + 1};
-        for (size_t i = 0; i < processes; i++)
-            ledger->shares[i][memory].peak = ledger->shares[i][memory].live;
+                            .serial = level->serial + 1,
+                            .unseen = level->unseen,
+                            .recent = level->live};
+        for (size_t i = 0; i < processes; i++) {
+            mp_share *share = &ledger->shares[i][memory];
+            share->high = MP_HIGHER(share->high, share->recent);
+            share->recent = share->live;
+            share->peak = share->live + share->unseen;
+        }
     }
 }
 
@@ -150,6 +189,8 @@ mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory)
         if (site->memory != memory)
             continue;
         mp_amount_add(&sums.peak, mp_site_at_peak(ledger, site));
+        if (mp_site_is_unseen(site))
+            continue;
         mp_amount_add(&sums.allocated, mp_site_sum(ledger, site, MP_SUM_ALLOCATED));
         if (!site->startup)
             mp_amount_add(&sums.leaked, mp_site_unfreed(ledger, site));

@@ -51,9 +51,21 @@ typedef struct {
     uint64_t doubtful; /* bytes that were live when events were lost */
 } mp_site_overflow;
 
+/* What a site of the heap holds. From MP_SITE_UNSEEN on it is resident pages that no hook saw, with
+ * bytes and no blocks: anonymous ones, those of mapped files, and shared memory. */
+typedef enum {
+    MP_SITE_BLOCKS,
+    MP_SITE_OBJECTS, /* Python's */
+    MP_SITE_UNSEEN,
+    MP_SITE_FILE,
+    MP_SITE_SHARED
+} mp_site_kind;
+
 /* The allocations of one stream, stack, thread and kind of memory. */
 typedef struct {
-    uint64_t serial : 56;
+    uint64_t serial : 48;
+    unsigned kind : 3;
+    bool by_mapping : 1; /* its unseen pages have the stack of their mapping, not a running one */
     unsigned memory : 2;
     bool counted : 1; /* it passed the filters; if not, its amounts stay 0 */
     bool active : 1;  /* it is in the ledger's list of that name */
@@ -68,8 +80,16 @@ typedef struct {
     uint32_t next;             /* the next site of its process, or 0 */
 } mp_site;
 
+static inline bool mp_site_is_unseen(const mp_site *site)
+{
+    return site->kind >= MP_SITE_UNSEEN;
+}
+
+/* Bytes. Only the peak includes what is `unseen`. */
 typedef struct {
-    uint64_t live, peak; /* bytes */
+    uint64_t live, unseen, peak;
+    uint64_t high;   /* the most that was live since mp_replay_restart_heap_high */
+    uint64_t recent; /* likewise, or since `unseen` changed */
 } mp_share;
 
 /* What the range shows of the memory that a process had before its capture began. All 0 for one
@@ -87,9 +107,18 @@ typedef struct {
     uint64_t live, peak, peak_time;
     uint64_t high; /* the most that was live since the interval began */
     uint64_t serial;
+    /* The part of `live` that no hook saw, and the most that was live since that changed or the
+     * interval began. For `hooked_peak`, see mp_level_hooked_peak. */
+    uint64_t unseen, recent, hooked_peak;
     /* Class n holds the sizes above 2^(n-1), up to 2^n. */
     uint64_t class_blocks[MP_SIZE_CLASSES], class_bytes[MP_SIZE_CLASSES];
 } mp_level;
+
+/* The peak that there would be without unseen memory. */
+static inline uint64_t mp_level_hooked_peak(const mp_level *level)
+{
+    return MP_HIGHER(level->hooked_peak, level->recent - level->unseen);
+}
 
 typedef struct {
     MP_VECTOR(mp_site) sites; /* from index 1 */
@@ -205,11 +234,32 @@ static inline void mp_site_save(mp_ledger *ledger, mp_site *site, uint64_t seria
 {
     if (__builtin_expect(site->serial == serial, 1))
         return;
-    site->serial = serial & UINT64_MAX >> 8;
+    site->serial = serial & UINT64_MAX >> 16;
     site->sums[MP_SUM_SAVED] = site->sums[MP_SUM_LIVE];
     if (site->overflow) {
         mp_amount *sums = ledger->overflows.items[site->overflow - 1].sums;
         sums[MP_SUM_SAVED] = sums[MP_SUM_LIVE];
+    }
+}
+
+static inline void mp_share_note_rise(mp_share *share)
+{
+    if (share->live <= share->recent)
+        return;
+    share->recent = share->live;
+    share->peak = MP_HIGHER(share->peak, share->live + share->unseen);
+}
+
+static inline void mp_level_note_rise(mp_level *level, uint64_t time)
+{
+    if (level->live <= level->recent)
+        return;
+    level->recent = level->live;
+    level->high = MP_HIGHER(level->high, level->live);
+    if (level->live > level->peak) {
+        level->peak = level->live;
+        level->peak_time = time;
+        level->serial++;
     }
 }
 
@@ -224,17 +274,9 @@ static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_memory m
     mp_site_add(ledger, site, MP_SUM_LIVE, amount);
     mp_share *share = &ledger->shares[site->process][memory];
     share->live += amount.bytes;
-    if (share->live > share->peak)
-        share->peak = share->live;
+    mp_share_note_rise(share);
     level->live += amount.bytes;
-    if (level->live <= level->high)
-        return;
-    level->high = level->live;
-    if (level->live > level->peak) {
-        level->peak = level->live;
-        level->peak_time = time;
-        level->serial++;
-    }
+    mp_level_note_rise(level, time);
 }
 
 static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_memory memory,
@@ -292,14 +334,19 @@ void mp_ledger_settle(mp_ledger *ledger, mp_site *site);
 /* Lowers a site by what nobody holds any more. */
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked);
 
+/* Changes a counted site of unseen memory. Its rises count as allocated. With `left`, what it loses
+ * is what its process had at its end. */
+void mp_ledger_change_unseen(mp_ledger *ledger, mp_site *site, uint64_t gained, uint64_t lost,
+                             uint64_t time, bool left);
+
 /* Forgets all but what is live, which becomes the peak so far. */
 void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time);
 void mp_ledger_begin_interval(mp_ledger *ledger);
 void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time);
 
 typedef struct {
-    mp_amount peak, allocated;
-    mp_amount leaked; /* as from mp_site_unfreed, but for the sites of start-up */
+    mp_amount peak, allocated; /* only the first includes unseen memory */
+    mp_amount leaked;          /* as from mp_site_unfreed, but for the sites of start-up */
 } mp_sums;
 
 mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory);

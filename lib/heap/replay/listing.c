@@ -193,6 +193,7 @@ bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t s
 {
     const mp_piece *piece = mp_mappings_first(&replay->processes[process], start, end);
     if (piece)
-        *mapping = (mp_held_mapping){piece->start, piece->end, piece->site};
+        *mapping =
+            (mp_held_mapping){piece->start, piece->end, piece->site, piece->serial, piece->flags};
     return piece;
 }

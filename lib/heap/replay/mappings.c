@@ -216,6 +216,7 @@ mp_status mp_mappings_map(mp_replay *replay, size_t stream, const mp_event *even
                       .end = end_of(event->address, event->size),
                       .users = 1,
                       .born = process->epoch,
+                      .serial = ++replay->mappings_made,
                       .text = event->text,
                       .text_stream = (uint32_t)stream,
                       .flags = (uint8_t)(event->value & (MP_MAP_FILE | MP_MAP_SHARED)),

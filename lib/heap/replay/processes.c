@@ -33,6 +33,7 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     process->facts.first_stream = process->facts.stream = index;
     process->facts.first_image = process->index;
     process->facts.counted = !counted || counted[index];
+    process->facts.culled = header->minimum_lifetime;
     /* A fork event clears this again. */
     process->facts.blind = (header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC) ||
                            header->flags & MP_STREAM_LATE_START;

@@ -7,6 +7,7 @@
 #define MP_HEAP_REPLAY_REPLAY_H
 
 #include "lib/heap/replay/ledger.h"
+#include "lib/heap/replay/territory.h"
 
 #include <mp/reader.h>
 
@@ -37,6 +38,7 @@ typedef struct {
     bool by_thread;      /* keep threads' sites apart */
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 48 bytes a block */
+    bool territory;      /* keep what mp_replay_territory gives */
     void *context;
     /* Called once for each site of a counted stream, and may set the caller's own members and clear
      * `counted`. */
@@ -69,6 +71,7 @@ typedef struct {
     bool in_range;    /* it has run since `from` */
     bool lost_events; /* so far, it or its parent before the fork */
     bool shut_down;   /* its Python has begun to, and its leaks are what was live then */
+    bool culled;      /* its short-lived blocks have no events */
     bool blind;       /* it began with blocks that the capture does not show */
     uint32_t title, title_stream; /* its latest: a string id or 0, and the stream that defines it */
     uint64_t gauges[MP_GAUGES];
@@ -161,11 +164,32 @@ const mp_thread *mp_replay_find_thread(const mp_replay *replay, size_t process, 
 typedef struct {
     uint64_t start, end;
     uint32_t site;
+    uint32_t serial; /* of the call that made it, from 1 */
+    uint8_t flags;   /* as in a `map` event's value */
 } mp_held_mapping;
 
 /* Gives the lowest piece of a mapping that a process holds in a range, if there is one. */
 bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
                              mp_held_mapping *mapping);
+
+/* The rest of this group serves lib/heap/resident/unseen.h.
+ *
+ * Where a process, or any that forks connect it to, has ever had a block. It is rounded outwards.
+ */
+mp_territory *mp_replay_territory(mp_replay *replay, size_t process);
+
+/* The most bytes of its own blocks that a process has held since the last call. */
+uint64_t mp_replay_restart_heap_high(mp_replay *replay, size_t process);
+
+/* Adds a site of unseen memory to a process. The event has its time, its thread, and a stack of
+ * `stream`, which may be another process's. */
+mp_status mp_replay_add_unseen_site(mp_replay *replay, size_t process, size_t stream,
+                                    const mp_event *event, mp_site_kind kind, bool by_mapping,
+                                    uint32_t *index);
+
+/* As mp_ledger_change_unseen. */
+void mp_replay_change_unseen(mp_replay *replay, uint32_t site, uint64_t gained, uint64_t lost,
+                             uint64_t time, bool left);
 
 /* Calls `visit` for each block and piece of a mapping that a process holds, inherited ones too, as
  * a `held` or `held-map` event whose ids belong to the site's stream. Without the option `details`,

@@ -1,43 +1,77 @@
 /* Finds or makes the records of call sites and threads. */
 #include "lib/heap/replay/state.h"
 
+static bool is_early(const mp_replay *replay, const mp_event *event, uint64_t age)
+{
+    return (age < event->time ? event->time - age : 0) < replay->options.from;
+}
+
+/* `site` has what it is of; this fills in whose it is. */
+static mp_status add_site(mp_replay *replay, mp_lineage *process, mp_site site,
+                          const mp_event *first, uint32_t *index)
+{
+    const mp_replay_options *options = &replay->options;
+    site.process = process->index;
+    site.counted = process->facts.counted;
+    site.settled = process->facts.shut_down;
+    site.stack = options->ignore_stacks ? 0 : first->stack;
+    site.tid = options->by_thread ? first->tid : 0;
+    site.next = process->sites;
+    *index = 0;
+    mp_status status = MP_OK;
+    if (site.counted && options->new_site)
+        status = options->new_site(options->context, &site, first);
+    if (status != MP_OK)
+        return status;
+    if (!(*index = mp_ledger_add_site(&replay->ledger, &site)))
+        return MP_NOMEM;
+    process->sites = *index;
+    return MP_OK;
+}
+
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,
                      uint64_t age, mp_status *status)
 {
     const mp_replay_options *options = &replay->options;
-    bool early = (age < event->time ? event->time - age : 0) < options->from;
+    bool early = is_early(replay, event, age);
     uint32_t tid = options->by_thread ? event->tid : 0;
     /* Linux's thread ids leave the top byte free. */
     uint32_t call = options->by_call ? (uint32_t)event->kind << 24 : 0;
-    uint32_t stack = options->ignore_stacks ? 0 : event->stack;
-    uint64_t key = mp_map_key(tid ^ call, stack);
+    uint64_t key = mp_map_key(tid ^ call, options->ignore_stacks ? 0 : event->stack);
     mp_id_map *sites = &replay->streams[stream].sites[memory][early];
-    uint32_t known = mp_id_map_get(sites, key);
-    if (known && !replay->ledger.sites.items[known].closed)
-        return known;
+    uint32_t index = mp_id_map_get(sites, key);
+    if (index && !replay->ledger.sites.items[index].closed)
+        return index;
 
-    mp_lineage *process = mp_lineage_of(replay, stream);
-    mp_site site = {.process = process->index,
+    bool of_python = event->kind >= MP_CALL_PY_MALLOC && event->kind <= MP_CALL_PY_REALLOC;
+    mp_site site = {.kind = of_python ? MP_SITE_OBJECTS : MP_SITE_BLOCKS,
                     .memory = memory & 3,
-                    .counted = process->facts.counted,
                     .early = early,
-                    .settled = process->facts.shut_down,
-                    .stream = (uint32_t)stream,
-                    .stack = stack,
-                    .tid = tid,
-                    .next = process->sites};
-    if (site.counted && options->new_site) {
-        *status = options->new_site(options->context, &site, event);
-        if (*status != MP_OK)
-            return 0;
-    }
-    uint32_t index = mp_ledger_add_site(&replay->ledger, &site);
-    if (!index || !mp_id_map_put(NULL, sites, key, index)) {
-        *status = MP_NOMEM;
-        return 0;
-    }
-    process->sites = index;
-    return index;
+                    .stream = (uint32_t)stream};
+    mp_status added = add_site(replay, mp_lineage_of(replay, stream), site, event, &index);
+    if (added == MP_OK && mp_id_map_put(NULL, sites, key, index))
+        return index;
+    *status = added == MP_OK ? MP_NOMEM : added;
+    return 0;
+}
+
+mp_status mp_replay_add_unseen_site(mp_replay *replay, size_t process, size_t stream,
+                                    const mp_event *event, mp_site_kind kind, bool by_mapping,
+                                    uint32_t *index)
+{
+    mp_site site = {.kind = kind & 7,
+                    .by_mapping = by_mapping,
+                    .memory = MP_MEMORY_HEAP,
+                    .early = is_early(replay, event, 0),
+                    .stream = (uint32_t)stream};
+    return add_site(replay, &replay->processes[process], site, event, index);
+}
+
+void mp_replay_change_unseen(mp_replay *replay, uint32_t site, uint64_t gained, uint64_t lost,
+                             uint64_t time, bool left)
+{
+    mp_ledger_change_unseen(&replay->ledger, &replay->ledger.sites.items[site], gained, lost, time,
+                            left);
 }
 
 void mp_sites_forget(mp_stream_state *stream)

@@ -56,7 +56,7 @@ typedef struct mp_piece {
     struct mp_piece *halves[2];       /* once any holder has split it */
     struct mp_piece *previous, *next; /* until then, in its owner's list */
     uint32_t users;                   /* nodes, and the piece that it is a half of */
-    uint32_t site, born;
+    uint32_t site, born, serial;
     uint32_t text, text_stream;
     uint8_t flags, kind;
     bool freed;
@@ -87,6 +87,7 @@ struct mp_lineage {
     mp_block_store heaps[MP_HEAPS];
     mp_piece_node *mappings; /* that it holds */
     mp_piece *pieces;        /* that it mapped, and that anyone holds */
+    mp_territory territory;  /* in a root */
     uint64_t page_size;
     mp_rss_mark rss_mark;
 };
@@ -135,6 +136,7 @@ struct mp_replay {
     mp_map thread_index;
     MP_VECTOR(mp_detail) details;
     MP_VECTOR(mp_partly_freed) partly_freed;
+    uint32_t mappings_made;
     uint32_t unused_detail, unused_record;
     uint32_t recent_details[MP_RECENT_DETAILS];
     /* Of the heap. `extra` tells the stream and `early`. */

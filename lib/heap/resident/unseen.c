@@ -1,211 +1,146 @@
-#include "lib/heap/resident/unseen.h"
-
 #include "lib/heap/replay/holdings.h"
-#include "lib/heap/resident/family.h"
-#include "lib/heap/resident/picture.h"
-#include "lib/heap/resident/territory.h"
+#include "lib/heap/resident/unseen_state.h"
 
-/* An allocator's own tables, the loader's and thread-local storage lie outside the territory too.
- * So what is only inferred counts from this size, plus this part of the heap's territory. */
-enum { LEAST_INFERRED = 8 << 20, TABLES_DIVISOR = 16 };
-
-typedef struct {
-    mp_scans scans;
-    mp_picture picture;
-    uint64_t bytes; /* unseen, in its latest scan */
-    /* The most of its RSS that the scans, or else its files and its parent, account for, and how
-     * much of that lay in its heap's territory. */
-    uint64_t explained, explained_heap;
-    bool scanned;
-    size_t family;                /* the first of the processes that forks connect it to */
-    mp_family_pages family_pages; /* in that first process */
-    size_t member;                /* its number there */
-} unseen_process;
-
-struct mp_unseen {
-    const mp_replay *replay;
-    uint64_t from, level, peak;
-    bool only_mappings;
-    mp_territory territory;
-    unseen_process *processes;
-};
-
-mp_status mp_unseen_new(mp_reader *reader, const mp_replay *replay, uint64_t from, uint64_t to,
-                        bool only_mappings, mp_unseen **result)
+mp_unseen *mp_unseen_new(mp_replay *replay, const mp_unseen_options *options)
 {
-    mp_unseen *unseen = *result = calloc(1, sizeof *unseen);
+    mp_unseen *unseen = calloc(1, sizeof *unseen);
     if (!unseen)
-        return MP_NOMEM;
-    *unseen = (mp_unseen){
-        .replay = replay,
-        .from = from,
-        .only_mappings = only_mappings,
-        .processes = calloc(mp_replay_process_count(replay) + 1, sizeof *unseen->processes)};
-    return unseen->processes ? mp_territory_read(&unseen->territory, reader, replay, to) : MP_NOMEM;
+        return NULL;
+    unseen->replay = replay;
+    unseen->filtered = options->filtered;
+    unseen->charges = (mp_charges){
+        .replay = replay, .from = options->from, .adds_to_heap = options->adds_to_heap};
+    return unseen;
+}
+
+static void forget_pages(mp_unseen_process *process)
+{
+    mp_scans_free(&process->scans);
+    mp_picture_free(&process->picture);
+    MP_CLEAR(NULL, process->claims);
+    MP_CLEAR(NULL, process->guesses);
+    for (int backing = 0; backing < MP_BACKINGS; backing++)
+        MP_CLEAR(NULL, process->rises[backing].lines);
 }
 
 void mp_unseen_free(mp_unseen *unseen)
 {
     if (!unseen)
         return;
-    for (size_t i = 0; i < unseen->territory.process_count; i++) {
-        mp_scans_free(&unseen->processes[i].scans);
-        free(unseen->processes[i].family_pages.tree.items);
-        mp_picture_free(&unseen->processes[i].picture);
+    for (size_t i = 0; i < unseen->processes.count; i++) {
+        forget_pages(&unseen->processes.items[i]);
+        mp_territory_free(&unseen->processes.items[i].modules);
     }
-    mp_territory_free(&unseen->territory);
-    free(unseen->processes);
+    mp_charges_free(&unseen->charges);
+    free(unseen->processes.items);
     free(unseen);
 }
 
-static uint64_t beyond(uint64_t bytes, uint64_t part)
+static void begin_process(mp_unseen *unseen, mp_unseen_process *process, size_t index)
 {
-    return bytes > part ? bytes - part : 0;
+    size_t parent = mp_holdings_parent(unseen->replay, index);
+    process->index = index;
+    process->family = parent == SIZE_MAX ? index : unseen->processes.items[parent].family;
+    process->has_base = parent == SIZE_MAX && !mp_replay_process(unseen->replay, index)->blind;
+    unseen->running++;
 }
 
-static uint64_t heap_territory(const mp_unseen *unseen, size_t index)
+/* Takes a process's latest scan out of the sums, or with a sign of 1 puts it in. */
+static void count_scan(mp_unseen *unseen, const mp_unseen_process *process, uint64_t sign)
 {
-    return mp_address_ranges_overlap(&unseen->territory.heaps[index], 0, UINT64_MAX);
+    if (!mp_replay_process(unseen->replay, process->index)->counted)
+        return;
+    unseen->scanned += sign * (process->picture.unshared + process->picture.shared);
+    unseen->fixed.code += sign * process->fixed.code;
+    unseen->fixed.data += sign * process->fixed.data;
+    unseen->fixed.stacks += sign * process->fixed.stacks;
 }
 
-/* A process that began with unknown blocks may have them anywhere. */
-static bool can_infer(const mp_unseen *unseen, size_t index, uint64_t bytes)
+static void end_scan(mp_unseen *unseen, mp_unseen_process *process, uint64_t time)
 {
-    return !unseen->only_mappings && !mp_replay_process(unseen->replay, index)->blind &&
-           bytes >= LEAST_INFERRED + heap_territory(unseen, index) / TABLES_DIVISOR;
-}
-
-/* Of one scan. The index is whether the pages are shared. */
-typedef struct {
-    const mp_unseen *unseen;
-    size_t process;
-    uint64_t mapped[2], stray[2], heap;
-} scan_sums;
-
-static void add_pages(void *context, mp_extent pages, uint8_t region)
-{
-    scan_sums *sums = context;
-    const mp_unseen *unseen = sums->unseen;
-    size_t index = sums->process;
-    bool shared = pages.kind == MP_PAGES_SHARED;
-    bool may_stray = region == MP_REGION_ANONYMOUS || region == MP_REGION_SHARED;
-    sums->heap +=
-        mp_address_ranges_overlap(&unseen->territory.heaps[index], pages.start, pages.end);
-    for (uint64_t at = pages.start; at < pages.end;) {
-        mp_held_mapping mapping = {pages.end, pages.end, 0};
-        mp_replay_first_mapping(unseen->replay, index, at, pages.end, &mapping);
-        uint64_t start = MP_HIGHER(mapping.start, at), end = MP_LOWER(mapping.end, pages.end);
-        if (may_stray)
-            sums->stray[shared] +=
-                start - at - mp_address_ranges_overlap(&unseen->territory.all, at, start);
-        if (mapping.site && mp_replay_ledger(unseen->replay)->sites.items[mapping.site].counted)
-            sums->mapped[shared] += end - start;
-        at = end;
-    }
-}
-
-/* What the processes of a family share counts once, as the most that any of them has. */
-static bool set_unseen(mp_unseen *unseen, unseen_process *process, uint64_t unshared,
-                       uint64_t shared)
-{
-    mp_family_pages *family = &unseen->processes[process->family].family_pages;
-    process->bytes = unshared + shared;
-    const mp_family_sums before = mp_family_total(family);
-    bool ok = mp_family_set(family, &process->member, unshared, shared);
-    const mp_family_sums after = mp_family_total(family);
-    unseen->level += after.unshared + after.most_shared - before.unshared - before.most_shared;
-    return ok;
-}
-
-static bool end_scan(mp_unseen *unseen, size_t index, uint64_t time)
-{
-    unseen_process *process = &unseen->processes[index];
     mp_picture next;
-    if (!mp_scans_apply(&process->scans, time, &process->picture, &next))
-        return false;
+    if (!mp_scans_apply(&process->scans, time, &process->picture, &next)) {
+        unseen->charges.status = MP_NOMEM;
+        return;
+    }
+    count_scan(unseen, process, UINT64_MAX);
     mp_picture_free(&process->picture);
     process->picture = next;
-    scan_sums sums = {.unseen = unseen, .process = index};
-    mp_picture_each_resident(&next, add_pages, &sums);
-    bool strays = can_infer(unseen, index, sums.stray[0] + sums.stray[1]);
-    uint64_t found = next.unshared + next.shared;
-    if (!process->scanned || time < unseen->from || found > process->explained) {
-        process->explained = found;
-        process->explained_heap = sums.heap;
+    mp_unseen_take_scan(unseen, process);
+    count_scan(unseen, process, 1);
+    if (unseen->scanned > unseen->highest_scanned || time < unseen->charges.from) {
+        unseen->highest_scanned = unseen->scanned;
+        unseen->fixed_at_highest = unseen->fixed;
     }
-    process->scanned = true;
-    return set_unseen(unseen, process, sums.mapped[0] + (strays ? sums.stray[0] : 0),
-                      sums.mapped[1] + (strays ? sums.stray[1] : 0));
 }
 
-static void begin_process(mp_unseen *unseen, size_t index)
+static void end_process(mp_unseen *unseen, mp_unseen_process *process, const mp_process *about)
 {
-    unseen_process *process = &unseen->processes[index];
-    size_t parent = mp_holdings_parent(unseen->replay, index);
-    process->family = parent == SIZE_MAX ? index : unseen->processes[parent].family;
+    count_scan(unseen, process, UINT64_MAX);
+    mp_unseen_set_guess(unseen, process, 0);
+    for (size_t i = 0; i < process->claims.count; i++)
+        mp_unseen_lower_claim(unseen, process, &process->claims.items[i], UINT64_MAX);
+    mp_charges_apply(&unseen->charges, about->ending.reason != MP_END_EXEC);
+    /* With no scan and no reading by kind, its mappings may be in RAM as far as its RSS allows. */
+    if (!process->picture.number && !about->gauges[MP_GAUGE_RSS_ANON] && about->in_range)
+        process->inferred = about->peak_rss ? MP_LOWER(process->mapped_high, about->peak_rss)
+                                            : process->mapped_high;
+    forget_pages(process);
+    unseen->running--;
 }
 
-static bool end_process(mp_unseen *unseen, unseen_process *process)
+static void take_event(mp_unseen *unseen, mp_unseen_process *process, size_t stream,
+                       const mp_event *event)
 {
-    mp_scans_free(&process->scans);
-    mp_picture_free(&process->picture);
-    return set_unseen(unseen, process, 0, 0);
+    mp_scans_step step = mp_scans_take(&process->scans, stream, event);
+    mp_address_range range = {event->address, event->address + event->size};
+    if (step == MP_SCANS_NOMEM ||
+        (event->type == MP_EVENT_MODULE && range.start < range.end &&
+         !mp_territory_add(&unseen->processes.items[process->family].modules, range)))
+        unseen->charges.status = MP_NOMEM;
+    else if (step == MP_SCANS_ENDED)
+        end_scan(unseen, process, event->time);
+    else if (event->type == MP_EVENT_GAUGE)
+        mp_unseen_take_gauge(unseen, process, event);
+    else if (event->type == MP_EVENT_RUNNING)
+        mp_unseen_take_running(unseen, process, stream, event);
+    else if (event->type == MP_EVENT_MAP || event->type == MP_EVENT_HELD_MAP ||
+             event->type == MP_EVENT_UNMAP)
+        mp_unseen_take_mapping(unseen, process, event);
 }
 
 mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event)
 {
     size_t index = mp_replay_process_of(unseen->replay, stream);
     const mp_process *about = mp_replay_process(unseen->replay, index);
-    unseen_process *process = &unseen->processes[index];
-    if (event->type == MP_EVENT_START)
-        begin_process(unseen, index);
-    if (!about->counted)
-        return MP_OK;
-    if (event->type == MP_EVENT_FORK && !set_unseen(unseen, process, 0, process->bytes))
+    if (!MP_EXTEND(unseen->processes, mp_replay_process_count(unseen->replay)))
         return MP_NOMEM;
-    if (event->type == MP_EVENT_GAUGE && event->kind == MP_GAUGE_RSS_FILE && !process->scanned)
-        process->explained = MP_HIGHER(process->explained, event->size);
-    mp_scans_step step = mp_scans_take(&process->scans, stream, event);
-    bool ends = event->type == MP_EVENT_END && about->state == MP_PROCESS_ENDED;
-    /* Before each change, so that what held at the start of the range counts too. */
-    if ((step == MP_SCANS_ENDED || ends) && event->time >= unseen->from)
-        unseen->peak = MP_HIGHER(unseen->peak, unseen->level);
-    if (ends && !end_process(unseen, process))
-        return MP_NOMEM;
-    bool ok =
-        step == MP_SCANS_ENDED ? end_scan(unseen, index, event->time) : step != MP_SCANS_NOMEM;
-    return ok ? MP_OK : MP_NOMEM;
+    mp_unseen_process *process = &unseen->processes.items[index];
+    unseen->charges.time = event->time;
+    if (event->type == MP_EVENT_START && stream == about->first_stream)
+        begin_process(unseen, process, index);
+    if (event->type == MP_EVENT_END && about->state == MP_PROCESS_ENDED)
+        end_process(unseen, process, about);
+    else if (about->counted || event->type == MP_EVENT_MODULE)
+        take_event(unseen, process, stream, event);
+    mp_charges_apply(&unseen->charges, false);
+    return unseen->charges.status;
 }
 
-/* What RSS held beyond the highest scan, if the heap cannot have been it. */
-static uint64_t between_scans(const mp_unseen *unseen, size_t index)
+uint64_t mp_unseen_peak(const mp_unseen *unseen)
 {
-    const mp_process *about = mp_replay_process(unseen->replay, index);
-    const unseen_process *process = &unseen->processes[index];
-    size_t parent = mp_holdings_parent(unseen->replay, index);
-    uint64_t inherited = process->scanned || parent == SIZE_MAX
-                             ? 0
-                             : mp_replay_process(unseen->replay, parent)->peak_rss;
-    uint64_t rise = beyond(about->peak_rss, MP_HIGHER(process->explained, inherited));
-    uint64_t excess = beyond(rise, beyond(heap_territory(unseen, index), process->explained_heap));
-    uint64_t inferred = can_infer(unseen, index, excess) ? excess : 0;
-    if (process->scanned)
-        return inferred;
-    /* With no scan at all, its mappings are taken to be in RAM as far as its RSS allows. */
-    const mp_share *shares = mp_replay_ledger(unseen->replay)->shares[index];
-    uint64_t mapped = shares[MP_MEMORY_ANONYMOUS].peak + shares[MP_MEMORY_FILE].peak;
-    uint64_t room = about->peak_rss ? beyond(about->peak_rss, inherited) : mapped;
-    return MP_HIGHER(inferred, MP_LOWER(mapped, room));
+    return unseen->charges.peak;
 }
 
-uint64_t mp_unseen_peak(mp_unseen *unseen)
+uint64_t mp_unseen_upper_bound(const mp_unseen *unseen)
 {
-    unseen->peak = MP_HIGHER(unseen->peak, unseen->level);
     uint64_t most = 0;
-    for (size_t i = 0; i < unseen->territory.process_count; i++) {
-        const mp_process *process = mp_replay_process(unseen->replay, i);
-        if (process->counted && process->in_range)
-            most = MP_HIGHER(most, between_scans(unseen, i));
-    }
-    return unseen->peak + most;
+    for (size_t i = 0; i < unseen->processes.count; i++)
+        most = MP_HIGHER(most, unseen->processes.items[i].inferred);
+    return unseen->charges.peak + most;
+}
+
+mp_fixed_pages mp_unseen_fixed_pages(const mp_unseen *unseen)
+{
+    return unseen->fixed_at_highest;
 }

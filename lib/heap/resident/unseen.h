@@ -1,27 +1,36 @@
-/* The most memory that was in RAM at one time outside the recorded blocks, and was dealt out or
- * touched where no hook sees: in the program's own mappings, and in anonymous or shared memory that
- * was never the allocator's. Code, static data, stacks and the allocator's spare are not part of
- * it.
+/* Finds the memory in RAM that no hook saw, and charges it to lines (docs/unseen.md).
  *
- * It rides on a replay. Scans give the amount, and the kernel's high-water mark tells of a higher
- * one between them. */
+ * It rides on a replay. Each scan says which pages those are. New ones go to the lines that were
+ * running as RSS rose, or else to the line that mapped them. Between scans, a rise of RSS that the
+ * heap cannot explain is charged as a guess, which the next scan replaces. */
 #ifndef MP_HEAP_RESIDENT_UNSEEN_H
 #define MP_HEAP_RESIDENT_UNSEEN_H
 
-#include "lib/heap/replay/replay.h"
+#include "lib/heap/resident/claims.h"
 
 typedef struct mp_unseen mp_unseen;
 
-/* The replay must not have begun. With `only_mappings`, memory that has no stack is left out.
- * Fails with MP_NOMEM, or as the reader does. Free the result either way. */
-mp_status mp_unseen_new(mp_reader *reader, const mp_replay *replay, uint64_t from, uint64_t to,
-                        bool only_mappings, mp_unseen **result);
+typedef struct {
+    uint64_t from;
+    bool adds_to_heap; /* in the ledger; if not, only the totals below tell of it */
+    bool filtered;     /* some sites are not counted, so the heap's size is not known */
+} mp_unseen_options;
+
+/* The replay must have the option `territory`, and must not have begun. NULL if there is no memory.
+ */
+mp_unseen *mp_unseen_new(mp_replay *replay, const mp_unseen_options *options);
 void mp_unseen_free(mp_unseen *unseen); /* takes NULL */
 
-/* For each event that the replay observes. */
+/* For each event that the replay observes. Fails as the replay's `new_site` does. */
 mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event);
 
-/* Once the range has been replayed. */
-uint64_t mp_unseen_peak(mp_unseen *unseen);
+/* The most that was charged at one time, in the range so far. */
+uint64_t mp_unseen_peak(const mp_unseen *unseen);
+
+/* That, and what RSS suggests beyond it though no scan or mapping shows where it lay. */
+uint64_t mp_unseen_upper_bound(const mp_unseen *unseen);
+
+/* Of the counted processes, each at its latest scan, when the sum of their scans was highest. */
+mp_fixed_pages mp_unseen_fixed_pages(const mp_unseen *unseen);
 
 #endif

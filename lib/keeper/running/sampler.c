@@ -67,8 +67,8 @@ void mp_sampler_borrow(mp_sampler *s, int fd)
     s->memory_fd = fd;
 }
 
-/* 0 if it cannot be read. */
-static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target)
+/* 0 if it cannot be read. `file_backed` is its part in files and shared memory. */
+static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target, uint64_t *file_backed)
 {
     char path[MP_PROC_PATH_MAX], text[128];
     if (s->statm_id != target->proc_id) {
@@ -83,6 +83,8 @@ static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target)
             : (ssize_t)mp_os_read_text(mp_proc_path(path, s->statm_id, "statm"), text, sizeof text);
     text[MP_HIGHER(size, 0)] = 0;
     const char *space = strchr(text, ' ');
+    const char *next = space ? strchr(space + 1, ' ') : NULL;
+    *file_backed = next ? mp_parse_decimal(next + 1, NULL) * (uint64_t)getpagesize() : 0;
     return space ? mp_parse_decimal(space + 1, NULL) * (uint64_t)getpagesize() : 0;
 }
 
@@ -121,7 +123,7 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
 
 void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now)
 {
-    uint64_t rss = read_rss(s, target);
+    uint64_t file_backed, rss = read_rss(s, target, &file_backed);
     uint64_t change = rss > s->rss ? rss - s->rss : s->rss - rss;
     bool moved = rss && change >= LEAST_CHANGE, rose = moved && rss > s->rss;
     bool steep = rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND;
@@ -133,6 +135,7 @@ void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now
                 target->context,
                 (mp_entry){.size = rss,
                            .stack = culprit.stack,
+                           .extra = (uint32_t)MP_LOWER(file_backed >> 10, UINT32_MAX),
                            .label = mp_label(culprit.tid, MP_EVENT_RUNNING, MP_RUNNING_PYTHON)}))
             s->rss = rss;
     }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { AXIS = 12, HEAP_ROWS = 6, RSS_ROWS = 3, EIGHTHS = 8, MOST_COLUMNS = 100 };
+enum { AXIS = 12, HEAP_ROWS = 4, RSS_ROWS = 2, EIGHTHS = 8, MOST_COLUMNS = 100 };
 
 static uint64_t highest(const mp_report *report, bool rss, size_t column, size_t columns)
 {
@@ -59,7 +59,7 @@ void mp_page_chart(mp_page *page)
     if (report->series.count < 2 || width < 3 * AXIS || !highest(report, false, 0, 1))
         return;
     mp_page_end_line(page);
-    draw(page, report->memory, false, width - AXIS);
+    draw(page, mp_memory_word(report), false, width - AXIS);
     draw(page, "RSS", true, width - AXIS);
     mp_page_skip_to(page, AXIS);
     put_time(page, report->series.items[0].time, 0);

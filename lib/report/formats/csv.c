@@ -30,9 +30,12 @@ bool mp_write_csv(FILE *out, const mp_report *report, const mp_style *style)
     }
     const char *last_form = grid->rows.count > MP_TEXT_CSV_SAMPLED_ROWS ? "\"%s\"\n" : "%s\n";
     for (size_t i = 0; i < grid->column_count; i++)
-        fprintf(out, i + 1 < grid->column_count ? "%s," : last_form, grid->columns[i].key);
+        if (grid->columns[i].key)
+            fprintf(out, i + 1 < grid->column_count ? "%s," : last_form, grid->columns[i].key);
     for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
         for (size_t i = 0; i < grid->column_count; i++) {
+            if (!grid->columns[i].key)
+                continue;
             write_value(out, report, grid->cells.items[row * grid->column_count + i]);
             putc(i + 1 < grid->column_count ? ',' : '\n', out);
         }

@@ -18,8 +18,12 @@ static const mp_format formats[] = {
      .for_people = true,
      .holds_notices = true,
      .needs_history = true},
-    {.name = "json", .write = mp_write_json, .omits_profile = true, .holds_notices = true},
-    {.name = "csv", .write = mp_write_csv, .omits_profile = true},
+    {.name = "json",
+     .write = mp_write_json,
+     .omits_profile = true,
+     .has_keys = true,
+     .holds_notices = true},
+    {.name = "csv", .write = mp_write_csv, .omits_profile = true, .has_keys = true},
     {.name = "folded", .write = mp_write_folded},
     {.name = "svg", .write = mp_write_svg, .content = MP_HOLDS_STACKS},
     {.name = "pprof",
@@ -44,6 +48,9 @@ const mp_format *mp_format_named(const char *name)
 
 void mp_format_add_notice(const mp_format *format, mp_report *report)
 {
+    if (format->has_keys && !format->holds_notices && report->has_unseen &&
+        strcmp(report->memory, "heap") == 0)
+        MP_NOTICE(report, "This leaves out memory that no hook saw; --memory=all adds it.");
     uint64_t bytes = 0;
     for (size_t i = 0; format->most_depth && i < report->profile.count; i++) {
         const mp_sample *sample = &report->profile.items[i];

@@ -18,6 +18,7 @@ typedef struct {
     bool for_people;     /* so a few rows are enough */
     bool holds_notices;  /* if not, the caller passes on the notices and the quality */
     bool omits_profile;  /* it writes the tables, and no stacks but theirs */
+    bool has_keys;       /* by which scripts read it */
     bool binary;
     bool holds_addresses; /* so the caller keeps offsets, and adds the modules to the report */
     bool needs_history;   /* the caller adds it to the report */

@@ -7,8 +7,8 @@ void mp_heading(char text[MP_HEADING_SIZE], const mp_report *report)
     char quality[MP_QUALITY_TEXT_SIZE];
     mp_quality_text(quality, report);
     snprintf(text, MP_HEADING_SIZE, "%c%s %s memory%s (capture: %s)", *report->measure - 'a' + 'A',
-             report->measure + 1, report->memory, report->comparison ? ", before and after" : "",
-             quality);
+             report->measure + 1, mp_memory_word(report),
+             report->comparison ? ", before and after" : "", quality);
 }
 
 mp_value mp_fact_named(const mp_report *report, const char *key)

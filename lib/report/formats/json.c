@@ -58,8 +58,9 @@ static void write_grid(FILE *out, const mp_report *report, const mp_grid *grid)
     for (size_t row = 0; row < grid->rows.count && !ferror(out); row++) {
         begin_item(out, row);
         for (size_t i = 0; i < grid->column_count; i++)
-            write_member(out, report, i ? ", " : "{", grid->columns[i].key,
-                         grid->cells.items[row * grid->column_count + i]);
+            if (grid->columns[i].key)
+                write_member(out, report, i ? ", " : "{", grid->columns[i].key,
+                             grid->cells.items[row * grid->column_count + i]);
         if (grid->callers)
             write_stack(out, report, &grid->rows.items[row]);
         putc('}', out);
@@ -84,6 +85,17 @@ static void write_moments(FILE *out, const mp_report *report, const mp_moments *
     end_list(out, moments->count);
 }
 
+static void write_results(FILE *out, const mp_report *report, const char *before)
+{
+    fprintf(out, "%s\n  \"totals\": {", before);
+    for (size_t i = 0; i < report->facts.count; i++)
+        write_member(out, report, i ? ",\n    " : "\n    ", report->facts.items[i].key,
+                     report->facts.items[i].value);
+    fputs("\n  }", out);
+    for (size_t i = 0; i < report->grid_count; i++)
+        write_grid(out, report, &report->grids[i]);
+}
+
 bool mp_write_json(FILE *out, const mp_report *report, const mp_style *style)
 {
     (void)style;
@@ -101,13 +113,12 @@ bool mp_write_json(FILE *out, const mp_report *report, const mp_style *style)
     write_texts(out, "overruns", report->overruns.items, report->overruns.count);
     write_moments(out, report, &report->gaps);
     write_moments(out, report, &report->marks);
-    fputs(",\n  \"totals\": {", out);
-    for (size_t i = 0; i < report->facts.count; i++)
-        write_member(out, report, i ? ",\n    " : "\n    ", report->facts.items[i].key,
-                     report->facts.items[i].value);
-    fputs("\n  }", out);
-    for (size_t i = 0; i < report->grid_count; i++)
-        write_grid(out, report, &report->grids[i]);
+    write_results(out, report, ",");
+    if (report->all) {
+        fputs(",\n  \"all\": {", out);
+        write_results(out, report->all, "");
+        fputs("\n  }", out);
+    }
     fputs("\n}\n", out);
     return true;
 }

@@ -30,7 +30,9 @@ static cell_text spell(const mp_report *report, mp_value value)
     if (value.only_for_programs)
         return cell;
     const char *sign = value.sign < 0 ? "-" : value.sign ? "+" : "";
-    if (value.type == MP_VALUE_ID)
+    if (value.type == MP_VALUE_TEXT)
+        snprintf(cell.text, sizeof cell.text, "%s", value.text);
+    else if (value.type == MP_VALUE_ID)
         snprintf(cell.text, sizeof cell.text, "%" PRIu64, value.number);
     else if (value.type == MP_VALUE_COUNT || value.type == MP_VALUE_BYTES)
         snprintf(cell.text, sizeof cell.text, "%s%s", sign,
@@ -239,6 +241,13 @@ void mp_page_grid(mp_page *page, const mp_grid *grid)
         mp_page_skip_to(page, table.label_start);
         mp_page_put(page, INK_FAINT, grid->footer);
         mp_page_end_line(page);
+    }
+    const char *const sentences[] = {grid->legend, grid->caption};
+    for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
+        if (sentences[i]) {
+            mp_page_skip_to(page, GAP);
+            mp_page_wrap(page, INK_FAINT, sentences[i]);
+        }
     }
     free(table.levels.items);
     free(table.open.items);

@@ -17,21 +17,11 @@ bool mp_budgets_given(const mp_query *query)
     return false;
 }
 
-void mp_budgets_begin(mp_pass *pass)
-{
-    const mp_query *query = pass->query;
-    if (pass->status == MP_OK && query->has_budget[MP_BUDGET_PEAK] && !query->allow_partial &&
-        query->memory == MP_MEMORY_HEAP)
-        pass->status =
-            mp_unseen_new(pass->reader, pass->replay, pass->subject->from, pass->subject->to,
-                          query->tids.count || query->functions.count, &pass->unseen);
-}
-
 static uint64_t spent(const mp_pass *pass, mp_budget budget)
 {
     switch (budget) {
     case MP_BUDGET_PEAK:
-        return mp_pass_total(pass, MP_MEASURE_PEAK).bytes;
+        return mp_level_hooked_peak(&pass->ledger->levels[pass->query->memory]);
     case MP_BUDGET_LEAKED:
         return mp_pass_total(pass, MP_MEASURE_LEAKED).bytes;
     case MP_BUDGET_ALLOCATIONS:
@@ -87,12 +77,13 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
         return "a process has no reading of it";
     if (budget == MP_BUDGET_PEAK && pass->culled)
         return "blocks were culled";
-    uint64_t unseen = budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_peak(pass->unseen) : 0;
+    uint64_t unseen =
+        budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_upper_bound(pass->unseen) : 0;
     if (unseen <= pass->query->budget[budget] - value)
         return NULL;
     return mp_report_text(report,
                           "the heap's %s is within %s, but not with the %s in RAM that no hook "
-                          "saw (see mpreport resident, and --max-rss)",
+                          "saw (see mpreport peak, and --max-rss)",
                           mp_text_bytes(value).text,
                           mp_text_bytes(pass->query->budget[budget]).text,
                           mp_text_bytes(unseen).text);
@@ -165,7 +156,7 @@ void mp_budgets_list_suppressed(mp_pass *pass)
     }
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
-        if (site->memory == pass->query->memory)
+        if (site->memory == pass->query->memory && !mp_site_is_unseen(site))
             mp_amount_add(&hidden[site->suppression], mp_site_unfreed(pass->ledger, site));
     }
     mp_grid *grid = mp_report_grid(report, "suppressions", "Suppressed leaks");

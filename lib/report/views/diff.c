@@ -35,7 +35,7 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
     mp_report_fact(report, before ? "before_blocks" : "after_blocks",
                    mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
     mp_report_line(report, before ? "Before" : "After",
-                   mp_report_text(report, "%s %s %s", mp_pass_amount_text(pass, total, "block"),
+                   mp_report_text(report, "%s %s %s", mp_pass_total_text(pass, measure),
                                   measure == MP_MEASURE_PEAK ? "at the peak" : report->measure,
                                   where));
     return total;
@@ -135,7 +135,6 @@ static void end_earlier(mp_pass *earlier, mp_pass *later)
     later->status = mp_pass_end(earlier);
     if (later->status == MP_OK)
         mp_pass_begin_replay(later);
-    mp_budgets_begin(later);
 }
 
 /* A pass accounts for the pages of one moment only. */

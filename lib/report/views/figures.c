@@ -30,7 +30,7 @@ static const char *describe_peak(mp_pass *pass, mp_amount total, const char *tex
     uint64_t time = pass->ledger->levels[pass->query->memory].peak_time;
     time = time > pass->start ? time : pass->start;
     mp_report_fact(pass->report, "peak_time", mp_number(MP_VALUE_TIME, time));
-    if (!total.blocks)
+    if (!total.blocks && !total.bytes)
         return text;
     return mp_report_text(pass->report, "%s, at %s", text, mp_report_time(pass->report, time));
 }
@@ -64,13 +64,18 @@ void mp_figures_measure(mp_pass *pass, mp_measure measure)
                    mp_number(MP_VALUE_COUNT, mp_amount_blocks(total)));
     mp_report_fact(report, mp_report_text(report, "%s_error", name),
                    mp_number(MP_VALUE_BYTES, mp_amount_error(total)));
-    const char *text = mp_pass_amount_text(pass, total, "block");
+    if (pass->query->unseen == MP_UNSEEN_ADDED && measure != MP_MEASURE_LEAKED &&
+        measure != MP_MEASURE_TEMPORARY)
+        mp_report_fact(report, mp_report_text(report, "%s_unseen_bytes", name),
+                       mp_number(MP_VALUE_BYTES, mp_pass_unseen(pass, measure)));
+    const char *text = mp_pass_total_text(pass, measure);
     if (pass->culled && pass->query->memory == MP_MEMORY_HEAP &&
         (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LIVE))
         text = mp_report_text(report, "at least %s", text);
     if (measure == MP_MEASURE_PEAK) {
         text = describe_peak(pass, total, text);
-        label = pass->query->memory == MP_MEMORY_HEAP ? label : "Peak";
+        if (pass->query->memory != MP_MEMORY_HEAP || mp_pass_unseen(pass, measure))
+            label = "Peak";
     } else if (measure == MP_MEASURE_LEAKED) {
         text = describe_leaks(pass, text);
     } else if (measure == MP_MEASURE_LIVE) {
@@ -96,7 +101,9 @@ void mp_figures_other_memory(mp_pass *pass)
                        mp_number(MP_VALUE_BYTES, sums.peak.bytes));
         mp_report_fact(report, mp_report_text(report, "%s_leaked_bytes", name),
                        mp_number(MP_VALUE_BYTES, sums.leaked.bytes));
-        if (sums.peak.bytes)
+        /* The part of a mapping that is in RAM has rows, and the rest costs nothing. */
+        if (sums.peak.bytes &&
+            (memory < MP_MEMORY_ANONYMOUS || pass->query->unseen != MP_UNSEEN_ADDED))
             mp_report_line(report, labels[memory],
                            mp_report_text(report, "peak %s, %s left (apart: --memory=%s)",
                                           mp_text_bytes(sums.peak.bytes).text,

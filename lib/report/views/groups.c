@@ -84,7 +84,11 @@ mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
 {
     const mp_query *query = pass->query;
     const mp_site *site = &pass->ledger->sites.items[index];
-    mp_group entry = {.key = site->tag, .stack = site->tag, .stacks = 1};
+    mp_group entry = {.key = site->tag,
+                      .stack = site->tag,
+                      .stacks = 1,
+                      .kind = site->kind,
+                      .by_mapping = site->by_mapping};
     if (!mp_groups_by_owner(query)) {
         if (pass->finished && !groups->blame_is_settled)
             settle_blame(groups, pass);
@@ -154,8 +158,22 @@ static int compare_weights(const void *left, const void *right)
     return a->weight != b->weight ? MP_ORDER(b->weight, a->weight) : compare_keys(a, b);
 }
 
+static void vote_on_kind(mp_group *sum, const mp_group *entry)
+{
+    uint64_t ours = sum->amount.bytes + sum->before.bytes - sum->dissent;
+    uint64_t theirs = entry->amount.bytes + entry->before.bytes - entry->dissent;
+    sum->dissent += entry->dissent;
+    if (sum->kind != entry->kind || sum->by_mapping != entry->by_mapping)
+        sum->dissent += 2 * MP_LOWER(ours, theirs);
+    if (theirs > ours) {
+        sum->kind = entry->kind;
+        sum->by_mapping = entry->by_mapping;
+    }
+}
+
 void mp_group_add(mp_group *sum, const mp_group *entry)
 {
+    vote_on_kind(sum, entry);
     mp_amount_add(&sum->amount, entry->amount);
     mp_amount_add(&sum->before, entry->before);
     sum->doubtful += entry->doubtful;

@@ -21,6 +21,10 @@ typedef struct {
     uint64_t weight;             /* what it is ranked by */
     uint32_t stack, stacks;      /* the heaviest named stack, and how many there are */
     uint32_t owner;              /* an index, where rows are by process or thread */
+    /* The kind of site that has most of its bytes, by a vote in which bytes of two kinds cancel. */
+    uint8_t kind;
+    bool by_mapping;
+    uint64_t dissent; /* the bytes that cancelled */
 } mp_group;
 
 /* Zeroed when empty. It may be filled from several passes of one query. */

@@ -182,7 +182,6 @@ void mp_view_growth(mp_pass *pass)
     if (pass->status == MP_OK && pass->query->has_budget[MP_BUDGET_PEAK]) {
         mp_pass_free_replay(pass);
         mp_pass_begin_replay(pass);
-        mp_budgets_begin(pass);
         pass->finished = false;
     }
 }

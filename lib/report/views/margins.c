@@ -22,7 +22,7 @@ void mp_margins_trim(mp_report *report)
     for (size_t i = 0; i < report->grid_count && !report->failed; i++) {
         mp_grid *grid = &report->grids[i];
         for (size_t j = 0; j < grid->column_count; j++) {
-            if (strcmp(grid->columns[j].key, "error") != 0)
+            if (!grid->columns[j].key || strcmp(grid->columns[j].key, "error") != 0)
                 continue;
             if (trim_column(grid, j))
                 report->quality[MP_QUALITY_SAMPLED] = true;

@@ -24,7 +24,7 @@ static mp_amount live_amount(const mp_pass *pass, size_t index)
     if (site->settled && !site->early)
         return mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
     mp_amount live = mp_site_unfreed(pass->ledger, site);
-    if (live.blocks && index < pass->left_earlier.count)
+    if ((live.blocks || live.bytes) && index < pass->left_earlier.count)
         mp_amount_subtract(&live, pass->left_earlier.items[index]);
     return live;
 }
@@ -38,8 +38,10 @@ mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
     case MP_MEASURE_PEAK:
         return mp_site_at_peak(pass->ledger, site);
     case MP_MEASURE_LEAKED:
-        return site->suppression || site->startup ? (mp_amount){0}
-                                                  : mp_site_unfreed(pass->ledger, site);
+        if (site->suppression || site->startup ||
+            mp_site_is_unseen(site) != pass->query->only_unseen)
+            return (mp_amount){0};
+        return mp_site_unfreed(pass->ledger, site);
     case MP_MEASURE_LIVE:
         return live_amount(pass, index);
     case MP_MEASURE_RESIDENT:
@@ -63,6 +65,27 @@ uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site)
 {
     uint64_t doubtful = mp_site_doubtful(pass->ledger, &pass->ledger->sites.items[site]);
     return doubtful ? MP_LOWER(doubtful, mp_pass_measure(pass, site, MP_MEASURE_LEAKED).bytes) : 0;
+}
+
+uint64_t mp_pass_unseen(const mp_pass *pass, mp_measure measure)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 1; pass->report->has_unseen && i < pass->ledger->sites.count; i++)
+        if (mp_site_is_unseen(&pass->ledger->sites.items[i]))
+            bytes += mp_pass_measure(pass, i, measure).bytes;
+    return bytes;
+}
+
+const char *mp_pass_total_text(mp_pass *pass, mp_measure measure)
+{
+    mp_amount total = mp_pass_total(pass, measure);
+    uint64_t unseen = mp_pass_unseen(pass, measure);
+    if (!unseen)
+        return mp_pass_amount_text(pass, total, "block");
+    return mp_report_text(pass->report, "%s%s (%s of heap, and %s that no hook saw)",
+                          mp_amount_is_rough(total) ? "about " : "",
+                          mp_text_bytes(total.bytes).text, mp_text_bytes(total.bytes - unseen).text,
+                          mp_text_bytes(unseen).text);
 }
 
 const char *mp_pass_amount_text(mp_pass *pass, mp_amount amount, const char *unit)

@@ -11,10 +11,15 @@ bool mp_pass_run_measure(mp_pass *pass);
 mp_amount mp_pass_measure(const mp_pass *pass, size_t site, mp_measure measure);
 mp_amount mp_pass_total(const mp_pass *pass, mp_measure measure);
 
+/* The part of a total that no hook saw. */
+uint64_t mp_pass_unseen(const mp_pass *pass, mp_measure measure);
+
 /* The bytes of a site's leaks whose frees may have been lost. */
 uint64_t mp_pass_doubtful(const mp_pass *pass, size_t site);
 
 /* "1.5 MiB in 12 blocks", with its error if it is an estimate. */
 const char *mp_pass_amount_text(mp_pass *pass, mp_amount amount, const char *unit);
+/* The same for a total, with its unseen part if it has one. */
+const char *mp_pass_total_text(mp_pass *pass, mp_measure measure);
 
 #endif

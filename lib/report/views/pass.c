@@ -155,17 +155,26 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
 void mp_pass_begin_replay(mp_pass *pass)
 {
     const mp_query *query = pass->query;
+    bool follows_unseen =
+        query->memory == MP_MEMORY_HEAP && (query->unseen || query->has_budget[MP_BUDGET_PEAK]);
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
                                  .ignore_stacks = query->ignore_stacks,
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
+                                 .territory = follows_unseen,
                                  .context = pass,
                                  .new_site = name_site,
                                  .observe = observe};
     pass->status = mp_replay_new(pass->reader, &options, &pass->replay);
     if (pass->status == MP_OK)
         pass->ledger = mp_replay_ledger(pass->replay);
+    mp_unseen_options unseen = {.from = options.from,
+                                .adds_to_heap = query->unseen == MP_UNSEEN_ADDED,
+                                .filtered = query->tids.count || query->functions.count};
+    if (pass->status == MP_OK && follows_unseen &&
+        !(pass->unseen = mp_unseen_new(pass->replay, &unseen)))
+        pass->status = MP_NOMEM;
 }
 
 void mp_pass_refresh(mp_pass *pass, mp_report *report)
@@ -212,6 +221,7 @@ bool mp_pass_run(mp_pass *pass, uint64_t until)
 {
     if (pass->status == MP_OK)
         pass->status = pass->report->failed ? MP_NOMEM : mp_replay_run(pass->replay, until);
+    pass->report->has_unseen |= pass->unseen && mp_unseen_peak(pass->unseen);
     return pass->status == MP_OK;
 }
 

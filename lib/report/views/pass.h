@@ -47,7 +47,7 @@ struct mp_pass {
     mp_suppressor suppressor;  /* gives each site its `suppression` */
     mp_startup_finder startup; /* and its `startup` */
     mp_residence *residence;   /* NULL unless the view looks at resident pages */
-    mp_unseen *unseen;         /* NULL unless a budget needs it */
+    mp_unseen *unseen;         /* NULL unless the query needs it */
     mp_coverage coverage;      /* after mp_quality_assess */
     mp_divergence divergence;
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
@@ -102,6 +102,12 @@ void mp_figures_other_memory(mp_pass *pass);
 /* startup_figure.c: to follow the figure of leaks. It adds nothing if nothing was set apart. */
 void mp_figures_startup(mp_pass *pass);
 
+/* unseen_figures.c */
+void mp_figures_unseen_apart(mp_pass *pass);
+void mp_figures_unseen_left(mp_pass *pass, bool with_table); /* in RAM at the end */
+/* What RSS held beyond the peak's table, or NULL if that is little. */
+const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes);
+
 /* quality.c: states what the capture lacks. */
 void mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */
@@ -115,7 +121,6 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report);
 
 /* budgets.c */
 bool mp_budgets_given(const mp_query *query);
-void mp_budgets_begin(mp_pass *pass); /* before the replay begins */
 void mp_budgets_check(mp_pass *pass); /* after mp_quality_assess */
 void mp_budgets_list_suppressed(mp_pass *pass);
 

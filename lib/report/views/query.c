@@ -4,4 +4,4 @@ const char *const mp_measure_names[] = {"peak",      "leaked",   "live", "alloca
                                         "temporary", "resident", NULL};
 const char *const mp_grouping_names[] = {"line",    "function", "module", "stack",
                                          "process", "thread",   NULL};
-const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", NULL};
+const char *const mp_memory_names[] = {"heap", "pool", "anonymous", "file", "all", NULL};

@@ -35,6 +35,13 @@ typedef enum {
     MP_BUDGETS
 } mp_budget;
 
+/* What becomes of memory that no hook saw. */
+typedef enum {
+    MP_UNSEEN_IGNORED,
+    MP_UNSEEN_APART, /* only its peak is given */
+    MP_UNSEEN_ADDED  /* to the heap */
+} mp_unseen_use;
+
 /* The words for these values, as users type them. Each list ends in NULL. */
 extern const char *const mp_measure_names[], *const mp_grouping_names[], *const mp_memory_names[];
 
@@ -52,9 +59,12 @@ typedef struct {
     size_t subject_count;
     mp_names *names;
     mp_memory memory;
+    mp_unseen_use unseen;
+    bool only_unseen;   /* its leaks are then what was in RAM at the end; otherwise it has none */
     mp_measure measure; /* MP_MEASURE_LIVE needs a time in `at` */
     mp_grouping by;
     bool by_count, inverted, whole_stacks;
+    bool terse;         /* a summary for people, who have not asked for a number of rows */
     bool ignore_stacks; /* only totals are wanted */
     size_t top;         /* rows of a ranking; 0 for all */
     uint64_t interval;  /* of a timeline; 0 for a round one */

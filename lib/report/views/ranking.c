@@ -41,6 +41,10 @@ mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size
     mp_cell_writer *cells = measure == MP_MEASURE_LEAKED     ? leak_cells
                             : measure == MP_MEASURE_RESIDENT ? resident_cells
                                                              : mp_rows_amount_cells;
+    /* Rows that would read 0.0% or so only make a short report longer. */
+    while (pass->query->terse && top > 1 &&
+           (top > groups.entries.count || groups.entries.items[top - 1].weight < grid->whole / 200))
+        top--;
     mp_rows_tabulate(&groups, pass, grid, top, cells, NULL);
     mp_groups_free(&groups);
     return grid;
@@ -57,9 +61,17 @@ void mp_view_ranking(mp_pass *pass)
         mp_figures_startup(pass);
     if (measure == MP_MEASURE_TEMPORARY)
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
+    if (measure == MP_MEASURE_TEMPORARY && pass->sampled &&
+        !mp_pass_header(pass, 0)->sample_interval)
+        MP_NOTICE(pass->report, "Python's small objects were sampled, so they are left out of "
+                                "temporary blocks. mprun --python-objects records them all.");
     if (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LEAKED)
         mp_figures_other_memory(pass);
     mp_grid *grid = mp_ranking_add(pass, measure, "rows", pass->query->top, true);
     grid->callers = true;
     pass->report->main_grid = grid;
+    if (measure == MP_MEASURE_LEAKED)
+        mp_figures_unseen_left(pass, true);
+    if (measure == MP_MEASURE_ALLOCATED)
+        mp_sizes_add(pass);
 }

@@ -2,6 +2,7 @@
 
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
+#include "lib/report/views/kinds.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -69,6 +70,7 @@ void mp_rows_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
                         const mp_group *group)
 {
     mp_report *report = pass->report;
+    mp_kinds_add_cells(pass, grid, group);
     if (!mp_groups_by_owner(pass->query)) {
         mp_rows_frame_cells(pass, grid, mp_groups_frame(pass->query, group->stack), !group->stacks);
         return;
@@ -98,6 +100,7 @@ void mp_rows_tabulate(const mp_groups *groups, mp_pass *pass, mp_grid *grid, siz
     }
     if (!shown)
         mp_grid_clear(grid);
+    mp_kinds_finish(pass, grid);
     mp_group rest = {0};
     for (size_t i = shown; i < count; i++)
         mp_group_add(&rest, &groups->entries.items[i]);
@@ -117,8 +120,9 @@ void mp_rows_amount_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, v
     mp_report_cell(report, grid, "bytes", "BYTES", mp_number(MP_VALUE_BYTES, group->amount.bytes));
     mp_report_cell(report, grid, "error", pass->sampled ? "+/-" : NULL,
                    mp_number(MP_VALUE_BYTES, mp_amount_error(group->amount)));
-    mp_report_cell(report, grid, "blocks", "BLOCKS",
-                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount)));
+    mp_value blocks = mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount));
+    blocks.only_for_programs = group->kind >= MP_SITE_UNSEEN;
+    mp_report_cell(report, grid, "blocks", "BLOCKS", blocks);
 }
 
 void mp_rows_change_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)

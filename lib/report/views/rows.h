@@ -25,4 +25,7 @@ void mp_rows_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blan
 mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size_t top,
                         bool profile);
 
+/* sizes.c: the histogram of allocations. */
+mp_grid *mp_sizes_add(mp_pass *pass);
+
 #endif

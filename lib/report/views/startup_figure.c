@@ -14,7 +14,8 @@ void mp_figures_startup(mp_pass *pass)
     uint32_t stack = 0;
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
-        if (!site->startup || site->suppression || site->memory != pass->query->memory)
+        if (!site->startup || site->suppression || site->memory != pass->query->memory ||
+            mp_site_is_unseen(site))
             continue;
         mp_amount left = mp_site_unfreed(pass->ledger, site);
         mp_amount_add(&total, left);

@@ -1,4 +1,4 @@
-/* The default view: a little of everything. */
+/* The default view. It leads with the peak and its lines, and then has a little of everything. */
 #include "lib/base/text.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHART_POINTS = 480, TOP_SITES = 5, CLASSES_IN_A_BAR = 2, PROCESSES_PER_SITE = 4 };
+enum { CHART_POINTS = 480, TOP_SITES = 5, FEWER_SITES = 3, PROCESSES_PER_SITE = 4 };
 
 static bool run_with_chart(mp_pass *pass)
 {
@@ -120,7 +120,7 @@ static void add_run(mp_pass *pass, const census *all)
                                   mp_text_duration(pass->end - pass->start).text, wall, outcome));
 }
 
-static void add_gauges(mp_pass *pass, const census *all)
+static uint64_t add_rss(mp_pass *pass, const census *all)
 {
     mp_report *report = pass->report;
     uint64_t sum = mp_replay_journal(pass->replay)->rss_peak, rss = sum > all->rss ? sum : all->rss;
@@ -136,11 +136,19 @@ static void add_gauges(mp_pass *pass, const census *all)
             report, "Peak RSS",
             mp_report_text(report, "%s%s%s", mp_text_bytes(own.bytes).text, profiler,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
-    mp_divergence_find(pass, rss, all->processes);
+    return rss;
+}
+
+/* People hear of waits only if those can have changed how the program behaved. */
+static void add_waits(mp_pass *pass, const census *all)
+{
+    enum { LEAST_PART = 20, LEAST_WAIT_NS = 100000000 };
+    mp_report *report = pass->report;
     mp_report_fact(report, "waits", mp_number(MP_VALUE_COUNT, all->waits));
     mp_report_fact(report, "wait_time", mp_number(MP_VALUE_DURATION, all->wait_time));
     mp_report_fact(report, "longest_wait", mp_number(MP_VALUE_DURATION, all->longest_wait));
-    if (all->waits)
+    if (all->wait_time > MP_HIGHER((pass->end - pass->start) / LEAST_PART, LEAST_WAIT_NS) ||
+        all->longest_wait > LEAST_WAIT_NS)
         mp_report_line(report, "Waited",
                        mp_report_text(report, "%s for the profiler, in %s wait%s of up to %.1f ms",
                                       mp_text_duration(all->wait_time).text,
@@ -168,29 +176,6 @@ static void add_failures(mp_pass *pass)
                        mp_names_frame(names, mp_names_stack(names, stack)->headline)->label,
                        mp_report_time(report, largest->event.time));
     MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, true});
-}
-
-static void add_sizes(mp_pass *pass)
-{
-    enum { SMALLEST_CLASS = 4 };
-    mp_report *report = pass->report;
-    const mp_level *level = &pass->ledger->levels[pass->query->memory];
-    mp_grid *grid = mp_report_grid(report, "sizes", "Allocations by size");
-    grid->bars = true;
-    mp_amount bar = {0};
-    for (unsigned size_class = 0; size_class < MP_SIZE_CLASSES; size_class++) {
-        mp_amount_add(
-            &bar, (mp_amount){level->class_bytes[size_class], level->class_blocks[size_class], 0});
-        if (size_class < SMALLEST_CLASS || size_class % CLASSES_IN_A_BAR || !bar.blocks)
-            continue;
-        uint64_t blocks = mp_amount_blocks(bar);
-        uint64_t limit = size_class < 64 ? UINT64_C(1) << size_class : UINT64_MAX;
-        mp_report_row(report, grid, (mp_row){.weight = blocks});
-        mp_report_cell(report, grid, "up_to", "UP TO", mp_number(MP_VALUE_BYTES, limit));
-        mp_report_cell(report, grid, "bytes", "BYTES", mp_number(MP_VALUE_BYTES, bar.bytes));
-        mp_report_cell(report, grid, "blocks", "BLOCKS", mp_number(MP_VALUE_COUNT, blocks));
-        bar = (mp_amount){0};
-    }
 }
 
 static void add_process(mp_pass *pass, mp_grid *grid, const image *shown)
@@ -259,25 +244,34 @@ void mp_view_summary(mp_pass *pass)
     if (!run_with_chart(pass))
         return;
     census all = take_census(pass);
-    add_run(pass, &all);
-    mp_figures_range(pass);
+    mp_report *report = pass->report;
+    uint64_t rss = add_rss(pass, &all);
     mp_figures_measure(pass, MP_MEASURE_PEAK);
+    mp_figures_range(pass);
+    add_failures(pass);
+    report->lead_lines = report->lines.count;
+    add_run(pass, &all);
     mp_figures_measure(pass, MP_MEASURE_LEAKED);
     mp_figures_startup(pass);
+    mp_figures_unseen_left(pass, false);
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
     mp_figures_other_memory(pass);
-    add_gauges(pass, &all);
-    add_failures(pass);
+    mp_divergence_find(pass, rss, all.processes);
+    add_waits(pass, &all);
     if (all.processes > 1 &&
         mp_pass_total(pass, MP_MEASURE_LEAKED).bytes > mp_pass_total(pass, MP_MEASURE_PEAK).bytes)
-        MP_NOTICE(pass->report, "Leaks exceed the peak because they add up over processes that "
-                                "ended at different times.");
+        MP_NOTICE(report, "Leaks exceed the peak because they add up over processes that "
+                          "ended at different times.");
     size_t top = pass->query->top ? pass->query->top : TOP_SITES;
-    mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true)->title = "At the peak";
+    size_t fewer = pass->query->terse ? FEWER_SITES : top;
+    mp_grid *peak = mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true);
+    peak->title = "At the peak";
+    peak->caption = mp_figures_rest_of_rss(pass, all.processes);
     mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false)->title = "Leaked";
-    mp_ranking_add(pass, MP_MEASURE_ALLOCATED, "allocated", top, false)->title = "Allocated";
-    add_sizes(pass);
+    mp_ranking_add(pass, MP_MEASURE_ALLOCATED, "allocated", fewer, false)->title =
+        "Allocated, freed or not";
+    mp_sizes_add(pass)->only_for_programs = true;
     add_processes(pass, &all);
     free(all.images.items);
 }

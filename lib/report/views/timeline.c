@@ -1,5 +1,6 @@
 /* A row for each interval of time. */
 #include "lib/base/text.h"
+#include "lib/report/views/kinds.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/rows.h"
 
@@ -73,6 +74,7 @@ void mp_view_timeline(mp_pass *pass)
     }
     if (pass->status == MP_OK) {
         grid->label_title = mp_report_text(report, "TOP %s", grid->label_title);
+        mp_kinds_finish(pass, grid);
         report->main_grid = grid;
         mp_figures_range(pass);
         mp_report_fact(report, "interval", mp_number(MP_VALUE_DURATION, interval));

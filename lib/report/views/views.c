@@ -31,14 +31,16 @@ const mp_view *mp_view_named(const char *name)
 static mp_report empty_report(const mp_view *view, const mp_query *query)
 {
     const mp_reader *reader = query->subjects[query->subject_count - 1].reader;
-    return (mp_report){.view = view->name,
-                       .memory = mp_memory_names[query->memory],
-                       .measure = mp_measure_names[query->measure],
-                       .names = query->names,
-                       .origin = mp_reader_origin(reader),
-                       .decimals = mp_time_decimals(reader),
-                       .by_count = query->by_count,
-                       .quality[MP_QUALITY_COMPLETE] = true};
+    return (mp_report){
+        .view = view->name,
+        .memory =
+            mp_memory_names[query->unseen == MP_UNSEEN_ADDED ? MP_MEMORY_KINDS : query->memory],
+        .measure = mp_measure_names[query->measure],
+        .names = query->names,
+        .origin = mp_reader_origin(reader),
+        .decimals = mp_time_decimals(reader),
+        .by_count = query->by_count,
+        .quality[MP_QUALITY_COMPLETE] = true};
 }
 
 static void fill_report(const mp_view *view, mp_pass *pass)
@@ -47,12 +49,12 @@ static void fill_report(const mp_view *view, mp_pass *pass)
     mp_report *report = pass->report;
     report->start = pass->start;
     report->end = pass->end;
-    mp_budgets_begin(pass);
     if (pass->status == MP_OK)
         view->fill(pass);
     if (mp_budgets_given(query) || query->strict)
         mp_pass_run_all(pass);
     if (pass->status == MP_OK) {
+        mp_figures_unseen_apart(pass);
         mp_budgets_list_suppressed(pass);
         mp_quality_assess(pass);
         mp_budgets_check(pass);
@@ -69,6 +71,16 @@ mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *
     mp_pass_begin(&pass, query, query->subject_count - 1, report);
     fill_report(view, &pass);
     return mp_pass_end(&pass);
+}
+
+mp_status mp_view_add_all(const mp_view *view, const mp_query *query, mp_report *report)
+{
+    if (query->unseen != MP_UNSEEN_APART || !report->has_unseen)
+        return MP_OK;
+    mp_query all = *query;
+    all.unseen = MP_UNSEEN_ADDED;
+    return (report->all = malloc(sizeof *report->all)) ? mp_view_report(view, &all, report->all)
+                                                       : MP_NOMEM;
 }
 
 bool mp_view_can_resume(const mp_view *view, const mp_query *query)

@@ -21,6 +21,9 @@ const mp_view *mp_view_named(const char *name);
  * MP_MISUSE means that the runs cannot be compared, and the report's last notice says why. */
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report);
 
+/* If a report left unseen memory apart, and there was any, adds the same report with it. */
+mp_status mp_view_add_all(const mp_view *view, const mp_query *query, mp_report *report);
+
 /* Whether the view needs only the totals so far, so that one replay can serve report after report.
  */
 bool mp_view_can_resume(const mp_view *view, const mp_query *query);

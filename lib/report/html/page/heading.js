@@ -43,7 +43,8 @@ function momentTable(title, what, moments) {
 
 export function showHeading() {
   const command = data.lines.find((line) => line.label === "Command");
-  const title = command?.text ?? `${capitalised(data.view)}: ${data.measure} ${data.memory} memory`;
+  const memory = data.memory === "all" ? "total" : data.memory;
+  const title = command?.text ?? `${capitalised(data.view)}: ${data.measure} ${memory} memory`;
   document.title = `${title} – memory report`;
   byId("title").textContent = byId("title").title = title;
   byId("capture").append(

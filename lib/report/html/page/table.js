@@ -97,7 +97,9 @@ function wholeOfShares() {
 function drawTable() {
   const table = /** @type {HTMLTableElement} */ (byId("sites"));
   const sites = sortSites(
-    findSites().filter(({ own }) => !isComparison || own.blocks || own.blocksBefore),
+    findSites().filter(
+      ({ own }) => !isComparison || own.blocks || own.blocksBefore || own.bytes || own.bytesBefore,
+    ),
   );
   const whole = wholeOfShares();
   const rows = sites.slice(0, rowsShown).map((site) => siteRow(site, whole));

@@ -10,7 +10,9 @@ const plot = byId("plot");
 const SHORTEST_DRAG = 3;
 
 const levelName =
-  { pool: "Pool blocks", anonymous: "Anonymous maps", file: "File maps" }[data.memory] ?? "Heap";
+  { all: "Total", pool: "Pool blocks", anonymous: "Anonymous maps", file: "File maps" }[
+    data.memory
+  ] ?? "Heap";
 
 /** @type {(value: number, low: number, high: number) => number} */
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
