@@ -70,7 +70,7 @@ typedef struct {
     const uint8_t *memory;
     const uint64_t *live_bytes, *live_blocks;
     const uint64_t *peak_bytes, *peak_blocks;     /* when that kind of memory was highest so far */
-    const uint64_t *leaked_bytes, *leaked_blocks; /* what ended processes left */
+    const uint64_t *leaked_bytes, *leaked_blocks; /* what ended processes left, as in `leaks` */
     const uint64_t *allocated_bytes, *allocated_blocks;
 } mp_total_columns;
 
@@ -95,7 +95,8 @@ typedef struct {
     size_t blamed; /* the frame that reports put the memory down to; `count` if there is none */
 } mp_frame_columns;
 
-/* The arrays are valid until the next call. MP_MISUSE for a number that the heap has not given. */
+/* The arrays are valid until the next call. MP_MISUSE for a number that the heap has not given.
+ * Wrappers are told by what has been replayed, so `blamed` can change with mp_heap_advance. */
 MP_API mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames);
 
 /* The verdict of a report's Capture line, on what has been replayed: 0 is complete. */

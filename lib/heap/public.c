@@ -2,7 +2,9 @@
 #include <mp/heap.h>
 
 #include "lib/heap/coverage.h"
+#include "lib/heap/suspects.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/startup.h"
 
 enum { BATCH = 4096 };
 
@@ -23,7 +25,10 @@ struct mp_heap {
     mp_reader *reader;
     mp_replay *replay;
     mp_names *names;
+    mp_startup_finder startup;
     bool has_details;
+    bool blame_is_stale;        /* the replay has advanced since suspects were excused */
+    MP_VECTOR(uint32_t) stacks; /* each site's named stack, as of then */
     block_batch blocks;
     MP_VECTOR(const char *) functions, files, modules;
     MP_VECTOR(uint32_t) lines;
@@ -77,13 +82,14 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
     mp_heap *heap = calloc(1, sizeof *heap);
     if (!heap)
         return MP_NOMEM;
-    heap->reader = reader;
+    heap->reader = heap->startup.reader = reader;
     heap->has_details = wish.details || wish.ended;
     heap->blocks.visit = wish.ended;
     heap->blocks.context = wish.context;
     mp_names_options naming = {.resolver = {.debug_dirs = wish.debug_dirs,
                                             .debug_dir_count = wish.debug_dir_count,
-                                            .sysroot = wish.sysroot}};
+                                            .sysroot = wish.sysroot},
+                               .fold_imports = true};
     mp_replay_options replaying = {
         .details = wish.details, .context = heap, .block_ended = wish.ended ? add_block : NULL};
     mp_status status = mp_names_new(&naming, &heap->names);
@@ -102,17 +108,22 @@ void mp_heap_free(mp_heap *heap)
         return;
     mp_replay_free(heap->replay);
     mp_names_free(heap->names);
+    mp_startup_finder_free(&heap->startup);
     free(heap->functions.items);
     free(heap->files.items);
     free(heap->modules.items);
     free(heap->lines.items);
+    free(heap->stacks.items);
     free(heap);
 }
 
 mp_status mp_heap_advance(mp_heap *heap, uint64_t until)
 {
     mp_status status = mp_replay_run(heap->replay, until);
-    return status == MP_OK ? hand_over_blocks(&heap->blocks) : status;
+    if (status == MP_OK)
+        status = hand_over_blocks(&heap->blocks);
+    heap->blame_is_stale = true;
+    return status;
 }
 
 mp_status mp_heap_refresh(mp_heap *heap)
@@ -129,13 +140,18 @@ typedef struct {
     uint64_t bytes[MEASURES][BATCH], blocks[MEASURES][BATCH];
 } total_batch;
 
-static void put_totals(const mp_heap *heap, uint32_t index, total_batch *t, size_t row)
+static mp_status put_totals(mp_heap *heap, uint32_t index, total_batch *t, size_t row)
 {
     const mp_ledger *ledger = mp_replay_ledger(heap->replay);
     const mp_site *site = site_of(heap, index);
+    const mp_amount left = mp_site_sum(ledger, site, MP_SUM_LEAKED);
+    bool is_startup = false;
+    mp_status status =
+        left.blocks ? mp_stack_is_startup(&heap->startup, site->stream, site->stack, &is_startup)
+                    : MP_OK;
     const mp_amount amounts[MEASURES] = {
         mp_site_sum(ledger, site, MP_SUM_LIVE), mp_site_at_peak(ledger, site),
-        mp_site_sum(ledger, site, MP_SUM_LEAKED), mp_site_sum(ledger, site, MP_SUM_ALLOCATED)};
+        is_startup ? (mp_amount){0} : left, mp_site_sum(ledger, site, MP_SUM_ALLOCATED)};
     t->stack[row] = index;
     t->pid[row] = pid_of(heap, site);
     t->memory[row] = site->memory;
@@ -143,6 +159,7 @@ static void put_totals(const mp_heap *heap, uint32_t index, total_batch *t, size
         t->bytes[measure][row] = amounts[measure].bytes;
         t->blocks[measure][row] = mp_amount_blocks(amounts[measure]);
     }
+    return status;
 }
 
 mp_status mp_heap_totals(mp_heap *heap, mp_total_visitor *visit, void *context)
@@ -152,8 +169,10 @@ mp_status mp_heap_totals(mp_heap *heap, mp_total_visitor *visit, void *context)
     size_t sites = mp_replay_ledger(heap->replay)->sites.count;
     for (size_t first = 1; status == MP_OK && first < sites; first += BATCH) {
         size_t count = MP_LOWER(sites - first, (size_t)BATCH);
-        for (size_t row = 0; row < count; row++)
-            put_totals(heap, (uint32_t)(first + row), t, row);
+        for (size_t row = 0; status == MP_OK && row < count; row++)
+            status = put_totals(heap, (uint32_t)(first + row), t, row);
+        if (status != MP_OK)
+            break;
         status =
             visit(context, &(mp_total_columns){count, t->stack, t->pid, t->memory, t->bytes[LIVE],
                                                t->blocks[LIVE], t->bytes[PEAK], t->blocks[PEAK],
@@ -234,6 +253,28 @@ mp_status mp_heap_snapshot(mp_heap *heap, size_t stream, mp_snapshot_visitor *vi
     return status == MP_OK ? hand_over_held(&batch) : status;
 }
 
+/* Reports judge wrappers by the whole replay, so what an earlier moment suggested is dropped. */
+static mp_status settle_blame(mp_heap *heap)
+{
+    const mp_ledger *ledger = mp_replay_ledger(heap->replay);
+    size_t named = MP_HIGHER(heap->stacks.count, 1);
+    if (!MP_EXTEND(heap->stacks, ledger->sites.count))
+        return MP_NOMEM;
+    for (; named < heap->stacks.count; named++) {
+        const mp_site *site = &ledger->sites.items[named];
+        mp_status status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack,
+                                            &heap->stacks.items[named]);
+        if (status != MP_OK) {
+            heap->stacks.count = named;
+            return status;
+        }
+    }
+    for (uint32_t frame = 0; frame < mp_names_frame_count(heap->names); frame++)
+        mp_names_excuse(heap->names, frame, MP_EXCUSE_NONE);
+    heap->blame_is_stale = !mp_excuse_suspects(heap->names, ledger, heap->stacks.items);
+    return heap->blame_is_stale ? MP_NOMEM : MP_OK;
+}
+
 mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames)
 {
     *frames = (mp_frame_columns){0};
@@ -241,7 +282,9 @@ mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *frames)
         return MP_MISUSE;
     const mp_site *site = site_of(heap, stack);
     uint32_t id;
-    mp_status status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack, &id);
+    mp_status status = heap->blame_is_stale ? settle_blame(heap) : MP_OK;
+    if (status == MP_OK)
+        status = mp_names_resolve(heap->names, heap->reader, site->stream, site->stack, &id);
     if (status != MP_OK)
         return status;
     const mp_named_stack *named = mp_names_stack(heap->names, id);

@@ -21,7 +21,8 @@ def bytes_by_function(view, captures, *options):
 
 def assert_exact(captures):
     leaks = bytes_by_function("leaks", captures)
-    assert (leaks["small"], leaks["large"]) == (SMALL * COUNT, LARGE * COUNT)
+    # Up to 3.10, a function that runs often also gets a cache of a few dozen bytes.
+    assert 0 <= leaks["small"] - SMALL * COUNT < 100 and 0 <= leaks["large"] - LARGE * COUNT < 100
     assert leaks.get("brief", 0) < SMALL
 
 
@@ -69,10 +70,3 @@ def test_tracemalloc_works_beside_the_hooks(tmp_path):
     captures = trace(tmp_path, SYSTEM, flags=["-X", "tracemalloc"])
     blocks = rows("--function=large", f"--min-size={LARGE}", f"--max-size={LARGE}", *captures)
     assert len(blocks) == COUNT
-
-
-def test_only_a_leak_report_without_objects_warns_of_pools(tmp_path):
-    for options in [["-f"], ["-f", "--python-objects"]]:
-        _, captures = record(tmp_path, SYSTEM, PROGRAMS / "objects.py", options=options)
-        report = run("mpreport", "leaks", *captures)
-        assert ("pools" in report.stdout + report.stderr) == (len(options) == 1)

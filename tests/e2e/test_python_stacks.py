@@ -22,7 +22,7 @@ from pythons import (
 
 PROBES = ["--events=alloc", "--min-size=30000000", "--max-size=30100000"]
 SCENES = "reused_code calls callback generators coroutines long_code names threads profiled".split()
-LAYOUTS = ROOT / "capture" / "stacks" / "python" / "layouts.c"
+LAYOUTS = ROOT / "lib" / "session" / "python" / "layouts.c"
 LIBPYTHON = sysconfig.get_config_var("INSTSONAME")
 
 
@@ -173,7 +173,7 @@ def test_a_library_from_dlopen_is_followed_through_restarts_and_reloads(tmp_path
         [[f"run{n}", "<string>", 2], ["<module>", "<string>", 3]] for n in range(3)
     ]
     assert all("run_source" in " ".join(functions(event)) for event in probes)
-    assert {e["kind"] for e in probes} == {"py_calloc" if "objects" in option else "calloc"}
+    assert {e["kind"] for e in probes} == {"py_calloc"}
 
 
 def test_a_program_that_links_the_library_and_names_its_types_has_stacks(tmp_path):

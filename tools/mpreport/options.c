@@ -26,6 +26,7 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(SORT, "sort", required_argument)                       \
     X(TOP, "top", required_argument)                         \
     X(SKIP, "skip", required_argument)                       \
+    X(MINE, "mine", required_argument)                       \
     X(STACKS, "stacks", no_argument)                         \
     X(INTERPRETER_FRAMES, "interpreter-frames", no_argument) \
     X(INTERVAL, "interval", required_argument)               \
@@ -110,7 +111,8 @@ static int apply_choice(mp_query *query, int option, const char *value)
     int code;
     if (option == MEMORY) {
         code = choose("--memory", value, mp_memory_names, &choice);
-        query->memory = choice;
+        query->memory = choice == MP_MEMORY_KINDS ? MP_MEMORY_HEAP : choice;
+        query->unseen = choice == MP_MEMORY_KINDS ? MP_UNSEEN_ADDED : MP_UNSEEN_IGNORED;
     } else if (option == MEASURE) {
         code = choose("--measure", value, mp_measure_names, &choice);
         query->measure = choice;
@@ -195,6 +197,8 @@ static int apply(report_options *options, int option, char *value)
         return ADD(options->at, value);
     case SKIP:
         return ADD(options->skip, value);
+    case MINE:
+        return ADD(options->mine, value);
     case SUPPRESSIONS:
         return ADD(options->suppression_files, value);
     case DEBUG_DIR:
@@ -279,6 +283,20 @@ static int settle_format(report_options *options)
     return EXIT_DONE;
 }
 
+/* Scripts that read JSON or CSV get the heap alone under the keys that have always meant that. */
+static int settle_memory(report_options *options, const bool *seen)
+{
+    mp_query *query = &options->query;
+    bool has_blocks_only = query->measure >= MP_MEASURE_TEMPORARY;
+    if (query->unseen && has_blocks_only)
+        return cli_usage_error(
+            "--memory=all is for peak, leaked, live and allocated memory, not %s",
+            mp_measure_names[query->measure]);
+    if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
+        query->unseen = options->format->has_keys ? MP_UNSEEN_APART : MP_UNSEEN_ADDED;
+    return EXIT_DONE;
+}
+
 /* Refuses what the view would ignore, and fills in the defaults. */
 static int settle(report_options *options, const bool *seen)
 {
@@ -305,6 +323,7 @@ static int settle(report_options *options, const bool *seen)
                                tree ? "--threshold" : "--interval");
     if (!seen[TOP] && options->format->for_people)
         query->top = is_view(options, "summary") ? ROWS_IN_SUMMARY : ROWS_FOR_PEOPLE;
+    query->terse = !seen[TOP] && options->format->for_people && is_view(options, "summary");
     options->fills_screen = seen[FOLLOW] && !seen[TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[STACKS];
     query->inverted = seen[INVERTED];
@@ -320,6 +339,9 @@ static int settle(report_options *options, const bool *seen)
     options->names.headlines_only = options->view->hides_callers &&
                                     options->format->omits_profile && query->by == MP_BY_LINE &&
                                     !query->functions.count;
+    options->names.fold_imports = !seen[INTERPRETER_FRAMES];
+    options->names.mine = options->mine.items;
+    options->names.mine_count = options->mine.count;
     options->names.skip = options->skip.items;
     options->names.skip_count = options->skip.count;
     options->names.resolver.debug_dirs = options->debug_dirs.items;
@@ -350,6 +372,8 @@ bool report_options_parse(int argc, char **argv, report_options *options, int *s
         *status = settle(options, seen);
     if (!*status)
         *status = settle_format(options);
+    if (!*status)
+        *status = settle_memory(options, seen);
     return *status == EXIT_DONE;
 }
 
@@ -360,6 +384,7 @@ void report_options_free(report_options *options)
     free(options->query.functions.items);
     mp_suppressions_free(&options->query.suppressions);
     free(options->skip.items);
+    free(options->mine.items);
     free(options->debug_dirs.items);
     free(options->suppression_files.items);
     free(options->at.items);

@@ -8,7 +8,7 @@
 
 #include "capture/base/host.h"
 #include "capture/stacks/native/unwind.h"
-#include "capture/stacks/python/layout.h"
+#include "lib/session/python/layout.h"
 
 typedef enum {
     MP_PYTHON_ABSENT,
@@ -32,10 +32,11 @@ typedef struct {
     atomic_bool walks_ended; /* no other thread will read its frames again */
     bool identified;         /* the fields from here to the evaluator are set */
     bool is_library;         /* and not part of the program's own binary */
+    bool is_program;         /* the executable is Python's own, so the two end together */
     mp_python_layout layout;
     uintptr_t (*own_thread)(void), (*attached_thread)(void);
     int (*is_finalizing)(void);
-    uintptr_t code_type;
+    uintptr_t code_type, runtime;
     mp_code_range module, evaluator, greenlet;
     const mp_loaded_module *library;
     uint32_t version; /* a byte for each of its three numbers */

@@ -20,8 +20,10 @@ mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_
     replay->streams = calloc(room + 1, sizeof *replay->streams);
     replay->processes = calloc(room + 1, sizeof *replay->processes);
     replay->ledger.shares = calloc(room + 1, sizeof *replay->ledger.shares);
+    replay->ledger.late_starts = calloc(room + 1, sizeof *replay->ledger.late_starts);
     mp_status status = MP_NOMEM;
-    if (replay->streams && replay->processes && replay->ledger.shares) {
+    if (replay->streams && replay->processes && replay->ledger.shares &&
+        replay->ledger.late_starts) {
         replay->stream_count = count;
         status = mp_processes_link(replay, 0);
     }
@@ -45,11 +47,13 @@ void mp_replay_free(mp_replay *replay)
         mp_sharing_free(process);
         mp_mappings_end(replay, process);
         free(process->living.items);
+        mp_territory_free(&process->territory);
     }
     mp_map_clear(NULL, &replay->thread_index);
     mp_map_clear(NULL, &replay->stream_of_id);
     mp_ledger_free(&replay->ledger);
     free(replay->ledger.shares);
+    free(replay->ledger.late_starts);
     free(replay->journal.gaps.first.items);
     free(replay->journal.remarks.first.items);
     free(replay->journal.missed_blocks.first.items);
@@ -171,6 +175,19 @@ void mp_replay_begin_generation(mp_replay *replay, uint64_t time)
 const mp_ledger *mp_replay_ledger(const mp_replay *replay)
 {
     return &replay->ledger;
+}
+
+mp_territory *mp_replay_territory(mp_replay *replay, size_t process)
+{
+    return &replay->processes[process].root->territory;
+}
+
+uint64_t mp_replay_restart_heap_high(mp_replay *replay, size_t process)
+{
+    mp_share *share = &replay->ledger.shares[process][MP_MEMORY_HEAP];
+    uint64_t high = MP_HIGHER(share->high, share->recent);
+    share->high = share->recent = share->live;
+    return high;
 }
 
 const mp_journal *mp_replay_journal(const mp_replay *replay)

@@ -37,7 +37,7 @@ typedef enum {
     MP_SUM_ALLOCATED,
     MP_SUM_TEMPORARY,
     MP_SUM_SAVED,  /* what was live when the site first changed after a peak */
-    MP_SUM_LEAKED, /* what ended processes left */
+    MP_SUM_LEAKED, /* what ended processes left, or what was live when it was settled */
     MP_SUM_KINDS
 } mp_sum_kind;
 
@@ -51,14 +51,28 @@ typedef struct {
     uint64_t doubtful; /* bytes that were live when events were lost */
 } mp_site_overflow;
 
+/* What a site of the heap holds. From MP_SITE_UNSEEN on it is resident pages that no hook saw, with
+ * bytes and no blocks: anonymous ones, those of mapped files, and shared memory. */
+typedef enum {
+    MP_SITE_BLOCKS,
+    MP_SITE_OBJECTS, /* Python's */
+    MP_SITE_UNSEEN,
+    MP_SITE_FILE,
+    MP_SITE_SHARED
+} mp_site_kind;
+
 /* The allocations of one stream, stack, thread and kind of memory. */
 typedef struct {
-    uint64_t serial : 58;
+    uint64_t serial : 48;
+    unsigned kind : 3;
+    bool by_mapping : 1; /* its unseen pages have the stack of their mapping, not a running one */
     unsigned memory : 2;
     bool counted : 1; /* it passed the filters; if not, its amounts stay 0 */
     bool active : 1;  /* it is in the ledger's list of that name */
     bool early : 1;   /* its blocks were allocated before the range */
     bool closed : 1;  /* its blocks are of an earlier generation, and it takes no more */
+    bool settled : 1; /* its leaks were taken when its process began to shut down */
+    bool startup : 1; /* the caller's own: it is of Python's start-up, or of a library's import */
     mp_small_sum sums[MP_SUM_KINDS]; /* read them with mp_site_sum */
     uint32_t overflow;               /* the index of its record plus 1, or 0 */
     uint32_t process, stream, stack, tid;
@@ -66,9 +80,26 @@ typedef struct {
     uint32_t next;             /* the next site of its process, or 0 */
 } mp_site;
 
+static inline bool mp_site_is_unseen(const mp_site *site)
+{
+    return site->kind >= MP_SITE_UNSEEN;
+}
+
+/* Bytes. Only the peak includes what is `unseen`. */
 typedef struct {
-    uint64_t live, peak; /* bytes */
+    uint64_t live, unseen, peak;
+    uint64_t high;   /* the most that was live since mp_replay_restart_heap_high */
+    uint64_t recent; /* likewise, or since `unseen` changed */
 } mp_share;
+
+/* What the range shows of the memory that a process had before its capture began. All 0 for one
+ * that was recorded from its start. */
+typedef struct {
+    uint64_t older_frees[MP_MEMORY_KINDS]; /* their sizes are not known */
+    /* Without files and shared memory, where the capture tells those apart. */
+    uint64_t first_rss, highest_rss;
+    bool rss_is_anonymous;
+} mp_late_start;
 
 enum { MP_SIZE_CLASSES = 65 };
 
@@ -76,9 +107,18 @@ typedef struct {
     uint64_t live, peak, peak_time;
     uint64_t high; /* the most that was live since the interval began */
     uint64_t serial;
+    /* The part of `live` that no hook saw, and the most that was live since that changed or the
+     * interval began. For `hooked_peak`, see mp_level_hooked_peak. */
+    uint64_t unseen, recent, hooked_peak;
     /* Class n holds the sizes above 2^(n-1), up to 2^n. */
     uint64_t class_blocks[MP_SIZE_CLASSES], class_bytes[MP_SIZE_CLASSES];
 } mp_level;
+
+/* The peak that there would be without unseen memory. */
+static inline uint64_t mp_level_hooked_peak(const mp_level *level)
+{
+    return MP_HIGHER(level->hooked_peak, level->recent - level->unseen);
+}
 
 typedef struct {
     MP_VECTOR(mp_site) sites; /* from index 1 */
@@ -88,6 +128,7 @@ typedef struct {
     bool has_sites[MP_MEMORY_KINDS];
     mp_level levels[MP_MEMORY_KINDS];
     mp_share (*shares)[MP_MEMORY_KINDS]; /* for each process, of the blocks that it allocated */
+    mp_late_start *late_starts;          /* for each process */
 } mp_ledger;
 
 /* `count` blocks of `size` bytes in all, that stand for `weight` bytes (0: for themselves). */
@@ -98,6 +139,17 @@ uint64_t mp_amount_blocks(mp_amount amount);
 
 /* Half the width of the bytes' 95% confidence interval. */
 uint64_t mp_amount_error(mp_amount amount);
+
+/* Whether an error is worth showing beside so many bytes: it is at least 1% of them. */
+static inline bool mp_error_matters(uint64_t error, uint64_t bytes)
+{
+    return error && error >= bytes / 100;
+}
+
+static inline bool mp_amount_is_rough(mp_amount amount)
+{
+    return mp_error_matters(mp_amount_error(amount), amount.bytes);
+}
 
 static inline void mp_amount_add(mp_amount *sum, mp_amount amount)
 {
@@ -128,13 +180,15 @@ static inline mp_amount mp_site_at_peak(const mp_ledger *ledger, const mp_site *
     return mp_site_sum(ledger, site, changed ? MP_SUM_SAVED : MP_SUM_LIVE);
 }
 
-/* What ended processes left of the blocks allocated in the range, and what is still live. */
+/* What ended processes left of the blocks allocated in the range, and what is still live. At a
+ * settled site, what that was then. */
 static inline mp_amount mp_site_unfreed(const mp_ledger *ledger, const mp_site *site)
 {
     if (site->early)
         return (mp_amount){0};
     mp_amount sum = mp_site_sum(ledger, site, MP_SUM_LEAKED);
-    mp_amount_add(&sum, mp_site_sum(ledger, site, MP_SUM_LIVE));
+    if (!site->settled)
+        mp_amount_add(&sum, mp_site_sum(ledger, site, MP_SUM_LIVE));
     return sum;
 }
 
@@ -180,11 +234,32 @@ static inline void mp_site_save(mp_ledger *ledger, mp_site *site, uint64_t seria
 {
     if (__builtin_expect(site->serial == serial, 1))
         return;
-    site->serial = serial & UINT64_MAX >> 6;
+    site->serial = serial & UINT64_MAX >> 16;
     site->sums[MP_SUM_SAVED] = site->sums[MP_SUM_LIVE];
     if (site->overflow) {
         mp_amount *sums = ledger->overflows.items[site->overflow - 1].sums;
         sums[MP_SUM_SAVED] = sums[MP_SUM_LIVE];
+    }
+}
+
+static inline void mp_share_note_rise(mp_share *share)
+{
+    if (share->live <= share->recent)
+        return;
+    share->recent = share->live;
+    share->peak = MP_HIGHER(share->peak, share->live + share->unseen);
+}
+
+static inline void mp_level_note_rise(mp_level *level, uint64_t time)
+{
+    if (level->live <= level->recent)
+        return;
+    level->recent = level->live;
+    level->high = MP_HIGHER(level->high, level->live);
+    if (level->live > level->peak) {
+        level->peak = level->live;
+        level->peak_time = time;
+        level->serial++;
     }
 }
 
@@ -199,17 +274,9 @@ static inline void mp_ledger_raise(mp_ledger *ledger, mp_site *site, mp_memory m
     mp_site_add(ledger, site, MP_SUM_LIVE, amount);
     mp_share *share = &ledger->shares[site->process][memory];
     share->live += amount.bytes;
-    if (share->live > share->peak)
-        share->peak = share->live;
+    mp_share_note_rise(share);
     level->live += amount.bytes;
-    if (level->live <= level->high)
-        return;
-    level->high = level->live;
-    if (level->live > level->peak) {
-        level->peak = level->live;
-        level->peak_time = time;
-        level->serial++;
-    }
+    mp_level_note_rise(level, time);
 }
 
 static inline void mp_ledger_lower(mp_ledger *ledger, mp_site *site, mp_memory memory,
@@ -261,8 +328,16 @@ void mp_ledger_free(mp_ledger *ledger);
 /* Marks what is live at a site as doubtful, since its frees may be among lost events. */
 void mp_ledger_doubt(mp_ledger *ledger, mp_site *site);
 
+/* Takes what is live at a site for its leaks, whatever becomes of it later. */
+void mp_ledger_settle(mp_ledger *ledger, mp_site *site);
+
 /* Lowers a site by what nobody holds any more. */
 void mp_ledger_drop(mp_ledger *ledger, uint32_t site, mp_amount amount, bool leaked);
+
+/* Changes a counted site of unseen memory. Its rises count as allocated. With `left`, what it loses
+ * is what its process had at its end. */
+void mp_ledger_change_unseen(mp_ledger *ledger, mp_site *site, uint64_t gained, uint64_t lost,
+                             uint64_t time, bool left);
 
 /* Forgets all but what is live, which becomes the peak so far. */
 void mp_ledger_begin_range(mp_ledger *ledger, size_t processes, uint64_t time);
@@ -270,8 +345,8 @@ void mp_ledger_begin_interval(mp_ledger *ledger);
 void mp_ledger_begin_generation(mp_ledger *ledger, uint64_t time);
 
 typedef struct {
-    mp_amount peak, allocated;
-    mp_amount leaked; /* as from mp_site_unfreed */
+    mp_amount peak, allocated; /* only the first includes unseen memory */
+    mp_amount leaked;          /* as from mp_site_unfreed, but for the sites of start-up */
 } mp_sums;
 
 mp_sums mp_ledger_sums(const mp_ledger *ledger, mp_memory memory);

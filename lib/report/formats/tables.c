@@ -27,8 +27,12 @@ typedef struct {
 static cell_text spell(const mp_report *report, mp_value value)
 {
     cell_text cell = {""};
+    if (value.only_for_programs)
+        return cell;
     const char *sign = value.sign < 0 ? "-" : value.sign ? "+" : "";
-    if (value.type == MP_VALUE_ID)
+    if (value.type == MP_VALUE_TEXT)
+        snprintf(cell.text, sizeof cell.text, "%s", value.text);
+    else if (value.type == MP_VALUE_ID)
         snprintf(cell.text, sizeof cell.text, "%" PRIu64, value.number);
     else if (value.type == MP_VALUE_COUNT || value.type == MP_VALUE_BYTES)
         snprintf(cell.text, sizeof cell.text, "%s%s", sign,
@@ -98,7 +102,8 @@ static void put_frame(mp_page *page, size_t column, mp_ink ink, const char *word
     const mp_named_frame *frame = mp_names_frame(page->report->names, id);
     char place[300] = "";
     if (frame->line)
-        snprintf(place, sizeof place, "%.255s:%" PRIu32, mp_base_name(frame->file), frame->line);
+        snprintf(place, sizeof place, "%.255s:%" PRIu32,
+                 mp_names_short_file(page->report->names, frame), frame->line);
     else if (*frame->function)
         snprintf(place, sizeof place, "%.255s", mp_base_name(frame->module));
     mp_page_skip_to(page, column);
@@ -236,6 +241,13 @@ void mp_page_grid(mp_page *page, const mp_grid *grid)
         mp_page_skip_to(page, table.label_start);
         mp_page_put(page, INK_FAINT, grid->footer);
         mp_page_end_line(page);
+    }
+    const char *const sentences[] = {grid->legend, grid->caption};
+    for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
+        if (sentences[i]) {
+            mp_page_skip_to(page, GAP);
+            mp_page_wrap(page, INK_FAINT, sentences[i]);
+        }
     }
     free(table.levels.items);
     free(table.open.items);

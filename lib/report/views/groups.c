@@ -3,6 +3,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/id_map.h"
 #include "lib/base/paths.h"
+#include "lib/heap/suspects.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 
@@ -24,13 +25,41 @@ mp_likeness mp_groups_likeness(const mp_query *query)
     return query->by == MP_BY_FUNCTION ? MP_ALIKE_FUNCTION : MP_ALIKE_LINE;
 }
 
+uint32_t mp_groups_frame(const mp_query *query, uint32_t stack)
+{
+    if (query->by == MP_BY_MODULE)
+        return mp_names_stack(query->names, mp_stack_from_allocating(query->names, stack))->frame;
+    return mp_names_stack(query->names, stack)->headline;
+}
+
+static uint64_t key_of_stack(const mp_query *query, uint32_t stack)
+{
+    if (query->by == MP_BY_STACK)
+        return stack;
+    return mp_frame_alike(query->names, mp_groups_frame(query, stack), mp_groups_likeness(query));
+}
+
+void mp_groups_rekey(mp_groups *groups, const mp_query *query)
+{
+    for (size_t i = 0; i < groups->entries.count && !mp_groups_by_owner(query); i++)
+        groups->entries.items[i].key = key_of_stack(query, groups->entries.items[i].stack);
+}
+
+/* Lets the replay so far move headlines. */
+static void settle_blame(mp_groups *groups, mp_pass *pass)
+{
+    groups->blame_is_settled = true;
+    pass->report->failed |= !mp_excuse_suspects(pass->query->names, pass->ledger, NULL);
+}
+
 static mp_group_owner describe_owner(mp_pass *pass, const mp_site *site)
 {
-    size_t stream = mp_replay_process(pass->replay, site->process)->first_stream;
+    const mp_process *process = mp_replay_process(pass->replay, site->process);
+    size_t stream = process->first_stream;
     mp_group_owner owner = {.pid = mp_pass_header(pass, stream)->pid,
                             .stream = (uint32_t)stream + 1};
     if (pass->query->by == MP_BY_PROCESS) {
-        owner.name = mp_pass_command(pass, stream);
+        owner.name = mp_pass_process_name(pass, process);
         owner.rank_plus_one = mp_pass_header(pass, stream)->rank_plus_one;
         const char *rank = owner.rank_plus_one ? mp_report_text(pass->report, "rank %" PRIu32 ": ",
                                                                 owner.rank_plus_one - 1)
@@ -55,12 +84,15 @@ mp_group mp_groups_entry(mp_groups *groups, mp_pass *pass, size_t index)
 {
     const mp_query *query = pass->query;
     const mp_site *site = &pass->ledger->sites.items[index];
-    mp_group entry = {.key = site->tag, .stack = site->tag, .stacks = 1};
+    mp_group entry = {.key = site->tag,
+                      .stack = site->tag,
+                      .stacks = 1,
+                      .kind = site->kind,
+                      .by_mapping = site->by_mapping};
     if (!mp_groups_by_owner(query)) {
-        if (query->by != MP_BY_STACK)
-            entry.key =
-                mp_frame_alike(query->names, mp_names_stack(query->names, site->tag)->headline,
-                               mp_groups_likeness(query));
+        if (pass->finished && !groups->blame_is_settled)
+            settle_blame(groups, pass);
+        entry.key = key_of_stack(query, site->tag);
         return entry;
     }
     entry.key = mp_map_key((size_t)site->process * 2 + (pass->subject != query->subjects),
@@ -96,6 +128,7 @@ static void add_entry(mp_groups *groups, mp_report *report, mp_id_map *places,
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
 {
     mp_id_map places = {0};
+    settle_blame(groups, pass);
     for (size_t i = 1; i < pass->ledger->sites.count && !pass->report->failed; i++) {
         mp_amount amount = mp_pass_measure(pass, i, measure);
         if (!amount.blocks && !amount.bytes)
@@ -125,8 +158,22 @@ static int compare_weights(const void *left, const void *right)
     return a->weight != b->weight ? MP_ORDER(b->weight, a->weight) : compare_keys(a, b);
 }
 
+static void vote_on_kind(mp_group *sum, const mp_group *entry)
+{
+    uint64_t ours = sum->amount.bytes + sum->before.bytes - sum->dissent;
+    uint64_t theirs = entry->amount.bytes + entry->before.bytes - entry->dissent;
+    sum->dissent += entry->dissent;
+    if (sum->kind != entry->kind || sum->by_mapping != entry->by_mapping)
+        sum->dissent += 2 * MP_LOWER(ours, theirs);
+    if (theirs > ours) {
+        sum->kind = entry->kind;
+        sum->by_mapping = entry->by_mapping;
+    }
+}
+
 void mp_group_add(mp_group *sum, const mp_group *entry)
 {
+    vote_on_kind(sum, entry);
     mp_amount_add(&sum->amount, entry->amount);
     mp_amount_add(&sum->before, entry->before);
     sum->doubtful += entry->doubtful;

@@ -43,6 +43,11 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     if (query->functions.count && !match_functions(pass))
         return MP_NOMEM;
     site->counted = !query->functions.count || pass->wanted_stacks.items[site->tag];
+    bool is_startup;
+    status = mp_stack_is_startup(&pass->startup, site->stream, site->stack, &is_startup);
+    if (status != MP_OK)
+        return status;
+    site->startup = is_startup;
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
 }
 
@@ -92,8 +97,10 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
         pass->status = observe_residences(pass, stream, event);
     if (pass->unseen && pass->status == MP_OK)
         pass->status = mp_unseen_take(pass->unseen, stream, event);
-    if (event->type == MP_EVENT_END)
+    if (event->type == MP_EVENT_END) {
         mp_names_release(pass->query->names, pass->reader, stream);
+        mp_startup_finder_forget(&pass->startup, stream);
+    }
     return pass->status;
 }
 
@@ -127,15 +134,18 @@ static void survey_streams(mp_pass *pass)
 void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_report *report)
 {
     mp_reader *reader = query->subjects[subject].reader;
-    *pass = (mp_pass){.query = query,
-                      .subject = &query->subjects[subject],
-                      .report = report,
-                      .reader = reader,
-                      .suppressor = {.suppressions = &query->suppressions,
-                                     .names = query->names,
-                                     .reader = reader},
-                      .status = MP_NOMEM,
-                      .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
+    const mp_names_options *naming = mp_names_options_of(query->names);
+    *pass = (mp_pass){
+        .query = query,
+        .subject = &query->subjects[subject],
+        .report = report,
+        .reader = reader,
+        .suppressor = {.suppressions = &query->suppressions,
+                       .names = query->names,
+                       .reader = reader},
+        .startup = {.reader = reader, .mine = naming->mine, .mine_count = naming->mine_count},
+        .status = MP_NOMEM,
+        .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted)
         return;
     survey_streams(pass);
@@ -145,17 +155,26 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
 void mp_pass_begin_replay(mp_pass *pass)
 {
     const mp_query *query = pass->query;
+    bool follows_unseen =
+        query->memory == MP_MEMORY_HEAP && (query->unseen || query->has_budget[MP_BUDGET_PEAK]);
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
                                  .ignore_stacks = query->ignore_stacks,
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
+                                 .territory = follows_unseen,
                                  .context = pass,
                                  .new_site = name_site,
                                  .observe = observe};
     pass->status = mp_replay_new(pass->reader, &options, &pass->replay);
     if (pass->status == MP_OK)
         pass->ledger = mp_replay_ledger(pass->replay);
+    mp_unseen_options unseen = {.from = options.from,
+                                .adds_to_heap = query->unseen == MP_UNSEEN_ADDED,
+                                .filtered = query->tids.count || query->functions.count};
+    if (pass->status == MP_OK && follows_unseen &&
+        !(pass->unseen = mp_unseen_new(pass->replay, &unseen)))
+        pass->status = MP_NOMEM;
 }
 
 void mp_pass_refresh(mp_pass *pass, mp_report *report)
@@ -190,6 +209,7 @@ mp_status mp_pass_end(mp_pass *pass)
     mp_coverage_free(&pass->coverage);
     mp_pass_free_replay(pass);
     mp_suppressor_free(&pass->suppressor);
+    mp_startup_finder_free(&pass->startup);
     free(pass->counted);
     free(pass->wanted_stacks.items);
     free(pass->wanted_frames.items);
@@ -201,6 +221,7 @@ bool mp_pass_run(mp_pass *pass, uint64_t until)
 {
     if (pass->status == MP_OK)
         pass->status = pass->report->failed ? MP_NOMEM : mp_replay_run(pass->replay, until);
+    pass->report->has_unseen |= pass->unseen && mp_unseen_peak(pass->unseen);
     return pass->status == MP_OK;
 }
 
@@ -269,4 +290,10 @@ const char *mp_pass_command(mp_pass *pass, size_t stream)
     const char *kept = mp_report_text(pass->report, "%s", command);
     free(command);
     return kept;
+}
+
+const char *mp_pass_process_name(mp_pass *pass, const mp_process *process)
+{
+    const char *title = mp_pass_string(pass, process->title_stream, process->title);
+    return *title ? title : mp_pass_command(pass, process->first_stream);
 }

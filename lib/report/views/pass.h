@@ -8,6 +8,7 @@
 #include "lib/heap/resident/account.h"
 #include "lib/heap/resident/unseen.h"
 #include "lib/report/views/query.h"
+#include "lib/symbols/startup.h"
 #include "lib/symbols/suppressor.h"
 
 /* What a summary keeps for its line on why RSS and the heap differ. */
@@ -43,10 +44,11 @@ struct mp_pass {
     bool shows_leaks; /* so that the notices on them are due */
     bool finished;    /* the whole range has been replayed, so the reader is free */
     bool *counted;
-    mp_suppressor suppressor; /* gives each site its `suppression` */
-    mp_residence *residence;  /* NULL unless the view looks at resident pages */
-    mp_unseen *unseen;        /* NULL unless a budget needs it */
-    mp_coverage coverage;     /* after mp_quality_assess */
+    mp_suppressor suppressor;  /* gives each site its `suppression` */
+    mp_startup_finder startup; /* and its `startup` */
+    mp_residence *residence;   /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;         /* NULL unless the query needs it */
+    mp_coverage coverage;      /* after mp_quality_assess */
     mp_divergence divergence;
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
@@ -80,6 +82,7 @@ const mp_stream_header *mp_pass_header(const mp_pass *pass, size_t stream);
 /* These texts live as long as the report. */
 const char *mp_pass_string(mp_pass *pass, size_t stream, uint32_t id);
 const char *mp_pass_command(mp_pass *pass, size_t stream);
+const char *mp_pass_process_name(mp_pass *pass, const mp_process *process); /* its title, or that */
 
 /* The views. */
 void mp_view_ranking(mp_pass *pass);
@@ -96,6 +99,15 @@ void mp_figures_range(mp_pass *pass);
 void mp_figures_measure(mp_pass *pass, mp_measure measure);
 void mp_figures_other_memory(mp_pass *pass);
 
+/* startup_figure.c: to follow the figure of leaks. It adds nothing if nothing was set apart. */
+void mp_figures_startup(mp_pass *pass);
+
+/* unseen_figures.c */
+void mp_figures_unseen_apart(mp_pass *pass);
+void mp_figures_unseen_left(mp_pass *pass, bool with_table); /* in RAM at the end */
+/* What RSS held beyond the peak's table, or NULL if that is little. */
+const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes);
+
 /* quality.c: states what the capture lacks. */
 void mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */
@@ -109,7 +121,6 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report);
 
 /* budgets.c */
 bool mp_budgets_given(const mp_query *query);
-void mp_budgets_begin(mp_pass *pass); /* before the replay begins */
 void mp_budgets_check(mp_pass *pass); /* after mp_quality_assess */
 void mp_budgets_list_suppressed(mp_pass *pass);
 
