@@ -34,6 +34,7 @@ typedef enum {
     LATE,       /* it begins near the middle */
     THIN,       /* a block or two in each of hundreds of stacks */
     ARRAY,      /* one block that is reallocated as it fills */
+    BACKLOG,    /* a queue that is served, but more slowly than it fills */
     ONE_WORKER, /* steady, in one worker alone */
     IN_TRAFFIC, /* steady, in the very stack of a healthy part */
     KINDS
@@ -42,7 +43,7 @@ typedef enum {
 static const char *const kind_names[] = {
     "requests", "bursts", "sawtooth",   "fills",      "saturates", "wanders", "waves",
     "sessions", "lazy",   "high_water", "imports",    "steady",    "rare",    "batches",
-    "late",     "thin",   "array",      "one_worker", "in_traffic"};
+    "late",     "thin",   "array", "backlog",      "one_worker", "in_traffic"};
 
 typedef struct {
     uint64_t address;
@@ -239,6 +240,10 @@ static void serve(service_part *part, unsigned tick, unsigned worker)
     case ARRAY:
         keep_room(part, done * scale * part->size);
         break;
+    case BACKLOG:
+        allocate(part, poisson(random, scale / ticks));
+        release(part, poisson(random, scale / ticks - scale / traffic));
+        break;
     default:
         allocate(part, part->kind != ONE_WORKER || !worker ? poisson(random, scale / traffic) : 0);
     }
@@ -265,7 +270,8 @@ static void add_part(uint64_t *random, part_kind kind)
                        [LATE] = {{100, 1000}, {0.3, 0.65}},
                        [THIN] = {{200, 800}, {1, 1}},
                        [ARRAY] = {{500, 5000}, {1, 1}},
-                       [ONE_WORKER] = {{50, 1000}, {1, 1}},
+                       [BACKLOG] = {{300, 1000}, {0.25, 0.7}},
+[ONE_WORKER] = {{50, 1000}, {1, 1}},
                        [IN_TRAFFIC] = {{100, 1000}, {1, 1}}};
     service_part *part = &parts[part_count];
     part->kind = kind;
@@ -280,7 +286,8 @@ static void add_part(uint64_t *random, part_kind kind)
 }
 
 /* By the end, it has from 5% to all of what the healthy parts hold. In the stack of another part,
- * it has two to ten times what that holds. A sampled run gets at least 40 samples of it. */
+ * it has two to ten times what that holds. A sampled run gets at least 40 samples of it, or 300
+ * if they come and go. */
 static void add_leak(uint64_t *random, part_kind kind)
 {
     double healthy = 0;
@@ -295,7 +302,7 @@ static void add_leak(uint64_t *random, part_kind kind)
         while (parts[leak->owner].kind > WAVES);
         bytes = parts[leak->owner].size * parts[leak->owner].scale * log_uniform(random, 2, 10);
     }
-    double samples = 40 / (kind == LATE ? 1 - leak->time : 1);
+    double samples = kind == BACKLOG ? 300 : 40 / (kind == LATE ? 1 - leak->time : 1);
     leak->size = fmax(fmax(bytes, samples * sample_interval) / leak->scale, 16);
 }
 

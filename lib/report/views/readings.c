@@ -72,9 +72,8 @@ static void read_site(mp_readings *readings, uint32_t index, unsigned reading)
     mp_amount allocated = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED);
     mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
     uint64_t new_bytes = allocated.bytes - log->allocated_bytes;
-    if (!site->startup)
-        readings->work[reading] +=
-            (double)(allocated.blocks - log->allocated_blocks) / MP_ONE_BLOCK;
+    double new_blocks = (double)(allocated.blocks - log->allocated_blocks) / MP_ONE_BLOCK;
+if (!site->startup) readings->work[reading] += new_blocks;
     log->allocated_bytes = allocated.bytes;
     log->allocated_blocks = allocated.blocks;
     if (site->memory != pass->query->memory)
@@ -85,14 +84,16 @@ static void read_site(mp_readings *readings, uint32_t index, unsigned reading)
         process->born + process->readings.count > reading) {
         mp_process_reading *sums = &process->readings.items[reading - process->born];
         sums->live += (double)live.bytes;
+sums->blocks += (double)live.blocks / MP_ONE_BLOCK;
         sums->allocated += (double)new_bytes;
+sums->new_blocks += new_blocks;
     }
     mp_amount known = mp_readings_live(readings, index, reading);
     if (live.bytes == known.bytes && live.blocks == known.blocks)
         return;
     if (!log->head)
         find_head(readings, index);
-    if (!known.blocks)
+    if (!known.blocks && !known.bytes)
         log->born = reading;
     mp_amount total = mp_readings_total(readings, log->head, reading);
     mp_amount_subtract(&total, known);
@@ -110,13 +111,13 @@ static size_t before_teardown(const mp_process_log *log)
     double peak = 0, usual = 0;
     for (size_t i = count / 4; i < count; i++) {
         peak = fmax(peak, at[i].live);
-        usual += at[i].allocated / (double)count;
+        usual += at[i].new_blocks / (double)count;
     }
     for (size_t i = count - 1; i > count / 2; i--) {
         double fall = at[i - 1].live - at[i].live;
-        if (fall > at[i].allocated / 2)
+        if (fall > at[i].allocated / 2 && fall > peak / 1000)
             last = i - 1;
-        else if (at[i].allocated > usual / 10)
+        else if (at[i].new_blocks > usual / 10)
             break;
     }
     /* The step before may hold the first frees, among its last work. */
@@ -179,8 +180,8 @@ static void choose_busy(mp_readings *readings)
         const mp_process_log *log = &readings->processes.items[i];
         for (unsigned at = log->watched.first + 1; log->testable && at <= log->watched.last; at++) {
             const mp_process_reading *now = mp_process_log_at(log, at);
-            allocated += readings->busy[at] ? now->allocated : 0;
-            kept += readings->busy[at] ? now->live - now[-1].live : 0;
+            kept += readings->busy[at] ? now->blocks - now[-1].blocks : 0;
+allocated += readings->busy[at] ? now->new_blocks : 0;
         }
     }
     unsigned first = 0;
@@ -289,23 +290,34 @@ size_t mp_readings_scales(const mp_readings *readings, mp_watched watched, mp_ti
     return scales[1].count < scales[0].count && scales[1].count >= MP_FEWEST_READINGS ? 2 : 1;
 }
 
+/* Its only survivor has taken the place of others. Such buffers of many workers have all ages. */
+static bool is_one_buffer(const mp_readings *readings, uint32_t head, unsigned reading)
+{
+    unsigned surviving = 0;
+    for (uint32_t site = head; site; site = readings->sites.items[site].next)
+        surviving += mp_readings_live(readings, site, reading).blocks != 0;
+    return surviving == 1 && readings->sites.items[head].next;
+}
+
 void mp_readings_add_survivors(const mp_readings *readings, uint32_t head,
                                const mp_timescale *scale, mp_survivors *sum)
 {
     unsigned marks[MP_EIGHTHS + 1], last = mp_readings_process_of(readings, head)->watched.last;
     for (size_t i = 0; i <= MP_EIGHTHS; i++)
         marks[i] = MP_LOWER(scale->readings[(scale->count - 1) * i / MP_EIGHTHS], last);
-    for (uint32_t site = head; site; site = readings->sites.items[site].next) {
-        mp_amount left = mp_readings_live(readings, site, marks[MP_EIGHTHS]);
+    if (is_one_buffer(readings, head, marks[MP_EIGHTHS]))
+return;
+for (uint32_t site = head; site; site = readings->sites.items[site].next) { mp_amount left = mp_readings_live(readings, site, marks[MP_EIGHTHS]);
         double kept = mp_readings_value(readings, left), earlier = 0;
+ if (left.bytes && !left.blocks) continue; /* memory that no hook saw has no age */
         unsigned born = readings->sites.items[site].born;
         if (born > marks[1] && born <= marks[4]) {
             sum->old_before +=
                 mp_readings_value(readings, mp_readings_live(readings, site, marks[6]));
             sum->old_after += kept;
         }
-        if (born > marks[1] && born <= marks[6])
-            sum->variance += variance_of(readings, left);
+        if (born > marks[1] && born <= marks[6] && kept > 0) { sum->variance += variance_of(readings, left);
+sum->generations |= 1U << (born - 1) / MP_READINGS_MARGIN; }
         for (size_t i = 0; i <= MP_EIGHTHS && earlier < kept; i++) {
             if (marks[i] < born)
                 continue;

@@ -31,7 +31,8 @@ typedef struct {
 
 typedef struct {
     double live, allocated;          /* bytes; the latter since the previous reading */
-    double older_frees, highest_rss; /* as in mp_late_start */
+    double blocks, new_blocks; /* likewise */
+double older_frees, highest_rss; /* as in mp_late_start */
 } mp_process_reading;
 
 typedef struct {

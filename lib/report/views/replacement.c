@@ -21,13 +21,14 @@ typedef struct {
     size_t count;
     double bytes, whole_bytes, blocks;
     bool counted; /* the frees of older blocks would tell against it */
-    bool real;
+    bool refills; /* all its sites do */
+ bool real;
 } stack_claim;
 
-/* Sampling leaves out the frees of older blocks, and a mapping has none. */
+/* Sampling leaves out the frees of older blocks, and memory that is not in blocks has none. */
 static bool sees_older_frees(const mp_pass *pass, const mp_site *site, mp_amount live)
 {
-    return site->memory <= MP_MEMORY_POOL && live.variance < 1 &&
+    return site->memory <= MP_MEMORY_POOL && live.variance < 1 && (live.blocks || !live.bytes) &&
            !mp_pass_header(pass, site->stream)->sample_interval;
 }
 
@@ -113,7 +114,7 @@ static net_gain find_net_gain(const mp_readings *readings, const mp_movers *move
 static stack_claim claim_of(const mp_readings *readings, mp_mover *movers, size_t count)
 {
     const mp_pass *pass = readings->pass;
-    stack_claim claim = {.movers = movers, .count = count, .counted = true};
+    stack_claim claim = {.movers = movers, .count = count, .counted = true, .refills = true};
     for (const mp_mover *mover = movers; mover < movers + count; mover++) {
         if (!is_in_doubt(pass, mover))
             continue;
@@ -121,6 +122,7 @@ static stack_claim claim_of(const mp_readings *readings, mp_mover *movers, size_
         claim.bytes += (double)mover->after.bytes - (double)middle.bytes;
         claim.whole_bytes += (double)mover->after.bytes - (double)mover->before.bytes;
         claim.blocks += blocks_gained(middle, mover->after);
+claim.refills &= is_refilling(readings, mover);
         claim.counted &=
             sees_older_frees(pass, &pass->ledger->sites.items[mover->site], mover->after);
     }
@@ -133,6 +135,13 @@ static int compare_claims(const void *left, const void *right)
     return a->bytes != b->bytes ? MP_ORDER(b->bytes, a->bytes) : MP_ORDER(a->movers, b->movers);
 }
 
+/* A store that overwrites at random gains ever less, as more of what it frees is its own. */
+static bool is_cache(const stack_claim *claim, const net_gain *net)
+{
+    return claim->refills && claim->bytes < 0.45 * claim->whole_bytes &&
+           claim->counted && claim->blocks > 0 && claim->blocks <= 1.1 * net->older_frees;
+}
+
 typedef enum { BORNE_OUT_BY_BOTH, BORNE_OUT_BY_BLOCKS, BORNE_OUT_BY_RSS } evidence_kind;
 
 /* A claim that fits in what is left of the real gain uses that much of it up. Against the count of
@@ -141,7 +150,7 @@ static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidenc
 {
     bool in_rss = !net->knows_rss ||
                   (claim->bytes <= 1.25 * net->rss && claim->whole_bytes <= 1.25 * net->whole_rss);
-    bool in_blocks = claim->blocks <= 1.1 * net->blocks || claim->blocks > 4 * net->older_frees;
+    bool in_blocks = claim->blocks <= 1.1 * fmax(net->blocks, 0) || claim->blocks > 4 * net->older_frees;
     if (evidence == BORNE_OUT_BY_RSS)
         claim->real =
             in_rss && (!claim->counted || (net->knows_rss && claim->bytes > net->rss / 3));
@@ -196,20 +205,21 @@ uint64_t mp_replacement_deduct(const mp_readings *readings, mp_movers *movers)
 {
     const mp_pass *pass = readings->pass;
     MP_VECTOR(stack_claim) claims = {0};
+net_gain net = find_net_gain(readings, movers);
+uint64_t bytes = 0;
     for (size_t first = 0, count; first < movers->count; first += count) {
         count = mp_movers_in_set(movers, first);
         stack_claim claim = claim_of(readings, movers->items + first, count);
-        if (claim.bytes > 0)
-            MP_REPORT_ADD(pass->report, claims, claim);
+        if (is_cache(&claim, &net)) {
+bytes += deduct_claim(pass, &claim, 1);
+} else if (claim.bytes > 0) MP_REPORT_ADD(pass->report, claims, claim);
     }
     MP_SORT(claims, compare_claims);
-    net_gain net = find_net_gain(readings, movers);
     for (evidence_kind evidence = BORNE_OUT_BY_BOTH; evidence <= BORNE_OUT_BY_RSS; evidence++)
         for (size_t i = 0; i < claims.count; i++)
             if (!claims.items[i].real)
                 judge_claim(&claims.items[i], &net, evidence);
     double share = replaced_share(claims.items, claims.count, &net);
-    uint64_t bytes = 0;
     for (size_t i = 0; i < claims.count; i++)
         if (!claims.items[i].real)
             bytes += deduct_claim(pass, &claims.items[i], share);

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 enum {
-    FEWEST_CHANGES = 3,
+    FEWEST_CHANGES = 2,
     QUIET_CHANGES = 16, /* the most of a site that takes part in a thin leak, at first */
     THIN_PARTS = 8,     /* nor may a stack swing by more than one part in so many of its set */
     MOST_SHARED_FRAMES = 3,
@@ -76,15 +76,18 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
     mp_series sum = {0}, part;
     for (size_t i = 0; i < members->count; i++)
         mp_readings_add(readings, members->items[i]->site, &sum);
-    mp_timescale scales[2];
-    const mp_timescale *end = scales + mp_readings_scales(readings, watched, scales);
+    uint32_t process = members->items[0]->process;
+bool alone = !least && process == members->items[members->count - 1]->process;
+bool late = mp_replay_process(readings->pass->replay, process)->blind;
+mp_timescale scales[2]; const mp_timescale *end = scales + mp_readings_scales(readings, watched, scales);
     for (const mp_timescale *scale = scales; scale < end; scale++) {
         for (part.count = 0; part.count < scale->count; part.count++) {
             part.values[part.count] = sum.values[scale->readings[part.count]];
             part.variances[part.count] = sum.variances[scale->readings[part.count]];
         }
         if (part.values[part.count - 1] - part.values[part.count / 4] >= least &&
-            mp_trend_rises(&part, search->material))
+            (mp_trend_rises(&part, search->material) ||
+ (alone && mp_trend_doubles(&part, search->material, late))))
             return true;
         mp_survivors survivors = {0};
         for (size_t i = 0; i < members->count; i++)
@@ -95,24 +98,24 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
     return false;
 }
 
-static bool rise_together(rise_search *search, mp_mover *movers, size_t count, bool only_lasting,
-                          mp_watched watched)
-{
-    unsigned changes = 0;
-    search->members.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (only_lasting && !process_of(search, &movers[i])->lasting)
-            continue;
-        changes += motion_of(search->readings, movers[i].site, watched.first).changes;
-        MP_REPORT_ADD(search->readings->pass->report, search->members, &movers[i]);
-    }
-    return changes >= FEWEST_CHANGES && members_rise(search, watched, 0);
-}
-
 static double gain_of_mover(const rise_search *search, const mp_mover *mover)
 {
     return mp_readings_value(search->readings, mover->after) -
            mp_readings_value(search->readings, mover->before);
+}
+
+static bool rise_together(rise_search *search, mp_mover *movers, size_t count, bool only_lasting,
+                          mp_watched watched)
+{
+    unsigned changes = 0; double gain = 0; search->members.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (only_lasting && !process_of(search, &movers[i])->lasting)
+            continue;
+        gain += gain_of_mover(search, &movers[i]);
+changes += motion_of(search->readings, movers[i].site, watched.first).changes;
+        MP_REPORT_ADD(search->readings->pass->report, search->members, &movers[i]);
+    }
+    return changes >= FEWEST_CHANGES && gain > 0 && members_rise(search, watched, 0);
 }
 
 /* Of many workers, one will rise by chance. So it must gain well over what the others swing by. */

@@ -9,10 +9,9 @@ enum {
     GAIN_PER_FALL = 10,
     MANY_RISES = 10,
     FEW_RISES = 5,
+FEWEST_GENERATIONS = 6,
 };
 
-/* Noise that has come and gone this often is no random walk, which scores about 0.6. */
-static const double MANY_CYCLES = 2.5;
 static const double SAMPLING_ERRORS = 3;
 
 /* The lowest of each run of readings, which is free of blocks that come and go within a run. */
@@ -105,13 +104,14 @@ static bool climbs(const mp_series *series, double material)
 typedef struct {
     double gain;   /* along the line of least squares */
     double spread; /* from the lowest reading to the highest, about that line */
+double drift; /* the standard deviation of the gain, if the steps were a random walk's */
     double cycles; /* how often the readings crossed that spread, in effect */
 } line_fit;
 
-static line_fit fit_from(const mp_series *series, size_t first)
+static line_fit fit_between(const mp_series *series, size_t first, size_t last)
 {
     const double *values = series->values + first;
-    size_t count = series->count - first;
+    size_t count = last + 1 - first;
     double centre = (double)(count - 1) / 2, moment = 0, inertia = 0;
     for (size_t i = 0; i < count; i++) {
         moment += ((double)i - centre) * (values[i] - values[0]);
@@ -126,27 +126,34 @@ static line_fit fit_from(const mp_series *series, size_t first)
         previous = off;
     }
     double spread = high - low;
-    return (line_fit){slope * (double)(count - 1), spread,
+    return (line_fit){slope * (double)(count - 1), spread, sqrt(travel),
                       spread > 0 ? travel / (spread * spread) : 0};
 }
 
-/* Its slope is more than its noise explains. The more often noise has come and gone, the less of a
- * slope it can feign. */
+/* Its slope is more than a random walk with such steps would have. Or its noise has come and gone
+ * too often for one: the more often, the less of a slope it can feign. */
 static bool outgrows_noise(const mp_series *series, size_t quarters, double material)
 {
-    line_fit fit = fit_from(series, after_quarters(series, quarters));
-    if (fit.cycles < 1.5 || fit.gain < material || fit.gain * fit.cycles < 7 * fit.spread ||
-        !exceeds_sampling(series, after_quarters(series, quarters)))
+    size_t first = after_quarters(series, quarters), last = series->count - 1;
+    line_fit fit = fit_between(series, first, last);
+    if (fit.gain < material || !exceeds_sampling(series, first) ||
+        steps_of_gain(series, first) < series->count / 8)
         return false;
-    /* The last half must bear out a slope that began earlier. */
-    return quarters == 2 || fit_from(series, after_quarters(series, 2)).gain >= fit.gain / 3;
+    double fall = stretch_from(series, after_quarters(series, 1)).deepest_fall;
+bool drifts = fit.gain > (4 + 20 / (double)(last - first)) * fit.drift && fit.gain > 1.5 * fall;
+if (fall == 0 || (!drifts && (fit.cycles < 2 || fit.gain * fit.cycles < 9 * fit.spread))) return false;
+    /* The end must bear out a slope that began earlier, as far as noise lets it show. */
+    line_fit end = fit_between(series, after_quarters(series, 3), last);
+    if (end.gain + 1.5 * end.drift < 0.7 * fit.gain / (double)(4 - quarters))
+        return false;
+    return fit_between(series, after_quarters(series, 2), last).gain >= fit.gain * 0.4;
 }
 
-/* An array that is reallocated as it fills at an even pace: each wait is longer than the one before
- * by the factor by which it grows, and the next step is not overdue. */
-static bool doubles(const mp_series *series, double material)
+/* At an even pace, each wait is longer than the one before by the factor by which the array grows,
+ * and the next step is not overdue. */
+bool mp_trend_doubles(const mp_series *series, double material, bool late)
 {
-    size_t steps[3], found = 0, last = series->count - 1;
+    size_t steps[3] = {0}, found = 0, last = series->count - 1;
     for (size_t i = last; i > 0 && found < 3; i--) {
         double before = series->values[i - 1], after = series->values[i];
         if (after < before || (after > before && after < 1.2 * before))
@@ -154,29 +161,25 @@ static bool doubles(const mp_series *series, double material)
         if (after > before)
             steps[found++] = i;
     }
-    if (found < 3 || series->values[last] < material || !exceeds_sampling(series, 0))
+    if (found < (late ? 2U : 3U) || series->values[last] < material || !exceeds_sampling(series, 0))
         return false;
     double factor = series->values[last] / series->values[steps[0] - 1];
     double wait = (double)(steps[0] - steps[1]), due = factor * (double)(steps[1] - steps[2]);
-    return factor < 4.5 && wait > 0.7 * due && wait < 1.4 * due && wait * 10 > (double)last &&
+    if (found == 3 && wait > 1.3 * due)
+        return false;
+    return factor < 4.5 && wait > 0.75 * due && wait * 10 > (double)last &&
            (double)(last - steps[0]) < 1.1 * factor * wait;
 }
 
 bool mp_trend_rises(const mp_series *series, double material)
 {
-    if (series->count < MP_FEWEST_READINGS)
-        return false;
     mp_series fine = floors_of(series, 50);
-    if (climbs(series, material) || climbs(&fine, material) || doubles(series, material))
+    if (climbs(series, material) || climbs(&fine, INFINITY))
         return true;
     for (size_t quarters = 1; quarters <= 2; quarters++)
         if (outgrows_noise(series, quarters, material) || outgrows_noise(&fine, quarters, material))
             return true;
-    /* A random walk would pass the rest too often: so few floors rise in a row by chance. */
-    if (fit_from(series, after_quarters(series, 1)).cycles < MANY_CYCLES)
-        return false;
-    mp_series coarse = floors_of(series, 24), coarsest = floors_of(series, 12);
-    return climbs(&coarse, material) || climbs(&coarsest, material);
+    return false;
 }
 
 /* The last two eighths hold young blocks too, so they can only tell that a leak has stopped. */
@@ -184,13 +187,13 @@ bool mp_trend_accumulates(const mp_survivors *survivors, double least)
 {
     const double *from = survivors->from_eighth;
     double total = from[1] + from[2] + from[3] + from[4] + from[5];
-    if (total <= least || total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
-        survivors->old_after < 0.8 * survivors->old_before ||
+    if (total <= least || __builtin_popcount(survivors->generations) < FEWEST_GENERATIONS || total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
+        survivors->old_after < 0.9 * survivors->old_before ||
         from[4] + from[5] < 0.5 * (from[1] + from[2]) ||
         from[1] + from[2] < 0.3 * (from[4] + from[5]))
         return false;
-    for (size_t i = 1; i < MP_EIGHTHS; i++)
-        if (from[i] < total / 20)
+    for (size_t i = 2; i < MP_EIGHTHS; i++)
+        if (from[i - 1] + from[i] < total / 6)
             return false;
     return true;
 }
