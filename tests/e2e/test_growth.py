@@ -3,6 +3,7 @@ import itertools
 import random
 
 import pytest
+from growth_rates import HELD_OUT, wrong_runs
 from harness import run
 from scripted import FLAGS, SAMPLE_INTERVAL, Script, ranking, report
 from specimens import story
@@ -32,6 +33,12 @@ def leak(script, frames="main audit", start=0, end=END, size=100, **more):
     for time in range(start, end, 10):
         script.alloc(time, size, frames, **more)
     return script
+
+
+@pytest.mark.parametrize("leaks", [True, False], ids=["misses", "false_alarms"])
+def test_it_is_wrong_in_under_two_percent_of_seeded_runs(leaks):
+    wrong = wrong_runs(range(HELD_OUT, HELD_OUT + 500), leaks)
+    assert len(wrong) < 10, "\n".join(wrong)
 
 
 def test_traffic_through_the_same_helper_hides_no_leak():
@@ -86,14 +93,35 @@ def test_workers_that_leak_and_are_replaced_are_found_but_one_short_job_is_not()
     assert folded(master, workers[1]) == []
 
 
-def test_a_library_that_is_imported_for_most_of_the_run_is_set_apart():
+@pytest.mark.parametrize("end", [2200, 40_000])
+def test_a_library_that_is_imported_for_most_of_the_run_is_set_apart(end):
     script = Script()
     frames = ["app.py:1", "/lib/importlib/_bootstrap.py:1", "/lib/site-packages/big.py:1"]
-    for time in range(0, 1800, 10):
+    for time in range(0, end - 400, 10):
         script.alloc(time, 1 << 20, frames)
-    result = report("growth", leak(script, "app.py:9", start=1800).save("a.bin", end=END))
+    path = leak(script, "app.py:9", start=end - 400, end=end).save("a.bin", end=end)
+    result = report("growth", path, "--max-leaked=4000")
     assert [(row["file"], row["line"]) for row in result["rows"]] == [("app.py", 9)]
-    assert result["totals"]["startup_bytes"] == 180 << 20
+    assert result["totals"]["growth_bytes"] == pytest.approx(4000, rel=0.15)
+    assert result["totals"]["startup_bytes"] == (end - 400) // 10 << 20
+    run("mpreport", "growth", path, "--max-leaked=3999", status=1)
+
+
+def test_a_queue_that_falls_behind_is_found_though_its_blocks_all_leave():
+    script, choose = Script(), random.Random(1)
+    for time in range(0, END, 2):
+        until = 2 * time + choose.randrange(1, 50)
+        script.alloc(time, choose.randrange(2000), "main put", until=min(until, END))
+    assert folded(script.save("a.bin", end=END)) == ["main;put"]
+
+
+def test_rows_have_the_columns_of_the_first_release():
+    path = leak(Script()).save("a.bin", end=END)
+    header = run("mpreport", "growth", path, "--format=csv").stdout.splitlines()[0]
+    assert header == "change,error,before,after,blocks_change,rises,line,module,file,function"
+    totals = report("growth", path)["totals"]
+    assert [totals[key] for key in ("before_time", "after_time")] == [0.1, 2.1]
+    assert totals["growth_bytes"] == 20_000
 
 
 def window(sampled=False, leaks=False):

@@ -90,7 +90,7 @@ static bool can_tell(const mp_pass *pass, const mp_readings *readings)
 {
     for (size_t i = 0; i < readings->processes.count; i++)
         if (readings->processes.items[i].testable)
-            return (pass->end - pass->start) / pass->tick >= MP_FEWEST_READINGS;
+            return (readings->end - readings->start) / pass->tick >= MP_FEWEST_READINGS;
     return false;
 }
 
@@ -179,9 +179,6 @@ void mp_view_growth(mp_pass *pass)
     free(all.movers.items);
     free(all.courses.items);
     /* Generations have wiped the peak, so a budget for it takes a replay of its own. */
-    if (pass->status == MP_OK && pass->query->has_budget[MP_BUDGET_PEAK]) {
-        mp_pass_free_replay(pass);
-        mp_pass_begin_replay(pass);
-        pass->finished = false;
-    }
+    if (pass->status == MP_OK && pass->query->has_budget[MP_BUDGET_PEAK])
+        mp_readings_rewind(pass);
 }

@@ -8,13 +8,14 @@
 
 enum { LAST_WATCHED = MP_MOST_READINGS - MP_READINGS_MARGIN };
 
-static uint64_t time_of(const mp_pass *pass, unsigned reading)
+static uint64_t time_of(const mp_readings *readings, unsigned reading)
 {
     enum { FRACTIONS = 64, PARTS = MP_MOST_READINGS * FRACTIONS };
-    uint64_t ticks = (pass->end - pass->start) / pass->tick, part = (uint64_t)reading * FRACTIONS;
+    uint64_t tick = readings->pass->tick, ticks = (readings->end - readings->start) / tick;
+    uint64_t part = (uint64_t)reading * FRACTIONS;
     if (reading % MP_READINGS_MARGIN)
         part -= mp_hash(&(uint8_t){(uint8_t)reading}, 1) % FRACTIONS;
-    return pass->start + (ticks / PARTS * part + ticks % PARTS * part / PARTS) * pass->tick;
+    return readings->start + (ticks / PARTS * part + ticks % PARTS * part / PARTS) * tick;
 }
 
 static void read_processes(mp_readings *readings, unsigned reading)
@@ -73,7 +74,7 @@ static void read_site(mp_readings *readings, uint32_t index, unsigned reading)
     mp_amount live = mp_site_sum(pass->ledger, site, MP_SUM_LIVE);
     uint64_t new_bytes = allocated.bytes - log->allocated_bytes;
     double new_blocks = (double)(allocated.blocks - log->allocated_blocks) / MP_ONE_BLOCK;
-if (!site->startup) readings->work[reading] += new_blocks;
+    (site->startup ? readings->imports : readings->work)[reading] += new_blocks;
     log->allocated_bytes = allocated.bytes;
     log->allocated_blocks = allocated.blocks;
     if (site->memory != pass->query->memory)
@@ -84,9 +85,9 @@ if (!site->startup) readings->work[reading] += new_blocks;
         process->born + process->readings.count > reading) {
         mp_process_reading *sums = &process->readings.items[reading - process->born];
         sums->live += (double)live.bytes;
-sums->blocks += (double)live.blocks / MP_ONE_BLOCK;
+        sums->blocks += (double)live.blocks / MP_ONE_BLOCK;
         sums->allocated += (double)new_bytes;
-sums->new_blocks += new_blocks;
+        sums->new_blocks += new_blocks;
     }
     mp_amount known = mp_readings_live(readings, index, reading);
     if (live.bytes == known.bytes && live.blocks == known.blocks)
@@ -181,7 +182,7 @@ static void choose_busy(mp_readings *readings)
         for (unsigned at = log->watched.first + 1; log->testable && at <= log->watched.last; at++) {
             const mp_process_reading *now = mp_process_log_at(log, at);
             kept += readings->busy[at] ? now->blocks - now[-1].blocks : 0;
-allocated += readings->busy[at] ? now->new_blocks : 0;
+            allocated += readings->busy[at] ? now->new_blocks : 0;
         }
     }
     unsigned first = 0;
@@ -191,13 +192,13 @@ allocated += readings->busy[at] ? now->new_blocks : 0;
         memset(readings->busy + first, true, MP_MOST_READINGS - first);
 }
 
-bool mp_readings_take(mp_readings *readings, mp_pass *pass)
+static bool read_between(mp_readings *readings, mp_pass *pass, uint64_t start, uint64_t end)
 {
     mp_report *report = pass->report;
-    readings->pass = pass;
+    *readings = (mp_readings){.pass = pass, .start = start, .end = end};
     report->failed |= !MP_EXTEND(readings->processes, mp_replay_process_count(pass->replay));
     for (unsigned reading = 0; reading < MP_MOST_READINGS; reading++) {
-        uint64_t time = readings->times[reading] = time_of(pass, reading);
+        uint64_t time = readings->times[reading] = time_of(readings, reading);
         if (!mp_pass_run(pass, time < pass->subject->to ? time + 1 : pass->subject->to))
             return false;
         report->failed |= !MP_EXTEND(readings->sites, pass->ledger->sites.count);
@@ -207,8 +208,54 @@ bool mp_readings_take(mp_readings *readings, mp_pass *pass)
         if (reading % MP_READINGS_MARGIN == 0)
             mp_replay_begin_generation(pass->replay, time);
     }
-    if (!mp_pass_run_all(pass) || report->failed)
+    return mp_pass_run_all(pass) && !report->failed;
+}
+
+/* The last reading of the imports with which the program begins, or 0. */
+static unsigned end_of_imports(const mp_readings *readings, size_t end)
+{
+    unsigned last = 0, importing = 0, working = 0;
+    for (unsigned i = 0; i < end; i++) {
+        working += readings->work[i] > readings->imports[i];
+        if (readings->imports[i] > readings->work[i] && ++importing > 10 * working)
+            last = i;
+    }
+    return last;
+}
+
+/* The first reading at which all processes have stopped or begun to shut down, if any is. */
+static size_t end_of_processes(const mp_readings *readings)
+{
+    size_t end = 0;
+    for (size_t i = 0; i < readings->processes.count; i++) {
+        const mp_process_log *log = &readings->processes.items[i];
+        end = MP_HIGHER(end, log->born + log->readings.count);
+    }
+    return end;
+}
+
+void mp_readings_rewind(mp_pass *pass)
+{
+    mp_pass_free_replay(pass);
+    mp_pass_begin_replay(pass);
+    mp_budgets_begin(pass);
+    pass->finished = false;
+}
+
+bool mp_readings_take(mp_readings *readings, mp_pass *pass)
+{
+    if (!read_between(readings, pass, pass->start, pass->end))
         return false;
+    /* Imports and shutdown can leave the program's own work too few readings. */
+    size_t last = end_of_processes(readings), first = end_of_imports(readings, last);
+    if (first && last - first < MP_MOST_READINGS / 2) {
+        uint64_t start = readings->times[first - 1];
+        uint64_t end = last < MP_MOST_READINGS ? readings->times[last] : pass->end;
+        mp_readings_free(readings);
+        mp_readings_rewind(pass);
+        if (!read_between(readings, pass, start, end))
+            return false;
+    }
     choose_lasting(readings);
     choose_busy(readings);
     return true;
@@ -306,18 +353,22 @@ void mp_readings_add_survivors(const mp_readings *readings, uint32_t head,
     for (size_t i = 0; i <= MP_EIGHTHS; i++)
         marks[i] = MP_LOWER(scale->readings[(scale->count - 1) * i / MP_EIGHTHS], last);
     if (is_one_buffer(readings, head, marks[MP_EIGHTHS]))
-return;
-for (uint32_t site = head; site; site = readings->sites.items[site].next) { mp_amount left = mp_readings_live(readings, site, marks[MP_EIGHTHS]);
+        return;
+    for (uint32_t site = head; site; site = readings->sites.items[site].next) {
+        mp_amount left = mp_readings_live(readings, site, marks[MP_EIGHTHS]);
         double kept = mp_readings_value(readings, left), earlier = 0;
- if (left.bytes && !left.blocks) continue; /* memory that no hook saw has no age */
+        if (left.bytes && !left.blocks)
+            continue; /* memory that no hook saw has no age */
         unsigned born = readings->sites.items[site].born;
         if (born > marks[1] && born <= marks[4]) {
             sum->old_before +=
                 mp_readings_value(readings, mp_readings_live(readings, site, marks[6]));
             sum->old_after += kept;
         }
-        if (born > marks[1] && born <= marks[6] && kept > 0) { sum->variance += variance_of(readings, left);
-sum->generations |= 1U << (born - 1) / MP_READINGS_MARGIN; }
+        if (born > marks[1] && born <= marks[6] && kept > 0) {
+            sum->variance += variance_of(readings, left);
+            sum->generations |= 1U << (born - 1) / MP_READINGS_MARGIN;
+        }
         for (size_t i = 0; i <= MP_EIGHTHS && earlier < kept; i++) {
             if (marks[i] < born)
                 continue;

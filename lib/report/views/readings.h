@@ -31,8 +31,8 @@ typedef struct {
 
 typedef struct {
     double live, allocated;          /* bytes; the latter since the previous reading */
-    double blocks, new_blocks; /* likewise */
-double older_frees, highest_rss; /* as in mp_late_start */
+    double blocks, new_blocks;       /* likewise */
+    double older_frees, highest_rss; /* as in mp_late_start */
 } mp_process_reading;
 
 typedef struct {
@@ -50,9 +50,10 @@ typedef struct {
     MP_VECTOR(mp_site_log) sites;
     mp_map heads;
     MP_VECTOR(mp_process_log) processes;
-    uint64_t times[MP_MOST_READINGS];
+    uint64_t start, end, times[MP_MOST_READINGS];
     double
-        work[MP_MOST_READINGS]; /* blocks allocated since the previous reading, but for imports */
+        imports[MP_MOST_READINGS]; /* blocks that start-up allocated since the previous reading */
+    double work[MP_MOST_READINGS]; /* and all other blocks */
     bool busy[MP_MOST_READINGS];
     mp_watched watched; /* of the lasting processes together */
 } mp_readings;
@@ -60,6 +61,9 @@ typedef struct {
 /* Replays the whole range, which leaves the ledger without its peak. False after a failure. */
 bool mp_readings_take(mp_readings *readings, mp_pass *pass);
 void mp_readings_free(mp_readings *readings);
+
+/* Gives the pass a replay that has not run yet. */
+void mp_readings_rewind(mp_pass *pass);
 
 /* What a site held at a reading, and what all those of a head did. */
 mp_amount mp_readings_live(const mp_readings *readings, uint32_t site, unsigned reading);

@@ -22,7 +22,7 @@ typedef struct {
     double bytes, whole_bytes, blocks;
     bool counted; /* the frees of older blocks would tell against it */
     bool refills; /* all its sites do */
- bool real;
+    bool real;
 } stack_claim;
 
 /* Sampling leaves out the frees of older blocks, and memory that is not in blocks has none. */
@@ -122,7 +122,7 @@ static stack_claim claim_of(const mp_readings *readings, mp_mover *movers, size_
         claim.bytes += (double)mover->after.bytes - (double)middle.bytes;
         claim.whole_bytes += (double)mover->after.bytes - (double)mover->before.bytes;
         claim.blocks += blocks_gained(middle, mover->after);
-claim.refills &= is_refilling(readings, mover);
+        claim.refills &= is_refilling(readings, mover);
         claim.counted &=
             sees_older_frees(pass, &pass->ledger->sites.items[mover->site], mover->after);
     }
@@ -138,8 +138,8 @@ static int compare_claims(const void *left, const void *right)
 /* A store that overwrites at random gains ever less, as more of what it frees is its own. */
 static bool is_cache(const stack_claim *claim, const net_gain *net)
 {
-    return claim->refills && claim->bytes < 0.45 * claim->whole_bytes &&
-           claim->counted && claim->blocks > 0 && claim->blocks <= 1.1 * net->older_frees;
+    return claim->refills && claim->bytes < 0.45 * claim->whole_bytes && claim->counted &&
+           claim->blocks > 0 && claim->blocks <= 1.1 * net->older_frees;
 }
 
 typedef enum { BORNE_OUT_BY_BOTH, BORNE_OUT_BY_BLOCKS, BORNE_OUT_BY_RSS } evidence_kind;
@@ -150,7 +150,8 @@ static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidenc
 {
     bool in_rss = !net->knows_rss ||
                   (claim->bytes <= 1.25 * net->rss && claim->whole_bytes <= 1.25 * net->whole_rss);
-    bool in_blocks = claim->blocks <= 1.1 * fmax(net->blocks, 0) || claim->blocks > 4 * net->older_frees;
+    bool in_blocks =
+        claim->blocks <= 1.1 * fmax(net->blocks, 0) || claim->blocks > 4 * net->older_frees;
     if (evidence == BORNE_OUT_BY_RSS)
         claim->real =
             in_rss && (!claim->counted || (net->knows_rss && claim->bytes > net->rss / 3));
@@ -205,14 +206,15 @@ uint64_t mp_replacement_deduct(const mp_readings *readings, mp_movers *movers)
 {
     const mp_pass *pass = readings->pass;
     MP_VECTOR(stack_claim) claims = {0};
-net_gain net = find_net_gain(readings, movers);
-uint64_t bytes = 0;
+    net_gain net = find_net_gain(readings, movers);
+    uint64_t bytes = 0;
     for (size_t first = 0, count; first < movers->count; first += count) {
         count = mp_movers_in_set(movers, first);
         stack_claim claim = claim_of(readings, movers->items + first, count);
         if (is_cache(&claim, &net)) {
-bytes += deduct_claim(pass, &claim, 1);
-} else if (claim.bytes > 0) MP_REPORT_ADD(pass->report, claims, claim);
+            bytes += deduct_claim(pass, &claim, 1);
+        } else if (claim.bytes > 0)
+            MP_REPORT_ADD(pass->report, claims, claim);
     }
     MP_SORT(claims, compare_claims);
     for (evidence_kind evidence = BORNE_OUT_BY_BOTH; evidence <= BORNE_OUT_BY_RSS; evidence++)

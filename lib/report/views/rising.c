@@ -77,9 +77,10 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
     for (size_t i = 0; i < members->count; i++)
         mp_readings_add(readings, members->items[i]->site, &sum);
     uint32_t process = members->items[0]->process;
-bool alone = !least && process == members->items[members->count - 1]->process;
-bool late = mp_replay_process(readings->pass->replay, process)->blind;
-mp_timescale scales[2]; const mp_timescale *end = scales + mp_readings_scales(readings, watched, scales);
+    bool alone = !least && process == members->items[members->count - 1]->process;
+    bool late = mp_replay_process(readings->pass->replay, process)->blind;
+    mp_timescale scales[2];
+    const mp_timescale *end = scales + mp_readings_scales(readings, watched, scales);
     for (const mp_timescale *scale = scales; scale < end; scale++) {
         for (part.count = 0; part.count < scale->count; part.count++) {
             part.values[part.count] = sum.values[scale->readings[part.count]];
@@ -87,7 +88,7 @@ mp_timescale scales[2]; const mp_timescale *end = scales + mp_readings_scales(re
         }
         if (part.values[part.count - 1] - part.values[part.count / 4] >= least &&
             (mp_trend_rises(&part, search->material) ||
- (alone && mp_trend_doubles(&part, search->material, late))))
+             (alone && mp_trend_doubles(&part, search->material, late))))
             return true;
         mp_survivors survivors = {0};
         for (size_t i = 0; i < members->count; i++)
@@ -107,12 +108,14 @@ static double gain_of_mover(const rise_search *search, const mp_mover *mover)
 static bool rise_together(rise_search *search, mp_mover *movers, size_t count, bool only_lasting,
                           mp_watched watched)
 {
-    unsigned changes = 0; double gain = 0; search->members.count = 0;
+    unsigned changes = 0;
+    double gain = 0;
+    search->members.count = 0;
     for (size_t i = 0; i < count; i++) {
         if (only_lasting && !process_of(search, &movers[i])->lasting)
             continue;
         gain += gain_of_mover(search, &movers[i]);
-changes += motion_of(search->readings, movers[i].site, watched.first).changes;
+        changes += motion_of(search->readings, movers[i].site, watched.first).changes;
         MP_REPORT_ADD(search->readings->pass->report, search->members, &movers[i]);
     }
     return changes >= FEWEST_CHANGES && gain > 0 && members_rise(search, watched, 0);

@@ -9,7 +9,7 @@ enum {
     GAIN_PER_FALL = 10,
     MANY_RISES = 10,
     FEW_RISES = 5,
-FEWEST_GENERATIONS = 6,
+    FEWEST_GENERATIONS = 6,
 };
 
 static const double SAMPLING_ERRORS = 3;
@@ -104,7 +104,7 @@ static bool climbs(const mp_series *series, double material)
 typedef struct {
     double gain;   /* along the line of least squares */
     double spread; /* from the lowest reading to the highest, about that line */
-double drift; /* the standard deviation of the gain, if the steps were a random walk's */
+    double drift;  /* the standard deviation of the gain, if the steps were a random walk's */
     double cycles; /* how often the readings crossed that spread, in effect */
 } line_fit;
 
@@ -140,8 +140,9 @@ static bool outgrows_noise(const mp_series *series, size_t quarters, double mate
         steps_of_gain(series, first) < series->count / 8)
         return false;
     double fall = stretch_from(series, after_quarters(series, 1)).deepest_fall;
-bool drifts = fit.gain > (4 + 20 / (double)(last - first)) * fit.drift && fit.gain > 1.5 * fall;
-if (fall == 0 || (!drifts && (fit.cycles < 2 || fit.gain * fit.cycles < 9 * fit.spread))) return false;
+    bool drifts = fit.gain > (4 + 20 / (double)(last - first)) * fit.drift && fit.gain > 1.5 * fall;
+    if (fall == 0 || (!drifts && (fit.cycles < 2 || fit.gain * fit.cycles < 9 * fit.spread)))
+        return false;
     /* The end must bear out a slope that began earlier, as far as noise lets it show. */
     line_fit end = fit_between(series, after_quarters(series, 3), last);
     if (end.gain + 1.5 * end.drift < 0.7 * fit.gain / (double)(4 - quarters))
@@ -187,7 +188,8 @@ bool mp_trend_accumulates(const mp_survivors *survivors, double least)
 {
     const double *from = survivors->from_eighth;
     double total = from[1] + from[2] + from[3] + from[4] + from[5];
-    if (total <= least || __builtin_popcount(survivors->generations) < FEWEST_GENERATIONS || total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
+    if (total <= least || __builtin_popcount(survivors->generations) < FEWEST_GENERATIONS ||
+        total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
         survivors->old_after < 0.9 * survivors->old_before ||
         from[4] + from[5] < 0.5 * (from[1] + from[2]) ||
         from[1] + from[2] < 0.3 * (from[4] + from[5]))

@@ -30,7 +30,7 @@ typedef struct {
     double variance;                /* of the second to the sixth of those */
     /* What is left from the second to the fourth, after six eighths and at the end. */
     double old_before, old_after;
-uint32_t generations; /* a bit for each in those eighths of which something is left */
+    uint32_t generations; /* a bit for each in those eighths of which something is left */
 } mp_survivors;
 
 /* Whether blocks pile up for good, whatever else comes and goes beside them. */
