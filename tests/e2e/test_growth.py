@@ -90,6 +90,7 @@ def test_workers_that_leak_and_are_replaced_are_found_but_one_short_job_is_not()
         script = leak(Script(pid, start), start=start, end=start + 500)
         workers.append(script.save(f"{pid}.bin", end=start + 500))
     assert folded(master, *workers) == ["main;audit"]
+    assert report("growth", master, *workers)["totals"]["after_time"] > 1.9
     assert folded(master, workers[1]) == []
 
 

@@ -1,12 +1,10 @@
 #include "lib/report/views/readings.h"
 
 #include "lib/base/hash.h"
+#include "lib/report/views/watched.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-enum { LAST_WATCHED = MP_MOST_READINGS - MP_READINGS_MARGIN };
 
 static uint64_t time_of(const mp_readings *readings, unsigned reading)
 {
@@ -103,95 +101,6 @@ static void read_site(mp_readings *readings, uint32_t index, unsigned reading)
     log_change(readings, &readings->sites.items[log->head].latest_total, reading, total);
 }
 
-/* Teardown is the last run of steps in which a process mostly frees or does next to nothing, from
- * the first of them that frees. Gives the index of the last reading before it. */
-static size_t before_teardown(const mp_process_log *log)
-{
-    const mp_process_reading *at = log->readings.items;
-    size_t count = log->readings.count, last = count - 1;
-    double peak = 0, usual = 0;
-    for (size_t i = count / 4; i < count; i++) {
-        peak = fmax(peak, at[i].live);
-        usual += at[i].new_blocks / (double)count;
-    }
-    for (size_t i = count - 1; i > count / 2; i--) {
-        double fall = at[i - 1].live - at[i].live;
-        if (fall > at[i].allocated / 2 && fall > peak / 1000)
-            last = i - 1;
-        else if (at[i].new_blocks > usual / 10)
-            break;
-    }
-    /* The step before may hold the first frees, among its last work. */
-    return at[last].live - at[count - 1].live > peak / 100 ? last - 1 : count - 1;
-}
-
-static void choose_watched(mp_process_log *log, bool ended)
-{
-    unsigned count = (unsigned)log->readings.count, margin = count / 22;
-    if (count < MP_FEWEST_READINGS)
-        return;
-    unsigned last = MP_LOWER(ended ? (unsigned)before_teardown(log) : count - 1, count - margin);
-    log->watched.first = MP_HIGHER(log->born + margin, (unsigned)MP_READINGS_MARGIN);
-    log->watched.last = MP_LOWER(log->born + MP_LOWER(last, count - 1), (unsigned)LAST_WATCHED);
-    log->testable = log->watched.last + 1 >= log->watched.first + MP_FEWEST_READINGS;
-}
-
-/* Together, processes are watched until half of them have stopped: a master outlives its workers.
- */
-static void choose_lasting(mp_readings *readings)
-{
-    unsigned longest = 0;
-    size_t stopping[MP_MOST_READINGS] = {0}, lasting = 0;
-    for (size_t i = 0; i < readings->processes.count; i++) {
-        mp_process_log *log = &readings->processes.items[i];
-        choose_watched(log,
-                       mp_replay_process(readings->pass->replay, i)->state == MP_PROCESS_ENDED);
-        if (log->testable)
-            longest = MP_HIGHER(longest, log->watched.last - log->watched.first);
-    }
-    readings->watched = (mp_watched){MP_READINGS_MARGIN, LAST_WATCHED};
-    for (size_t i = 0; i < readings->processes.count; i++) {
-        mp_process_log *log = &readings->processes.items[i];
-        log->lasting = log->testable && 2 * (log->watched.last - log->watched.first) >= longest;
-        lasting += log->lasting;
-        stopping[log->watched.last] += log->lasting;
-    }
-    for (size_t reading = 0, stopped = 0; 2 * stopped < lasting; reading++) {
-        stopped += stopping[reading];
-        readings->watched.last = (unsigned)reading;
-    }
-}
-
-static int compare_work(const void *left, const void *right)
-{
-    return MP_ORDER(*(const double *)right, *(const double *)left);
-}
-
-/* A leak stops when the traffic does, so idle steps must not read as a plateau. But a program that
- * only loads for a while and then waits has no traffic: it keeps nearly all that it allocates. */
-static void choose_busy(mp_readings *readings)
-{
-    double sorted[MP_MOST_READINGS], allocated = 0, kept = 0;
-    memcpy(sorted, readings->work, sizeof sorted);
-    qsort(sorted, MP_MOST_READINGS, sizeof *sorted, compare_work);
-    unsigned count = 0;
-    for (unsigned i = 0; i < MP_MOST_READINGS; i++)
-        count += readings->busy[i] = readings->work[i] > sorted[MP_FEWEST_READINGS] / 50;
-    for (size_t i = 0; i < readings->processes.count; i++) {
-        const mp_process_log *log = &readings->processes.items[i];
-        for (unsigned at = log->watched.first + 1; log->testable && at <= log->watched.last; at++) {
-            const mp_process_reading *now = mp_process_log_at(log, at);
-            kept += readings->busy[at] ? now->blocks - now[-1].blocks : 0;
-            allocated += readings->busy[at] ? now->new_blocks : 0;
-        }
-    }
-    unsigned first = 0;
-    while (first < MP_MOST_READINGS && !readings->busy[first])
-        first++;
-    if (count < (MP_MOST_READINGS - first) * 2 / 3 && allocated < 1.1 * kept)
-        memset(readings->busy + first, true, MP_MOST_READINGS - first);
-}
-
 static bool read_between(mp_readings *readings, mp_pass *pass, uint64_t start, uint64_t end)
 {
     mp_report *report = pass->report;
@@ -211,29 +120,6 @@ static bool read_between(mp_readings *readings, mp_pass *pass, uint64_t start, u
     return mp_pass_run_all(pass) && !report->failed;
 }
 
-/* The last reading of the imports with which the program begins, or 0. */
-static unsigned end_of_imports(const mp_readings *readings, size_t end)
-{
-    unsigned last = 0, importing = 0, working = 0;
-    for (unsigned i = 0; i < end; i++) {
-        working += readings->work[i] > readings->imports[i];
-        if (readings->imports[i] > readings->work[i] && ++importing > 10 * working)
-            last = i;
-    }
-    return last;
-}
-
-/* The first reading at which all processes have stopped or begun to shut down, if any is. */
-static size_t end_of_processes(const mp_readings *readings)
-{
-    size_t end = 0;
-    for (size_t i = 0; i < readings->processes.count; i++) {
-        const mp_process_log *log = &readings->processes.items[i];
-        end = MP_HIGHER(end, log->born + log->readings.count);
-    }
-    return end;
-}
-
 void mp_readings_rewind(mp_pass *pass)
 {
     mp_pass_free_replay(pass);
@@ -246,18 +132,14 @@ bool mp_readings_take(mp_readings *readings, mp_pass *pass)
 {
     if (!read_between(readings, pass, pass->start, pass->end))
         return false;
-    /* Imports and shutdown can leave the program's own work too few readings. */
-    size_t last = end_of_processes(readings), first = end_of_imports(readings, last);
-    if (first && last - first < MP_MOST_READINGS / 2) {
-        uint64_t start = readings->times[first - 1];
-        uint64_t end = last < MP_MOST_READINGS ? readings->times[last] : pass->end;
+    uint64_t start, end;
+    if (mp_watched_narrow(readings, &start, &end)) {
         mp_readings_free(readings);
         mp_readings_rewind(pass);
         if (!read_between(readings, pass, start, end))
             return false;
     }
-    choose_lasting(readings);
-    choose_busy(readings);
+    mp_watched_choose(readings);
     return true;
 }
 
