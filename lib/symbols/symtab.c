@@ -5,7 +5,7 @@
 #include <gelf.h>
 #include <limits.h>
 
-enum { SCANS_BEFORE_SORTING = 100 };
+enum { SCANS_BEFORE_SORTING = 30 };
 
 /* Among aliases the lowest wins: the exported name with the fewest underscores, so "strdup"
  * before "__strdup" before "__GI___strdup". The low half is where the name is. */

@@ -72,6 +72,14 @@ static uint32_t first_with(mp_name_tree *tree, mp_map *firsts, uint64_t key, uin
 
 static mp_frame_facts facts_of(mp_name_tree *tree, const mp_named_frame *frame)
 {
+    /* Without lines, a function has a frame for each of its calls, and roles take long to tell. */
+    if (frame->same_line < tree->frames.count) {
+        const mp_named_frame *twin = &tree->frames.items[frame->same_line];
+        mp_frame_facts known = tree->facts.items[frame->same_line];
+        known.excuse = MP_EXCUSE_NONE;
+        if (twin->kind == frame->kind && twin->module == frame->module && twin->function == frame->function)
+            return known;
+    }
     mp_role role = mp_role_of(frame, tree->options);
     mp_frame_facts facts = {.owner = frame->same_function,
                             .traits = (uint16_t)mp_traits_of(frame, role, tree->options),

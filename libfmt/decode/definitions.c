@@ -66,20 +66,6 @@ bool mp_next_definition(mp_definition_decoder *decoder)
     return !decoder->payload.bad;
 }
 
-/* One or two bytes, which come in no predictable order, take no branch on their length. */
-static inline uint32_t get_id(mp_cursor *run)
-{
-    const uint8_t *at = run->next;
-    if (run->end - at >= 2) {
-        uint32_t more = at[0] >> 7, high = (at[1] - 1u) & (0 - more);
-        if (__builtin_expect(high < 0x7f, 1)) {
-            run->next += 1 + more;
-            return at[0] + (high << 7);
-        }
-    }
-    return mp_get_uvar32(run);
-}
-
 size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stacks, size_t room)
 {
     if (decoder->table != MP_TABLE_STACK)
@@ -89,7 +75,7 @@ size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stack
     uint64_t id = decoder->next_id;
     size_t count = 0;
     for (; count < room && id <= UINT32_MAX; count++, id++) {
-        uint32_t distance = mp_get_uvar32(&run), frame = get_id(&run);
+        uint32_t distance = mp_get_uvar32(&run), frame = mp_get_uvar32(&run);
         if (run.bad || !distance || distance > id)
             break;
         stacks[count] = (mp_stack_definition){(uint32_t)id - distance, frame};

@@ -302,12 +302,23 @@ static mp_status sweep_shared(mp_replay *replay, const mp_lineage *last, mp_line
 
 static void drop_young(mp_replay *replay, mp_block_set *young, bool leaked)
 {
+    enum { AHEAD = 16 };
     for (size_t i = 0; i < young->spans.count; i++) {
         const mp_block_span *span = &young->spans.items[i];
-        for (uint32_t at = 0; span->count && at < span->size; at++)
-            if (span->slots[at].value)
-                mp_block_drop(replay, span->start + span->slots[at].offset, span->slots[at], false,
-                              leaked);
+        /* Packing the blocks first lets their sites be fetched ahead. */
+        mp_block_slot *blocks = span->slots;
+        for (uint32_t at = 0, kept = 0; kept < span->count; at++) {
+            blocks[kept] = blocks[at];
+            kept += blocks[at].value != 0;
+        }
+        for (uint32_t at = 0; at < span->count; at++) {
+            if (at + AHEAD < span->count && blocks[at + AHEAD].size != MP_HAS_DETAIL) {
+                const mp_site *site = &replay->ledger.sites.items[blocks[at + AHEAD].value];
+                __builtin_prefetch(site);
+                __builtin_prefetch(&site->process);
+            }
+            mp_block_drop(replay, span->start + blocks[at].offset, blocks[at], false, leaked);
+        }
     }
     mp_block_set_clear(young);
 }
