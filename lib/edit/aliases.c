@@ -18,7 +18,11 @@ static const char *role_prefix(mp_alias_kind kind, const char *text)
                             .function = function,
                             .file = kind == MP_ALIAS_FILE || kind == MP_ALIAS_SCRIPT ? text : "",
                             .module = kind == MP_ALIAS_MODULE ? text : ""};
-    switch (mp_role_of(&frame, &(mp_names_options){0})) {
+    const mp_names_options options = {0};
+    mp_role role = mp_role_of(&frame, &options);
+    if (mp_traits_of(&frame, role, &options) & MP_TRAIT_GENERATED)
+        return "generated-";
+    switch (role) {
     case MP_ROLE_ALLOCATOR:
         return "allocator-";
     case MP_ROLE_RUNTIME:

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 enum {
-    MANY_CALLERS = 4,
+    MANY_CALLERS = 3,
     MOST_LINES = 2, /* on which a wrapper allocates */
     MANY_SIZES = 3,
     MANY_PATHS = 1000,
+    MANY_PATHS_WITHOUT_LINE = 100, /* such a function is seldom the reader's own */
     GATEWAY_PART = 3 /* it holds at least 1 / this of the peak */
 };
 
@@ -108,8 +109,9 @@ static bool acts_as_wrapper(const inquiry *all, uint32_t frame)
 
 static bool acts_as_gateway(const inquiry *all, uint32_t frame)
 {
-    const traffic *line = &all->lines[mp_names_frame(all->names, frame)->same_line];
-    return line->most_paths >= MANY_PATHS &&
+    const mp_named_frame *named = mp_names_frame(all->names, frame);
+    const traffic *line = &all->lines[named->same_line];
+    return line->most_paths >= (named->line ? MANY_PATHS : MANY_PATHS_WITHOUT_LINE) &&
            line->bytes >= mp_level_hooked_peak(&all->ledger->levels[MP_MEMORY_HEAP]) / GATEWAY_PART;
 }
 

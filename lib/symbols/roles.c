@@ -21,7 +21,7 @@ static const char allocator_functions[] =
 
 static const char runtime_modules[] =
     "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"
-    "libc++.*|libc++abi.*|libstd-*|linux-vdso*|runtime-module-*|";
+    "libc++.*|libc++abi.*|libstd-*|libgomp*|libomp.*|libomp-*|libiomp*|linux-vdso*|runtime-module-*|";
 static const char runtime_functions[] =
     "_start|__libc_start_*|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|"
     "hashbrown::*|"
@@ -36,18 +36,22 @@ static const char jit_runtime_functions[] =
     "SafepointBlob|DeoptimizationBlob|UncommonTrapBlob|*_stub|resolve_*|Builtin:*|BytecodeHandler:*"
     "|Stub:*|";
 
-static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|do_allocate|";
+static const char wrapper_names[] = "alloc|allocate|Allocate|reallocate|Reallocate|do_allocate|";
 static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zalloc",   "xalloc",
                                          "palloc", "memalign", "mem_alloc", "memAlloc", "strdup",
                                          "strDup", "strndup",  "strNDup",   "memdup"};
 
 static const char library_modules[] = "/lib/*|/lib64/*|/usr/lib/*|/usr/lib64/*|/usr/local/lib/*|"
-                                      "/usr/local/lib64/*|/nix/store/*|";
+                                      "/usr/local/lib64/*|/nix/store/*|*conda/*|*conda3/*|*/miniforge*|*/mambaforge*|*/micromamba/*|*/.pixi/*|";
 static const char library_files[] =
     "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|*/node_modules/*|library-file-*|";
 static const char python_libraries[] =
     "*/site-packages/*|*/dist-packages/*|*/lib/python3*|*/lib64/python3*|<frozen *|"
     "library-script-*|library-module-*|package-script-*|";
+
+/* Code with no file has a name in angle brackets, and so has what the user types. */
+static const char generated_code[] = "<*|generated-script-*|";
+static const char typed_code[] = "<stdin*|<python-input-*|<ipython-input-*|<console>|";
 
 /* Packages that are nobody's application: first those that call one, then common libraries. */
 static const char known_packages[] =
@@ -253,10 +257,12 @@ static unsigned python_traits(const mp_named_frame *frame, mp_role role)
 {
     if (mp_is_import_frame(frame))
         return MP_TRAIT_IMPORT | (matches(frame->label, "import *|") ? MP_TRAIT_NAMED_IMPORT : 0);
-    if (role == MP_ROLE_OWN)
-        return frame->line <= LAUNCHER_LINES && matches(frame->label, "<module>|main|")
-                   ? MP_TRAIT_LAUNCHER
-                   : 0;
+    if (role == MP_ROLE_OWN) {
+        bool launches = frame->line <= LAUNCHER_LINES && matches(frame->label, "<module>|main|");
+        bool is_generated =
+            matches(frame->file, generated_code) && !matches(frame->file, typed_code);
+        return (launches ? MP_TRAIT_LAUNCHER : 0) | (is_generated ? MP_TRAIT_GENERATED : 0);
+    }
     bool is_entry =
         strcmp(frame->label, "<module>") == 0
             ? role == MP_ROLE_PACKAGE && matches(mp_base_name(frame->file), entry_files)

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("agreement", "harness", "hosts", "imports")
+pytest.register_assert_rewrite("agreement", "harness", "hosts", "imports", "tables")
 
 # Tests preload libraries of their own into the tools.
 os.environ.setdefault("ASAN_OPTIONS", "verify_asan_link_order=0")

@@ -1,12 +1,8 @@
 """jemalloc, tcmalloc and mimalloc are recorded exactly, and only where they are the process's."""
-import os
-import shutil
-import socket
-import subprocess
-
 import pytest
 from builds import PLUGIN, build, lives, preloading, profile
-from harness import HANG_SECONDS, program, rows, run, tool, wait_until
+from harness import program, rows, run
+from redis_server import recorded_redis, redis
 
 LIVES = {
     "jemalloc": [
@@ -126,31 +122,12 @@ def test_a_system_that_forbids_the_redirection_gets_a_note():
     assert "forbids redirecting" in profile(build("hardened.c"), user_of("jemalloc"))
 
 
-def redis(*words):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(HANG_SECONDS)
-        if client.connect_ex("redis.sock"):
-            return None
-        client.sendall(b"*%d\r\n" % len(words))
-        client.sendall(b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words))
-        return client.recv(100)
-
-
 def test_redis_keeps_exactly_the_values_that_were_not_deleted():
-    # Debian's server is a link to this file, in a package that would also start a service.
-    os.symlink(shutil.which("redis-check-rdb"), "redis-server")
-    command = [tool("mprun"), "-qo", "run.bin", "./redis-server", "--port", "0", "--save", ""]
-    command += ["--unixsocket", "redis.sock"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
-        try:
-            wait_until(lambda: redis(b"PING") or server.poll() is not None)
-            for key in range(50):
-                assert redis(b"SETRANGE", b"%d" % key, b"299999", b"x") == b":300000\r\n"
-            for key in range(20):
-                assert redis(b"DEL", b"%d" % key) == b":1\r\n"
-        finally:
-            redis(b"SHUTDOWN", b"NOSAVE")
-        assert (server.stderr.read(), server.wait()) == (b"", 0)
+    with recorded_redis():
+        for key in range(50):
+            assert redis(b"SETRANGE", b"%d" % key, b"299999", b"x") == b":300000\r\n"
+        for key in range(20):
+            assert redis(b"DEL", b"%d" % key) == b":1\r\n"
     run("mpcheck", "--strict", "run.bin")
     values = [freed for _, size, freed in lives() if 300000 <= size < 300100]
     assert (values.count("free"), values.count(None)) == (20, 30)

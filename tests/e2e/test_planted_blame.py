@@ -9,6 +9,7 @@ import pytest
 from harness import ROOT, run
 from pythons import SYSTEM
 from scripted import ranking, report
+from tables import first_table
 from test_heap_library import Heap
 
 SHOP = """import json
@@ -43,8 +44,8 @@ def planted(text, mark="planted"):
 
 def first_row(*options):
     """The function and place of the summary's first row."""
-    text = run("mpreport", "run.bin", *options).stdout
-    return tuple(re.search(r"SITE\n.*%  (.*)", text)[1].split("  "))
+    row = first_table("run.bin", *options)[0]
+    return row.function, row.place
 
 
 def record_python(*arguments):
@@ -105,6 +106,34 @@ def test_a_call_that_imports_on_the_way_is_no_import():
     write("job.py", "import lazy\nlazy.fetch()\n")
     record_python("job.py")
     assert first_row() == ("<module>", "job.py:2")
+
+
+GENERATED = """import collections, dataclasses, jinja2
+Point = collections.namedtuple("Point", "x y z")
+Order = dataclasses.make_dataclass("Order", [("tags", list, dataclasses.field(default_factory=list))])
+page, pieces = jinja2.Template("{%% for i in range(200) %%}{{ keep('x' * 99 ~ i) }}{%% endfor %%}"), []
+kept = [%s for _ in range(%d)]
+"""
+
+
+@pytest.mark.parametrize(
+    "call, count",
+    [("Point(1, 2, 3)", 200_000), ("Order()", 100_000), ("page.render(keep=pieces.append)", 500)],
+)
+def test_code_that_a_library_generates_is_not_blamed(call, count):
+    write("job.py", GENERATED % (call, count))
+    record_python("job.py")
+    assert first_row()[1] == "job.py:5"
+    rows = report("peak", "run.bin")["rows"]
+    assert sum(row["bytes"] for row in rows if (row["file"] or "").startswith("<")) < 2 << 20
+    run("mpmerge", "--redact", "-o", "redacted.bin", "run.bin")
+    redacted = report("peak", "redacted.bin")["rows"][0]
+    assert (redacted["line"], redacted["bytes"]) == (5, rows[0]["bytes"])
+
+
+def test_a_program_on_the_command_line_is_the_users_own():
+    record_python("-c", "import json\ndef load():\n    return json.loads('\"%s\"' % ('x' * 30_000_000))\nkept = load()")
+    assert first_row() == ("load", "<string>:3")
 
 
 def test_files_of_one_name_are_told_apart():

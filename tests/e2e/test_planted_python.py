@@ -10,6 +10,7 @@ import urllib.request
 import pytest
 from harness import HANG_SECONDS, run, tool
 from pythons import PROGRAMS, SYSTEM, captures_in, each_python, events, record
+from tables import assert_planted_first, planted_line
 
 PLANTED = PROGRAMS / "planted"
 RECORDS = PLANTED / "records.py"
@@ -18,10 +19,6 @@ ORDERS = 8000  # about 19 MiB, of which 15% is five standard deviations
 
 def report(captures, *options):
     return json.loads(run("mpreport", *options, "--format=json", *captures).stdout)
-
-
-def planted_line(source):
-    return next(i for i, line in enumerate(source.open(), 1) if line.endswith("# planted\n"))
 
 
 def assert_first(rows, source, size):
@@ -33,9 +30,8 @@ def assert_first(rows, source, size):
 
 
 def assert_found(captures, source, size):
-    summary = report(captures)
-    assert_first(summary["peak"], source, size)
-    assert_first(summary["leaked"], source, size)
+    assert_planted_first(captures, source, size)
+    assert_first(report(captures)["leaked"], source, size)
 
 
 def orders(directory, *arguments, options=(), python=SYSTEM):

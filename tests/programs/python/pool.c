@@ -8,7 +8,7 @@
 static atomic_int idlers;
 static sem_t asked, done;
 static size_t wanted;
-static void *_Atomic leaked;
+static _Thread_local void *volatile leaked;
 
 static void *leak(void *size)
 {
