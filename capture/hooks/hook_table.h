@@ -20,7 +20,8 @@
     X(_ZSt15get_new_handlerv) X(_ZSt17__throw_bad_allocv) \
     X(malloc) X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) \
     X(valloc) X(pvalloc) \
-    X(mmap) X(munmap) X(mremap) X(mprotect) X(mlockall) X(brk) X(sbrk) X(shmat) X(shmdt) \
+    X(mmap) X(munmap) X(mremap) X(mprotect) X(madvise) X(mlockall) X(brk) X(sbrk) \
+    X(shmat) X(shmdt) \
     X(dlopen) X(dlmopen) X(dlsym) \
     X(_Fork) X(daemon) X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) \
     X(posix_spawnp) X(system) X(popen) X(wordexp) \

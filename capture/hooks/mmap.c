@@ -5,6 +5,7 @@
 
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/patchers.h"
+#include "capture/record/resident.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -32,6 +33,8 @@ static bool is_zero_device(int fd)
 
 MP_HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
+    if (flags & MAP_FIXED && protection == PROT_NONE)
+        mp_resident_before_purge(size);
     if (!mp_enter_mapping(MP_CALLER))
         return real_mmap(hint, size, protection, flags, fd, offset);
     void *start = real_mmap(hint, size, protection, flags, fd, offset);
@@ -53,6 +56,7 @@ static int real_munmap(void *start, size_t size)
 
 MP_HOOK int munmap(void *start, size_t size)
 {
+    mp_resident_before_purge(size);
     if (!mp_enter_mapping(MP_CALLER))
         return real_munmap(start, size);
     mp_pending pending;
@@ -77,7 +81,15 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     return start;
 }
 
-/* It records nothing. */
+/* These two record nothing. */
+MP_HOOK int madvise(void *start, size_t size, int advice)
+{
+    if (advice == MADV_DONTNEED || advice == MADV_REMOVE)
+        mp_resident_before_purge(size);
+    return MP_NEXT(madvise)->function ? MP_REAL(madvise)(start, size, advice)
+                                      : (int)syscall(SYS_madvise, start, size, advice);
+}
+
 MP_HOOK int mprotect(void *start, size_t size, int protection)
 {
     if (protection & PROT_WRITE)

@@ -15,6 +15,7 @@ static void report_module(const mp_loaded_module *module, bool loaded)
     mp_python_note_module(module, loaded);
     if (!reporting_lane)
         return;
+    mp_output_tail->code_changes++;
     unsigned kind = loaded ? MP_MODULE_LOAD : MP_MODULE_UNLOAD;
     mp_lane_publish(reporting_lane, (mp_entry){.label = mp_own_label(MP_EVENT_MODULE, kind),
                                                .address = module->start,

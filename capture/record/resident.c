@@ -1,5 +1,6 @@
 #include "capture/record/resident.h"
 
+#include "capture/base/busy.h"
 #include "capture/base/descriptors.h"
 #include "capture/base/own_memory.h"
 #include "capture/stacks/definitions.h"
@@ -17,6 +18,15 @@ enum {
     ALLOWANCE_NS = 250000000,
     LEAST_PART_OF_RSS = 8,
     LEAST_RISE = 32,
+    /* As parts of RSS: how much is purged between two looks, how far RSS may fall before a scan,
+     * and how far above the highest scan it must be for one. */
+    PURGE_STEP = 128,
+    PURGE_FALL = 64,
+    PURGE_RISE = 20,
+    LEAST_PURGE_STEP = 1 << 20,
+    /* The looks take 1/MP_SCAN_SHARE of the time, and this much more in a burst. */
+    PURGE_ALLOWANCE_NS = 4000000,
+    LONGEST_LOOK_NS = 1000000, /* any more was spent waiting for a core */
     LEAST_GROWTH = 16 << 20,
     MOST_WORK_NS = 8000000,
     MOST_ATTEMPTS = 48
@@ -29,7 +39,12 @@ static mp_scanner *scanner;
 static mp_gauges gauges;
 static uint64_t next_slice, next_release_check, budget_spent_until, highest_scanned_rss;
 static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
+static uint64_t highest_rss;    /* before any purge */
 static bool has_failed;
+
+static _Atomic int64_t until_purge_check; /* in bytes */
+static _Atomic uint64_t looks_spent_until;
+static _Atomic uint64_t purges_held_until; /* while a scan is under way for one */
 
 mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
 
@@ -53,7 +68,9 @@ void mp_resident_reset(void)
     mp_descriptors_unlock();
     inherited_size = gauges.values[MP_GAUGE_RSS_ANON];
     memset(gauges.reported, 0, sizeof gauges.reported);
-    next_slice = highest_scanned_rss = 0;
+    next_slice = highest_scanned_rss = highest_rss = 0;
+    until_purge_check = LEAST_PURGE_STEP;
+    purges_held_until = 0;
     budget_spent_until = is_child ? 0 : budget_spent_until;
     has_failed = false;
     has_forked = has_forked || is_child || mp_process.link == MP_LINK_FORK;
@@ -191,14 +208,15 @@ static bool ask_keeper(uint64_t deadline)
     return false;
 }
 
-/* What it leaves undone of its own scan after `most_work` goes on with the timer. */
+/* Without a lane, only the keeper can do it. What it leaves undone of its own scan after
+ * `most_work` goes on with the timer. */
 static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
 {
     uint64_t rss = gauges.values[MP_GAUGE_RSS];
     uint64_t patience =
         MP_LOWER(LEAST_PATIENCE_NS + (rss >> 20) * PATIENCE_NS_PER_MIB, MOST_PATIENCE_NS);
     highest_scanned_rss = MP_HIGHER(highest_scanned_rss, rss);
-    if (ask_keeper(now + patience))
+    if (ask_keeper(now + patience) || !lane)
         return;
     if (scanner)
         mp_scanner_start_over(scanner);
@@ -258,4 +276,66 @@ void mp_resident_before_release(mp_lane *lane, size_t size)
         }
     }
     leave();
+}
+
+/* The more of the allowance is gone, the higher a peak must be, so that some is left for the last.
+ */
+static bool is_new_peak(uint64_t rss, uint64_t now)
+{
+    bool has_plenty = budget_spent_until < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE / 2;
+    uint64_t highest = atomic_load(&mp_output_tail->highest_scanned);
+    return rss >= MP_LEAST_PEAK && can_afford(now) &&
+           rss - rss / (has_plenty ? PURGE_RISE : PURGE_RISE / 2) > highest;
+}
+
+static void check_purge(mp_lane *lane, size_t size)
+{
+    uint64_t now = mp_monotonic_now();
+    read_gauges();
+    uint64_t rss = gauges.values[MP_GAUGE_RSS];
+    looks_spent_until = MP_HIGHER(looks_spent_until, now) +
+                        MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - now, LONGEST_LOOK_NS);
+    highest_rss = MP_HIGHER(highest_rss, rss);
+    bool is_falling = rss - MP_LOWER(size, rss) < highest_rss - highest_rss / PURGE_FALL;
+    if (is_falling && is_new_peak(rss, now)) {
+        purges_held_until = now + LEAST_PATIENCE_NS;
+        scan_wholly(lane, now, MOST_WORK_NS);
+        purges_held_until = 0;
+        charge(now);
+    }
+    until_purge_check = (int64_t)MP_HIGHER(highest_rss / PURGE_STEP, LEAST_PURGE_STEP);
+}
+
+/* The thread may hold a lane already, so it waits for nothing that waits for lanes. */
+static void try_to_check_purge(size_t size)
+{
+    mp_lane *lane = mp_lane_retake();
+    if (!lane && !mp_lock_try(&mp_host.session_lock))
+        return;
+    if (mp_mode_now() == MP_MODE_RECORDING && !mp_host.leaving && enter()) {
+        check_purge(lane, size);
+        leave();
+    }
+    if (lane)
+        mp_lane_release(lane);
+    else
+        mp_lock_release(&mp_host.session_lock);
+}
+
+void mp_resident_before_purge(size_t size)
+{
+    if (mp_mode_now() != MP_MODE_RECORDING || mp_process.settings.no_resident ||
+        mp_busy_now() == MP_IN_RECORD)
+        return;
+    bool is_due =
+        (until_purge_check -= (int64_t)MP_LOWER(size, UINT32_MAX)) <= 0 &&
+        looks_spent_until < mp_monotonic_now() + (uint64_t)PURGE_ALLOWANCE_NS * MP_SCAN_SHARE;
+    if ((!is_due && !purges_held_until) || !mp_may_lock())
+        return;
+    mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
+    if (!purges_held_until)
+        try_to_check_purge(size);
+    for (unsigned attempt = 0; mp_monotonic_now() < purges_held_until; attempt++)
+        mp_back_off(attempt);
+    mp_busy_end(scope);
 }

@@ -4,6 +4,7 @@
 #include "capture/record/culling.h"
 #include "capture/record/module_events.h"
 #include "capture/record/resident.h"
+#include "capture/record/signpost.h"
 #include "capture/session/lifecycle.h"
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/interpreter.h"
@@ -123,6 +124,7 @@ static void mark_shutdown(void)
     mp_lane *lane = begin_event();
     if (lane) {
         mp_culling_release_all(lane);
+        mp_resident_before_release(lane, SIZE_MAX);
         mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_MARK, MP_MARK_SHUTDOWN),
                                          .extra = mp_string_id("Python shuts down")});
     }
@@ -300,6 +302,8 @@ void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsign
     int error = errno;
     mp_call call = pending ? MP_CALL_MREMAP : MP_CALL_MMAP;
     mp_lane *lane = pending ? settle_release(pending, start != MAP_FAILED) : begin_event();
+    if (lane && start != MAP_FAILED)
+        mp_signpost_note_mapping(size);
     if (lane && start == MAP_FAILED)
         publish_failure(lane, call, size, error, from);
     else if (lane)

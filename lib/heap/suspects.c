@@ -8,7 +8,7 @@ enum {
     MANY_SIZES = 3,
     MANY_PATHS = 1000,
     MANY_PATHS_WITHOUT_LINE = 100, /* such a function is seldom the reader's own */
-    GATEWAY_PART = 3 /* it holds at least 1 / this of the peak */
+    GATEWAY_PART = 3               /* it holds at least 1 / this of the peak */
 };
 
 /* What the stacks that end in a function show of it. */

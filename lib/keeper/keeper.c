@@ -150,6 +150,17 @@ static void lower_rights(mp_keeper *k, const mp_peer *process, uid_t user)
     }
 }
 
+static void borrow_memory(mp_keeper *k, uint32_t pid, mp_files *files)
+{
+    for (size_t i = 0; i < k->watches.count; i++) {
+        mp_watch *w = k->watches.items[i];
+        if (w->pid == pid && w->sampler && !w->over && mp_is_in_proc(files->fd)) {
+            mp_sampler_borrow(w->sampler, mp_resources_hold_if_spare(files->fd));
+            files->fd = -1;
+        }
+    }
+}
+
 static void await_start(mp_keeper *k, uint32_t pid)
 {
     k->starters[k->starters_seen++ % MOST_STARTERS] =
@@ -215,6 +226,8 @@ static bool hear(void *context, int caller)
             lower_rights(k, &process, message.value);
         else if (message.kind == MP_MESSAGE_STARTING && message.value <= INT32_MAX)
             await_start(k, message.value ? message.value : pid);
+        else if (message.kind == MP_MESSAGE_MEMORY)
+            borrow_memory(k, pid, &files);
         else if (message.kind == MP_MESSAGE_NOTE)
             mp_notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_OMISSION)

@@ -3,12 +3,16 @@
 #include "lib/base/clock.h"
 #include "lib/keeper/resources.h"
 
+#include <sys/prctl.h>
+
 enum {
     SHARE = 25, /* one part in this many of one core */
     MOST_SAVED_NS = 2000000000,
     /* What it costs the keeper to wake once more. */
     WAKE_NS = 20000,
     WAKE_NS_PER_WATCH = 300,
+    /* Pages that no hook sees lie in mappings of the program's own. */
+    LEAST_MAPPED = 4 << 20,
     MILLISECOND = 1000000
 };
 
@@ -26,12 +30,21 @@ static bool publish(void *context, mp_entry entry)
     return mp_watch_publish(context, entry);
 }
 
-/* After an exec the memory is another program's, and during an exit it goes. */
-static bool can_be_sampled(const mp_watch *w)
+/* Unwinding reads the files that the process names, so it must have the keeper's rights. */
+static bool wants_faults(const mp_watch *w, const mp_settings *settings)
+{
+    return settings->native_stacks && !w->foreign && !w->rights.user &&
+           atomic_load(&w->drain.tail->mapped) >= LEAST_MAPPED;
+}
+
+/* After an exec the memory is another program's, and during an exit it goes. A large process is
+ * polled even if it has no lines to name, so that scans find its peaks. */
+static bool is_worth_polling(const mp_watch *w, const mp_settings *settings)
 {
     const mp_tail *tail = w->drain.tail;
-    return tail && !w->over && !w->dead && atomic_load(&tail->python.runtime) &&
-           mp_tail_expected_ending(tail).reason == MP_END_UNKNOWN;
+    return tail && !w->over && !w->dead && mp_tail_expected_ending(tail).reason == MP_END_UNKNOWN &&
+           (w->sampler || atomic_load(&tail->python.runtime) || wants_faults(w, settings) ||
+            w->gauges.values[MP_GAUGE_RSS] >= MP_LEAST_PEAK);
 }
 
 /* A process that waits for a scan is at a moment that matters: its end, or a peak. */
@@ -41,12 +54,22 @@ static bool is_waiting(const mp_watch *w)
     return asked != atomic_load(&w->drain.tail->scans_answered) && asked != w->answering;
 }
 
-static void sample(mp_watch *w, uint64_t now)
+static bool is_filtered(void)
+{
+    static int mode = -1;
+    mode = mode < 0 ? prctl(PR_GET_SECCOMP) > 0 : mode;
+    return mode;
+}
+
+static void sample(mp_watch *w, const mp_settings *settings, uint64_t now)
 {
     mp_sample_target target = {.tail = w->drain.tail,
                                .pid = w->pid,
                                .proc_id = w->living_tid,
                                .own_pid = w->drain.constants.owner.pid,
+                               .wants_faults = wants_faults(w, settings),
+                               .code_changes = atomic_load(&w->drain.tail->code_changes),
+                               .is_filtered = is_filtered(),
                                .definer = &w->definer,
                                .publish = publish,
                                .hold = mp_resources_hold_if_spare,
@@ -64,7 +87,6 @@ static uint64_t charge(mp_sample_schedule *schedule, uint64_t since, uint64_t mo
 void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, size_t count,
                      const mp_settings *settings)
 {
-    (void)settings;
     uint64_t now = mp_monotonic_now(), cpu = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
     schedule->next_affordable =
         MP_HIGHER(schedule->next_affordable, now - MP_LOWER(now, MOST_SAVED_NS));
@@ -73,11 +95,11 @@ void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, siz
     schedule->next_due = 0;
     for (size_t i = 0, first = schedule->turn; i < count; i++) {
         mp_watch *w = watches[(first + i) % count];
-        if (!can_be_sampled(w) || (!w->sampler && !(w->sampler = mp_sampler_new())))
+        if (!is_worth_polling(w, settings) || (!w->sampler && !(w->sampler = mp_sampler_new())))
             continue;
         bool is_its_turn = affordable && now >= mp_sampler_due(w->sampler);
         if (is_its_turn || is_waiting(w)) {
-            sample(w, now);
+            sample(w, settings, now);
             cpu = charge(schedule, cpu, overhead);
             overhead = 0;
             affordable = now >= schedule->next_affordable;

@@ -9,6 +9,10 @@
 /* How much idle time can be saved up for a burst of scans. */
 enum { MOST_SAVED_NS = 500000000 };
 
+/* A peak is this part above any that has been scanned. Its scans have a share of their own, since a
+ * process that grows fast has used up the other by the time that it peaks. */
+enum { PEAK_DIVISOR = 20, PEAK_SHARE = 32, MOST_SAVED_FOR_PEAKS_NS = 2000000000 };
+
 static bool publish(void *context, mp_entry entry)
 {
     return mp_watch_publish(context, entry);
@@ -52,9 +56,20 @@ static bool is_due(mp_watch *w, uint64_t now)
     return mp_scanner_is_due(w->scanner, &target, now);
 }
 
-typedef enum { NOT_WANTED, DUE, UNDER_WAY, ASKED } urgency;
+static bool is_at_peak(const mp_watch *w, uint64_t now)
+{
+    uint64_t rss = w->sampler ? mp_sampler_plateau(w->sampler) : 0;
+    uint64_t highest = atomic_load(&w->drain.tail->highest_scanned);
+    return rss >= MP_LEAST_PEAK && rss - rss / PEAK_DIVISOR > highest &&
+           mp_sampler_polled(w->sampler) > w->last_scan &&
+           (w->scanner ||
+            !mp_too_slight_to_scan(now - w->last_scan, &w->gauges, w->drain.tail->forked));
+}
 
-static urgency urgency_of(mp_watch *w, bool affordable, uint64_t now)
+typedef enum { NOT_WANTED, DUE, AT_PEAK, UNDER_WAY, ASKED } urgency;
+
+static urgency urgency_of(const mp_scan_schedule *schedule, mp_watch *w, bool may_be_due,
+                          uint64_t now)
 {
     if (!can_be_scanned(w))
         return NOT_WANTED;
@@ -62,11 +77,13 @@ static urgency urgency_of(mp_watch *w, bool affordable, uint64_t now)
         return ASKED;
     if (w->scanner && mp_scanner_is_busy(w->scanner))
         return UNDER_WAY;
-    return affordable && is_due(w, now) ? DUE : NOT_WANTED;
+    if (now >= schedule->next_peak && is_at_peak(w, now))
+        return AT_PEAK;
+    return may_be_due && now >= schedule->next_affordable && is_due(w, now) ? DUE : NOT_WANTED;
 }
 
 /* Among equals, the one whose last scan is oldest. */
-static mp_watch *choose(const mp_scan_schedule *schedule, mp_watch *const *watches, size_t count,
+static mp_watch *choose(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count,
                         uint64_t now)
 {
     mp_watch *best = NULL;
@@ -74,13 +91,14 @@ static mp_watch *choose(const mp_scan_schedule *schedule, mp_watch *const *watch
     for (size_t i = 0; i < count; i++) {
         mp_watch *w = watches[i];
         bool older = !best || w->last_scan < best->last_scan;
-        urgency own =
-            urgency_of(w, now >= schedule->next_affordable && older && highest <= DUE, now);
+        urgency own = urgency_of(schedule, w, older && highest <= DUE, now);
         if (own > highest || (own && own == highest && older)) {
             best = w;
             highest = own;
         }
     }
+    if (highest != UNDER_WAY)
+        schedule->is_for_peak = highest == AT_PEAK;
     return best;
 }
 
@@ -116,7 +134,13 @@ void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t 
     if (!w)
         return;
     scan_slice(w);
-    if (now > MOST_SAVED_NS)
-        schedule->next_affordable = MP_HIGHER(schedule->next_affordable, now - MOST_SAVED_NS);
-    schedule->next_affordable += MP_SCAN_SHARE * (mp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
+    uint64_t work = mp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    if (schedule->is_for_peak)
+        schedule->next_peak =
+            MP_HIGHER(schedule->next_peak, now - MP_LOWER(now, MOST_SAVED_FOR_PEAKS_NS)) +
+            PEAK_SHARE * work;
+    else
+        schedule->next_affordable =
+            MP_HIGHER(schedule->next_affordable, now - MP_LOWER(now, MOST_SAVED_NS)) +
+            MP_SCAN_SHARE * work;
 }

@@ -5,12 +5,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -56,6 +58,12 @@ void mp_files_keep_writable(mp_files *files)
         files->tail_fd = -1;
     }
     mp_files_identify(files);
+}
+
+bool mp_is_in_proc(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
 }
 
 int mp_open_if_same_file(const char *path, mp_file_identity identity, int flags)

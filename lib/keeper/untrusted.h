@@ -24,6 +24,9 @@ int mp_peer_open_pid(const mp_peer *process);
 /* Closes and forgets what the sender could not write to itself. */
 void mp_files_keep_writable(mp_files *files);
 
+/* Reading any other kind of file could hold the keeper up for good. */
+bool mp_is_in_proc(int fd);
+
 /* Opens the path only if it leads to that file: merely opening a device or a pipe has effects. */
 int mp_open_if_same_file(const char *path, mp_file_identity identity, int flags);
 

@@ -19,7 +19,8 @@ typedef enum {
     MP_MESSAGE_USER,      /* I am about to act as this user */
     MP_MESSAGE_STARTING,  /* stay for this pid, or for me if it is 0: a program is being loaded */
     MP_MESSAGE_LOADED,    /* the run has begun, so remove the files that it replaces */
-    MP_MESSAGE_RESUMED    /* I had failed, but now I am recorded, after a gap */
+    MP_MESSAGE_RESUMED,   /* I had failed, but now I am recorded, after a gap */
+    MP_MESSAGE_MEMORY     /* read my memory through this, the first descriptor */
 } mp_message_kind;
 
 typedef struct {

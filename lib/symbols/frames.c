@@ -47,7 +47,7 @@ uint32_t mp_stack_from_allocating(const mp_names *names, uint32_t stack)
     for (uint32_t rest = stack; rest; rest = mp_names_stack(names, rest)->parent) {
         const mp_frame_facts *facts = mp_names_facts(names, mp_names_stack(names, rest)->frame);
         if (facts->role > MP_ROLE_RUNTIME && facts->excuse != MP_EXCUSE_WRAPPER &&
- !(facts->traits & MP_TRAIT_GENERATED))
+            !(facts->traits & MP_TRAIT_GENERATED))
             return rest;
     }
     return mp_stack_from_headline(names, stack);

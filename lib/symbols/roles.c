@@ -21,7 +21,8 @@ static const char allocator_functions[] =
 
 static const char runtime_modules[] =
     "libc.so*|libc-2*|ld-*|ld64.so*|libm.so*|libdl.so*|libpthread*|libgcc_s.*|libstdc++.*|"
-    "libc++.*|libc++abi.*|libstd-*|libgomp*|libomp.*|libomp-*|libiomp*|linux-vdso*|runtime-module-*|";
+    "libc++.*|libc++abi.*|libstd-*|libgomp*|libomp.*|libomp-*|libiomp*|linux-vdso*|runtime-module-*"
+    "|";
 static const char runtime_functions[] =
     "_start|__libc_start_*|std::*|<std::*|__gnu_cxx::*|__cxa_*|alloc::*|<alloc::*|core::*|<core::*|"
     "hashbrown::*|"
@@ -42,7 +43,8 @@ static const char wrapper_words[][10] = {"malloc", "calloc",   "realloc",   "zal
                                          "strDup", "strndup",  "strNDup",   "memdup"};
 
 static const char library_modules[] = "/lib/*|/lib64/*|/usr/lib/*|/usr/lib64/*|/usr/local/lib/*|"
-                                      "/usr/local/lib64/*|/nix/store/*|*conda/*|*conda3/*|*/miniforge*|*/mambaforge*|*/micromamba/*|*/.pixi/*|";
+                                      "/usr/local/lib64/*|/nix/store/*|*conda/*|*conda3/*|*/"
+                                      "miniforge*|*/mambaforge*|*/micromamba/*|*/.pixi/*|";
 static const char library_files[] =
     "/usr/include/*|/usr/local/include/*|*/.cargo/registry/*|*/node_modules/*|library-file-*|";
 static const char python_libraries[] =

@@ -29,8 +29,8 @@ typedef enum {
     MP_TRAIT_ENTRY = 1 << 4,        /* where an installed application or a server starts */
     MP_TRAIT_WRAPPER = 1 << 5,      /* by its name alone */
     MP_TRAIT_ALLOCATES = 1 << 6,    /* its name suggests an allocator, which is not proof */
-    MP_TRAIT_CLAIMED = 1 << 7, /* `mine` names this very function */
-    MP_TRAIT_GENERATED = 1 << 8 /* Python code from a string, as a dataclass's __init__ is */
+    MP_TRAIT_CLAIMED = 1 << 7,      /* `mine` names this very function */
+    MP_TRAIT_GENERATED = 1 << 8     /* Python code from a string, as a dataclass's __init__ is */
 } mp_trait;
 
 mp_role mp_role_of(const mp_named_frame *frame, const mp_names_options *options);

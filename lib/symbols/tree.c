@@ -77,7 +77,8 @@ static mp_frame_facts facts_of(mp_name_tree *tree, const mp_named_frame *frame)
         const mp_named_frame *twin = &tree->frames.items[frame->same_line];
         mp_frame_facts known = tree->facts.items[frame->same_line];
         known.excuse = MP_EXCUSE_NONE;
-        if (twin->kind == frame->kind && twin->module == frame->module && twin->function == frame->function)
+        if (twin->kind == frame->kind && twin->module == frame->module &&
+            twin->function == frame->function)
             return known;
     }
     mp_role role = mp_role_of(frame, tree->options);

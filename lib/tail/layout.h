@@ -180,6 +180,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint32_t scans_refused; /* the keeper cannot look into the host */
     _Atomic uint32_t forked;        /* the host is a parent or a child */
     _Atomic uint32_t own_count;
+    _Atomic uint64_t highest_scanned; /* the most RSS that has lasted through a whole scan */
 
     /* For space.h. The lists have a bit for each unit. All is 0 in a tail that has no holes. */
     _Alignas(256) _Atomic uint64_t gate;
@@ -191,6 +192,8 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Alignas(256) mp_python_signpost python;
     _Atomic uint64_t challenge;     /* the keeper reads it back, to know whose memory it reads */
     _Atomic uint32_t memory_wanted; /* whether it needs a descriptor for that; see above */
+    _Atomic uint32_t code_changes;  /* rises when the host loads or unloads a module */
+    _Atomic uint64_t mapped;        /* bytes that the host has ever mapped for itself, as of late */
 
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];

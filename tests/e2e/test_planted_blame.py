@@ -132,7 +132,10 @@ def test_code_that_a_library_generates_is_not_blamed(call, count):
 
 
 def test_a_program_on_the_command_line_is_the_users_own():
-    record_python("-c", "import json\ndef load():\n    return json.loads('\"%s\"' % ('x' * 30_000_000))\nkept = load()")
+    record_python(
+        "-c",
+        "import json\ndef load():\n    return json.loads('\"%s\"' % ('x' * 30_000_000))\nkept = load()",
+    )
     assert first_row() == ("load", "<string>:3")
 
 

@@ -187,7 +187,9 @@ def test_threads_have_their_python_names(tmp_path, python):
 
 
 def test_workers_have_their_titles(tmp_path):
-    _, captures = record(tmp_path, SYSTEM, PLANTED / "titled_workers.py", options=["--compress=none"])
+    _, captures = record(
+        tmp_path, SYSTEM, PLANTED / "titled_workers.py", options=["--compress=none"]
+    )
     titles = ["shop: worker [mail] --password=***", "shop: worker [search]"]
     names = [row["name"] for row in report(captures, "leaks", "--by=process")["rows"]]
     assert names[:2] == titles
@@ -231,6 +233,8 @@ def test_margins_are_shown_only_where_they_matter(tmp_path):
     assert not re.search(r"\+/-|sampled|about", "".join(text_of("ls", "/")))
     closing, text = text_of(SYSTEM, "-c", "kept = bytes(500_000_000)")
     assert not re.search(r"\+/-|sampled|about [\d.]+ .iB", closing + text)
-    text = text_of(SYSTEM, "-c", "a = 0\nbig = bytes(3 << 20)\nb = list(range(300_000))", view="leaks")[1]
+    text = text_of(
+        SYSTEM, "-c", "a = 0\nbig = bytes(3 << 20)\nb = list(range(300_000))", view="leaks"
+    )[1]
     assert "sampled" in text and "+/-" in text
     assert re.search(r"^ +3\.0 MiB +\d+ +[\d.]+% .*<string>:2$", text, re.M)

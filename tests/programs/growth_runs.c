@@ -41,9 +41,9 @@ typedef enum {
 } part_kind;
 
 static const char *const kind_names[] = {
-    "requests", "bursts", "sawtooth",   "fills",      "saturates", "wanders", "waves",
-    "sessions", "lazy",   "high_water", "imports",    "steady",    "rare",    "batches",
-    "late",     "thin",   "array", "backlog",      "one_worker", "in_traffic"};
+    "requests", "bursts", "sawtooth",   "fills",   "saturates",  "wanders",   "waves",
+    "sessions", "lazy",   "high_water", "imports", "steady",     "rare",      "batches",
+    "late",     "thin",   "array",      "backlog", "one_worker", "in_traffic"};
 
 typedef struct {
     uint64_t address;
@@ -271,7 +271,7 @@ static void add_part(uint64_t *random, part_kind kind)
                        [THIN] = {{200, 800}, {1, 1}},
                        [ARRAY] = {{500, 5000}, {1, 1}},
                        [BACKLOG] = {{300, 1000}, {0.25, 0.7}},
-[ONE_WORKER] = {{50, 1000}, {1, 1}},
+                       [ONE_WORKER] = {{50, 1000}, {1, 1}},
                        [IN_TRAFFIC] = {{100, 1000}, {1, 1}}};
     service_part *part = &parts[part_count];
     part->kind = kind;

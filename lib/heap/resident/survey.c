@@ -9,6 +9,9 @@
  * little more code, would beat the one from before the program freed everything. */
 enum { MARGIN_DIVISOR = 256 };
 
+/* The same for a scan during a teardown, whose pages may outlast the blocks that explain them. */
+enum { TEARDOWN_MARGIN_DIVISOR = 16 };
+
 /* The same for all processes of one run and one program. */
 static uint64_t kin_key(const mp_stream_header *header)
 {
@@ -129,11 +132,10 @@ static bool update_level(mp_survey *survey, mp_surveyed *process)
     return ok;
 }
 
-static void consider(mp_survey *survey, uint64_t time)
+static void consider(mp_survey *survey, uint64_t time, uint64_t divisor)
 {
     uint64_t level = time < survey->from ? 0 : survey->level_now;
-    if (time >= survey->from && survey->level &&
-        level <= survey->level + survey->level / MARGIN_DIVISOR)
+    if (time >= survey->from && survey->level && level <= survey->level + survey->level / divisor)
         return;
     survey->serial++;
     survey->level = level;
@@ -152,7 +154,7 @@ static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
         return false;
     replace(survey, process, next, time);
     bool ok = update_level(survey, process);
-    consider(survey, time);
+    consider(survey, time, process->shutting_down ? TEARDOWN_MARGIN_DIVISOR : MARGIN_DIVISOR);
     return ok;
 }
 
@@ -166,7 +168,7 @@ static bool end_process(mp_survey *survey, size_t index, uint64_t time)
     replace(survey, process, (mp_snapshot){0}, time);
     bool ok = update_level(survey, process);
     if (time < survey->from)
-        consider(survey, time);
+        consider(survey, time, MARGIN_DIVISOR);
     return ok;
 }
 
@@ -201,6 +203,7 @@ bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
         if (!update_level(survey, process))
             return false;
     }
+    process->shutting_down |= event->type == MP_EVENT_MARK && event->kind == MP_MARK_SHUTDOWN;
     if (event->type == MP_EVENT_GAUGE)
         take_gauge(process, event);
     if (event->type == MP_EVENT_END &&

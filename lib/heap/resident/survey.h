@@ -24,7 +24,7 @@ typedef struct {
     mp_family_pages family_pages;         /* in that first process */
     size_t member;                        /* its number there */
     uint64_t fork_time;                   /* of its latest fork */
-    bool running;
+    bool running, shutting_down;
 } mp_surveyed;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/keeper/running/culprit.h"
+#include "lib/keeper/running/faults.h"
 #include "lib/session/run.h"
 #include "lib/tail/entry.h"
 
@@ -26,10 +27,12 @@ enum {
 struct mp_sampler {
     int statm_fd, memory_fd;
     uint32_t statm_id;
-    uint64_t rss; /* in the latest event */
+    uint64_t rss; /* when it last moved */
     bool rose;    /* at the latest poll */
     uint64_t last_poll, period, alert_until;
-    uint64_t cpu_time, last_active;
+    uint64_t cpu_time, last_active, last_rise;
+    bool tried_faults, tried_memory;
+    mp_fault_sampler *faults;
     mp_culprit_finder finder;
 };
 
@@ -48,7 +51,13 @@ void mp_sampler_free(mp_sampler *s)
     mp_os_close(s->statm_fd);
     mp_os_close(s->memory_fd);
     mp_culprit_finder_free(&s->finder);
+    mp_fault_sampler_free(s->faults);
     free(s);
+}
+
+uint64_t mp_sampler_polled(const mp_sampler *s)
+{
+    return s->last_poll;
 }
 
 uint64_t mp_sampler_due(const mp_sampler *s)
@@ -61,14 +70,23 @@ bool mp_sampler_is_dormant(const mp_sampler *s)
     return s->period == LONG_PERIOD_NS;
 }
 
+uint64_t mp_sampler_plateau(const mp_sampler *s)
+{
+    return s->last_poll - s->last_rise >= PERIOD_NS ? s->rss : 0;
+}
+
 void mp_sampler_borrow(mp_sampler *s, int fd)
 {
     mp_os_close(s->memory_fd);
     s->memory_fd = fd;
 }
 
-/* 0 if it cannot be read. `file_backed` is its part in files and shared memory. */
-static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target, uint64_t *file_backed)
+typedef struct {
+    uint64_t all;      /* 0 if it cannot be read */
+    uint64_t of_files; /* and of shared memory */
+} rss_reading;
+
+static rss_reading read_rss(mp_sampler *s, const mp_sample_target *target)
 {
     char path[MP_PROC_PATH_MAX], text[128];
     if (s->statm_id != target->proc_id) {
@@ -82,10 +100,9 @@ static uint64_t read_rss(mp_sampler *s, const mp_sample_target *target, uint64_t
             ? pread(s->statm_fd, text, sizeof text - 1, 0)
             : (ssize_t)mp_os_read_text(mp_proc_path(path, s->statm_id, "statm"), text, sizeof text);
     text[MP_HIGHER(size, 0)] = 0;
-    const char *space = strchr(text, ' ');
-    const char *next = space ? strchr(space + 1, ' ') : NULL;
-    *file_backed = next ? mp_parse_decimal(next + 1, NULL) * (uint64_t)getpagesize() : 0;
-    return space ? mp_parse_decimal(space + 1, NULL) * (uint64_t)getpagesize() : 0;
+    const char *at = strchr(text, ' ');
+    uint64_t page = (uint64_t)getpagesize(), all = at ? mp_parse_decimal(at + 1, &at) : 0;
+    return (rss_reading){all * page, all && *at ? mp_parse_decimal(at + 1, NULL) * page : 0};
 }
 
 static bool has_used_cpu(mp_sampler *s, uint32_t pid)
@@ -101,10 +118,14 @@ static bool has_used_cpu(mp_sampler *s, uint32_t pid)
 
 static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bool rose)
 {
-    /* Naming a frame may move the tail, so the keeper keeps its own copy of the challenge. */
+    char path[MP_PROC_PATH_MAX];
     mp_tail *tail = target->tail;
-    mp_remote remote = {.pid = target->proc_id == mp_proc_id(target->pid) ? target->pid
-                                                                          : target->proc_id,
+    uint32_t process = mp_proc_id(target->pid);
+    if (target->is_filtered && !s->tried_memory && s->memory_fd < 0)
+        s->memory_fd =
+            target->hold(mp_os_open(mp_proc_path(path, target->proc_id, "mem"), O_RDONLY, 0));
+    s->tried_memory = true;
+    mp_remote remote = {.pid = target->proc_id == process ? target->pid : target->proc_id,
                         .fd = s->memory_fd,
                         .challenge = mp_random_id(),
                         .challenge_address = tail->address + offsetof(mp_tail, challenge)};
@@ -116,29 +137,56 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
     }
     if (!mp_python_reader_open(&s->finder.reader, &tail->python, &remote, target->definer))
         return (mp_culprit){0};
-    uint32_t process = mp_proc_id(target->pid);
     return mp_culprit_find(&s->finder,
                            &(mp_rss_change){process, process != target->own_pid, rose, s->rose});
 }
 
+/* RSS is read anew, so that the event is not older than the process's own that come before it. */
+static void sample_python(mp_sampler *s, const mp_sample_target *target, bool rose, uint64_t now)
+{
+    mp_culprit culprit = find_culprit(s, target, rose);
+    if (culprit.is_guess)
+        s->alert_until = now + ALERT_NS;
+    rss_reading rss = read_rss(s, target);
+    mp_entry entry = {.size = rss.all,
+                      .extra = (uint32_t)MP_LOWER(rss.of_files >> 10, UINT32_MAX),
+                      .stack = culprit.stack,
+                      .label = mp_label(culprit.tid, MP_EVENT_RUNNING, MP_RUNNING_PYTHON)};
+    if (rss.all && target->publish(target->context, entry))
+        s->rss = rss.all;
+}
+
+static void sample_faults(mp_sampler *s, const mp_sample_target *target, bool rose)
+{
+    bool is_new = !s->tried_faults;
+    if (is_new)
+        s->faults = mp_fault_sampler_new(target);
+    s->tried_faults = true;
+    if (s->faults && (rose || is_new))
+        mp_fault_sampler_follow_threads(s->faults, target);
+    else if (s->faults)
+        mp_fault_sampler_collect(s->faults, target);
+}
+
 void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now)
 {
-    uint64_t file_backed, rss = read_rss(s, target, &file_backed);
+    uint64_t rss = read_rss(s, target).all;
     uint64_t change = rss > s->rss ? rss - s->rss : s->rss - rss;
     bool moved = rss && change >= LEAST_CHANGE, rose = moved && rss > s->rss;
-    bool steep = rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND;
-    if (moved) {
-        mp_culprit culprit = find_culprit(s, target, rose);
-        if (steep || culprit.is_guess)
+    if (atomic_load(&target->tail->python.runtime)) {
+        if (rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND)
             s->alert_until = now + ALERT_NS;
-        if (target->publish(
-                target->context,
-                (mp_entry){.size = rss,
-                           .stack = culprit.stack,
-                           .extra = (uint32_t)MP_LOWER(file_backed >> 10, UINT32_MAX),
-                           .label = mp_label(culprit.tid, MP_EVENT_RUNNING, MP_RUNNING_PYTHON)}))
-            s->rss = rss;
+        if (moved)
+            sample_python(s, target, rose, now);
+        /* A program may load Python late. */
+        mp_fault_sampler_free(s->faults);
+        s->faults = NULL;
+    } else {
+        if (target->wants_faults)
+            sample_faults(s, target, rose);
+        s->rss = moved ? rss : s->rss;
     }
+    s->last_rise = rose ? now : s->last_rise;
     if (moved || has_used_cpu(s, target->pid) || !s->last_active)
         s->last_active = now;
     s->rose = rose;

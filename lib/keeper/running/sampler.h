@@ -2,19 +2,7 @@
 #ifndef MP_KEEPER_RUNNING_SAMPLER_H
 #define MP_KEEPER_RUNNING_SAMPLER_H
 
-#include "lib/keeper/running/definer.h"
-#include "lib/tail/layout.h"
-
-typedef struct {
-    mp_tail *tail; /* only its first page is used, and not after a call of the functions below */
-    uint32_t pid;
-    uint32_t proc_id; /* of a living thread */
-    uint32_t own_pid; /* as the process knows itself */
-    mp_definer *definer;
-    bool (*publish)(void *context, mp_entry entry);
-    int (*hold)(int fd); /* gives the descriptor back if it may be kept, or closes it for -1 */
-    void *context;
-} mp_sample_target;
+#include "lib/keeper/running/target.h"
 
 typedef struct mp_sampler mp_sampler;
 
@@ -22,11 +10,15 @@ typedef struct mp_sampler mp_sampler;
 mp_sampler *mp_sampler_new(void);
 void mp_sampler_free(mp_sampler *sampler);
 
-/* On CLOCK_MONOTONIC. */
+/* When the latest poll was, and when the next should be, on CLOCK_MONOTONIC. */
+uint64_t mp_sampler_polled(const mp_sampler *sampler);
 uint64_t mp_sampler_due(const mp_sampler *sampler);
 
 /* Whether the process has been idle for so long that it is not worth waking for. */
 bool mp_sampler_is_dormant(const mp_sampler *sampler);
+
+/* RSS, if it has just stood still or fallen; 0 while it rises. */
+uint64_t mp_sampler_plateau(const mp_sampler *sampler);
 
 void mp_sampler_poll(mp_sampler *sampler, const mp_sample_target *target, uint64_t now);
 

@@ -18,7 +18,7 @@ typedef struct {
     mp_groups rising, stopped;
     MP_VECTOR(group_course) courses;
     mp_map course_index; /* by the group's key */
-unsigned last; /* the latest reading at which a rising process is watched */
+    unsigned last;       /* the latest reading at which a rising process is watched */
 } growth_watch;
 
 static void add_to_course(growth_watch *all, uint64_t key, uint32_t site)
@@ -54,16 +54,18 @@ static void group_movers(mp_pass *pass, growth_watch *all)
     for (size_t i = 0; i < all->movers.count && !pass->report->failed; i++) {
         const mp_mover *mover = &all->movers.items[i];
         const mp_process_log *process = &all->readings.processes.items[mover->process];
-bool rises = mover->course == MP_COURSE_RISES;
-if (!rises && (mover->course != MP_COURSE_OTHER || !process->lasting))
+        bool rises = mover->course == MP_COURSE_RISES;
+        if (!rises && (mover->course != MP_COURSE_OTHER || !process->lasting))
             continue;
         mp_groups *groups = rises ? &all->rising : &all->stopped;
         mp_group entry = mp_groups_entry(groups, pass, mover->site);
         entry.before = mover->before;
         entry.amount = mover->after;
         MP_REPORT_ADD(pass->report, groups->entries, entry);
-        if (rises) { add_to_course(all, entry.key, mover->site);
-all->last = MP_HIGHER(all->last, process->watched.last);}
+        if (rises) {
+            add_to_course(all, entry.key, mover->site);
+            all->last = MP_HIGHER(all->last, process->watched.last);
+        }
     }
 }
 
@@ -101,7 +103,7 @@ static void describe_growth(mp_pass *pass, const growth_watch *all)
     const mp_readings *readings = &all->readings;
     uint64_t first = readings->times[readings->watched.first];
     uint64_t last = readings->times[MP_HIGHER(readings->watched.last, all->last)];
-uint64_t growth = gain_of(&all->rising);
+    uint64_t growth = gain_of(&all->rising);
     mp_report_fact(report, "before_time", mp_number(MP_VALUE_TIME, first));
     mp_report_fact(report, "after_time", mp_number(MP_VALUE_TIME, last));
     mp_report_fact(report, "growth_bytes", mp_number(MP_VALUE_BYTES, growth));

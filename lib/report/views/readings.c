@@ -124,7 +124,6 @@ void mp_readings_rewind(mp_pass *pass)
 {
     mp_pass_free_replay(pass);
     mp_pass_begin_replay(pass);
-    mp_budgets_begin(pass);
     pass->finished = false;
 }
 

@@ -45,6 +45,7 @@ struct mp_scanner {
     uint64_t claim;   /* what the tail holds while a reader has our picture, or 0 */
     uint64_t changes; /* since the last restart */
 
+    uint64_t lasting_rss; /* the lower of the readings before and after the walk */
     uint64_t scanned_rss, scanned_swap, scanned_faults, next_slow_look;
 
     int maps_fd;
@@ -192,6 +193,8 @@ static bool open_maps(mp_scanner *s, const mp_scan_target *target)
     lock(target);
     close_maps(s);
     s->scanned_faults = count_faults(target);
+    mp_gauges_read(target->gauges, target->proc_id);
+    s->lasting_rss = target->gauges->values[MP_GAUGE_RSS];
     int fd = mp_os_open(path_of(path, target, "maps"), O_RDONLY, 0);
     s->maps_fd = target->hide ? target->hide(fd) : fd;
     if (s->maps_fd >= 0 && fstat(s->maps_fd, &status) == 0)
@@ -289,6 +292,7 @@ static bool end_walk(mp_scanner *s, const mp_scan_target *target)
     values[MP_GAUGE_PSS] = read_pss(s, target);
     values[MP_GAUGE_PROFILER] = s->walk.profiler;
     s->scanned_rss = rss_of(target->gauges);
+    s->lasting_rss = MP_LOWER(s->lasting_rss, values[MP_GAUGE_RSS]);
     s->scanned_swap = values[MP_GAUGE_SWAP];
     s->next_mapping = mp_spans_first(&s->mappings);
     s->next_guard = mp_spans_first(&s->guards);
@@ -343,6 +347,8 @@ static bool end(mp_scanner *s, const mp_scan_target *target)
 {
     /* The other party may have reported another RSS since. */
     target->gauges->reported[MP_GAUGE_RSS] = 0;
+    if (s->lasting_rss > atomic_load(&target->tail->highest_scanned))
+        atomic_store(&target->tail->highest_scanned, s->lasting_rss);
     mp_scan_target copy = *target;
     mp_gauges_report(target->gauges, target->tail, publish_gauge, &copy);
     picture old = s->reported;

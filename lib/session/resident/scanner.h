@@ -12,6 +12,9 @@
 /* Scanning takes one part in this many of one core: under 2%, with the draining that it causes. */
 enum { MP_SCAN_SHARE = 64 };
 
+/* A lower peak of RSS gets no scan of its own. */
+enum { MP_LEAST_PEAK = 16 << 20 };
+
 typedef struct {
     mp_tail *tail;
     mp_gauges *gauges;
