@@ -5,7 +5,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-static const char *const patched[] = {"mmap", "munmap", "mremap", "shmat", "shmdt", "brk", "sbrk"};
+static const char *const patched[] = {"mmap",  "munmap", "mremap", "madvise",
+                                      "shmat", "shmdt",  "brk",    "sbrk"};
 
 enum { PATCHED_COUNT = sizeof patched / sizeof *patched };
 

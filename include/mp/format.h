@@ -84,10 +84,7 @@ typedef enum {
     MP_EVENT_SCAN,
     MP_EVENT_REGION,
     MP_EVENT_PAGES,
-    /* These are skippable. */
-    MP_EVENT_RUNNING = 80,
-    MP_EVENT_SEARCH,
-    MP_EVENT_UNREACHED,
+    MP_EVENT_RUNNING = 80, /* skippable */
     /* Never stored: a reader makes these for a stream's bounds. */
     MP_EVENT_START = 254,
     MP_EVENT_END
@@ -157,16 +154,6 @@ enum {
 };
 enum { MP_PAGES_ABSENT = 1, MP_PAGES_RESIDENT, MP_PAGES_SWAPPED, MP_PAGES_SHARED };
 enum { MP_RUNNING_PYTHON = 1, MP_RUNNING_FAULT };
-enum { MP_SEARCH_BEGIN = 1, MP_SEARCH_END, MP_SEARCH_SKIPPED };
-enum { MP_UNREACHED_LOST = 1, MP_UNREACHED_INDIRECT, MP_UNREACHED_POSSIBLE };
-enum {
-    MP_SKIPPED_UNWANTED = 1,
-    MP_SKIPPED_TOO_COSTLY,
-    MP_SKIPPED_THREADS,
-    MP_SKIPPED_UNREADABLE,
-    MP_SKIPPED_UNKNOWN_BLOCKS,
-    MP_SKIPPED_NO_MEMORY
-};
 
 /* Bits of a map event's value. */
 enum { MP_MAP_FILE = 1, MP_MAP_SHARED = 2 };

@@ -84,6 +84,7 @@ mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
         mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
         *totals = (mp_totals){.peak = heap.peak,
                               .unseen = unseen_at_peak(ledger),
+                              .rss = mp_replay_program_rss(replay).bytes,
                               .allocated = heap.allocated,
                               .lost_events = journal->lost_events};
         add_processes(reader, replay, totals);

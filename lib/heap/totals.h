@@ -9,6 +9,7 @@
 typedef struct {
     mp_amount peak, allocated;
     uint64_t unseen;      /* the part of the peak that no hook saw */
+    uint64_t rss;         /* the peak, without the profiler's own; 0 if it is not known */
     mp_amount leaked;     /* without Python's start-up and its libraries' imports */
     uint64_t lost_events; /* a gap of unknown size adds no events */
     size_t processes;
@@ -16,6 +17,12 @@ typedef struct {
     bool sampled, culled; /* all blocks were, at the user's wish */
     mp_coverage coverage;
 } mp_totals;
+
+/* RSS and the heap diverge if one is half as large again as the other, and by at least 32 MiB. */
+static inline bool mp_is_far_above(uint64_t high, uint64_t low)
+{
+    return high > low && high - low >= 32 << 20 && high - low > low / 2;
+}
 
 /* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does.
  * Whatever it gives, free the coverage. */

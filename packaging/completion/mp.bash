@@ -17,7 +17,7 @@ _mp_offer_events() {
     local chosen=${cur%"${cur##*,}"}
     mapfile -t COMPREPLY < <(compgen -P "$chosen" -W 'all alloc free map unmap gap start end fork
         exec exec-failed thread module failed gauge mark note held held-map culled scan region
-        pages' -- "${cur##*,}")
+        pages running' -- "${cur##*,}")
 }
 
 _mp_offer_value() {
@@ -28,7 +28,7 @@ _mp_offer_value() {
     mpreport:--by) _mp_offer 'line function module stack process thread' ;;
     mpreport:--format) _mp_offer 'text html json csv folded svg pprof speedscope massif' ;;
     mpreport:--measure) _mp_offer 'peak live leaked allocated temporary resident' ;;
-    mpreport:--memory) _mp_offer 'heap pool anonymous file' ;;
+    mpreport:--memory) _mp_offer 'all heap pool anonymous file' ;;
     mpreport:--sort) _mp_offer 'bytes count' ;;
     mprun:--compress) _mp_offer 'lz4 none' ;;
     mprun:--only) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;

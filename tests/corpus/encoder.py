@@ -25,10 +25,11 @@ HEADER_FIELDS = (
     "version type codec flags stream number event_count first_event first_time last_time"
     " stored_size raw_size payload_hash"
 ).split()
-EVENT_TYPES = (
+BASIC_EVENTS = (
     "alloc free map unmap failed gap fork exec exec-failed thread module gauge mark note held"
     " held-map culled scan region pages"
 ).split()
+EVENT_TYPES = {name: code for code, name in enumerate(BASIC_EVENTS, 1)} | {"running": 80}
 COLUMNS = "times threads heads stacks numbers codes deltas references".split()
 
 
@@ -99,7 +100,7 @@ class Event:
     via: tuple[int, bytes] | None = None
 
     def head(self):
-        code = EVENT_TYPES.index(self.type) + 1 if isinstance(self.type, str) else self.type
+        code = EVENT_TYPES.get(self.type, self.type)
         has = [self.address is not None, self.stack, *self.numbers(), self.even_bins]
         return bytes([code, self.kind, sum(1 << bit for bit in range(7) if has[bit])])
 

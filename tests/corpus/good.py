@@ -28,6 +28,8 @@ EVERY_EVENT = [
     Event("region", 6, 4, 0x7F00_0000, size=4096, value=4096, text=5, thread=0),
     Event("pages", 6, 2, 0x7F00_0000, size=4096, thread=0),
     Event("scan", 6, 2, thread=0),
+    Event("running", 6, 1, size=1 << 24, stack=2, value=4096),
+    Event("running", 6, 2, 0x7F00_0000, size=65536, stack=1),
     Event("module", 7, 2, 0x5555_0000_0000, size=0x4000, value=1),
     Event("thread", 7, 3),
 ]

@@ -29,6 +29,7 @@ VALUE_KEYS = {
     "gap": "lost",
     "culled": "blocks",
     "region": "offset",
+    "running": "file_kib",
 }
 MAPPINGS = {"file": 1, "shared-anonymous": 2, "shared-file": 3}
 CSV_NUMBERS = "pid tid size weight stream stack line".split()

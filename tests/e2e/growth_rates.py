@@ -7,7 +7,7 @@ import tempfile
 from growth_servers import gunicorn_shop, redis_cache, redis_window
 from harness import program, run
 
-HELD_OUT = 1_000_000  # the first seed; the rules were tuned on none from here on
+HELD_OUT = 2_000_000  # the first seed; the rules were tuned on none from here on
 # Each server, with a part of the stack that leaks.
 SERVERS = {redis_cache: "hsetCommand", redis_window: "hsetCommand", gunicorn_shop: "shop.py:28)"}
 

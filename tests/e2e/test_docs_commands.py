@@ -39,14 +39,16 @@ STATUSES = {"mpcheck copy.bin": 3, "mpreport leaks run*.bin --max-leaked=0": 1}
 # What a section's text says that its first commands show.
 CLAIMS = {
     "recipes.md#a-pre-fork-server": [r"(web[.\d]*bin: valid.*){6}", r" 5 [^\n]*application"],
-    "recipes.md#a-training-job-whose-rss-grew-while-its-heap-did-not": [
-        r"Diverges",
-        r"96\.0 MiB[^\n]*load_dataset",
+    "recipes.md#a-data-or-training-job-whose-rss-grew": [
+        r"At the peak\n[^\n]*\n +9\d\.\d MiB +unseen, rose here[^\n]*load_dataset  train\.py:4",
+        r"96\.0 MiB[^\n]*anonymous mappings",
         r"alloc,[^\n]*train\.py",
     ],
     "recipes.md#a-cluster-job": [r"sampled", r"rank \d: \./solver"],
     "recipes.md#a-server-that-runs-for-days": [r"sampled", r"culled"],
-    "recipes.md#a-huge-reservation": [r"SITE\n[^\n]*reserve_arena.*SITE\n[^\n]*load_table"],
+    "recipes.md#a-huge-reservation": [
+        r"\A(?:(?!SITE).)*SITE\n[^\n]*load_table.*\nPeak heap.*SITE\n[^\n]*reserve_arena"
+    ],
     "recipes.md#a-budget-in-ci": [r"config_\*_load"],
     "library.md#reading": [r"\A[1-9]\d* [1-9]\d*\n\Z"],
     "mpcat.md#mpcat": [r"load_batch", r"\n72 \d"],

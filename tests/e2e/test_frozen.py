@@ -36,11 +36,12 @@ def test_both_readers_still_read_it(path):
     assert_mpcat_agrees(path)
 
 
-def test_the_files_hold_every_type_and_kind_of_event():
+def test_the_files_hold_every_type_and_kind_of_event_of_their_release():
+    released = {name: kinds for name, kinds in KIND_NAMES.items() if name != "running"}
     lines = [line for path in FROZEN for line in expected_dump(path) if "event" in line]
-    assert {line["event"] for line in lines} == set(KIND_NAMES)
+    assert {line["event"] for line in lines} == set(released)
     found = {KIND_NAMES[line["event"]].get(str(line.get("kind"))) for line in lines}
-    assert found >= {name for kinds in KIND_NAMES.values() for name in kinds.values()}
+    assert found >= {name for kinds in released.values() for name in kinds.values()}
     for event in "gap", "thread", "scan", "region", "pages":  # these share names with others
         kinds = {str(line.get("kind")) for line in lines if line["event"] == event}
         assert kinds >= set(KIND_NAMES[event])

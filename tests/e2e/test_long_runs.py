@@ -14,6 +14,7 @@ import pytest
 from agreement import validity
 from harness import HANG_SECONDS, program, rows, run, tool, wait_until
 from puppets import Puppet, captures, events, folded, sizes, verdict
+from scripted import report
 
 both_ways = pytest.mark.parametrize("keeper", [True, False], ids=["mprun", "preload"])
 
@@ -261,7 +262,7 @@ def test_the_api_opens_windows_marks_times_and_notes_pools(keeper):
     puppet.end()
     assert sizes("c.bin") == [20, 30] and sizes("--from=warmed up", "c.bin") == [30]
     assert sizes("--to=warmed up", "c.bin") == [20]
-    assert "Waited" in run("mpreport", "c.bin").stdout, "a mark waits for a scan"
+    assert report("c.bin")["totals"]["waits"], "a mark waits for a scan"
     assert sum(folded("leaks", "--memory=pool", "c.bin").values()) == 64
     assert [row["function"] for row in rows("--min-size=16", "--max-size=16", "c.bin")] == [
         "take_from_pool"

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,12 +88,9 @@ def test_redis_with_logs_that_are_never_trimmed():
 
 
 def peak_rss(*command):
-    """Of the largest process."""
-    process = subprocess.Popen(command)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0
-    return usage.ru_maxrss << 10
+    """Of the largest process. A child starts with its parent's peak, so a small one starts it."""
+    script = "import os, sys; print(os.wait4(os.spawnvp(1, sys.argv[1], sys.argv[1:]), 0)[2][2])"
+    return int(subprocess.check_output([sys.executable, "-Sc", script, *command])) << 10
 
 
 def rise_with(source, *command):

@@ -237,4 +237,4 @@ def test_margins_are_shown_only_where_they_matter(tmp_path):
         SYSTEM, "-c", "a = 0\nbig = bytes(3 << 20)\nb = list(range(300_000))", view="leaks"
     )[1]
     assert "sampled" in text and "+/-" in text
-    assert re.search(r"^ +3\.0 MiB +\d+ +[\d.]+% .*<string>:2$", text, re.M)
+    assert re.search(r"^ +3\.0 MiB +1 +objects +[\d.]+% .*<string>:2$", text, re.M)

@@ -24,9 +24,7 @@ const uint8_t event_members[EVENT_TYPES] = {
     [MP_EVENT_CULLED] = SHOW_SIZE | SHOW_WEIGHT | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_REGION] = SHOW_RANGE | SHOW_DETAILS,
     [MP_EVENT_PAGES] = SHOW_RANGE,
-    [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK,
-    [MP_EVENT_SEARCH] = SHOW_DETAILS,
-    [MP_EVENT_UNREACHED] = SHOW_ADDRESS,
+    [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_START] = SHOW_DETAILS,
     [MP_EVENT_END] = SHOW_DETAILS,
 };
@@ -92,6 +90,10 @@ static void describe_numbers(const mp_event *event, event_details *details)
         break;
     case MP_EVENT_REGION:
         add_number(details, "offset", event->value);
+        break;
+    case MP_EVENT_RUNNING:
+        if (event->value)
+            add_number(details, "file_kib", event->value);
         break;
     case MP_EVENT_END:
         if (event->kind == MP_END_EXIT || event->value)

@@ -287,11 +287,9 @@ static int settle_format(report_options *options)
 static int settle_memory(report_options *options, const bool *seen)
 {
     mp_query *query = &options->query;
-    bool has_blocks_only = query->measure >= MP_MEASURE_TEMPORARY;
+    bool has_blocks_only = query->measure == MP_MEASURE_TEMPORARY;
     if (query->unseen && has_blocks_only)
-        return cli_usage_error(
-            "--memory=all is for peak, leaked, live and allocated memory, not %s",
-            mp_measure_names[query->measure]);
+        return cli_usage_error("only blocks can be temporary, so leave out --memory=all");
     if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
         query->unseen = options->format->has_keys ? MP_UNSEEN_APART : MP_UNSEEN_ADDED;
     return EXIT_DONE;

@@ -139,14 +139,17 @@ static void say_totals(const mp_totals *totals)
 {
     const mp_coverage *coverage = &totals->coverage;
     uint64_t leaks = mp_amount_blocks(totals->leaked), calls = mp_amount_blocks(totals->allocated);
-    char unseen[64] = "";
-    if (totals->unseen)
-        snprintf(unseen, sizeof unseen, " (%s that no hook saw)",
-                 mp_text_bytes(totals->unseen).text);
+    char aside[64] = "";
+    if (totals->rss && mp_is_far_above(totals->peak.bytes, totals->rss))
+        snprintf(aside, sizeof aside, " (but RSS only %s)", mp_text_bytes(totals->rss).text);
+    else if (totals->processes == 1 && mp_is_far_above(totals->rss, totals->peak.bytes))
+        snprintf(aside, sizeof aside, " (but RSS %s)", mp_text_bytes(totals->rss).text);
+    else if (totals->unseen)
+        snprintf(aside, sizeof aside, " (%s that no hook saw)", mp_text_bytes(totals->unseen).text);
     cli_say("peak %s%s%s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
             totals->unseen ? "" : "heap ", totals->culled ? "at least " : "",
             about(totals, mp_amount_is_rough(totals->peak)), mp_text_bytes(totals->peak.bytes).text,
-            unseen, totals->interrupted ? "still live" : "leaked",
+            aside, totals->interrupted ? "still live" : "leaked",
             about(totals, mp_amount_is_rough(totals->leaked)),
             mp_text_bytes(totals->leaked.bytes).text, mp_text_count(leaks).text,
             mp_text_plural(leaks), about(totals, mp_amount_error(totals->allocated)),

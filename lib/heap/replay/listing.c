@@ -197,3 +197,8 @@ bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t s
             (mp_held_mapping){piece->start, piece->end, piece->site, piece->serial, piece->flags};
     return piece;
 }
+
+uint32_t mp_replay_mappings_made(const mp_replay *replay)
+{
+    return replay->mappings_made;
+}

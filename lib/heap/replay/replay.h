@@ -172,6 +172,9 @@ typedef struct {
 bool mp_replay_first_mapping(const mp_replay *replay, size_t process, uint64_t start, uint64_t end,
                              mp_held_mapping *mapping);
 
+/* The serial number of the latest mapping. */
+uint32_t mp_replay_mappings_made(const mp_replay *replay);
+
 /* The rest of this group serves lib/heap/resident/unseen.h.
  *
  * Where a process, or any that forks connect it to, has ever had a block. It is rounded outwards.

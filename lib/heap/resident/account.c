@@ -214,6 +214,14 @@ static void credit_layer(tally *t, layer which)
             credit_site(t, &claims->items[i]);
 }
 
+static void credit_unseen(mp_account *account, size_t process)
+{
+    const mp_page_claims *claims = mp_unseen_claims(account->unseen, process);
+    for (size_t i = 0; i < claims->count; i++)
+        if (claims->items[i].site)
+            account->sites.items[claims->items[i].site].resident += (double)claims->items[i].bytes;
+}
+
 static bool shows_all_blocks(const mp_account *account, size_t index)
 {
     const mp_process *process = mp_replay_process(account->replay, index);
@@ -229,6 +237,8 @@ static void settle_rest(tally *t)
     pass_block(t, &(mp_claim){.start = UINT64_MAX, .end = UINT64_MAX});
     for (layer which = LAYER_EARLY_BLOCKS; which < LAYER_MODULES; which++)
         credit_layer(t, which);
+    if (account->unseen)
+        credit_unseen(account, t->process);
     double estimated = MP_LOWER(t->unsampled, t->spare);
     account->causes[MP_CAUSE_BLOCKS] += estimated;
     account->causes[shows_all_blocks(account, t->process) ? MP_CAUSE_FREED : MP_CAUSE_UNTRACKED] +=

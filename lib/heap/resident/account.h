@@ -6,6 +6,7 @@
 #define MP_HEAP_RESIDENT_ACCOUNT_H
 
 #include "lib/heap/resident/pieces.h"
+#include "lib/heap/resident/unseen.h"
 
 #define MP_CAUSES(X)                                                                  \
     X(MP_CAUSE_BLOCKS, "blocks", "live blocks")                                       \
@@ -55,6 +56,7 @@ typedef struct {
 typedef struct {
     mp_piece_cutter cutter;
     mp_replay *replay;
+    const mp_unseen *unseen; /* set it to credit its sites too; it must take each event first */
     mp_account_process *processes;
     uint64_t time; /* that was asked about, or 0 */
 

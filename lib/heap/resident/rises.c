@@ -10,20 +10,21 @@ static uint64_t whole_rise(const mp_rise *rise)
     return rise->beyond_heap + rise->within_heap;
 }
 
-bool mp_rises_add(mp_rises *rises, mp_running_line line, uint64_t beyond_heap, uint64_t within_heap)
+bool mp_rises_add(mp_rises *rises, mp_rise rise)
 {
     mp_rise *lines = rises->lines.items, *found = NULL, *least = lines;
     for (size_t i = 0; i < rises->lines.count && !found; i++) {
-        found = memcmp(&lines[i].line, &line, sizeof line) ? NULL : &lines[i];
+        found = memcmp(&lines[i].line, &rise.line, sizeof rise.line) ? NULL : &lines[i];
         least = whole_rise(&lines[i]) < whole_rise(least) ? &lines[i] : least;
     }
     if (!found) {
         if (!(found = rises->lines.count < MOST_LINES ? MP_APPEND(rises->lines) : least))
             return false;
-        *found = (mp_rise){.line = line};
+        *found = (mp_rise){.line = rise.line};
     }
-    found->beyond_heap += beyond_heap;
-    found->within_heap += within_heap;
+    found->beyond_heap += rise.beyond_heap;
+    found->within_heap += rise.within_heap;
+    found->mappings = rise.mappings;
     return true;
 }
 
@@ -74,6 +75,6 @@ void mp_rises_settle(mp_rises *rises)
         return;
     mp_rise last = rises->lines.items[rises->lines.count - 1];
     uint64_t unused = last.beyond_heap - MP_LOWER(last.beyond_heap, last.share);
-    rises->lines.items[0] = (mp_rise){last.line, 0, unused, 0};
+    rises->lines.items[0] = (mp_rise){last.line, 0, unused, last.mappings, 0};
     rises->lines.count = unused != 0;
 }

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     mp_running_line line;
     uint64_t beyond_heap, within_heap; /* the latter may be the pages of new blocks */
+    uint32_t mappings;                 /* how many had been made by its latest rise */
     uint64_t share;                    /* set by mp_rises_deal */
 } mp_rise;
 
@@ -24,8 +25,7 @@ typedef struct {
 } mp_rises;
 
 /* False if there is no memory. */
-bool mp_rises_add(mp_rises *rises, mp_running_line line, uint64_t beyond_heap,
-                  uint64_t within_heap);
+bool mp_rises_add(mp_rises *rises, mp_rise rise);
 
 /* Takes back a fall that the heap does not explain. */
 void mp_rises_take_back(mp_rises *rises, uint64_t bytes);

@@ -1,5 +1,6 @@
+#include "lib/heap/resident/unseen.h"
+
 #include "lib/heap/replay/holdings.h"
-#include "lib/heap/resident/unseen_state.h"
 
 mp_unseen *mp_unseen_new(mp_replay *replay, const mp_unseen_options *options)
 {
@@ -125,6 +126,11 @@ mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event
         take_event(unseen, process, stream, event);
     mp_charges_apply(&unseen->charges, false);
     return unseen->charges.status;
+}
+
+const mp_page_claims *mp_unseen_claims(const mp_unseen *unseen, size_t process)
+{
+    return &unseen->processes.items[process].claims;
 }
 
 uint64_t mp_unseen_peak(const mp_unseen *unseen)

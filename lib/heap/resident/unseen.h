@@ -6,9 +6,7 @@
 #ifndef MP_HEAP_RESIDENT_UNSEEN_H
 #define MP_HEAP_RESIDENT_UNSEEN_H
 
-#include "lib/heap/resident/claims.h"
-
-typedef struct mp_unseen mp_unseen;
+#include "lib/heap/resident/unseen_state.h"
 
 typedef struct {
     uint64_t from;
@@ -23,6 +21,9 @@ void mp_unseen_free(mp_unseen *unseen); /* takes NULL */
 
 /* For each event that the replay observes. Fails as the replay's `new_site` does. */
 mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event);
+
+/* The pages that a process's latest scan has charged to sites. */
+const mp_page_claims *mp_unseen_claims(const mp_unseen *unseen, size_t process);
 
 /* The most that was charged at one time, in the range so far. */
 uint64_t mp_unseen_peak(const mp_unseen *unseen);

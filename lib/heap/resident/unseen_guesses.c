@@ -84,22 +84,36 @@ void mp_unseen_set_guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t
         add_guess(unseen, process, mp_unseen_mapper(unseen, process, mapping, kind), left);
 }
 
-/* By how much RSS has outgrown the heap, the code and the claims, if it is `more` above the latest
- * reading. Only a scan can tell whether other processes share a file's pages. */
-static uint64_t unexplained(const mp_unseen *unseen, const mp_unseen_process *process,
-                            uint64_t more)
+/* By how much one kind of RSS has outgrown the claims and so many bytes that have another cause. */
+static uint64_t outgrown(const mp_unseen_process *process, mp_backing backing, uint64_t more,
+                         uint64_t explained)
 {
     const mp_guess_base *base = &process->base;
-    uint64_t blocks = mp_beyond(process->heap_high, base->heap);
+    return mp_beyond(process->rss[backing] + base->claimed[backing] + more,
+                     base->rss[backing] + process->claimed[backing] + explained);
+}
+
+typedef struct {
+    uint64_t least, most;
+} byte_bounds;
+
+/* What the heap and the claims leave of RSS, if that is `more` above the latest reading. Only a
+ * scan can tell a file's pages from new code, or whether other processes share them. */
+static byte_bounds unexplained(const mp_unseen *unseen, const mp_unseen_process *process,
+                               uint64_t more)
+{
+    uint64_t blocks = mp_beyond(process->heap_high, process->base.heap);
     uint64_t territory = mp_replay_territory(unseen->replay, process->index)->bytes;
-    const uint64_t explained[MP_BACKINGS] = {
-        MP_HIGHER(blocks + blocks / 4, mp_beyond(territory, base->territory)),
-        mp_beyond(unseen->processes.items[process->family].modules.bytes, process->fixed.code)};
-    uint64_t bytes = 0;
-    for (int backing = 0; backing < (unseen->running > 1 ? 1 : MP_BACKINGS); backing++)
-        bytes += mp_beyond(process->rss[backing] + base->claimed[backing] + (backing ? 0 : more),
-                           base->rss[backing] + process->claimed[backing] + explained[backing]);
-    return bytes >= mp_least_inferred(process->heap_high) ? bytes : 0;
+    uint64_t heap = MP_HIGHER(blocks + blocks / 4, mp_beyond(territory, process->base.territory));
+    uint64_t code =
+        mp_beyond(unseen->processes.items[process->family].modules.bytes, process->fixed.code);
+    uint64_t anonymous = outgrown(process, MP_BACKING_NONE, more, heap);
+    uint64_t least = unseen->running > 1 ? 0 : outgrown(process, MP_BACKING_FILE, 0, code);
+    uint64_t most = MP_LOWER(outgrown(process, MP_BACKING_FILE, 0, 0), process->shareable);
+    byte_bounds bytes = {anonymous + least, anonymous + MP_HIGHER(least, most)};
+    uint64_t floor = mp_least_inferred(process->heap_high);
+    return (byte_bounds){bytes.least >= floor ? bytes.least : 0,
+                         bytes.most >= floor ? bytes.most : 0};
 }
 
 static void note_inferred(mp_unseen *unseen, mp_unseen_process *process, uint64_t bytes)
@@ -114,16 +128,14 @@ static void note_inferred(mp_unseen *unseen, mp_unseen_process *process, uint64_
  * a scan has shown. The rest may be static data, or the profiler's. */
 static void guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t more, uint64_t mapped)
 {
-    uint64_t bytes = unexplained(unseen, process, more);
+    byte_bounds bytes = unexplained(unseen, process, more);
     uint64_t room =
         mp_beyond(mapped, process->claimed[MP_BACKING_NONE] + process->claimed[MP_BACKING_FILE]);
-    uint64_t placed = process->counts_strays ? bytes : MP_LOWER(bytes, room);
+    uint64_t placed = process->counts_strays ? bytes.least : MP_LOWER(bytes.least, room);
     placed = placed >= MP_LEAST_MAPPED ? placed : 0;
     if (placed != process->guessed)
         mp_unseen_set_guess(unseen, process, placed);
-    const mp_territory *modules = &unseen->processes.items[process->family].modules;
-    if (bytes - placed > mp_beyond(modules->bytes, process->fixed.code + process->fixed.data))
-        note_inferred(unseen, process, bytes - placed);
+    note_inferred(unseen, process, bytes.most - placed);
 }
 
 /* After madvise, which no hook sees. The next scan tells whose pages went. */
@@ -171,7 +183,7 @@ static void take_high_water(mp_unseen *unseen, mp_unseen_process *process, uint6
         mp_charges_apply(&unseen->charges, false);
         guess(unseen, process, 0, mapped_now(unseen, process));
     } else if (can_guess(unseen, process) && missed >= mp_least_inferred(process->heap_high)) {
-        note_inferred(unseen, process, MP_LOWER(missed, unexplained(unseen, process, more)));
+        note_inferred(unseen, process, MP_LOWER(missed, unexplained(unseen, process, more).most));
     }
 }
 
@@ -191,6 +203,13 @@ void mp_unseen_take_gauge(mp_unseen *unseen, mp_unseen_process *process, const m
     }
 }
 
+static bool add_rise(const mp_unseen *unseen, mp_rises *rises, mp_running_line line,
+                     uint64_t beyond_heap, uint64_t within_heap)
+{
+    return mp_rises_add(rises, (mp_rise){line, beyond_heap, within_heap,
+                                         mp_replay_mappings_made(unseen->replay), 0});
+}
+
 static bool take_change(mp_unseen *unseen, mp_unseen_process *process, mp_running_line line,
                         mp_backing backing)
 {
@@ -206,7 +225,7 @@ static bool take_change(mp_unseen *unseen, mp_unseen_process *process, mp_runnin
         process->heap_in_rises -= of_heap;
     }
     if (now > before)
-        return mp_rises_add(&process->rises[backing], line, now - before - of_heap, of_heap);
+        return add_rise(unseen, &process->rises[backing], line, now - before - of_heap, of_heap);
     mp_rises_take_back(&process->rises[backing], before - now - of_heap);
     return true;
 }
@@ -217,9 +236,9 @@ static bool take_fault(mp_unseen *unseen, mp_unseen_process *process, mp_running
     mp_held_mapping mapping;
     if (!mp_replay_first_mapping(unseen->replay, process->index, event->address, event->address + 1,
                                  &mapping))
-        return mp_rises_add(&process->rises[MP_BACKING_NONE], line, 0, event->size);
+        return add_rise(unseen, &process->rises[MP_BACKING_NONE], line, 0, event->size);
     mp_backing backing = mapping.flags ? MP_BACKING_FILE : MP_BACKING_NONE;
-    return mp_rises_add(&process->rises[backing], line, event->size, 0);
+    return add_rise(unseen, &process->rises[backing], line, event->size, 0);
 }
 
 void mp_unseen_take_running(mp_unseen *unseen, mp_unseen_process *process, size_t stream,
@@ -267,6 +286,7 @@ void mp_unseen_take_mapping(mp_unseen *unseen, mp_unseen_process *process, const
     } else if (mp_replay_first_mapping(unseen->replay, process->index, event->address, end,
                                        &added)) {
         process->mapped_high = MP_HIGHER(process->mapped_high, mapped_now(unseen, process));
+        process->shareable += added.flags ? added.end - added.start : 0;
         if (added.end - added.start >= (largest->end - largest->start) / 2)
             *largest = added;
     }

@@ -2,48 +2,6 @@
 #include "lib/heap/replay/holdings.h"
 #include "lib/heap/resident/unseen_state.h"
 
-static void count_claim(mp_unseen *unseen, mp_unseen_process *process, const mp_page_claim *claim,
-                        uint64_t gained, uint64_t lost)
-{
-    if (!claim->site)
-        return;
-    mp_backing backing = mp_backing_of(claim);
-    uint64_t *of_all = backing == MP_BACKING_FILE
-                           ? &unseen->file_backed
-                           : &unseen->processes.items[process->family].family_anonymous;
-    *of_all += gained - lost;
-    process->claimed[backing] += gained - lost;
-    mp_charges_add(&unseen->charges, claim->site, gained, lost);
-}
-
-void mp_unseen_lower_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
-                           uint64_t bytes)
-{
-    bytes = MP_LOWER(bytes, claim->bytes);
-    claim->bytes -= bytes;
-    count_claim(unseen, process, claim, 0, bytes);
-}
-
-bool mp_unseen_knows_heap(const mp_unseen *unseen, const mp_unseen_process *process)
-{
-    const mp_process *about = mp_replay_process(unseen->replay, process->index);
-    return !about->lost_events && !about->culled;
-}
-
-uint32_t mp_unseen_mapper(mp_unseen *unseen, const mp_unseen_process *process, uint32_t mapping,
-                          mp_site_kind kind)
-{
-    mp_running_line line = {
-        .stream = (uint32_t)mp_replay_process(unseen->replay, process->index)->stream};
-    if (mapping) {
-        const mp_site *site = &mp_replay_ledger(unseen->replay)->sites.items[mapping];
-        if (!site->counted && site->process == process->index)
-            return 0;
-        line = (mp_running_line){site->stream, site->stack, site->tid};
-    }
-    return mp_charges_site(&unseen->charges, process->index, line, kind, true);
-}
-
 /* A shared page counts once. Scans do not say who else has it, so the shared pages of a process
  * count only beyond what others that could have them have claimed. */
 static void drop_shared(const mp_unseen *unseen, const mp_unseen_process *process,
@@ -89,15 +47,6 @@ static void drop_slight(const mp_unseen *unseen, mp_unseen_process *process, mp_
     fresh->count = kept;
 }
 
-static void keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim claim)
-{
-    claim.is_new = false;
-    if (MP_PUSH(NULL, process->claims, claim))
-        count_claim(unseen, process, &claim, claim.bytes, 0);
-    else
-        unseen->charges.status = MP_NOMEM;
-}
-
 /* Gives the first bytes of a new claim to a site. */
 static uint64_t cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
                           uint64_t bytes, uint32_t site)
@@ -108,8 +57,25 @@ static uint64_t cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page
     claim->bytes -= part.bytes;
     part.site = site;
     if (site)
-        keep_claim(unseen, process, part);
+        mp_unseen_keep_claim(unseen, process, part);
     return part.bytes;
+}
+
+/* A line's rise cannot be of pages in a mapping that was made after it. `fresh` is sorted by age.
+ */
+static void limit_rises(mp_rises *rises, const mp_page_claims *fresh, mp_backing backing)
+{
+    for (size_t i = 0; i < rises->lines.count; i++) {
+        mp_rise *rise = &rises->lines.items[i];
+        uint64_t most = 0, whole = rise->beyond_heap + rise->within_heap;
+        const mp_page_claim *claim = fresh->items, *end = claim + fresh->count;
+        for (; claim < end && claim->serial <= rise->mappings && most < whole; claim++)
+            most += mp_backing_of(claim) == backing ? claim->bytes : 0;
+        if (claim == end || most >= whole)
+            continue;
+        rise->beyond_heap = MP_LOWER(rise->beyond_heap, most);
+        rise->within_heap = most - rise->beyond_heap;
+    }
 }
 
 static void deal(mp_unseen *unseen, mp_unseen_process *process, mp_page_claims *fresh,
@@ -119,6 +85,8 @@ static void deal(mp_unseen *unseen, mp_unseen_process *process, mp_page_claims *
     uint64_t total = 0;
     for (size_t i = 0; i < fresh->count; i++)
         total += mp_backing_of(&fresh->items[i]) == backing ? fresh->items[i].bytes : 0;
+    if (total)
+        limit_rises(rises, fresh, backing);
     mp_rises_deal(rises, total);
     size_t next = 0;
     uint64_t given = 0; /* to that line */
@@ -183,7 +151,7 @@ void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
         if (fresh->items[i].is_new && (fresh->items[i].mapping || !hides_blocks))
             fresh->items[count++] = fresh->items[i];
         else
-            keep_claim(unseen, process, fresh->items[i]);
+            mp_unseen_keep_claim(unseen, process, fresh->items[i]);
     }
     fresh->count = count;
     drop_shared(unseen, process, fresh);

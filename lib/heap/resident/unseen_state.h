@@ -3,7 +3,7 @@
 #define MP_HEAP_RESIDENT_UNSEEN_STATE_H
 
 #include "lib/heap/resident/charges.h"
-#include "lib/heap/resident/unseen.h"
+#include "lib/heap/resident/claims.h"
 
 /* Less than this in a process's own mappings is not worth a row. */
 enum { MP_LEAST_MAPPED = 1 << 20 };
@@ -41,6 +41,7 @@ typedef struct {
     mp_fixed_pages fixed;
     mp_page_claims claims;
     uint64_t claimed[MP_BACKINGS];
+    uint64_t shareable; /* all that it has mapped of files and shared memory */
     bool counts_mapped, counts_strays;
 
     /* The rest is for the time since `base`. */
@@ -57,7 +58,7 @@ typedef struct {
     uint64_t heap_in_rises;            /* the live bytes whose pages may have come already */
 } mp_unseen_process;
 
-struct mp_unseen {
+typedef struct {
     mp_replay *replay;
     mp_charges charges;
     bool filtered;
@@ -66,15 +67,14 @@ struct mp_unseen {
     uint64_t file_backed; /* what all processes have claimed */
     uint64_t scanned, highest_scanned;
     mp_fixed_pages fixed, fixed_at_highest;
-};
+} mp_unseen;
 
 /* Whether the replay knows of every block that the process has allocated, or of a fair sample. */
 bool mp_unseen_knows_heap(const mp_unseen *unseen, const mp_unseen_process *process);
 
 /* Each of these leaves its charges pending. */
 
-/* unseen_scans.c */
-void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process);
+void mp_unseen_keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim claim);
 /* Drops some of a claim's bytes. */
 void mp_unseen_lower_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
                            uint64_t bytes);
@@ -90,5 +90,8 @@ void mp_unseen_take_mapping(mp_unseen *unseen, mp_unseen_process *process, const
 void mp_unseen_set_guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t bytes);
 /* After a scan that found so many bytes in the heap's territory. */
 void mp_unseen_rebase(mp_unseen *unseen, mp_unseen_process *process, uint64_t heap_pages);
+
+/* unseen_scans.c */
+void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process);
 
 #endif

@@ -72,6 +72,7 @@ static void write_heading(writer *json)
     write_text(json, ",\"memory\":", report->has_unseen ? report->memory : mp_memory_word(report));
     write_text(json, ",\"measure\":", report->measure);
     write_text(json, ",\"by\":", history->by);
+    write_flag(json, "hasUnseen", report->has_unseen);
     write_flag(json, "byCount", report->by_count);
     write_flag(json, "inverted", history->inverted);
     write_flag(json, "filtered", history->filtered);

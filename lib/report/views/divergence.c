@@ -1,16 +1,10 @@
 /* Says in a summary why RSS and the heap differ. Only that can take a second replay. */
 #include "lib/base/text.h"
+#include "lib/heap/totals.h"
 #include "lib/report/views/residence.h"
+#include "lib/report/views/rows.h"
 
 #include <string.h>
-
-/* They diverge if one is half as large again as the other, and by at least this much. */
-enum { LEAST_DIFFERENCE = 32 << 20 };
-
-static bool is_far_above(uint64_t high, uint64_t low)
-{
-    return high > low && high - low >= LEAST_DIFFERENCE && high - low > low / 2;
-}
 
 /* A cause of less than this part of the difference would mislead. */
 enum { LEAST_PART = 4 };
@@ -59,10 +53,33 @@ static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
     }
     if (mp_whole_bytes(absent) < difference / LEAST_PART)
         return NULL;
-    return mp_report_text(pass->report, "the largest cause is blocks that are %s (%s, most in %s)",
+    mp_row site = {0};
+    mp_rows_label_frame(pass, mp_names_stack(names, stack)->headline, &site);
+    return mp_report_text(pass->report,
+                          "the largest cause is blocks that are %s (%s, most in %s%s%s)",
                           swapped > absent / 2 ? "swapped out" : "untouched or given back",
-                          mp_text_bytes(mp_whole_bytes(absent)).text,
-                          mp_names_frame(names, mp_names_stack(names, stack)->headline)->label);
+                          mp_text_bytes(mp_whole_bytes(absent)).text, site.label,
+                          site.place ? " at " : "", site.place ? site.place : "");
+}
+
+/* A reservation that was never touched is not the answer, so what was in RAM comes first. */
+static void lead_with_resident(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    mp_grid peak = report->grids[0];
+    report->grids[0].legend = NULL;
+    mp_grid *added = mp_ranking_add(pass, MP_MEASURE_RESIDENT, "resident", pass->query->top, false);
+    if (report->failed)
+        return;
+    mp_grid resident = *added;
+    resident.title = "In RAM, at its highest";
+    resident.caption = peak.caption;
+    peak.title = "Requested at the peak, in RAM or not";
+    peak.legend = resident.legend ? NULL : peak.legend;
+    peak.caption = NULL;
+    memmove(report->grids + 1, report->grids, (report->grid_count - 1) * sizeof peak);
+    report->grids[0] = resident;
+    report->grids[1] = peak;
 }
 
 /* With `shared`, an excess of *rss is lowered to the account's, which alone knows the file pages
@@ -88,6 +105,8 @@ static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool 
                       : *rss;
         cause = *rss >= heap ? explain_excess(&pass, *rss - heap)
                              : explain_shortfall(&pass, heap - *rss);
+        if (*rss < heap && cause && query.unseen == MP_UNSEEN_ADDED)
+            lead_with_resident(&pass);
     }
     summary->status = mp_pass_end(&pass);
     return cause ? mp_report_text(summary->report, "%s: see mpreport resident", cause)
@@ -104,8 +123,8 @@ void mp_divergence_find(mp_pass *pass, uint64_t peak_rss, size_t processes)
     uint64_t most_rss = MP_HIGHER(level, peak_rss);
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
-    bool above = is_far_above(least_rss, heap);
-    if (comparable && (above || is_far_above(heap, most_rss)))
+    bool above = mp_is_far_above(least_rss, heap);
+    if (comparable && (above || mp_is_far_above(heap, most_rss)))
         pass->divergence = (mp_divergence){above ? least_rss : most_rss, heap, processes > 1,
                                            pass->report->facts.count, pass->report->lines.count};
     mp_report_fact(pass->report, "divergence", mp_text(NULL));
@@ -119,7 +138,7 @@ void mp_divergence_explain(mp_pass *pass)
         return;
     bool above = gap.rss > gap.heap;
     const char *why = explain(pass, &gap.rss, gap.heap, above && gap.several_processes);
-    if (above && !is_far_above(gap.rss, gap.heap))
+    if (above && !mp_is_far_above(gap.rss, gap.heap))
         return;
     const char *text = mp_report_text(
         report, "%s is %s %s the peak heap; %s",

@@ -2,6 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/report/views/replacement.h"
 #include "lib/report/views/rows.h"
+#include "lib/report/views/watched.h"
 
 #include <stdlib.h>
 
@@ -158,7 +159,7 @@ void mp_view_growth(mp_pass *pass)
     growth_watch all = {0};
     pass->report->comparison = true;
     pass->report->measure = mp_measure_names[MP_MEASURE_LIVE];
-    if (mp_readings_take(&all.readings, pass)) {
+    if (mp_watched_read(&all.readings, pass)) {
         mp_rising_find(&all.readings, &all.movers);
         uint64_t replaced = mp_replacement_deduct(&all.readings, &all.movers);
         group_movers(pass, &all);

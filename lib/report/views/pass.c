@@ -93,10 +93,10 @@ static void free_residences(mp_residence *residence)
 static mp_status observe(void *context, size_t stream, const mp_event *event)
 {
     mp_pass *pass = context;
-    if (pass->residence && pass->status == MP_OK)
-        pass->status = observe_residences(pass, stream, event);
     if (pass->unseen && pass->status == MP_OK)
         pass->status = mp_unseen_take(pass->unseen, stream, event);
+    if (pass->residence && pass->status == MP_OK)
+        pass->status = observe_residences(pass, stream, event);
     if (event->type == MP_EVENT_END) {
         mp_names_release(pass->query->names, pass->reader, stream);
         mp_startup_finder_forget(&pass->startup, stream);

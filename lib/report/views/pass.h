@@ -104,7 +104,7 @@ void mp_figures_startup(mp_pass *pass);
 
 /* unseen_figures.c */
 void mp_figures_unseen_apart(mp_pass *pass);
-void mp_figures_unseen_left(mp_pass *pass, bool with_table); /* in RAM at the end */
+void mp_figures_unseen_left(mp_pass *pass, const char *advice); /* in RAM at the end */
 /* What RSS held beyond the peak's table, or NULL if that is little. */
 const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes);
 

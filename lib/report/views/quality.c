@@ -1,6 +1,5 @@
 /* Says what a capture lacks, and what that does to the numbers. */
 #include "lib/base/text.h"
-#include "lib/report/views/margins.h"
 #include "lib/report/views/pass.h"
 #include "libfmt/evidence.h"
 
@@ -312,5 +311,4 @@ void mp_quality_assess(mp_pass *pass)
     assess_processes(pass);
     assess_times(pass);
     assess_stacks(pass);
-    mp_margins_trim(pass->report);
 }

@@ -21,10 +21,11 @@ static void resident_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, 
                    mp_number(MP_VALUE_BYTES, mp_amount_error(group->amount)));
     mp_report_cell(report, grid, "swapped", pass->residence->account.swapped > 0 ? "SWAPPED" : NULL,
                    mp_number(MP_VALUE_BYTES, group->swapped));
-    mp_report_cell(report, grid, "requested", "REQUESTED",
-                   mp_number(MP_VALUE_BYTES, group->requested));
-    mp_report_cell(report, grid, "blocks", "BLOCKS",
-                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount)));
+    mp_value requested = mp_number(MP_VALUE_BYTES, group->requested);
+    mp_value blocks = mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount));
+    requested.only_for_programs = blocks.only_for_programs = group->kind >= MP_SITE_UNSEEN;
+    mp_report_cell(report, grid, "requested", "REQUESTED", requested);
+    mp_report_cell(report, grid, "blocks", "BLOCKS", blocks);
 }
 
 mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size_t top,
@@ -50,6 +51,19 @@ mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size
     return grid;
 }
 
+static void add_unseen_left(mp_pass *pass)
+{
+    const mp_query *query = pass->query;
+    mp_query of_unseen = *query;
+    of_unseen.only_unseen = true;
+    mp_figures_unseen_left(pass, "");
+    pass->query = &of_unseen;
+    mp_grid *grid = mp_ranking_add(pass, MP_MEASURE_LEAKED, "unseen_left", query->top, false);
+    grid->title = "Left in RAM where no hook sees";
+    grid->callers = true;
+    pass->query = query;
+}
+
 void mp_view_ranking(mp_pass *pass)
 {
     mp_measure measure = pass->query->measure;
@@ -70,8 +84,8 @@ void mp_view_ranking(mp_pass *pass)
     mp_grid *grid = mp_ranking_add(pass, measure, "rows", pass->query->top, true);
     grid->callers = true;
     pass->report->main_grid = grid;
-    if (measure == MP_MEASURE_LEAKED)
-        mp_figures_unseen_left(pass, true);
+    if (measure == MP_MEASURE_LEAKED && pass->query->unseen == MP_UNSEEN_ADDED)
+        add_unseen_left(pass);
     if (measure == MP_MEASURE_ALLOCATED)
         mp_sizes_add(pass);
 }

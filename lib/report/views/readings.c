@@ -1,7 +1,6 @@
 #include "lib/report/views/readings.h"
 
 #include "lib/base/hash.h"
-#include "lib/report/views/watched.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -101,7 +100,7 @@ static void read_site(mp_readings *readings, uint32_t index, unsigned reading)
     log_change(readings, &readings->sites.items[log->head].latest_total, reading, total);
 }
 
-static bool read_between(mp_readings *readings, mp_pass *pass, uint64_t start, uint64_t end)
+bool mp_readings_take(mp_readings *readings, mp_pass *pass, uint64_t start, uint64_t end)
 {
     mp_report *report = pass->report;
     *readings = (mp_readings){.pass = pass, .start = start, .end = end};
@@ -125,21 +124,6 @@ void mp_readings_rewind(mp_pass *pass)
     mp_pass_free_replay(pass);
     mp_pass_begin_replay(pass);
     pass->finished = false;
-}
-
-bool mp_readings_take(mp_readings *readings, mp_pass *pass)
-{
-    if (!read_between(readings, pass, pass->start, pass->end))
-        return false;
-    uint64_t start, end;
-    if (mp_watched_narrow(readings, &start, &end)) {
-        mp_readings_free(readings);
-        mp_readings_rewind(pass);
-        if (!read_between(readings, pass, start, end))
-            return false;
-    }
-    mp_watched_choose(readings);
-    return true;
 }
 
 void mp_readings_free(mp_readings *readings)
@@ -233,6 +217,7 @@ void mp_readings_add_survivors(const mp_readings *readings, uint32_t head,
     unsigned marks[MP_EIGHTHS + 1], last = mp_readings_process_of(readings, head)->watched.last;
     for (size_t i = 0; i <= MP_EIGHTHS; i++)
         marks[i] = MP_LOWER(scale->readings[(scale->count - 1) * i / MP_EIGHTHS], last);
+    sum->span = (int)(scale->count * 5 / MP_EIGHTHS / MP_READINGS_MARGIN) - 1;
     if (is_one_buffer(readings, head, marks[MP_EIGHTHS]))
         return;
     for (uint32_t site = head; site; site = readings->sites.items[site].next) {

@@ -58,8 +58,9 @@ typedef struct {
     mp_watched watched; /* of the lasting processes together */
 } mp_readings;
 
-/* Replays the whole range, which leaves the ledger without its peak. False after a failure. */
-bool mp_readings_take(mp_readings *readings, mp_pass *pass);
+/* Replays the whole range, which leaves the ledger without its peak, and reads between two times.
+ * False after a failure. */
+bool mp_readings_take(mp_readings *readings, mp_pass *pass, uint64_t start, uint64_t end);
 void mp_readings_free(mp_readings *readings);
 
 /* Gives the pass a replay that has not run yet. */

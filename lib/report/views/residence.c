@@ -45,11 +45,19 @@ static mp_status read_scans(mp_pass *pass, uint64_t until, uint64_t at)
     return status == MP_END ? mp_reader_select(pass->reader, 0, UINT64_MAX, NULL) : status;
 }
 
-static bool account_for(mp_pass *pass, const mp_survey *survey, uint64_t at)
+static void begin_account(mp_pass *pass, const mp_survey *survey, uint64_t at)
 {
     mp_account *account = &pass->residence->account;
     if (pass->status == MP_OK)
         pass->status = mp_account_begin(account, pass->reader, survey, pass->replay, at);
+    if (pass->query->unseen == MP_UNSEEN_ADDED)
+        account->unseen = pass->unseen;
+}
+
+static bool account_for(mp_pass *pass, const mp_survey *survey, uint64_t at)
+{
+    mp_account *account = &pass->residence->account;
+    begin_account(pass, survey, at);
     if (at && mp_pass_run(pass, at))
         pass->status = mp_account_settle_idle(account);
     uint64_t moment = MP_HIGHER(at ? at : survey->time, pass->subject->from);
@@ -77,7 +85,7 @@ mp_residence *mp_residence_add(mp_pass *pass, mp_survey *moment)
     mp_residence *added = pass->residence;
     added->survey = *moment;
     *moment = (mp_survey){0};
-    pass->status = mp_account_begin(&added->account, pass->reader, &added->survey, pass->replay, 0);
+    begin_account(pass, &added->survey, 0);
     return pass->status == MP_OK ? added : NULL;
 }
 

@@ -14,7 +14,8 @@ const char *mp_cause_words(mp_cause cause)
     return cause_words[cause];
 }
 
-/* What the program maps itself is often most of its RSS, as with an interpreter's arenas. */
+/* What the program maps itself is often most of its RSS, as with a collector's arenas. People see
+ * that among the sites, where it is unseen memory. */
 static void add_mapping_sites(mp_pass *pass)
 {
     const mp_query *query = pass->query;
@@ -23,7 +24,7 @@ static void add_mapping_sites(mp_pass *pass)
     pass->query = &of_mappings;
     mp_grid *grid = mp_ranking_add(pass, MP_MEASURE_RESIDENT, "mappings", query->top, false);
     grid->title = "Anonymous mappings";
-    grid->only_for_programs = !grid->whole;
+    grid->only_for_programs = !grid->whole || query->unseen == MP_UNSEEN_ADDED;
     pass->query = query;
 }
 

@@ -157,10 +157,16 @@ void mp_resident_figures(mp_pass *pass)
         return;
     }
     add_lines(pass, &all);
-    bool estimated = account->process_count > 1 || mp_amount_error(resident);
-    mp_report_line(report, "Resident",
-                   mp_report_text(report, "%s%s of %s", estimated ? "about " : "",
-                                  mp_text_bytes(resident.bytes).text,
-                                  mp_pass_amount_text(pass, requested, "block")));
+    uint64_t unseen = mp_pass_unseen(pass, MP_MEASURE_RESIDENT);
+    mp_report_line(report, "Requested", mp_pass_amount_text(pass, requested, "block"));
+    mp_report_line(
+        report, "Resident",
+        mp_report_text(report, "%s%s of that",
+                       account->process_count > 1 || mp_amount_is_rough(resident) ? "about " : "",
+                       mp_text_bytes(resident.bytes - unseen).text));
+    if (unseen)
+        mp_report_line(
+            report, "Unseen",
+            mp_report_text(report, "%s more, which no hook saw", mp_text_bytes(unseen).text));
     mp_resident_notices(pass);
 }

@@ -253,7 +253,7 @@ void mp_view_summary(mp_pass *pass)
     add_run(pass, &all);
     mp_figures_measure(pass, MP_MEASURE_LEAKED);
     mp_figures_startup(pass);
-    mp_figures_unseen_left(pass, false);
+    mp_figures_unseen_left(pass, ": see mpreport leaks");
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
     mp_figures_other_memory(pass);

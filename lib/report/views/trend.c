@@ -3,13 +3,16 @@
  * the same series has been seen to give back, and looks for it in the last part of the series. */
 #include "lib/report/views/trend.h"
 
+#include "lib/base/vector.h"
+
 #include <math.h>
 
 enum {
     GAIN_PER_FALL = 10,
     MANY_RISES = 10,
     FEW_RISES = 5,
-    FEWEST_GENERATIONS = 6,
+    MANY_GENERATIONS = 6,
+    FEWEST_GENERATIONS = 4,
 };
 
 static const double SAMPLING_ERRORS = 3;
@@ -188,9 +191,10 @@ bool mp_trend_accumulates(const mp_survivors *survivors, double least)
 {
     const double *from = survivors->from_eighth;
     double total = from[1] + from[2] + from[3] + from[4] + from[5];
-    if (total <= least || __builtin_popcount(survivors->generations) < FEWEST_GENERATIONS ||
+    int needed = MP_LOWER(MP_HIGHER(survivors->span, FEWEST_GENERATIONS), MANY_GENERATIONS);
+    if (total <= least || __builtin_popcount(survivors->generations) < needed ||
         total < SAMPLING_ERRORS * sqrt(survivors->variance) ||
-        survivors->old_after < 0.9 * survivors->old_before ||
+        survivors->old_after < 0.85 * survivors->old_before ||
         from[4] + from[5] < 0.5 * (from[1] + from[2]) ||
         from[1] + from[2] < 0.3 * (from[4] + from[5]))
         return false;

@@ -31,6 +31,7 @@ typedef struct {
     /* What is left from the second to the fourth, after six eighths and at the end. */
     double old_before, old_after;
     uint32_t generations; /* a bit for each in those eighths of which something is left */
+    int span;             /* how many of them a steady leak is sure to fill */
 } mp_survivors;
 
 /* Whether blocks pile up for good, whatever else comes and goes beside them. */

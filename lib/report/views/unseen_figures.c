@@ -1,7 +1,6 @@
 /* What a report says of the memory in RAM that is not in the heap's blocks. */
 #include "lib/base/text.h"
 #include "lib/report/views/measures.h"
-#include "lib/report/views/rows.h"
 
 void mp_figures_unseen_apart(mp_pass *pass)
 {
@@ -10,7 +9,7 @@ void mp_figures_unseen_apart(mp_pass *pass)
                        mp_number(MP_VALUE_BYTES, mp_unseen_peak(pass->unseen)));
 }
 
-void mp_figures_unseen_left(mp_pass *pass, bool with_table)
+void mp_figures_unseen_left(mp_pass *pass, const char *advice)
 {
     const mp_query *query = pass->query;
     if (query->unseen != MP_UNSEEN_ADDED)
@@ -24,13 +23,7 @@ void mp_figures_unseen_left(mp_pass *pass, bool with_table)
     if (bytes)
         mp_report_line(report, "Also left",
                        mp_report_text(report, "%s in RAM that no hook saw, in use or spare%s",
-                                      mp_text_bytes(bytes).text,
-                                      with_table ? "" : ": see mpreport leaks"));
-    if (with_table) {
-        mp_grid *grid = mp_ranking_add(pass, MP_MEASURE_LEAKED, "unseen_left", query->top, false);
-        grid->title = "Left in RAM where no hook sees";
-        grid->callers = true;
-    }
+                                      mp_text_bytes(bytes).text, advice));
     pass->query = query;
 }
 

@@ -1,5 +1,6 @@
 #include "lib/report/views/views.h"
 
+#include "lib/report/views/margins.h"
 #include "lib/report/views/residence.h"
 #include "libfmt/times.h"
 
@@ -61,6 +62,7 @@ static void fill_report(const mp_view *view, mp_pass *pass)
     }
     if (pass->status == MP_OK)
         mp_divergence_explain(pass);
+    mp_margins_trim(report);
 }
 
 mp_status mp_view_report(const mp_view *view, const mp_query *query, mp_report *report)

@@ -94,12 +94,6 @@ static void choose_busy(mp_readings *readings)
         memset(readings->busy + first, true, MP_MOST_READINGS - first);
 }
 
-void mp_watched_choose(mp_readings *readings)
-{
-    choose_lasting(readings);
-    choose_busy(readings);
-}
-
 /* The last reading of the imports with which the program begins, or 0. */
 static unsigned end_of_imports(const mp_readings *readings, size_t end)
 {
@@ -123,12 +117,22 @@ static size_t end_of_processes(const mp_readings *readings)
     return end;
 }
 
-bool mp_watched_narrow(const mp_readings *readings, uint64_t *start, uint64_t *end)
+bool mp_watched_read(mp_readings *readings, mp_pass *pass)
 {
-    size_t last = end_of_processes(readings), first = end_of_imports(readings, last);
-    if (!first || last - first >= MP_MOST_READINGS / 2)
+    if (!mp_readings_take(readings, pass, pass->start, pass->end))
         return false;
-    *start = readings->times[first - 1];
-    *end = last < MP_MOST_READINGS ? readings->times[last] : readings->end;
+    /* If imports and shutdown leave the program's own work under half of the readings, read again.
+     */
+    size_t last = end_of_processes(readings), first = end_of_imports(readings, last);
+    if (first && last - first < MP_MOST_READINGS / 2) {
+        uint64_t start = readings->times[first - 1];
+        uint64_t end = last < MP_MOST_READINGS ? readings->times[last] : readings->end;
+        mp_readings_free(readings);
+        mp_readings_rewind(pass);
+        if (!mp_readings_take(readings, pass, start, end))
+            return false;
+    }
+    choose_lasting(readings);
+    choose_busy(readings);
     return true;
 }

@@ -4,11 +4,8 @@
 
 #include "lib/report/views/readings.h"
 
-/* If imports and shutdown leave the program's own work under half of the readings, gives the times
- * between which to read again. */
-bool mp_watched_narrow(const mp_readings *readings, uint64_t *start, uint64_t *end);
-
-/* Sets `watched` and `busy`, and what each process's log says of its watch. */
-void mp_watched_choose(mp_readings *readings);
+/* Takes the readings, and sets `watched`, `busy` and what each process's log says of its watch.
+ * False after a failure. */
+bool mp_watched_read(mp_readings *readings, mp_pass *pass);
 
 #endif

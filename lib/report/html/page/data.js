@@ -24,6 +24,7 @@
  * @typedef {object} Data
  * @property {string} view
  * @property {string} memory
+ * @property {boolean} hasUnseen whether the capture has memory that no hook saw, shown or not
  * @property {string} measure
  * @property {string} by
  * @property {boolean} byCount

@@ -47,7 +47,8 @@ function commandText({ from, to }) {
   const view = { leaked: "leaks", allocated: "allocations" }[state.measure] ?? state.measure;
   const { boundedStart, boundedEnd } = data.timeline;
   const words = ["mpreport", view];
-  if (data.memory !== "heap") words.push(`--memory=${data.memory}`);
+  const isDefault = data.memory === "all" || (data.memory === "heap" && !data.hasUnseen);
+  if (!isDefault) words.push(`--memory=${data.memory}`);
   if (from || boundedStart) words.push(`--from=${secondsText(sliceTime(from))}s`);
   if (to < sliceCount || boundedEnd) words.push(`--to=${secondsText(sliceTime(to))}s`);
   return words.join(" ") + (data.filtered ? ", with this report's filters" : "");
