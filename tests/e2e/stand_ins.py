@@ -101,7 +101,8 @@ def furnish():
     for name in "server", "solver", "job", "app", "run-tests":
         shutil.copy(program("stand_in"), name)
     shutil.copy(PROGRAMS / "leaky_app.py", "app.py")
-    Path("train.py").write_text(TRAINING)
+    for name in "train.py", "join.py":
+        Path(name).write_text(TRAINING)
     Path("gunicorn.conf.py").write_text(GUNICORN_SETTINGS)
     os.mkdir("commands")
     for name, body in COMMANDS.items():

@@ -12,7 +12,9 @@ UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 def first_table(*arguments):
     text = run("mpreport", *arguments).stdout
     lines = text.splitlines()
-    header = next(i for i, line in enumerate(lines) if re.search(r"^ +BYTES .* SITE$", line))
+    header = next(
+        i for i, line in enumerate(lines) if re.search(r"^ +(BYTES|RESIDENT) .* SITE$", line)
+    )
     column, rows = lines[header].index("SITE"), []
     for line in lines[header + 1 :]:
         if not line:

@@ -12,6 +12,7 @@ import pytest
 from harness import environment
 from pythons import PROGRAMS, record
 from redis_server import recorded_redis, redis
+from scripted import report
 from tables import assert_planted_first, first_table, place_of
 
 PLANTED = PROGRAMS / "planted"
@@ -65,6 +66,13 @@ def test_polars_tells_a_join_from_a_read(sales):
     assert bytes_at(rows, place_of(source, "second")) > 0.85 * SALES
 
 
+@pytest.mark.parametrize("name", ["arrow_join.py", "polars_join.py"])
+def test_resident_finds_the_peak_of_a_short_job(sales, name):
+    (capture,) = record(Path(), python_of("data"), PLANTED / name)[1]
+    highest = report(capture)["totals"]["peak_rss"]
+    assert report("resident", capture)["totals"]["rss"] == pytest.approx(highest, rel=0.1)
+
+
 def test_pytorch():
     assert_found("torch", PLANTED / "torch_losses.py")
 
@@ -112,7 +120,7 @@ def test_clang_tidy_with_a_large_array_in_a_constant_expression():
     assert "APValue" in first.function and first.bytes == pytest.approx(rise, rel=0.15)
 
 
-def test_gcc_with_a_long_constant_evaluation():
+def test_the_peak_of_gcc_is_in_the_arenas_of_its_compiler():
     source = """constexpr long sum(long total = 0) {
                     for (long i = 0; i < 1000; i++)
                         for (long j = 0; j < 700; j++)
@@ -122,5 +130,7 @@ def test_gcc_with_a_long_constant_evaluation():
                 static_assert(sum(), "");"""
     command = ["g++", "-c", "fault.cc"]
     rise = rise_with(source, *command)
-    first = first_table(*record(Path(), *command)[1])[0]
-    assert (first.place, first.bytes) == ("cc1plus", pytest.approx(rise, rel=0.15))
+    captures = record(Path(), *command)[1]
+    assert "cc1plus" in str(first_table(*captures)[0])
+    peak = report("peak", "--memory=all", "--by=process", *captures)["rows"][0]
+    assert "cc1plus" in peak["name"] and peak["bytes"] == pytest.approx(rise, rel=0.15)

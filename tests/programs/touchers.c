@@ -1,9 +1,11 @@
 /* Touches pages of mappings that other functions made, as a bundled allocator's users do. */
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,10 +23,11 @@ static APART void reserve(size_t size, int advice)
     madvise(arena, size, advice);
 }
 
-static APART void fill(char *start, size_t size)
+/* It is slow, so that it is sampled even on a busy machine. */
+static APART void fill(volatile char *start, size_t size)
 {
-    memset(start, 1, size);
-    returns++;
+    for (size_t at = 0; at < size; at += 4)
+        start[at] = (char)(returns = returns % 1000003 * 7 + 1);
 }
 
 static APART void load_index(void)
@@ -64,25 +67,33 @@ static void give_back(const char *how, char *start, size_t size)
         madvise(start, size, MADV_DONTNEED);
     else if (strcmp(how, "munmap") == 0)
         munmap(start, size);
-    else if (strcmp(how, "decommit") == 0)
-        mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     else
-        syscall(SYS_madvise, start, size, MADV_DONTNEED);
+        mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
-/* The peak ends at once, in pieces, unless no hook can see that. */
+/* The peak ends at once, in pieces. */
 static void brief_peak(const char *how)
 {
     reserve(1024 * MIB, MADV_NOHUGEPAGE);
     fill(arena, 200 * MIB);
-    if (strcmp(how, "syscall") == 0)
-        await_input();
     for (size_t at = 0; at < 200 * MIB; at += MIB / 2)
         give_back(how, arena + at, MIB / 2);
 }
 
+static int may_sample_faults(void)
+{
+    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof event,
+                                    .config = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+                                    .exclude_kernel = 1};
+    return syscall(SYS_prctl, PR_GET_SECCOMP) == 0 &&
+           syscall(SYS_perf_event_open, &event, 0, -1, -1, 0) >= 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "perf") == 0)
+        return !may_sample_faults();
     if (argc == 3 && strcmp(argv[1], "peak") == 0)
         brief_peak(argv[2]);
     else

@@ -8,7 +8,7 @@ const char report_usage[] =
     "\n"
     "Views:\n"
     "  summary      totals, a chart, the top sites and each process (the default)\n"
-    "  peak         what was live when the heap was largest\n"
+    "  peak         what was live when the most was\n"
     "  leaks        what was never freed\n"
     "  live         what was live --at a time\n"
     "  allocations  all that was allocated, freed or not\n"

@@ -20,6 +20,7 @@ static void forget_pages(mp_unseen_process *process)
     mp_picture_free(&process->picture);
     MP_CLEAR(NULL, process->claims);
     MP_CLEAR(NULL, process->guesses);
+    MP_CLEAR(NULL, process->faults);
     for (int backing = 0; backing < MP_BACKINGS; backing++)
         MP_CLEAR(NULL, process->rises[backing].lines);
 }

@@ -247,7 +247,7 @@ void mp_unseen_take_running(mp_unseen *unseen, mp_unseen_process *process, size_
     mp_running_line line = {(uint32_t)stream, event->stack, event->tid};
     bool ok = true;
     if (event->kind == MP_RUNNING_FAULT) {
-        ok = take_fault(unseen, process, line, event);
+        ok = take_fault(unseen, process, line, event) && mp_unseen_note_fault(process, line, event);
     } else {
         uint64_t file_backed = MP_LOWER(event->value, event->size >> 10) << 10;
         const uint64_t now[MP_BACKINGS] = {event->size - file_backed, file_backed};

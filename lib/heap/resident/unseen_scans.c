@@ -47,20 +47,6 @@ static void drop_slight(const mp_unseen *unseen, mp_unseen_process *process, mp_
     fresh->count = kept;
 }
 
-/* Gives the first bytes of a new claim to a site. */
-static uint64_t cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
-                          uint64_t bytes, uint32_t site)
-{
-    mp_page_claim part = *claim;
-    part.bytes = MP_LOWER(bytes, claim->bytes);
-    claim->start = part.end = part.start + part.bytes;
-    claim->bytes -= part.bytes;
-    part.site = site;
-    if (site)
-        mp_unseen_keep_claim(unseen, process, part);
-    return part.bytes;
-}
-
 /* A line's rise cannot be of pages in a mapping that was made after it. `fresh` is sorted by age.
  */
 static void limit_rises(mp_rises *rises, const mp_page_claims *fresh, mp_backing backing)
@@ -95,12 +81,12 @@ static void deal(mp_unseen *unseen, mp_unseen_process *process, mp_page_claims *
         while (claim->bytes && mp_backing_of(claim) == backing) {
             const mp_rise *rise = next < rises->lines.count ? &rises->lines.items[next] : NULL;
             if (!rise) {
-                cut_claim(unseen, process, claim, claim->bytes,
-                          mp_unseen_mapper(unseen, process, claim->mapping, claim->kind));
+                mp_unseen_cut_claim(unseen, process, claim, claim->bytes,
+                                    mp_unseen_mapper(unseen, process, claim->mapping, claim->kind));
             } else if (given < rise->share) {
-                given += cut_claim(unseen, process, claim, rise->share - given,
-                                   mp_charges_site(&unseen->charges, process->index, rise->line,
-                                                   claim->kind, false));
+                given += mp_unseen_cut_claim(unseen, process, claim, rise->share - given,
+                                             mp_charges_site(&unseen->charges, process->index,
+                                                             rise->line, claim->kind, false));
             } else {
                 next++;
                 given = 0;
@@ -120,6 +106,14 @@ static int by_age(const void *left, const void *right)
 {
     const mp_page_claim *a = left, *b = right;
     return a->serial != b->serial ? MP_ORDER(a->serial, b->serial) : by_address(a, b);
+}
+
+/* A scan can find pages before the sample of their fault has arrived. */
+static bool may_find_line(const mp_unseen *unseen, const mp_unseen_process *process,
+                          const mp_page_claim *claim)
+{
+    return process->faults.count && !process->has_run && claim->site && !claim->shared &&
+           mp_replay_ledger(unseen->replay)->sites.items[claim->site].by_mapping;
 }
 
 void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
@@ -148,7 +142,9 @@ void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
     mp_page_claims *fresh = &search.claims;
     size_t count = 0;
     for (size_t i = 0; i < fresh->count; i++) {
-        if (fresh->items[i].is_new && (fresh->items[i].mapping || !hides_blocks))
+        const mp_page_claim *claim = &fresh->items[i];
+        if ((claim->is_new && (claim->mapping || !hides_blocks)) ||
+            may_find_line(unseen, process, claim))
             fresh->items[count++] = fresh->items[i];
         else
             mp_unseen_keep_claim(unseen, process, fresh->items[i]);
@@ -156,9 +152,15 @@ void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
     fresh->count = count;
     drop_shared(unseen, process, fresh);
     drop_slight(unseen, process, fresh, search.heap_bytes);
-    MP_SORT(*fresh, by_age);
-    for (mp_backing backing = 0; backing < MP_BACKINGS; backing++)
-        deal(unseen, process, fresh, backing);
+    if (process->has_run) {
+        MP_SORT(*fresh, by_age);
+        for (mp_backing backing = 0; backing < MP_BACKINGS; backing++)
+            deal(unseen, process, fresh, backing);
+    } else {
+        mp_unseen_deal_by_faults(unseen, process, fresh);
+        for (mp_backing backing = 0; backing < MP_BACKINGS; backing++)
+            process->rises[backing].lines.count = 0;
+    }
     MP_SORT(process->claims, by_address);
     free(fresh->items);
     mp_unseen_rebase(unseen, process, search.heap_bytes);

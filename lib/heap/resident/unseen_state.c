@@ -17,10 +17,29 @@ static void count_claim(mp_unseen *unseen, mp_unseen_process *process, const mp_
 void mp_unseen_keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim claim)
 {
     claim.is_new = false;
-    if (MP_PUSH(NULL, process->claims, claim))
-        count_claim(unseen, process, &claim, claim.bytes, 0);
-    else
+    count_claim(unseen, process, &claim, claim.bytes, 0);
+    mp_page_claims *claims = &process->claims;
+    mp_page_claim *last = claims->count ? &claims->items[claims->count - 1] : NULL;
+    if (last && last->end == claim.start && last->site == claim.site &&
+        last->serial == claim.serial && last->shared == claim.shared && last->kind == claim.kind) {
+        last->end = claim.end;
+        last->bytes += claim.bytes;
+    } else if (!MP_PUSH(NULL, *claims, claim)) {
         unseen->charges.status = MP_NOMEM;
+    }
+}
+
+uint64_t mp_unseen_cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
+                             uint64_t bytes, uint32_t site)
+{
+    mp_page_claim part = *claim;
+    part.bytes = MP_LOWER(bytes, claim->bytes);
+    claim->start = part.end = part.start + part.bytes;
+    claim->bytes -= part.bytes;
+    part.site = site;
+    if (site)
+        mp_unseen_keep_claim(unseen, process, part);
+    return part.bytes;
 }
 
 void mp_unseen_lower_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,

@@ -25,6 +25,14 @@ static inline mp_backing mp_backing_of(const mp_page_claim *claim)
     return claim->kind == MP_SITE_UNSEEN ? MP_BACKING_NONE : MP_BACKING_FILE;
 }
 
+typedef struct {
+    uint64_t address, reach;
+    mp_running_line line;
+    bool has_waited; /* through a scan that did not find its page */
+} mp_fault;
+
+typedef MP_VECTOR(mp_fault) mp_faults;
+
 /* A process at its latest scan, or at its start. */
 typedef struct {
     uint64_t rss[MP_BACKINGS], claimed[MP_BACKINGS], territory;
@@ -54,6 +62,7 @@ typedef struct {
     uint64_t guessed;
     uint64_t inferred, inferred_rss; /* see mp_unseen_upper_bound; and its RSS at that time */
     mp_rises rises[MP_BACKINGS];
+    mp_faults faults;
     uint64_t running_rss[MP_BACKINGS]; /* in its latest `running` event */
     uint64_t heap_in_rises;            /* the live bytes whose pages may have come already */
 } mp_unseen_process;
@@ -75,12 +84,19 @@ bool mp_unseen_knows_heap(const mp_unseen *unseen, const mp_unseen_process *proc
 /* Each of these leaves its charges pending. */
 
 void mp_unseen_keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim claim);
+/* Gives up to so many of the first bytes of a new claim to a site, and returns how many. */
+uint64_t mp_unseen_cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
+                             uint64_t bytes, uint32_t site);
 /* Drops some of a claim's bytes. */
 void mp_unseen_lower_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
                            uint64_t bytes);
 /* The site for what no running line accounts for, given that of its mapping or 0. */
 uint32_t mp_unseen_mapper(mp_unseen *unseen, const mp_unseen_process *process, uint32_t mapping,
                           mp_site_kind kind);
+
+/* unseen_faults.c */
+bool mp_unseen_note_fault(mp_unseen_process *process, mp_running_line line, const mp_event *event);
+void mp_unseen_deal_by_faults(mp_unseen *unseen, mp_unseen_process *process, mp_page_claims *fresh);
 
 /* unseen_guesses.c */
 void mp_unseen_take_gauge(mp_unseen *unseen, mp_unseen_process *process, const mp_event *event);

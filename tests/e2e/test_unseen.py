@@ -1,0 +1,212 @@
+"""Memory that no hook sees gets the line that filled it, and every output counts it alike."""
+import csv
+import io
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import LIBRARY, program, rows, run, tool, wait_until
+from hosts import CAPTURE, captures, dialogue, execute, needs_root, recorded
+from pythons import PROGRAMS, SYSTEM, each_python
+from scripted import report
+from tables import first_table, place_of, planted_line
+
+MIB, NOBODY = 1 << 20, 65534
+SOURCE = PROGRAMS / "planted" / "mappings.py"
+
+
+def about(mebibytes, share=0.15):
+    return pytest.approx(mebibytes * MIB, rel=share)
+
+
+def record(*command, way="mprun", around=(), **settings):
+    done = execute([*around, *recorded(way, command, **settings)])
+    assert done.returncode == 0, done.stderr
+
+
+def assert_both_lines(*arguments):
+    found = [(Path(row.place).name, row.bytes) for row in first_table(*arguments)[:2]]
+    assert found == [(place_of(SOURCE), about(192)), (place_of(SOURCE, "second"), about(64, 0.3))]
+
+
+def peak_rows(*arguments):
+    return report("peak", "--memory=all", *arguments)["rows"]
+
+
+@each_python
+def test_python_lines_get_what_they_filled(python):
+    record(python, SOURCE, "private")
+    assert_both_lines(CAPTURE)
+
+
+@pytest.mark.parametrize("kind", ["file", "shared"])
+def test_files_and_shared_memory_say_what_they_are(kind):
+    record(SYSTEM, SOURCE, kind)
+    assert_both_lines(CAPTURE)
+    in_tmpfs = subprocess.check_output(["stat", "-fc%T", "."]) == b"tmpfs\n"
+    first = peak_rows(CAPTURE)[0]
+    assert first["found_by"] == "rss"
+    assert first["kind"] == kind or in_tmpfs
+
+
+@needs_root
+def test_no_privilege_is_needed():
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o777)
+        for part, name in ((tool("mprun"), "bin"), (LIBRARY, "lib")):
+            os.mkdir(f"{directory}/{name}")
+            shutil.copy(part, f"{directory}/{name}")
+        script = shutil.copy(SOURCE, directory)
+        command = [f"{directory}/bin/mprun", "-qo", CAPTURE, SYSTEM, script, "private"]
+        subprocess.run(command, cwd=directory, user=NOBODY, check=True)
+        assert_both_lines(f"{directory}/{CAPTURE}")
+
+
+def test_a_seccomp_filter_on_mprun_loses_no_python_line():
+    record(SYSTEM, SOURCE, "private", around=[program("sandboxed")])
+    assert_both_lines(CAPTURE)
+
+
+def test_what_workers_share_counts_once():
+    record(SYSTEM, SOURCE, "shared", "fork")
+    assert len(captures()) == 4
+    assert_both_lines(*captures())
+    assert report(*captures())["totals"]["unseen_peak_bytes"] == about(256, 0.02)
+
+
+def test_a_killed_process_keeps_its_lines():
+    with dialogue(recorded("mprun", [SYSTEM, SOURCE, "private", "kill"])) as talk:
+        talk.reach("filled")
+        wait_until(lambda: report(CAPTURE)["totals"]["unseen_peak_bytes"] > 250 * MIB)
+        os.kill(int(rows("--events=start", CAPTURE)[0]["pid"]), 9)
+        talk.finish()
+    assert_both_lines(CAPTURE)
+
+
+def test_without_mprun_the_mapping_gets_the_blame_and_says_so():
+    record(SYSTEM, SOURCE, "private", way="preload")
+    first = peak_rows(CAPTURE)[0]
+    assert (first["line"], first["found_by"]) == (planted_line(SOURCE, "mapper"), "mapping")
+    assert first["bytes"] == about(256, 0.02)
+    assert "may not be the one that filled it" in " ".join(run("mpreport", CAPTURE).stdout.split())
+
+
+def faults_are_sampled(mprun):
+    """The keeper maps a ring for each thread that it samples."""
+    return "perf_event" in Path(f"/proc/{mprun.pid}/maps").read_text()
+
+
+@pytest.mark.parametrize("pages", [[], ["huge"]], ids=["small pages", "huge pages"])
+def test_native_functions_get_what_they_touched(pages):
+    if execute([program("touchers"), "perf"]).returncode:
+        pytest.skip("perf cannot run here")
+    with dialogue(recorded("mprun", [program("touchers"), *pages])) as talk:
+        talk.reach("ready")
+        wait_until(lambda: faults_are_sampled(talk.process))
+        talk.finish()
+    stacks = [
+        ([frame["function"] for frame in row["stack"]], row["bytes"])
+        for row in peak_rows("--by=stack", CAPTURE)
+    ]
+    assert first_table(CAPTURE)[0][:2] == (about(256), "fill")
+    for caller, size in ("load_rows", 192), ("load_index", 64):
+        assert sum(bytes for stack, bytes in stacks if caller in stack) == about(size, 0.3)
+
+
+def test_without_perf_a_native_mapping_gets_the_blame():
+    record(program("touchers"), around=[program("sandboxed")])
+    first = peak_rows(CAPTURE)[0]
+    assert (first["function"], first["found_by"]) == ("reserve", "mapping")
+    assert first["bytes"] == about(256, 0.02)
+
+
+@pytest.mark.parametrize("release", ["madvise", "munmap", "decommit"])
+def test_a_peak_that_ends_in_many_small_releases_is_scanned(release):
+    record(program("touchers"), "peak", release)
+    assert report("resident", CAPTURE)["totals"]["rss"] == about(204, 0.1)
+    assert report(CAPTURE)["totals"]["unseen_peak_bytes"] == about(200, 0.1)
+
+
+def test_a_mapping_that_a_block_replaces_makes_no_false_peak():
+    script = """if True:
+        import mmap
+        with mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE) as arena:
+            for at in range(0, len(arena), 4096):
+                arena[at] = 1
+        block = b"x" * (110 << 20)"""
+    record(SYSTEM, "-c", script)
+    totals = report("peak", "--memory=all", CAPTURE)["totals"]
+    assert totals["peak_bytes"] == about(112, 0.03) and totals["peak_unseen_bytes"] < MIB
+
+
+def test_an_untouched_block_is_not_the_answer():
+    script = "reserved = bytes(2 << 30)\nused = b'x' * (90 << 20)"
+    said = run("mprun", "-o", CAPTURE, SYSTEM, "-c", script).stderr
+    assert re.search(r"peak heap 2\.1 GiB \(but RSS only \d+\.\d MiB\)", said)
+    assert first_table(CAPTURE)[0] == (about(90, 0.01), "<module>", "<string>:2")
+    assert report(CAPTURE)["peak"][0]["line"] == 1
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    path = tmp_path_factory.mktemp("filled") / CAPTURE
+    return path, run("mprun", "-o", path, SYSTEM, SOURCE, "private").stderr
+
+
+def test_the_closing_line_counts_it(filled):
+    assert re.search(r"peak 2[56]\d\.\d MiB \(256\.\d MiB that no hook saw\)", filled[1])
+
+
+@pytest.mark.parametrize("view", ["peak", "resident", "allocations", "tree"])
+def test_exports_count_it(filled, view):
+    lines = run("mpreport", view, "--format=folded", filled[0]).stdout.splitlines()
+    assert sum(int(line.split()[-1]) for line in lines if "load_rows" in line) == about(192)
+
+
+def test_so_do_the_other_views(filled):
+    record(SYSTEM, "-c", "pass")
+    line = planted_line(SOURCE)
+    first = report("diff", "--memory=all", CAPTURE, filled[0])["rows"][0]
+    assert (first["line"], first["change"]) == (line, about(192))
+    first = report("leaks", "--memory=all", filled[0])["unseen_left"][0]
+    assert (first["line"], first["bytes"]) == (line, about(192))
+    steps = report("timeline", "--memory=all", filled[0])["rows"]
+    assert max(step["peak_bytes"] for step in steps) == about(258, 0.03)
+
+
+def test_growth_finds_a_mapping_that_keeps_filling():
+    script = """if True:
+        import mmap
+        arena = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)
+        for at in range(0, len(arena), 4096):
+            arena[at] = sum(range(3000)) % 2"""
+    record(SYSTEM, "-c", script)
+    first = report("growth", "--memory=all", CAPTURE)["rows"][0]
+    assert first["kind"] == "unseen" and first["line"] in (4, 5)
+    assert first["change"] > 60 * MIB
+
+
+def test_old_keys_of_json_still_mean_the_heap(filled):
+    result = report(filled[0])
+    assert result["memory"] == "heap" and result["totals"]["peak_bytes"] < 8 * MIB
+    assert result["totals"]["unseen_peak_bytes"] == about(256, 0.02)
+    assert result["all"].items() <= report("--memory=all", filled[0]).items()
+    assert result["all"]["peak"][0]["line"] == planted_line(SOURCE)
+
+
+def test_csv_says_what_it_leaves_out(filled):
+    done = run("mpreport", "peak", "--format=csv", filled[0])
+    assert "--memory=all" in done.stderr
+    assert sum(int(row["bytes"]) for row in csv.DictReader(io.StringIO(done.stdout))) < 8 * MIB
+
+
+def test_an_excerpt_and_a_redacted_copy_keep_it(filled):
+    run("mpmerge", "--redact", "-o", "redacted.bin", filled[0])
+    run("mpmerge", "--from=1ms", "-o", "excerpt.bin", filled[0])
+    for copy in "redacted.bin", "excerpt.bin":
+        first = peak_rows(copy)[0]
+        assert (first["line"], first["bytes"]) == (planted_line(SOURCE), about(192))
