@@ -77,7 +77,7 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
     for (size_t i = 0; i < members->count; i++)
         mp_readings_add(readings, members->items[i]->site, &sum);
     uint32_t process = members->items[0]->process;
-    bool alone = !least && process == members->items[members->count - 1]->process;
+    bool alone = least == 0 && process == members->items[members->count - 1]->process;
     bool late = mp_replay_process(readings->pass->replay, process)->blind;
     mp_timescale scales[2];
     const mp_timescale *end = scales + mp_readings_scales(readings, watched, scales);
