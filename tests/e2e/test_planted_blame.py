@@ -110,8 +110,10 @@ def test_a_call_that_imports_on_the_way_is_no_import():
 
 GENERATED = """import collections, dataclasses, jinja2
 Point = collections.namedtuple("Point", "x y z")
-Order = dataclasses.make_dataclass("Order", [("tags", list, dataclasses.field(default_factory=list))])
-page, pieces = jinja2.Template("{%% for i in range(200) %%}{{ keep('x' * 99 ~ i) }}{%% endfor %%}"), []
+tags = dataclasses.field(default_factory=list)
+Order = dataclasses.make_dataclass("Order", [("tags", list, tags)])
+page = jinja2.Template("{%% for i in range(200) %%}{{ keep('x' * 99 ~ i) }}{%% endfor %%}")
+pieces = []
 kept = [%s for _ in range(%d)]
 """
 
@@ -123,19 +125,17 @@ kept = [%s for _ in range(%d)]
 def test_code_that_a_library_generates_is_not_blamed(call, count):
     write("job.py", GENERATED % (call, count))
     record_python("job.py")
-    assert first_row()[1] == "job.py:5"
+    assert first_row()[1] == "job.py:7"
     rows = report("peak", "run.bin")["rows"]
     assert sum(row["bytes"] for row in rows if (row["file"] or "").startswith("<")) < 2 << 20
     run("mpmerge", "--redact", "-o", "redacted.bin", "run.bin")
     redacted = report("peak", "redacted.bin")["rows"][0]
-    assert (redacted["line"], redacted["bytes"]) == (5, rows[0]["bytes"])
+    assert (redacted["line"], redacted["bytes"]) == (7, rows[0]["bytes"])
 
 
 def test_a_program_on_the_command_line_is_the_users_own():
-    record_python(
-        "-c",
-        "import json\ndef load():\n    return json.loads('\"%s\"' % ('x' * 30_000_000))\nkept = load()",
-    )
+    load = "def load():\n    return json.loads('\"%s\"' % ('x' * 30_000_000))"
+    record_python("-c", f"import json\n{load}\nkept = load()")
     assert first_row() == ("load", "<string>:3")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import run
-from scripted import FLAGS, MINIMUM_LIFETIME, MMAP, MREMAP, MUNMAP, POOL_ALLOC, SAMPLE_INTERVAL
+from scripted import MINIMUM_LIFETIME, MMAP, MREMAP, MUNMAP, POOL_ALLOC, SAMPLE_INTERVAL
 from scripted import EXEC, LINK, LINKED_STREAM, ORIGIN, PID
 from scripted import SIGNAL, SIZE_CAP, STOP, Script, ranking, report
 from specimens import batch, built, encoder, flipped, records, saved

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define APART __attribute__((noinline, noclone))
+#define APART __attribute__((noinline))
 #define MIB ((size_t)1 << 20)
 
 static char *arena;
@@ -68,7 +68,7 @@ static void give_back(const char *how, char *start, size_t size)
     else if (strcmp(how, "munmap") == 0)
         munmap(start, size);
     else
-        mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        (void)mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
 /* The peak ends at once, in pieces. */

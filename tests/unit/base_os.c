@@ -9,7 +9,7 @@ static const uint64_t FAR = (UINT64_C(5) << 30) + 3;
 static struct stat status_of(int fd)
 {
     struct stat status;
-    REQUIRE(fstat(fd, &status) == 0);
+    ck_assert_int_eq(fstat(fd, &status), 0);
     return status;
 }
 

@@ -19,8 +19,8 @@ void mp_unseen_keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page
     claim.is_new = false;
     count_claim(unseen, process, &claim, claim.bytes, 0);
     mp_page_claims *claims = &process->claims;
-    mp_page_claim *last = claims->count ? &claims->items[claims->count - 1] : NULL;
-    if (last && last->end == claim.start && last->site == claim.site &&
+    mp_page_claim *last = claims->count ? &claims->items[claims->count - 1] : &claim;
+    if (last != &claim && last->end == claim.start && last->site == claim.site &&
         last->serial == claim.serial && last->shared == claim.shared && last->kind == claim.kind) {
         last->end = claim.end;
         last->bytes += claim.bytes;

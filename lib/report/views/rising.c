@@ -73,7 +73,7 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
 {
     const mp_readings *readings = search->readings;
     const mover_list *members = &search->members;
-    mp_series sum = {0}, part;
+    mp_series sum = {0}, part = {0};
     for (size_t i = 0; i < members->count; i++)
         mp_readings_add(readings, members->items[i]->site, &sum);
     uint32_t process = members->items[0]->process;
@@ -86,7 +86,7 @@ static bool members_rise(const rise_search *search, mp_watched watched, double l
             part.values[part.count] = sum.values[scale->readings[part.count]];
             part.variances[part.count] = sum.variances[scale->readings[part.count]];
         }
-        if (part.values[part.count - 1] - part.values[part.count / 4] >= least &&
+        if (part.count && part.values[part.count - 1] - part.values[part.count / 4] >= least &&
             (mp_trend_rises(&part, search->material) ||
              (alone && mp_trend_doubles(&part, search->material, late))))
             return true;

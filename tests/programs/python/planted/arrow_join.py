@@ -1,4 +1,4 @@
-"""A join on a key that is not unique triples a table, on Arrow's threads. Prints what that takes."""
+"""A join on a key that is not unique triples a table, on Arrow's threads. Prints its size."""
 import numpy
 import pyarrow
 import pyarrow.acero
