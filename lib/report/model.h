@@ -124,7 +124,8 @@ typedef struct mp_report {
     mp_sentences overruns; /* one for each budget that failed */
     MP_VECTOR(mp_fact) facts;
     MP_VECTOR(mp_line) lines;
-    size_t lead_lines; /* if not 0, only so many come before the first table */
+    size_t lead_lines;        /* if not 0, only so many come before the first table */
+    bool leads_with_resident; /* since the requested bytes would mislead */
     mp_grid grids[MP_MOST_GRIDS];
     size_t grid_count;
     const mp_grid *main_grid; /* for a format that holds one table; NULL means the facts */

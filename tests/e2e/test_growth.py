@@ -69,6 +69,17 @@ def test_a_leak_that_stops_with_the_traffic_is_found_but_a_load_is_no_leak():
     assert "most in load" in run("mpreport", "growth", loaded).stdout
 
 
+def test_a_busy_start_before_quiet_traffic_is_no_growth():
+    script = Script()
+    for time in range(500):
+        script.alloc(time, 1000, "main configure")
+        for _ in range(60):
+            script.alloc(time, 10, "main parse", until=time + 1)
+    for time in range(500, END - 10, 10):
+        script.alloc(time, 100, "main serve", until=time + 5)
+    assert not growth(script.save("a.bin", end=END))
+
+
 def test_a_leak_over_many_stacks_adds_up():
     script = serve(Script())
     for time in range(0, END, 10):

@@ -238,3 +238,34 @@ def test_margins_are_shown_only_where_they_matter(tmp_path):
     )[1]
     assert "sampled" in text and "+/-" in text
     assert re.search(r"^ +3\.0 MiB +1 +objects +[\d.]+% .*<string>:2$", text, re.M)
+
+
+def test_leaks_point_to_growth_where_main_has_freed_its_list(tmp_path):
+    script = """if True:
+        def main():
+            return len([b"x" * (9000 + sum(range(3000)) % 2) for _ in range(9000)])
+        main()"""
+    (capture,) = record(tmp_path, SYSTEM, "-c", script)[1]
+    assert "mpreport growth" in run("mpreport", "leaks", capture).stdout
+
+
+def test_the_summary_does_not_warn_of_a_pool_that_ends_its_workers(tmp_path):
+    script = """if True:
+        import os, signal
+        ready, teller = os.pipe()
+        if not (worker := os.fork()):
+            os.write(teller, bytes(1000))
+            signal.pause()
+        os.read(ready, 1)
+        os.kill(worker, signal.SIGTERM)
+        os.wait()"""
+    captures = record(tmp_path, SYSTEM, "-c", script)[1]
+    text = run("mpreport", *captures).stdout
+    assert "killed by SIGTERM" in text and "did not exit" not in text
+    assert "did not exit" in run("mpreport", "leaks", *captures).stdout
+
+
+def test_a_failed_allocation_has_its_line(tmp_path):
+    script = "try:\n  bytes(1 << 50)\nexcept MemoryError:\n  pass"
+    (capture,) = record(tmp_path, SYSTEM, "-c", script)[1]
+    assert re.search(r"^Failed .* <string>:2,", run("mpreport", capture).stdout, re.M)

@@ -76,6 +76,9 @@ def test_what_workers_share_counts_once():
     assert len(captures()) == 4
     assert_both_lines(*captures())
     assert report(*captures())["totals"]["unseen_peak_bytes"] == about(256, 0.02)
+    causes = {row["cause"]: row["bytes"] for row in report("resident", *captures())["causes"]}
+    assert causes["shared"] == about(256, 0.02)
+    assert "Diverges" not in run("mpreport", *captures()).stdout
 
 
 def test_a_killed_process_keeps_its_lines():
@@ -149,6 +152,39 @@ def test_an_untouched_block_is_not_the_answer():
     assert re.search(r"peak heap 2\.1 GiB \(but RSS only \d+\.\d MiB\)", said)
     assert first_table(CAPTURE)[0] == (about(90, 0.01), "<module>", "<string>:2")
     assert report(CAPTURE)["peak"][0]["line"] == 1
+
+
+def test_nor_is_one_that_is_half_touched():
+    script = """if True:
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        ctypes.memset(libc.malloc(150 << 20), 1, 75 << 20)
+        used = b"x" * (90 << 20)"""
+    record(SYSTEM, "-c", script)
+    found = [(row.place, row.bytes) for row in first_table(CAPTURE)[:2]]
+    assert found == [("<string>:6", about(90, 0.03)), ("<string>:5", about(75, 0.03))]
+
+
+def test_what_children_copy_by_writing_is_the_answer():
+    script = """if True:
+        import os
+        decoy = b"x" * (60 << 20)
+        data = bytearray(b"y") * (40 << 20)
+        gate, closer = os.pipe()
+        done, teller = os.pipe()
+        for _ in range(3):
+            if not os.fork():
+                os.close(closer)
+                data[::4096] = bytes(len(data) // 4096)
+                os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
+            os.read(done, 1)
+        os.close(closer)
+        for _ in range(3):
+            os.wait()"""
+    record(SYSTEM, "-c", script)
+    assert first_table(*captures())[0] == (about(160), "<module>", "<string>:4")
+    assert "children copied" in " ".join(run("mpreport", *captures()).stdout.split())
 
 
 @pytest.fixture(scope="module")

@@ -35,6 +35,15 @@ static mp_status name_of(mp_piece_cutter *cutter, const mp_extent *region, uint3
 typedef bool piece_user(mp_piece_cutter *cutter, mp_page_piece piece, mp_sharing_edge first,
                         mp_page_pieces *out);
 
+/* A page that one process had alone at its scan may have been shared by the time of another's. That
+ * is not so for the private copies of a file's pages, which in large regions are rare. */
+static bool is_shareable(const mp_extent *region)
+{
+    enum { LARGE_FILE = 16 << 20 };
+    return region->kind == MP_REGION_SHARED ||
+           (region->kind == MP_REGION_FILE && region->end - region->start >= LARGE_FILE);
+}
+
 static mp_status each_piece(mp_piece_cutter *cutter, size_t process, piece_user *use,
                             mp_page_pieces *out)
 {
@@ -61,6 +70,8 @@ static mp_status each_piece(mp_piece_cutter *cutter, size_t process, piece_user 
                 .region = inside ? region->kind : 0,
                 .state = forked && run->kind == MP_PAGES_RESIDENT ? MP_PAGES_SHARED : run->kind};
             status = inside ? name_of(cutter, region, &piece.name) : MP_OK;
+            if (piece.name && piece.state == MP_PAGES_RESIDENT && is_shareable(region))
+                piece.state = MP_PAGES_SHARED;
             mp_sharing_edge first = {family, at, 1};
             if (piece.name)
                 first = (mp_sharing_edge){piece.name, region->offset + (at - region->start), 1};

@@ -66,12 +66,12 @@ void mp_unseen_set_guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t
     for (int backing = 0; backing < MP_BACKINGS; backing++)
         risen[backing] = mp_beyond(process->rss[backing], process->base.rss[backing]);
     uint32_t mapping = process->largest_mapping.site;
-    bool is_file =
-        mapping &&
-        mp_replay_ledger(unseen->replay)->sites.items[mapping].memory == MP_MEMORY_FILE &&
-        risen[MP_BACKING_FILE] >= risen[MP_BACKING_NONE];
-    mp_site_kind kind = is_file ? MP_SITE_FILE : MP_SITE_UNSEEN;
-    mp_rises *rises = &process->rises[is_file ? MP_BACKING_FILE : MP_BACKING_NONE];
+    unsigned flags =
+        risen[MP_BACKING_FILE] >= risen[MP_BACKING_NONE] ? process->largest_mapping.flags : 0;
+    mp_site_kind kind = flags & MP_MAP_FILE ? MP_SITE_FILE
+                        : flags             ? MP_SITE_SHARED
+                                            : MP_SITE_UNSEEN;
+    mp_rises *rises = &process->rises[flags ? MP_BACKING_FILE : MP_BACKING_NONE];
     uint64_t left = mp_rises_deal(rises, bytes);
     for (size_t i = 0; i < rises->lines.count; i++) {
         const mp_rise *rise = &rises->lines.items[i];

@@ -70,7 +70,7 @@ static void write_heading(writer *json)
     const mp_history *history = json->history;
     write_text(json, "{\"view\":", report->view);
     write_text(json, ",\"memory\":", report->has_unseen ? report->memory : mp_memory_word(report));
-    write_text(json, ",\"measure\":", report->measure);
+    write_text(json, ",\"measure\":", report->leads_with_resident ? "resident" : report->measure);
     write_text(json, ",\"by\":", history->by);
     write_flag(json, "hasUnseen", report->has_unseen);
     write_flag(json, "byCount", report->by_count);

@@ -1,4 +1,4 @@
-/* Says in a summary why RSS and the heap differ. Only that can take a second replay. */
+/* Says in a summary why RSS and the peak differ. Only that can take a second replay. */
 #include "lib/base/text.h"
 #include "lib/heap/totals.h"
 #include "lib/report/views/residence.h"
@@ -6,8 +6,18 @@
 
 #include <string.h>
 
-/* A cause of less than this part of the difference would mislead. */
-enum { LEAST_PART = 4 };
+enum {
+    /* A cause of less than this part of the difference would mislead. */
+    LEAST_PART = 4,
+    /* A peak that is this far above RSS can put the wrong line first. */
+    LEAST_ABSENT = 16 << 20,
+    ABSENT_DIVISOR = 10
+};
+
+typedef struct {
+    const char *text; /* or NULL if the scan shows none */
+    bool is_of_sites; /* their sizes in RAM are not what they requested */
+} divergence_cause;
 
 static const char *largest_name(mp_pass *pass, mp_cause cause)
 {
@@ -20,49 +30,90 @@ static const char *largest_name(mp_pass *pass, mp_cause cause)
     return "";
 }
 
-static const char *name_cause(mp_report *report, mp_cause cause, uint64_t bytes, const char *more)
+static divergence_cause name_cause(mp_report *report, const char *words, double bytes,
+                                   const char *more)
 {
-    return mp_report_text(report, "the largest cause is %s (%s%s)", mp_cause_words(cause),
-                          mp_text_bytes(bytes).text, more);
+    return (divergence_cause){mp_report_text(report, "the largest cause is %s (%s%s)", words,
+                                             mp_text_bytes(mp_whole_bytes(bytes)).text, more),
+                              false};
 }
 
-static const char *explain_excess(mp_pass *pass, uint64_t difference)
+typedef struct {
+    double bytes, swapped;
+    uint32_t stack; /* that has the most */
+} site_difference;
+
+/* By how much the sites' bytes in RAM exceed what they requested, or with a sign of -1 fall short.
+ */
+static site_difference compare_sites(const mp_pass *pass, int sign)
 {
-    const double *causes = pass->residence->account.causes;
+    site_difference all = {0};
+    double most = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        mp_site_residence site = mp_residence_of(pass, i);
+        double bytes = sign * (site.resident - (double)site.requested.bytes);
+        if (bytes <= 0 || !site.requested.bytes)
+            continue;
+        all.bytes += bytes;
+        all.swapped += site.swapped;
+        all.stack = bytes > most ? pass->ledger->sites.items[i].tag : all.stack;
+        most = MP_HIGHER(most, bytes);
+    }
+    return all;
+}
+
+static divergence_cause blame_sites(mp_pass *pass, const char *words, site_difference difference)
+{
+    const char *site = mp_rows_site_text(pass, difference.stack);
+    divergence_cause cause = name_cause(pass->report, words, difference.bytes,
+                                        mp_report_text(pass->report, ", most in %s", site));
+    cause.is_of_sites = true;
+    return cause;
+}
+
+static divergence_cause explain_excess(mp_pass *pass, double least)
+{
+    double causes[MP_CAUSE_COUNT];
+    memcpy(causes, pass->residence->account.causes, sizeof causes);
+    causes[MP_CAUSE_PROFILER] = 0;
+    /* What has rows is part of the peak, and so explains nothing. */
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        static const mp_cause of_kind[] = {[MP_SITE_UNSEEN] = MP_CAUSE_ANONYMOUS,
+                                           [MP_SITE_FILE] = MP_CAUSE_FILES,
+                                           [MP_SITE_SHARED] = MP_CAUSE_SHARED};
+        if (mp_site_is_unseen(&pass->ledger->sites.items[i]))
+            causes[of_kind[pass->ledger->sites.items[i].kind]] -= mp_residence_of(pass, i).resident;
+    }
+    /* The account takes unseen pages outside mappings for the allocator's. */
+    double strays = MP_HIGHER(-causes[MP_CAUSE_ANONYMOUS], 0);
+    causes[MP_CAUSE_FREED] -= strays;
+    causes[MP_CAUSE_UNTRACKED] -= strays;
     mp_cause largest = MP_CAUSE_OVERHEAD;
     for (unsigned cause = largest; cause < MP_CAUSE_COUNT; cause++)
         largest = causes[cause] > causes[largest] ? cause : largest;
-    uint64_t bytes = mp_whole_bytes(causes[largest]);
-    if (bytes < difference / LEAST_PART)
-        return NULL;
-    return name_cause(pass->report, largest, bytes, largest_name(pass, largest));
+    site_difference copies = compare_sites(pass, 1);
+    if (copies.bytes > MP_HIGHER(causes[largest], least))
+        return blame_sites(pass, "inherited blocks that children copied by writing to them",
+                           copies);
+    if (causes[largest] < least)
+        return (divergence_cause){0};
+    return name_cause(pass->report, mp_cause_words(largest), causes[largest],
+                      largest_name(pass, largest));
 }
 
-static const char *explain_shortfall(mp_pass *pass, uint64_t difference)
+static divergence_cause explain_shortfall(mp_pass *pass, double least)
 {
-    const mp_names *names = pass->query->names;
-    double absent = 0, swapped = 0, most = 0;
-    uint32_t stack = 0;
-    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
-        mp_site_residence site = mp_residence_of(pass, i);
-        double missing = MP_HIGHER((double)site.requested.bytes - site.resident, 0);
-        absent += missing;
-        swapped += site.swapped;
-        stack = missing > most ? pass->ledger->sites.items[i].tag : stack;
-        most = MP_HIGHER(most, missing);
-    }
-    if (mp_whole_bytes(absent) < difference / LEAST_PART)
-        return NULL;
-    mp_row site = {0};
-    mp_rows_label_frame(pass, mp_names_stack(names, stack)->headline, &site);
-    return mp_report_text(pass->report,
-                          "the largest cause is blocks that are %s (%s, most in %s%s%s)",
-                          swapped > absent / 2 ? "swapped out" : "untouched or given back",
-                          mp_text_bytes(mp_whole_bytes(absent)).text, site.label,
-                          site.place ? " at " : "", site.place ? site.place : "");
+    site_difference absent = compare_sites(pass, -1);
+    if (absent.bytes < least)
+        return (divergence_cause){0};
+    return blame_sites(pass,
+                       absent.swapped > absent.bytes / 2
+                           ? "blocks that are swapped out"
+                           : "blocks that are untouched or given back",
+                       absent);
 }
 
-/* A reservation that was never touched is not the answer, so what was in RAM comes first. */
+/* Where requested bytes would mislead, what was in RAM comes first. */
 static void lead_with_resident(mp_pass *pass)
 {
     mp_report *report = pass->report;
@@ -73,60 +124,80 @@ static void lead_with_resident(mp_pass *pass)
         return;
     mp_grid resident = *added;
     resident.title = "In RAM, at its highest";
-    resident.caption = peak.caption;
     peak.title = "Requested at the peak, in RAM or not";
     peak.legend = resident.legend ? NULL : peak.legend;
     peak.caption = NULL;
     memmove(report->grids + 1, report->grids, (report->grid_count - 1) * sizeof peak);
     report->grids[0] = resident;
     report->grids[1] = peak;
+    report->leads_with_resident = true;
 }
 
-/* With `shared`, an excess of *rss is lowered to the account's, which alone knows the file pages
- * that unrelated processes have in common. */
-static const char *explain(mp_pass *summary, uint64_t *rss, uint64_t heap, bool shared)
+/* An excess of several processes is lowered to the account's, which alone knows the file pages that
+ * unrelated processes have in common. */
+static divergence_cause explain_by_account(mp_pass *pass, mp_divergence *gap)
+{
+    const mp_account *account = &pass->residence->account;
+    uint64_t scanned =
+        mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
+    bool is_excess = gap->rss > gap->heap;
+    if (is_excess && gap->several_processes)
+        gap->rss = MP_HIGHER(gap->heap, MP_LOWER(gap->rss, scanned));
+    if (is_excess && !mp_is_far_above(gap->rss, gap->heap))
+        return (divergence_cause){0};
+    double difference = (double)gap->rss - (double)gap->heap;
+    divergence_cause cause = is_excess ? explain_excess(pass, difference / LEAST_PART)
+                                       : explain_shortfall(pass, -difference / LEAST_PART);
+    bool is_near_peak = gap->several_processes || scanned >= gap->rss - gap->rss / LEAST_PART;
+    if (cause.is_of_sites && is_near_peak && pass->query->unseen == MP_UNSEEN_ADDED)
+        lead_with_resident(pass);
+    return cause;
+}
+
+static const char *explain(mp_pass *summary, mp_divergence *gap)
 {
     if (!summary->residence->survey.level)
         return "no scan of resident pages says why";
-    /* More than half of RSS is the largest cause whatever the rest is, and is the usual one. */
-    uint64_t mapped = summary->residence->anonymous;
-    if (*rss > heap && mapped > *rss / 2)
-        return mp_report_text(summary->report, "%s: see mpreport resident",
-                              name_cause(summary->report, MP_CAUSE_ANONYMOUS, mapped, ""));
+    divergence_cause cause = {0};
     mp_query query = *summary->query;
-    query.ignore_stacks = *rss >= heap; /* the causes of an excess name no site */
-    query.suppressions = (mp_suppressions){0};
-    mp_pass pass;
-    const char *cause = NULL;
-    mp_pass_free_replay(summary);
-    mp_pass_begin(&pass, &query, 0, summary->report);
-    if (mp_residence_run_after(&pass, summary)) {
-        *rss = shared ? MP_HIGHER(heap, MP_LOWER(*rss, mp_resident_total(&pass.residence->account)))
-                      : *rss;
-        cause = *rss >= heap ? explain_excess(&pass, *rss - heap)
-                             : explain_shortfall(&pass, heap - *rss);
-        if (*rss < heap && cause && query.unseen == MP_UNSEEN_ADDED)
-            lead_with_resident(&pass);
+    /* More than half of RSS is the largest cause whatever the rest is, and is the usual one. */
+    uint64_t mapped = query.unseen == MP_UNSEEN_ADDED ? 0 : summary->residence->anonymous;
+    if (gap->rss > gap->heap && mapped > gap->rss / 2) {
+        cause = name_cause(summary->report, mp_cause_words(MP_CAUSE_ANONYMOUS), (double)mapped, "");
+    } else {
+        query.ignore_stacks =
+            gap->rss > gap->heap && !gap->several_processes; /* no site is named */
+        query.suppressions = (mp_suppressions){0};
+        mp_pass pass;
+        mp_pass_free_replay(summary);
+        mp_pass_begin(&pass, &query, 0, summary->report);
+        if (mp_residence_run_after(&pass, summary))
+            cause = explain_by_account(&pass, gap);
+        summary->status = mp_pass_end(&pass);
     }
-    summary->status = mp_pass_end(&pass);
-    return cause ? mp_report_text(summary->report, "%s: see mpreport resident", cause)
-                 : "the highest scan of resident pages does not show why";
+    return cause.text ? mp_report_text(summary->report, "%s: see mpreport resident", cause.text)
+                      : "the highest scan of resident pages does not show why";
 }
 
-void mp_divergence_find(mp_pass *pass, uint64_t peak_rss, size_t processes)
+void mp_divergence_find(mp_pass *pass, size_t processes)
 {
     const mp_query *query = pass->query;
+    mp_program_rss own = mp_replay_program_rss(pass->replay);
     uint64_t level = pass->residence->survey.level;
+    level -= MP_LOWER(level, own.profiler);
     uint64_t heap = pass->ledger->levels[MP_MEMORY_HEAP].peak;
     /* Summed RSS counts shared pages many times, but no more than that sum is in RAM. */
-    uint64_t least_rss = processes > 1 ? level : MP_HIGHER(level, peak_rss);
-    uint64_t most_rss = MP_HIGHER(level, peak_rss);
+    uint64_t most_rss = MP_HIGHER(level, own.bytes), least_rss = processes > 1 ? level : most_rss;
+    bool for_people = query->unseen == MP_UNSEEN_ADDED;
+    uint64_t code = for_people ? mp_unseen_fixed_pages(pass->unseen).code : 0;
+    bool above = mp_is_far_above(least_rss - MP_LOWER(least_rss, code), heap);
+    bool below = for_people ? heap > most_rss + MP_HIGHER(most_rss / ABSENT_DIVISOR, LEAST_ABSENT)
+                            : mp_is_far_above(heap, most_rss);
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
-    bool above = mp_is_far_above(least_rss, heap);
-    if (comparable && (above || mp_is_far_above(heap, most_rss)))
+    if (comparable && (above || below))
         pass->divergence = (mp_divergence){above ? least_rss : most_rss, heap, processes > 1,
-                                           pass->report->facts.count, pass->report->lines.count};
+                                           pass->report->facts.count};
     mp_report_fact(pass->report, "divergence", mp_text(NULL));
 }
 
@@ -137,20 +208,20 @@ void mp_divergence_explain(mp_pass *pass)
     if (gap.rss == gap.heap)
         return;
     bool above = gap.rss > gap.heap;
-    const char *why = explain(pass, &gap.rss, gap.heap, above && gap.several_processes);
+    const char *why = explain(pass, &gap);
     if (above && !mp_is_far_above(gap.rss, gap.heap))
         return;
     const char *text = mp_report_text(
-        report, "%s is %s %s the peak heap; %s",
+        report, "%s is %s %s the peak%s; %s",
         above && gap.several_processes ? "RSS, with shared pages counted once," : "RSS",
         mp_text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text,
-        above ? "above" : "below", why);
+        above ? "above" : "below", strcmp(mp_memory_word(report), "heap") ? "" : " heap", why);
     mp_report_line(report, "Diverges", text);
     if (report->failed)
         return;
     report->facts.items[gap.fact].value = mp_text(text);
+    size_t place = report->lead_lines++;
     mp_line *lines = report->lines.items, added = lines[report->lines.count - 1];
-    memmove(&lines[gap.line + 1], &lines[gap.line],
-            (report->lines.count - 1 - gap.line) * sizeof *lines);
-    lines[gap.line] = added;
+    memmove(&lines[place + 1], &lines[place], (report->lines.count - 1 - place) * sizeof *lines);
+    lines[place] = added;
 }

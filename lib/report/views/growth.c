@@ -133,15 +133,12 @@ static void describe_stopped(mp_pass *pass, const growth_watch *all)
     if (gain <= gain_of(&all->rising) || gain < live / 10)
         return;
     const mp_group *largest = all->stopped.entries.items;
-    mp_row row = {0};
-    if (mp_groups_by_owner(pass->query))
-        row.label = all->stopped.owners.items[largest->owner].label;
-    else
-        mp_rows_label_frame(pass, mp_groups_frame(pass->query, largest->stack), &row);
+    const char *site = mp_groups_by_owner(pass->query)
+                           ? all->stopped.owners.items[largest->owner].label
+                           : mp_rows_site_text(pass, largest->stack);
     mp_report_line(report, "Other rises",
-                   mp_report_text(report, "%s that levelled off or comes and goes, most in %s%s%s",
-                                  mp_text_bytes(gain).text, row.label, row.place ? " at " : "",
-                                  row.place ? row.place : ""));
+                   mp_report_text(report, "%s that levelled off or comes and goes, most in %s",
+                                  mp_text_bytes(gain).text, site));
 }
 
 static void describe_replaced(mp_report *report, uint64_t bytes)

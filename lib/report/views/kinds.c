@@ -46,7 +46,8 @@ void mp_kinds_finish(mp_pass *pass, mp_grid *grid)
             return;
     grid->legend = mp_report_text(
         pass->report,
-        "No hook saw the memory that %s. It is counted as it stood in RAM, on %s%s%s.",
+        "No hook saw the memory that %s. It is counted as it stood in RAM, on %s%s%s. Reused pages "
+        "keep their first line.",
         !mapped ? "\"rose here\""
         : !rose ? "was \"mapped here\""
                 : "\"rose\" or was \"mapped here\"",

@@ -15,7 +15,7 @@
 typedef struct {
     uint64_t rss, heap; /* both 0 unless they are far apart */
     bool several_processes;
-    size_t fact, line; /* its places in the report */
+    size_t fact; /* its place in the report */
 } mp_divergence;
 
 /* The resident pages of one moment, as a replay finds or accounts for them. */

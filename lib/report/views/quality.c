@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 enum { NAMED_IN_NOTICES = 5 };
@@ -196,6 +197,13 @@ static void describe_blindness(mp_pass *pass, const mp_stream_header *header)
         MP_NOTICE(pass->report, "Memory from before a process's capture began is not counted.");
 }
 
+/* That is how a pool or a server ends its workers, so it changes nothing for the reader. */
+static bool is_dismissed_worker(const mp_pass *pass, const mp_process *process)
+{
+    return process->ending.reason == MP_END_SIGNAL && process->ending.code == SIGTERM &&
+           mp_pass_header(pass, process->first_stream)->link != MP_LINK_NONE && pass->query->terse;
+}
+
 static void assess_processes(mp_pass *pass)
 {
     size_t in_range = 0, interrupted = 0, running = 0;
@@ -209,7 +217,7 @@ static void assess_processes(mp_pass *pass)
         if (process->state != MP_PROCESS_ENDED)
             running++;
         else if (mp_process_interrupted(process) && pass->shows_leaks &&
-                 interrupted++ < NAMED_IN_NOTICES)
+                 !is_dismissed_worker(pass, process) && interrupted++ < NAMED_IN_NOTICES)
             MP_NOTICE(pass->report, "%s %s (%s): its \"leaks\" are what was live then.",
                       subject_of(pass, process->stream),
                       is_imported(pass, process) ? "may not have exited" : "did not exit",

@@ -1,5 +1,6 @@
 /* The views that rank sites by one measure: peak, leaks, live, allocations and temporary. The
  * summary and the resident view start from these tables too. */
+#include "lib/base/text.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
@@ -64,6 +65,25 @@ static void add_unseen_left(mp_pass *pass)
     pass->query = query;
 }
 
+/* A list that grows inside main() is gone by the end, and "no leaks" would be a false comfort. */
+static void point_to_growth(mp_pass *pass)
+{
+    enum { LEAST_FREED = 16 << 20 };
+    const mp_level *level = &pass->ledger->levels[pass->query->memory];
+    uint64_t left = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++)
+        if (pass->ledger->sites.items[i].memory == pass->query->memory)
+            left += mp_site_unfreed(pass->ledger, &pass->ledger->sites.items[i]).bytes;
+    if (level->peak > 2 * left + LEAST_FREED &&
+        level->peak_time > pass->start + (pass->end - pass->start) / 2)
+        mp_report_line(
+            pass->report, "Freed late",
+            mp_report_text(
+                pass->report,
+                "most of a peak of %s; mpreport growth shows what kept rising until then",
+                mp_text_bytes(level->peak).text));
+}
+
 void mp_view_ranking(mp_pass *pass)
 {
     mp_measure measure = pass->query->measure;
@@ -71,8 +91,10 @@ void mp_view_ranking(mp_pass *pass)
         return;
     mp_figures_range(pass);
     mp_figures_measure(pass, measure);
-    if (measure == MP_MEASURE_LEAKED)
+    if (measure == MP_MEASURE_LEAKED) {
         mp_figures_startup(pass);
+        point_to_growth(pass);
+    }
     if (measure == MP_MEASURE_TEMPORARY)
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     if (measure == MP_MEASURE_TEMPORARY && pass->sampled &&

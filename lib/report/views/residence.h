@@ -36,7 +36,7 @@ uint64_t mp_resident_total(const mp_account *account);
 
 /* divergence.c: a line for a summary whose RSS is far from its heap. The first keeps its place. The
  * second comes after all else, since it frees the pass's replay to make room for its own. */
-void mp_divergence_find(mp_pass *pass, uint64_t peak_rss, size_t processes);
+void mp_divergence_find(mp_pass *pass, size_t processes);
 void mp_divergence_explain(mp_pass *pass);
 
 #endif

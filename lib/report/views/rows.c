@@ -19,6 +19,15 @@ void mp_rows_label_frame(mp_pass *pass, uint32_t frame, mp_row *row)
         row->place = mp_report_text(pass->report, "%s:%" PRIu32, file, named->line);
     else if (*named->function && !mp_is_import_frame(named))
         row->place = *file ? file : module;
+    else if (strcmp(named->label, "import") == 0)
+        row->place = "Python's start-up";
+}
+
+const char *mp_rows_site_text(mp_pass *pass, uint32_t stack)
+{
+    mp_row row = {0};
+    mp_rows_label_frame(pass, mp_groups_frame(pass->query, stack), &row);
+    return row.place ? mp_report_text(pass->report, "%s at %s", row.label, row.place) : row.label;
 }
 
 void mp_rows_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blank)

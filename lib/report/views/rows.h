@@ -21,6 +21,9 @@ mp_cell_writer mp_rows_amount_cells, mp_rows_change_cells;
 void mp_rows_label_frame(mp_pass *pass, uint32_t frame, mp_row *row);
 void mp_rows_frame_cells(mp_pass *pass, mp_grid *grid, uint32_t frame, bool blank);
 
+/* "load at app.py:7", for a sentence. */
+const char *mp_rows_site_text(mp_pass *pass, uint32_t stack);
+
 /* ranking.c: a table of one measure. It also becomes the profile if `profile` is set. */
 mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size_t top,
                         bool profile);

@@ -120,7 +120,7 @@ static void add_run(mp_pass *pass, const census *all)
                                   mp_text_duration(pass->end - pass->start).text, wall, outcome));
 }
 
-static uint64_t add_rss(mp_pass *pass, const census *all)
+static void add_rss(mp_pass *pass, const census *all)
 {
     mp_report *report = pass->report;
     uint64_t sum = mp_replay_journal(pass->replay)->rss_peak, rss = sum > all->rss ? sum : all->rss;
@@ -136,7 +136,6 @@ static uint64_t add_rss(mp_pass *pass, const census *all)
             report, "Peak RSS",
             mp_report_text(report, "%s%s%s", mp_text_bytes(own.bytes).text, profiler,
                            all->processes > 1 ? " (shared pages count in each process)" : ""));
-    return rss;
 }
 
 /* People hear of waits only if those can have changed how the program behaved. */
@@ -168,12 +167,10 @@ static void add_failures(mp_pass *pass)
                                         largest->event.stack, &stack);
     if (!journal->failures || pass->status != MP_OK)
         return;
-    const mp_names *names = pass->query->names;
     const char *text =
         mp_report_text(report, "%s allocation%s; the largest was %s in %s, at %s",
                        mp_text_count(journal->failures).text, mp_text_plural(journal->failures),
-                       mp_text_bytes(largest->event.size).text,
-                       mp_names_frame(names, mp_names_stack(names, stack)->headline)->label,
+                       mp_text_bytes(largest->event.size).text, mp_rows_site_text(pass, stack),
                        mp_report_time(report, largest->event.time));
     MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, true});
 }
@@ -245,7 +242,7 @@ void mp_view_summary(mp_pass *pass)
         return;
     census all = take_census(pass);
     mp_report *report = pass->report;
-    uint64_t rss = add_rss(pass, &all);
+    add_rss(pass, &all);
     mp_figures_measure(pass, MP_MEASURE_PEAK);
     mp_figures_range(pass);
     add_failures(pass);
@@ -257,7 +254,7 @@ void mp_view_summary(mp_pass *pass)
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
     mp_figures_other_memory(pass);
-    mp_divergence_find(pass, rss, all.processes);
+    mp_divergence_find(pass, all.processes);
     add_waits(pass, &all);
     if (all.processes > 1 &&
         mp_pass_total(pass, MP_MEASURE_LEAKED).bytes > mp_pass_total(pass, MP_MEASURE_PEAK).bytes)

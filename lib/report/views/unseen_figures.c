@@ -43,7 +43,7 @@ static const char *name_remainder(const mp_pass *pass, size_t processes)
         if (process->counted && (process->blind || process->culled || process->lost_events))
             return "unrecorded blocks and the allocator's overhead";
     }
-    return processes > 1 ? "pages that several processes share, and the allocator's overhead"
+    return processes > 1 ? "pages that processes share or have copied, and the allocator's overhead"
                          : "the allocator's overhead and spare memory";
 }
 
@@ -51,9 +51,10 @@ const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes)
 {
     enum { LEAST_PART = 20, LEAST_BYTES = 4 << 20 };
     const mp_query *query = pass->query;
-    if (query->unseen != MP_UNSEEN_ADDED || query->tids.count || query->functions.count)
-        return NULL;
     uint64_t rss = mp_replay_program_rss(pass->replay).bytes;
+    if (query->unseen != MP_UNSEEN_ADDED || query->tids.count || query->functions.count ||
+        rss <= pass->ledger->levels[MP_MEMORY_HEAP].peak)
+        return NULL;
     mp_fixed_pages fixed = mp_unseen_fixed_pages(pass->unseen);
     uint64_t named =
         pass->ledger->levels[MP_MEMORY_HEAP].peak + fixed.code + fixed.data + fixed.stacks;
@@ -62,7 +63,8 @@ const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes)
     const char *text = add_part(report, "", fixed.code, least, "code");
     text = add_part(report, text, fixed.data, least, "static data");
     text = add_part(report, text, fixed.stacks, least, "stacks");
-    if (fixed.code)
+    bool is_explained = processes == 1 && pass->divergence.rss; /* by a line of its own */
+    if (fixed.code && !is_explained)
         text = add_part(report, text, rss - MP_LOWER(rss, named), least,
                         name_remainder(pass, processes));
     return *text ? mp_report_text(report, "The rest of peak RSS: %s.", text) : NULL;

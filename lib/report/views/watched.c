@@ -70,7 +70,8 @@ static int compare_work(const void *left, const void *right)
 }
 
 /* A leak stops when the traffic does, so idle steps must not read as a plateau. But a program that
- * only loads for a while and then waits has no traffic: it keeps nearly all that it allocates. */
+ * only loads for a while and then waits has no traffic: it keeps nearly all that it allocates. And
+ * one that is busy only at the very start is starting up. */
 static void choose_busy(mp_readings *readings)
 {
     double sorted[MP_MOST_READINGS], allocated = 0, kept = 0;
@@ -90,7 +91,11 @@ static void choose_busy(mp_readings *readings)
     unsigned first = 0;
     while (first < MP_MOST_READINGS && !readings->busy[first])
         first++;
-    if (count < (MP_MOST_READINGS - first) * 2 / 3 && allocated < 1.1 * kept)
+    unsigned middle = first;
+    for (unsigned seen = 0; middle < MP_MOST_READINGS && seen < count / 2; middle++)
+        seen += readings->busy[middle];
+    if (middle < MP_MOST_READINGS / 7 ||
+        (count < (MP_MOST_READINGS - first) * 2 / 3 && allocated < 1.1 * kept))
         memset(readings->busy + first, true, MP_MOST_READINGS - first);
 }
 
@@ -100,7 +105,8 @@ static unsigned end_of_imports(const mp_readings *readings, size_t end)
     unsigned last = 0, importing = 0, working = 0;
     for (unsigned i = 0; i < end; i++) {
         working += readings->work[i] > readings->imports[i];
-        if (readings->imports[i] > readings->work[i] && ++importing > 10 * working)
+        if (readings->imports[i] > readings->work[i] && ++importing > 10 * working &&
+            2 * importing > i)
             last = i;
     }
     return last;
