@@ -117,7 +117,8 @@ static void scan_slice(mp_watch *w)
         mp_scan_target target = target_of(w);
         result = mp_scanner_slice(w->scanner, &target);
     }
-    if (result == MP_SCAN_MORE)
+    /* A scan fails when the thread that it reads ends, and is then tried again with another. */
+    if (result == MP_SCAN_MORE || (result == MP_SCAN_FAILED && !mp_watch_read_gauges(w)))
         return;
     w->last_scan = mp_monotonic_now();
     if (result == MP_SCAN_DONE)

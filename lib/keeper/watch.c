@@ -251,6 +251,14 @@ static void publish_gauge(void *context, uint8_t gauge, uint64_t value)
                      (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
 }
 
+bool mp_watch_read_gauges(mp_watch *w)
+{
+    uint32_t before = w->living_tid;
+    if (!mp_gauges_read(&w->gauges, before))
+        w->living_tid = mp_pid_living_thread(w->pid);
+    return w->living_tid == before;
+}
+
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 {
     if (!w->drain.tail || w->over)
@@ -259,8 +267,7 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     mp_ending expected = mp_tail_expected_ending(w->drain.tail);
     /* After an exec the readings are another program's, and during an exit they fall to nothing. */
     if (now >= w->next_gauges && expected.reason == MP_END_UNKNOWN) {
-        if (!mp_gauges_read(&w->gauges, w->living_tid))
-            w->living_tid = mp_pid_living_thread(w->pid);
+        mp_watch_read_gauges(w);
         w->next_gauges = now + MP_HIGHER(gauge_period, w->gauges.rest_ns);
         mp_rights_lower(&w->rights, mp_rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);

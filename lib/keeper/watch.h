@@ -58,6 +58,9 @@ void mp_watch_free(mp_watch *w, mp_outcome *result);
 /* Shows the process that its keeper is at work. */
 void mp_watch_heartbeat(mp_watch *w, uint64_t now);
 
+/* False if the thread that was being read has ended, and another has taken its place. */
+bool mp_watch_read_gauges(mp_watch *w);
+
 /* Does whatever is due. `urged`: the process has asked for it. */
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged);
 
