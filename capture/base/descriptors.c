@@ -34,6 +34,15 @@ void mp_descriptors_unlock(void)
         mp_lock_release(&mp_host.descriptor_lock);
 }
 
+bool mp_descriptors_try_lock(void)
+{
+    has_lock = mp_lock_try(&mp_host.descriptor_lock);
+    if (!atomic_load(&mp_host.descriptor_users))
+        return has_lock;
+    mp_descriptors_unlock();
+    return false;
+}
+
 void mp_descriptors_lend(void)
 {
     atomic_fetch_add(&mp_host.descriptor_users, 1);

@@ -18,15 +18,14 @@ enum {
     ALLOWANCE_NS = 250000000,
     LEAST_PART_OF_RSS = 8,
     LEAST_RISE = 32,
-    /* As parts of RSS: how much is purged between two looks, how far RSS may fall before a scan,
-     * and how far above the highest scan it must be for one. */
-    PURGE_STEP = 128,
-    PURGE_FALL = 64,
-    PURGE_RISE = 20,
+    /* These three divide RSS. */
+    PURGE_STEP = 128, /* RSS is checked each time that so much has been purged */
+    PURGE_FALL = 64,  /* a fall of so much ends a peak */
+    PURGE_RISE = 20,  /* a peak gets a scan if it is so much above all that had one */
     LEAST_PURGE_STEP = 1 << 20,
-    /* The looks take 1/MP_SCAN_SHARE of the time, and this much more in a burst. */
+    /* Checks of RSS may take 1/MP_SCAN_SHARE of the time, and this much more in a burst. */
     PURGE_ALLOWANCE_NS = 4000000,
-    LONGEST_LOOK_NS = 1000000, /* any more was spent waiting for a core */
+    LONGEST_CHECK_NS = 1000000, /* any more was spent waiting for a core */
     LEAST_GROWTH = 16 << 20,
     MOST_WORK_NS = 8000000,
     MOST_ATTEMPTS = 48
@@ -39,12 +38,12 @@ static mp_scanner *scanner;
 static mp_gauges gauges;
 static uint64_t next_slice, next_release_check, budget_spent_until, highest_scanned_rss;
 static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
-static uint64_t highest_rss;    /* before any purge */
+static uint64_t highest_rss;    /* that any check of a purge has read */
 static bool has_failed;
 
 static _Atomic int64_t until_purge_check; /* in bytes */
-static _Atomic uint64_t looks_spent_until;
-static _Atomic uint64_t purges_held_until; /* while a scan is under way for one */
+static _Atomic uint64_t checks_spent_until;
+static _Atomic uint64_t purges_held_until; /* so that the peak lasts through its scan */
 
 mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
 
@@ -288,13 +287,17 @@ static bool is_new_peak(uint64_t rss, uint64_t now)
            rss - rss / (has_plenty ? PURGE_RISE : PURGE_RISE / 2) > highest;
 }
 
+/* The allocator may hold its lock, and a fork may hold our descriptors while it waits for that. */
 static void check_purge(mp_lane *lane, size_t size)
 {
     uint64_t now = mp_monotonic_now();
-    read_gauges();
+    if (!mp_descriptors_try_lock())
+        return;
+    mp_gauges_read(&gauges, 0);
+    mp_descriptors_unlock();
     uint64_t rss = gauges.values[MP_GAUGE_RSS];
-    looks_spent_until = MP_HIGHER(looks_spent_until, now) +
-                        MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - now, LONGEST_LOOK_NS);
+    checks_spent_until = MP_HIGHER(checks_spent_until, now) + gauges.rest_ns +
+                         MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - now, LONGEST_CHECK_NS);
     highest_rss = MP_HIGHER(highest_rss, rss);
     bool is_falling = rss - MP_LOWER(size, rss) < highest_rss - highest_rss / PURGE_FALL;
     if (is_falling && is_new_peak(rss, now)) {
@@ -329,7 +332,7 @@ void mp_resident_before_purge(size_t size)
         return;
     bool is_due =
         (until_purge_check -= (int64_t)MP_LOWER(size, UINT32_MAX)) <= 0 &&
-        looks_spent_until < mp_monotonic_now() + (uint64_t)PURGE_ALLOWANCE_NS * MP_SCAN_SHARE;
+        checks_spent_until < mp_monotonic_now() + (uint64_t)PURGE_ALLOWANCE_NS * MP_SCAN_SHARE;
     if ((!is_due && !purges_held_until) || !mp_may_lock())
         return;
     mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
