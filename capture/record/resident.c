@@ -277,12 +277,13 @@ void mp_resident_before_release(mp_lane *lane, size_t size)
     leave();
 }
 
-/* The more of the allowance is gone, the higher a peak must be, so that some is left for the last.
- */
+/* Once half of the allowance is gone a peak must rise further, which saves the rest for the
+ * highest. A scan that was only begun counts too, or each purge would start a slow one over. */
 static bool is_new_peak(uint64_t rss, uint64_t now)
 {
     bool has_plenty = budget_spent_until < now + (uint64_t)ALLOWANCE_NS * MP_SCAN_SHARE / 2;
-    uint64_t highest = atomic_load(&mp_output_tail->highest_scanned);
+    uint64_t highest =
+        MP_HIGHER(atomic_load(&mp_output_tail->highest_scanned), highest_scanned_rss);
     return rss >= MP_LEAST_PEAK && can_afford(now) &&
            rss - rss / (has_plenty ? PURGE_RISE : PURGE_RISE / 2) > highest;
 }
@@ -300,7 +301,7 @@ static void check_purge(mp_lane *lane, size_t size)
                          MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - now, LONGEST_CHECK_NS);
     highest_rss = MP_HIGHER(highest_rss, rss);
     bool is_falling = rss - MP_LOWER(size, rss) < highest_rss - highest_rss / PURGE_FALL;
-    if (is_falling && is_new_peak(rss, now)) {
+    if (is_falling && is_new_peak(rss, now) && (lane || keeper_scans())) {
         purges_held_until = now + LEAST_PATIENCE_NS;
         scan_wholly(lane, now, MOST_WORK_NS);
         purges_held_until = 0;
