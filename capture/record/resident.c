@@ -207,8 +207,8 @@ static bool ask_keeper(uint64_t deadline)
     return false;
 }
 
-/* Without a lane, only the keeper can do it. What it leaves undone of its own scan after
- * `most_work` goes on with the timer. */
+/* Asks the keeper, or else scans here, which needs a lane. After `most_work` the timer does the
+ * rest of a scan here. */
 static void scan_wholly(mp_lane *lane, uint64_t now, uint64_t most_work)
 {
     uint64_t rss = gauges.values[MP_GAUGE_RSS];
@@ -310,7 +310,8 @@ static void check_purge(mp_lane *lane, size_t size)
     until_purge_check = (int64_t)MP_HIGHER(highest_rss / PURGE_STEP, LEAST_PURGE_STEP);
 }
 
-/* The thread may hold a lane already, so it waits for nothing that waits for lanes. */
+/* A lane or the session lock keeps the stream open. Both are only tried: inside realloc the thread
+ * holds a lane already, which the lock's holder may be waiting for. */
 static void try_to_check_purge(size_t size)
 {
     mp_lane *lane = mp_lane_retake();
@@ -339,6 +340,8 @@ void mp_resident_before_purge(size_t size)
     mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
     if (!purges_held_until)
         try_to_check_purge(size);
+    /* So that a signal handler that runs during the wait is recorded. */
+    mp_busy_set(scope.outer);
     for (unsigned attempt = 0; mp_monotonic_now() < purges_held_until; attempt++)
         mp_back_off(attempt);
     mp_busy_end(scope);

@@ -32,8 +32,8 @@ extern MP_HIDDEN mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
 
 void mp_resident_before_release(mp_lane *lane, size_t size);
 
-/* Or it ends with many small releases, which an allocator makes unseen. This scans once they have
- * begun to lower RSS. It needs no lane, and may be called from inside the real allocator. */
+/* A peak may also end in many small purges, by which an allocator gives pages back. This scans once
+ * they begin to lower RSS. It needs no lane, and may be called from inside the real allocator. */
 void mp_resident_before_purge(size_t size);
 
 static inline mp_large_block *mp_large_block_at(uintptr_t address)
