@@ -48,6 +48,7 @@ typedef struct {
 struct mp_fault_sampler {
     uint32_t process;
     bool renumbered;
+    pid_t keeper; /* that mapped the rings */
     mp_copy_unwinder *unwinder;
     size_t count;
     sampled_thread threads[MOST_THREADS];
@@ -72,17 +73,32 @@ mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target)
     return s;
 }
 
+static void forget(mp_fault_sampler *s, size_t index)
+{
+    s->threads[index] = s->threads[--s->count];
+    rings--;
+}
+
 static void let_go(mp_fault_sampler *s, size_t index)
 {
     munmap(s->threads[index].ring, s->threads[index].size + (size_t)getpagesize());
-    s->threads[index] = s->threads[--s->count];
-    rings--;
+    forget(s, index);
+}
+
+/* A detached keeper is a forked copy, and a fork does not copy rings. */
+static void notice_fork(mp_fault_sampler *s)
+{
+    pid_t self = getpid();
+    while (s->keeper != self && s->count)
+        forget(s, 0);
+    s->keeper = self;
 }
 
 void mp_fault_sampler_free(mp_fault_sampler *s)
 {
     if (!s)
         return;
+    notice_fork(s);
     while (s->count)
         let_go(s, 0);
     mp_copy_unwinder_free(s->unwinder);
@@ -152,6 +168,7 @@ void mp_fault_sampler_follow_threads(mp_fault_sampler *s, const mp_sample_target
 {
     if (is_forbidden)
         return;
+    notice_fork(s);
     for (size_t i = 0; i < s->count; i++)
         s->threads[i].is_listed = false;
     mp_tasks_visit(s->process, visit_thread, s);
@@ -190,6 +207,7 @@ static void publish(mp_fault_sampler *s, const mp_sample_target *target, uint32_
 void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *target)
 {
     size_t whole = sizeof(fault_record) - (lacks_page_sizes ? sizeof(uint64_t) : 0);
+    notice_fork(s);
     for (size_t i = 0; i < s->count; i++) {
         const sampled_thread *thread = &s->threads[i];
         uint64_t head = __atomic_load_n(&thread->ring->data_head, __ATOMIC_ACQUIRE);
