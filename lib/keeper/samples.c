@@ -30,10 +30,12 @@ static bool publish(void *context, mp_entry entry)
     return mp_watch_publish(context, entry);
 }
 
-/* Unwinding reads the files that the process names, so it must have the keeper's rights. */
+/* Unwinding maps the files that the process names. So the process must have the keeper's rights,
+ * and the address space must not be needed for tails. */
 static bool wants_faults(const mp_watch *w, const mp_settings *settings)
 {
     return settings->native_stacks && !w->foreign && !w->rights.user &&
+           !mp_resources_address_space_is_limited() &&
            atomic_load(&w->drain.tail->mapped) >= LEAST_MAPPED;
 }
 

@@ -9,6 +9,7 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 /* The kernel's numbers. It lists the values in ascending order of these. */
 #ifdef __aarch64__
@@ -27,6 +28,7 @@ enum {
     LEAST_RING_BYTES = 64 << 10,
     MOST_THREADS = 32,
     MOST_RINGS = 64, /* of all processes */
+    LOCKED_MEMORY_DIVISOR = 4,
     LEAST_FAULTS = 32
 };
 
@@ -54,7 +56,7 @@ struct mp_fault_sampler {
     sampled_thread threads[MOST_THREADS];
 };
 
-static size_t rings;
+static size_t rings, ring_bytes;
 static bool is_forbidden, lacks_page_sizes;
 
 /* A thread can be named to the kernel only if /proc numbers it as the keeper does. */
@@ -73,15 +75,36 @@ mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target)
     return s;
 }
 
+static size_t with_header(size_t size)
+{
+    return size + (size_t)getpagesize();
+}
+
+/* Rings count against the user's limit on locked memory, which the program may need for io_uring.
+ * So they keep to a part of it, and get smaller as that fills. 0 if there is no room. */
+static size_t next_ring_size(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    if (geteuid() != 0)
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+    uint64_t allowed = limit.rlim_cur / LOCKED_MEMORY_DIVISOR;
+    uint64_t left = allowed - MP_LOWER(ring_bytes, allowed);
+    size_t size = RING_BYTES;
+    while (size > LEAST_RING_BYTES && size > left / 4)
+        size /= 2;
+    return rings < MOST_RINGS && with_header(size) <= left ? size : 0;
+}
+
 static void forget(mp_fault_sampler *s, size_t index)
 {
+    ring_bytes -= with_header(s->threads[index].size);
     s->threads[index] = s->threads[--s->count];
     rings--;
 }
 
 static void let_go(mp_fault_sampler *s, size_t index)
 {
-    munmap(s->threads[index].ring, s->threads[index].size + (size_t)getpagesize());
+    munmap(s->threads[index].ring, with_header(s->threads[index].size));
     forget(s, index);
 }
 
@@ -124,7 +147,7 @@ static int open_event(uint32_t task)
     return (int)syscall(SYS_perf_event_open, &event, task, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static void start_on(mp_fault_sampler *s, uint32_t task)
+static void start_on(mp_fault_sampler *s, uint32_t task, size_t size)
 {
     int fd = open_event(task);
     if (fd < 0 && errno == EINVAL && !lacks_page_sizes) {
@@ -137,15 +160,14 @@ static void start_on(mp_fault_sampler *s, uint32_t task)
         is_forbidden = own < 0;
         mp_os_close(own);
     }
-    /* Rings count against the user's limit on locked memory. */
-    for (size_t size = RING_BYTES; fd >= 0 && size >= LEAST_RING_BYTES; size /= 2) {
-        void *ring =
-            mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    for (; fd >= 0 && size >= LEAST_RING_BYTES; size /= 2) {
+        void *ring = mmap(NULL, with_header(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (ring == MAP_FAILED)
             continue;
         uint32_t tid = s->renumbered ? mp_task_inner_id(s->process, task) : task;
         s->threads[s->count++] = (sampled_thread){task, tid, true, size, ring};
         rings++;
+        ring_bytes += with_header(size);
         break;
     }
     mp_os_close(fd);
@@ -158,9 +180,10 @@ static bool visit_thread(void *context, uint32_t task)
         if (s->threads[i].task == task)
             return s->threads[i].is_listed = true;
     mp_task_stat stat;
-    if (s->count < MOST_THREADS && rings < MOST_RINGS && mp_task_read(s->process, task, &stat) &&
+    size_t size = s->count < MOST_THREADS ? next_ring_size() : 0;
+    if (size && mp_task_read(s->process, task, &stat) &&
         (!stat.asleep || stat.faults >= LEAST_FAULTS))
-        start_on(s, task);
+        start_on(s, task, size);
     return !is_forbidden;
 }
 
