@@ -66,7 +66,7 @@ mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target)
         mp_proc_id(target->pid) != target->pid)
         return NULL;
     mp_fault_sampler *s = calloc(1, sizeof *s);
-    if (!s || !(s->unwinder = mp_copy_unwinder_new(target->proc_id, target->definer))) {
+    if (!s || !(s->unwinder = mp_copy_unwinder_new(target->definer))) {
         free(s);
         return NULL;
     }
@@ -241,8 +241,8 @@ void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *targe
             if (fault.header.type != PERF_RECORD_SAMPLE || fault.header.size != whole)
                 continue;
             copy_out(thread, at, &fault, whole);
-            mp_copy_unwinder_refresh(s->unwinder, target->code_changes);
-            publish(s, target, thread->tid, &fault);
+            if (mp_copy_unwinder_refresh(s->unwinder, target->proc_id, target->code_changes))
+                publish(s, target, thread->tid, &fault);
         }
         __atomic_store_n(&thread->ring->data_tail, head, __ATOMIC_RELEASE);
     }

@@ -173,18 +173,21 @@ void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now
     uint64_t rss = read_rss(s, target).all;
     uint64_t change = rss > s->rss ? rss - s->rss : s->rss - rss;
     bool moved = rss && change >= LEAST_CHANGE, rose = moved && rss > s->rss;
-    if (atomic_load(&target->tail->python.runtime)) {
+    bool is_python = atomic_load(&target->tail->python.runtime);
+    if (is_python) {
         if (rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND)
             s->alert_until = now + ALERT_NS;
         if (moved)
             sample_python(s, target, rose, now);
-        /* A program may load Python late. */
-        mp_fault_sampler_free(s->faults);
-        s->faults = NULL;
     } else {
-        if (target->wants_faults)
+        if (target->wants_faults && rss)
             sample_faults(s, target, rose);
         s->rss = moved ? rss : s->rss;
+    }
+    /* A program may load Python, or give up its rights, at any time. */
+    if (is_python || !target->wants_faults) {
+        mp_fault_sampler_free(s->faults);
+        s->faults = NULL;
     }
     s->last_rise = rose ? now : s->last_rise;
     if (moved || has_used_cpu(s, target->pid) || !s->last_active)

@@ -8,6 +8,7 @@
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -33,8 +34,7 @@ typedef struct {
 
 typedef enum { STEP_UNKNOWN, STEP_FROM_SP, STEP_FROM_FP, STEP_OUTERMOST, STEP_OURS } step_kind;
 
-/* Slots are relative to the caller's stack pointer, and 0 where the value is still in its register.
- */
+/* A slot is an offset from the caller's stack pointer, or 0 if the value is in its register. */
 typedef struct {
     uint32_t frame;
     step_kind kind;
@@ -45,17 +45,16 @@ struct mp_copy_unwinder {
     uint32_t process;
     mp_definer *definer;
     uint64_t epoch;
-    bool has_ranges;
     MP_VECTOR(code_range) ranges;
     MP_VECTOR(step_rule) rules;
     mp_map rule_at;
 };
 
-mp_copy_unwinder *mp_copy_unwinder_new(uint32_t process, mp_definer *definer)
+mp_copy_unwinder *mp_copy_unwinder_new(mp_definer *definer)
 {
     mp_copy_unwinder *u = malloc(sizeof *u);
     if (u)
-        *u = (mp_copy_unwinder){.process = process, .definer = definer};
+        *u = (mp_copy_unwinder){.definer = definer};
     return u;
 }
 
@@ -69,7 +68,6 @@ static void forget(mp_copy_unwinder *u)
     MP_CLEAR(NULL, u->ranges);
     MP_CLEAR(NULL, u->rules);
     mp_map_clear(NULL, &u->rule_at);
-    u->has_ranges = false;
 }
 
 void mp_copy_unwinder_free(mp_copy_unwinder *u)
@@ -93,21 +91,23 @@ static void add_range(mp_copy_unwinder *u, char *line)
         free(range.path);
 }
 
-void mp_copy_unwinder_refresh(mp_copy_unwinder *u, uint64_t epoch)
+bool mp_copy_unwinder_refresh(mp_copy_unwinder *u, uint32_t process, uint64_t epoch)
 {
-    if (u->has_ranges && epoch == u->epoch && u->rules.count < MOST_RULES)
-        return;
+    if (u->ranges.count && process == u->process && epoch == u->epoch &&
+        u->rules.count < MOST_RULES)
+        return true;
     forget(u);
+    u->process = process;
     u->epoch = epoch;
     char path[MP_PROC_PATH_MAX], *line = NULL;
     FILE *maps = fopen(mp_proc_path(path, u->process, "maps"), "re");
     if (!maps)
-        return;
+        return false;
     for (size_t room = 0; u->ranges.count < MOST_RANGES && getline(&line, &room, maps) > 0;)
         add_range(u, line);
     free(line);
     fclose(maps);
-    u->has_ranges = true;
+    return u->ranges.count;
 }
 
 static bool find_bias(code_range *range)
@@ -124,6 +124,15 @@ static bool find_bias(code_range *range)
     return false;
 }
 
+/* The kernel adds " (deleted)" to the name of a file that another has replaced. */
+static bool has_been_replaced(const mp_copy_unwinder *u, const code_range *range)
+{
+    char link[2 * MP_PROC_PATH_MAX], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, u->process, range->start,
+             range->end);
+    return readlink(link, path, sizeof path - 1) > 0 && strcmp(path, range->path) != 0;
+}
+
 /* The process may have another root than the keeper. */
 static void open_range(const mp_copy_unwinder *u, code_range *range)
 {
@@ -131,7 +140,8 @@ static void open_range(const mp_copy_unwinder *u, code_range *range)
     int cause;
     range->opened = true;
     snprintf(path, sizeof path, "/proc/%u/root%s", u->process, range->path);
-    if (!(range->elf = mp_open_elf(path, &cause)) || !find_bias(range))
+    if (!(range->elf = mp_open_elf(path, &cause)) || has_been_replaced(u, range) ||
+        !find_bias(range))
         return;
     mp_module module = {.path = range->path, .bias = range->bias};
     const void *id;

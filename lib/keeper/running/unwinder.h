@@ -16,12 +16,13 @@ typedef struct {
 
 typedef struct mp_copy_unwinder mp_copy_unwinder;
 
-/* `process` is an id in /proc. NULL if there is no memory. */
-mp_copy_unwinder *mp_copy_unwinder_new(uint32_t process, mp_definer *definer);
+/* NULL if there is no memory. */
+mp_copy_unwinder *mp_copy_unwinder_new(mp_definer *definer);
 void mp_copy_unwinder_free(mp_copy_unwinder *unwinder);
 
-/* Call it before a stack. `epoch` changes when the process loads or unloads code. */
-void mp_copy_unwinder_refresh(mp_copy_unwinder *unwinder, uint64_t epoch);
+/* Call it before a stack. `process` is a living thread's id in /proc, and `epoch` changes when code
+ * is loaded or unloaded. False if the process's mappings cannot be read. */
+bool mp_copy_unwinder_refresh(mp_copy_unwinder *unwinder, uint32_t process, uint64_t epoch);
 
 /* The stack's id. 0 if there was no room, or if the stack passes through the preload library. */
 uint32_t mp_copy_unwind(mp_copy_unwinder *unwinder, const mp_stack_copy *copy);
