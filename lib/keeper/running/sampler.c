@@ -116,6 +116,11 @@ static bool has_used_cpu(mp_sampler *s, uint32_t pid)
     return s->cpu_time != before;
 }
 
+static void ask_for_memory(mp_tail *tail)
+{
+    atomic_compare_exchange_strong(&tail->memory_wanted, &(uint32_t){0}, MP_MEMORY_ASKED);
+}
+
 static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bool rose)
 {
     char path[MP_PROC_PATH_MAX];
@@ -125,6 +130,10 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
         s->memory_fd =
             target->hold(mp_os_open(mp_proc_path(path, target->proc_id, "mem"), O_RDONLY, 0));
     s->tried_memory = true;
+    if (target->is_filtered && s->memory_fd < 0) {
+        ask_for_memory(tail);
+        return (mp_culprit){0};
+    }
     mp_remote remote = {.pid = target->proc_id == process ? target->pid : target->proc_id,
                         .fd = s->memory_fd,
                         .challenge = mp_random_id(),
@@ -132,7 +141,7 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
     atomic_store(&tail->challenge, remote.challenge);
     if (!mp_remote_is_genuine(&remote)) {
         if (errno != EFAULT && errno != ESRCH && s->memory_fd < 0)
-            atomic_compare_exchange_strong(&tail->memory_wanted, &(uint32_t){0}, MP_MEMORY_ASKED);
+            ask_for_memory(tail);
         return (mp_culprit){0};
     }
     if (!mp_python_reader_open(&s->finder.reader, &tail->python, &remote, target->definer))
