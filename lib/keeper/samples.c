@@ -49,11 +49,12 @@ static bool is_worth_polling(const mp_watch *w, const mp_settings *settings)
             w->gauges.values[MP_GAUGE_RSS] >= MP_LEAST_PEAK);
 }
 
-/* A process that waits for a scan is at a moment that matters: its end, or a peak. */
-static bool is_waiting(const mp_watch *w)
+/* A process asks for a scan at its end or at a peak, so each request is worth one extra sample. */
+static bool take_request(mp_watch *w)
 {
-    uint32_t asked = atomic_load(&w->drain.tail->scans_asked);
-    return asked != atomic_load(&w->drain.tail->scans_answered) && asked != w->answering;
+    uint32_t before = w->sampled_request;
+    w->sampled_request = atomic_load(&w->drain.tail->scans_asked);
+    return w->sampled_request != before;
 }
 
 static bool is_filtered(void)
@@ -100,7 +101,7 @@ void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, siz
         if (!is_worth_polling(w, settings) || (!w->sampler && !(w->sampler = mp_sampler_new())))
             continue;
         bool is_its_turn = affordable && now >= mp_sampler_due(w->sampler);
-        if (is_its_turn || is_waiting(w)) {
+        if (take_request(w) || is_its_turn) {
             sample(w, settings, now);
             cpu = charge(schedule, cpu, overhead);
             overhead = 0;

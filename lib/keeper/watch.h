@@ -30,7 +30,8 @@ typedef struct {
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
     mp_definer definer;
-    mp_sampler *sampler; /* NULL until the first sample */
+    mp_sampler *sampler;      /* NULL until the first sample */
+    uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
 
     mp_scanner *scanner; /* NULL until the first scan */
     uint64_t last_scan;  /* when it ended, or else when the watch began */

@@ -17,6 +17,17 @@ static const mp_suspect_thread *find_earlier(const mp_culprit_finder *f, uint32_
     return NULL;
 }
 
+/* `tasks` is filled at its first use. 0 if there is no such thread. */
+static uint32_t task_of(const mp_rss_change *change, uint32_t tid, mp_map *tasks)
+{
+    if (!change->renumbered)
+        return tid;
+    if (!tasks->count)
+        mp_tasks_by_inner_id(change->process, tasks);
+    const mp_map_slot *task = mp_map_get(tasks, tid);
+    return task ? task->value : 0;
+}
+
 static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
 {
     static mp_remote_thread found[MP_MOST_PYTHON_THREADS];
@@ -25,12 +36,12 @@ static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
     f->threads = spare;
     f->threads.count = 0;
     f->samples++;
+    mp_map tasks = {0};
     size_t count = mp_python_reader_threads(&f->reader, found), at = 0;
     for (size_t i = 0; i < count; i++) {
         const mp_suspect_thread *before = find_earlier(f, found[i].tid, &at);
-        mp_suspect_thread now = before ? *before : (mp_suspect_thread){.task = found[i].tid};
-        if (!before && change->renumbered)
-            now.task = mp_task_with_inner_id(change->process, found[i].tid);
+        mp_suspect_thread now =
+            before ? *before : (mp_suspect_thread){.task = task_of(change, found[i].tid, &tasks)};
         if (now.python.place != found[i].place)
             now.arrival = f->samples;
         now.python = found[i];
@@ -40,6 +51,7 @@ static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
         now.new_faults = now.stat.faults - MP_LOWER(faults, now.stat.faults);
         (void)MP_PUSH(NULL, f->threads, now);
     }
+    mp_map_clear(NULL, &tasks);
 }
 
 static mp_wait_kind wait_of(const mp_culprit_finder *f, mp_suspect_thread *thread, uint32_t process)

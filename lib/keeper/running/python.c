@@ -13,7 +13,7 @@ enum {
     MOST_FRAMES = 2048,
     MOST_ATTEMPTS = 4,
     MOST_KNOWN_FRAMES = 4096,
-    LONGEST_LINE_TABLE = 4 << 20,
+    MOST_LINE_BYTES = 16 << 20, /* for one stack, so that no process can hold the keeper up */
     /* Of the parts that are read. */
     LARGEST_FRAME = 112,
     LARGEST_OBJECT = 256,
@@ -187,12 +187,15 @@ static bool read_name(const mp_python_reader *r, uint64_t address, utf8_name *na
     return true;
 }
 
-static bool read_line(const mp_python_reader *r, uintptr_t code, int64_t offset, uint32_t *line)
+static bool read_line(mp_python_reader *r, uintptr_t code, int64_t offset, uint32_t *line)
 {
     const mp_python_layout *layout = r->layout;
     uint64_t bytes = mp_word_at(code, layout->code_lines);
     uint64_t size = mp_remote_word(r->remote, bytes + layout->bytes_size);
-    uint8_t *data = size <= LONGEST_LINE_TABLE ? malloc((size_t)size + 1) : NULL;
+    if (size > r->line_bytes_left)
+        return false;
+    r->line_bytes_left -= size;
+    uint8_t *data = malloc((size_t)size + 1);
     bool ok = data && mp_remote_read(r->remote, bytes + layout->bytes_data, data, (size_t)size);
     mp_line_table table = {data, (size_t)size, mp_int_at(code, layout->code_first_line),
                            layout->minor};
@@ -220,7 +223,7 @@ static int64_t offset_in_code(const mp_python_reader *r, const frame_copy *frame
 }
 
 /* 0 if it cannot be read. */
-static uint32_t learn_frame(const mp_python_reader *r, const frame_copy *frame)
+static uint32_t learn_frame(mp_python_reader *r, const frame_copy *frame)
 {
     static utf8_name function, file;
     const mp_python_layout *layout = r->layout;
@@ -283,6 +286,7 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
 uint32_t mp_python_reader_stack(mp_python_reader *r, const mp_remote_thread *thread)
 {
     uint32_t id = 0;
+    r->line_bytes_left = MOST_LINE_BYTES;
     for (int attempt = 1; !id && attempt <= MOST_ATTEMPTS; attempt++)
         id = try_stack(r, thread->state, attempt > 1);
     return id;

@@ -19,8 +19,9 @@ typedef struct {
     mp_definer *definer;
     uint64_t runtime, code_type, code_epoch, tid_offset;
     uint64_t interpreters, interpreter_next, interpreter_threads;
-    mp_map frames;  /* from a code's address and a position to a frame's id */
-    uint64_t epoch; /* in which those hold */
+    mp_map frames;            /* from a code's address and a position to a frame's id */
+    uint64_t epoch;           /* the host's count of dead code objects when `frames` was filled */
+    uint64_t line_bytes_left; /* of line tables, that the present stack may still read */
 } mp_python_reader;
 
 /* A thread that has Python frames. */

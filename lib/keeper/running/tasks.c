@@ -109,19 +109,18 @@ uint32_t mp_task_inner_id(uint32_t process, uint32_t task)
 }
 
 typedef struct {
-    uint32_t process, tid, found;
-} task_search;
+    uint32_t process;
+    mp_map *tasks;
+} task_listing;
 
-static bool is_another(void *context, uint32_t task)
+static bool add_task(void *context, uint32_t task)
 {
-    task_search *search = context;
-    search->found = mp_task_inner_id(search->process, task) == search->tid ? task : 0;
-    return !search->found;
+    task_listing *listing = context;
+    return mp_map_put(listing->tasks,
+                      (mp_map_slot){mp_task_inner_id(listing->process, task), task, 0});
 }
 
-uint32_t mp_task_with_inner_id(uint32_t process, uint32_t tid)
+void mp_tasks_by_inner_id(uint32_t process, mp_map *tasks)
 {
-    task_search search = {process, tid, 0};
-    mp_tasks_visit(process, is_another, &search);
-    return search.found;
+    mp_tasks_visit(process, add_task, &(task_listing){process, tasks});
 }

@@ -3,6 +3,7 @@
 #ifndef MP_KEEPER_RUNNING_TASKS_H
 #define MP_KEEPER_RUNNING_TASKS_H
 
+#include "lib/base/map.h"
 #include "lib/keeper/running/remote.h"
 
 typedef struct {
@@ -28,9 +29,10 @@ mp_wait_kind mp_task_wait(uint32_t process, uint32_t task, const mp_remote *remo
 /* Calls `visit` with each thread's id until it returns false. */
 void mp_tasks_visit(uint32_t process, bool (*visit)(void *context, uint32_t task), void *context);
 
-/* For a process in another pid namespace than /proc: its own number for a thread, and the reverse.
- * 0 if there is no such thread. */
+/* For a process in another pid namespace than /proc: its own number for a thread, or 0. */
 uint32_t mp_task_inner_id(uint32_t process, uint32_t task);
-uint32_t mp_task_with_inner_id(uint32_t process, uint32_t tid);
+
+/* Fills a map from those numbers to the ids of /proc. */
+void mp_tasks_by_inner_id(uint32_t process, mp_map *tasks);
 
 #endif
