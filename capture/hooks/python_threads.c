@@ -6,7 +6,7 @@
 typedef struct {
     void *(*globals)(void), *(*locals)(void), *(*error)(void);
     void *(*item)(void *dictionary, const char *key);
-    void *(*attribute)(void *object, const char *name);
+    void *(*string)(const char *text), *(*attribute)(void *object, void *name);
     const char *(*text)(void *string, ssize_t *size);
     void (*release)(void *object), (*clear_error)(void);
 } python_functions;
@@ -17,8 +17,9 @@ static bool find_functions(python_functions *python)
 {
     return FIND(globals, "PyEval_GetGlobals") && FIND(locals, "PyEval_GetLocals") &&
            FIND(error, "PyErr_Occurred") && FIND(item, "PyDict_GetItemString") &&
-           FIND(attribute, "PyObject_GetAttrString") && FIND(text, "PyUnicode_AsUTF8AndSize") &&
-           FIND(release, "Py_DecRef") && FIND(clear_error, "PyErr_Clear");
+           FIND(string, "PyUnicode_FromString") && FIND(attribute, "PyObject_GenericGetAttr") &&
+           FIND(text, "PyUnicode_AsUTF8AndSize") && FIND(release, "Py_DecRef") &&
+           FIND(clear_error, "PyErr_Clear");
 }
 
 static bool holds_interpreter(void)
@@ -57,9 +58,13 @@ bool mp_python_thread_name(char name[MP_PYTHON_NAME_SIZE])
     const char *module = text_of(&python, find_item(&python, python.globals(), "__name__"));
     void *thread =
         strcmp(module, "threading") == 0 ? find_item(&python, python.locals(), "self") : NULL;
-    void *string = thread ? python.attribute(thread, "_name") : NULL;
+    /* The generic look-up passes over a subclass's __getattribute__, which is the program's code.
+     */
+    void *key = thread ? python.string("_name") : NULL;
+    void *string = key ? python.attribute(thread, key) : NULL;
     copy_name(name, text_of(&python, string));
     python.release(string);
+    python.release(key);
     python.clear_error();
     errno = error;
     return *name;
