@@ -179,16 +179,19 @@ static void note_control(const char *control)
 #define UNRECORDED(name, call, given, size, real_call) \
     NOTED("the program calls " #name ", whose effect on the heap is not recorded", real_call)
 
+#define WORDS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
+typedef void *entry_function(WORDS);
+
 #define INDEX(shape, name, kind, given, size) INDEX_##name,
 enum { MP_ENTRY_POINTS(INDEX) };
 
 #define DEFINE_HOOK(shape, name, kind, given, size)                                             \
-    static void *hook_##name(MP_WORDS)                                                          \
+    static void *hook_##name(WORDS)                                                             \
     {                                                                                           \
         if (MP_UNLIKELY(atomic_load_explicit(&mp_side_allocator.is_new, memory_order_relaxed))) \
             settle_side_allocator(mp_entry_points[INDEX_##name].real);                          \
         shape(name, MP_CALL_##kind, given, size,                                                \
-              ((mp_word_function *)mp_entry_points[INDEX_##name].real)(a, b, c, d, e, f));      \
+              ((entry_function *)mp_entry_points[INDEX_##name].real)(a, b, c, d, e, f));        \
     }
 MP_ENTRY_POINTS(DEFINE_HOOK)
 
@@ -197,17 +200,16 @@ mp_entry_point mp_entry_points[] = {MP_ENTRY_POINTS(DESCRIBE)};
 
 /* A bundled allocator calls itself through its relays, and maps its arenas from the same library as
  * the rest of that library's memory. Only the shield tells those calls from the program's. */
-static inline void *call_shielded(mp_word_function *real, MP_WORDS)
+static inline void *call_shielded(MP_RELAYED_WORDS, mp_relayed_function *real)
 {
     mp_shield before = mp_raise_shield();
-    return mp_lower_shield(before, real(a, b, c, d, e, f));
+    return mp_lower_shield(before, real(a, b, c, d, e));
 }
 
-#define DEFINE_BUNDLED_HOOK(shape, name, kind, given, size)                              \
-    static void *bundled_##name(MP_WORDS)                                                \
-    {                                                                                    \
-        mp_word_function *real = mp_relayed_function;                                    \
-        shape(name, MP_CALL_##kind, given, size, call_shielded(real, a, b, c, d, e, f)); \
+#define DEFINE_BUNDLED_HOOK(shape, name, kind, given, size)                           \
+    static void *bundled_##name(MP_RELAYED_WORDS, mp_relayed_function *real)          \
+    {                                                                                 \
+        shape(name, MP_CALL_##kind, given, size, call_shielded(a, b, c, d, e, real)); \
     }
 MP_BUNDLED_FUNCTIONS(DEFINE_BUNDLED_HOOK)
 

@@ -216,7 +216,7 @@ extern MP_HIDDEN mp_entry_point mp_entry_points[MP_C_LIBRARY_ROWS_END];
 
 typedef struct {
     const char *name;
-    mp_word_function *hook; /* for a relay */
+    mp_relay_hook *hook;
     const char *shape;
 } mp_bundled_function;
 

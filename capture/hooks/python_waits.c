@@ -59,12 +59,11 @@ static __attribute__((noinline)) bool begin_region(mp_registers from)
     return !mp_thread_waits() && begin_wait(&from);
 }
 
-static void *run_parallel_region(MP_WORDS)
+static void *run_parallel_region(MP_RELAYED_WORDS, mp_relayed_function *real)
 {
-    mp_word_function *real = mp_relayed_function;
     if (!begin_region(MP_CALLER_REGISTERS()))
-        return real(a, b, c, d, e, f);
-    real(a, b, c, d, e, f);
+        return real(a, b, c, d, e);
+    real(a, b, c, d, e);
     mp_wait_end();
     return NULL;
 }

@@ -13,22 +13,20 @@
 enum { RELAYS = 128 };
 
 static struct {
-    mp_word_function *real, *hook;
+    mp_relayed_function *real;
+    mp_relay_hook *hook;
     uint32_t serial;
 } routes[RELAYS];
 
-_Thread_local mp_word_function *mp_relayed_function;
-
-#define DEFINE_RELAY(n)                          \
-    static void *relay_##n(MP_WORDS)             \
-    {                                            \
-        mp_relayed_function = routes[n].real;    \
-        return routes[n].hook(a, b, c, d, e, f); \
+#define DEFINE_RELAY(n)                                       \
+    static void *relay_##n(MP_RELAYED_WORDS)                  \
+    {                                                         \
+        return routes[n].hook(a, b, c, d, e, routes[n].real); \
     }
 EACH_RELAY(DEFINE_RELAY)
 
 #define LIST_RELAY(n) relay_##n,
-static mp_word_function *const relays[RELAYS] = {EACH_RELAY(LIST_RELAY)};
+static mp_relayed_function *const relays[RELAYS] = {EACH_RELAY(LIST_RELAY)};
 
 static bool is_unused(size_t i)
 {
@@ -44,7 +42,7 @@ size_t mp_relays_left(void)
     return count;
 }
 
-void mp_relay_export(mp_edit *edit, uint32_t serial, const char *name, mp_word_function *hook)
+void mp_relay_export(mp_edit *edit, uint32_t serial, const char *name, mp_relay_hook *hook)
 {
     void *real = mp_object_function(&edit->object, name);
     for (size_t i = 0; real && i < RELAYS; i++) {
