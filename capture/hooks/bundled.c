@@ -68,7 +68,7 @@ static bool can_be_followed(const mp_object *library, const family *kin)
         return false;
     if (starts_with(mp_object_soname(library), kin->own_library))
         return true;
-    /* The library uses the allocator itself. Without these imports it calls or inlines it. */
+    /* A library that uses its own allocator without importing it calls it past any hook. */
     return imports_any(library, kin, "ALLOCATE") && imports_any(library, kin, "RELEASE");
 }
 

@@ -81,7 +81,7 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     return start;
 }
 
-/* These two record nothing. */
+/* madvise and mprotect are no events. */
 MP_HOOK int madvise(void *start, size_t size, int advice)
 {
     if (advice == MADV_DONTNEED || advice == MADV_REMOVE)

@@ -27,7 +27,7 @@ static bool begin_wait(const mp_registers *from)
     return mp_thread_waits();
 }
 
-/* Waits do not nest, since the lock may also be taken back by ways that have no hook. */
+/* An earlier wait is ended first, since the thread may have taken the lock back past the hooks. */
 static void *save_thread(void)
 {
     mp_wait_end();
@@ -84,5 +84,5 @@ void mp_note_look_up(void *handle, uintptr_t caller)
     const mp_loaded_module *user = mp_module_at(caller);
     const mp_loaded_module *library = mp_module_at((uintptr_t)((struct link_map *)handle)->l_ld);
     if (user && library && !user->is_python)
-        ((mp_loaded_module *)library)->looked_into_by = user->serial;
+        ((mp_loaded_module *)library)->dlsym_caller = user->serial;
 }

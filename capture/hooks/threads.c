@@ -48,7 +48,8 @@ MP_HOOK int pthread_setname_np(pthread_t thread, const char *name)
     return 0;
 }
 
-/* Before, it is in a library that a plug-in may load for itself alone, out of this one's sight. */
+/* In older versions pthread_create is in libpthread. A plug-in may load that for itself alone, and
+ * a hook would then find no real function. */
 #if __GLIBC_PREREQ(2, 34)
 
 /* The thread is joinable until Python hears of it, so its handle is still good. */

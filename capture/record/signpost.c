@@ -14,7 +14,7 @@
 static _Atomic uint64_t mapped;
 
 /* The C library does not say where a thread's descriptor has its id. So it is asked for the id in a
- * made-up one, whose every word holds its own place. */
+ * made-up one, in which every word holds its own offset. */
 static uint32_t find_tid_offset(void)
 {
     _Alignas(64) uint32_t descriptor[256];

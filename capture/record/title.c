@@ -8,7 +8,7 @@
 
 enum { TITLE_SIZE = 256 };
 
-/* It lies on the first stack, where other strings follow it. So it ends, whatever is written. */
+/* Other strings follow it on the main stack, so a 0 byte ends it whatever the program writes. */
 static const char *first_argument = "";
 static char latest[TITLE_SIZE];
 

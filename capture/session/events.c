@@ -117,7 +117,7 @@ void mp_record_allocation(mp_call call, const void *block, size_t size, const mp
     mp_leave();
 }
 
-/* Young blocks come first, since the teardown would have them culled. */
+/* Blocks that culling holds back are published first, or the shutdown would free them unseen. */
 static void mark_shutdown(void)
 {
     mp_busy busy = mp_busy_now();

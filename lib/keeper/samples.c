@@ -11,7 +11,7 @@ enum {
     /* What it costs the keeper to wake once more. */
     WAKE_NS = 20000,
     WAKE_NS_PER_WATCH = 300,
-    /* Pages that no hook sees lie in mappings of the program's own. */
+    /* Faults explain only mappings that the program made itself, so it must have this much. */
     LEAST_MAPPED = 4 << 20,
     MILLISECOND = 1000000
 };
@@ -40,7 +40,7 @@ static bool wants_faults(const mp_watch *w, const mp_settings *settings)
 }
 
 /* After an exec the memory is another program's, and during an exit it goes. A large process is
- * polled even if it has no lines to name, so that scans find its peaks. */
+ * polled even if none of its stacks can be sampled, since the polls show its peaks. */
 static bool is_worth_polling(const mp_watch *w, const mp_settings *settings)
 {
     const mp_tail *tail = w->drain.tail;

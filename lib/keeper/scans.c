@@ -9,8 +9,8 @@
 /* How much idle time can be saved up for a burst of scans. */
 enum { MOST_SAVED_NS = 500000000 };
 
-/* A peak is this part above any that has been scanned. Its scans have a share of their own, since a
- * process that grows fast has used up the other by the time that it peaks. */
+/* RSS is at a peak when it stops rising, 1/PEAK_DIVISOR above any earlier scan. Scans of peaks get
+ * 1/PEAK_SHARE of a core apart, since fast growth uses up the usual share before its peak. */
 enum { PEAK_DIVISOR = 20, PEAK_SHARE = 32, MOST_SAVED_FOR_PEAKS_NS = 2000000000 };
 
 static bool publish(void *context, mp_entry entry)

@@ -4,7 +4,8 @@
 
 #include "lib/tail/layout.h"
 
-/* A label has five bits for the type, so the skippable types follow the others there. */
+/* A label has only five bits for the type. So types from 80 up are lowered by this, to follow 20.
+ */
 enum { MP_SKIPPABLE_SHIFT = MP_EVENT_RUNNING - MP_EVENT_PAGES - 1 };
 
 /* Linux keeps thread ids below 2^22. */

@@ -149,11 +149,12 @@ typedef struct {
 typedef struct {
     _Atomic uint64_t runtime; /* the interpreter's _PyRuntime, or 0; set after the rest */
     uint64_t code_type;
-    uint64_t code_epoch; /* a word that changes whenever code dies */
+    uint64_t code_epoch; /* of a word that changes whenever a code object is freed */
     uint16_t minor, free_threaded;
     uint32_t tid_offset; /* of a thread's id, in what its pthread_t points to */
 } mp_python_signpost;
 
+/* The keeper asks, and the host answers by sending it a descriptor of its memory if it will. */
 enum { MP_MEMORY_ASKED = 1, MP_MEMORY_ANSWERED };
 
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep to their own lines
@@ -180,7 +181,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint32_t scans_refused; /* the keeper cannot look into the host */
     _Atomic uint32_t forked;        /* the host is a parent or a child */
     _Atomic uint32_t own_count;
-    _Atomic uint64_t highest_scanned; /* the most RSS that has lasted through a whole scan */
+    _Atomic uint64_t highest_scanned; /* the highest RSS that held from start to end of a scan */
 
     /* For space.h. The lists have a bit for each unit. All is 0 in a tail that has no holes. */
     _Alignas(256) _Atomic uint64_t gate;
@@ -190,10 +191,10 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
 
     /* For samples of the running line. */
     _Alignas(256) mp_python_signpost python;
-    _Atomic uint64_t challenge;     /* the keeper reads it back, to know whose memory it reads */
-    _Atomic uint32_t memory_wanted; /* whether it needs a descriptor for that; see above */
+    _Atomic uint64_t challenge;     /* random, and read back through the host's memory */
+    _Atomic uint32_t memory_wanted; /* 0, MP_MEMORY_ASKED or MP_MEMORY_ANSWERED */
     _Atomic uint32_t code_changes;  /* rises when the host loads or unloads a module */
-    _Atomic uint64_t mapped;        /* bytes that the host has ever mapped for itself, as of late */
+    _Atomic uint64_t mapped;        /* the sum of the sizes of all mappings that it has recorded */
 
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];

@@ -23,7 +23,7 @@ typedef struct mp_loaded_module {
 
     /* Hashes of its name and of those that it links, which can be read even after an unload. */
     uint32_t name_hash, needed[MP_MAX_NEEDED];
-    _Atomic uint32_t looked_into_by; /* the serial of the latest module to call dlsym on it */
+    _Atomic uint32_t dlsym_caller; /* the serial of the latest module to call dlsym on it */
 } mp_loaded_module;
 
 typedef struct {

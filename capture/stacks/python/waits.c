@@ -68,7 +68,6 @@ void mp_wait_end(void)
     mp_host.waits &= ~((uint64_t)1 << index);
 }
 
-/* The module of a wait is one of the frames of its stack, or follows from its line. */
 uint64_t mp_waits_digest(uint64_t digest)
 {
     uint64_t latest = 0, latest_stack = 0;
@@ -86,7 +85,7 @@ uint64_t mp_waits_digest(uint64_t digest)
 
 static bool uses(const mp_loaded_module *user, const mp_loaded_module *library)
 {
-    if (user == library || library->looked_into_by == user->serial)
+    if (user == library || library->dlsym_caller == user->serial)
         return true;
     for (size_t i = 0; i < MP_MAX_NEEDED; i++)
         if (user->needed[i] && user->needed[i] == library->name_hash)

@@ -16,8 +16,7 @@ static inline bool mp_anyone_waits(void)
 /* Whether a call from this module can set workers going. */
 bool mp_may_have_workers(const mp_loaded_module *module);
 
-/* The calling thread, which holds a lane, has called `module` from `stack`. It has no other wait.
- */
+/* The thread has called `module` from `stack`. It holds a lane, and has no other wait. */
 void mp_wait_begin(uint32_t stack, const mp_loaded_module *module);
 
 bool mp_thread_waits(void);

@@ -4,7 +4,7 @@
 
 enum {
     MOST_HABITS = 1024,
-    /* Work that lasts longer is seen for itself, and says nothing about brief work. */
+    /* Longer work gets samples of its own, and is a poor guess for work that got none. */
     MOST_SAMPLES_OF_A_HABIT = 4
 };
 
@@ -111,7 +111,8 @@ static mp_suspect_thread *find_toucher(mp_culprit_finder *f, uint32_t process)
     return top->new_faults && top->new_faults * sharers >= of_others ? top : NULL;
 }
 
-/* For work that is over. `place` is where its thread is idle now, or 0 if that is not known. */
+/* Guesses the line of work that ended before the sample: the one just seen, if the rise went on, or
+ * else the habit of `place`. That is where the thread is idle now, or 0 if that is not known. */
 static mp_culprit recall(mp_culprit_finder *f, const mp_rss_change *change, uint32_t tid,
                          uint64_t place)
 {

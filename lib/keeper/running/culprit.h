@@ -3,7 +3,8 @@
  * The kernel counts each thread's page faults. If a Python thread had its share of those since the
  * last time, it is the one. If native threads had them, it is the Python thread that waits in
  * native code. A thread that sleeps, polls, or waits for one of Python's own locks is never blamed
- * on that line: it did its work before, and only a line at which it was seen to do so is named. */
+ * on that line, since its work came before. A line at which it was once caught working between two
+ * such waits is that place's habit, and is blamed instead. */
 #ifndef MP_KEEPER_RUNNING_CULPRIT_H
 #define MP_KEEPER_RUNNING_CULPRIT_H
 
@@ -30,10 +31,10 @@ typedef struct {
     mp_python_reader reader;
     MP_VECTOR(mp_suspect_thread) threads, earlier;
     uint64_t samples, faults;
-    mp_culprit latest; /* that was seen at work during a rise */
-    mp_map habits;     /* from an idle place to the stack that was last seen at work between two */
-    uint64_t idle_place;
-    unsigned busy_samples; /* since it was seen there */
+    mp_culprit latest;     /* the last that was caught at work during a rise */
+    mp_map habits;         /* from a place where a thread waits to a stack */
+    uint64_t idle_place;   /* where the culprit last waited */
+    unsigned busy_samples; /* that have caught it at work since */
 } mp_culprit_finder;
 
 typedef struct {

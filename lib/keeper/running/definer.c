@@ -9,7 +9,7 @@
 
 #define FIRST_ID UINT32_C(0x80000000)
 
-/* It bounds the keeper's memory, whatever a process does. */
+/* This bounds the keeper's memory, whatever a process does. */
 enum { MOST_IN_A_TABLE = 1 << 20 };
 
 static uint32_t known_id(const mp_definer *d, uint8_t table, uint64_t key)

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-/* The kernel's numbers. It lists the values in ascending order of these. */
+/* The bits are perf's numbers of registers. A sample lists their values in that order. */
 #ifdef __aarch64__
 #define REGISTER_MASK (UINT64_C(15) << 29)
 enum { FP_AT, LINK_AT, SP_AT, PC_AT, REGISTERS };
@@ -154,7 +154,7 @@ static void start_on(mp_fault_sampler *s, uint32_t task, size_t size)
         lacks_page_sizes = true;
         fd = open_event(task);
     }
-    /* The refusal may be only of this process. */
+    /* Trying the keeper itself shows whether all processes are refused, or only this one. */
     if (fd < 0 && errno != ESRCH && errno != EMFILE) {
         int own = open_event(0);
         is_forbidden = own < 0;

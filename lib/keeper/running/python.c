@@ -14,10 +14,10 @@ enum {
     MOST_ATTEMPTS = 4,
     MOST_KNOWN_FRAMES = 4096,
     MOST_LINE_BYTES = 16 << 20, /* for one stack, so that no process can hold the keeper up */
-    /* Of the parts that are read. */
+    /* The most bytes that are read of each. */
     LARGEST_FRAME = 112,
     LARGEST_OBJECT = 256,
-    POINTER_FLAGS = 3 /* from 3.14 */
+    POINTER_FLAGS = 3 /* low bits of a frame's pointer to its code, from 3.14 */
 };
 
 #define HIDDEN UINT32_MAX
@@ -153,8 +153,8 @@ static bool read_chain(const mp_python_reader *r, uint64_t state_address, frame_
     return true;
 }
 
-/* How many outermost frames of the first reading the second bears out. A frame that has moved on is
- * the last of those, since whatever lies within it may belong to either of its lines. */
+/* How many outermost frames are the same in both readings. The count ends with a frame that has
+ * moved on, since the frames that it called may belong to either of its lines. */
 static size_t count_agreed(const mp_python_layout *layout, const frame_chain *first,
                            const frame_chain *second)
 {
@@ -257,7 +257,7 @@ static uint32_t frame_id(mp_python_reader *r, const frame_copy *frame)
 }
 
 /* The second reading comes after the names, so it also shows that their code was still in use. */
-static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
+static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool settles_for_part)
 {
     static frame_chain first, second;
     static uint32_t ids[MOST_FRAMES];
@@ -272,8 +272,8 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
     if (!read_chain(r, state, &second))
         return 0;
     size_t agreed = count_agreed(r->layout, &first, &second), start = first.count;
-    /* Learning names is slow, and the next try will not have to. */
-    if (agreed + 2 < first.count && !takes_part)
+    /* The thread moved on while names were read. They are known now, so a retry is quicker. */
+    if (agreed + 2 < first.count && !settles_for_part)
         return 0;
     for (size_t i = first.count; agreed-- && ids[--i];)
         if (ids[i] != HIDDEN)

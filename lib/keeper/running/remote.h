@@ -14,8 +14,8 @@ typedef struct {
     uint64_t challenge, challenge_address;
 } mp_remote;
 
-/* Whether the reads so far were of the program that shares that memory. After an exec they could be
- * of one with greater rights. If not, errno says why. */
+/* Whether the challenge can be read back, which shows that the reads so far were of the right
+ * program. After an exec they could be of one with greater rights. If not, errno says why. */
 bool mp_remote_is_genuine(const mp_remote *remote);
 
 /* False, with errno, unless all of it was read. */

@@ -12,12 +12,12 @@
 
 enum {
     PERIOD_NS = 10000000,
-    /* What rises in one period may go to the next line, so a steep rise is followed closely. So is
-     * a process whose bursts are too brief to be caught. */
+    /* A period's whole rise goes to the line that runs at its end. So the period is short for
+     * ALERT_NS after a steep rise, or after one whose work was over before the sample. */
     SHORT_PERIOD_NS = 2000000,
     STEEP_BYTES_PER_MS = 128 << 10,
     ALERT_NS = 200000000,
-    /* An idle process's period is this part of the time that it has been idle. */
+    /* An idle process's period is the time that it has been idle, divided by this. */
     IDLE_DIVISOR = 64,
     LONG_PERIOD_NS = 40000000,
     LEAST_CHANGE = 64 << 10,

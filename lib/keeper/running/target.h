@@ -6,7 +6,7 @@
 #include "lib/tail/layout.h"
 
 typedef struct {
-    mp_tail *tail; /* only its first page, and only until something is defined or published */
+    mp_tail *tail; /* use only its first page; defining or publishing may move it */
     uint32_t pid;
     uint32_t proc_id; /* of a living thread */
     uint32_t own_pid; /* as the process knows itself */

@@ -54,7 +54,8 @@ static bool is_semaphore(futex_call call, const mp_remote *remote)
            words.waiters <= MOST_WAITERS && !(words.is_shared & ~(uint32_t)FUTEX_PRIVATE_FLAG);
 }
 
-/* The kernel function that it sleeps in takes fewer rights to read than the system call. */
+/* Goes by the kernel function in which the thread sleeps. That needs fewer rights to read than its
+ * system call. */
 static mp_wait_kind wait_by_channel(uint32_t process, uint32_t task)
 {
     char text[64];
