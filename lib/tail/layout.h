@@ -214,7 +214,8 @@ static inline size_t mp_tail_file_size(bool culling)
 }
 
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
-                   offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9609216,
+                   offsetof(mp_tail, python) == 2304 && offsetof(mp_tail, blocks) == 1085440 &&
+                   offsetof(mp_tail, parked) == 9609216,
                "spec/tail.md gives these");
 _Static_assert(offsetof(mp_tail, gate) == 1024 &&
                    sizeof(mp_tail) <= MP_SPACE_WORDS * 64 * MP_SPACE_UNIT,
