@@ -332,8 +332,9 @@ void mp_resident_before_purge(size_t size)
     if (mp_mode_now() != MP_MODE_RECORDING || mp_process.settings.no_resident ||
         mp_busy_now() == MP_IN_RECORD)
         return;
+    int64_t purged = (int64_t)MP_LOWER(size, UINT32_MAX);
     bool is_due =
-        (until_purge_check -= (int64_t)MP_LOWER(size, UINT32_MAX)) <= 0 &&
+        atomic_fetch_sub(&until_purge_check, purged) <= purged &&
         checks_spent_until < mp_monotonic_now() + (uint64_t)PURGE_ALLOWANCE_NS * MP_SCAN_SHARE;
     if ((!is_due && !purges_held_until) || !mp_may_lock())
         return;

@@ -67,5 +67,6 @@ void mp_signpost_publish(void)
 
 void mp_signpost_note_mapping(size_t size)
 {
-    atomic_store_explicit(&mp_output_tail->mapped, mapped += size, memory_order_relaxed);
+    uint64_t total = atomic_fetch_add(&mapped, size) + size;
+    atomic_store_explicit(&mp_output_tail->mapped, total, memory_order_relaxed);
 }

@@ -30,12 +30,12 @@ typedef struct {
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
     mp_definer definer;
-    mp_sampler *sampler;      /* NULL until the first sample */
-    uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
+    mp_sampler *sampler; /* NULL until the first sample */
 
     mp_scanner *scanner; /* NULL until the first scan */
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
+    uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
 } mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the

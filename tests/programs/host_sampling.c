@@ -170,7 +170,7 @@ static pthread_t start_purger(char *pages)
 static void signal_in_held_purge(void)
 {
     char *arena = map(64 * MIB);
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     kill(getppid(), SIGSTOP);
     memset(arena, 1, 64 * MIB);
     pthread_t first = start_purger(arena), second = start_purger(arena);

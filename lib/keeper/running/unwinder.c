@@ -202,7 +202,7 @@ static step_rule learn_rule(const mp_copy_unwinder *u, uint64_t pc)
     named.address -= named.module ? range->bias : 0;
     step_rule rule = {.frame = mp_definer_frame(u->definer, &named)};
     Dwarf_Frame *frame = NULL;
-    if (named.module && dwarf_cfi_addrframe(range->tables, named.address, &frame) == 0)
+    if (range && named.module && dwarf_cfi_addrframe(range->tables, named.address, &frame) == 0)
         rule.kind = read_rule(frame, &rule);
     free(frame);
     return rule;
