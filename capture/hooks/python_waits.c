@@ -27,7 +27,7 @@ static bool begin_wait(const mp_registers *from)
     return mp_thread_waits();
 }
 
-/* Waits do not nest, since the lock may also be taken back by ways that have no hook. */
+/* An earlier wait is ended first, since the thread may have taken the lock back past the hooks. */
 static void *save_thread(void)
 {
     mp_wait_end();
@@ -59,12 +59,11 @@ static __attribute__((noinline)) bool begin_region(mp_registers from)
     return !mp_thread_waits() && begin_wait(&from);
 }
 
-static void *run_parallel_region(MP_WORDS)
+static void *run_parallel_region(MP_RELAYED_WORDS, mp_relayed_function *real)
 {
-    mp_word_function *real = mp_relayed_function;
     if (!begin_region(MP_CALLER_REGISTERS()))
-        return real(a, b, c, d, e, f);
-    real(a, b, c, d, e, f);
+        return real(a, b, c, d, e);
+    real(a, b, c, d, e);
     mp_wait_end();
     return NULL;
 }
@@ -85,5 +84,5 @@ void mp_note_look_up(void *handle, uintptr_t caller)
     const mp_loaded_module *user = mp_module_at(caller);
     const mp_loaded_module *library = mp_module_at((uintptr_t)((struct link_map *)handle)->l_ld);
     if (user && library && !user->is_python)
-        ((mp_loaded_module *)library)->looked_into_by = user->serial;
+        ((mp_loaded_module *)library)->dlsym_caller = user->serial;
 }

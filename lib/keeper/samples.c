@@ -11,7 +11,7 @@ enum {
     /* What it costs the keeper to wake once more. */
     WAKE_NS = 20000,
     WAKE_NS_PER_WATCH = 300,
-    /* Pages that no hook sees lie in mappings of the program's own. */
+    /* Faults explain only mappings that the program made itself, so it must have this much. */
     LEAST_MAPPED = 4 << 20,
     MILLISECOND = 1000000
 };
@@ -30,15 +30,17 @@ static bool publish(void *context, mp_entry entry)
     return mp_watch_publish(context, entry);
 }
 
-/* Unwinding reads the files that the process names, so it must have the keeper's rights. */
+/* Unwinding maps the files that the process names. So the process must have the keeper's rights,
+ * and the address space must not be needed for tails. */
 static bool wants_faults(const mp_watch *w, const mp_settings *settings)
 {
     return settings->native_stacks && !w->foreign && !w->rights.user &&
+           !mp_resources_address_space_is_limited() &&
            atomic_load(&w->drain.tail->mapped) >= LEAST_MAPPED;
 }
 
 /* After an exec the memory is another program's, and during an exit it goes. A large process is
- * polled even if it has no lines to name, so that scans find its peaks. */
+ * polled even if none of its stacks can be sampled, since the polls show its peaks. */
 static bool is_worth_polling(const mp_watch *w, const mp_settings *settings)
 {
     const mp_tail *tail = w->drain.tail;
@@ -47,11 +49,12 @@ static bool is_worth_polling(const mp_watch *w, const mp_settings *settings)
             w->gauges.values[MP_GAUGE_RSS] >= MP_LEAST_PEAK);
 }
 
-/* A process that waits for a scan is at a moment that matters: its end, or a peak. */
-static bool is_waiting(const mp_watch *w)
+/* A process asks for a scan at its end or at a peak, so each request is worth one extra sample. */
+static bool take_request(mp_watch *w)
 {
-    uint32_t asked = atomic_load(&w->drain.tail->scans_asked);
-    return asked != atomic_load(&w->drain.tail->scans_answered) && asked != w->answering;
+    uint32_t before = w->sampled_request;
+    w->sampled_request = atomic_load(&w->drain.tail->scans_asked);
+    return w->sampled_request != before;
 }
 
 static bool is_filtered(void)
@@ -98,7 +101,7 @@ void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, siz
         if (!is_worth_polling(w, settings) || (!w->sampler && !(w->sampler = mp_sampler_new())))
             continue;
         bool is_its_turn = affordable && now >= mp_sampler_due(w->sampler);
-        if (is_its_turn || is_waiting(w)) {
+        if (take_request(w) || is_its_turn) {
             sample(w, settings, now);
             cpu = charge(schedule, cpu, overhead);
             overhead = 0;

@@ -35,6 +35,7 @@ typedef struct {
     mp_scanner *scanner; /* NULL until the first scan */
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
+    uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
 } mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the
@@ -57,6 +58,9 @@ void mp_watch_free(mp_watch *w, mp_outcome *result);
 
 /* Shows the process that its keeper is at work. */
 void mp_watch_heartbeat(mp_watch *w, uint64_t now);
+
+/* False if the thread that was being read has ended, and another has taken its place. */
+bool mp_watch_read_gauges(mp_watch *w);
 
 /* Does whatever is due. `urged`: the process has asked for it. */
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged);

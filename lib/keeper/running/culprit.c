@@ -4,7 +4,7 @@
 
 enum {
     MOST_HABITS = 1024,
-    /* Work that lasts longer is seen for itself, and says nothing about brief work. */
+    /* Longer work gets samples of its own, and is a poor guess for work that got none. */
     MOST_SAMPLES_OF_A_HABIT = 4
 };
 
@@ -17,6 +17,17 @@ static const mp_suspect_thread *find_earlier(const mp_culprit_finder *f, uint32_
     return NULL;
 }
 
+/* `tasks` is filled at its first use. 0 if there is no such thread. */
+static uint32_t task_of(const mp_rss_change *change, uint32_t tid, mp_map *tasks)
+{
+    if (!change->renumbered)
+        return tid;
+    if (!tasks->count)
+        mp_tasks_by_inner_id(change->process, tasks);
+    const mp_map_slot *task = mp_map_get(tasks, tid);
+    return task ? task->value : 0;
+}
+
 static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
 {
     static mp_remote_thread found[MP_MOST_PYTHON_THREADS];
@@ -25,12 +36,12 @@ static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
     f->threads = spare;
     f->threads.count = 0;
     f->samples++;
+    mp_map tasks = {0};
     size_t count = mp_python_reader_threads(&f->reader, found), at = 0;
     for (size_t i = 0; i < count; i++) {
         const mp_suspect_thread *before = find_earlier(f, found[i].tid, &at);
-        mp_suspect_thread now = before ? *before : (mp_suspect_thread){.task = found[i].tid};
-        if (!before && change->renumbered)
-            now.task = mp_task_with_inner_id(change->process, found[i].tid);
+        mp_suspect_thread now =
+            before ? *before : (mp_suspect_thread){.task = task_of(change, found[i].tid, &tasks)};
         if (now.python.place != found[i].place)
             now.arrival = f->samples;
         now.python = found[i];
@@ -40,6 +51,7 @@ static void list_threads(mp_culprit_finder *f, const mp_rss_change *change)
         now.new_faults = now.stat.faults - MP_LOWER(faults, now.stat.faults);
         (void)MP_PUSH(NULL, f->threads, now);
     }
+    mp_map_clear(NULL, &tasks);
 }
 
 static mp_wait_kind wait_of(const mp_culprit_finder *f, mp_suspect_thread *thread, uint32_t process)
@@ -99,7 +111,8 @@ static mp_suspect_thread *find_toucher(mp_culprit_finder *f, uint32_t process)
     return top->new_faults && top->new_faults * sharers >= of_others ? top : NULL;
 }
 
-/* For work that is over. `place` is where its thread is idle now, or 0 if that is not known. */
+/* Guesses the line of work that ended before the sample: the one just seen, if the rise went on, or
+ * else the habit of `place`. That is where the thread is idle now, or 0 if that is not known. */
 static mp_culprit recall(mp_culprit_finder *f, const mp_rss_change *change, uint32_t tid,
                          uint64_t place)
 {

@@ -9,8 +9,9 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
-/* The kernel's numbers. It lists the values in ascending order of these. */
+/* The bits are perf's numbers of registers. A sample lists their values in that order. */
 #ifdef __aarch64__
 #define REGISTER_MASK (UINT64_C(15) << 29)
 enum { FP_AT, LINK_AT, SP_AT, PC_AT, REGISTERS };
@@ -27,6 +28,7 @@ enum {
     LEAST_RING_BYTES = 64 << 10,
     MOST_THREADS = 32,
     MOST_RINGS = 64, /* of all processes */
+    LOCKED_MEMORY_DIVISOR = 4,
     LEAST_FAULTS = 32
 };
 
@@ -48,12 +50,13 @@ typedef struct {
 struct mp_fault_sampler {
     uint32_t process;
     bool renumbered;
+    pid_t keeper; /* that mapped the rings */
     mp_copy_unwinder *unwinder;
     size_t count;
     sampled_thread threads[MOST_THREADS];
 };
 
-static size_t rings;
+static size_t rings, ring_bytes;
 static bool is_forbidden, lacks_page_sizes;
 
 /* A thread can be named to the kernel only if /proc numbers it as the keeper does. */
@@ -63,7 +66,7 @@ mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target)
         mp_proc_id(target->pid) != target->pid)
         return NULL;
     mp_fault_sampler *s = calloc(1, sizeof *s);
-    if (!s || !(s->unwinder = mp_copy_unwinder_new(target->proc_id, target->definer))) {
+    if (!s || !(s->unwinder = mp_copy_unwinder_new(target->definer))) {
         free(s);
         return NULL;
     }
@@ -72,17 +75,53 @@ mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target)
     return s;
 }
 
-static void let_go(mp_fault_sampler *s, size_t index)
+static size_t with_header(size_t size)
 {
-    munmap(s->threads[index].ring, s->threads[index].size + (size_t)getpagesize());
+    return size + (size_t)getpagesize();
+}
+
+/* Rings count against the user's limit on locked memory, which the program may need for io_uring.
+ * So they keep to a part of it, and get smaller as that fills. 0 if there is no room. */
+static size_t next_ring_size(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    if (geteuid() != 0)
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+    uint64_t allowed = limit.rlim_cur / LOCKED_MEMORY_DIVISOR;
+    uint64_t left = allowed - MP_LOWER(ring_bytes, allowed);
+    size_t size = RING_BYTES;
+    while (size > LEAST_RING_BYTES && size > left / 4)
+        size /= 2;
+    return rings < MOST_RINGS && with_header(size) <= left ? size : 0;
+}
+
+static void forget(mp_fault_sampler *s, size_t index)
+{
+    ring_bytes -= with_header(s->threads[index].size);
     s->threads[index] = s->threads[--s->count];
     rings--;
+}
+
+static void let_go(mp_fault_sampler *s, size_t index)
+{
+    munmap(s->threads[index].ring, with_header(s->threads[index].size));
+    forget(s, index);
+}
+
+/* A detached keeper is a forked copy, and a fork does not copy rings. */
+static void notice_fork(mp_fault_sampler *s)
+{
+    pid_t self = getpid();
+    while (s->keeper != self && s->count)
+        forget(s, 0);
+    s->keeper = self;
 }
 
 void mp_fault_sampler_free(mp_fault_sampler *s)
 {
     if (!s)
         return;
+    notice_fork(s);
     while (s->count)
         let_go(s, 0);
     mp_copy_unwinder_free(s->unwinder);
@@ -108,28 +147,27 @@ static int open_event(uint32_t task)
     return (int)syscall(SYS_perf_event_open, &event, task, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static void start_on(mp_fault_sampler *s, uint32_t task)
+static void start_on(mp_fault_sampler *s, uint32_t task, size_t size)
 {
     int fd = open_event(task);
     if (fd < 0 && errno == EINVAL && !lacks_page_sizes) {
         lacks_page_sizes = true;
         fd = open_event(task);
     }
-    /* The refusal may be only of this process. */
+    /* Trying the keeper itself shows whether all processes are refused, or only this one. */
     if (fd < 0 && errno != ESRCH && errno != EMFILE) {
         int own = open_event(0);
         is_forbidden = own < 0;
         mp_os_close(own);
     }
-    /* Rings count against the user's limit on locked memory. */
-    for (size_t size = RING_BYTES; fd >= 0 && size >= LEAST_RING_BYTES; size /= 2) {
-        void *ring =
-            mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    for (; fd >= 0 && size >= LEAST_RING_BYTES; size /= 2) {
+        void *ring = mmap(NULL, with_header(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (ring == MAP_FAILED)
             continue;
         uint32_t tid = s->renumbered ? mp_task_inner_id(s->process, task) : task;
         s->threads[s->count++] = (sampled_thread){task, tid, true, size, ring};
         rings++;
+        ring_bytes += with_header(size);
         break;
     }
     mp_os_close(fd);
@@ -142,9 +180,10 @@ static bool visit_thread(void *context, uint32_t task)
         if (s->threads[i].task == task)
             return s->threads[i].is_listed = true;
     mp_task_stat stat;
-    if (s->count < MOST_THREADS && rings < MOST_RINGS && mp_task_read(s->process, task, &stat) &&
+    size_t size = s->count < MOST_THREADS ? next_ring_size() : 0;
+    if (size && mp_task_read(s->process, task, &stat) &&
         (!stat.asleep || stat.faults >= LEAST_FAULTS))
-        start_on(s, task);
+        start_on(s, task, size);
     return !is_forbidden;
 }
 
@@ -152,6 +191,7 @@ void mp_fault_sampler_follow_threads(mp_fault_sampler *s, const mp_sample_target
 {
     if (is_forbidden)
         return;
+    notice_fork(s);
     for (size_t i = 0; i < s->count; i++)
         s->threads[i].is_listed = false;
     mp_tasks_visit(s->process, visit_thread, s);
@@ -190,6 +230,7 @@ static void publish(mp_fault_sampler *s, const mp_sample_target *target, uint32_
 void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *target)
 {
     size_t whole = sizeof(fault_record) - (lacks_page_sizes ? sizeof(uint64_t) : 0);
+    notice_fork(s);
     for (size_t i = 0; i < s->count; i++) {
         const sampled_thread *thread = &s->threads[i];
         uint64_t head = __atomic_load_n(&thread->ring->data_head, __ATOMIC_ACQUIRE);
@@ -200,8 +241,8 @@ void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *targe
             if (fault.header.type != PERF_RECORD_SAMPLE || fault.header.size != whole)
                 continue;
             copy_out(thread, at, &fault, whole);
-            mp_copy_unwinder_refresh(s->unwinder, target->code_changes);
-            publish(s, target, thread->tid, &fault);
+            if (mp_copy_unwinder_refresh(s->unwinder, target->proc_id, target->code_changes))
+                publish(s, target, thread->tid, &fault);
         }
         __atomic_store_n(&thread->ring->data_tail, head, __ATOMIC_RELEASE);
     }

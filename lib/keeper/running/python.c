@@ -13,11 +13,11 @@ enum {
     MOST_FRAMES = 2048,
     MOST_ATTEMPTS = 4,
     MOST_KNOWN_FRAMES = 4096,
-    LONGEST_LINE_TABLE = 4 << 20,
-    /* Of the parts that are read. */
+    MOST_LINE_BYTES = 16 << 20, /* for one stack, so that no process can hold the keeper up */
+    /* The most bytes that are read of each. */
     LARGEST_FRAME = 112,
     LARGEST_OBJECT = 256,
-    POINTER_FLAGS = 3 /* from 3.14 */
+    POINTER_FLAGS = 3 /* low bits of a frame's pointer to its code, from 3.14 */
 };
 
 #define HIDDEN UINT32_MAX
@@ -153,8 +153,8 @@ static bool read_chain(const mp_python_reader *r, uint64_t state_address, frame_
     return true;
 }
 
-/* How many outermost frames of the first reading the second bears out. A frame that has moved on is
- * the last of those, since whatever lies within it may belong to either of its lines. */
+/* How many outermost frames are the same in both readings. The count ends with a frame that has
+ * moved on, since the frames that it called may belong to either of its lines. */
 static size_t count_agreed(const mp_python_layout *layout, const frame_chain *first,
                            const frame_chain *second)
 {
@@ -187,12 +187,15 @@ static bool read_name(const mp_python_reader *r, uint64_t address, utf8_name *na
     return true;
 }
 
-static bool read_line(const mp_python_reader *r, uintptr_t code, int64_t offset, uint32_t *line)
+static bool read_line(mp_python_reader *r, uintptr_t code, int64_t offset, uint32_t *line)
 {
     const mp_python_layout *layout = r->layout;
     uint64_t bytes = mp_word_at(code, layout->code_lines);
     uint64_t size = mp_remote_word(r->remote, bytes + layout->bytes_size);
-    uint8_t *data = size <= LONGEST_LINE_TABLE ? malloc((size_t)size + 1) : NULL;
+    if (size > r->line_bytes_left)
+        return false;
+    r->line_bytes_left -= size;
+    uint8_t *data = malloc((size_t)size + 1);
     bool ok = data && mp_remote_read(r->remote, bytes + layout->bytes_data, data, (size_t)size);
     mp_line_table table = {data, (size_t)size, mp_int_at(code, layout->code_first_line),
                            layout->minor};
@@ -220,7 +223,7 @@ static int64_t offset_in_code(const mp_python_reader *r, const frame_copy *frame
 }
 
 /* 0 if it cannot be read. */
-static uint32_t learn_frame(const mp_python_reader *r, const frame_copy *frame)
+static uint32_t learn_frame(mp_python_reader *r, const frame_copy *frame)
 {
     static utf8_name function, file;
     const mp_python_layout *layout = r->layout;
@@ -254,7 +257,7 @@ static uint32_t frame_id(mp_python_reader *r, const frame_copy *frame)
 }
 
 /* The second reading comes after the names, so it also shows that their code was still in use. */
-static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
+static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool settles_for_part)
 {
     static frame_chain first, second;
     static uint32_t ids[MOST_FRAMES];
@@ -269,8 +272,8 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
     if (!read_chain(r, state, &second))
         return 0;
     size_t agreed = count_agreed(r->layout, &first, &second), start = first.count;
-    /* Learning names is slow, and the next try will not have to. */
-    if (agreed + 2 < first.count && !takes_part)
+    /* The thread moved on while names were read. They are known now, so a retry is quicker. */
+    if (agreed + 2 < first.count && !settles_for_part)
         return 0;
     for (size_t i = first.count; agreed-- && ids[--i];)
         if (ids[i] != HIDDEN)
@@ -283,6 +286,7 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool takes_part)
 uint32_t mp_python_reader_stack(mp_python_reader *r, const mp_remote_thread *thread)
 {
     uint32_t id = 0;
+    r->line_bytes_left = MOST_LINE_BYTES;
     for (int attempt = 1; !id && attempt <= MOST_ATTEMPTS; attempt++)
         id = try_stack(r, thread->state, attempt > 1);
     return id;

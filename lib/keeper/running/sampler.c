@@ -12,12 +12,12 @@
 
 enum {
     PERIOD_NS = 10000000,
-    /* What rises in one period may go to the next line, so a steep rise is followed closely. So is
-     * a process whose bursts are too brief to be caught. */
+    /* A period's whole rise goes to the line that runs at its end. So the period is short for
+     * ALERT_NS after a steep rise, or after one whose work was over before the sample. */
     SHORT_PERIOD_NS = 2000000,
     STEEP_BYTES_PER_MS = 128 << 10,
     ALERT_NS = 200000000,
-    /* An idle process's period is this part of the time that it has been idle. */
+    /* An idle process's period is the time that it has been idle, divided by this. */
     IDLE_DIVISOR = 64,
     LONG_PERIOD_NS = 40000000,
     LEAST_CHANGE = 64 << 10,
@@ -116,6 +116,11 @@ static bool has_used_cpu(mp_sampler *s, uint32_t pid)
     return s->cpu_time != before;
 }
 
+static void ask_for_memory(mp_tail *tail)
+{
+    atomic_compare_exchange_strong(&tail->memory_wanted, &(uint32_t){0}, MP_MEMORY_ASKED);
+}
+
 static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bool rose)
 {
     char path[MP_PROC_PATH_MAX];
@@ -125,6 +130,10 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
         s->memory_fd =
             target->hold(mp_os_open(mp_proc_path(path, target->proc_id, "mem"), O_RDONLY, 0));
     s->tried_memory = true;
+    if (target->is_filtered && s->memory_fd < 0) {
+        ask_for_memory(tail);
+        return (mp_culprit){0};
+    }
     mp_remote remote = {.pid = target->proc_id == process ? target->pid : target->proc_id,
                         .fd = s->memory_fd,
                         .challenge = mp_random_id(),
@@ -132,7 +141,7 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
     atomic_store(&tail->challenge, remote.challenge);
     if (!mp_remote_is_genuine(&remote)) {
         if (errno != EFAULT && errno != ESRCH && s->memory_fd < 0)
-            atomic_compare_exchange_strong(&tail->memory_wanted, &(uint32_t){0}, MP_MEMORY_ASKED);
+            ask_for_memory(tail);
         return (mp_culprit){0};
     }
     if (!mp_python_reader_open(&s->finder.reader, &tail->python, &remote, target->definer))
@@ -173,18 +182,21 @@ void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now
     uint64_t rss = read_rss(s, target).all;
     uint64_t change = rss > s->rss ? rss - s->rss : s->rss - rss;
     bool moved = rss && change >= LEAST_CHANGE, rose = moved && rss > s->rss;
-    if (atomic_load(&target->tail->python.runtime)) {
+    bool is_python = atomic_load(&target->tail->python.runtime);
+    if (is_python) {
         if (rose && s->rss && change / STEEP_BYTES_PER_MS > (now - s->last_poll) / MILLISECOND)
             s->alert_until = now + ALERT_NS;
         if (moved)
             sample_python(s, target, rose, now);
-        /* A program may load Python late. */
-        mp_fault_sampler_free(s->faults);
-        s->faults = NULL;
     } else {
-        if (target->wants_faults)
+        if (target->wants_faults && rss)
             sample_faults(s, target, rose);
         s->rss = moved ? rss : s->rss;
+    }
+    /* A program may load Python, or give up its rights, at any time. */
+    if (is_python || !target->wants_faults) {
+        mp_fault_sampler_free(s->faults);
+        s->faults = NULL;
     }
     s->last_rise = rose ? now : s->last_rise;
     if (moved || has_used_cpu(s, target->pid) || !s->last_active)

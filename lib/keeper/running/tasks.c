@@ -54,7 +54,8 @@ static bool is_semaphore(futex_call call, const mp_remote *remote)
            words.waiters <= MOST_WAITERS && !(words.is_shared & ~(uint32_t)FUTEX_PRIVATE_FLAG);
 }
 
-/* The kernel function that it sleeps in takes fewer rights to read than the system call. */
+/* Goes by the kernel function in which the thread sleeps. That needs fewer rights to read than its
+ * system call. */
 static mp_wait_kind wait_by_channel(uint32_t process, uint32_t task)
 {
     char text[64];
@@ -109,19 +110,18 @@ uint32_t mp_task_inner_id(uint32_t process, uint32_t task)
 }
 
 typedef struct {
-    uint32_t process, tid, found;
-} task_search;
+    uint32_t process;
+    mp_map *tasks;
+} task_listing;
 
-static bool is_another(void *context, uint32_t task)
+static bool add_task(void *context, uint32_t task)
 {
-    task_search *search = context;
-    search->found = mp_task_inner_id(search->process, task) == search->tid ? task : 0;
-    return !search->found;
+    task_listing *listing = context;
+    return mp_map_put(listing->tasks,
+                      (mp_map_slot){mp_task_inner_id(listing->process, task), task, 0});
 }
 
-uint32_t mp_task_with_inner_id(uint32_t process, uint32_t tid)
+void mp_tasks_by_inner_id(uint32_t process, mp_map *tasks)
 {
-    task_search search = {process, tid, 0};
-    mp_tasks_visit(process, is_another, &search);
-    return search.found;
+    mp_tasks_visit(process, add_task, &(task_listing){process, tasks});
 }
