@@ -168,7 +168,7 @@ def test_nor_is_one_that_is_half_touched():
 
 def test_what_children_copy_by_writing_is_the_answer():
     script = """if True:
-        import os
+        import ctypes, os
         decoy = b"x" * (60 << 20)
         data = bytearray(b"y") * (40 << 20)
         gate, closer = os.pipe()
@@ -177,6 +177,7 @@ def test_what_children_copy_by_writing_is_the_answer():
             if not os.fork():
                 os.close(closer)
                 data[::4096] = bytes(len(data) // 4096)
+                ctypes.CDLL(None).mp_capture_mark(b"copied")
                 os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
             os.read(done, 1)
         os.close(closer)

@@ -322,7 +322,7 @@ START_TEST(values_have_the_names_of_the_spec)
     ck_assert_str_eq(mp_event_kind_name(MP_EVENT_END, MP_END_SIZE_CAP), "size cap");
     ck_assert(!mp_event_type_name(0) && !mp_event_type_name(64));
     ck_assert(!mp_event_kind_name(MP_EVENT_ALLOC, 0) && !mp_event_kind_name(MP_EVENT_ALLOC, 31));
-    ck_assert(!mp_event_kind_name(MP_EVENT_MARK, 1) && !mp_event_kind_name(64, 1));
+    ck_assert(!mp_event_kind_name(MP_EVENT_FORK, 1) && !mp_event_kind_name(64, 1));
 }
 END_TEST
 

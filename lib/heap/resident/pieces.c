@@ -70,7 +70,7 @@ static mp_status each_piece(mp_piece_cutter *cutter, size_t process, piece_user 
                 .region = inside ? region->kind : 0,
                 .state = forked && run->kind == MP_PAGES_RESIDENT ? MP_PAGES_SHARED : run->kind};
             status = inside ? name_of(cutter, region, &piece.name) : MP_OK;
-            if (piece.name && piece.state == MP_PAGES_RESIDENT && is_shareable(region))
+            if (inside && piece.state == MP_PAGES_RESIDENT && is_shareable(region))
                 piece.state = MP_PAGES_SHARED;
             mp_sharing_edge first = {family, at, 1};
             if (piece.name)
