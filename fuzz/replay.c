@@ -8,8 +8,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const char *const views[] = {"summary",   "peak",     "leaks",  "live", "allocations",
-                                    "temporary", "timeline", "growth", "tree", "diff"};
+static const char *const views[] = {"summary",     "peak",      "leaks",    "live",
+                                    "allocations", "temporary", "timeline", "growth",
+                                    "tree",        "resident",  "diff"};
 static const char *const formats[] = {"text", "json", "csv", "folded"};
 enum { VIEW_STRIDE = 3 }; /* an input gets only some views, so that more inputs are tried */
 
@@ -36,6 +37,8 @@ static void report_on(mp_subject subject, unsigned choice)
     for (size_t i = choice % VIEW_STRIDE; i < LENGTH(views); i += VIEW_STRIDE) {
         const mp_view *view = mp_view_named(views[i]);
         query.measure = i + 1 == LENGTH(views) ? MP_MEASURE_LIVE : view->measure;
+        bool may_add = query.memory == MP_MEMORY_HEAP && query.measure != MP_MEASURE_TEMPORARY;
+        query.unseen = may_add ? MP_UNSEEN_ADDED - choice % 4 / 3 : MP_UNSEEN_IGNORED;
         mp_report report;
         mp_style style = {.width = 20 + choice % 80, .unicode = true, .whole_stacks = choice & 4};
         if (succeeded(mp_view_report(view, &query, &report)))

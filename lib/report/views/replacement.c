@@ -189,7 +189,8 @@ static uint64_t deduct_claim(const mp_pass *pass, const stack_claim *claim, doub
 static double replaced_share(const stack_claim *claims, size_t count, const net_gain *net)
 {
     double bytes = 0, whole_bytes = 0, blocks = 0;
-    for (const stack_claim *claim = claims; claim < claims + count; claim++) {
+    for (size_t i = 0; i < count; i++) {
+        const stack_claim *claim = &claims[i];
         bytes += claim->real ? 0 : claim->bytes;
         whole_bytes += claim->real ? 0 : claim->whole_bytes;
         blocks += claim->real || !claim->counted ? 0 : claim->blocks;
