@@ -113,8 +113,10 @@ static inline mp_cursor mp_get_bytes(mp_cursor *cursor, uint64_t size)
 {
     if (size > mp_left(cursor))
         size = mp_spoil(cursor);
-    cursor->next += size;
-    return (mp_cursor){cursor->next - size, cursor->next, cursor->bad};
+    const uint8_t *start = cursor->next;
+    if (size) /* an empty cursor may be null */
+        cursor->next += size;
+    return (mp_cursor){start, cursor->next, cursor->bad};
 }
 
 static inline mp_cursor mp_get_blob(mp_cursor *cursor)
