@@ -10,8 +10,10 @@ bool mp_id_map_place(const mp_allocator *allocator, mp_id_map *map, uint64_t id,
     if (hashed)
         mp_map_remove(&map->high, hashed);
     uint64_t limit = IDS_AT_FIRST + (uint64_t)IDS_PER_ENTRY * map->count++;
-    if (id >= map->low.count && id >= limit)
+    if (id >= map->low.count && id >= limit) {
+        map->least_high = map->high.count ? MP_LOWER(map->least_high, id) : id;
         return mp_map_add(allocator, &map->high, id, value);
+    }
     if (id >= map->low.count) {
         size_t count = (size_t)id + IDS_AT_ONCE;
         if (!MP_RESERVE(allocator, map->low, count))

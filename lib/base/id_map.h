@@ -10,6 +10,7 @@
 typedef struct {
     MP_VECTOR(uint32_t) low;
     mp_map high;
+    uint64_t least_high; /* no id in `high` is lower */
     size_t count; /* of the calls to mp_id_map_put */
 } mp_id_map;
 
@@ -18,7 +19,7 @@ static inline uint32_t mp_id_map_get(const mp_id_map *map, uint64_t id)
 {
     if (id < map->low.count && map->low.items[id])
         return map->low.items[id];
-    size_t value = map->high.count ? mp_map_find(&map->high, id) : MP_NOWHERE;
+    size_t value = map->high.count && id >= map->least_high ? mp_map_find(&map->high, id) : MP_NOWHERE;
     return value == MP_NOWHERE ? 0 : (uint32_t)value;
 }
 
@@ -29,7 +30,7 @@ bool mp_id_map_place(const mp_allocator *allocator, mp_id_map *map, uint64_t id,
 static inline bool mp_id_map_put(const mp_allocator *allocator, mp_id_map *map, uint64_t id,
                                  uint32_t value)
 {
-    if (id >= map->low.count || map->high.count)
+    if (id >= map->low.count || (map->high.count && id >= map->least_high))
         return mp_id_map_place(allocator, map, id, value);
     map->count++;
     map->low.items[id] = value;

@@ -6,60 +6,68 @@
 
 #include <stdlib.h>
 
-/* Where each id's entry is. Writers mostly count from 1, and those ids cost no memory here. */
 typedef struct {
-    size_t count, dense; /* the first `dense` entries have the ids 1, 2, 3... */
-    mp_map others;
-} id_table;
-
-struct mp_definitions {
-    id_table ids[MP_TABLE_STACK + 1];
+    size_t counts[MP_TABLE_STACK + 1];
     MP_VECTOR(const char *) strings;
     MP_VECTOR(mp_module) modules;
     MP_VECTOR(mp_frame) frames;
     MP_VECTOR(mp_stack_definition) stacks;
-    MP_VECTOR(uint32_t) other_frames; /* the ids that are not dense; sorted once loaded */
+} entry_lists;
+
+/* Writers mostly count from 1, and those ids need no index. The others are kept apart, so that one
+ * of them, as the keeper gives, does not end that run. */
+struct mp_definitions {
+    entry_lists dense, others;
+    mp_map other_ids[MP_TABLE_STACK + 1];
+    MP_VECTOR(uint32_t) other_frames; /* their ids; sorted once loaded */
+    uint32_t least_other_stack;       /* or 0 */
     mp_arena texts;
     mp_walk walk; /* past the records that are loaded */
 };
 
-static size_t find(const id_table *table, uint32_t id)
+/* NULL if the id is not defined. */
+static const entry_lists *find(const struct mp_definitions *all, int table, uint32_t id,
+                               size_t *position)
 {
-    return id && id <= table->dense ? id - 1 : mp_map_find(&table->others, id);
+    if (all && (*position = (size_t)id - 1) < all->dense.counts[table])
+        return &all->dense;
+    return all && (*position = mp_map_find(&all->other_ids[table], id)) != MP_NOWHERE ? &all->others
+                                                                                      : NULL;
 }
 
-static bool store(const mp_allocator *allocator, struct mp_definitions *all,
+static bool store(const mp_allocator *allocator, mp_arena *texts, entry_lists *lists,
                   const mp_definition_decoder *entry)
 {
     if (entry->table == MP_TABLE_STACK)
-        return MP_PUSH(allocator, all->stacks,
+        return MP_PUSH(allocator, lists->stacks,
                        ((mp_stack_definition){entry->parent, entry->stack_frame}));
     if (entry->table == MP_TABLE_FRAME)
-        return MP_PUSH(allocator, all->frames, entry->frame);
-    const char *text =
-        mp_arena_text(allocator, &all->texts, entry->text.next, mp_left(&entry->text));
+        return MP_PUSH(allocator, lists->frames, entry->frame);
+    const char *text = mp_arena_text(allocator, texts, entry->text.next, mp_left(&entry->text));
     if (!text || entry->table == MP_TABLE_STRING)
-        return text && MP_PUSH(allocator, all->strings, text);
+        return text && MP_PUSH(allocator, lists->strings, text);
     mp_module module = {
         .path = text, .bias = entry->bias, .build_id_size = (uint8_t)mp_left(&entry->build_id)};
     memcpy(module.build_id, entry->build_id.next, module.build_id_size);
-    return MP_PUSH(allocator, all->modules, module);
+    return MP_PUSH(allocator, lists->modules, module);
 }
 
 static bool define(const mp_allocator *allocator, struct mp_definitions *all,
                    const mp_definition_decoder *entry)
 {
-    id_table *table = &all->ids[entry->table];
-    if (find(table, entry->id) != MP_NOWHERE)
+    size_t position;
+    if (find(all, entry->table, entry->id, &position))
         return true;
-    if (!store(allocator, all, entry))
+    bool is_dense = entry->id == all->dense.counts[entry->table] + 1;
+    entry_lists *lists = is_dense ? &all->dense : &all->others;
+    if (!store(allocator, &all->texts, lists, entry))
         return false;
-    size_t position = table->count++;
-    if (position == table->dense && entry->id == position + 1) {
-        table->dense++;
+    position = lists->counts[entry->table]++;
+    if (is_dense)
         return true;
-    }
-    return mp_map_add(allocator, &table->others, entry->id, position) &&
+    if (entry->table == MP_TABLE_STACK && entry->id - 1 < all->least_other_stack - 1)
+        all->least_other_stack = entry->id;
+    return mp_map_add(allocator, &all->other_ids[entry->table], entry->id, position) &&
            (entry->table != MP_TABLE_FRAME || MP_PUSH(allocator, all->other_frames, entry->id));
 }
 
@@ -67,14 +75,15 @@ static bool define(const mp_allocator *allocator, struct mp_definitions *all,
  * former go straight to the array. */
 static void define_dense_stacks(struct mp_definitions *all, mp_definition_decoder *decoder)
 {
-    id_table *table = &all->ids[MP_TABLE_STACK];
-    if (decoder->table == MP_TABLE_STACK && decoder->next_id <= table->dense)
-        mp_skip_stacks(decoder, table->dense + 1 - decoder->next_id);
-    if (!table->count || table->count != table->dense || decoder->next_id != table->dense + 1)
+    entry_lists *dense = &all->dense;
+    size_t count = dense->stacks.count;
+    if (decoder->table == MP_TABLE_STACK && decoder->next_id <= count)
+        mp_skip_stacks(decoder, count + 1 - decoder->next_id);
+    if (!count || decoder->next_id != count + 1)
         return;
-    all->stacks.count += mp_next_stacks(decoder, all->stacks.items + all->stacks.count,
-                                        all->stacks.capacity - all->stacks.count);
-    table->count = table->dense = all->stacks.count;
+    size_t most = MP_LOWER(dense->stacks.capacity, all->least_other_stack - 1);
+    dense->stacks.count += mp_next_stacks(decoder, dense->stacks.items + count, most - count);
+    dense->counts[MP_TABLE_STACK] = dense->stacks.count;
 }
 
 static int by_value(const void *left, const void *right)
@@ -129,6 +138,14 @@ mp_status mp_tables_extend(mp_reader *reader, size_t index)
     return status;
 }
 
+static void free_lists(const mp_allocator *allocator, const entry_lists *lists)
+{
+    mp_release(allocator, lists->strings.items);
+    mp_release(allocator, lists->modules.items);
+    mp_release(allocator, lists->frames.items);
+    mp_release(allocator, lists->stacks.items);
+}
+
 void mp_tables_unload(mp_reader *reader, mp_catalog_entry *stream)
 {
     struct mp_definitions *all = stream->definitions;
@@ -136,11 +153,9 @@ void mp_tables_unload(mp_reader *reader, mp_catalog_entry *stream)
         return;
     const mp_allocator *allocator = reader->allocator;
     for (int table = MP_TABLE_STRING; table <= MP_TABLE_STACK; table++)
-        mp_map_clear(allocator, &all->ids[table].others);
-    mp_release(allocator, all->strings.items);
-    mp_release(allocator, all->modules.items);
-    mp_release(allocator, all->frames.items);
-    mp_release(allocator, all->stacks.items);
+        mp_map_clear(allocator, &all->other_ids[table]);
+    free_lists(allocator, &all->dense);
+    free_lists(allocator, &all->others);
     mp_release(allocator, all->other_frames.items);
     mp_arena_clear(allocator, &all->texts);
     mp_release(allocator, all);
@@ -173,44 +188,38 @@ static const struct mp_definitions *loaded(const mp_reader *reader, size_t strea
     return stream < reader->ranked.count ? reader->ranked.items[stream]->definitions : NULL;
 }
 
-static bool look_up(const struct mp_definitions *all, int table, uint32_t id, size_t *position)
-{
-    return all && (*position = find(&all->ids[table], id)) != MP_NOWHERE;
-}
-
 const char *mp_reader_string(const mp_reader *reader, size_t stream, uint32_t id)
 {
-    const struct mp_definitions *all = loaded(reader, stream);
     size_t position;
-    return look_up(all, MP_TABLE_STRING, id, &position) ? all->strings.items[position] : NULL;
+    const entry_lists *lists = find(loaded(reader, stream), MP_TABLE_STRING, id, &position);
+    return lists ? lists->strings.items[position] : NULL;
 }
 
 const mp_module *mp_reader_module(const mp_reader *reader, size_t stream, uint32_t id)
 {
-    const struct mp_definitions *all = loaded(reader, stream);
     size_t position;
-    return look_up(all, MP_TABLE_MODULE, id, &position) ? &all->modules.items[position] : NULL;
+    const entry_lists *lists = find(loaded(reader, stream), MP_TABLE_MODULE, id, &position);
+    return lists ? &lists->modules.items[position] : NULL;
 }
 
 bool mp_reader_frame(const mp_reader *reader, size_t stream, uint32_t id, mp_frame *frame)
 {
-    const struct mp_definitions *all = loaded(reader, stream);
     size_t position;
-    if (!look_up(all, MP_TABLE_FRAME, id, &position))
-        return false;
-    *frame = all->frames.items[position];
-    return true;
+    const entry_lists *lists = find(loaded(reader, stream), MP_TABLE_FRAME, id, &position);
+    if (lists)
+        *frame = lists->frames.items[position];
+    return lists;
 }
 
 bool mp_reader_stack(const mp_reader *reader, size_t stream, uint32_t id, uint32_t *parent,
                      uint32_t *frame)
 {
-    const struct mp_definitions *all = loaded(reader, stream);
     size_t position;
-    if (!look_up(all, MP_TABLE_STACK, id, &position))
+    const entry_lists *lists = find(loaded(reader, stream), MP_TABLE_STACK, id, &position);
+    if (!lists)
         return false;
-    *parent = all->stacks.items[position].parent;
-    *frame = all->stacks.items[position].frame;
+    *parent = lists->stacks.items[position].parent;
+    *frame = lists->stacks.items[position].frame;
     return true;
 }
 
@@ -219,7 +228,7 @@ uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t i
     const struct mp_definitions *all = loaded(reader, stream);
     if (!all)
         return 0;
-    if (id < all->ids[MP_TABLE_FRAME].dense)
+    if (id < all->dense.counts[MP_TABLE_FRAME])
         return id + 1;
     size_t low = 0, high = all->other_frames.count;
     while (low < high) {
