@@ -11,7 +11,7 @@ typedef struct {
     MP_VECTOR(uint32_t) low;
     mp_map high;
     uint64_t least_high; /* no id in `high` is lower */
-    size_t count; /* of the calls to mp_id_map_put */
+    size_t count;        /* of the calls to mp_id_map_put */
 } mp_id_map;
 
 /* 0 if the id is not there. */
@@ -19,7 +19,8 @@ static inline uint32_t mp_id_map_get(const mp_id_map *map, uint64_t id)
 {
     if (id < map->low.count && map->low.items[id])
         return map->low.items[id];
-    size_t value = map->high.count && id >= map->least_high ? mp_map_find(&map->high, id) : MP_NOWHERE;
+    size_t value =
+        map->high.count && id >= map->least_high ? mp_map_find(&map->high, id) : MP_NOWHERE;
     return value == MP_NOWHERE ? 0 : (uint32_t)value;
 }
 

@@ -209,3 +209,8 @@ const mp_process *mp_replay_process(const mp_replay *replay, size_t index)
 {
     return &replay->processes[index].facts;
 }
+
+mp_site *mp_replay_site(mp_replay *replay, size_t index)
+{
+    return &replay->ledger.sites.items[index];
+}

@@ -135,6 +135,9 @@ void mp_replay_begin_generation(mp_replay *replay, uint64_t time);
 const mp_ledger *mp_replay_ledger(const mp_replay *replay);
 const mp_journal *mp_replay_journal(const mp_replay *replay);
 
+/* For setting the members that are the caller's own. */
+mp_site *mp_replay_site(mp_replay *replay, size_t index);
+
 typedef struct {
     uint64_t bytes;
     uint64_t profiler; /* what was left out of that; 0 if no scan measured it */

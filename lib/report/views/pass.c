@@ -28,7 +28,18 @@ static bool match_functions(mp_pass *pass)
     return true;
 }
 
-static mp_status name_site(void *context, mp_site *site, const mp_event *first)
+static mp_status name_site(mp_pass *pass, mp_site *site)
+{
+    bool is_startup = false;
+    mp_status status =
+        mp_names_resolve(pass->query->names, pass->reader, site->stream, site->stack, &site->tag);
+    if (status == MP_OK)
+        status = mp_stack_is_startup(&pass->startup, site->stream, site->stack, &is_startup);
+    site->startup = is_startup;
+    return status;
+}
+
+static mp_status take_site(void *context, mp_site *site, const mp_event *first)
 {
     mp_pass *pass = context;
     const mp_query *query = pass->query;
@@ -36,19 +47,27 @@ static mp_status name_site(void *context, mp_site *site, const mp_event *first)
     if (!site->counted)
         return MP_OK;
     pass->sampled |= first->weight > first->size;
-    mp_status status =
-        mp_names_resolve(query->names, pass->reader, site->stream, site->stack, &site->tag);
+    mp_status status = pass->names_late ? MP_OK : name_site(pass, site);
     if (status != MP_OK)
         return status;
     if (query->functions.count && !match_functions(pass))
         return MP_NOMEM;
     site->counted = !query->functions.count || pass->wanted_stacks.items[site->tag];
-    bool is_startup;
-    status = mp_stack_is_startup(&pass->startup, site->stream, site->stack, &is_startup);
-    if (status != MP_OK)
-        return status;
-    site->startup = is_startup;
     return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
+}
+
+static void name_new_sites(mp_pass *pass)
+{
+    while (pass->names_late && pass->status == MP_OK &&
+           pass->named_sites + 1 < pass->ledger->sites.count) {
+        mp_site *site = mp_replay_site(pass->replay, ++pass->named_sites);
+        pass->status = site->counted ? name_site(pass, site) : MP_OK;
+    }
+}
+
+void mp_pass_name_late(mp_pass *pass)
+{
+    pass->names_late = !pass->query->functions.count;
 }
 
 static bool survey_event(const mp_pass *pass, mp_residence *into, size_t stream,
@@ -98,6 +117,7 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     if (pass->residence && pass->status == MP_OK)
         pass->status = observe_residences(pass, stream, event);
     if (event->type == MP_EVENT_END) {
+        name_new_sites(pass);
         mp_names_release(pass->query->names, pass->reader, stream);
         mp_startup_finder_forget(&pass->startup, stream);
     }
@@ -164,7 +184,7 @@ void mp_pass_begin_replay(mp_pass *pass)
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
                                  .territory = follows_unseen,
                                  .context = pass,
-                                 .new_site = name_site,
+                                 .new_site = take_site,
                                  .observe = observe};
     pass->status = mp_replay_new(pass->reader, &options, &pass->replay);
     if (pass->status == MP_OK)
@@ -228,6 +248,7 @@ bool mp_pass_run(mp_pass *pass, uint64_t until)
 bool mp_pass_run_all(mp_pass *pass)
 {
     pass->finished = pass->finished || mp_pass_run(pass, pass->subject->to);
+    name_new_sites(pass);
     return pass->status == MP_OK;
 }
 

@@ -43,6 +43,8 @@ struct mp_pass {
     bool sampled, culled;
     bool shows_leaks; /* so that the notices on them are due */
     bool finished;    /* the whole range has been replayed, so the reader is free */
+    bool names_late;
+    size_t named_sites; /* if so, how many have their tags */
     bool *counted;
     mp_suppressor suppressor;  /* gives each site its `suppression` */
     mp_startup_finder startup; /* and its `startup` */
@@ -66,6 +68,10 @@ void mp_pass_free_replay(mp_pass *pass);
 
 /* Replaces a replay that was freed before it had run. */
 void mp_pass_begin_replay(mp_pass *pass);
+
+/* For a view that needs no site's tag before mp_pass_run_all. Naming sites together, and not
+ * between the events, keeps both jobs in the cache. */
+void mp_pass_name_late(mp_pass *pass);
 
 /* Each replays further, and gives false after a failure: up to a time, through the whole range, or
  * through all the events of one time. */

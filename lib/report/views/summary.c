@@ -237,6 +237,7 @@ static void add_processes(mp_pass *pass, census *all)
 
 void mp_view_summary(mp_pass *pass)
 {
+    mp_pass_name_late(pass);
     mp_residence_survey_along(pass);
     if (!run_with_chart(pass))
         return;
