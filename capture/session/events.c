@@ -125,8 +125,9 @@ static void mark_shutdown(void)
     if (lane) {
         mp_culling_release_all(lane);
         mp_resident_before_release(lane, SIZE_MAX);
-        mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_MARK, MP_MARK_SHUTDOWN),
-                                         .extra = mp_string_id("Python shuts down")});
+        if (!mp_python.walks_ended)
+            mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_MARK, MP_MARK_SHUTDOWN),
+                                             .extra = mp_string_id("Python shuts down")});
     }
     end_event(lane);
     mp_busy_set(busy);
@@ -141,8 +142,10 @@ void mp_note_python_shutdown(void)
         mp_lanes_wait_for_holders();
     }
     /* A program that only embeds Python lives on, and may yet free what is live now. */
-    if (!atomic_exchange(&mp_python.walks_ended, true) && mp_python.is_program)
+    if (mp_python.is_program)
         mark_shutdown();
+    /* Only now, or the finalising thread would free on while another had yet to write the mark. */
+    mp_python.walks_ended = true;
     errno = error;
 }
 

@@ -98,9 +98,9 @@ def test_without_mprun_the_mapping_gets_the_blame_and_says_so():
     assert "may not be the one that filled it" in " ".join(run("mpreport", CAPTURE).stdout.split())
 
 
-def faults_are_sampled(mprun):
-    """The keeper maps a ring for each thread that it samples."""
-    return "perf_event" in Path(f"/proc/{mprun.pid}/maps").read_text()
+def sampled_threads(mprun):
+    """The keeper maps a ring for each."""
+    return Path(f"/proc/{mprun.pid}/maps").read_text().count("perf_event")
 
 
 @pytest.mark.parametrize("pages", [[], ["huge"]], ids=["small pages", "huge pages"])
@@ -108,8 +108,10 @@ def test_native_functions_get_what_they_touched(pages):
     if execute([program("touchers"), "perf"]).returncode:
         pytest.skip("perf cannot run here")
     with dialogue(recorded("mprun", [program("touchers"), *pages])) as talk:
-        talk.reach("ready")
-        wait_until(lambda: faults_are_sampled(talk.process))
+        for threads in 1, 2:
+            talk.reach("ready")
+            wait_until(lambda: sampled_threads(talk.process) == threads)
+            talk.resume()
         talk.finish()
     stacks = [
         ([frame["function"] for frame in row["stack"]], row["bytes"])

@@ -30,6 +30,15 @@ static APART void fill(volatile char *start, size_t size)
         start[at] = (char)(returns = returns % 1000003 * 7 + 1);
 }
 
+/* The test waits meanwhile for this thread to be sampled, which some faults lead to. */
+static void await_input(void)
+{
+    memset(malloc(MIB), 1, MIB);
+    puts("ready");
+    fflush(stdout);
+    getchar();
+}
+
 static APART void load_index(void)
 {
     fill(arena, 64 * MIB);
@@ -38,17 +47,10 @@ static APART void load_index(void)
 
 static APART void *load_rows(void *unused)
 {
+    await_input();
     fill(arena + 64 * MIB, 192 * MIB);
     returns++;
     return unused;
-}
-
-/* The test looks at the process from outside meanwhile. */
-static void await_input(void)
-{
-    puts("ready");
-    fflush(stdout);
-    getchar();
 }
 
 static void two_lines(int advice)

@@ -2,6 +2,8 @@
  * sample. That needs no weights, which mislead for threads that were sampled late or ended soon. */
 #include "lib/heap/resident/unseen_state.h"
 
+#include <string.h>
+
 enum {
     /* Pages that the kernel fills cause no sample, so a sample speaks only for its surroundings. */
     REACH_PER_BYTE = 4,
@@ -48,6 +50,13 @@ static bool take_hits(mp_faults *faults, const mp_page_claims *claims, mp_faults
     return ok;
 }
 
+/* Samples are lost while the keeper lags, so two of one line also speak for all between them. */
+static bool have_one_line(const mp_faults *hits, size_t first)
+{
+    return first < hits->count && first + 1 < hits->count &&
+           !memcmp(&hits->items[first].line, &hits->items[first + 1].line, sizeof(mp_running_line));
+}
+
 /* Where the pages that are nearest to a sample end. */
 static uint64_t border_after(const mp_faults *hits, size_t index)
 {
@@ -67,8 +76,10 @@ void mp_unseen_deal_by_faults(mp_unseen *unseen, mp_unseen_process *process, mp_
         while (border_after(&hits, nearest) <= claim->start)
             nearest++;
         const mp_fault hit = hits.count ? hits.items[nearest] : (mp_fault){0};
-        uint64_t low = mp_beyond(hit.address, hit.reach);
-        uint64_t high = hit.address + MP_LOWER(hit.reach, UINT64_MAX - hit.address);
+        uint64_t low = have_one_line(&hits, nearest - 1) ? 0 : mp_beyond(hit.address, hit.reach);
+        uint64_t high = have_one_line(&hits, nearest)
+                            ? UINT64_MAX
+                            : hit.address + MP_LOWER(hit.reach, UINT64_MAX - hit.address);
         bool is_reached = claim->start >= low && claim->start < high;
         uint64_t end = claim->start < low ? low : is_reached ? high : UINT64_MAX;
         uint32_t site = is_reached ? mp_charges_site(&unseen->charges, process->index, hit.line,
