@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from builds import build
 from harness import HANG_SECONDS, LIBRARY, program, rows, run, tool, wait_until
+from scripted import Script
 
 CHECKS = ["--strict", "--max-leaked=1M", "--max-peak=10M"]
 MIB = 1 << 20
@@ -272,6 +273,17 @@ def test_the_peak_budget_allows_for_memory_that_no_hook_saw(way, options):
     run("mpreport", "--max-peak=76M", "run.bin")
     run("mpreport", *CHECKS, "--allow-partial", "run.bin")
     run("mpreport", "--max-rss=60M", "--allow-partial", "run.bin", status=1)
+
+
+def test_what_a_reading_missed_of_a_peak_is_added_to_what_it_saw():
+    rss_anon, rss_peak = 2, 6
+    script = Script().alloc(1, 2 * MIB, "main")
+    for time, now, highest in (50, 54, 54), (100, 2, 66):
+        script.add("gauge", time, rss_anon, size=now * MIB)
+        script.add("gauge", time, rss_peak, size=highest * MIB)
+    script.save("run.bin")
+    run("mpreport", "--max-peak=60M", "run.bin", status=1)
+    run("mpreport", "--max-peak=67M", "run.bin")
 
 
 @pytest.mark.parametrize("way", ["nothing", "reserved", "static"])

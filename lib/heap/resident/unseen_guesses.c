@@ -183,7 +183,9 @@ static void take_high_water(mp_unseen *unseen, mp_unseen_process *process, uint6
         mp_charges_apply(&unseen->charges, false);
         guess(unseen, process, 0, mapped_now(unseen, process));
     } else if (can_guess(unseen, process) && missed >= mp_least_inferred(process->heap_high)) {
-        note_inferred(unseen, process, MP_LOWER(missed, unexplained(unseen, process, more).most));
+        note_inferred(
+            unseen, process,
+            MP_LOWER(process->inferred + missed, unexplained(unseen, process, more).most));
     }
 }
 
