@@ -58,6 +58,8 @@ static void two_lines(int advice)
     pthread_t thread;
     reserve(1024 * MIB, advice);
     await_input();
+    /* A burst of faults, after which the kernel samples seldom. */
+    memset(malloc(4 * MIB), 1, 4 * MIB);
     load_index();
     if (pthread_create(&thread, NULL, load_rows, NULL) != 0 || pthread_join(thread, NULL) != 0)
         exit(1);

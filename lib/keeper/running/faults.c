@@ -29,7 +29,8 @@ enum {
     MOST_THREADS = 32,
     MOST_RINGS = 64, /* of all processes */
     LOCKED_MEMORY_DIVISOR = 4,
-    LEAST_FAULTS = 32
+    LEAST_FAULTS = 32,
+    MOST_SILENT_RISE = 2 << 20
 };
 
 typedef struct {
@@ -44,6 +45,7 @@ typedef struct {
     uint32_t task, tid;
     bool is_listed;
     size_t size;
+    uint64_t silent_rise;              /* of the process's RSS, since the thread's latest sample */
     struct perf_event_mmap_page *ring; /* which keeps the event alive with no descriptor */
 } sampled_thread;
 
@@ -165,7 +167,7 @@ static void start_on(mp_fault_sampler *s, uint32_t task, size_t size)
         if (ring == MAP_FAILED)
             continue;
         uint32_t tid = s->renumbered ? mp_task_inner_id(s->process, task) : task;
-        s->threads[s->count++] = (sampled_thread){task, tid, true, size, ring};
+        s->threads[s->count++] = (sampled_thread){task, tid, true, size, 0, ring};
         rings++;
         ring_bytes += with_header(size);
         break;
@@ -187,18 +189,33 @@ static bool visit_thread(void *context, uint32_t task)
     return !is_forbidden;
 }
 
-void mp_fault_sampler_follow_threads(mp_fault_sampler *s, const mp_sample_target *target)
+/* After a burst of faults the kernel skips hundreds before it shortens the period again. With huge
+ * pages that is a gigabyte without a sample. A new event samples its first fault. */
+static bool may_be_skipping(const sampled_thread *thread)
+{
+    return thread->ring->data_tail && thread->silent_rise >= MOST_SILENT_RISE;
+}
+
+void mp_fault_sampler_follow_threads(mp_fault_sampler *s, const mp_sample_target *target,
+                                     uint64_t rise)
 {
     if (is_forbidden)
         return;
     notice_fork(s);
-    for (size_t i = 0; i < s->count; i++)
+    for (size_t i = 0; i < s->count; i++) {
         s->threads[i].is_listed = false;
+        s->threads[i].silent_rise += rise;
+    }
     mp_tasks_visit(s->process, visit_thread, s);
     mp_fault_sampler_collect(s, target);
-    for (size_t i = s->count; i--;)
-        if (!s->threads[i].is_listed)
-            let_go(s, i);
+    for (size_t i = s->count; i--;) {
+        sampled_thread thread = s->threads[i];
+        if (thread.is_listed && !may_be_skipping(&thread))
+            continue;
+        let_go(s, i);
+        if (thread.is_listed)
+            start_on(s, thread.task, thread.size);
+    }
 }
 
 static void copy_out(const sampled_thread *thread, uint64_t position, void *to, size_t size)
@@ -232,7 +249,7 @@ void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *targe
     size_t whole = sizeof(fault_record) - (lacks_page_sizes ? sizeof(uint64_t) : 0);
     notice_fork(s);
     for (size_t i = 0; i < s->count; i++) {
-        const sampled_thread *thread = &s->threads[i];
+        sampled_thread *thread = &s->threads[i];
         uint64_t head = __atomic_load_n(&thread->ring->data_head, __ATOMIC_ACQUIRE);
         fault_record fault;
         fault.page_size = 0;
@@ -241,6 +258,7 @@ void mp_fault_sampler_collect(mp_fault_sampler *s, const mp_sample_target *targe
             if (fault.header.type != PERF_RECORD_SAMPLE || fault.header.size != whole)
                 continue;
             copy_out(thread, at, &fault, whole);
+            thread->silent_rise = 0;
             if (mp_copy_unwinder_refresh(s->unwinder, target->proc_id, target->code_changes))
                 publish(s, target, thread->tid, &fault);
         }

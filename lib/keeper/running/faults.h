@@ -13,8 +13,10 @@ typedef struct mp_fault_sampler mp_fault_sampler;
 mp_fault_sampler *mp_fault_sampler_new(const mp_sample_target *target);
 void mp_fault_sampler_free(mp_fault_sampler *sampler);
 
-/* Starts on the threads that have become busy, and lets go of those that have ended. */
-void mp_fault_sampler_follow_threads(mp_fault_sampler *sampler, const mp_sample_target *target);
+/* Starts on the threads that have become busy, and lets go of those that have ended.
+ * `rise` is that of RSS since the last call. */
+void mp_fault_sampler_follow_threads(mp_fault_sampler *sampler, const mp_sample_target *target,
+                                     uint64_t rise);
 
 /* Publishes the samples that have gathered. */
 void mp_fault_sampler_collect(mp_fault_sampler *sampler, const mp_sample_target *target);

@@ -165,14 +165,14 @@ static void sample_python(mp_sampler *s, const mp_sample_target *target, bool ro
         s->rss = rss.all;
 }
 
-static void sample_faults(mp_sampler *s, const mp_sample_target *target, bool rose)
+static void sample_faults(mp_sampler *s, const mp_sample_target *target, uint64_t rise)
 {
     bool is_new = !s->tried_faults;
     if (is_new)
         s->faults = mp_fault_sampler_new(target);
     s->tried_faults = true;
-    if (s->faults && (rose || is_new))
-        mp_fault_sampler_follow_threads(s->faults, target);
+    if (s->faults && (rise || is_new))
+        mp_fault_sampler_follow_threads(s->faults, target, rise);
     else if (s->faults)
         mp_fault_sampler_collect(s->faults, target);
 }
@@ -190,7 +190,7 @@ void mp_sampler_poll(mp_sampler *s, const mp_sample_target *target, uint64_t now
             sample_python(s, target, rose, now);
     } else {
         if (target->wants_faults && rss)
-            sample_faults(s, target, rose);
+            sample_faults(s, target, rose ? change : 0);
         s->rss = moved ? rss : s->rss;
     }
     /* A program may load Python, or give up its rights, at any time. */
