@@ -168,14 +168,15 @@ def test_nor_is_one_that_is_half_touched():
     assert found == [("<string>:6", about(90, 0.03)), ("<string>:5", about(75, 0.03))]
 
 
-def test_what_children_copy_by_writing_is_the_answer():
-    script = """if True:
+@pytest.mark.parametrize("children", [2, 3])
+def test_what_children_copy_by_writing_is_the_answer(children):
+    script = f"""if True:
         import ctypes, os
         decoy = b"x" * (60 << 20)
         data = bytearray(b"y") * (40 << 20)
         gate, closer = os.pipe()
         done, teller = os.pipe()
-        for _ in range(3):
+        for _ in range({children}):
             if not os.fork():
                 os.close(closer)
                 data[::4096] = bytes(len(data) // 4096)
@@ -183,10 +184,10 @@ def test_what_children_copy_by_writing_is_the_answer():
                 os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
             os.read(done, 1)
         os.close(closer)
-        for _ in range(3):
+        for _ in range({children}):
             os.wait()"""
     record(SYSTEM, "-c", script)
-    assert first_table(*captures())[0] == (about(160), "<module>", "<string>:4")
+    assert first_table(*captures())[0] == (about(40 + 40 * children), "<module>", "<string>:4")
     assert "children copied" in " ".join(run("mpreport", *captures()).stdout.split())
 
 

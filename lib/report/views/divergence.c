@@ -9,10 +9,15 @@
 enum {
     /* A cause of less than this part of the difference would mislead. */
     LEAST_PART = 4,
-    /* A peak that is this far above RSS can put the wrong line first. */
-    LEAST_ABSENT = 16 << 20,
-    ABSENT_DIVISOR = 10
+    LEAST_MISLEADING = 16 << 20,
+    MISLEADING_DIVISOR = 10
 };
+
+/* Whether RSS and the peak differ by enough to put the wrong line first. */
+static bool can_mislead(uint64_t high, uint64_t low)
+{
+    return high > low + MP_HIGHER(low / MISLEADING_DIVISOR, LEAST_MISLEADING);
+}
 
 typedef struct {
     const char *text; /* or NULL if the scan shows none */
@@ -133,8 +138,8 @@ static void lead_with_resident(mp_pass *pass)
     report->leads_with_resident = true;
 }
 
-/* An excess of several processes is lowered to the account's, which alone knows the file pages that
- * unrelated processes have in common. */
+/* The excess of several processes is taken from the account, which alone knows which pages they
+ * have in common. */
 static divergence_cause explain_by_account(mp_pass *pass, mp_divergence *gap)
 {
     const mp_account *account = &pass->residence->account;
@@ -142,8 +147,8 @@ static divergence_cause explain_by_account(mp_pass *pass, mp_divergence *gap)
         mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
     bool is_excess = gap->rss > gap->heap;
     if (is_excess && gap->several_processes)
-        gap->rss = MP_HIGHER(gap->heap, MP_LOWER(gap->rss, scanned));
-    if (is_excess && !mp_is_far_above(gap->rss, gap->heap))
+        gap->rss = MP_HIGHER(gap->heap, scanned);
+    if (is_excess && !can_mislead(gap->rss, gap->heap))
         return (divergence_cause){0};
     double difference = (double)gap->rss - (double)gap->heap;
     divergence_cause cause = is_excess ? explain_excess(pass, difference / LEAST_PART)
@@ -190,14 +195,16 @@ void mp_divergence_find(mp_pass *pass, size_t processes)
     uint64_t most_rss = MP_HIGHER(level, own.bytes), least_rss = processes > 1 ? level : most_rss;
     bool for_people = query->unseen == MP_UNSEEN_ADDED;
     uint64_t code = for_people ? mp_unseen_fixed_pages(pass->unseen).code : 0;
-    bool above = mp_is_far_above(least_rss - MP_LOWER(least_rss, code), heap);
-    bool below = for_people ? heap > most_rss + MP_HIGHER(most_rss / ABSENT_DIVISOR, LEAST_ABSENT)
-                            : mp_is_far_above(heap, most_rss);
+    bool far_above = mp_is_far_above(least_rss - MP_LOWER(least_rss, code), heap);
+    /* Children may have copied blocks. The level has their code once, and `code` once for each. */
+    bool above = far_above ||
+                 (for_people && processes > 1 && can_mislead(least_rss, heap + code / processes));
+    bool below = for_people ? can_mislead(heap, most_rss) : mp_is_far_above(heap, most_rss);
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
     if (comparable && (above || below))
         pass->divergence = (mp_divergence){above ? least_rss : most_rss, heap, processes > 1,
-                                           pass->report->facts.count};
+                                           above && !far_above, pass->report->facts.count};
     mp_report_fact(pass->report, "divergence", mp_text(NULL));
 }
 
@@ -209,7 +216,8 @@ void mp_divergence_explain(mp_pass *pass)
         return;
     bool above = gap.rss > gap.heap;
     const char *why = explain(pass, &gap);
-    if (above && !mp_is_far_above(gap.rss, gap.heap))
+    bool is_slight = gap.is_slight || (above && !mp_is_far_above(gap.rss, gap.heap));
+    if (is_slight && !report->leads_with_resident)
         return;
     const char *text = mp_report_text(
         report, "%s is %s %s the peak%s; %s",

@@ -15,7 +15,8 @@
 typedef struct {
     uint64_t rss, heap; /* both 0 unless they are far apart */
     bool several_processes;
-    size_t fact; /* its place in the report */
+    bool is_slight; /* worth a line only if it changes the first table */
+    size_t fact;    /* its place in the report */
 } mp_divergence;
 
 /* The resident pages of one moment, as a replay finds or accounts for them. */
