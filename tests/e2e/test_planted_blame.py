@@ -10,6 +10,7 @@ from harness import ROOT, run
 from pythons import SYSTEM
 from scripted import ranking, report
 from tables import first_table
+from test_build import plain_build_only
 from test_heap_library import Heap
 
 SHOP = """import json
@@ -147,11 +148,15 @@ def test_files_of_one_name_are_told_apart():
     assert first_row() == ("fill", "web/views.py:2")
 
 
-def test_an_import_is_one_frame_with_its_name():
+def record_an_import():
     write(f"{PACKAGES}/atlas/__init__.py", "from . import maps\n")
     write(f"{PACKAGES}/atlas/maps.py", "TABLE = bytearray(30 << 20)\n")
     write("job.py", "import atlas\n")
     record_python("job.py")
+
+
+def test_an_import_is_one_frame_with_its_name():
+    record_an_import()
     assert first_row() == ("import atlas", "job.py:1")
     lines = run("mpreport", "peak", "run.bin", "--format=folded").stdout.splitlines()
     heaviest = max(lines, key=lambda line: int(line.rpartition(" ")[2]))
@@ -162,10 +167,16 @@ def test_an_import_is_one_frame_with_its_name():
     assert not any("_find_and_load" in line for line in lines)
     whole = run("mpreport", "peak", "run.bin", "--format=folded", "--interpreter-frames").stdout
     assert "_find_and_load" in whole
+
+
+@plain_build_only
+def test_the_library_folds_imports_too():
+    record_an_import()
     assert_the_library_agrees()
 
 
 WRAPPERS = ROOT / "tests/programs/blame/wrappers.cc"
+FAULTS = ["direct", "nested", "arena", "shared"]
 
 
 @pytest.fixture(scope="module")
@@ -175,12 +186,18 @@ def wrappers(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("fault", ["direct", "nested", "arena", "shared"])
+@pytest.mark.parametrize("fault", FAULTS)
 def test_wrappers_are_told_by_what_they_do(wrappers, fault):
     run("mprun", "-o", "run.bin", "--", wrappers, fault)
     line = planted(WRAPPERS.read_text(), f"planted: {fault}")
     assert first_row()[1] == f"wrappers.cc:{line}"
     assert ranking("leaks", "run.bin", name="line")[0] == (line, pytest.approx(1e6, rel=0.05))
+
+
+@plain_build_only
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_library_tells_wrappers_too(wrappers, fault):
+    run("mprun", "-o", "run.bin", "--", wrappers, fault)
     assert_the_library_agrees()
 
 
