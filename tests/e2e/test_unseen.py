@@ -171,7 +171,7 @@ def test_nor_is_one_that_is_half_touched():
 @pytest.mark.parametrize("children", [2, 3])
 def test_what_children_copy_by_writing_is_the_answer(children):
     script = f"""if True:
-        import ctypes, os
+        import ctypes, os, time
         decoy = b"x" * (60 << 20)
         data = bytearray(b"y") * (40 << 20)
         gate, closer = os.pipe()
@@ -183,6 +183,7 @@ def test_what_children_copy_by_writing_is_the_answer(children):
                 ctypes.CDLL(None).mp_capture_mark(b"copied")
                 os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
             os.read(done, 1)
+        time.sleep(0.01)  # within one tick, a child's end may be read before another's scan
         os.close(closer)
         for _ in range({children}):
             os.wait()"""
