@@ -12,7 +12,7 @@
 #define APART __attribute__((noinline))
 #define MIB ((size_t)1 << 20)
 
-static char *arena;
+static char *arena, *block;
 static volatile int returns;
 
 static APART void reserve(size_t size, int advice)
@@ -33,7 +33,7 @@ static APART void fill(volatile char *start, size_t size)
 /* The test waits meanwhile for this thread to be sampled, which some faults lead to. */
 static void await_input(void)
 {
-    memset(malloc(MIB), 1, MIB);
+    block = memset(malloc(MIB), 1, MIB);
     puts("ready");
     fflush(stdout);
     getchar();
@@ -59,7 +59,7 @@ static void two_lines(int advice)
     reserve(1024 * MIB, advice);
     await_input();
     /* A burst of faults, after which the kernel samples seldom. */
-    memset(malloc(4 * MIB), 1, 4 * MIB);
+    block = memset(malloc(4 * MIB), 1, 4 * MIB);
     load_index();
     if (pthread_create(&thread, NULL, load_rows, NULL) != 0 || pthread_join(thread, NULL) != 0)
         exit(1);
