@@ -62,6 +62,11 @@ def test_a_long_teardown_is_not_watched():
     assert 13_500 <= result["totals"]["growth_bytes"] <= 14_000
 
 
+def test_a_little_work_after_the_teardown_hides_no_leak():
+    script = leak(Script(), end=1800, until=1850).alloc(2000, 100, "main farewell", until=2010)
+    assert folded(script.save("a.bin", end=END)) == ["main;audit"]
+
+
 def test_a_leak_that_stops_with_the_traffic_is_found_but_a_load_is_no_leak():
     assert folded(leak(serve(Script(), end=800), end=800).save("a.bin", end=END)) == ["main;audit"]
     loaded = leak(Script(), "main load", end=800).save("b.bin", end=END)

@@ -4,15 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LAST_WATCHED = MP_MOST_READINGS - MP_READINGS_MARGIN };
+enum { LAST_WATCHED = MP_MOST_READINGS - MP_READINGS_MARGIN, STRAY_STEPS = 8 };
 
 /* Teardown is the last run of steps in which a process mostly frees or does next to nothing, from
- * the first of them that frees. Gives the index of the last reading before it. */
+ * the first of them that frees. A few steps' worth of work may lie among them, and one sampled
+ * object can weigh as much. Gives the index of the last reading before it. */
 static size_t before_teardown(const mp_process_log *log)
 {
     const mp_process_reading *at = log->readings.items;
     size_t count = log->readings.count, last = count - 1;
-    double peak = 0, usual = 0;
+    double peak = 0, usual = 0, work = 0;
     for (size_t i = count / 4; i < count; i++) {
         peak = fmax(peak, at[i].live);
         usual += at[i].new_blocks / (double)count;
@@ -21,7 +22,7 @@ static size_t before_teardown(const mp_process_log *log)
         double fall = at[i - 1].live - at[i].live;
         if (fall > at[i].allocated / 2 && fall > peak / 1000)
             last = i - 1;
-        else if (at[i].new_blocks > usual / 10)
+        else if (at[i].new_blocks > usual / 10 && (work += at[i].new_blocks) > STRAY_STEPS * usual)
             break;
     }
     /* The step before may hold the first frees, among its last work. */
@@ -99,15 +100,18 @@ static void choose_busy(mp_readings *readings)
         memset(readings->busy + first, true, MP_MOST_READINGS - first);
 }
 
-/* The last reading of the imports with which the program begins, or 0. */
+/* The last reading of the imports that come before the program's work, or 0. */
 static unsigned end_of_imports(const mp_readings *readings, size_t end)
 {
-    unsigned last = 0, importing = 0, working = 0;
+    unsigned last = 0, latest = 0, importing = 0, working = 0;
     for (unsigned i = 0; i < end; i++) {
-        working += readings->work[i] > readings->imports[i];
-        if (readings->imports[i] > readings->work[i] && ++importing > 10 * working &&
-            2 * importing > i)
-            last = i;
+        if (readings->work[i] > readings->imports[i]) {
+            working++;
+            last = latest;
+        } else if (readings->imports[i] > readings->work[i] && ++importing > 10 * working &&
+                   2 * importing > i) {
+            latest = i;
+        }
     }
     return last;
 }
@@ -123,13 +127,25 @@ static size_t end_of_processes(const mp_readings *readings)
     return end;
 }
 
+/* A process waits for a scan before it shuts down, which in a short run would read as idling. */
+static size_t before_last_wait(const mp_readings *readings, size_t end)
+{
+    enum { LONGEST_WAIT_NS = 300000000 };
+    size_t last = end;
+    while (last > 1 && readings->work[last - 1] == 0 &&
+           readings->times[end - 1] - readings->times[last - 2] <= LONGEST_WAIT_NS)
+        last--;
+    return last;
+}
+
 bool mp_watched_read(mp_readings *readings, mp_pass *pass)
 {
     if (!mp_readings_take(readings, pass, pass->start, pass->end))
         return false;
     /* If imports and shutdown leave the program's own work under half of the readings, read again.
      */
-    size_t last = end_of_processes(readings), first = end_of_imports(readings, last);
+    size_t last = before_last_wait(readings, end_of_processes(readings));
+    size_t first = end_of_imports(readings, last);
     if (first && last - first < MP_MOST_READINGS / 2) {
         uint64_t start = readings->times[first - 1];
         uint64_t end = last < MP_MOST_READINGS ? readings->times[last] : readings->end;
