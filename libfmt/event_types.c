@@ -36,6 +36,8 @@ static const char *const scan_steps[] = {"begin", "end", "restart"};
 static const char *const classes[] = {"anonymous", "heap", "stack", "file", "shared", "profiler"};
 static const char *const states[] = {"absent", "resident", "swapped", "shared"};
 static const char *const sources[] = {"python", "fault"};
+static const char *const search_steps[] = {"begin", "end", "skipped"};
+static const char *const verdicts[] = {"lost", "indirect", "possible"};
 
 static const struct {
     const char *name;
@@ -64,6 +66,8 @@ static const struct {
     [MP_EVENT_REGION] = {"region", RANGE | MP_HAS_VALUE | MP_HAS_TEXT, KINDS(classes)},
     [MP_EVENT_PAGES] = {"pages", RANGE, KINDS(states)},
     [MP_EVENT_RUNNING] = {"running", ANY, KINDS(sources)},
+    [MP_EVENT_SEARCH] = {"search", ANY, KINDS(search_steps)},
+    [MP_EVENT_UNREACHED] = {"unreached", ANY, KINDS(verdicts)},
 };
 
 int mp_event_type_mask(unsigned type)

@@ -84,7 +84,9 @@ typedef enum {
     MP_EVENT_SCAN,
     MP_EVENT_REGION,
     MP_EVENT_PAGES,
-    MP_EVENT_RUNNING = 80, /* skippable */
+    MP_EVENT_RUNNING = 80, /* skippable, as are the next two */
+    MP_EVENT_SEARCH,
+    MP_EVENT_UNREACHED,
     /* Never stored: a reader makes these for a stream's bounds. */
     MP_EVENT_START = 254,
     MP_EVENT_END
@@ -154,6 +156,22 @@ enum {
 };
 enum { MP_PAGES_ABSENT = 1, MP_PAGES_RESIDENT, MP_PAGES_SWAPPED, MP_PAGES_SHARED };
 enum { MP_RUNNING_PYTHON = 1, MP_RUNNING_FAULT };
+enum { MP_SEARCH_BEGIN = 1, MP_SEARCH_END, MP_SEARCH_SKIPPED };
+enum { MP_UNREACHED_LOST = 1, MP_UNREACHED_INDIRECT, MP_UNREACHED_POSSIBLE };
+
+/* A search event's value: a bit of a `begin`, a bit of an `end`, and the reasons of a `skipped`. */
+enum { MP_SEARCH_IS_LAST = 1 };
+enum { MP_SEARCH_WAS_CAUTIOUS = 1 };
+enum {
+    MP_SKIPPED_UNWANTED = 1,
+    MP_SKIPPED_NO_KEEPER,
+    MP_SKIPPED_BRIEF,
+    MP_SKIPPED_TOO_COSTLY,
+    MP_SKIPPED_NO_MEMORY,
+    MP_SKIPPED_UNREADABLE,
+    MP_SKIPPED_THREADS,
+    MP_SKIPPED_UNKNOWN_BLOCKS
+};
 
 /* Bits of a map event's value. */
 enum { MP_MAP_FILE = 1, MP_MAP_SHARED = 2 };

@@ -29,6 +29,8 @@ TYPES = {
     19: ("region", "address size value text"),
     20: ("pages", "address size"),
     80: ("running", "address size stack value"),
+    81: ("search", "value"),
+    82: ("unreached", "address"),
 }
 SKIPPABLE_TYPES = range(64, 128)
 ALLOC, FREE, GAP = 1, 2, 6

@@ -29,7 +29,8 @@ BASIC_EVENTS = (
     "alloc free map unmap failed gap fork exec exec-failed thread module gauge mark note held"
     " held-map culled scan region pages"
 ).split()
-EVENT_TYPES = {name: code for code, name in enumerate(BASIC_EVENTS, 1)} | {"running": 80}
+EVENT_TYPES = {name: code for code, name in enumerate(BASIC_EVENTS, 1)}
+EVENT_TYPES |= {"running": 80, "search": 81, "unreached": 82}
 COLUMNS = "times threads heads stacks numbers codes deltas references".split()
 
 

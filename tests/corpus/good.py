@@ -30,6 +30,10 @@ EVERY_EVENT = [
     Event("scan", 6, 2, thread=0),
     Event("running", 6, 1, size=1 << 24, stack=2, value=4096),
     Event("running", 6, 2, 0x7F00_0000, size=65536, stack=1),
+    Event("search", 6, 3, value=4, thread=0),
+    Event("search", 6, 1, value=1, thread=0),
+    Event("unreached", 6, 1, 0x2000, thread=0),
+    Event("search", 6, 2, value=1, thread=0),
     Event("module", 7, 2, 0x5555_0000_0000, size=0x4000, value=1),
     Event("thread", 7, 3),
 ]

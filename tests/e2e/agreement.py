@@ -47,6 +47,12 @@ def kind_names():
 
 
 KIND_NAMES = kind_names()
+SKIP_REASONS = {
+    name: int(number)
+    for number, name in re.findall(
+        r"^\| (\d+) `(.+?)` \|", (ROOT / "spec/events.md").read_text(), re.M
+    )
+}
 
 
 def read(*paths):
@@ -92,6 +98,9 @@ def printed_event(line):
     event["kind"] = line.get("kind") if line.get("kind") != "0" else None
     event["address"] = int(line.get("address", "0"), 16)
     event["value"] = line.get(VALUE_KEYS.get(name), MAPPINGS.get(line.get("mapping"), 0))
+    if name == "search":
+        reason = SKIP_REASONS.get(line.get("reason"), line.get("reason"))
+        event["value"] = reason or line.get("last") or line.get("cautious")
     if "age" in line:
         event["value"] = nanoseconds(line["age"])
     if "span" in line:

@@ -37,7 +37,8 @@ def test_both_readers_still_read_it(path):
 
 
 def test_the_files_hold_every_type_and_kind_of_event_of_their_release():
-    released = {name: kinds for name, kinds in KIND_NAMES.items() if name != "running"}
+    later = "running", "search", "unreached"
+    released = {name: kinds for name, kinds in KIND_NAMES.items() if name not in later}
     released["mark"] = released["note"] = {}
     lines = [line for path in FROZEN for line in expected_dump(path) if "event" in line]
     assert {line["event"] for line in lines} == set(released)

@@ -25,6 +25,8 @@ const uint8_t event_members[EVENT_TYPES] = {
     [MP_EVENT_REGION] = SHOW_RANGE | SHOW_DETAILS,
     [MP_EVENT_PAGES] = SHOW_RANGE,
     [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
+    [MP_EVENT_SEARCH] = SHOW_DETAILS,
+    [MP_EVENT_UNREACHED] = SHOW_ADDRESS,
     [MP_EVENT_START] = SHOW_DETAILS,
     [MP_EVENT_END] = SHOW_DETAILS,
 };
@@ -62,6 +64,18 @@ static void describe_start(const mp_stream *stream, event_details *details)
     add_text(details, "path", stream->header.executable);
 }
 
+static void describe_search(const mp_event *event, event_details *details)
+{
+    static const char *const reasons[] = {"unwanted",  "no-keeper",  "brief",   "too-costly",
+                                          "no-memory", "unreadable", "threads", "unknown-blocks"};
+    if (event->kind != MP_SEARCH_SKIPPED)
+        add_number(details, event->kind == MP_SEARCH_BEGIN ? "last" : "cautious", event->value);
+    else if (event->value <= sizeof reasons / sizeof *reasons)
+        add_text(details, "reason", reasons[event->value - 1]);
+    else
+        add_number(details, "reason", event->value);
+}
+
 static void describe_numbers(const mp_event *event, event_details *details)
 {
     static const char *const mappings[] = {"anonymous", "file", "shared-anonymous", "shared-file"};
@@ -94,6 +108,10 @@ static void describe_numbers(const mp_event *event, event_details *details)
     case MP_EVENT_RUNNING:
         if (event->value)
             add_number(details, "file_kib", event->value);
+        break;
+    case MP_EVENT_SEARCH:
+        if (event->value)
+            describe_search(event, details);
         break;
     case MP_EVENT_END:
         if (event->kind == MP_END_EXIT || event->value)
