@@ -125,6 +125,8 @@ typedef struct mp_report {
     MP_VECTOR(mp_fact) facts;
     MP_VECTOR(mp_line) lines;
     size_t lead_lines;        /* if not 0, only so many come before the first table */
+    size_t closing_line;      /* if not 0, the number of one that comes after the last table */
+    bool has_own_profile;     /* which no history of a replay could give */
     bool leads_with_resident; /* since the requested bytes would mislead */
     mp_grid grids[MP_MOST_GRIDS];
     size_t grid_count;

@@ -247,7 +247,7 @@ static int settle_measure(report_options *options, const bool *seen)
         return cli_usage_error("live at what time? Add --at TIME");
     if (query->measure != MP_MEASURE_LIVE && query->measure != MP_MEASURE_RESIDENT && seen[AT])
         return cli_usage_error(
-            "--at asks what is live, so it is for live, resident, tree and diff");
+            "--at asks what is live, so it is for fragmentation, live, resident, tree and diff");
     if (is_view(options, "diff"))
         return settle_diff(options, seen);
     if (seen[VS] || options->at.count > 1)
@@ -290,6 +290,8 @@ static int settle_memory(report_options *options, const bool *seen)
     bool has_blocks_only = query->measure == MP_MEASURE_TEMPORARY;
     if (query->unseen && has_blocks_only)
         return cli_usage_error("only blocks can be temporary, so leave out --memory=all");
+    if (query->memory != MP_MEMORY_HEAP && is_view(options, "fragmentation"))
+        return cli_usage_error("fragmentation is about the heap, so leave out --memory");
     if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
         query->unseen = options->format->has_keys ? MP_UNSEEN_APART : MP_UNSEEN_ADDED;
     return EXIT_DONE;
@@ -321,7 +323,8 @@ static int settle(report_options *options, const bool *seen)
                                tree ? "--threshold" : "--interval");
     if (!seen[TOP] && options->format->for_people)
         query->top = is_view(options, "summary") ? ROWS_IN_SUMMARY : ROWS_FOR_PEOPLE;
-    query->terse = !seen[TOP] && options->format->for_people && is_view(options, "summary");
+    query->terse = !seen[TOP] && options->format->for_people &&
+                   (is_view(options, "summary") || is_view(options, "fragmentation"));
     options->fills_screen = seen[FOLLOW] && !seen[TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[STACKS];
     query->inverted = seen[INVERTED];

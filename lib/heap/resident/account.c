@@ -1,12 +1,14 @@
 #include "lib/heap/resident/account.h"
 
 enum {
-    /* A shorter space after a block cannot be a free chunk of glibc's. */
-    LEAST_FREE_CHUNK = 32,
     /* Such a block goes back to the kernel when freed, so its pages were never the allocator's. */
     LARGE_BLOCK = 64 << 10,
     /* A scanner notices any change within this time. */
-    IDLE_NS = 1000000000
+    IDLE_NS = 1000000000,
+    /* And one of RSS within this time, if it is by this part and this much. */
+    STEADY_NS = 50000000,
+    STEADY_PART = 128,
+    STEADY_BYTES = 256 << 10
 };
 
 /* In this order, each takes the pages that the earlier ones left. Pool blocks lie inside other
@@ -35,6 +37,7 @@ typedef struct {
     size_t next[LAYER_REST];       /* the first of each that may lie ahead */
     double spare;                  /* of the allocator's memory, what no recorded block covers */
     double unsampled;              /* the bytes that samples stand for, beyond their own */
+    mp_splitter *splitter;         /* NULL unless the spare memory is split */
     bool failed;
 } tally;
 
@@ -65,6 +68,10 @@ static void put_down(tally *t, const mp_page_piece *piece, uint64_t size, mp_cau
     double bytes = (double)size / piece->sharers;
     if (piece->state == MP_PAGES_SWAPPED) {
         account->swapped += bytes;
+        return;
+    }
+    if (cause == MP_CAUSE_FREED && t->splitter) {
+        mp_splitter_take_gap(t->splitter, piece);
         return;
     }
     *(cause == MP_CAUSE_FREED ? &t->spare : &account->causes[cause]) += bytes;
@@ -112,7 +119,7 @@ static void grant(tally *t, layer which, mp_claim *claim, const mp_page_piece *p
 
 static bool is_padding(const mp_page_piece *part, uint64_t end_of_block)
 {
-    return part->start == end_of_block && part->end - part->start < LEAST_FREE_CHUNK;
+    return part->start == end_of_block && part->end - part->start < MP_LEAST_CHUNK;
 }
 
 static int compare_claims(const void *left, const void *right)
@@ -161,7 +168,7 @@ static void pass_block(tally *t, mp_claim *block)
         t->piece += part.end == piece->end;
         if (covered)
             grant(t, t->passing, block, piece, part.end - part.start);
-        else if (t->passing == LAYER_BLOCKS && is_padding(&part, t->previous_end))
+        else if (t->passing == LAYER_BLOCKS && !t->splitter && is_padding(&part, t->previous_end))
             put_down(t, &part, part.end - part.start, MP_CAUSE_OVERHEAD);
         else if (t->passing == LAYER_BLOCKS)
             lay_over(t, LAYER_EARLY_BLOCKS, &part);
@@ -190,9 +197,15 @@ static void credit_site(tally *t, const mp_claim *claim)
 
 static mp_status settle_block(void *context, uint32_t site, const mp_event *held)
 {
+    tally *t = context;
     mp_claim block = claim_of(site, held);
-    pass_block(context, &block);
-    credit_site(context, &block);
+    mp_splitter *splitter = t->passing == LAYER_BLOCKS ? t->splitter : NULL;
+    if (splitter)
+        mp_splitter_next_block(splitter, site, block.start, block.end - block.start);
+    pass_block(t, &block);
+    credit_site(t, &block);
+    if (splitter)
+        mp_splitter_weigh_block(splitter, block.resident, block.weight);
     return MP_OK;
 }
 
@@ -231,18 +244,73 @@ static bool shows_all_blocks(const mp_account *account, size_t index)
            !header->minimum_lifetime;
 }
 
+static unsigned loaded_allocators(const tally *t)
+{
+    unsigned loaded = 0;
+    char *const *names = t->account->cutter.names.items;
+    for (size_t i = 0; i < t->pieces.count; i++)
+        if (t->pieces.items[i].name)
+            loaded |= 1U << mp_allocator_of_library(names[t->pieces.items[i].name]);
+    return loaded;
+}
+
+/* The end of a nearly full heap of a thread arena looks like a guard, and so the heap above it like
+ * a stack. */
+static void reclass_thread_heaps(tally *t)
+{
+    for (size_t i = 0; i < t->pieces.count; i++) {
+        mp_page_piece *piece = &t->pieces.items[i];
+        if (piece->region != MP_REGION_STACK)
+            continue;
+        mp_grain grain = mp_zones_grain(&t->account->zones, t->splitter->family, piece->start);
+        if (grain.zone && grain.zone->is_thread_heap)
+            piece->region = MP_REGION_ANONYMOUS;
+    }
+}
+
+static mp_status begin_split(tally *t, mp_splitter *splitter)
+{
+    mp_account *account = t->account;
+    if (!MP_EXTEND(account->spare.sites, account->sites.count))
+        return MP_NOMEM;
+    size_t stream = mp_replay_process(account->replay, t->process)->stream;
+    *splitter =
+        (mp_splitter){.sums = &account->spare,
+                      .zones = &account->zones,
+                      .process = t->process,
+                      .family = account->cutter.survey->processes[t->process].family,
+                      .page = mp_reader_stream(account->cutter.reader, stream)->header.page_size,
+                      .is_complete = shows_all_blocks(account, t->process)};
+    mp_splitter_begin(splitter, loaded_allocators(t));
+    t->splitter = splitter;
+    reclass_thread_heaps(t);
+    return MP_OK;
+}
+
+static mp_split split_of(tally *t)
+{
+    if (t->splitter)
+        return mp_splitter_end(t->splitter);
+    double estimated = MP_LOWER(t->unsampled, t->spare);
+    return (mp_split){.unsampled_blocks = estimated, .freed = t->spare - estimated};
+}
+
 static void settle_rest(tally *t)
 {
     mp_account *account = t->account;
+    if (t->splitter)
+        mp_splitter_next_block(t->splitter, 0, 0, 0);
     pass_block(t, &(mp_claim){.start = UINT64_MAX, .end = UINT64_MAX});
     for (layer which = LAYER_EARLY_BLOCKS; which < LAYER_MODULES; which++)
         credit_layer(t, which);
     if (account->unseen)
         credit_unseen(account, t->process);
-    double estimated = MP_LOWER(t->unsampled, t->spare);
-    account->causes[MP_CAUSE_BLOCKS] += estimated;
+    mp_split split = split_of(t);
+    account->causes[MP_CAUSE_BLOCKS] += split.unsampled_blocks;
+    account->causes[MP_CAUSE_OVERHEAD] += split.rounding;
+    account->causes[MP_CAUSE_UNTRACKED] += split.unknown;
     account->causes[shows_all_blocks(account, t->process) ? MP_CAUSE_FREED : MP_CAUSE_UNTRACKED] +=
-        t->spare - estimated;
+        split.freed;
 
     const mp_snapshot *snapshot = mp_survey_snapshot(account->cutter.survey, t->process);
     double missing = (double)snapshot->rss + (double)snapshot->hugetlb -
@@ -251,10 +319,11 @@ static void settle_rest(tally *t)
     account->excess += MP_HIGHER(-missing, 0);
 }
 
-static mp_status settle(mp_account *account, size_t index)
+static mp_status settle(mp_account *account, size_t index, uint64_t time)
 {
     mp_account_process *process = &account->processes[index];
     mp_claims maps = {0};
+    mp_splitter splitter;
     tally t = {.account = account,
                .process = index,
                .claims = {[LAYER_EARLY_BLOCKS] = &process->early_blocks,
@@ -262,6 +331,7 @@ static mp_status settle(mp_account *account, size_t index)
                           [LAYER_EARLY_MAPS] = &process->early_maps,
                           [LAYER_MODULES] = &process->modules}};
     process->settled = true;
+    account->latest = MP_HIGHER(account->latest, time);
     MP_SORT(process->modules, compare_claims);
     mp_status status = mp_pieces_cut(&account->cutter, index, &t.pieces);
     if (status == MP_OK)
@@ -269,6 +339,8 @@ static mp_status settle(mp_account *account, size_t index)
     if (status == MP_OK &&
         !MP_EXTEND(account->sites, mp_replay_ledger(account->replay)->sites.count))
         status = MP_NOMEM;
+    if (status == MP_OK && account->flags & MP_ACCOUNT_SPLITS)
+        status = begin_split(&t, &splitter);
     if (status == MP_OK)
         status = settle_blocks(&t, LAYER_POOL, MP_MEMORY_POOL);
     if (status == MP_OK)
@@ -305,8 +377,12 @@ static bool is_idle(const mp_account *account, size_t index)
 {
     const mp_snapshot *snapshot = mp_survey_snapshot(account->cutter.survey, index);
     uint64_t scanned = snapshot->picture.end_time;
-    return account->time > scanned && account->time - scanned > IDLE_NS &&
-           account->cutter.survey->processes[index].rss == snapshot->rss;
+    uint64_t since = account->time - MP_LOWER(account->time, scanned);
+    uint64_t rss = account->cutter.survey->processes[index].rss;
+    uint64_t moved = MP_HIGHER(rss, snapshot->rss) - MP_LOWER(rss, snapshot->rss);
+    if (account->flags & MP_ACCOUNT_PREFERS_TIME)
+        return since > STEADY_NS && moved <= MP_HIGHER(rss / STEADY_PART, STEADY_BYTES);
+    return since > IDLE_NS && !moved;
 }
 
 mp_status mp_account_take(mp_account *account, size_t stream, const mp_event *event)
@@ -324,7 +400,7 @@ mp_status mp_account_take(mp_account *account, size_t stream, const mp_event *ev
     if (step == MP_SCANS_BEGAN && process->scans.ended + 1 == snapshot->picture.number)
         return note_early_claims(account, index);
     if (step == MP_SCANS_ENDED && process->scans.ended == snapshot->picture.number)
-        return settle(account, index);
+        return settle(account, index, event->time);
     return MP_OK;
 }
 
@@ -334,23 +410,30 @@ mp_status mp_account_settle_idle(mp_account *account)
     mp_status status = MP_OK;
     for (size_t i = 0; status == MP_OK && i < survey->process_count; i++)
         if (mp_survey_snapshot(survey, i) && is_idle(account, i))
-            status = settle(account, i);
+            status = settle(account, i, account->time);
     return status;
 }
 
 mp_status mp_account_begin(mp_account *account, mp_reader *reader, const mp_survey *survey,
-                           mp_replay *replay, uint64_t time)
+                           mp_replay *replay, uint64_t time, unsigned flags)
 {
     *account =
         (mp_account){.cutter = {.reader = reader, .survey = survey},
                      .replay = replay,
                      .processes = calloc(survey->process_count + 1, sizeof(mp_account_process)),
-                     .time = time};
+                     .time = time,
+                     .flags = flags};
     if (!account->processes)
         return MP_NOMEM;
     for (size_t i = 0; i < survey->process_count; i++)
         account->process_count += mp_survey_snapshot(survey, i) != NULL;
-    return account->process_count > 1 ? mp_pieces_count_sharers(&account->cutter) : MP_OK;
+    mp_status status = MP_OK;
+    if (flags & MP_ACCOUNT_SPLITS && account->process_count)
+        status = mp_zones_read(&account->zones, reader, replay, survey,
+                               MP_HIGHER(time, survey->time) + 1);
+    if (status == MP_OK && account->process_count > 1)
+        status = mp_pieces_count_sharers(&account->cutter);
+    return status;
 }
 
 typedef struct {
@@ -389,6 +472,8 @@ void mp_account_free(mp_account *account)
         free(process->early_maps.items);
     }
     mp_piece_cutter_free(&account->cutter);
+    mp_zones_free(&account->zones);
+    free(account->spare.sites.items);
     free(account->processes);
     free(account->sites.items);
     free(account->files.items);

@@ -5,12 +5,12 @@
 #ifndef MP_HEAP_RESIDENT_ACCOUNT_H
 #define MP_HEAP_RESIDENT_ACCOUNT_H
 
-#include "lib/heap/resident/pieces.h"
+#include "lib/heap/resident/spare.h"
 #include "lib/heap/resident/unseen.h"
 
 #define MP_CAUSES(X)                                                                  \
     X(MP_CAUSE_BLOCKS, "blocks", "live blocks")                                       \
-    X(MP_CAUSE_OVERHEAD, "overhead", "the allocator's headers and padding")           \
+    X(MP_CAUSE_OVERHEAD, "overhead", "the allocator's rounding and headers")          \
     X(MP_CAUSE_FREED, "freed", "freed memory that the allocator keeps")               \
     X(MP_CAUSE_UNTRACKED, "untracked", "unrecorded blocks, or the allocator's spare") \
     X(MP_CAUSE_ANONYMOUS, "anonymous", "anonymous mappings")                          \
@@ -53,15 +53,27 @@ typedef struct {
     bool settled;
 } mp_account_process;
 
+enum {
+    /* Split the allocator's memory by the real sizes of its blocks. It takes a pass over the
+     * events. Without it, rounding beyond a few bytes counts as freed. */
+    MP_ACCOUNT_SPLITS = 1,
+    /* Take the blocks of the time asked about unless RSS has moved since the scan. */
+    MP_ACCOUNT_PREFERS_TIME = 2
+};
+
 typedef struct {
     mp_piece_cutter cutter;
     mp_replay *replay;
     const mp_unseen *unseen; /* set it to credit its sites too; it must take each event first */
     mp_account_process *processes;
     uint64_t time; /* that was asked about, or 0 */
+    unsigned flags;
+    mp_zones zones;
 
     size_t process_count; /* of those that have a picture */
+    uint64_t latest;      /* the latest time whose blocks were taken */
     double causes[MP_CAUSE_COUNT];
+    mp_spare spare; /* only with MP_ACCOUNT_SPLITS */
     double swapped;
     double excess;                      /* what the scans found beyond the kernel's totals */
     MP_VECTOR(mp_site_residence) sites; /* as in the ledger, but there may be fewer */
@@ -71,7 +83,7 @@ typedef struct {
 /* These fail with MP_NOMEM, or as the reader does. Whatever they give, call mp_account_free. The
  * survey is complete, and the replay has not begun. */
 mp_status mp_account_begin(mp_account *account, mp_reader *reader, const mp_survey *survey,
-                           mp_replay *replay, uint64_t time);
+                           mp_replay *replay, uint64_t time, unsigned flags);
 mp_status mp_account_take(mp_account *account, size_t stream, const mp_event *event);
 
 /* Call once the replay has reached the time that was asked about. A process whose pages had long

@@ -35,9 +35,12 @@ static void put_lines(mp_page *page, size_t first, size_t end, size_t indent)
 {
     for (size_t i = first; i < end; i++) {
         const mp_line *line = &page->report->lines.items[i];
+        if (i + 1 == page->report->closing_line && i != first)
+            continue;
         put_label(page, line->label, indent);
         if (mp_page_measure(page, line->text) <
-            MP_HIGHER(COMMAND_LINES * mp_page_width(page), LONGEST_SENTENCE)) {
+                MP_HIGHER(COMMAND_LINES * mp_page_width(page), LONGEST_SENTENCE) ||
+            i + 1 == page->report->closing_line) {
             mp_page_wrap(page, line->alarming ? INK_RED : INK_PLAIN, line->text);
         } else {
             mp_page_fit(page, INK_PLAIN, line->text, mp_page_width(page));
@@ -90,5 +93,9 @@ bool mp_write_text(FILE *out, const mp_report *report, const mp_style *style)
     for (size_t i = 0; i < report->grid_count; i++)
         if (&report->grids[i] != first)
             mp_page_grid(&page, &report->grids[i]);
+    if (report->closing_line) {
+        mp_page_end_line(&page);
+        put_lines(&page, report->closing_line - 1, report->closing_line, indent);
+    }
     return !page.failed;
 }

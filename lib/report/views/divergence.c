@@ -1,8 +1,11 @@
-/* Says in a summary why RSS and the peak differ. Only that can take a second replay. */
+/* Says in a summary why RSS and the heap differ, at their peaks or for much of the run. Only that
+ * takes further replays. */
 #include "lib/base/text.h"
 #include "lib/heap/totals.h"
+#include "lib/report/views/fragmentation.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
+#include "libfmt/times.h"
 
 #include <string.h>
 
@@ -10,7 +13,11 @@ enum {
     /* A cause of less than this part of the difference would mislead. */
     LEAST_PART = 4,
     LEAST_MISLEADING = 16 << 20,
-    MISLEADING_DIVISOR = 10
+    MISLEADING_DIVISOR = 10,
+    /* RSS must be far above the heap for this part of the run, within these bounds. */
+    LASTING_DIVISOR = 10,
+    LEAST_LASTING_MS = 400,
+    MOST_LASTING_MS = 60000
 };
 
 /* Whether RSS and the peak differ by enough to put the wrong line first. */
@@ -22,6 +29,7 @@ static bool can_mislead(uint64_t high, uint64_t low)
 typedef struct {
     const char *text; /* or NULL if the scan shows none */
     bool is_of_sites; /* their sizes in RAM are not what they requested */
+    const char *view; /* that says more, or NULL for `resident` */
 } divergence_cause;
 
 static const char *largest_name(mp_pass *pass, mp_cause cause)
@@ -40,7 +48,7 @@ static divergence_cause name_cause(mp_report *report, const char *words, double 
 {
     return (divergence_cause){mp_report_text(report, "the largest cause is %s (%s%s)", words,
                                              mp_text_bytes(mp_whole_bytes(bytes)).text, more),
-                              false};
+                              false, NULL};
 }
 
 typedef struct {
@@ -76,6 +84,16 @@ static divergence_cause blame_sites(mp_pass *pass, const char *words, site_diffe
     return cause;
 }
 
+static divergence_cause blame_allocator(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    char time[MP_TIME_TEXT_SIZE];
+    mp_time_seconds(time, pass->residence->account.latest, report->origin, report->decimals);
+    return (divergence_cause){
+        .text = mp_report_text(report, "the largest cause is %s", mp_spare_cause_text(pass)),
+        .view = mp_report_text(report, "fragmentation --at=%s", time)};
+}
+
 static divergence_cause explain_excess(mp_pass *pass, double least)
 {
     double causes[MP_CAUSE_COUNT];
@@ -102,6 +120,10 @@ static divergence_cause explain_excess(mp_pass *pass, double least)
                            copies);
     if (causes[largest] < least)
         return (divergence_cause){0};
+    const mp_spare *spare = &pass->residence->account.spare;
+    if (largest <= MP_CAUSE_UNTRACKED && mp_spare_held(spare) > causes[largest] / 2 &&
+        !mp_spare_may_be_live(pass))
+        return blame_allocator(pass);
     return name_cause(pass->report, mp_cause_words(largest), causes[largest],
                       largest_name(pass, largest));
 }
@@ -176,12 +198,22 @@ static const char *explain(mp_pass *summary, mp_divergence *gap)
         mp_pass pass;
         mp_pass_free_replay(summary);
         mp_pass_begin(&pass, &query, 0, summary->report);
+        pass.account_flags = gap->rss > gap->heap ? MP_ACCOUNT_SPLITS : 0;
         if (mp_residence_run_after(&pass, summary))
             cause = explain_by_account(&pass, gap);
         summary->status = mp_pass_end(&pass);
     }
-    return cause.text ? mp_report_text(summary->report, "%s: see mpreport resident", cause.text)
+    return cause.text ? mp_report_text(summary->report, "%s: see mpreport %s", cause.text,
+                                       cause.view ? cause.view : "resident")
                       : "the highest scan of resident pages does not show why";
+}
+
+static mp_spare_spells lasting_spells(const mp_pass *pass)
+{
+    enum { MS = 1000000 };
+    uint64_t least = MP_HIGHER((pass->end - pass->start) / MS / LASTING_DIVISOR, LEAST_LASTING_MS);
+    mp_spare_spells spells = mp_spare_history_spells(&pass->residence->history);
+    return spells.far_time / MS >= MP_LOWER(least, MOST_LASTING_MS) ? spells : (mp_spare_spells){0};
 }
 
 void mp_divergence_find(mp_pass *pass, size_t processes)
@@ -203,33 +235,98 @@ void mp_divergence_find(mp_pass *pass, size_t processes)
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
     if (comparable && (above || below))
-        pass->divergence = (mp_divergence){above ? least_rss : most_rss, heap, processes > 1,
-                                           above && !far_above, pass->report->facts.count};
+        pass->divergence = (mp_divergence){.rss = above ? least_rss : most_rss,
+                                           .heap = heap,
+                                           .several_processes = processes > 1,
+                                           .is_slight = above && !far_above};
+    if (comparable)
+        pass->divergence.spells = lasting_spells(pass);
+    pass->divergence.fact = pass->report->facts.count;
     mp_report_fact(pass->report, "divergence", mp_text(NULL));
 }
 
-void mp_divergence_explain(mp_pass *pass)
+static const char *describe_peaks(mp_pass *pass, mp_divergence gap)
 {
     mp_report *report = pass->report;
-    mp_divergence gap = pass->divergence;
-    if (gap.rss == gap.heap)
-        return;
     bool above = gap.rss > gap.heap;
     const char *why = explain(pass, &gap);
     bool is_slight = gap.is_slight || (above && !mp_is_far_above(gap.rss, gap.heap));
     if (is_slight && !report->leads_with_resident)
-        return;
-    const char *text = mp_report_text(
+        return NULL;
+    return mp_report_text(
         report, "%s is %s %s the peak%s; %s",
         above && gap.several_processes ? "RSS, with shared pages counted once," : "RSS",
         mp_text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text,
         above ? "above" : "below", strcmp(mp_memory_word(report), "heap") ? "" : " heap", why);
-    mp_report_line(report, "Diverges", text);
-    if (report->failed)
+}
+
+/* NULL unless the account of the worst moment bears the readings out. */
+static const char *explain_moment(mp_pass *pass, uint64_t *explained)
+{
+    const mp_account *account = &pass->residence->account;
+    uint64_t live = mp_whole_bytes(account->causes[MP_CAUSE_BLOCKS]);
+    uint64_t held = mp_whole_bytes(mp_spare_held(&account->spare));
+    if (!mp_is_far_above(live + held, live) ||
+        (mp_spare_largest(&account->spare) == MP_SPARE_UNKNOWN && mp_spare_may_be_live(pass)))
+        return NULL;
+    *explained = held;
+    uint64_t rss = mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
+    return mp_report_text(
+        pass->report, "%s with %s live at %s; the largest cause is %s: see mpreport fragmentation",
+        mp_text_bytes(rss).text, mp_text_bytes(live).text,
+        mp_report_time(pass->report, account->latest), mp_spare_cause_text(pass));
+}
+
+static const char *describe_spells(mp_pass *summary, mp_spare_spells spells, uint64_t *explained)
+{
+    mp_report *report = summary->report;
+    const char *why = NULL;
+    if (summary->residence->survey.level) {
+        mp_query query = *summary->query;
+        query.suppressions = (mp_suppressions){0};
+        mp_pass pass;
+        mp_pass_free_replay(summary);
+        mp_pass_begin(&pass, &query, 0, report);
+        pass.account_flags = MP_ACCOUNT_SPLITS | MP_ACCOUNT_PREFERS_TIME;
+        if (mp_residence_run(&pass, spells.worst.time))
+            why = explain_moment(&pass, explained);
+        summary->status = mp_pass_end(&pass);
+    } else if (summary->divergence.rss <= summary->divergence.heap) {
+        why = mp_report_text(report, "by %s at %s; no scan of resident pages says why",
+                             mp_text_bytes(spells.worst.spare).text,
+                             mp_report_time(report, spells.worst.time));
+    }
+    if (!why)
+        return NULL;
+    return mp_report_text(
+        report, "For %.0f%% of the %s, RSS is far above the heap: %s",
+        100 * (double)spells.far_time / (double)(summary->end - summary->start),
+        summary->subject->from || summary->subject->to != UINT64_MAX ? "range" : "run", why);
+}
+
+static void add_line(mp_pass *pass, const char *text)
+{
+    mp_report *report = pass->report;
+    if (text)
+        mp_report_line(report, "Diverges", text);
+    if (!text || report->failed)
         return;
-    report->facts.items[gap.fact].value = mp_text(text);
+    mp_value *fact = &report->facts.items[pass->divergence.fact].value;
+    *fact = mp_text(fact->text ? mp_report_text(report, "%s. %s", fact->text, text) : text);
     size_t place = report->lead_lines++;
     mp_line *lines = report->lines.items, added = lines[report->lines.count - 1];
     memmove(&lines[place + 1], &lines[place], (report->lines.count - 1 - place) * sizeof *lines);
     lines[place] = added;
+}
+
+void mp_divergence_explain(mp_pass *pass)
+{
+    mp_divergence gap = pass->divergence;
+    uint64_t explained = 0;
+    const char *lasting =
+        gap.spells.far_time ? describe_spells(pass, gap.spells, &explained) : NULL;
+    bool is_said = gap.rss > gap.heap && explained > (gap.rss - gap.heap) / 2;
+    if (gap.rss != gap.heap && !is_said && pass->status == MP_OK)
+        add_line(pass, describe_peaks(pass, gap));
+    add_line(pass, lasting);
 }

@@ -48,7 +48,7 @@ mp_status mp_history_add(const mp_query *query, mp_report *report)
     report->history->by = mp_grouping_names[query->by];
     report->history->inverted = query->inverted;
     report->history->filtered = query->pids.count || query->tids.count || query->functions.count;
-    if (!report->comparison && !query->subjects[0].at_count)
+    if (!report->comparison && !report->has_own_profile && !query->subjects[0].at_count)
         return mp_history_replay(query, report);
     copy_profile(query, report);
     return report->failed ? MP_NOMEM : MP_OK;

@@ -105,6 +105,7 @@ static void free_residences(mp_residence *residence)
         next = residence->next;
         mp_account_free(&residence->account);
         mp_survey_free(&residence->survey);
+        mp_spare_history_free(&residence->history);
         free(residence);
     }
 }
@@ -182,7 +183,7 @@ void mp_pass_begin_replay(mp_pass *pass)
                                  .ignore_stacks = query->ignore_stacks,
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
-                                 .territory = follows_unseen,
+                                 .territory = query->memory == MP_MEMORY_HEAP,
                                  .context = pass,
                                  .new_site = take_site,
                                  .observe = observe};

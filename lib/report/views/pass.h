@@ -6,6 +6,7 @@
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/replay.h"
 #include "lib/heap/resident/account.h"
+#include "lib/heap/resident/spare_history.h"
 #include "lib/heap/resident/unseen.h"
 #include "lib/report/views/query.h"
 #include "lib/symbols/startup.h"
@@ -15,8 +16,9 @@
 typedef struct {
     uint64_t rss, heap; /* both 0 unless they are far apart */
     bool several_processes;
-    bool is_slight; /* worth a line only if it changes the first table */
-    size_t fact;    /* its place in the report */
+    bool is_slight;         /* worth a line only if it changes the first table */
+    size_t fact;            /* its place in the report */
+    mp_spare_spells spells; /* zeros unless RSS is far above the heap for long */
 } mp_divergence;
 
 /* The resident pages of one moment, as a replay finds or accounts for them. */
@@ -24,6 +26,7 @@ typedef struct mp_residence mp_residence;
 struct mp_residence {
     mp_survey survey;
     mp_account account;
+    mp_spare_history history; /* of a survey, if the view takes its readings */
     /* While surveying one process: the resident part of its anonymous mappings at the moment, or 0
      * if only an account can tell, and the time of its latest unmapping. */
     uint64_t anonymous, unmapped;
@@ -53,6 +56,7 @@ struct mp_pass {
     mp_unseen *unseen;         /* NULL unless the query needs it */
     mp_coverage coverage;      /* after mp_quality_assess */
     mp_divergence divergence;
+    unsigned account_flags;                       /* for the accounts that are begun from now on */
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
 };
@@ -94,6 +98,7 @@ const char *mp_pass_process_name(mp_pass *pass, const mp_process *process); /* i
 /* The views. */
 void mp_view_ranking(mp_pass *pass);
 void mp_view_resident(mp_pass *pass);
+void mp_view_fragmentation(mp_pass *pass);
 void mp_view_summary(mp_pass *pass);
 void mp_view_timeline(mp_pass *pass);
 void mp_view_growth(mp_pass *pass);

@@ -28,6 +28,14 @@ void mp_residence_survey_along(mp_pass *pass)
         pass->residence->surveying = true;
 }
 
+void mp_residence_read_spare(mp_pass *pass, uint64_t time)
+{
+    mp_residence *surveyed = pass->residence;
+    if (pass->status == MP_OK && pass->query->memory == MP_MEMORY_HEAP &&
+        !mp_spare_history_read(&surveyed->history, pass->replay, &surveyed->survey, time))
+        pass->status = MP_NOMEM;
+}
+
 /* As with what is live, a process that ends at the very time `at` still counts. */
 static mp_status read_scans(mp_pass *pass, uint64_t until, uint64_t at)
 {
@@ -49,7 +57,8 @@ static void begin_account(mp_pass *pass, const mp_survey *survey, uint64_t at)
 {
     mp_account *account = &pass->residence->account;
     if (pass->status == MP_OK)
-        pass->status = mp_account_begin(account, pass->reader, survey, pass->replay, at);
+        pass->status =
+            mp_account_begin(account, pass->reader, survey, pass->replay, at, pass->account_flags);
     if (pass->query->unseen == MP_UNSEEN_ADDED)
         account->unseen = pass->unseen;
 }

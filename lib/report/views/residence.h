@@ -11,6 +11,9 @@ bool mp_residence_run(mp_pass *pass, uint64_t at);
 /* For another view: has its own replay, which must not have begun, make the survey. */
 void mp_residence_survey_along(mp_pass *pass);
 
+/* Adds a reading to that survey's history, at even steps of the replay. */
+void mp_residence_read_spare(mp_pass *pass, uint64_t time);
+
 /* Accounts for the survey that `surveyed` has made, in a pass that has not begun. */
 bool mp_residence_run_after(mp_pass *pass, const mp_pass *surveyed);
 
@@ -26,12 +29,11 @@ static inline uint64_t mp_whole_bytes(double bytes)
     return bytes < 0x1p63 ? (uint64_t)(bytes + half) : INT64_MAX;
 }
 
-/* resident.c */
-const char *mp_cause_words(mp_cause cause);
-
 /* scan_figures.c */
+const char *mp_cause_words(mp_cause cause);
 void mp_resident_figures(mp_pass *pass);
 void mp_resident_notices(mp_pass *pass); /* which the figures include */
+void mp_resident_notice_no_scan(mp_pass *pass);
 uint64_t mp_resident_total(const mp_account *account);
 
 /* divergence.c: a line for a summary whose RSS is far from its heap. The first keeps its place. The

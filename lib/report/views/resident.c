@@ -1,18 +1,13 @@
 /* What was in RAM: the sites, and the whole of RSS by cause. */
 #include "lib/base/text.h"
+#include "lib/report/views/fragmentation.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 
 #include <string.h>
 
 #define KEY(name, key, words) key,
-#define WORDS(name, key, words) words,
-static const char *const cause_keys[] = {MP_CAUSES(KEY)}, *const cause_words[] = {MP_CAUSES(WORDS)};
-
-const char *mp_cause_words(mp_cause cause)
-{
-    return cause_words[cause];
-}
+static const char *const cause_keys[] = {MP_CAUSES(KEY)};
 
 /* What the program maps itself is often most of its RSS, as with a collector's arenas. People see
  * that among the sites, where it is unseen memory. */
@@ -80,7 +75,7 @@ static void add_causes(mp_pass *pass)
     for (unsigned cause = 0; account->process_count && cause < MP_CAUSE_COUNT; cause++) {
         uint64_t bytes = mp_whole_bytes(account->causes[cause]);
         if (bytes || cause == MP_CAUSE_REMAINDER)
-            MP_REPORT_ADD(report, causes, (share){bytes, cause, cause_words[cause]});
+            MP_REPORT_ADD(report, causes, (share){bytes, cause, mp_cause_words(cause)});
     }
     for (size_t i = 1; i < account->files.count; i++) {
         const mp_file_residence *file = &account->files.items[i];
@@ -92,6 +87,8 @@ static void add_causes(mp_pass *pass)
     mp_grid *grid = mp_report_grid(report, "causes", "All that was in RAM");
     grid->label_title = "CAUSE";
     add_shares(pass, grid, causes, NULL, 0);
+    mp_spare_facts(pass);
+    mp_spare_add_table(pass);
     grid = mp_report_grid(report, "files", "Files and shared memory");
     grid->label_title = "NAME";
     add_shares(pass, grid, files, "name", pass->query->top);
@@ -99,6 +96,7 @@ static void add_causes(mp_pass *pass)
 
 void mp_view_resident(mp_pass *pass)
 {
+    pass->account_flags = MP_ACCOUNT_SPLITS;
     mp_view_ranking(pass);
     if (pass->status != MP_OK)
         return;

@@ -6,6 +6,14 @@
 /* A difference from the kernel's figures is worth a notice from this part of RSS on. */
 enum { NOTABLE_DIVISOR = 10, LEAST_NOTABLE = 4 << 20, LONG_SCAN_NS = 250000000 };
 
+#define WORDS(name, key, words) words,
+
+const char *mp_cause_words(mp_cause cause)
+{
+    static const char *const words[] = {MP_CAUSES(WORDS)};
+    return words[cause];
+}
+
 uint64_t mp_resident_total(const mp_account *account)
 {
     double total = 0;
@@ -136,6 +144,15 @@ void mp_resident_notices(mp_pass *pass)
                   mp_text_bytes(all->hugetlb).text);
 }
 
+void mp_resident_notice_no_scan(mp_pass *pass)
+{
+    MP_NOTICE(pass->report,
+              "There is no scan of resident pages %s. There are none with --no-resident, nor "
+              "while a process is small and less than 0.1 s old.",
+              pass->residence->account.time ? "of a process that ran at that time"
+                                            : "in this capture or range");
+}
+
 void mp_resident_figures(mp_pass *pass)
 {
     mp_report *report = pass->report;
@@ -149,11 +166,7 @@ void mp_resident_figures(mp_pass *pass)
     mp_report_fact(report, "resident_error", mp_number(MP_VALUE_BYTES, mp_amount_error(resident)));
     mp_report_fact(report, "requested_bytes", mp_number(MP_VALUE_BYTES, requested.bytes));
     if (!account->process_count) {
-        MP_NOTICE(pass->report,
-                  "There is no scan of resident pages %s. There are none with --no-resident, nor "
-                  "while a process is small and less than 0.1 s old.",
-                  account->time ? "of a process that ran at that time"
-                                : "in this capture or range");
+        mp_resident_notice_no_scan(pass);
         return;
     }
     add_lines(pass, &all);

@@ -28,6 +28,7 @@ static bool run_with_chart(mp_pass *pass)
             (mp_point){time, pass->ledger->levels[pass->query->memory].high, journal->rss_high});
         if (last)
             break;
+        mp_residence_read_spare(pass, time + step);
     }
     return mp_pass_run_all(pass);
 }

@@ -44,7 +44,7 @@ static const char *name_remainder(const mp_pass *pass, size_t processes)
             return "unrecorded blocks and the allocator's overhead";
     }
     return processes > 1 ? "pages that processes share or have copied, and the allocator's overhead"
-                         : "the allocator's overhead and spare memory";
+                         : "the allocator's overhead and spare memory (see mpreport fragmentation)";
 }
 
 const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes)

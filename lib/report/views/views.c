@@ -15,6 +15,7 @@ static const mp_view views[] = {
     {.name = "allocations", .fill = mp_view_ranking, .measure = MP_MEASURE_ALLOCATED},
     {.name = "temporary", .fill = mp_view_ranking, .measure = MP_MEASURE_TEMPORARY},
     {.name = "resident", .fill = mp_view_resident, .measure = MP_MEASURE_RESIDENT},
+    {.name = "fragmentation", .fill = mp_view_fragmentation, .measure = MP_MEASURE_RESIDENT},
     {.name = "timeline", .fill = mp_view_timeline, .measure = MP_MEASURE_ALLOCATED},
     {.name = "growth", .fill = mp_view_growth, .measure = MP_MEASURE_LEAKED},
     {.name = "tree", .fill = mp_view_tree, .measure = MP_MEASURE_PEAK, .any_measure = true},

@@ -30,6 +30,7 @@ function meaningText() {
     resident: data.timeline
       ? `in RAM at the highest scan${held}, at ${time}`
       : "in RAM at the chosen time",
+    pinned: "pinning free space, whose bytes are shown",
     live: "live at the chosen time",
     change: `${colours} how much each stack changed, up or down.`,
     before: `${colours} what was there before.`,

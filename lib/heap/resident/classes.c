@@ -1,0 +1,167 @@
+#include "lib/heap/resident/classes.h"
+
+#include "lib/base/memory.h"
+#include "lib/base/paths.h"
+
+#include <string.h>
+
+enum {
+    WORD = 8,
+    ALIGNMENT = 16,
+    /* A free chunk of glibc's keeps its sizes and links at its start, even through a trim. */
+    FREE_CHUNK_HEAD = 48,
+    JEMALLOC_LARGE_PAGES = 4,
+    TCMALLOC_PAGE = 8 << 10,
+    TCMALLOC_BATCH_BYTES = 64 << 10,
+    TCMALLOC_MOST_IN_BATCH = 32,
+    MIMALLOC_SLICE = 64 << 10,
+    MIMALLOC_LARGEST_SMALL = 16 << 10,
+    MIMALLOC_MEDIUM_PAGE = 512 << 10,
+    MIMALLOC_LARGEST_CLASS = 128 << 10,
+    PYTHON_ARENA = 1 << 20
+};
+
+/* No real block is this large or this high, and sums below it cannot wrap. */
+#define LIMIT (UINT64_C(1) << 62)
+
+#define NAME(kind, name) name,
+
+const char *mp_allocator_name(mp_allocator_kind allocator)
+{
+    static const char *const names[] = {MP_ALLOCATOR_KINDS(NAME)};
+    return names[allocator];
+}
+
+mp_allocator_kind mp_allocator_of_library(const char *path)
+{
+    const char *file = mp_base_name(path);
+    for (unsigned kind = MP_JEMALLOC; kind < MP_MALLOC_KINDS; kind++) {
+        const char *name = mp_allocator_name(kind);
+        if (strncmp(file, "lib", 3) == 0 && strncmp(file + 3, name, strlen(name)) == 0)
+            return kind;
+    }
+    return MP_GLIBC;
+}
+
+static uint64_t round_down(uint64_t value, uint64_t unit)
+{
+    return value & ~(unit - 1);
+}
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return round_down(value + unit - 1, unit);
+}
+
+/* jemalloc and mimalloc both have four classes for each doubling. */
+static uint64_t quarter_class(uint64_t size)
+{
+    if (size <= WORD)
+        return WORD;
+    uint64_t quarter = (UINT64_C(1) << (63 - __builtin_clzll(size - 1))) / 4;
+    return round_up(size, MP_HIGHER(quarter, ALIGNMENT));
+}
+
+/* Above 256 bytes gperftools merges the classes that would fit as many blocks in a span. */
+static uint64_t tcmalloc_class(uint64_t size)
+{
+    static const uint16_t classes[] = {
+        288,  320,  352,  384,  416,  448,  480,   512,   576,   640,   704,   768,   896,
+        1024, 1152, 1280, 1408, 1536, 1792, 2048,  2304,  2560,  2816,  3072,  3328,  4096,
+        4608, 5120, 6144, 6656, 8192, 9216, 10240, 12288, 13312, 16384, 20480, 24576, 26624};
+    if (size <= 256)
+        return size <= WORD ? WORD : round_up(size, ALIGNMENT);
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
+        if (size <= classes[i])
+            return classes[i];
+    return round_up(size, TCMALLOC_PAGE);
+}
+
+uint64_t mp_slot_size(mp_allocator_kind allocator, uint64_t size)
+{
+    size = MP_LOWER(size, LIMIT);
+    switch (allocator) {
+    case MP_GLIBC:
+        return MP_HIGHER(round_up(size + WORD, ALIGNMENT), MP_LEAST_CHUNK);
+    case MP_TCMALLOC:
+        return tcmalloc_class(size);
+    case MP_PYMALLOC:
+        return round_up(MP_HIGHER(size, 1), ALIGNMENT);
+    case MP_MIMALLOC:
+        return size > MIMALLOC_LARGEST_CLASS ? round_up(size, MIMALLOC_SLICE) : quarter_class(size);
+    case MP_JEMALLOC:
+        return quarter_class(size);
+    default:
+        return round_up(size, WORD);
+    }
+}
+
+/* The fewest pages that hold a quarter of a batch, and leave at most an eighth unused. */
+static uint64_t tcmalloc_span(uint64_t slot)
+{
+    uint64_t least = MP_LOWER(TCMALLOC_BATCH_BYTES / slot, TCMALLOC_MOST_IN_BATCH) / 4;
+    uint64_t span = round_up(slot * MP_HIGHER(least, 1), TCMALLOC_PAGE);
+    while (span % slot > span / 8)
+        span += TCMALLOC_PAGE;
+    return span;
+}
+
+/* Slots fill a slab of `length` bytes from its start, which is at a multiple of `unit`. What is too
+ * short for one more goes with the last. */
+static void pin_slab(mp_placement *place, uint64_t length, uint64_t unit)
+{
+    uint64_t address = place->slot_start, slot = place->slot_end - address;
+    for (uint64_t offset = address % unit; offset + slot <= length && offset <= address;
+         offset += unit) {
+        if (offset % slot)
+            continue;
+        place->pinned_start = address - offset;
+        place->pinned_end = place->pinned_start + length;
+        if (offset + 2 * slot > length)
+            place->slot_end = place->pinned_end;
+        return;
+    }
+}
+
+static void pin_units(mp_placement *place, uint64_t unit)
+{
+    place->pinned_start = round_down(place->slot_start, unit);
+    place->pinned_end = round_up(place->slot_end, unit);
+}
+
+static uint64_t less(uint64_t address, uint64_t bytes)
+{
+    return address - MP_LOWER(address, bytes);
+}
+
+mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint64_t size,
+                            uint64_t page)
+{
+    address = MP_LOWER(address, LIMIT);
+    uint64_t slot = mp_slot_size(allocator, size);
+    mp_placement place = {.slot_start = address, .slot_end = address + slot};
+    pin_units(&place, allocator == MP_MIMALLOC ? MIMALLOC_SLICE : page);
+    if (allocator == MP_GLIBC) {
+        place.slot_start = less(address, WORD);
+        place.slot_end = place.slot_start + slot;
+        place.pinned_start = round_down(less(address, ALIGNMENT), page);
+        place.pinned_end = round_up(place.slot_end - WORD + FREE_CHUNK_HEAD, page);
+    } else if (allocator == MP_JEMALLOC && slot < JEMALLOC_LARGE_PAGES * page) {
+        /* A slab is the least common multiple of the slot and the page. */
+        pin_slab(&place, slot / MP_LOWER(slot & (0 - slot), page) * page, page);
+    } else if (allocator == MP_JEMALLOC) {
+        /* A large block starts at a random cache line, for which it gets one more page. */
+        place.slot_start = place.pinned_start;
+        place.slot_end = place.pinned_end = place.slot_start + slot + page;
+    } else if (allocator == MP_TCMALLOC && slot < TCMALLOC_BATCH_BYTES) {
+        pin_slab(&place, tcmalloc_span(slot), TCMALLOC_PAGE);
+    } else if (allocator == MP_MIMALLOC && slot > MIMALLOC_LARGEST_SMALL &&
+               slot <= MIMALLOC_LARGEST_CLASS) {
+        pin_slab(&place, MIMALLOC_MEDIUM_PAGE, MIMALLOC_SLICE);
+    } else if (allocator == MP_PYMALLOC) {
+        /* Only whole arenas are given back, and an address does not tell where one starts. */
+        place.pinned_start = less(address, PYTHON_ARENA);
+        place.pinned_end = address + PYTHON_ARENA;
+    }
+    return place;
+}

@@ -1,0 +1,139 @@
+/* Why the allocator holds more than the live blocks, which sites make it, and what to do. */
+#include "lib/report/views/fragmentation.h"
+
+#include "lib/base/text.h"
+#include "lib/report/views/residence.h"
+#include "lib/report/views/rows.h"
+
+/* As many as the summary's chart has, so that both find the same moment. */
+enum { READINGS = 480 };
+
+/* Gives 0 if the run has no spell with spare memory. It takes a replay of its own. */
+static uint64_t find_worst_moment(mp_pass *pass)
+{
+    mp_query query = {.subjects = {*pass->subject},
+                      .subject_count = 1,
+                      .names = pass->query->names,
+                      .ignore_stacks = true,
+                      .pids = pass->query->pids};
+    mp_pass first;
+    mp_pass_free_replay(pass);
+    mp_pass_begin(&first, &query, 0, pass->report);
+    mp_residence_survey_along(&first);
+    uint64_t step = ((first.end - first.start) / first.tick + READINGS) / READINGS * first.tick;
+    for (uint64_t time = first.start; step <= first.end - time && mp_pass_run(&first, time + step);
+         time += step)
+        mp_residence_read_spare(&first, time + step);
+    uint64_t worst =
+        first.status == MP_OK ? mp_spare_history_spells(&first.residence->history).worst.time : 0;
+    pass->status = mp_pass_end(&first);
+    if (pass->status == MP_OK)
+        mp_pass_begin_replay(pass);
+    return worst;
+}
+
+static void add_heading(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    const mp_account *account = &pass->residence->account;
+    const mp_spare *spare = &account->spare;
+    bool any = account->process_count;
+    mp_value_type bytes = any ? MP_VALUE_BYTES : MP_VALUE_NONE;
+    uint64_t rss = mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
+    uint64_t live = mp_whole_bytes(account->causes[MP_CAUSE_BLOCKS]);
+    uint64_t held = mp_whole_bytes(mp_spare_held(spare));
+    const char *holder = mp_allocator_name(mp_spare_holder(spare, mp_spare_largest(spare)));
+    mp_report_fact(report, "time", mp_known(MP_VALUE_TIME, account->latest));
+    mp_report_fact(report, "scanned_processes", mp_number(MP_VALUE_COUNT, account->process_count));
+    mp_report_fact(report, "allocator", mp_text(any ? holder : NULL));
+    mp_report_fact(report, "program_rss", mp_number(bytes, rss));
+    mp_report_fact(report, "live_bytes", mp_number(bytes, live));
+    mp_report_fact(report, "spare_bytes", mp_number(bytes, held));
+    if (!any)
+        return;
+    const char *which = pass->subject->at_count ? ""
+                        : account->time         ? ", when the allocator held most for a while"
+                                                : ", the highest scan";
+    const char *among = account->process_count == 1
+                            ? ""
+                            : mp_report_text(report, " in %s processes",
+                                             mp_text_count(account->process_count).text);
+    mp_report_line(report, "In RAM",
+                   mp_report_text(report, "%s%s at %s%s", mp_text_bytes(rss).text, among,
+                                  mp_report_time(report, account->latest), which));
+    mp_report_line(report, "Live",
+                   mp_report_text(report, "%s%s of that; the allocator holds %s more",
+                                  spare->incomplete && !mp_spare_may_be_live(pass) ? "about " : "",
+                                  mp_text_bytes(live).text, mp_text_bytes(held).text));
+}
+
+static void add_unseen(mp_pass *pass)
+{
+    const mp_account *account = &pass->residence->account;
+    double bytes =
+        account->causes[MP_CAUSE_ANONYMOUS] + mp_spare_total(&account->spare, MP_SPARE_OTHER);
+    if (mp_spare_matters(pass, bytes))
+        mp_report_line(pass->report, "Left out",
+                       mp_report_text(pass->report,
+                                      "%s in which no block was recorded, so it may be in use or "
+                                      "free: see mpreport resident",
+                                      mp_text_bytes(mp_whole_bytes(bytes)).text));
+}
+
+static void kept_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *title)
+{
+    mp_report *report = pass->report;
+    mp_report_cell(report, grid, "bytes", title, mp_number(MP_VALUE_BYTES, group->amount.bytes));
+    mp_report_cell(report, grid, "error", pass->sampled ? "+/-" : NULL,
+                   mp_number(MP_VALUE_BYTES, mp_amount_error(group->amount)));
+    mp_report_cell(report, grid, "requested", "LIVE", mp_number(MP_VALUE_BYTES, group->requested));
+    mp_report_cell(report, grid, "blocks", "BLOCKS",
+                   mp_number(MP_VALUE_COUNT, mp_amount_blocks(group->amount)));
+}
+
+static void add_sites(mp_pass *pass, mp_spare_part part)
+{
+    enum { LEAST_ROW = 200, LEAST_TABLE = 20 };
+    const mp_spare *spare = &pass->residence->account.spare;
+    bool pins = part == MP_SPARE_PINNED;
+    mp_groups groups = {0};
+    mp_spare_rank(&groups, pass, pins ? MP_KEPT_PINNED : MP_KEPT_ROUNDING, pins);
+    mp_grid *grid = pins ? mp_report_grid(pass->report, "rows", "Sites that pin pages")
+                         : mp_report_grid(pass->report, "rounding", "Sites with most rounding");
+    double total = mp_spare_total(spare, part);
+    grid->whole = pass->query->by_count ? 0 : mp_whole_bytes(total);
+    grid->callers = pins;
+    size_t top = pass->query->top;
+    if (pass->query->terse) {
+        grid->only_for_programs = total < mp_spare_held(spare) / LEAST_TABLE;
+        while (top > 1 && (top > groups.entries.count ||
+                           groups.entries.items[top - 1].weight < grid->whole / LEAST_ROW))
+            top--;
+    }
+    mp_rows_tabulate(&groups, pass, grid, top, kept_cells, pins ? "PINNED" : "ROUNDING");
+    mp_groups_free(&groups);
+    if (pins)
+        pass->report->main_grid = grid;
+}
+
+void mp_view_fragmentation(mp_pass *pass)
+{
+    uint64_t at = pass->subject->at_count ? pass->subject->at[0] : find_worst_moment(pass);
+    pass->account_flags = MP_ACCOUNT_SPLITS | MP_ACCOUNT_PREFERS_TIME;
+    pass->report->measure = "pinned";
+    pass->report->has_own_profile = true;
+    if (!mp_residence_run(pass, at))
+        return;
+    mp_figures_range(pass);
+    add_heading(pass);
+    mp_spare_facts(pass);
+    mp_spare_lines(pass);
+    add_unseen(pass);
+    if (pass->residence->account.process_count)
+        mp_resident_notices(pass);
+    else
+        mp_resident_notice_no_scan(pass);
+    add_sites(pass, MP_SPARE_PINNED);
+    add_sites(pass, MP_SPARE_ROUNDING);
+    mp_remedy_add(pass);
+}

@@ -1,0 +1,37 @@
+/* What reports say of the allocator's spare memory. All need an account with MP_ACCOUNT_SPLITS. */
+#ifndef MP_REPORT_VIEWS_FRAGMENTATION_H
+#define MP_REPORT_VIEWS_FRAGMENTATION_H
+
+#include "lib/report/views/groups.h"
+
+/* spare_figures.c */
+void mp_spare_facts(mp_pass *pass);
+void mp_spare_lines(mp_pass *pass);
+void mp_spare_add_table(mp_pass *pass);
+
+/* Whether so many bytes matter beside all that was in RAM. */
+bool mp_spare_matters(const mp_pass *pass, double bytes);
+
+/* Whether the part that is not known may hold blocks, beyond those that samples stand for. */
+bool mp_spare_may_be_live(const mp_pass *pass);
+
+/* The largest part, to follow "the largest cause is". */
+const char *mp_spare_cause_text(mp_pass *pass);
+
+/* spare_sites.c: sites with their `amount` of one kind of spare memory, and what they `requested`.
+ */
+typedef enum { MP_KEPT_PINNED, MP_KEPT_ROUNDING, MP_KEPT_BENEATH } mp_kept;
+void mp_spare_rank(mp_groups *groups, mp_pass *pass, mp_kept kept, bool profile);
+
+typedef struct {
+    const char *name; /* NULL if no site is known to have any */
+    uint64_t bytes;
+    uint64_t size, slot; /* as in mp_site_spare */
+} mp_spare_leader;
+
+mp_spare_leader mp_spare_find_leader(mp_pass *pass, mp_kept kept);
+
+/* remedy.c: adds the facts, and the closing line. */
+void mp_remedy_add(mp_pass *pass);
+
+#endif
