@@ -25,9 +25,9 @@ static const char *const calls[] = {
     "pool_alloc", "pool_free", "mallocx", "rallocx", "xallocx", "dallocx", "sdallocx"};
 static const char *const gauges[] = {
     "rss", "rss_anon", "rss_file", "rss_shmem", "swap", "rss_peak", "pss", "profiler", "waits",
-    "wait_ns", "longest_wait_ns", "hugetlb"};
+    "wait_ns", "longest_wait_ns", "hugetlb", "limit", "oom_kills"};
 /* clang-format on */
-static const char *const causes[] = {"damage", "cut", "dropped", "tail"};
+static const char *const causes[] = {"damage", "cut", "dropped", "tail", "compacted"};
 static const char *const thread_steps[] = {"start", "name", "end"};
 static const char *const module_steps[] = {"load", "unload"};
 static const char *const marks[] = {"shutdown", "title"};
@@ -38,6 +38,8 @@ static const char *const states[] = {"absent", "resident", "swapped", "shared"};
 static const char *const sources[] = {"python", "fault"};
 static const char *const search_steps[] = {"begin", "end", "skipped"};
 static const char *const verdicts[] = {"lost", "indirect", "possible"};
+static const char *const sums[] = {"live", "allocated", "temporary", "leaked", "older"};
+static const char *const claims[] = {"unseen", "file", "shared", "end"};
 
 static const struct {
     const char *name;
@@ -68,6 +70,9 @@ static const struct {
     [MP_EVENT_RUNNING] = {"running", ANY, KINDS(sources)},
     [MP_EVENT_SEARCH] = {"search", ANY, KINDS(search_steps)},
     [MP_EVENT_UNREACHED] = {"unreached", ANY, KINDS(verdicts)},
+    [MP_EVENT_TOTAL] = {"total", ANY, KINDS(sums)},
+    [MP_EVENT_TERRITORY] = {"territory", ANY, NULL, 0},
+    [MP_EVENT_CLAIM] = {"claim", ANY, KINDS(claims)},
 };
 
 int mp_event_type_mask(unsigned type)

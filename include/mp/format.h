@@ -84,9 +84,12 @@ typedef enum {
     MP_EVENT_SCAN,
     MP_EVENT_REGION,
     MP_EVENT_PAGES,
-    MP_EVENT_RUNNING = 80, /* skippable, as are the next two */
+    MP_EVENT_RUNNING = 80, /* skippable, as are those up to MP_EVENT_CLAIM */
     MP_EVENT_SEARCH,
     MP_EVENT_UNREACHED,
+    MP_EVENT_TOTAL = 96,
+    MP_EVENT_TERRITORY,
+    MP_EVENT_CLAIM,
     /* Never stored: a reader makes these for a stream's bounds. */
     MP_EVENT_START = 254,
     MP_EVENT_END
@@ -126,7 +129,7 @@ typedef enum {
 } mp_call;
 
 /* The kinds of the other event types. */
-enum { MP_GAP_DAMAGE = 1, MP_GAP_CUT, MP_GAP_DROPPED, MP_GAP_TAIL };
+enum { MP_GAP_DAMAGE = 1, MP_GAP_CUT, MP_GAP_DROPPED, MP_GAP_TAIL, MP_GAP_COMPACTED };
 enum { MP_THREAD_START = 1, MP_THREAD_NAME, MP_THREAD_END };
 enum { MP_MODULE_LOAD = 1, MP_MODULE_UNLOAD };
 enum {
@@ -141,7 +144,9 @@ enum {
     MP_GAUGE_WAITS,
     MP_GAUGE_WAIT_NS,
     MP_GAUGE_LONGEST_WAIT_NS,
-    MP_GAUGE_HUGETLB
+    MP_GAUGE_HUGETLB,
+    MP_GAUGE_LIMIT,
+    MP_GAUGE_OOM_KILLS
 };
 enum { MP_MARK_SHUTDOWN = 1, MP_MARK_TITLE };
 enum { MP_NOTE_REMARK = 1, MP_NOTE_BLOCKS, MP_NOTE_PROCESS };
@@ -172,6 +177,16 @@ enum {
     MP_SKIPPED_THREADS,
     MP_SKIPPED_UNKNOWN_BLOCKS
 };
+
+enum { MP_TOTAL_LIVE = 1, MP_TOTAL_ALLOCATED, MP_TOTAL_TEMPORARY, MP_TOTAL_LEAKED, MP_TOTAL_OLDER };
+enum { MP_CLAIM_UNSEEN = 1, MP_CLAIM_FILE, MP_CLAIM_SHARED, MP_CLAIM_END };
+
+/* A total's address is an mp_call, and may have this bit. */
+enum { MP_TOTAL_OF_FILE = 256 };
+
+/* Bits of a claim's value, and of that of an `end`. */
+enum { MP_CLAIM_IS_BY_MAPPING = 1, MP_CLAIM_IS_SHARED = 2, MP_CLAIM_IS_UNCHARGED = 4 };
+enum { MP_CLAIMS_COUNT_MAPPED = 1, MP_CLAIMS_COUNT_STRAYS = 2 };
 
 /* Bits of a map event's value. */
 enum { MP_MAP_FILE = 1, MP_MAP_SHARED = 2 };

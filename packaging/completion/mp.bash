@@ -17,7 +17,7 @@ _mp_offer_events() {
     local chosen=${cur%"${cur##*,}"}
     mapfile -t COMPREPLY < <(compgen -P "$chosen" -W 'all alloc free map unmap gap start end fork
         exec exec-failed thread module failed gauge mark note held held-map culled scan region
-        pages running search unreached' -- "${cur##*,}")
+        pages running search unreached total territory claim' -- "${cur##*,}")
 }
 
 _mp_offer_value() {

@@ -31,6 +31,9 @@ TYPES = {
     80: ("running", "address size stack value"),
     81: ("search", "value"),
     82: ("unreached", "address"),
+    96: ("total", "address size stack weight value"),
+    97: ("territory", "address size"),
+    98: ("claim", "address size stack weight value"),
 }
 SKIPPABLE_TYPES = range(64, 128)
 ALLOC, FREE, GAP = 1, 2, 6

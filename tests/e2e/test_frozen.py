@@ -37,16 +37,18 @@ def test_both_readers_still_read_it(path):
 
 
 def test_the_files_hold_every_type_and_kind_of_event_of_their_release():
-    later = "running", "search", "unreached"
+    later = "running", "search", "unreached", "total", "territory", "claim"
     released = {name: kinds for name, kinds in KIND_NAMES.items() if name not in later}
     released["mark"] = released["note"] = {}
+    for event, last in ("gap", 4), ("gauge", 12):
+        released[event] = {n: name for n, name in released[event].items() if int(n) <= last}
     lines = [line for path in FROZEN for line in expected_dump(path) if "event" in line]
     assert {line["event"] for line in lines} == set(released)
     found = {KIND_NAMES[line["event"]].get(str(line.get("kind"))) for line in lines}
     assert found >= {name for kinds in released.values() for name in kinds.values()}
     for event in "gap", "thread", "scan", "region", "pages":  # these share names with others
         kinds = {str(line.get("kind")) for line in lines if line["event"] == event}
-        assert kinds >= set(KIND_NAMES[event])
+        assert kinds >= set(released[event])
     frames = {frame.get("kind") for line in lines for frame in line.get("frames", [])}
     assert frames >= first_column("| Frame kind |")
 

@@ -27,6 +27,9 @@ const uint8_t event_members[EVENT_TYPES] = {
     [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_SEARCH] = SHOW_DETAILS,
     [MP_EVENT_UNREACHED] = SHOW_ADDRESS,
+    [MP_EVENT_TOTAL] = SHOW_SIZE | SHOW_STACK | SHOW_DETAILS,
+    [MP_EVENT_TERRITORY] = SHOW_RANGE,
+    [MP_EVENT_CLAIM] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_START] = SHOW_DETAILS,
     [MP_EVENT_END] = SHOW_DETAILS,
 };
@@ -112,6 +115,13 @@ static void describe_numbers(const mp_event *event, event_details *details)
     case MP_EVENT_SEARCH:
         if (event->value)
             describe_search(event, details);
+        break;
+    case MP_EVENT_TOTAL:
+        add_text(details, "function", mp_event_kind_name(MP_EVENT_ALLOC, event->address & 0xff));
+        add_number(details, "blocks", (event->value >> 16) + (event->value >> 15 & 1));
+        break;
+    case MP_EVENT_CLAIM:
+        add_number(details, "resident", event->weight);
         break;
     case MP_EVENT_END:
         if (event->kind == MP_END_EXIT || event->value)

@@ -32,7 +32,7 @@ static const char usage[] =
     "A free has no size and no stack, so filters on those leave it out. Gaps pass them.\n"
     "Other events: start, end, fork, exec, exec-failed, thread, module, failed, gauge,\n"
     "mark, note, held, held-map, culled, scan, region, pages, running, search,\n"
-    "unreached.\n"
+    "unreached, total, territory, claim.\n"
     "\n"
     "Exit status: 0 done, 1 failed --strict, 2 usage or I/O error, 3 an input is\n"
     "corrupt (all that is readable was printed), 4 not a capture or unsupported.\n";

@@ -44,6 +44,7 @@ void mp_replay_free(mp_replay *replay)
         mp_sites_forget(&replay->streams[i]);
     for (size_t i = 0; i < replay->process_count; i++) {
         mp_lineage *process = &replay->processes[i];
+        mp_history_end(replay, process);
         mp_sharing_free(process);
         mp_mappings_end(replay, process);
         free(process->living.items);
@@ -75,6 +76,7 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
         mp_process_start(replay, stream);
         return MP_OK;
     case MP_EVENT_END:
+        mp_history_end(replay, mp_lineage_of(replay, stream));
         return mp_process_end(replay, stream);
     case MP_EVENT_FORK:
         return mp_process_fork(replay, stream, event);
@@ -83,6 +85,10 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
         return mp_mappings_map(replay, stream, event);
     case MP_EVENT_UNMAP:
         return mp_mappings_unmap(replay, stream, event);
+    case MP_EVENT_TOTAL:
+        return mp_history_total(replay, stream, event);
+    case MP_EVENT_TERRITORY:
+        return mp_history_territory(replay, stream, event);
     case MP_EVENT_CULLED:
         return mp_blocks_cull(replay, stream, event);
     default:
@@ -90,8 +96,7 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
     }
 }
 
-static mp_status replay_events(mp_replay *replay, size_t stream, const mp_event *events,
-                               size_t count)
+mp_status mp_replay_apply(mp_replay *replay, size_t stream, const mp_event *events, size_t count)
 {
     const mp_replay_options *options = &replay->options;
     mp_status status = MP_OK;
@@ -118,7 +123,7 @@ static mp_status advance(mp_replay *replay, uint64_t until)
     while ((status = mp_reader_next_before(replay->reader, until, &batch)) == MP_OK) {
         replay->took_late_events |= batch.events->time < replay->latest_before_refresh;
         replay->latest = MP_HIGHER(replay->latest, batch.events[batch.count - 1].time);
-        status = replay_events(replay, batch.stream, batch.events, batch.count);
+        status = mp_replay_apply(replay, batch.stream, batch.events, batch.count);
         if (status != MP_OK)
             return status;
     }
@@ -164,6 +169,13 @@ void mp_replay_begin_interval(mp_replay *replay)
 {
     mp_ledger_begin_interval(&replay->ledger);
     replay->journal.rss_high = replay->journal.rss;
+}
+
+void mp_replay_restart_peaks(mp_replay *replay)
+{
+    for (mp_level *level = replay->ledger.levels; level < replay->ledger.levels + MP_MEMORY_KINDS;
+         level++)
+        level->peak = level->recent = level->live;
 }
 
 void mp_replay_begin_generation(mp_replay *replay, uint64_t time)

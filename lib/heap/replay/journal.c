@@ -28,6 +28,10 @@ static mp_status gap(mp_replay *replay, size_t stream, const mp_event *event)
 {
     mp_lineage *process = mp_lineage_of(replay, stream);
     const mp_stream *about = mp_reader_stream(replay->reader, stream);
+    if (event->kind == MP_GAP_COMPACTED) {
+        process->facts.compacted_until = event->time + event->size;
+        return MP_OK;
+    }
     /* The reader counts what damage took, so its 0 is exact: only definitions are gone. */
     bool took_nothing = event->kind == MP_GAP_DAMAGE && !event->value && about->gaps &&
                         !(about->header.flags & MP_STREAM_EXCERPT);

@@ -25,6 +25,11 @@ uint64_t mp_amount_blocks(mp_amount amount)
     return amount.blocks / MP_ONE_BLOCK + (amount.blocks % MP_ONE_BLOCK >= MP_ONE_BLOCK / 2);
 }
 
+uint64_t mp_amount_mean_size(mp_amount amount)
+{
+    return amount.blocks ? whole((double)amount.bytes * MP_ONE_BLOCK / (double)amount.blocks) : 0;
+}
+
 uint64_t mp_amount_error(mp_amount amount)
 {
     return amount.bytes && amount.variance > 0 ? whole(1.96 * sqrt(amount.variance)) : 0;

@@ -137,6 +137,9 @@ mp_amount mp_amount_of(uint64_t size, uint64_t weight, uint64_t count);
 /* Whole blocks, to the nearest. */
 uint64_t mp_amount_blocks(mp_amount amount);
 
+/* Of its blocks, or 0. */
+uint64_t mp_amount_mean_size(mp_amount amount);
+
 /* Half the width of the bytes' 95% confidence interval. */
 uint64_t mp_amount_error(mp_amount amount);
 

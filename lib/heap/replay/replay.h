@@ -60,7 +60,7 @@ typedef enum {
     MP_PROCESS_ENDED
 } mp_process_state;
 
-enum { MP_GAUGES = MP_GAUGE_HUGETLB + 1 };
+enum { MP_GAUGES = MP_GAUGE_OOM_KILLS + 1 };
 
 typedef struct {
     mp_process_state state;
@@ -75,7 +75,8 @@ typedef struct {
     bool blind;       /* it began with blocks that the capture does not show */
     uint32_t title, title_stream; /* its latest: a string id or 0, and the stream that defines it */
     uint64_t gauges[MP_GAUGES];
-    uint64_t peak_rss; /* in the range */
+    uint64_t peak_rss;        /* in the range */
+    uint64_t compacted_until; /* before this time, its stream has only a history */
 } mp_process;
 
 /* A gap, note, mark or failed allocation. */
@@ -111,6 +112,15 @@ void mp_replay_free(mp_replay *replay);
 
 /* Replays the events before `until`. After a failure, the replay can only be freed. */
 mp_status mp_replay_run(mp_replay *replay, uint64_t until);
+
+/* For a caller that takes the events from the reader itself, after a run up to time 0. */
+mp_status mp_replay_apply(mp_replay *replay, size_t stream, const mp_event *events, size_t count);
+
+/* Makes what is live the peak so far, of each kind of memory. */
+void mp_replay_restart_peaks(mp_replay *replay);
+
+/* What a `total` event gives. */
+mp_amount mp_total_amount(const mp_event *total);
 
 /* After mp_reader_refresh: takes in the new streams and endings, so that the replay can run on.
  * `counted` replaces the option; `read` must be NULL.

@@ -73,6 +73,18 @@ typedef struct {
     uint64_t waiting; /* the highest reading since the last scan */
 } mp_rss_mark;
 
+typedef struct {
+    mp_amount amount;
+    uint32_t site;
+} mp_total_layer;
+
+/* What a `total` of kind `live` has set. Each rise stays with the site of its generation, and a
+ * fall takes from the newest. */
+typedef struct {
+    mp_amount sum;
+    MP_VECTOR(mp_total_layer) layers;
+} mp_live_total;
+
 /* A process, with its place in the tree of forks. */
 struct mp_lineage {
     mp_process facts;
@@ -90,6 +102,8 @@ struct mp_lineage {
     mp_territory territory;  /* in a root */
     uint64_t page_size;
     mp_rss_mark rss_mark;
+    MP_VECTOR(mp_live_total) live_totals;
+    mp_map live_total_index;
 };
 
 typedef struct {
@@ -170,6 +184,11 @@ mp_status mp_journal_event(mp_replay *replay, size_t stream, const mp_event *eve
 void mp_journal_begin_range(mp_replay *replay);
 /* Marks what a process holds as doubtful, since its frees may be among lost events. */
 void mp_journal_doubt(mp_replay *replay, mp_lineage *process);
+
+/* history.c */
+mp_status mp_history_total(mp_replay *replay, size_t stream, const mp_event *event);
+mp_status mp_history_territory(mp_replay *replay, size_t stream, const mp_event *event);
+void mp_history_end(mp_replay *replay, mp_lineage *process);
 
 /* rss.c */
 void mp_rss_take_gauge(mp_replay *replay, mp_lineage *process, const mp_event *event);

@@ -45,7 +45,7 @@ static mp_scans_step take_step(mp_scans *scans, const mp_event *event)
 
 mp_scans_step mp_scans_take(mp_scans *scans, size_t stream, const mp_event *event)
 {
-    if (event->type == MP_EVENT_GAP && event->kind != MP_GAP_CUT)
+    if (event->type == MP_EVENT_GAP && event->kind != MP_GAP_CUT && event->kind != MP_GAP_COMPACTED)
         doubt(scans);
     if (event->type == MP_EVENT_SCAN && event->kind == MP_SCAN_RESTART)
         scans->scanner = event->tid;

@@ -21,6 +21,7 @@ static void forget_pages(mp_unseen_process *process)
     MP_CLEAR(NULL, process->claims);
     MP_CLEAR(NULL, process->guesses);
     MP_CLEAR(NULL, process->faults);
+    MP_CLEAR(NULL, process->listed);
     for (int backing = 0; backing < MP_BACKINGS; backing++)
         MP_CLEAR(NULL, process->rises[backing].lines);
 }
@@ -79,9 +80,7 @@ static void end_scan(mp_unseen *unseen, mp_unseen_process *process, uint64_t tim
 static void end_process(mp_unseen *unseen, mp_unseen_process *process, const mp_process *about)
 {
     count_scan(unseen, process, UINT64_MAX);
-    mp_unseen_set_guess(unseen, process, 0);
-    for (size_t i = 0; i < process->claims.count; i++)
-        mp_unseen_lower_claim(unseen, process, &process->claims.items[i], UINT64_MAX);
+    mp_unseen_drop_claims(unseen, process);
     mp_charges_apply(&unseen->charges, about->ending.reason != MP_END_EXEC);
     /* With no scan and no reading by kind, its mappings may be in RAM as far as its RSS allows. */
     if (!process->picture.number && !about->gauges[MP_GAUGE_RSS_ANON] && about->in_range)
@@ -104,6 +103,8 @@ static void take_event(mp_unseen *unseen, mp_unseen_process *process, size_t str
         end_scan(unseen, process, event->time);
     else if (event->type == MP_EVENT_GAUGE)
         mp_unseen_take_gauge(unseen, process, event);
+    else if (event->type == MP_EVENT_CLAIM)
+        mp_unseen_take_claim(unseen, process, stream, event);
     else if (event->type == MP_EVENT_RUNNING)
         mp_unseen_take_running(unseen, process, stream, event);
     else if (event->type == MP_EVENT_MAP || event->type == MP_EVENT_HELD_MAP ||

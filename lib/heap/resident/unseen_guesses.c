@@ -45,7 +45,8 @@ void mp_unseen_rebase(mp_unseen *unseen, mp_unseen_process *process, uint64_t he
     process->inferred = MP_LOWER(process->inferred, mp_beyond(process->inferred_rss, rss));
 }
 
-static void add_guess(mp_unseen *unseen, mp_unseen_process *process, uint32_t site, uint64_t bytes)
+void mp_unseen_add_guess(mp_unseen *unseen, mp_unseen_process *process, uint32_t site,
+                         uint64_t bytes)
 {
     if (MP_PUSH(NULL, process->guesses, ((mp_charge){site, bytes, 0})))
         mp_charges_add(&unseen->charges, site, bytes, 0);
@@ -76,12 +77,14 @@ void mp_unseen_set_guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t
     for (size_t i = 0; i < rises->lines.count; i++) {
         const mp_rise *rise = &rises->lines.items[i];
         if (rise->share)
-            add_guess(unseen, process,
-                      mp_charges_site(&unseen->charges, process->index, rise->line, kind, false),
-                      rise->share);
+            mp_unseen_add_guess(
+                unseen, process,
+                mp_charges_site(&unseen->charges, process->index, rise->line, kind, false),
+                rise->share);
     }
     if (left)
-        add_guess(unseen, process, mp_unseen_mapper(unseen, process, mapping, kind), left);
+        mp_unseen_add_guess(unseen, process, mp_unseen_mapper(unseen, process, mapping, kind),
+                            left);
 }
 
 /* By how much one kind of RSS has outgrown the claims and so many bytes that have another cause. */
@@ -157,14 +160,16 @@ static void shrink_claims(mp_unseen *unseen, mp_unseen_process *process)
 
 static bool can_guess(const mp_unseen *unseen, const mp_unseen_process *process)
 {
-    return process->has_base && !unseen->filtered && mp_unseen_knows_heap(unseen, process);
+    return process->has_base && !unseen->filtered && mp_unseen_knows_heap(unseen, process) &&
+           !mp_unseen_is_history(unseen, process);
 }
 
 static void take_reading(mp_unseen *unseen, mp_unseen_process *process)
 {
     process->highest_rss = MP_HIGHER(process->highest_rss,
                                      process->rss[MP_BACKING_NONE] + process->rss[MP_BACKING_FILE]);
-    shrink_claims(unseen, process);
+    if (!mp_unseen_is_history(unseen, process))
+        shrink_claims(unseen, process);
     if (can_guess(unseen, process))
         guess(unseen, process, 0, mapped_now(unseen, process));
 }
@@ -283,7 +288,7 @@ void mp_unseen_take_mapping(mp_unseen *unseen, mp_unseen_process *process, const
     }
     mp_held_mapping added, *largest = &process->largest_mapping;
     if (event->type == MP_EVENT_UNMAP) {
-        if (process->guessed)
+        if (process->guessed && !mp_unseen_is_history(unseen, process))
             mp_unseen_set_guess(unseen, process, mp_beyond(process->guessed, event->size - gone));
     } else if (mp_replay_first_mapping(unseen->replay, process->index, event->address, end,
                                        &added)) {

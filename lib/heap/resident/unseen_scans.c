@@ -116,6 +116,14 @@ static bool may_find_line(const mp_unseen *unseen, const mp_unseen_process *proc
            mp_replay_ledger(unseen->replay)->sites.items[claim->site].by_mapping;
 }
 
+void mp_unseen_drop_claims(mp_unseen *unseen, mp_unseen_process *process)
+{
+    mp_unseen_set_guess(unseen, process, 0);
+    for (size_t i = 0; i < process->claims.count; i++)
+        mp_unseen_lower_claim(unseen, process, &process->claims.items[i], UINT64_MAX);
+    process->claims.count = 0;
+}
+
 void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
 {
     mp_territory *modules = &unseen->processes.items[process->family].modules;
@@ -131,11 +139,15 @@ void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process)
     if (search.failed)
         unseen->charges.status = MP_NOMEM;
     process->fixed = search.fixed;
+    if (mp_unseen_is_history(unseen, process)) {
+        free(search.claims.items);
+        for (mp_backing backing = 0; backing < MP_BACKINGS; backing++)
+            process->rises[backing].lines.count = 0;
+        mp_unseen_rebase(unseen, process, search.heap_bytes);
+        return;
+    }
 
-    mp_unseen_set_guess(unseen, process, 0);
-    for (size_t i = 0; i < process->claims.count; i++)
-        mp_unseen_lower_claim(unseen, process, &process->claims.items[i], UINT64_MAX);
-    process->claims.count = 0;
+    mp_unseen_drop_claims(unseen, process);
     /* A process that began with unknown blocks may have them anywhere. */
     bool hides_blocks =
         process->picture.number == 1 && mp_replay_process(unseen->replay, process->index)->blind;

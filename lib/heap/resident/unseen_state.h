@@ -51,6 +51,7 @@ typedef struct {
     uint64_t claimed[MP_BACKINGS];
     uint64_t shareable; /* all that it has mapped of files and shared memory */
     bool counts_mapped, counts_strays;
+    MP_VECTOR(mp_event) listed; /* the `claim` events since the last `end` */
 
     /* The rest is for the time since `base`. */
     mp_guess_base base;
@@ -81,8 +82,17 @@ typedef struct {
 /* Whether the replay knows of every block that the process has allocated, or of a fair sample. */
 bool mp_unseen_knows_heap(const mp_unseen *unseen, const mp_unseen_process *process);
 
+/* Whether its `claim` events are all that counts, for now. */
+static inline bool mp_unseen_is_history(const mp_unseen *unseen, const mp_unseen_process *process)
+{
+    return unseen->charges.time <
+           mp_replay_process(unseen->replay, process->index)->compacted_until;
+}
+
 /* Each of these leaves its charges pending. */
 
+/* And its guesses. */
+void mp_unseen_drop_claims(mp_unseen *unseen, mp_unseen_process *process);
 void mp_unseen_keep_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim claim);
 /* Gives up to so many of the first bytes of a new claim to a site, and returns how many. */
 uint64_t mp_unseen_cut_claim(mp_unseen *unseen, mp_unseen_process *process, mp_page_claim *claim,
@@ -103,9 +113,15 @@ void mp_unseen_take_gauge(mp_unseen *unseen, mp_unseen_process *process, const m
 void mp_unseen_take_running(mp_unseen *unseen, mp_unseen_process *process, size_t stream,
                             const mp_event *event);
 void mp_unseen_take_mapping(mp_unseen *unseen, mp_unseen_process *process, const mp_event *event);
+void mp_unseen_add_guess(mp_unseen *unseen, mp_unseen_process *process, uint32_t site,
+                         uint64_t bytes);
 void mp_unseen_set_guess(mp_unseen *unseen, mp_unseen_process *process, uint64_t bytes);
 /* After a scan that found so many bytes in the heap's territory. */
 void mp_unseen_rebase(mp_unseen *unseen, mp_unseen_process *process, uint64_t heap_pages);
+
+/* unseen_history.c */
+void mp_unseen_take_claim(mp_unseen *unseen, mp_unseen_process *process, size_t stream,
+                          const mp_event *event);
 
 /* unseen_scans.c */
 void mp_unseen_take_scan(mp_unseen *unseen, mp_unseen_process *process);
