@@ -1,4 +1,4 @@
-/* Fills the heap, frees it, and prints its anonymous RSS in bytes before and after malloc_trim.
+/* Fills the heap, frees it, and prints its anonymous RSS in bytes before and after a trim.
  *
  *   -m N  mebibytes for each thread     -s N  the size of a block; 0 for a mix
  *   -t N  threads, which stay alive     -e    they end instead
@@ -9,6 +9,7 @@
  *   -u    print the usable size of every class instead */
 #include "include/mp/capture.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -111,6 +112,23 @@ static long anonymous_rss(void)
     return atol(strstr(text, "Anonymous:") + strlen("Anonymous:")) * 1024;
 }
 
+/* In whichever way the process's allocator has. */
+static void trim(void)
+{
+    int (*jemalloc)(const char *, void *, size_t *, void *, size_t) =
+        dlsym(RTLD_DEFAULT, "mallctl");
+    void (*tcmalloc)(void) = dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory");
+    void (*mimalloc)(bool) = dlsym(RTLD_DEFAULT, "mi_collect");
+    if (jemalloc)
+        jemalloc("arena.4096.purge", NULL, NULL, NULL, 0);
+    else if (tcmalloc)
+        tcmalloc();
+    else if (mimalloc)
+        mimalloc(true);
+    else
+        malloc_trim(0);
+}
+
 static int print_classes(void)
 {
     for (size_t bytes = 1; bytes <= 128 << 10; bytes++) {
@@ -145,7 +163,7 @@ int main(int argc, char **argv)
     usleep((useconds_t)rest * 1000);
     mp_capture_mark("freed");
     long before = anonymous_rss();
-    malloc_trim(0);
+    trim();
     printf("%ld %ld\n", before, anonymous_rss());
     mp_capture_mark("trimmed");
     usleep((useconds_t)rest_after * 1000);

@@ -51,7 +51,7 @@ void mp_splitter_next_block(mp_splitter *splitter, uint32_t site, uint64_t addre
     splitter->after =
         (mp_neighbour){.place = place, .size = size, .site = site, .allocator = allocator};
     mp_site_spare *sums = &splitter->sums->sites.items[site];
-    uint64_t slot = MP_HIGHER(place.slot_end - place.slot_start, size);
+    uint64_t slot = MP_HIGHER(mp_slot_size(allocator, size), size);
     if (slot - size > sums->slot - sums->size) {
         sums->size = size;
         sums->slot = slot;
@@ -87,12 +87,30 @@ static bool can_pin(const mp_neighbour *block, mp_allocator_kind allocator)
     return block->site && (block->allocator != MP_PYMALLOC || allocator == MP_PYMALLOC);
 }
 
-/* The top of an arena is what lies above its last block in use. */
-static bool is_in_top(const mp_splitter *splitter, const mp_zone *zone, gap_part *it)
+/* For whole pages of glibc's that have no live block. The top of an arena is what lies above its
+ * last block in use. */
+static mp_spare_part classify_free_pages(const mp_splitter *splitter, const mp_zone *thread_heap,
+                                         gap_part *it)
 {
-    return zone->has_top && splitter->after.place.slot_start - zone->start >= MP_ZONE_SIZE &&
-           !is_below(it, mp_thread_caches_highest(&splitter->zones->caches, splitter->process,
-                                                  zone->start));
+    enum { REACH = 2048 }; /* no cached block pins a page that starts this far above it */
+    mp_placement place = {0};
+    for (uint64_t from = it->start - MP_LOWER(it->start, REACH); place.pinned_end <= it->start;) {
+        const mp_cached_block *cached =
+            mp_thread_caches_first(&splitter->zones->caches, splitter->process, from);
+        if (!cached || cached->address >= UINT64_MAX / 4) {
+            place = none_ahead.place;
+            break;
+        }
+        place = mp_place_block(MP_GLIBC, cached->address, cached->size, splitter->page);
+        from = cached->address + 1;
+    }
+    if (!is_below(it, place.pinned_start)) {
+        it->end = MP_LOWER(it->end, place.pinned_end);
+        return MP_SPARE_CACHED;
+    }
+    uint64_t next = MP_LOWER(place.slot_start, splitter->after.place.slot_start);
+    bool is_top = thread_heap && thread_heap->has_top && next - thread_heap->start >= MP_ZONE_SIZE;
+    return is_top ? MP_SPARE_TOPS : MP_SPARE_RETURNABLE;
 }
 
 static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap)
@@ -123,8 +141,8 @@ static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap
         it.part = MP_SPARE_UNKNOWN;
     else if (is_pinned || it.allocator == MP_PYMALLOC)
         it.part = MP_SPARE_PINNED;
-    else if (in_thread_heap && is_in_top(splitter, grain.zone, &it))
-        it.part = MP_SPARE_TOPS;
+    else if (is_glibc)
+        it.part = classify_free_pages(splitter, in_thread_heap ? grain.zone : NULL, &it);
     else
         it.part = MP_SPARE_RETURNABLE;
     if (in_thread_heap && it.part != MP_SPARE_ROUNDING)

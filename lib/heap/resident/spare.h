@@ -14,6 +14,8 @@
     X(MP_SPARE_RETURNABLE, "returnable", "whole free pages, which a trim would return")   \
     X(MP_SPARE_PINNED, "pinned", "free space on pages that live blocks pin")              \
     X(MP_SPARE_TOPS, "arena_tops", "the free tops of thread arenas, which a trim leaves") \
+    X(MP_SPARE_CACHED, "cached",                                                          \
+      "pages with freed blocks that threads cache, which a trim leaves")                  \
     X(MP_SPARE_UNKNOWN, "unknown", "not known: it may be any of these, or in use")        \
     X(MP_SPARE_OTHER, "other", "never a block's: the allocator's tables, or unseen mappings")
 

@@ -2,7 +2,7 @@
 
 #include "lib/heap/resident/classes.h"
 
-enum { BINS = 64, BIN_STEP = 16, BLOCKS_IN_BIN = 7 };
+enum { BINS = 64, SMALLEST = 24, BIN_STEP = 16, BLOCKS_IN_BIN = 7 };
 
 struct mp_thread_cache {
     size_t process;
@@ -54,16 +54,12 @@ static bool take_out(mp_thread_cache *cache, size_t bin, uint64_t address)
     return false;
 }
 
-static uint64_t heap_key(size_t process, uint64_t address)
-{
-    return mp_map_key(process, (uint32_t)(address / MP_THREAD_HEAP_SIZE));
-}
-
 /* NULL if the heap has had no small block, unless it `creates` the table. */
 static uint8_t *bin_at(mp_thread_caches *all, size_t process, uint64_t address, bool creates)
 {
     size_t place = (size_t)(address % MP_THREAD_HEAP_SIZE / MP_LEAST_CHUNK);
-    mp_map_slot entry = {heap_key(process, address), 1, (uint32_t)all->bins.count};
+    mp_map_slot entry = {mp_map_key(process, (uint32_t)(address / MP_THREAD_HEAP_SIZE)), 1,
+                         (uint32_t)all->bins.count};
     const mp_map_slot *known = mp_map_get(&all->heaps, entry.key);
     if (known || !creates)
         return known ? &all->bins.items[known->extra][place] : NULL;
@@ -111,18 +107,26 @@ bool mp_thread_caches_take(mp_thread_caches *all, size_t process, const mp_event
     return false;
 }
 
-uint64_t mp_thread_caches_highest(const mp_thread_caches *all, size_t process, uint64_t heap)
+static int compare_blocks(const void *left, const void *right)
 {
-    const mp_map_slot *known = mp_map_get(&all->highest, heap_key(process, heap));
-    return heap + (known ? known->extra : 0);
+    const mp_cached_block *a = left, *b = right;
+    return a->process != b->process ? MP_ORDER(a->process, b->process)
+                                    : MP_ORDER(a->address, b->address);
 }
 
-static void note_cached(mp_thread_caches *all, size_t process, uint64_t address)
+const mp_cached_block *mp_thread_caches_first(const mp_thread_caches *all, size_t process,
+                                              uint64_t address)
 {
-    uint32_t offset = address % MP_THREAD_HEAP_SIZE;
-    if (address > mp_thread_caches_highest(all, process, address - offset))
-        all->failed |=
-            !mp_map_put(&all->highest, (mp_map_slot){heap_key(process, address), 1, offset});
+    const mp_cached_block *blocks = all->blocks.items, wanted = {process, address, 0};
+    size_t low = 0;
+    for (size_t high = all->blocks.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_blocks(&blocks[middle], &wanted) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < all->blocks.count && blocks[low].process == process ? &blocks[low] : NULL;
 }
 
 static void forget_blocks(mp_thread_caches *all)
@@ -143,13 +147,16 @@ void mp_thread_caches_end(mp_thread_caches *all)
         const mp_thread_cache *cache = all->caches.items[i];
         for (size_t bin = 0; cache && bin < BINS; bin++)
             for (size_t j = 0; j < cache->counts[bin]; j++)
-                note_cached(all, cache->process, cache->blocks[bin][j]);
+                all->failed |= !MP_PUSH(NULL, all->blocks,
+                                        ((mp_cached_block){cache->process, cache->blocks[bin][j],
+                                                           SMALLEST + bin * BIN_STEP}));
     }
+    MP_SORT(all->blocks, compare_blocks);
     forget_blocks(all);
 }
 
 void mp_thread_caches_free(mp_thread_caches *all)
 {
     forget_blocks(all);
-    mp_map_clear(NULL, &all->highest);
+    MP_CLEAR(NULL, all->blocks);
 }

@@ -1,5 +1,6 @@
 /* Follows what glibc's threads keep in their caches: the first few small blocks of each size that a
- * thread frees. To its arena such a block is in use, so the arena's top ends above it. */
+ * thread frees. To its arena such a block is in use, so it pins its page, and the arena's top ends
+ * above it. Blocks that glibc moves into a cache by itself are missed. */
 #ifndef MP_HEAP_RESIDENT_THREAD_CACHES_H
 #define MP_HEAP_RESIDENT_THREAD_CACHES_H
 
@@ -10,24 +11,30 @@
 
 typedef struct mp_thread_cache mp_thread_cache;
 
+typedef struct {
+    size_t process;
+    uint64_t address, size;
+} mp_cached_block;
+
 /* Zeroed at first. */
 typedef struct {
     mp_map threads, heaps;               /* indexes of the two lists */
     MP_VECTOR(mp_thread_cache *) caches; /* NULL for a thread that has ended */
     MP_VECTOR(uint8_t *) bins;           /* for each heap, 1 + the bin of the block at each place */
-    mp_map highest;                      /* for each heap, the offset of its highest cached block */
+    MP_VECTOR(mp_cached_block) blocks;   /* at the end, by process and then by address */
     bool failed;                         /* there was no memory */
 } mp_thread_caches;
 
-/* Takes an `alloc` in a thread arena's heap, any `free`, or a `thread` event. True if a block came
+/* Takes an `alloc` in one of glibc's heaps, any `free`, or a `thread` event. True if a block came
  * out of the cache. */
 bool mp_thread_caches_take(mp_thread_caches *all, size_t process, const mp_event *event);
 
-/* Call it after the last event. It keeps only what mp_thread_caches_highest needs. */
+/* Call it after the last event. It keeps only what mp_thread_caches_first needs. */
 void mp_thread_caches_end(mp_thread_caches *all);
 
-/* The highest cached block of the heap that starts at an address, or that start if it has none. */
-uint64_t mp_thread_caches_highest(const mp_thread_caches *all, size_t process, uint64_t heap);
+/* A process's first cached block at or above an address, or NULL. */
+const mp_cached_block *mp_thread_caches_first(const mp_thread_caches *all, size_t process,
+                                              uint64_t address);
 
 void mp_thread_caches_free(mp_thread_caches *all);
 

@@ -134,7 +134,7 @@ static void mark_large_block(zoning *z, const mp_event *event)
 /* A thread keeps to one arena, so a heap that it begins follows the one that it used before. */
 static void follow_arena(zoning *z, size_t process, mp_zone *zone, const mp_event *event)
 {
-    if (mp_thread_caches_take(&z->zones->caches, process, event))
+    if (mp_thread_caches_take(&z->zones->caches, process, event) || zone->has_break)
         return;
     mp_map_slot entry = {mp_map_key(process, event->tid), 1,
                          (uint32_t)(zone - z->zones->list.items)};
@@ -174,7 +174,7 @@ static void take_block(zoning *z, size_t process, const mp_event *event)
         vote(zone, event);
     bool is_chunk = offset % SMALLEST_PAGE != MAPPED_OFFSET && (!large || offset < SMALLEST_PAGE);
     zone->has_chunks |= is_chunk;
-    if (zone->starts_resident && zone->has_chunks && may_be_glibc(zone) &&
+    if ((zone->has_break || (zone->starts_resident && zone->has_chunks)) && may_be_glibc(zone) &&
         mp_survey_snapshot(z->survey, process))
         follow_arena(z, process, zone, event);
 }

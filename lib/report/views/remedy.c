@@ -17,6 +17,11 @@ static const char *amount(mp_pass *pass, double bytes)
     return mp_report_text(pass->report, "%s", mp_text_bytes(mp_whole_bytes(bytes)).text);
 }
 
+static double percent(uint64_t part, double whole)
+{
+    return MP_LOWER(100 * (double)part / whole, 100);
+}
+
 static bool runs_python(const mp_pass *pass)
 {
     for (size_t i = 1; i < pass->ledger->sites.count; i++)
@@ -68,19 +73,19 @@ static remedy move_blocks(mp_pass *pass)
         return (remedy){"record_all",
                         "Record again with mprun --python-objects, to see which line's objects "
                         "keep Python's arenas in RAM. Too few of them were sampled."};
+    const char *things = is_python ? "objects" : "blocks";
     const char *whose =
-        leader.name ? mp_report_text(pass->report, "the %s of %s, which pin %s of the %s",
-                                     is_python ? "objects" : "blocks", leader.name,
-                                     amount(pass, (double)leader.bytes), amount(pass, pinned))
-                    : "the blocks that stay";
-    const char *how = is_python ? "Make them before the short-lived ones, or do the short-lived "
+        leader.name ? mp_report_text(pass->report, "the %s of %s, which pin %.0f%% of those pages",
+                                     things, leader.name, percent(leader.bytes, pinned))
+                    : mp_report_text(pass->report, "the %s that stay", things);
+    const char *how = is_python ? "make them before the short-lived ones, or do the short-lived "
                                   "work in a child process. Python gives back only an empty arena."
                       : holder == MP_GLIBC
-                          ? "Allocate them before the short-lived ones, or from a pool of their "
-                            "own, and call malloc_trim(0) after freeing. That alone cannot help."
-                          : "Allocate them before the short-lived ones, or from a pool of their "
+                          ? "allocate them before the short-lived ones, or from a pool of their "
+                            "own. Only then can malloc_trim(0) return the pages."
+                          : "allocate them before the short-lived ones, or from a pool of their "
                             "own. No setting of the allocator frees a page that is in use.";
-    return (remedy){"move", mp_report_text(pass->report, "Move %s. %s", whose, how)};
+    return (remedy){"move", mp_report_text(pass->report, "Move %s: %s", whose, how)};
 }
 
 static remedy resize_blocks(mp_pass *pass)
@@ -88,17 +93,17 @@ static remedy resize_blocks(mp_pass *pass)
     double rounding = mp_spare_total(spare_of(pass), MP_SPARE_ROUNDING);
     mp_spare_leader leader = mp_spare_find_leader(pass, MP_KEPT_ROUNDING);
     const char *example =
-        leader.name ? mp_report_text(pass->report,
-                                     " %s of the %s is lost by %s, where a block of %s bytes "
-                                     "takes %s.",
-                                     amount(pass, (double)leader.bytes), amount(pass, rounding),
-                                     leader.name, mp_text_count(leader.size).text,
-                                     mp_text_count(leader.slot).text)
-                    : "";
-    return (remedy){"resize", mp_report_text(pass->report,
-                                             "Ask for sizes that fill the allocator's classes, or "
-                                             "for fewer and larger blocks.%s No trim returns that.",
-                                             example)};
+        leader.name
+            ? mp_report_text(pass->report,
+                             " %.0f%% of it is at %s, where a block of %s bytes takes %s.",
+                             percent(leader.bytes, rounding), leader.name,
+                             mp_text_count(leader.size).text, mp_text_count(leader.slot).text)
+            : "";
+    return (remedy){"resize",
+                    mp_report_text(pass->report,
+                                   "Ask for sizes that fill the allocator's classes, or for fewer "
+                                   "and larger blocks: no trim returns rounding.%s",
+                                   example)};
 }
 
 /* The most that the processes of the moment have each held, or 0 if filters hide some of it. */
@@ -114,13 +119,15 @@ static uint64_t sum_of_peaks(const mp_pass *pass)
 }
 
 /* An arena cannot use another's free space. That shows where they hold far more than was ever live
- * at one time. */
+ * at one time. One arena lowers the peak too, and takes no new code, so it is worth a trim that
+ * returns somewhat more. */
 static bool has_too_many_arenas(const mp_pass *pass, uint64_t peak)
 {
     const mp_spare *spare = spare_of(pass);
+    double saved = spare->in_thread_arenas - (double)peak;
     return peak && !spare->incomplete && spare->large_arenas > 1 &&
-           spare->in_thread_arenas > mp_spare_held(spare) / 2 &&
-           spare->in_thread_arenas > 1.5 * (double)peak;
+           saved > mp_spare_held(spare) / 3 &&
+           saved > mp_spare_total(spare, MP_SPARE_RETURNABLE) * 2 / 3;
 }
 
 static remedy look_closer(mp_pass *pass)
@@ -168,6 +175,11 @@ static remedy choose(mp_pass *pass)
                 "mxfast=0. Then free() gives back the tops of thread arenas, %s here, "
                 "which malloc_trim never does.",
                 amount(pass, mp_spare_total(spare, MP_SPARE_TOPS)))};
+    case MP_SPARE_CACHED:
+        return (remedy){
+            "no_thread_cache",
+            "Run with GLIBC_TUNABLES=glibc.malloc.tcache_count=0, and call malloc_trim(0) after "
+            "freeing. Each freed block that a thread caches keeps a page in RAM."};
     default:
         return look_closer(pass);
     }

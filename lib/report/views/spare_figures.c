@@ -31,7 +31,7 @@ bool mp_spare_may_be_live(const mp_pass *pass)
 
 static bool is_kind_of_free_space(mp_spare_part part)
 {
-    return part == MP_SPARE_RETURNABLE || part == MP_SPARE_PINNED || part == MP_SPARE_TOPS;
+    return part > MP_SPARE_ROUNDING && part < MP_SPARE_UNKNOWN;
 }
 
 /* Where nearly all free space is of no known kind, the little that is known would mislead. */
@@ -72,12 +72,13 @@ static const char *words_of(const mp_pass *pass, mp_spare_part part)
 
 void mp_spare_lines(mp_pass *pass)
 {
-    static const char *const labels[MP_SPARE_OTHER] = {"Rounding", "Returnable", "Pinned",
-                                                       "Arena tops", "Not known"};
+    static const char *const labels[MP_SPARE_OTHER] = {"Rounding",   "Returnable", "Pinned",
+                                                       "Arena tops", "Cached",     "Not known"};
     const mp_spare *spare = &pass->residence->account.spare;
     for (unsigned part = 0; part < MP_SPARE_OTHER; part++) {
         uint64_t bytes = bytes_of(spare, part);
-        if (is_known(spare, part) && (bytes || part <= MP_SPARE_PINNED))
+        if (is_known(spare, part) &&
+            (part <= MP_SPARE_PINNED || (double)bytes > mp_spare_held(spare) / 100))
             mp_report_line(pass->report, labels[part],
                            mp_report_text(pass->report, "%s: %s", mp_text_bytes(bytes).text,
                                           words_of(pass, part)));
@@ -108,6 +109,8 @@ static const char *whereabouts(mp_pass *pass, mp_spare_part part)
     const mp_spare *spare = &pass->residence->account.spare;
     if (part == MP_SPARE_TOPS)
         return "at the tops of thread arenas";
+    if (part == MP_SPARE_CACHED)
+        return "around the blocks that threads cache";
     if (part == MP_SPARE_RETURNABLE)
         return mp_spare_holder(spare, part) == MP_GLIBC ? "that malloc_trim would return"
                                                         : "in whole free pages";
