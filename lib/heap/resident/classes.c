@@ -96,6 +96,13 @@ uint64_t mp_slot_size(mp_allocator_kind allocator, uint64_t size)
     }
 }
 
+bool mp_fits_pool(uint64_t address, uint64_t size)
+{
+    enum { POOL = 16 << 10, POOL_BEFORE_3_10 = 4 << 10, HEADER = 48 };
+    uint64_t slot = mp_slot_size(MP_PYMALLOC, size), first = address - HEADER;
+    return first % POOL % slot == 0 || first % POOL_BEFORE_3_10 % slot == 0;
+}
+
 /* The fewest pages that hold a quarter of a batch, and leave at most an eighth unused. */
 static uint64_t tcmalloc_span(uint64_t slot)
 {

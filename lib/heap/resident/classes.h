@@ -2,6 +2,7 @@
 #ifndef MP_HEAP_RESIDENT_CLASSES_H
 #define MP_HEAP_RESIDENT_CLASSES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* MP_OTHER_ALLOCATOR is any whose layout is not known, such as a copy that a library bundles. */
@@ -31,6 +32,9 @@ mp_allocator_kind mp_allocator_of_library(const char *path);
 
 /* The bytes that a request takes up, with its header and rounding. */
 uint64_t mp_slot_size(mp_allocator_kind allocator, uint64_t size);
+
+/* Whether one of Python's pools could have an object of this size at this address. */
+bool mp_fits_pool(uint64_t address, uint64_t size);
 
 /* A block's slot, and the pages around it that the allocator cannot give back while it lives. */
 typedef struct {

@@ -11,16 +11,15 @@ static const mp_neighbour none_ahead = {
 void mp_splitter_begin(mp_splitter *splitter, unsigned loaded)
 {
     splitter->usual = mp_zones_elect(splitter->zones, splitter->family, loaded);
-    ++*(splitter->is_complete ? &splitter->sums->complete : &splitter->sums->incomplete);
 }
 
 /* Call it when the gaps on both sides of a block have been taken. */
 static void retire(mp_splitter *splitter, const mp_neighbour *block)
 {
-    if (!block->site || !splitter->is_complete)
+    if (!block->site)
         return;
     mp_site_spare *site = &splitter->sums->sites.items[block->site];
-    if (block->unsampled > 0 && block->allocator == MP_PYMALLOC) {
+    if (block->unsampled > 0 && block->allocator == MP_PYMALLOC && splitter->is_complete) {
         double net = block->pinned - block->unsampled;
         site->sampled.pinned += net;
         site->sampled.variance += net * net;
@@ -137,7 +136,8 @@ static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap
         it.part = MP_SPARE_ROUNDING;
     else if (!in_heap && !is_pinned)
         it.part = MP_SPARE_OTHER;
-    else if (it.allocator == MP_OTHER_ALLOCATOR || !splitter->is_complete)
+    else if (it.allocator == MP_OTHER_ALLOCATOR || !splitter->is_complete ||
+             (grain.zone && grain.zone->hides_objects))
         it.part = MP_SPARE_UNKNOWN;
     else if (is_pinned || it.allocator == MP_PYMALLOC)
         it.part = MP_SPARE_PINNED;
@@ -145,7 +145,7 @@ static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap
         it.part = classify_free_pages(splitter, in_thread_heap ? grain.zone : NULL, &it);
     else
         it.part = MP_SPARE_RETURNABLE;
-    if (in_thread_heap && it.part != MP_SPARE_ROUNDING)
+    if (in_thread_heap && it.part != MP_SPARE_ROUNDING && it.part != MP_SPARE_UNKNOWN)
         it.thread_heap = grain.zone;
     return it;
 }
@@ -180,6 +180,11 @@ void mp_splitter_take_gap(mp_splitter *splitter, const mp_page_piece *part)
             credit(splitter, &splitter->before, it.part, bytes / (1 + it.by_after));
         if (it.by_after)
             credit(splitter, &splitter->after, it.part, bytes / (1 + it.by_before));
+        if (it.part == MP_SPARE_UNKNOWN)
+            splitter->sums->unknown[!splitter->is_complete               ? MP_UNKNOWN_BLOCKS
+                                    : it.allocator == MP_OTHER_ALLOCATOR ? MP_UNKNOWN_LAYOUT
+                                                                         : MP_UNKNOWN_OBJECTS] +=
+                bytes;
         if (it.thread_heap)
             note_thread_heap(splitter, it.thread_heap, bytes);
         /* It is in the same heap if the block follows at once. */
@@ -193,7 +198,6 @@ void mp_splitter_take_gap(mp_splitter *splitter, const mp_page_piece *part)
 void mp_splitter_weigh_block(mp_splitter *splitter, double resident, uint64_t weight)
 {
     mp_neighbour *block = &splitter->after;
-    splitter->sums->blocks += resident;
     if (weight <= block->size || !block->size)
         return;
     double bytes = resident * (double)(weight - block->size) / (double)block->size;
@@ -259,7 +263,6 @@ mp_split mp_splitter_end(mp_splitter *splitter)
     }
     if (splitter->unsampled[MP_PYMALLOC] > 0)
         settle_samples(splitter);
-    sums->blocks += split.unsampled_blocks;
     sums->large_arenas = MP_HIGHER(sums->large_arenas, splitter->large_arenas);
     return split;
 }
@@ -286,6 +289,14 @@ mp_spare_part mp_spare_largest(const mp_spare *spare)
     for (unsigned part = 0; part < MP_SPARE_OTHER; part++)
         largest = mp_spare_total(spare, part) > mp_spare_total(spare, largest) ? part : largest;
     return largest;
+}
+
+mp_unknown_reason mp_spare_why_unknown(const mp_spare *spare)
+{
+    mp_unknown_reason most = 0;
+    for (unsigned reason = 0; reason < MP_UNKNOWN_REASONS; reason++)
+        most = spare->unknown[reason] > spare->unknown[most] ? reason : most;
+    return most;
 }
 
 mp_allocator_kind mp_spare_holder(const mp_spare *spare, mp_spare_part part)

@@ -23,6 +23,14 @@
 typedef enum { MP_SPARE_PARTS(MP_ENUMERATOR) MP_SPARE_PART_COUNT } mp_spare_part;
 #undef MP_ENUMERATOR
 
+/* Why a part is MP_SPARE_UNKNOWN. */
+typedef enum {
+    MP_UNKNOWN_LAYOUT,  /* of its allocator */
+    MP_UNKNOWN_BLOCKS,  /* the capture does not have them all */
+    MP_UNKNOWN_OBJECTS, /* Python's are sampled, and lie among other blocks */
+    MP_UNKNOWN_REASONS
+} mp_unknown_reason;
+
 /* Around the blocks of one site. */
 typedef struct {
     double pinned, variance;
@@ -39,11 +47,10 @@ typedef struct {
 /* Sums over processes. Zeroed at first; free `sites.items`. */
 typedef struct {
     double bytes[MP_ALLOCATOR_COUNT][MP_SPARE_PART_COUNT];
-    double blocks;                  /* the resident bytes of live ones */
-    double in_thread_arenas;        /* the free space in those of glibc */
-    size_t large_arenas;            /* the most in one process that have much of that */
-    size_t complete, incomplete;    /* processes of which the capture has every block, and not */
-    MP_VECTOR(mp_site_spare) sites; /* as in the ledger, but there may be fewer */
+    double unknown[MP_UNKNOWN_REASONS]; /* before the blocks that samples stand for are taken off */
+    double in_thread_arenas;            /* the free space in those of glibc */
+    size_t large_arenas;                /* the most in one process that have much of that */
+    MP_VECTOR(mp_site_spare) sites;     /* as in the ledger, but there may be fewer */
 } mp_spare;
 
 typedef struct {
@@ -95,6 +102,8 @@ double mp_spare_total(const mp_spare *spare, mp_spare_part part);
 /* These leave out MP_SPARE_OTHER, which may not be the allocator's at all. */
 double mp_spare_held(const mp_spare *spare);
 mp_spare_part mp_spare_largest(const mp_spare *spare);
+
+mp_unknown_reason mp_spare_why_unknown(const mp_spare *spare);
 
 /* The allocator that has most of a part. */
 mp_allocator_kind mp_spare_holder(const mp_spare *spare, mp_spare_part part);

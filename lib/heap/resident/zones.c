@@ -99,12 +99,17 @@ static bool is_in_mimalloc_range(uint64_t address)
     return address >> 41 && !(address >> 45);
 }
 
-/* `realloc` may leave a small object with `malloc`. A free-threaded Python has no pools, but a
- * mimalloc of its own. */
-static bool is_pooled_object(const mp_event *event)
+/* `realloc` may leave a small object with `malloc`. */
+static bool is_small_object(const mp_event *event)
 {
     return (event->kind == MP_CALL_PY_MALLOC || event->kind == MP_CALL_PY_CALLOC) && event->size &&
-           event->size <= MP_LARGEST_POOLED && !is_in_mimalloc_range(event->address);
+           event->size <= MP_LARGEST_POOLED;
+}
+
+/* There are none under PYTHONMALLOC=malloc, or in a free-threaded Python. */
+static bool has_pools(const mp_zone *zone)
+{
+    return zone->misfitting <= zone->fitting / 16;
 }
 
 static void vote(mp_zone *zone, const mp_event *event)
@@ -163,9 +168,13 @@ static void take_block(zoning *z, size_t process, const mp_event *event)
         return;
     uint64_t offset = event->address - zone->start;
     uint8_t *grain = &zone->grains[offset / MP_GRAIN_SIZE];
-    if (is_pooled_object(event)) {
-        *grain = OBJECTS;
-        return;
+    if (is_small_object(event)) {
+        ++*(mp_fits_pool(event->address, event->size) ? &zone->fitting : &zone->misfitting);
+        zone->has_samples |= event->weight > event->size;
+        if (has_pools(zone)) {
+            *grain = OBJECTS;
+            return;
+        }
     }
     *grain = (uint8_t)MP_HIGHER(*grain - (large ? 0 : (int)(event->size / COUNTDOWN_STEP)), BLOCKS);
     if (event->kind == MP_CALL_PY_REALLOC && event->size <= MP_LARGEST_POOLED)
@@ -291,6 +300,7 @@ mp_allocator_kind mp_zones_elect(mp_zones *zones, size_t family, unsigned loaded
     mp_allocator_kind usual = elect_malloc(zones, family, loaded);
     for (mp_zone *zone = zone_from(zones, family, 0); zone; zone = zone_after(zones, zone)) {
         zone->allocator = elect_zone(zone, usual, loaded);
+        zone->hides_objects = zone->has_samples && !has_pools(zone);
         zone->is_thread_heap &= zone->allocator == MP_GLIBC;
     }
     return usual;
@@ -304,8 +314,8 @@ mp_grain mp_zones_grain(mp_zones *zones, size_t family, uint64_t address)
     uint8_t value = zone->grains[(address - zone->start) / MP_GRAIN_SIZE];
     uint64_t last = address | (MP_GRAIN_SIZE - 1);
     return (mp_grain){zone,
-                      value > BLOCKS ? MP_GRAIN_OBJECTS
-                      : value        ? MP_GRAIN_BLOCKS
-                                     : MP_GRAIN_UNUSED,
+                      value > BLOCKS && has_pools(zone) ? MP_GRAIN_OBJECTS
+                      : value                           ? MP_GRAIN_BLOCKS
+                                                        : MP_GRAIN_UNUSED,
                       last + (last < UINT64_MAX)};
 }

@@ -20,6 +20,7 @@ typedef struct {
     size_t family;
     uint64_t start;
     mp_allocator_kind allocator; /* of all but Python's small objects; set by mp_zones_elect */
+    bool hides_objects; /* it has such objects outside Python's pools, and only samples of them */
     /* If that is glibc: */
     bool is_thread_heap;
     bool extends_arena; /* it is not the first heap of its arena */
@@ -28,6 +29,8 @@ typedef struct {
     /* The rest is private. */
     bool starts_resident, has_chunks, has_break;
     uint64_t previous_heap, last_address, last_size;
+    uint64_t fitting, misfitting; /* small objects, by mp_fits_pool */
+    bool has_samples;             /* of those */
     uint32_t ballots, votes[MP_MALLOC_KINDS];
     uint8_t grains[MP_GRAINS];
 } mp_zone;

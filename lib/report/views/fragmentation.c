@@ -42,10 +42,13 @@ static void add_heading(mp_pass *pass)
     uint64_t rss = mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
     uint64_t live = mp_whole_bytes(account->causes[MP_CAUSE_BLOCKS]);
     uint64_t held = mp_whole_bytes(mp_spare_held(spare));
-    const char *holder = mp_allocator_name(mp_spare_holder(spare, mp_spare_largest(spare)));
+    mp_allocator_kind holder = mp_spare_holder(spare, mp_spare_largest(spare));
+    const char *name = holder == MP_OTHER_ALLOCATOR
+                           ? ""
+                           : mp_report_text(report, " (%s)", mp_allocator_name(holder));
     mp_report_fact(report, "time", mp_known(MP_VALUE_TIME, account->latest));
     mp_report_fact(report, "scanned_processes", mp_number(MP_VALUE_COUNT, account->process_count));
-    mp_report_fact(report, "allocator", mp_text(any ? holder : NULL));
+    mp_report_fact(report, "allocator", mp_text(any ? mp_allocator_name(holder) : NULL));
     mp_report_fact(report, "program_rss", mp_number(bytes, rss));
     mp_report_fact(report, "live_bytes", mp_number(bytes, live));
     mp_report_fact(report, "spare_bytes", mp_number(bytes, held));
@@ -61,17 +64,17 @@ static void add_heading(mp_pass *pass)
     mp_report_line(report, "In RAM",
                    mp_report_text(report, "%s%s at %s%s", mp_text_bytes(rss).text, among,
                                   mp_report_time(report, account->latest), which));
-    mp_report_line(report, "Live",
-                   mp_report_text(report, "%s%s of that; the allocator holds %s more",
-                                  spare->incomplete && !mp_spare_may_be_live(pass) ? "about " : "",
-                                  mp_text_bytes(live).text, mp_text_bytes(held).text));
+    mp_report_line(
+        report, "Live",
+        mp_report_text(
+            report, "%s%s of that; the allocator%s holds %s more",
+            spare->unknown[MP_UNKNOWN_BLOCKS] > 0 && !mp_spare_may_be_live(pass) ? "about " : "",
+            mp_text_bytes(live).text, name, mp_text_bytes(held).text));
 }
 
 static void add_unseen(mp_pass *pass)
 {
-    const mp_account *account = &pass->residence->account;
-    double bytes =
-        account->causes[MP_CAUSE_ANONYMOUS] + mp_spare_total(&account->spare, MP_SPARE_OTHER);
+    double bytes = mp_spare_left_out(pass);
     if (mp_spare_matters(pass, bytes))
         mp_report_line(pass->report, "Left out",
                        mp_report_text(pass->report,
@@ -93,7 +96,7 @@ static void kept_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void
 
 static void add_sites(mp_pass *pass, mp_spare_part part)
 {
-    enum { LEAST_ROW = 200, LEAST_TABLE = 20 };
+    enum { LEAST_ROW = 100, LEAST_TABLE = 20, LEAST_BYTES = 1 << 20 };
     const mp_spare *spare = &pass->residence->account.spare;
     bool pins = part == MP_SPARE_PINNED;
     mp_groups groups = {0};
@@ -105,12 +108,20 @@ static void add_sites(mp_pass *pass, mp_spare_part part)
     grid->callers = pins;
     size_t top = pass->query->top;
     if (pass->query->terse) {
-        grid->only_for_programs = total < mp_spare_held(spare) / LEAST_TABLE;
+        grid->only_for_programs =
+            total < MP_HIGHER(mp_spare_held(spare) / LEAST_TABLE, LEAST_BYTES);
         while (top > 1 && (top > groups.entries.count ||
                            groups.entries.items[top - 1].weight < grid->whole / LEAST_ROW))
             top--;
     }
     mp_rows_tabulate(&groups, pass, grid, top, kept_cells, pins ? "PINNED" : "ROUNDING");
+    for (size_t i = 0; i < groups.entries.count; i++)
+        total -= (double)groups.entries.items[i].amount.bytes;
+    bool is_filtered = pass->query->tids.count || pass->query->functions.count;
+    if (pins && pass->sampled && !is_filtered && total > mp_spare_total(spare, part) / LEAST_TABLE)
+        grid->caption = mp_report_text(
+            pass->report, "%s more is pinned by objects with too few samples to name their lines.",
+            mp_text_bytes(mp_whole_bytes(total)).text);
     mp_groups_free(&groups);
     if (pins)
         pass->report->main_grid = grid;

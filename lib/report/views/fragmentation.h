@@ -12,6 +12,9 @@ void mp_spare_add_table(mp_pass *pass);
 /* Whether so many bytes matter beside all that was in RAM. */
 bool mp_spare_matters(const mp_pass *pass, double bytes);
 
+/* The anonymous memory in which no block was recorded. */
+double mp_spare_left_out(const mp_pass *pass);
+
 /* Whether the part that is not known may hold blocks, beyond those that samples stand for. */
 bool mp_spare_may_be_live(const mp_pass *pass);
 
@@ -24,8 +27,8 @@ typedef enum { MP_KEPT_PINNED, MP_KEPT_ROUNDING, MP_KEPT_BENEATH } mp_kept;
 void mp_spare_rank(mp_groups *groups, mp_pass *pass, mp_kept kept, bool profile);
 
 typedef struct {
-    const char *name; /* NULL if no site is known to have any */
-    uint64_t bytes;
+    const char *name;    /* NULL if no site is known to have any */
+    uint64_t bytes, all; /* its own, and those of all sites */
     uint64_t size, slot; /* as in mp_site_spare */
 } mp_spare_leader;
 

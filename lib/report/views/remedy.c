@@ -22,6 +22,11 @@ static double percent(uint64_t part, double whole)
     return MP_LOWER(100 * (double)part / whole, 100);
 }
 
+static bool stands_out(mp_spare_leader leader, double whole)
+{
+    return leader.name && (double)leader.bytes >= whole / 10;
+}
+
 static bool runs_python(const mp_pass *pass)
 {
     for (size_t i = 1; i < pass->ledger->sites.count; i++)
@@ -57,7 +62,7 @@ static remedy return_pages(mp_pass *pass)
         return trim(pass, bytes);
     return (remedy){"decay", mp_report_text(pass->report,
                                             "Run with %s. Then %s gives back free pages at once, "
-                                            "%s here, at some cost in speed.",
+                                            "up to %s here, at some cost in speed.",
                                             settings[holder], mp_allocator_name(holder),
                                             amount(pass, bytes))};
 }
@@ -69,15 +74,17 @@ static remedy move_blocks(mp_pass *pass)
     mp_allocator_kind holder = mp_spare_holder(spare, MP_SPARE_PINNED);
     bool is_python = holder == MP_PYMALLOC;
     mp_spare_leader leader = mp_spare_find_leader(pass, MP_KEPT_PINNED);
-    if (!leader.name && is_python && pass->sampled)
+    if (is_python && pass->sampled && (double)leader.all < pinned / 2)
         return (remedy){"record_all",
                         "Record again with mprun --python-objects, to see which line's objects "
                         "keep Python's arenas in RAM. Too few of them were sampled."};
     const char *things = is_python ? "objects" : "blocks";
     const char *whose =
-        leader.name ? mp_report_text(pass->report, "the %s of %s, which pin %.0f%% of those pages",
-                                     things, leader.name, percent(leader.bytes, pinned))
-                    : mp_report_text(pass->report, "the %s that stay", things);
+        stands_out(leader, pinned)
+            ? mp_report_text(pass->report, "the %s of %s, which pin %.0f%% of those pages", things,
+                             leader.name, percent(leader.bytes, pinned))
+            : mp_report_text(pass->report, "the long-lived %s, among which no line stands out",
+                             things);
     const char *how = is_python ? "make them before the short-lived ones, or do the short-lived "
                                   "work in a child process. Python gives back only an empty arena."
                       : holder == MP_GLIBC
@@ -93,7 +100,7 @@ static remedy resize_blocks(mp_pass *pass)
     double rounding = mp_spare_total(spare_of(pass), MP_SPARE_ROUNDING);
     mp_spare_leader leader = mp_spare_find_leader(pass, MP_KEPT_ROUNDING);
     const char *example =
-        leader.name
+        stands_out(leader, rounding)
             ? mp_report_text(pass->report,
                              " %.0f%% of it is at %s, where a block of %s bytes takes %s.",
                              percent(leader.bytes, rounding), leader.name,
@@ -125,30 +132,43 @@ static bool has_too_many_arenas(const mp_pass *pass, uint64_t peak)
 {
     const mp_spare *spare = spare_of(pass);
     double saved = spare->in_thread_arenas - (double)peak;
-    return peak && !spare->incomplete && spare->large_arenas > 1 &&
-           saved > mp_spare_held(spare) / 3 &&
+    return peak && spare->large_arenas > 1 && saved > mp_spare_held(spare) / 3 &&
            saved > mp_spare_total(spare, MP_SPARE_RETURNABLE) * 2 / 3;
 }
 
 static remedy look_closer(mp_pass *pass)
 {
-    if (!spare_of(pass)->incomplete)
+    mp_unknown_reason reason = mp_spare_why_unknown(spare_of(pass));
+    if (reason == MP_UNKNOWN_LAYOUT)
         return (remedy){"unknown", "Not known. Most of it is with an allocator that a library "
                                    "bundles, or one that mp does not know: see its own settings."};
+    if (mp_spare_may_be_live(pass))
+        return (remedy){"record_all",
+                        "Record the program from its start, with every block. This capture lacks "
+                        "some, so it cannot show which pages are free."};
     return (remedy){"record_all",
-                    mp_spare_may_be_live(pass)
-                        ? "Record the program from its start, with every block. This capture lacks "
-                          "some, so it cannot show which pages are free."
-                        : "Record again without --sample. Samples show how much is free, but not "
-                          "whether a trim would return it."};
+                    mp_report_text(pass->report,
+                                   "Record again %s. Samples show how much is free, but not "
+                                   "whether a trim would return it.",
+                                   reason == MP_UNKNOWN_OBJECTS ? "with mprun --python-objects"
+                                                                : "without --sample")};
+}
+
+static remedy leave_alone(mp_pass *pass)
+{
+    if (mp_spare_matters(pass, mp_spare_left_out(pass)))
+        return (remedy){"unknown",
+                        "Not known. The allocator holds little beside live blocks, and the capture "
+                        "does not show whether the memory that is left out is free."};
+    return (remedy){"none", "None is needed: the allocator holds little beside live blocks. "
+                            "mpreport resident has all of RSS."};
 }
 
 static remedy choose(mp_pass *pass)
 {
     const mp_spare *spare = spare_of(pass);
     if (!mp_spare_matters(pass, mp_spare_held(spare)))
-        return (remedy){"none", "None is needed, as far as the allocator can be seen: it holds "
-                                "little beside live blocks. mpreport resident has all of RSS."};
+        return leave_alone(pass);
     uint64_t peak = sum_of_peaks(pass);
     if (has_too_many_arenas(pass, peak))
         return (remedy){"fewer_arenas",
@@ -178,7 +198,8 @@ static remedy choose(mp_pass *pass)
     case MP_SPARE_CACHED:
         return (remedy){
             "no_thread_cache",
-            "Run with GLIBC_TUNABLES=glibc.malloc.tcache_count=0, and call malloc_trim(0) after "
+            "Run with GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0, and call "
+            "malloc_trim(0) after "
             "freeing. Each freed block that a thread caches keeps a page in RAM."};
     default:
         return look_closer(pass);

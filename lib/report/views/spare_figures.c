@@ -17,6 +17,12 @@ bool mp_spare_matters(const mp_pass *pass, double bytes)
     return bytes >= LEAST_NOTABLE && bytes >= rss / NOTABLE_PART;
 }
 
+double mp_spare_left_out(const mp_pass *pass)
+{
+    const mp_account *account = &pass->residence->account;
+    return account->causes[MP_CAUSE_ANONYMOUS] + mp_spare_total(&account->spare, MP_SPARE_OTHER);
+}
+
 bool mp_spare_may_be_live(const mp_pass *pass)
 {
     const mp_survey *survey = pass->residence->account.cutter.survey;
@@ -35,14 +41,15 @@ static bool is_kind_of_free_space(mp_spare_part part)
 }
 
 /* Where nearly all free space is of no known kind, the little that is known would mislead. */
-static bool is_known(const mp_spare *spare, mp_spare_part part)
+static bool is_known(const mp_pass *pass, mp_spare_part part)
 {
-    if (!is_kind_of_free_space(part))
-        return spare->complete || spare->incomplete;
+    const mp_account *account = &pass->residence->account;
     double known = 0;
     for (unsigned each = 0; each < MP_SPARE_PART_COUNT; each++)
-        known += is_kind_of_free_space(each) ? mp_spare_total(spare, each) : 0;
-    return spare->complete && known >= mp_spare_total(spare, MP_SPARE_UNKNOWN) / NOTABLE_PART;
+        known += is_kind_of_free_space(each) ? mp_spare_total(&account->spare, each) : 0;
+    double unknown = account->spare.unknown[mp_spare_why_unknown(&account->spare)];
+    return account->process_count &&
+           (!is_kind_of_free_space(part) || known >= unknown / NOTABLE_PART);
 }
 
 static uint64_t bytes_of(const mp_spare *spare, mp_spare_part part)
@@ -55,19 +62,23 @@ void mp_spare_facts(mp_pass *pass)
     const mp_spare *spare = &pass->residence->account.spare;
     for (unsigned part = 0; part < MP_SPARE_PART_COUNT; part++)
         mp_report_fact(pass->report, mp_report_text(pass->report, "%s_bytes", part_keys[part]),
-                       mp_number(is_known(spare, part) ? MP_VALUE_BYTES : MP_VALUE_NONE,
+                       mp_number(is_known(pass, part) ? MP_VALUE_BYTES : MP_VALUE_NONE,
                                  bytes_of(spare, part)));
 }
 
 static const char *words_of(const mp_pass *pass, mp_spare_part part)
 {
+    const mp_spare *spare = &pass->residence->account.spare;
+    /* Only glibc's caches are followed. */
+    if (part == MP_SPARE_RETURNABLE && mp_spare_holder(spare, part) != MP_GLIBC)
+        return "whole free pages, which the allocator can return unless it caches a block there";
     if (part != MP_SPARE_UNKNOWN)
         return part_words[part];
     if (mp_spare_may_be_live(pass))
         return "free space, or blocks that were not recorded";
-    return pass->residence->account.spare.incomplete
-               ? "free space, by an estimate; samples do not show whether it is pinned"
-               : "free space or rounding, in an allocator whose layout is not known";
+    return mp_spare_why_unknown(spare) == MP_UNKNOWN_LAYOUT
+               ? "free space or rounding, in an allocator whose layout is not known"
+               : "free space, by an estimate; samples do not show whether it is pinned";
 }
 
 void mp_spare_lines(mp_pass *pass)
@@ -77,7 +88,7 @@ void mp_spare_lines(mp_pass *pass)
     const mp_spare *spare = &pass->residence->account.spare;
     for (unsigned part = 0; part < MP_SPARE_OTHER; part++) {
         uint64_t bytes = bytes_of(spare, part);
-        if (is_known(spare, part) &&
+        if (is_known(pass, part) &&
             (part <= MP_SPARE_PINNED || (double)bytes > mp_spare_held(spare) / 100))
             mp_report_line(pass->report, labels[part],
                            mp_report_text(pass->report, "%s: %s", mp_text_bytes(bytes).text,
@@ -96,7 +107,7 @@ void mp_spare_add_table(mp_pass *pass)
     grid->only_for_programs = !mp_spare_matters(pass, mp_spare_held(&account->spare));
     for (unsigned part = 0; part < MP_SPARE_PART_COUNT; part++) {
         uint64_t bytes = bytes_of(&account->spare, part);
-        if (!bytes || !is_known(&account->spare, part))
+        if (!bytes || !is_known(pass, part))
             continue;
         mp_report_row(report, grid, (mp_row){.label = words_of(pass, part), .weight = bytes});
         mp_report_cell(report, grid, "bytes", "RESIDENT", mp_number(MP_VALUE_BYTES, bytes));
@@ -115,7 +126,7 @@ static const char *whereabouts(mp_pass *pass, mp_spare_part part)
         return mp_spare_holder(spare, part) == MP_GLIBC ? "that malloc_trim would return"
                                                         : "in whole free pages";
     mp_spare_leader leader = mp_spare_find_leader(pass, MP_KEPT_PINNED);
-    if (leader.name && leader.bytes > bytes_of(spare, part) / 4)
+    if (leader.name && leader.bytes > bytes_of(spare, part) / 2)
         return mp_report_text(pass->report, "on pages pinned by live blocks, most by %s",
                               leader.name);
     return "on pages pinned by live blocks";
@@ -130,8 +141,12 @@ const char *mp_spare_cause_text(mp_pass *pass)
     if (is_kind_of_free_space(part))
         return mp_report_text(pass->report, "%s (%s %s)", freed, bytes.text,
                               whereabouts(pass, part));
-    if (part == MP_SPARE_UNKNOWN && spare->incomplete && !mp_spare_may_be_live(pass))
-        return mp_report_text(pass->report, "%s (about %s)", freed, bytes.text);
-    mp_cause cause = part == MP_SPARE_ROUNDING ? MP_CAUSE_OVERHEAD : MP_CAUSE_UNTRACKED;
-    return mp_report_text(pass->report, "%s (%s)", mp_cause_words(cause), bytes.text);
+    if (part == MP_SPARE_ROUNDING || mp_spare_may_be_live(pass))
+        return mp_report_text(
+            pass->report, "%s (%s)",
+            mp_cause_words(part == MP_SPARE_ROUNDING ? MP_CAUSE_OVERHEAD : MP_CAUSE_UNTRACKED),
+            bytes.text);
+    bool has_rounding = mp_spare_why_unknown(spare) == MP_UNKNOWN_LAYOUT;
+    return mp_report_text(pass->report, "%s (%s %s)", freed, has_rounding ? "up to" : "about",
+                          bytes.text);
 }

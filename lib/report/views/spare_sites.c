@@ -64,7 +64,9 @@ mp_spare_leader mp_spare_find_leader(mp_pass *pass, mp_kept kept)
         const mp_group *first = &groups.entries.items[0];
         const mp_spare *spare = &pass->residence->account.spare;
         leader =
-            (mp_spare_leader){mp_rows_site_text(pass, first->stack), first->amount.bytes, 0, 0};
+            (mp_spare_leader){mp_rows_site_text(pass, first->stack), first->amount.bytes, 0, 0, 0};
+        for (size_t i = 0; i < groups.entries.count; i++)
+            leader.all += groups.entries.items[i].amount.bytes;
         for (size_t i = 1; i < spare->sites.count; i++) {
             const mp_site_spare *site = &spare->sites.items[i];
             if (pass->ledger->sites.items[i].tag == first->stack &&
