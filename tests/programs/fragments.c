@@ -1,11 +1,13 @@
 /* Fills the heap, frees it, and prints its anonymous RSS in bytes before and after a trim.
  *
- *   -m N  mebibytes for each thread     -s N  the size of a block; 0 for a mix
- *   -t N  threads, which stay alive     -e    they end instead
- *   -p N  keep a block after every Nth  -a    allocate those beforehand, apart from the rest
- *   -r    free in a random order        -k    free nothing
+ *   -m N  mebibytes for each thread      -s N  the size of a block; 0 for a mix
+ *   -t N  threads, which stay alive      -f N  children, which share 16 MiB of blocks
+ *   -p N  keep a block after every Nth   -a    allocate those beforehand, apart from the rest
+ *   -r    free in a random order         -k    free nothing
  *   -b    first free a large block, after which glibc lets tops grow to twice its size
- *   -w N  milliseconds to rest before the trim; -W N, after it
+ *   -v N  first reserve mebibytes, and never touch them
+ *   -w N  milliseconds to rest before the trim
+ *   -d N  milliseconds to dawdle in all while freeing
  *   -u    print the usable size of every class instead */
 #include "include/mp/capture.h"
 
@@ -18,14 +20,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SITE static __attribute__((noinline))
 
-enum { MIB = 1 << 20, MOST_BLOCKS = 1 << 20, MOST_THREADS = 16 };
+enum { MIB = 1 << 20, MOST_BLOCKS = 1 << 20, MOST_THREADS = 32, PAUSES = 100 };
 
-static size_t mebibytes = 48, size = 1000, pin_every, threads;
-static bool apart, shuffled, keeps_all, threads_end;
+static size_t option[128] = {['m'] = 48, ['s'] = 1000};
 static void *volatile kept;
 static sem_t done;
 
@@ -52,22 +54,25 @@ static void churn(void)
 {
     static void *blocks[MOST_BLOCKS];
     unsigned seed = 1;
-    size_t count = 0, pin_size = size ? size : 32;
-    for (size_t i = 0; apart && i < mebibytes * MIB / size / pin_every; i++)
+    size_t count = 0, size = option['s'], every = option['p'], pin_size = size ? size : 32;
+    for (size_t i = 0; option['a'] && i < option['m'] * MIB / size / every; i++)
         pin(pin_size);
-    for (size_t total = 0; total < mebibytes * MIB && count < MOST_BLOCKS; count++) {
-        size_t bytes = size ? size : 16 + (size_t)rand_r(&seed) % (64u << rand_r(&seed) % 9);
+    for (size_t total = 0; total < option['m'] * MIB && count < MOST_BLOCKS; count++) {
+        size_t most = size ? 1 : (size_t)64 << rand_r(&seed) % 9;
+        size_t bytes = size ? size : 16 + (size_t)rand_r(&seed) % most;
         blocks[count] = scratch(bytes);
         total += bytes;
-        if (pin_every && !apart && (count + 1) % pin_every == 0)
+        if (every && !option['a'] && (count + 1) % every == 0)
             pin(pin_size);
     }
-    if (!threads)
+    if (!option['t'])
         pin(pin_size);
-    for (size_t i = 0; !keeps_all && i < count; i++) {
-        size_t other = shuffled ? i + (size_t)rand_r(&seed) % (count - i) : i;
+    for (size_t i = 0; !option['k'] && i < count; i++) {
+        size_t other = option['r'] ? i + (size_t)rand_r(&seed) % (count - i) : i;
         free(blocks[other]);
         blocks[other] = blocks[i];
+        if (option['d'] && i % (count / PAUSES) == 0)
+            usleep((useconds_t)option['d'] * 1000 / PAUSES);
     }
 }
 
@@ -78,27 +83,25 @@ static void *work(void *go)
     sem_wait(go);
     churn();
     sem_post(&done);
-    while (!threads_end)
+    for (;;)
         pause();
     return NULL;
 }
 
-static void churn_in_threads(void)
+static void churn_in_threads(size_t threads)
 {
     static sem_t go[MOST_THREADS];
-    pthread_t ids[MOST_THREADS];
     sem_init(&done, 0, 0);
     for (size_t i = 0; i < threads; i++) {
-        sem_init(&go[i], 0, 0);
-        if (pthread_create(&ids[i], NULL, work, &go[i]))
+        pthread_t thread;
+        if (i == MOST_THREADS || sem_init(&go[i], 0, 0) ||
+            pthread_create(&thread, NULL, work, &go[i]))
             abort();
         sem_wait(&done);
     }
     for (size_t i = 0; i < threads; i++) {
         sem_post(&go[i]);
         sem_wait(&done);
-        if (threads_end)
-            pthread_join(ids[i], NULL);
     }
 }
 
@@ -118,13 +121,10 @@ static void trim(void)
     int (*jemalloc)(const char *, void *, size_t *, void *, size_t) =
         dlsym(RTLD_DEFAULT, "mallctl");
     void (*tcmalloc)(void) = dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory");
-    void (*mimalloc)(bool) = dlsym(RTLD_DEFAULT, "mi_collect");
     if (jemalloc)
         jemalloc("arena.4096.purge", NULL, NULL, NULL, 0);
     else if (tcmalloc)
         tcmalloc();
-    else if (mimalloc)
-        mimalloc(true);
     else
         malloc_trim(0);
 }
@@ -139,33 +139,39 @@ static int print_classes(void)
     return 0;
 }
 
+/* Returns in each child. */
+static void fork_workers(size_t workers)
+{
+    for (size_t i = 0; i < 16 * MIB / 1000; i++)
+        scratch(1000);
+    for (size_t i = 0; i < workers; i++)
+        if (fork() == 0)
+            return;
+    while (wait(NULL) > 0)
+        continue;
+    exit(0);
+}
+
 int main(int argc, char **argv)
 {
-    size_t rest = 0, rest_after = 0;
-    for (int flag; (flag = getopt(argc, argv, "m:s:t:p:w:W:arkebu")) > 0;) {
-        size_t number = optarg ? strtoul(optarg, NULL, 10) : 0;
-        mebibytes = flag == 'm' ? number : mebibytes;
-        size = flag == 's' ? number : size;
-        threads = flag == 't' && number <= MOST_THREADS ? number : threads;
-        pin_every = flag == 'p' ? number : pin_every;
-        rest = flag == 'w' ? number : rest;
-        rest_after = flag == 'W' ? number : rest_after;
-        apart |= flag == 'a';
-        shuffled |= flag == 'r';
-        keeps_all |= flag == 'k';
-        threads_end |= flag == 'e';
-        if (flag == 'b')
-            free(kept = malloc(30 * MIB));
-        if (flag == 'u')
-            return print_classes();
-    }
-    threads ? churn_in_threads() : churn();
-    usleep((useconds_t)rest * 1000);
+    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:d:arkbu")) > 0;)
+        option[flag] = optarg ? strtoul(optarg, NULL, 10) : 1;
+    if (option['u'])
+        return print_classes();
+    if (option['b'])
+        free(kept = malloc(30 * MIB));
+    if (option['v'])
+        kept = malloc(option['v'] * MIB);
+    if (option['f'])
+        fork_workers(option['f']);
+    if (option['t'])
+        churn_in_threads(option['t']);
+    else
+        churn();
+    usleep((useconds_t)option['w'] * 1000);
     mp_capture_mark("freed");
     long before = anonymous_rss();
     trim();
     printf("%ld %ld\n", before, anonymous_rss());
-    mp_capture_mark("trimmed");
-    usleep((useconds_t)rest_after * 1000);
     return 0;
 }

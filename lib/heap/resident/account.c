@@ -5,8 +5,7 @@ enum {
     LARGE_BLOCK = 64 << 10,
     /* A scanner notices any change within this time. */
     IDLE_NS = 1000000000,
-    /* And one of RSS within this time, if it is by this part and this much. */
-    STEADY_NS = 50000000,
+    /* And soon one of RSS, if it is by this part and this much. */
     STEADY_PART = 128,
     STEADY_BYTES = 256 << 10
 };
@@ -381,7 +380,7 @@ static bool is_idle(const mp_account *account, size_t index)
     uint64_t rss = account->cutter.survey->processes[index].rss;
     uint64_t moved = MP_HIGHER(rss, snapshot->rss) - MP_LOWER(rss, snapshot->rss);
     if (account->flags & MP_ACCOUNT_PREFERS_TIME)
-        return since > STEADY_NS && moved <= MP_HIGHER(rss / STEADY_PART, STEADY_BYTES);
+        return since && moved <= MP_HIGHER(rss / STEADY_PART, STEADY_BYTES);
     return since > IDLE_NS && !moved;
 }
 

@@ -21,6 +21,10 @@ static void retire(mp_splitter *splitter, const mp_neighbour *block)
     mp_site_spare *site = &splitter->sums->sites.items[block->site];
     if (block->unsampled > 0 && block->allocator == MP_PYMALLOC && splitter->is_complete) {
         double net = block->pinned - block->unsampled;
+        if (site->sampled.noise <= 0) {
+            site->sampled.next = splitter->first_sampled;
+            splitter->first_sampled = block->site;
+        }
         site->sampled.pinned += net;
         site->sampled.variance += net * net;
         site->sampled.noise += block->unsampled * block->unsampled;
@@ -227,16 +231,15 @@ static double take_free_space(double parts[MP_SPARE_PART_COUNT], double wanted)
 static void settle_samples(mp_splitter *splitter)
 {
     mp_site_spare *sites = splitter->sums->sites.items;
-    size_t count = splitter->sums->sites.count;
     double found = 0,
            all = splitter->bytes[MP_PYMALLOC][MP_SPARE_PINNED] - splitter->exactly_pinned;
-    for (size_t i = 0; i < count; i++) {
+    for (uint32_t i = splitter->first_sampled; i; i = sites[i].sampled.next) {
         double pinned = sites[i].sampled.pinned;
         if (pinned < 0 || pinned * pinned < SIGNIFICANT * sites[i].sampled.noise)
             sites[i].sampled.pinned = 0;
         found += sites[i].sampled.pinned;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (uint32_t i = splitter->first_sampled; i; i = sites[i].sampled.next) {
         if (sites[i].sampled.pinned > 0 && all > 0) {
             sites[i].pinned += sites[i].sampled.pinned * all / found;
             sites[i].variance += sites[i].sampled.variance * (all / found) * (all / found);
@@ -261,8 +264,7 @@ mp_split mp_splitter_end(mp_splitter *splitter)
                                          : &split.freed) += parts[part];
         }
     }
-    if (splitter->unsampled[MP_PYMALLOC] > 0)
-        settle_samples(splitter);
+    settle_samples(splitter);
     sums->large_arenas = MP_HIGHER(sums->large_arenas, splitter->large_arenas);
     return split;
 }

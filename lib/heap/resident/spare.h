@@ -41,6 +41,7 @@ typedef struct {
      * process, unless it is within the `noise`, a variance. */
     struct {
         double pinned, variance, noise;
+        uint32_t next; /* site that has samples in this process, or 0 */
     } sampled;
 } mp_site_spare;
 
@@ -74,8 +75,9 @@ typedef struct {
     double bytes[MP_ALLOCATOR_COUNT][MP_SPARE_PART_COUNT];
     /* What samples stand for beyond themselves, which looks like free space until the end. */
     double unsampled[MP_ALLOCATOR_COUNT], unsampled_rounding[MP_ALLOCATOR_COUNT];
-    double exactly_pinned; /* by objects that are no samples */
-    const mp_zone *heap;   /* the latest of a thread arena */
+    double exactly_pinned;  /* by objects that are no samples */
+    uint32_t first_sampled; /* site, or 0 */
+    const mp_zone *heap;    /* the latest of a thread arena */
     double free_in_heap;
     size_t large_arenas;
 } mp_splitter;

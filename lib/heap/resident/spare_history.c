@@ -7,16 +7,23 @@ enum {
     SHORTEST_SPELL_NS = 250000000,
     SPELL_PART = 32,
     /* Amounts within this part of each other count as the same. */
-    TOLERANCE = 32
+    TOLERANCE = 32,
+    LEAST_SPARE = 4 << 20,
+    /* Untouched pages are looked for in blocks of this size, at one reading in so many. That is
+     * within any spell, and seldom enough for a walk through all blocks. */
+    LEAST_RESERVATION = 1 << 20,
+    READINGS_PER_WALK = 12
 };
+
+typedef struct {
+    uint64_t unshared, shared, live;
+    bool shutting_down;
+} family_sums;
 
 struct mp_heap_pages {
     uint64_t picture, unshared, shared; /* the number of the one that was counted, and its bytes */
-    /* In the first process of a family, for the current reading: */
-    struct {
-        uint64_t unshared, shared, live;
-        bool shutting_down;
-    } family;
+    uint64_t untouched;                 /* of its own large blocks, at the latest walk */
+    family_sums family;                 /* in the first process of one, for the current reading */
 };
 
 typedef struct {
@@ -60,26 +67,72 @@ static void count_pages(void *context, mp_extent pages, uint8_t region)
 static void count_picture(mp_heap_pages *sums, mp_replay *replay, size_t process,
                           const mp_picture *picture)
 {
-    mp_territory *territory = mp_replay_territory(replay, process);
-    mp_territory_join(territory);
+    const mp_territory *territory = mp_replay_territory(replay, process);
     sums->picture = picture->number;
     sums->unshared = sums->shared = 0;
     mp_picture_each_resident(picture, count_pages, &(page_count){replay, process, territory, sums});
 }
 
-static void add_to_family(mp_spare_history *history, mp_replay *replay, const mp_survey *survey,
+typedef struct {
+    const mp_ledger *ledger;
+    size_t process, next; /* the first run of pages that may lie ahead */
+    const mp_extents *pages;
+    uint64_t untouched;
+} block_walk;
+
+static mp_status add_untouched(void *context, uint32_t site, const mp_event *block)
+{
+    block_walk *walk = context;
+    uint64_t end = block->address + MP_LOWER(block->size, UINT64_MAX - block->address);
+    uint64_t absent = end - block->address;
+    for (; walk->next < walk->pages->count; walk->next++) {
+        const mp_extent *run = &walk->pages->items[walk->next];
+        if (run->kind == MP_PAGES_RESIDENT || run->kind == MP_PAGES_SHARED)
+            absent -= less(MP_LOWER(run->end, end), MP_HIGHER(run->start, block->address));
+        if (run->end > end)
+            break;
+    }
+    walk->untouched += walk->ledger->sites.items[site].process == walk->process ? absent : 0;
+    return MP_OK;
+}
+
+/* A reservation that is live but not in RAM would hide as much spare memory. It shows once the
+ * blocks exceed the pages. */
+static bool count_untouched(mp_heap_pages *sums, mp_replay *replay, size_t process,
+                            const mp_picture *picture)
+{
+    block_walk walk = {mp_replay_ledger(replay), process, 0, &picture->pages, 0};
+    uint64_t live = walk.ledger->shares[process][MP_MEMORY_HEAP].live;
+    uint64_t lacking = less(live, sums->unshared + sums->shared);
+    bool matters =
+        picture->number && MP_HIGHER(sums->untouched, lacking) >= LEAST_RESERVATION + live / 8;
+    mp_status status = matters ? mp_replay_each_block(replay, process, MP_MEMORY_HEAP,
+                                                      LEAST_RESERVATION, add_untouched, &walk)
+                               : MP_OK;
+    sums->untouched = walk.untouched;
+    return status == MP_OK;
+}
+
+static bool add_to_family(mp_spare_history *history, mp_replay *replay, const mp_survey *survey,
                           size_t index)
 {
     const mp_surveyed *process = &survey->processes[index];
     const mp_share *share = &mp_replay_ledger(replay)->shares[index][MP_MEMORY_HEAP];
     mp_heap_pages *own = &history->processes[index], *first = &history->processes[process->family];
-    first->family.live += share->live;
-    if (!process->running)
-        return;
-    first->family.shutting_down |= process->shutting_down;
+    if (!process->running) {
+        first->family.live += share->live;
+        return true;
+    }
     const mp_snapshot *scan = &process->latest;
+    if (scan->picture.number != own->picture && !history->is_joined)
+        mp_territory_join(mp_replay_territory(replay, index));
     if (scan->picture.number != own->picture)
         count_picture(own, replay, index, &scan->picture);
+    if (history->readings.count % READINGS_PER_WALK == 0 &&
+        !count_untouched(own, replay, index, &scan->picture))
+        return false;
+    first->family.live += less(share->live, own->untouched);
+    first->family.shutting_down |= process->shutting_down;
     uint64_t unshared = less(own->unshared, less(scan->rss, process->rss)), shared = own->shared;
     if (!scan->picture.number && survey->running == 1) {
         unshared = less(mp_replay_process(replay, index)->gauges[MP_GAUGE_RSS_ANON], share->unseen);
@@ -89,6 +142,7 @@ static void add_to_family(mp_spare_history *history, mp_replay *replay, const mp
     }
     first->family.unshared += unshared;
     first->family.shared = MP_HIGHER(first->family.shared, shared);
+    return true;
 }
 
 bool mp_spare_history_read(mp_spare_history *history, mp_replay *replay, const mp_survey *survey,
@@ -98,7 +152,8 @@ bool mp_spare_history_read(mp_spare_history *history, mp_replay *replay, const m
         !(history->processes = calloc(survey->process_count + 1, sizeof *history->processes)))
         return false;
     for (size_t i = 0; i < survey->process_count; i++)
-        add_to_family(history, replay, survey, i);
+        if (!add_to_family(history, replay, survey, i))
+            return false;
     mp_spare_reading reading = {.time = time};
     for (size_t i = 0; i < survey->process_count; i++) {
         mp_heap_pages *first = &history->processes[i];
@@ -106,8 +161,7 @@ bool mp_spare_history_read(mp_spare_history *history, mp_replay *replay, const m
         if (!first->family.shutting_down)
             reading.spare +=
                 less(first->family.unshared + first->family.shared, first->family.live);
-        *first = (mp_heap_pages){
-            .picture = first->picture, .unshared = first->unshared, .shared = first->shared};
+        first->family = (family_sums){0};
     }
     return MP_PUSH(NULL, history->readings, reading);
 }
@@ -141,7 +195,7 @@ mp_spare_spells mp_spare_history_spells(const mp_spare_history *history)
                                *last = first + steps;
         uint64_t spare = lasting_spare(first, last);
         most = MP_HIGHER(most, spare);
-        if (spare && spare >= most - most / TOLERANCE)
+        if (spare >= LEAST_SPARE && spare >= most - most / TOLERANCE)
             spells.worst = *middle;
         if (mp_is_far_above(middle->live + spare, middle->live)) {
             spells.far_time += last->time - MP_HIGHER(first->time, counted_until);

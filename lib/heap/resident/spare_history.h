@@ -1,7 +1,7 @@
 /* Follows how far the allocators' pages in RAM exceed the live blocks, and finds where that lasts.
  *
- * It is cheap and rough: it takes the pages from each process's latest scan, and looks at no single
- * block. An account of the moment that it finds has the last word. */
+ * It is cheap and rough: it takes the pages from each process's latest scan, and looks only at the
+ * largest blocks. An account of the moment that it finds has the last word. */
 #ifndef MP_HEAP_RESIDENT_SPARE_HISTORY_H
 #define MP_HEAP_RESIDENT_SPARE_HISTORY_H
 
@@ -17,6 +17,7 @@ typedef struct mp_heap_pages mp_heap_pages;
 typedef struct {
     MP_VECTOR(mp_spare_reading) readings;
     mp_heap_pages *processes;
+    bool is_joined; /* set it if another rider joins the territories at each scan */
 } mp_spare_history;
 
 /* Call it at even steps, when the replay and its survey have taken the events of `time`. The replay

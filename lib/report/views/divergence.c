@@ -5,7 +5,6 @@
 #include "lib/report/views/fragmentation.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
-#include "libfmt/times.h"
 
 #include <string.h>
 
@@ -87,11 +86,10 @@ static divergence_cause blame_sites(mp_pass *pass, const char *words, site_diffe
 static divergence_cause blame_allocator(mp_pass *pass)
 {
     mp_report *report = pass->report;
-    char time[MP_TIME_TEXT_SIZE];
-    mp_time_seconds(time, pass->residence->account.latest, report->origin, report->decimals);
     return (divergence_cause){
         .text = mp_report_text(report, "the largest cause is %s", mp_spare_cause_text(pass)),
-        .view = mp_report_text(report, "fragmentation --at=%s", time)};
+        .view = mp_report_text(report, "fragmentation %s",
+                               mp_spare_at_option(report, pass->residence->account.latest))};
 }
 
 static divergence_cause explain_excess(mp_pass *pass, double least)

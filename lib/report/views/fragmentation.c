@@ -8,8 +8,13 @@
 /* As many as the summary's chart has, so that both find the same moment. */
 enum { READINGS = 480 };
 
-/* Gives 0 if the run has no spell with spare memory. It takes a replay of its own. */
-static uint64_t find_worst_moment(mp_pass *pass)
+typedef struct {
+    uint64_t worst; /* a time, or 0 if no spell has spare memory */
+    uint64_t left;  /* the bytes that were live at the end */
+} overview;
+
+/* It takes a replay of its own. */
+static overview look_over_run(mp_pass *pass)
 {
     mp_query query = {.subjects = {*pass->subject},
                       .subject_count = 1,
@@ -24,12 +29,14 @@ static uint64_t find_worst_moment(mp_pass *pass)
     for (uint64_t time = first.start; step <= first.end - time && mp_pass_run(&first, time + step);
          time += step)
         mp_residence_read_spare(&first, time + step);
-    uint64_t worst =
-        first.status == MP_OK ? mp_spare_history_spells(&first.residence->history).worst.time : 0;
+    overview run = {0};
+    if (mp_pass_run_all(&first) && first.residence->survey.level)
+        run = (overview){mp_spare_history_spells(&first.residence->history).worst.time,
+                         mp_ledger_sums(first.ledger, MP_MEMORY_HEAP).leaked.bytes};
     pass->status = mp_pass_end(&first);
     if (pass->status == MP_OK)
         mp_pass_begin_replay(pass);
-    return worst;
+    return run;
 }
 
 static void add_heading(mp_pass *pass)
@@ -83,6 +90,20 @@ static void add_unseen(mp_pass *pass)
                                       mp_text_bytes(mp_whole_bytes(bytes)).text));
 }
 
+/* Frees just before the end look like a teardown, but may be what the user is asking about. */
+static void point_to_end(mp_pass *pass, uint64_t left)
+{
+    const mp_account *account = &pass->residence->account;
+    double live = account->causes[MP_CAUSE_BLOCKS];
+    if (mp_spare_matters(pass, mp_spare_held(&account->spare)) ||
+        !mp_spare_matters(pass, live - 2 * (double)left) || pass->end >= pass->subject->to)
+        return;
+    mp_report_line(pass->report, "At the end",
+                   mp_report_text(pass->report,
+                                  "most blocks have been freed; %s shows what was held then",
+                                  mp_spare_at_option(pass->report, pass->end)));
+}
+
 static void kept_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *title)
 {
     mp_report *report = pass->report;
@@ -129,17 +150,20 @@ static void add_sites(mp_pass *pass, mp_spare_part part)
 
 void mp_view_fragmentation(mp_pass *pass)
 {
-    uint64_t at = pass->subject->at_count ? pass->subject->at[0] : find_worst_moment(pass);
+    bool has_time = pass->subject->at_count;
+    overview run = has_time ? (overview){0} : look_over_run(pass);
     pass->account_flags = MP_ACCOUNT_SPLITS | MP_ACCOUNT_PREFERS_TIME;
     pass->report->measure = "pinned";
     pass->report->has_own_profile = true;
-    if (!mp_residence_run(pass, at))
+    if (!mp_residence_run(pass, has_time ? pass->subject->at[0] : run.worst))
         return;
     mp_figures_range(pass);
     add_heading(pass);
     mp_spare_facts(pass);
     mp_spare_lines(pass);
     add_unseen(pass);
+    if (!has_time)
+        point_to_end(pass, run.left);
     if (pass->residence->account.process_count)
         mp_resident_notices(pass);
     else

@@ -18,6 +18,9 @@ double mp_spare_left_out(const mp_pass *pass);
 /* Whether the part that is not known may hold blocks, beyond those that samples stand for. */
 bool mp_spare_may_be_live(const mp_pass *pass);
 
+/* "--at=1.250", for a reader to type. */
+const char *mp_spare_at_option(mp_report *report, uint64_t time);
+
 /* The largest part, to follow "the largest cause is". */
 const char *mp_spare_cause_text(mp_pass *pass);
 

@@ -102,7 +102,7 @@ static remedy resize_blocks(mp_pass *pass)
     const char *example =
         stands_out(leader, rounding)
             ? mp_report_text(pass->report,
-                             " %.0f%% of it is at %s, where a block of %s bytes takes %s.",
+                             " %.0f%% of it is lost by %s, where a block of %s bytes takes %s.",
                              percent(leader.bytes, rounding), leader.name,
                              mp_text_count(leader.size).text, mp_text_count(leader.slot).text)
             : "";

@@ -30,9 +30,11 @@ void mp_residence_survey_along(mp_pass *pass)
 
 void mp_residence_read_spare(mp_pass *pass, uint64_t time)
 {
+    if (pass->status != MP_OK || pass->query->memory != MP_MEMORY_HEAP)
+        return;
     mp_residence *surveyed = pass->residence;
-    if (pass->status == MP_OK && pass->query->memory == MP_MEMORY_HEAP &&
-        !mp_spare_history_read(&surveyed->history, pass->replay, &surveyed->survey, time))
+    surveyed->history.is_joined = pass->unseen != NULL;
+    if (!mp_spare_history_read(&surveyed->history, pass->replay, &surveyed->survey, time))
         pass->status = MP_NOMEM;
 }
 

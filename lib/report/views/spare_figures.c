@@ -2,6 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/report/views/fragmentation.h"
 #include "lib/report/views/residence.h"
+#include "libfmt/times.h"
 
 enum { NOTABLE_PART = 10, LEAST_NOTABLE = 4 << 20 };
 
@@ -113,6 +114,13 @@ void mp_spare_add_table(mp_pass *pass)
         mp_report_cell(report, grid, "bytes", "RESIDENT", mp_number(MP_VALUE_BYTES, bytes));
         mp_report_cell(report, grid, "part", NULL, mp_text(part_keys[part]));
     }
+}
+
+const char *mp_spare_at_option(mp_report *report, uint64_t time)
+{
+    char seconds[MP_TIME_TEXT_SIZE];
+    mp_time_seconds(seconds, time, report->origin, report->decimals);
+    return mp_report_text(report, "--at=%s", seconds);
 }
 
 static const char *whereabouts(mp_pass *pass, mp_spare_part part)
