@@ -121,5 +121,6 @@ void mp_own_memory_publish(mp_tail *tail)
     mp_host.mirror = tail;
     for (uint32_t i = 0; i < used; i++)
         mirror(i);
-    atomic_store(&tail->address, (uintptr_t)tail);
+    if (!mp_process.settings.no_resident)
+        atomic_store(&tail->address, (uintptr_t)tail);
 }

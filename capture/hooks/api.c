@@ -3,6 +3,7 @@
 #include <mp/capture.h>
 
 #include "capture/hooks/hooks.h"
+#include "capture/record/search.h"
 #include "capture/session/lifecycle.h"
 
 static void take_readings(void)
@@ -21,7 +22,7 @@ MP_HOOK int mp_capture_start(void)
 MP_HOOK void mp_capture_stop(void)
 {
     mp_real_resolve();
-    mp_busy_run(mp_lifecycle_stop_window);
+    mp_busy_run(mp_lifecycle_finish_window);
 }
 
 MP_HOOK void mp_capture_mark(const char *name)
@@ -29,6 +30,10 @@ MP_HOOK void mp_capture_mark(const char *name)
     mp_real_resolve();
     mp_open_stream_if_due();
     mp_busy_run(take_readings);
+    mp_visit visit;
+    if (mp_visit_begin(&visit, false) && mp_is_own_process())
+        mp_search_at_mark(visit.lane);
+    mp_visit_end(&visit);
     mp_record_text(MP_EVENT_MARK, 0, name ? name : "");
 }
 

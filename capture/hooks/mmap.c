@@ -3,6 +3,7 @@
 /* Both names are defined here, so the headers must not rename one to the other. */
 #undef _FILE_OFFSET_BITS
 
+#include "capture/base/arena_list.h"
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/patchers.h"
 #include "capture/record/resident.h"
@@ -24,6 +25,13 @@ static void *real_mmap(void *hint, size_t size, int protection, int flags, int f
     return MP_REAL(mmap)(hint, size, protection, flags, fd, offset);
 }
 
+static void *note_if_arena(uintptr_t caller, void *start, size_t size)
+{
+    if (start != MAP_FAILED && mp_in_allocator(caller))
+        mp_arena_list_add(start, size);
+    return start;
+}
+
 /* Mapping it is the older way to ask for anonymous memory. */
 static bool is_zero_device(int fd)
 {
@@ -36,7 +44,7 @@ MP_HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, o
     if (flags & MAP_FIXED && protection == PROT_NONE)
         mp_resident_before_purge(size);
     if (!mp_enter_mapping(MP_CALLER))
-        return real_mmap(hint, size, protection, flags, fd, offset);
+        return note_if_arena(MP_CALLER, real_mmap(hint, size, protection, flags, fd, offset), size);
     void *start = real_mmap(hint, size, protection, flags, fd, offset);
     bool has_file = !(flags & MAP_ANONYMOUS) && (start == MAP_FAILED || !is_zero_device(fd));
     unsigned traits = (has_file ? MP_MAP_FILE : 0u) | (flags & MAP_SHARED ? MP_MAP_SHARED : 0u);
@@ -50,6 +58,7 @@ MP_HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd,
 static int real_munmap(void *start, size_t size)
 {
     mp_lane_note_unreadable(start, size);
+    mp_arena_list_remove(start, size);
     return MP_NEXT(munmap)->function ? MP_REAL(munmap)(start, size)
                                      : (int)syscall(SYS_munmap, start, size);
 }
@@ -72,6 +81,7 @@ MP_HOOK void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_start(rest, flags);
     void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
     va_end(rest);
+    mp_arena_list_remove(old, old_size);
     if (!mp_enter_mapping(MP_CALLER))
         return MP_REAL(mremap)(old, old_size, size, flags, target);
     mp_pending pending;

@@ -1,6 +1,7 @@
 /* The names of threads, and the limits that one sets on what it may do. */
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/python_threads.h"
+#include "capture/record/search.h"
 #include "capture/session/lifecycle.h"
 #include "capture/session/timer.h"
 #include "capture/stacks/definitions.h"
@@ -105,6 +106,8 @@ MP_HOOK int prctl(int option, ...)
     if (option == PR_SET_SECCOMP && words[0] == SECCOMP_MODE_STRICT)
         stop_before_strict_mode();
     int result = MP_REAL(prctl)(option, words[0], words[1], words[2], words[3]);
+    if (option == PR_SET_PTRACER && result == 0)
+        mp_search_note_tracer(words[0]);
     if (option == PR_SET_NAME && result == 0)
         record_kernel_name(0, (const char *)words[0]);
     return result;

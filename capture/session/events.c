@@ -4,6 +4,7 @@
 #include "capture/record/culling.h"
 #include "capture/record/module_events.h"
 #include "capture/record/resident.h"
+#include "capture/record/search.h"
 #include "capture/record/signpost.h"
 #include "capture/session/lifecycle.h"
 #include "capture/stacks/definitions.h"
@@ -125,6 +126,7 @@ static void mark_shutdown(void)
     if (lane) {
         mp_culling_release_all(lane);
         mp_resident_before_release(lane, SIZE_MAX);
+        mp_search_finally(lane, MP_FROM_EVENT);
         if (!mp_python.walks_ended)
             mp_lane_publish(lane, (mp_entry){.label = mp_own_label(MP_EVENT_MARK, MP_MARK_SHUTDOWN),
                                              .extra = mp_string_id("Python shuts down")});
@@ -239,6 +241,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
 
 void mp_begin_resize(mp_pending *pending, mp_call call, const void *old)
 {
+    mp_is_resizing = true;
     begin_release(pending, MP_EVENT_FREE, call, old, 0);
 }
 
@@ -273,6 +276,7 @@ void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size
         publish_block(lane, call, (uintptr_t)block, size, from);
     else if (lane && size)
         publish_failure(lane, call, size, error, from);
+    mp_is_resizing = false;
     end_event(lane);
     errno = error;
     mp_leave();

@@ -8,6 +8,7 @@
 #include "capture/record/lanes.h"
 #include "capture/record/module_events.h"
 #include "capture/record/sampling.h"
+#include "capture/record/search.h"
 #include "capture/session/outage.h"
 #include "capture/session/startup.h"
 #include "capture/session/stream.h"
@@ -199,6 +200,17 @@ void mp_lifecycle_take_readings(bool is_last)
     }
 }
 
+static void search_after_readings(void (*search)(mp_lane *, mp_search_origin),
+                                  mp_search_origin origin)
+{
+    mp_lifecycle_take_readings(true);
+    mp_lane *lane = mp_mode_now() == MP_MODE_RECORDING ? mp_lifecycle_take_lane() : NULL;
+    if (lane) {
+        search(lane, origin);
+        mp_lane_release(lane);
+    }
+}
+
 /* Before an exit or an exec. If the file has been deleted, only another can tell of the gap. */
 static void resume_if_interrupted(void)
 {
@@ -245,15 +257,45 @@ void mp_lifecycle_start_window(void)
     mp_lock_release(&mp_host.session_lock);
 }
 
-void mp_lifecycle_stop_window(void)
+/* Needs the session lock. The keeper ends such a stream, once it has put in the search's results.
+ */
+static void leave_stream_if_searched(void)
+{
+    if (mp_mode_now() != MP_MODE_RECORDING || !mp_search_is_pending())
+        return;
+    mp_tail_expect_ending(mp_output_tail, MP_END_STOP, 0);
+    if (mp_search_is_pending())
+        mp_set_mode(MP_MODE_PAUSED);
+}
+
+static void stop_window(mp_search_origin origin)
 {
     mp_lifecycle_prepare();
-    mp_lifecycle_take_readings(true);
+    search_after_readings(mp_search_at_window_end, origin);
     if (!mp_lock_take(&mp_host.session_lock))
         return;
     if (mp_mode_now() != MP_MODE_OFF) {
         mp_process.window_end = 0;
+        leave_stream_if_searched();
         close_stream(MP_END_STOP, 0, MP_MODE_PAUSED);
+    }
+    mp_lock_release(&mp_host.session_lock);
+}
+
+void mp_lifecycle_stop_window(void)
+{
+    stop_window(MP_FROM_CALL);
+}
+
+void mp_lifecycle_finish_window(void)
+{
+    mp_lifecycle_stop_window();
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
+    if (mp_mode_now() == MP_MODE_PAUSED && mp_output_tail &&
+        mp_tail_expected_ending(mp_output_tail).reason == MP_END_STOP) {
+        mp_search_await_results();
+        mp_stream_close(MP_END_STOP, 0);
     }
     mp_lock_release(&mp_host.session_lock);
 }
@@ -264,7 +306,7 @@ static void rotate(void)
     if (!mp_is_own_process() || !mp_lock_try(&mp_host.session_lock))
         return;
     if (mp_mode_now() == MP_MODE_RECORDING && !mp_host.leaving && mp_timer_rotation_due() &&
-        mp_lanes_take_all()) {
+        !mp_search_is_pending() && mp_lanes_take_all()) {
         mp_stream_close(MP_END_ROTATION, 0);
         bool whole = mp_output_drain.state.end_reason == MP_END_ROTATION;
         link_to(whole ? MP_LINK_ROTATION : MP_LINK_WINDOW, mp_output_drain.constants.stream_id, 0,
@@ -285,7 +327,7 @@ void mp_lifecycle_run_timer(void)
     mp_timer_verdict verdict = mp_timer_fire(lane);
     mp_lane_release(lane);
     if (verdict == MP_TIMER_STOP)
-        mp_lifecycle_stop_window();
+        stop_window(MP_FROM_EVENT);
     else if (verdict == MP_TIMER_ROTATE)
         rotate();
 }
@@ -313,10 +355,12 @@ void mp_lifecycle_exit(int status)
 {
     if (!mp_may_lock())
         return;
-    mp_lifecycle_take_readings(true);
+    search_after_readings(mp_search_finally, MP_FROM_EXIT);
     resume_if_interrupted();
     if (!mp_lock_take(&mp_host.session_lock))
         return;
+    /* Those of a window that has ended. */
+    mp_search_await_results();
     mp_host.leaving++;
     uint32_t code = (uint32_t)status & 0xff;
     if (mp_mode_now() == MP_MODE_RECORDING) {

@@ -36,6 +36,9 @@ void mp_lifecycle_leave_counter(void);
 void mp_lifecycle_start_window(void);
 void mp_lifecycle_stop_window(void);
 
+/* Stops it, and also waits for the results of a search, so that its file is complete. */
+void mp_lifecycle_finish_window(void);
+
 /* Whether the process has touched much memory though it has had no event, as in static data or in
  * its parent's pages. Signal-safe, and the thread need not be busy. */
 bool mp_lifecycle_has_grown_silently(void);

@@ -4,6 +4,7 @@
 #include "capture/base/output.h"
 #include "capture/record/caveats.h"
 #include "capture/record/lanes.h"
+#include "capture/record/search.h"
 #include "capture/session/header.h"
 #include "capture/stacks/definitions.h"
 #include "lib/base/clock.h"
@@ -201,6 +202,7 @@ static int open_files(uint64_t lost_since)
         atomic_store(&drain->tail->dropped, MP_DROPPED_UNCOUNTED);
     mp_header_fill(drain->tail, adopted_file_id, base, start);
     mp_drain_start(drain, adopted_file_id ? &adopted_segment : NULL, start);
+    mp_search_prepare(drain->tail);
     bool told = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files);
     is_watched = told && files->tail_fd >= 0;
     if (!told && !mp_process.run.streamed)

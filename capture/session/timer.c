@@ -5,6 +5,7 @@
 #include "capture/record/culling.h"
 #include "capture/record/lanes.h"
 #include "capture/record/resident.h"
+#include "capture/record/search.h"
 #include "capture/record/signpost.h"
 #include "capture/record/title.h"
 #include "capture/session/children.h"
@@ -97,6 +98,7 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
         }
     }
     mp_lock_release(&mp_host.timer_lock);
+    mp_search_help_if_needed(lane);
     if (deadline && now.nanoseconds >= deadline)
         return MP_TIMER_STOP;
     return mp_timer_rotation_due() && mp_stream_check_rights(lane) ? MP_TIMER_ROTATE

@@ -60,6 +60,7 @@ void mp_keeper_init(mp_keeper *k, mp_keeper_hooks hooks)
 bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
+    k->searches = (mp_searches){.settings = settings, .run = &k->run, .pinned = k->pinned};
     k->roster.to_say = &k->notes;
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
@@ -92,14 +93,16 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
     uint64_t before_exec = 0;
     for (size_t i = 0; i < k->watches.count; i++) {
         mp_watch *old = k->watches.items[i];
-        if (old->pid == pid && old->drain.tail)
+        if (old->pid != pid || mp_searches_hold_open(&k->searches, old))
+            continue;
+        if (old->drain.tail)
             mp_watch_finish(old, mp_pid_has_ended(pid, old->pid_fd)
                                      ? mp_pid_ending(pid, old->pid_fd)
                                      : (mp_ending){MP_END_EXEC, 0, 0});
-        if (old->pid == pid && old->drain.tail && !linked)
+        if (old->drain.tail && !linked)
             before_exec =
                 old->drain.state.end_reason == MP_END_EXEC ? old->drain.constants.stream_id : 0;
-        old->over |= old->pid == pid;
+        old->over = true;
     }
     mp_files_keep_writable(files);
     mp_watch *w = new_watch(k, process, files);
@@ -109,6 +112,7 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
     }
     w->before_exec = before_exec;
     k->watches.items[k->watches.count++] = w;
+    mp_searches_add_watch(&k->searches, w);
     uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);
     if (w->drain.tail && !k->funnel)
         mp_run_roster_enter(
@@ -228,6 +232,9 @@ static bool hear(void *context, int caller)
             await_start(k, message.value ? message.value : pid);
         else if (message.kind == MP_MESSAGE_MEMORY)
             borrow_memory(k, pid, &files);
+        else if (message.kind == MP_MESSAGE_SEARCH)
+            mp_searches_hear_caller(&k->searches, &process, mp_parse_decimal(files.path, NULL),
+                                    message.value);
         else if (message.kind == MP_MESSAGE_NOTE)
             mp_notes_add(&k->notes, files.path);
         else if (message.kind == MP_MESSAGE_OMISSION)
@@ -271,6 +278,8 @@ static void wait_for_work(mp_keeper *k, int other_fd, int most_ms)
         add_to_poll(k, k->callers.silent.items[i]);
     for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++)
         add_to_poll(k, k->callers.listeners[kind]);
+    for (size_t i = 0; i < k->searches.tasks.count; i++)
+        add_to_poll(k, k->searches.tasks.items[i].socket);
     add_to_poll(k, other_fd);
     /* A death ends the wait at once, so every process lived until the wait ended. That does not
      * hold if the keeper itself was stopped, which shows as a wait that took too long. */
@@ -323,6 +332,7 @@ static void retire(mp_keeper *k, mp_watch *w)
         mp_run_roster_count_unrecorded(&k->roster, 1, (uint32_t)w->tail_errno);
     if (w->drain.tail)
         mp_run_roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
+    mp_searches_remove_watch(&k->searches, w);
     mp_outcome result;
     mp_watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
@@ -376,6 +386,7 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
     find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */
     hear_all(k);
+    mp_searches_step(&k->searches, k->watches.items, k->watches.count);
 
     if (!k->settings->no_resident)
         mp_samples_step(&k->samples, k->watches.items, k->watches.count, k->settings);
@@ -392,6 +403,18 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
         mp_scans_step(&k->scans, k->watches.items, k->watches.count);
     retire_all_that_are_over(k);
     embed_in_background(k);
+}
+
+void mp_keeper_search(mp_keeper *k, uint32_t pid)
+{
+    for (size_t i = 0; i < k->watches.count; i++)
+        if (k->watches.items[i]->pid == pid)
+            mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END, 0, -1);
+}
+
+bool mp_keeper_is_searching(const mp_keeper *k)
+{
+    return k->searches.tasks.count;
 }
 
 void mp_keeper_program_started(pid_t program)
@@ -457,6 +480,7 @@ void mp_keeper_give_up(mp_keeper *k, int error)
 
 void mp_keeper_let_go(mp_keeper *k)
 {
+    mp_searches_free(&k->searches);
     for (size_t i = 0; i < k->watches.count; i++)
         mp_watch_free(k->watches.items[i], NULL);
     MP_CLEAR(NULL, k->watches);

@@ -9,6 +9,7 @@
 #include "lib/keeper/roster.h"
 #include "lib/keeper/samples.h"
 #include "lib/keeper/scans.h"
+#include "lib/keeper/searches.h"
 #include "lib/session/run.h"
 #include "lib/session/settings.h"
 
@@ -50,6 +51,7 @@ typedef struct {
     mp_drain_scratch *scratch;
     mp_scan_schedule scans;
     mp_sample_schedule samples;
+    mp_searches searches;
     uint64_t next_death_poll;                    /* of the processes that have no pid_fd */
     mp_starting_process starters[MOST_STARTERS]; /* the latest ones */
     size_t starters_seen;
@@ -73,6 +75,13 @@ void mp_keeper_program_started(pid_t program);
 /* Waits for something to do, for at most `most_ms`, and does it. It also wakes for `other_fd`,
  * which may be -1. The first process is finished only after mp_keeper_program_ended. */
 void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms);
+
+/* Has a process that is still recorded searched for lost blocks, as at the end of its window. The
+ * steps that follow do that. */
+void mp_keeper_search(mp_keeper *k, uint32_t pid);
+
+/* Whether any search is under way, or waiting for its turn. */
+bool mp_keeper_is_searching(const mp_keeper *k);
 
 /* Has the earlier run of this name removed as soon as a process has loaded the preload library.
  * Call it before the program starts. */

@@ -259,6 +259,19 @@ bool mp_watch_read_gauges(mp_watch *w)
     return w->living_tid == before;
 }
 
+bool mp_watch_window_is_over(const mp_watch *w, uint64_t now)
+{
+    uint64_t deadline = w->drain.constants.deadline;
+    return deadline && now >= deadline + DEADLINE_GRACE_NS &&
+           mp_tail_expected_ending(w->drain.tail).reason == MP_END_UNKNOWN;
+}
+
+void mp_watch_drain(mp_watch *w)
+{
+    if (!w->over)
+        drain(w, (mp_drain_goal){0});
+}
+
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 {
     if (!w->drain.tail || w->over)
@@ -272,8 +285,7 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
         mp_rights_lower(&w->rights, mp_rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
     }
-    uint64_t deadline = w->drain.constants.deadline;
-    if (deadline && now >= deadline + DEADLINE_GRACE_NS && expected.reason == MP_END_UNKNOWN) {
+    if (mp_watch_window_is_over(w, now) && !w->is_being_searched && !w->ends_with_search) {
         drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
     } else if (urged || now >= w->next_drain) {
         w->next_drain = now + DRAIN_PERIOD_NS;

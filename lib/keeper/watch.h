@@ -36,6 +36,9 @@ typedef struct {
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
     uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
+
+    /* While either holds, the stream stays open past the end of its window. */
+    bool is_being_searched, ends_with_search;
 } mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the
@@ -64,6 +67,12 @@ bool mp_watch_read_gauges(mp_watch *w);
 
 /* Does whatever is due. `urged`: the process has asked for it. */
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged);
+
+/* Whether the process has let the end of its window pass unnoticed. */
+bool mp_watch_window_is_over(const mp_watch *w, uint64_t now);
+
+/* Writes all that has been published. */
+void mp_watch_drain(mp_watch *w);
 
 /* Records an event that was measured from outside. False if there was no room. */
 bool mp_watch_publish(mp_watch *w, mp_entry entry);

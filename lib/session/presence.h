@@ -15,6 +15,7 @@ typedef struct {
     _Atomic uint32_t unwatched; /* 1 once a process writes a file that the keeper is not told of */
     _Atomic uint32_t failures;  /* processes that are not recorded, and could not say so */
     _Atomic uint32_t error;     /* the errno of one of them */
+    _Atomic uint32_t short_searches; /* how many short processes have wanted a search */
 } mp_presence;
 
 /* NULL if this process could not map it. */

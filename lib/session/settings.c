@@ -115,6 +115,9 @@ static bool parse_signal(mp_settings *settings, const char *text)
     }
 PARSER(parse_no_children, parse_switch(text, &settings->no_children))
 PARSER(parse_no_resident, parse_switch(text, &settings->no_resident))
+PARSER(parse_find_lost, parse_switch(text, &settings->find_lost))
+PARSER(parse_no_find_lost, parse_switch(text, &settings->no_find_lost))
+PARSER(parse_max_pause, parse_time(text, &settings->max_pause))
 PARSER(parse_paused, parse_switch(text, &settings->paused))
 PARSER(parse_sample, parse_bytes(text, &settings->sample_interval, 1))
 PARSER(parse_max_size, parse_bytes(text, &settings->max_size, SMALLEST_FILE))
@@ -133,6 +136,9 @@ const mp_setting mp_setting_table[] = {
     {"python-objects", "MP_PYTHON_OBJECTS", "all, sampled or none", .parse = parse_python_objects,
      .may_be_bare = true},
     {"no-resident", "MP_NO_RESIDENT", NULL, .parse = parse_no_resident},
+    {"find-lost", "MP_FIND_LOST", NULL, .parse = parse_find_lost},
+    {"no-find-lost", "MP_NO_FIND_LOST", NULL, .parse = parse_no_find_lost},
+    {"max-pause", "MP_MAX_PAUSE", A_DURATION, .parse = parse_max_pause},
     {"tick", "MP_TICK", "a duration from 1us to 1s", .parse = parse_tick},
     {"compress", "MP_COMPRESS", "lz4 or none", .parse = parse_compress},
     {"sample", "MP_SAMPLE", "a size such as 512K", .parse = parse_sample},
@@ -150,6 +156,7 @@ const mp_setting mp_setting_table[] = {
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment)
 {
     *settings = (mp_settings){.tick = MILLISECOND,
+                              .max_pause = SECOND / 2,
                               .python_objects = MP_OBJECTS_SAMPLED,
                               .native_stacks = true,
                               .python_stacks = true};

@@ -16,10 +16,12 @@ typedef struct {
     uint64_t sample_interval, minimum_lifetime;
     uint64_t delay, duration;
     uint64_t max_size, rotate_size, rotate_time;
+    uint64_t max_pause; /* of a search in a process that runs on */
     int toggle_signal;
     mp_object_mode python_objects;
     bool native_stacks, python_stacks;
     bool no_children, no_resident, paused, uncompressed;
+    bool find_lost, no_find_lost;
 } mp_settings;
 
 static inline bool mp_settings_rotate(const mp_settings *settings)
@@ -34,7 +36,7 @@ typedef struct {
     bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
-enum { MP_SETTING_COUNT = 16 };
+enum { MP_SETTING_COUNT = 19 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */

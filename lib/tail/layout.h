@@ -157,6 +157,39 @@ typedef struct {
 /* The keeper asks, and the host answers by sending it a descriptor of its memory if it will. */
 enum { MP_MEMORY_ASKED = 1, MP_MEMORY_ANSWERED };
 
+/* Whose turn it is in a search for lost blocks. spec/tail.md has the steps. */
+typedef enum {
+    MP_ASK_NONE,
+    MP_ASK_PREPARING,
+    MP_ASK_FOR_HELP,
+    MP_ASK_RELEASED,
+    MP_ASK_GIVEN_UP,
+    MP_ASK_WAITING, /* in this and the rest, an asker holds still */
+    MP_ASK_FOR_CONSENT,
+    MP_ASK_FOR_HALT,
+    MP_ASK_FOR_SNAPSHOT
+} mp_search_state;
+
+typedef enum { MP_IN_MID_RUN, MP_AT_WINDOW_END, MP_AT_EXIT } mp_search_occasion;
+
+typedef struct {
+    _Atomic uint32_t state, occasion;
+    /* From the host. */
+    uint64_t facts;         /* the address of its mp_search_facts */
+    uint64_t linked_stream; /* whose blocks this one began with */
+    uint32_t is_forked;
+    _Atomic uint32_t asker;   /* the thread that waits, or 0 */
+    uint64_t blocked_signals; /* by that thread anyway */
+    uint32_t snapshot;        /* a pid, after MP_ASK_FOR_SNAPSHOT */
+    /* From the searcher. */
+    uint32_t searcher;
+    _Atomic uint32_t reason; /* for a `skipped`, should it end without a word */
+    uint32_t padding;
+    uint64_t pause, cost; /* in nanoseconds, the latter of processor time */
+    /* From the keeper, for whoever asks for a search from outside. */
+    uint64_t keeper_address, password;
+} mp_search_words;
+
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep to their own lines
     mp_tail_constants constants;
 
@@ -196,6 +229,8 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint32_t code_changes;  /* rises when the host loads or unloads a module */
     _Atomic uint64_t mapped;        /* the sum of the sizes of all mappings that it has recorded */
 
+    _Alignas(256) mp_search_words search;
+
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
@@ -214,8 +249,8 @@ static inline size_t mp_tail_file_size(bool culling)
 }
 
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
-                   offsetof(mp_tail, python) == 2304 && offsetof(mp_tail, blocks) == 1085440 &&
-                   offsetof(mp_tail, parked) == 9609216,
+                   offsetof(mp_tail, python) == 2304 && offsetof(mp_tail, search) == 2560 &&
+                   offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9609216,
                "spec/tail.md gives these");
 _Static_assert(offsetof(mp_tail, gate) == 1024 &&
                    sizeof(mp_tail) <= MP_SPACE_WORDS * 64 * MP_SPACE_UNIT,

@@ -69,8 +69,9 @@ static void describe_start(const mp_stream *stream, event_details *details)
 
 static void describe_search(const mp_event *event, event_details *details)
 {
-    static const char *const reasons[] = {"unwanted",  "no-keeper",  "brief",   "too-costly",
-                                          "no-memory", "unreadable", "threads", "unknown-blocks"};
+    static const char *const reasons[] = {"unwanted",   "no-keeper",      "brief",
+                                          "too-costly", "no-memory",      "unreadable",
+                                          "threads",    "unknown-blocks", "long-pause"};
     if (event->kind != MP_SEARCH_SKIPPED)
         add_number(details, event->kind == MP_SEARCH_BEGIN ? "last" : "cautious", event->value);
     else if (event->value <= sizeof reasons / sizeof *reasons)

@@ -3,6 +3,7 @@
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
+#include "tools/mprun/find_lost.h"
 #include "tools/mprun/launch.h"
 #include "tools/mprun/replace.h"
 #include "tools/mprun/signals.h"
@@ -217,6 +218,8 @@ int main(int argc, char **argv)
     int status = run_options_parse(&options, argc, argv);
     if (status >= 0)
         return status == EXIT_DONE ? cli_finish(status) : status;
+    if (options.searched_pid)
+        return find_lost_in(&options);
     static mp_keeper k;
     mp_keeper_init(&k, (mp_keeper_hooks){signals_relay, signals_interrupted, replace_earlier_run});
     status = run(&options, &k);

@@ -38,6 +38,12 @@ const char MPRUN_USAGE[] =
     "      --delay TIME         wait this long\n"
     "      --duration TIME      stop after this long\n"
     "      --toggle-signal SIG  start and stop at this signal, such as USR1\n"
+    "Lost blocks\n"
+    "      --find-lost          always search for them: at exit, at a window's end and at marks;\n"
+    "                           the default is at exit, if that takes about half a second\n"
+    "      --no-find-lost       never search unasked\n"
+    "      --find-lost-in PID   search now in a process that another mprun records; no COMMAND\n"
+    "      --max-pause TIME     stop a process that runs on for at most so long (default 500ms)\n"
     "When to return\n"
     "      --wait               only when every recorded process has ended, not with COMMAND\n"
     "Help\n"
@@ -46,7 +52,7 @@ const char MPRUN_USAGE[] =
     "\n"
     "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
 
-enum { OUTPUT_FD = 256, WAIT, FIRST_SETTING, OWN_OPTIONS = 6 };
+enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, FIRST_SETTING, OWN_OPTIONS = 7 };
 
 static int refuse(const mp_setting *setting, bool from_option, const char *value)
 {
@@ -78,6 +84,16 @@ static int parse_descriptor(run_options *options, const char *text)
     return -1;
 }
 
+static int parse_searched_pid(run_options *options, const char *text)
+{
+    const char *end;
+    options->searched_pid = (uint32_t)mp_parse_decimal(text, &end);
+    if (options->searched_pid && !*end && end - text <= 9)
+        return -1;
+    cli_usage_error("--find-lost-in is \"%s\", but must be a process's id", text);
+    return EXIT_MPRUN_FAILED;
+}
+
 static int take_option(run_options *options, int option, char **argv)
 {
     if (option == 'o')
@@ -86,6 +102,8 @@ static int take_option(run_options *options, int option, char **argv)
         return apply(&mp_setting_table[option - FIRST_SETTING], optarg ? optarg : "1");
     if (option == OUTPUT_FD)
         return parse_descriptor(options, optarg);
+    if (option == FIND_LOST_IN)
+        return parse_searched_pid(options, optarg);
     if (option == 'f')
         options->force = true;
     else if (option == 'q')
@@ -100,6 +118,10 @@ static int take_option(run_options *options, int option, char **argv)
 static const char *find_conflict(const run_options *options)
 {
     const mp_settings *settings = &options->settings;
+    if (options->searched_pid)
+        return options->command[0] ? "give either --find-lost-in or a command" : NULL;
+    if (settings->find_lost && settings->no_find_lost)
+        return "give either --find-lost or --no-find-lost";
     if (!options->command[0])
         return "no command to run";
     if (settings->output && options->output_fd >= 0)
@@ -116,9 +138,13 @@ static const char *find_conflict(const run_options *options)
 int run_options_parse(run_options *options, int argc, char **argv)
 {
     struct option known[OWN_OPTIONS + MP_SETTING_COUNT + 1] = {
-        {"force", no_argument, NULL, 'f'}, {"quiet", no_argument, NULL, 'q'},
-        {"wait", no_argument, NULL, WAIT}, {"output-fd", required_argument, NULL, OUTPUT_FD},
-        {"help", no_argument, NULL, 'h'},  {"version", no_argument, NULL, 'V'}};
+        {"force", no_argument, NULL, 'f'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"wait", no_argument, NULL, WAIT},
+        {"output-fd", required_argument, NULL, OUTPUT_FD},
+        {"find-lost-in", required_argument, NULL, FIND_LOST_IN},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'}};
     for (int i = 0; i < MP_SETTING_COUNT; i++) {
         const mp_setting *setting = &mp_setting_table[i];
         int argument = setting->may_be_bare ? optional_argument

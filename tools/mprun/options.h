@@ -10,7 +10,8 @@ enum { EXIT_MPRUN_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 typedef struct {
     mp_settings settings;
     char **command;
-    int output_fd; /* or -1 */
+    int output_fd;         /* or -1 */
+    uint32_t searched_pid; /* with no command, or else 0 */
     bool force, quiet, wait;
 } run_options;
 

@@ -1,0 +1,172 @@
+#include "lib/keeper/search/limits.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <mp/format.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+
+enum {
+    /* Of the 64 MiB that mprun may take, the rest is the keeper's. */
+    BASE_MEMORY = 52 << 20,
+    SHARE_OF_PROGRAM = 10,
+    CHECK_PERIOD_US = 10000,
+    /* Memory is short below 1/RESERVE_SHARE of a limit, or below MOST_RESERVE of a large one. */
+    RESERVE_SHARE = 16,
+    MOST_RESERVE = 128 << 20,
+    NS_PER_EVENT = 25,
+    BYTES_PER_NS = 1,
+    FORK_NS_PER_TABLE_BYTE = 8,
+    KIB = 1024,
+    TEXT_MAX = 4096
+};
+
+static uint32_t program;
+static uint64_t most_memory; /* 0 if the search is forced */
+static _Atomic uint32_t *verdict;
+
+bool mp_search_looks_cheap(uint64_t events, uint64_t bytes)
+{
+    return events < MP_SEARCH_MOST_NS &&
+           events * NS_PER_EVENT + bytes / BYTES_PER_NS < MP_SEARCH_MOST_NS;
+}
+
+static uint64_t number_after(const char *text, const char *label)
+{
+    const char *at = strstr(text, label);
+    at = at ? at + strlen(label) : "";
+    return mp_parse_decimal(at + strspn(at, " \t"), NULL);
+}
+
+uint64_t mp_search_snapshot_time(uint32_t proc_id)
+{
+    char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
+    mp_os_read_text(mp_proc_path(path, proc_id, "status"), text, sizeof text);
+    /* A huge page has a table in reserve, and is copied at once. */
+    uint64_t tables = number_after(text, "\nVmPTE:") * KIB;
+    return tables * FORK_NS_PER_TABLE_BYTE;
+}
+
+static bool is_short(uint64_t used, uint64_t limit)
+{
+    return limit && used + MP_LOWER(limit / RESERVE_SHARE, (uint64_t)MOST_RESERVE) > limit;
+}
+
+/* The files of a control group, in one of the kernel's two versions. */
+typedef struct {
+    const char *label, *root, *limit, *usage, *active_cache, *inactive_cache;
+} group_files;
+
+static const char *read_in(char *directory_end, const char *path, const char *name,
+                           char text[TEXT_MAX])
+{
+    stpcpy(directory_end, name);
+    mp_os_read_text(path, text, TEXT_MAX);
+    return text;
+}
+
+/* Tries each group from the program's up. A container sees its own as the root. */
+static bool group_is_short(const group_files *files, const char *groups)
+{
+    char path[TEXT_MAX + NAME_MAX], text[TEXT_MAX];
+    const char *name = strstr(groups, files->label);
+    if (!name)
+        return false;
+    name += strlen(files->label);
+    char *root_end = stpcpy(path, files->root);
+    char *end = mempcpy(root_end, name, strcspn(name, "\n"));
+    for (; end; end = memrchr(root_end, '/', (size_t)(end - root_end))) {
+        uint64_t limit = number_after(read_in(end, path, files->limit, text), "");
+        uint64_t used = limit ? number_after(read_in(end, path, files->usage, text), "") : 0;
+        if (!is_short(used, limit))
+            continue;
+        read_in(end, path, "/memory.stat", text);
+        uint64_t cache =
+            number_after(text, files->active_cache) + number_after(text, files->inactive_cache);
+        if (is_short(used - MP_LOWER(used, cache), limit))
+            return true;
+    }
+    return false;
+}
+
+static bool memory_is_short(void)
+{
+    static const group_files versions[] = {
+        {"\n0::", "/sys/fs/cgroup", "/memory.max", "/memory.current", "\nactive_file ",
+         "\ninactive_file "},
+        {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes",
+         "\ntotal_active_file ", "\ntotal_inactive_file "}};
+    char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
+    mp_os_read_text("/proc/meminfo", text, sizeof text);
+    uint64_t total = number_after(text, "MemTotal:") * KIB;
+    if (is_short(total - number_after(text, "MemAvailable:") * KIB, total))
+        return true;
+    text[0] = '\n';
+    mp_os_read_text(mp_proc_path(path, program, "cgroup"), text + 1, sizeof text - 1);
+    return group_is_short(&versions[0], text) || group_is_short(&versions[1], text);
+}
+
+static bool has_cost_too_much(void)
+{
+    struct rusage usage;
+    return mp_clock_read(CLOCK_PROCESS_CPUTIME_ID) > MP_SEARCH_MOST_NS ||
+           (getrusage(RUSAGE_SELF, &usage) == 0 && (uint64_t)usage.ru_maxrss * KIB > most_memory);
+}
+
+static void check_cost(int number)
+{
+    (void)number;
+    int error = errno;
+    unsigned reason = most_memory && has_cost_too_much() ? MP_SKIPPED_TOO_COSTLY
+                      : memory_is_short()                ? MP_SKIPPED_NO_MEMORY
+                                                         : 0;
+    if (reason) {
+        *verdict = reason;
+        _exit(0);
+    }
+    errno = error;
+}
+
+void mp_search_suspend_limits(bool suspended)
+{
+    sigset_t tick;
+    sigemptyset(&tick);
+    sigaddset(&tick, SIGALRM);
+    sigprocmask(suspended ? SIG_BLOCK : SIG_UNBLOCK, &tick, NULL);
+}
+
+void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
+                          _Atomic uint32_t *reason)
+{
+    program = proc_id;
+    most_memory = forced ? 0 : BASE_MEMORY + program_peak / SHARE_OF_PROGRAM;
+    verdict = reason;
+    /* Should memory run out all the same, this is the process to go. */
+    int score = mp_os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
+    (void)!write(score, "1000", strlen("1000"));
+    mp_os_close(score);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = check_cost, .sa_flags = SA_RESTART}, NULL);
+    mp_search_suspend_limits(false);
+    struct timeval period = {.tv_usec = CHECK_PERIOD_US};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+void mp_search_limit_time(uint64_t deadline)
+{
+    enum { SECOND = 1000000000 };
+    static timer_t timer;
+    static bool exists;
+    struct sigevent end = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    exists = exists || timer_create(CLOCK_MONOTONIC, &end, &timer) == 0;
+    uint64_t now = mp_monotonic_now(), left = !deadline ? 0 : deadline > now ? deadline - now : 1;
+    struct itimerspec when = {.it_value = {(time_t)(left / SECOND), (long)(left % SECOND)}};
+    if (exists)
+        timer_settime(timer, 0, &when, NULL);
+}

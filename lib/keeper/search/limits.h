@@ -1,0 +1,31 @@
+/* What a searcher may cost. It is a process of its own, so it keeps to a limit by ending. */
+#ifndef MP_KEEPER_SEARCH_LIMITS_H
+#define MP_KEEPER_SEARCH_LIMITS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Of processor time, for a search that nobody asked for. */
+enum { MP_SEARCH_MOST_NS = 500000000 };
+
+/* Whether such a search is worth starting. `events` are those to replay, and `bytes` the process's
+ * anonymous memory. */
+bool mp_search_looks_cheap(uint64_t events, uint64_t bytes);
+
+/* About how long it takes to fork a process. */
+uint64_t mp_search_snapshot_time(uint32_t proc_id);
+
+/* Ends this process when the machine or the program's control group is about to run out of memory.
+ * Unless `forced`, it also ends once it has used MP_SEARCH_MOST_NS, or too much memory beside a
+ * program whose peak RSS is given. It leaves an MP_SKIPPED_* in *reason first. */
+void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
+                          _Atomic uint32_t *reason);
+
+/* Puts those checks off, for steps that must not be left half done. */
+void mp_search_suspend_limits(bool suspended);
+
+/* Has the kernel kill this process at this monotonic time, even if it is stopped. 0 lifts that. */
+void mp_search_limit_time(uint64_t deadline);
+
+#endif

@@ -1,0 +1,23 @@
+/* What a process held when its search began, from a replay of its capture. */
+#ifndef MP_KEEPER_SEARCH_LIVE_H
+#define MP_KEEPER_SEARCH_LIVE_H
+
+#include "lib/keeper/search/job.h"
+#include "lib/keeper/search/marker.h"
+#include "lib/keeper/search/ranges.h"
+
+typedef struct {
+    bool python;
+    bool trust_inherited; /* they count as reachable */
+
+    mp_search_ranges mappings; /* that the program made itself */
+    mp_search_ranges sampled;  /* pages with a block that stands for others too */
+    bool incomplete;           /* the allocator may have any number of unrecorded blocks */
+} mp_live_set;
+
+/* Gives the marker its blocks, and fills in the second part. Returns 0 or an MP_SKIPPED_*. */
+unsigned mp_live_set_replay(mp_live_set *live, const mp_search_job *job, mp_marker *marker);
+
+void mp_live_set_free(mp_live_set *live);
+
+#endif

@@ -1,0 +1,231 @@
+#include "lib/keeper/search/marker.h"
+
+#include <string.h>
+
+enum { WORD = 8, BLOCKS_PER_SIGNPOST = 32, ADDRESS_BITS = 48, COPIED_WORDS = 512 };
+#define NO_BLOCK SIZE_MAX
+
+static uint64_t end_of(const mp_marked_block *block)
+{
+    return block->start + MP_HIGHER((uint64_t)block->size, 1);
+}
+
+void mp_marker_add_block(mp_marker *m, uint64_t start, uint64_t size, unsigned traits)
+{
+    size_t count = m->blocks.count;
+    if ((start | size) >> 56 || (count && start < end_of(&m->blocks.items[count - 1])))
+        return;
+    mp_marked_block block = {start, size & (UINT64_MAX >> 8), traits & 3, MP_BLOCK_LOST};
+    m->failed |= count == UINT32_MAX || !MP_PUSH(NULL, m->blocks, block) ||
+                 (count % BLOCKS_PER_SIGNPOST == 0 && !MP_PUSH(NULL, m->signposts, start));
+}
+
+static void promote(mp_marker *m, size_t index, mp_block_class class)
+{
+    m->blocks.items[index].class = class & 3;
+    m->failed |= !MP_PUSH(NULL, m->pending, (uint32_t)index);
+}
+
+void mp_marker_begin(mp_marker *m)
+{
+    if (m->failed)
+        m->blocks.count = 0;
+    m->giving = MP_BLOCK_REACHABLE;
+    if (m->blocks.count) {
+        m->lowest = m->blocks.items[0].start;
+        m->extent = end_of(&m->blocks.items[m->blocks.count - 1]) + 1 - m->lowest;
+    }
+    for (size_t i = 0; i < m->blocks.count; i++)
+        if (m->blocks.items[i].traits & MP_TRAIT_ROOT)
+            promote(m, i, MP_BLOCK_REACHABLE);
+}
+
+/* The last block that starts at or before the address. There must be one. */
+static size_t block_before(mp_marker *m, uint64_t address)
+{
+    const uint64_t *posts = m->signposts.items;
+    size_t post = m->latest / BLOCKS_PER_SIGNPOST;
+    if (address < posts[post] || (post + 1 < m->signposts.count && address >= posts[post + 1])) {
+        post = 0;
+        for (size_t left = m->signposts.count; left > 1; left -= left / 2)
+            post += posts[post + left / 2] <= address ? left / 2 : 0;
+    }
+    size_t index = post * BLOCKS_PER_SIGNPOST;
+    for (size_t left = MP_LOWER(m->blocks.count - index, BLOCKS_PER_SIGNPOST); left > 1;
+         left -= left / 2)
+        index += m->blocks.items[index + left / 2].start <= address ? left / 2 : 0;
+    return m->latest = index;
+}
+
+static size_t block_at(mp_marker *m, uint64_t address)
+{
+    if (address - m->lowest >= m->extent)
+        return NO_BLOCK;
+    size_t index = block_before(m, address);
+    const mp_marked_block *block = &m->blocks.items[index];
+    /* An empty array from new[] is only its count, and the program points just past that. */
+    bool is_empty_array = block->size == WORD && address == block->start + WORD;
+    return address < end_of(block) || is_empty_array ? index : NO_BLOCK;
+}
+
+static uint64_t word_at(const mp_marker *m, uint64_t address)
+{
+    uint64_t count = 1;
+    const uint64_t *word = m->memory.read(m->memory.context, address, &count);
+    return word ? *word : 0;
+}
+
+/* Whether the block is laid out so that its owner would point to this offset. */
+static bool is_usual_offset(const mp_marker *m, const mp_marked_block *block, uint64_t offset)
+{
+    if (block->traits & MP_TRAIT_HEADED)
+        return true;
+    if ((block->start | offset) % WORD)
+        return false;
+    const uint64_t size = block->size, first = word_at(m, block->start);
+    /* A count of bytes or of elements: sqlite's allocator, and new[] with a destructor. */
+    if (offset == WORD && (size == WORD || first == size || (first && (size - WORD) % first == 0)))
+        return true;
+    /* The loader's vector of a thread's thread-local blocks, after its length. */
+    if (offset == 2 * WORD && size % (2 * WORD) == 0 && first == size / (2 * WORD) - 2)
+        return true;
+    /* libstdc++'s older std::string, after its length, capacity and count of owners. */
+    if (offset == 3 * WORD) {
+        uint64_t capacity = word_at(m, block->start + WORD);
+        if (capacity + 3 * WORD + 1 == size && first <= capacity)
+            return true;
+    }
+    /* A base class other than the first. */
+    return m->memory.is_vtable(m->memory.context, first) &&
+           m->memory.is_vtable(m->memory.context, word_at(m, block->start + offset));
+}
+
+/* A `disguised` pointer may be no pointer at all, so it makes a block possibly lost at best. */
+static void follow(mp_marker *m, uint64_t address, bool disguised)
+{
+    size_t index = block_at(m, address);
+    if (index == NO_BLOCK)
+        return;
+    mp_marked_block *block = &m->blocks.items[index];
+    if (block->class >= m->giving || (m->giving == MP_BLOCK_INDIRECT && index == m->leader))
+        return;
+    uint64_t offset = address - block->start;
+    if (offset && (disguised || (m->in_malloc_state && address % (2 * WORD) == 0 &&
+                                 offset + WORD >= block->size)))
+        return;
+    if (m->giving == MP_BLOCK_INDIRECT && index < m->leader)
+        block->class = MP_BLOCK_INDIRECT; /* an earlier leader, whose group is gathered already */
+    else if (m->giving != MP_BLOCK_REACHABLE ||
+             (!disguised && (!offset || is_usual_offset(m, block, offset))))
+        promote(m, index, m->giving);
+    else
+        block->class = MP_BLOCK_POSSIBLE;
+}
+
+/* Python stores an integer in digits of 30 bits, each in 32. */
+static void follow_python_integer(mp_marker *m, uint64_t word)
+{
+    uint64_t value = (word & UINT32_MAX) | word >> 32 << 30;
+    size_t index = word >> 30 & 3 ? NO_BLOCK : block_at(m, value);
+    if (index != NO_BLOCK && m->blocks.items[index].start == value)
+        follow(m, value, false);
+}
+
+void mp_marker_add_registers(mp_marker *m, const uint64_t *words, size_t count)
+{
+    const uint64_t lowest = m->lowest, extent = m->extent;
+    for (size_t i = 0; i < count; i++) {
+        /* Lock-free lists and interpreters keep a tag in the bits that no address uses. */
+        uint64_t word = words[i], untagged = word & ((UINT64_C(1) << ADDRESS_BITS) - 1);
+        if (word - lowest < extent)
+            follow(m, word, false);
+        else if (untagged - lowest < extent && word >> ADDRESS_BITS)
+            follow(m, untagged, true);
+        if (m->python_integers && word >> 32 && !(word >> (ADDRESS_BITS + 2)))
+            follow_python_integer(m, word);
+    }
+}
+
+static void scan(mp_marker *m, uint64_t start, uint64_t end)
+{
+    uint64_t copy[COPIED_WORDS];
+    for (uint64_t at = (start + WORD - 1) / WORD * WORD, count; at + WORD <= end;
+         at += count * WORD) {
+        count = (end - at) / WORD;
+        const uint64_t *words = m->memory.read(m->memory.context, at, &count);
+        if (!words)
+            continue;
+        /* Following a pointer may read too. */
+        count = MP_LOWER(count, COPIED_WORDS);
+        memcpy(copy, words, (size_t)count * WORD);
+        mp_marker_add_registers(m, copy, (size_t)count);
+    }
+}
+
+void mp_marker_add_root(mp_marker *m, uint64_t start, uint64_t end, bool malloc_state)
+{
+    if (!m->blocks.count)
+        return;
+    m->in_malloc_state = malloc_state;
+    for (size_t i = start < m->lowest ? 0 : block_before(m, start);
+         i < m->blocks.count && m->blocks.items[i].start < end; i++) {
+        scan(m, start, m->blocks.items[i].start);
+        start = MP_HIGHER(start, end_of(&m->blocks.items[i]));
+    }
+    scan(m, start, end);
+    m->in_malloc_state = false;
+}
+
+void mp_marker_pin(mp_marker *m, uint64_t address)
+{
+    size_t index = block_at(m, address);
+    if (index != NO_BLOCK && m->blocks.items[index].class != MP_BLOCK_REACHABLE)
+        promote(m, index, MP_BLOCK_REACHABLE);
+}
+
+static int compare_indexes(const void *left, const void *right)
+{
+    return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* Breadth first, and each level by address, since reading another process costs by the page. */
+static void scan_pending(mp_marker *m)
+{
+    while (m->pending.count && !m->failed) {
+        mp_block_indexes level = m->pending;
+        m->pending = m->level;
+        m->pending.count = 0;
+        m->level = level;
+        MP_SORT(level, compare_indexes);
+        for (size_t i = 0; i < level.count; i++) {
+            const mp_marked_block *block = &m->blocks.items[level.items[i]];
+            scan(m, block->start, block->start + block->size);
+        }
+    }
+}
+
+bool mp_marker_finish(mp_marker *m)
+{
+    scan_pending(m);
+    m->giving = MP_BLOCK_POSSIBLE;
+    for (size_t i = 0; i < m->blocks.count; i++)
+        if (m->blocks.items[i].class == MP_BLOCK_POSSIBLE)
+            promote(m, i, MP_BLOCK_POSSIBLE);
+    scan_pending(m);
+    m->giving = MP_BLOCK_INDIRECT;
+    for (m->leader = 0; m->leader < m->blocks.count; m->leader++) {
+        if (m->blocks.items[m->leader].class == MP_BLOCK_LOST) {
+            promote(m, m->leader, MP_BLOCK_LOST);
+            scan_pending(m);
+        }
+    }
+    return !m->failed;
+}
+
+void mp_marker_free(mp_marker *m)
+{
+    MP_CLEAR(NULL, m->blocks);
+    MP_CLEAR(NULL, m->signposts);
+    MP_CLEAR(NULL, m->pending);
+    MP_CLEAR(NULL, m->level);
+}

@@ -1,0 +1,209 @@
+#include "lib/keeper/search/threads.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/os.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+enum { PATIENCE_NS = 1000000000, NAP_NS = 1000000 };
+
+static bool has_ended(uint32_t proc_id)
+{
+    char path[MP_PROC_PATH_MAX], text[128];
+    mp_os_read_text(mp_proc_path(path, proc_id, "stat"), text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    return !name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X';
+}
+
+static DIR *open_threads(uint32_t proc_id)
+{
+    char path[MP_PROC_PATH_MAX];
+    return opendir(mp_proc_path(path, proc_id, "task"));
+}
+
+static pid_t next_thread(DIR *threads)
+{
+    for (const struct dirent *entry; threads && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            return (pid_t)mp_parse_decimal(entry->d_name, NULL);
+    return 0;
+}
+
+size_t mp_threads_count(uint32_t proc_id)
+{
+    DIR *threads = open_threads(proc_id);
+    size_t count = 0;
+    for (pid_t tid; (tid = next_thread(threads));)
+        count += !has_ended((uint32_t)tid);
+    if (threads)
+        closedir(threads);
+    return count;
+}
+
+/* Filters are inherited and never removed, so with as many as this process it has the same. */
+bool mp_thread_has_own_filter(uint32_t proc_id)
+{
+    char path[MP_PROC_PATH_MAX], texts[2][8192];
+    mp_os_read_text(mp_proc_path(path, proc_id, "status"), texts[0], sizeof texts[0]);
+    if (!strstr(texts[0], "\nSeccomp:\t") || strstr(texts[0], "\nSeccomp:\t0"))
+        return !texts[0][0];
+    mp_os_read_text(mp_proc_path(path, 0, "status"), texts[1], sizeof texts[1]);
+    const char label[] = "\nSeccomp_filters:\t";
+    const char *its = strstr(texts[0], label), *own = strstr(texts[1], label);
+    return !its || !own ||
+           mp_parse_decimal(its + sizeof label - 1, NULL) !=
+               mp_parse_decimal(own + sizeof label - 1, NULL);
+}
+
+#if defined __x86_64__ && defined __LP64__
+
+enum { CAN_TRACE = true };
+
+/* With this code the kernel makes a call again unless a signal's handler runs first. */
+enum { RESTART_UNLESS_HANDLED = 514 };
+
+/* Any stop makes a few calls fail with EINTR, epoll_wait among them. Those are made again. */
+static bool take_registers(pid_t tid, mp_thread_roots *roots)
+{
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
+        return false;
+    bool in_kernel = (long)r.orig_rax >= 0;
+    if (in_kernel && (long)r.rax == -EINTR && r.orig_rax != SYS_close) {
+        r.rax = (unsigned long)-RESTART_UNLESS_HANDLED;
+        ptrace(PTRACE_SETREGS, tid, NULL, &r);
+    }
+    bool waits = in_kernel && -r.rax >= MP_FIRST_RESTART_CODE && -r.rax <= MP_LAST_RESTART_CODE &&
+                 r.orig_rax != SYS_clone && r.orig_rax != SYS_clone3;
+    *roots = (mp_thread_roots){
+        .stack_pointer = r.rsp, .thread_pointer = r.fs_base, .waiting_at = waits ? r.rip : 0};
+    memcpy(roots->general, &r, sizeof r);
+    struct iovec vectors = {roots->vectors, sizeof roots->vectors};
+    return ptrace(PTRACE_GETREGSET, tid, (void *)NT_X86_XSTATE, &vectors) == 0 ||
+           ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRFPREG, &vectors) == 0;
+}
+
+#else
+
+/* Elsewhere ptrace does not show the arguments of a call that a stop has made fail. */
+enum { CAN_TRACE = false };
+
+static bool take_registers(pid_t tid, mp_thread_roots *roots)
+{
+    (void)tid;
+    (void)roots;
+    return false;
+}
+
+#endif
+
+/* The stop is left unreaped: the kernel then keeps its signal for the thread if this process dies.
+ */
+static int await_stop(mp_tracee *tracee, uint64_t deadline, mp_thread_roots *roots)
+{
+    sigset_t news;
+    sigemptyset(&news);
+    sigaddset(&news, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &news, NULL);
+    for (;;) {
+        siginfo_t stop = {0};
+        int failed = waitid(P_PID, (id_t)tracee->tid, &stop,
+                            WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+        if (!failed && stop.si_pid && stop.si_code == CLD_TRAPPED) {
+            tracee->stopped = true;
+            tracee->signal = stop.si_status >> 8 ? 0 : stop.si_status;
+            return take_registers(tracee->tid, roots) ? 0 : ESRCH;
+        }
+        if (!failed && !stop.si_pid && mp_monotonic_now() >= deadline)
+            return ETIMEDOUT;
+        /* The end of a main thread is not reported while others live. */
+        if (failed || stop.si_pid ||
+            (sigtimedwait(&news, NULL, &(struct timespec){.tv_nsec = NAP_NS}) < 0 &&
+             has_ended((uint32_t)tracee->tid))) {
+            waitpid(tracee->tid, NULL, WNOHANG | __WALL);
+            tracee->gone = true;
+            return 0;
+        }
+    }
+}
+
+static int interrupt_new_threads(mp_tracees *tracees, pid_t pid, pid_t spared)
+{
+    DIR *threads = open_threads((uint32_t)pid);
+    int error = threads ? 0 : ESRCH;
+    const size_t known = tracees->count;
+    for (pid_t tid; !error && (tid = next_thread(threads));) {
+        bool is_new = tid != spared;
+        for (size_t i = 0; is_new && i < known; i++)
+            is_new = tracees->items[i].tid != tid;
+        if (!is_new)
+            continue;
+        if (!MP_RESERVE(NULL, *tracees, tracees->count + 1)) {
+            error = ENOMEM;
+        } else if (CAN_TRACE && ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
+            ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+            tracees->items[tracees->count++] = (mp_tracee){.tid = tid};
+        } else if (!has_ended((uint32_t)tid)) {
+            error = EPERM;
+        }
+    }
+    if (threads)
+        closedir(threads);
+    return error;
+}
+
+/* Until a listing shows no new thread, since one that was still running may have started another.
+ */
+int mp_threads_stop(mp_tracees *tracees, pid_t pid, pid_t spared, uint64_t deadline,
+                    mp_thread_list *roots)
+{
+    for (size_t next = 0;;) {
+        int error = interrupt_new_threads(tracees, pid, spared);
+        if (error || next == tracees->count)
+            return error;
+        for (; next < tracees->count; next++) {
+            if (!MP_RESERVE(NULL, *roots, roots->count + 1))
+                return ENOMEM;
+            error = await_stop(&tracees->items[next], deadline, &roots->items[roots->count]);
+            if (error)
+                return error;
+            roots->count += tracees->items[next].stopped;
+        }
+    }
+}
+
+bool mp_thread_stop_again(mp_tracee *tracee, uint64_t deadline)
+{
+    mp_thread_roots unused;
+    tracee->stopped = false;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    return await_stop(tracee, deadline, &unused) == 0 && tracee->stopped;
+}
+
+/* A thread that has not stopped yet may still have a call to be made again, so it is waited for,
+ * after the others. */
+void mp_threads_release(mp_tracees *tracees)
+{
+    for (uint64_t deadline = 0, pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < tracees->count; i++) {
+            mp_tracee *tracee = &tracees->items[i];
+            mp_thread_roots unused;
+            if (!tracee->stopped && !tracee->gone)
+                await_stop(tracee, deadline, &unused);
+            if (tracee->stopped && !tracee->gone &&
+                ptrace(PTRACE_DETACH, tracee->tid, NULL, (void *)(long)tracee->signal) != 0)
+                waitpid(tracee->tid, NULL, WNOHANG | __WALL);
+            tracee->gone |= tracee->stopped;
+        }
+        deadline = mp_monotonic_now() + PATIENCE_NS;
+    }
+    MP_CLEAR(NULL, *tracees);
+}
