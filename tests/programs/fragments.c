@@ -1,4 +1,5 @@
-/* Fills the heap, frees it, and prints its anonymous RSS in bytes before and after a trim.
+/* Fills the heap, frees it, and prints its anonymous RSS in bytes before and after a trim, and
+ * the usable size of all the short-lived blocks.
  *
  *   -m N  mebibytes for each thread      -s N  the size of a block; 0 for a mix
  *   -t N  threads, which stay alive      -f N  children, which share 16 MiB of blocks
@@ -6,9 +7,9 @@
  *   -r    free in a random order         -k    free nothing
  *   -b    first free a large block, after which glibc lets tops grow to twice its size
  *   -v N  first reserve mebibytes, and never touch them
+ *   -c    trim once beforehand too
  *   -w N  milliseconds to rest before the trim
- *   -d N  milliseconds to dawdle in all while freeing
- *   -u    print the usable size of every class instead */
+ *   -d N  milliseconds to dawdle in all while freeing */
 #include "include/mp/capture.h"
 
 #include <dlfcn.h>
@@ -28,6 +29,7 @@
 enum { MIB = 1 << 20, MOST_BLOCKS = 1 << 20, MOST_THREADS = 32, PAUSES = 100 };
 
 static size_t option[128] = {['m'] = 48, ['s'] = 1000};
+static size_t usable;
 static void *volatile kept;
 static sem_t done;
 
@@ -62,6 +64,7 @@ static void churn(void)
         size_t bytes = size ? size : 16 + (size_t)rand_r(&seed) % most;
         blocks[count] = scratch(bytes);
         total += bytes;
+        usable += malloc_usable_size(blocks[count]);
         if (every && !option['a'] && (count + 1) % every == 0)
             pin(pin_size);
     }
@@ -129,16 +132,6 @@ static void trim(void)
         malloc_trim(0);
 }
 
-static int print_classes(void)
-{
-    for (size_t bytes = 1; bytes <= 128 << 10; bytes++) {
-        void *block = malloc(bytes);
-        printf("%zu\n", bytes = malloc_usable_size(block));
-        free(block);
-    }
-    return 0;
-}
-
 /* Returns in each child. */
 static void fork_workers(size_t workers)
 {
@@ -154,10 +147,8 @@ static void fork_workers(size_t workers)
 
 int main(int argc, char **argv)
 {
-    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:d:arkbu")) > 0;)
+    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:d:arkbc")) > 0;)
         option[flag] = optarg ? strtoul(optarg, NULL, 10) : 1;
-    if (option['u'])
-        return print_classes();
     if (option['b'])
         free(kept = malloc(30 * MIB));
     if (option['v'])
@@ -168,10 +159,12 @@ int main(int argc, char **argv)
         churn_in_threads(option['t']);
     else
         churn();
+    if (option['c'])
+        trim();
     usleep((useconds_t)option['w'] * 1000);
     mp_capture_mark("freed");
     long before = anonymous_rss();
     trim();
-    printf("%ld %ld\n", before, anonymous_rss());
+    printf("%ld %ld %zu\n", before, anonymous_rss(), usable);
     return 0;
 }

@@ -16,8 +16,8 @@
     X(MP_SPARE_TOPS, "arena_tops", "the free tops of thread arenas, which a trim leaves") \
     X(MP_SPARE_CACHED, "cached",                                                          \
       "pages with freed blocks that threads cache, which a trim leaves")                  \
-    X(MP_SPARE_UNKNOWN, "unknown", "not known: it may be any of these, or in use")        \
-    X(MP_SPARE_OTHER, "other", "never a block's: the allocator's tables, or unseen mappings")
+    X(MP_SPARE_UNKNOWN, "unknown", "not known")                                           \
+    X(MP_SPARE_OTHER, "other", "where no block was recorded, as in the allocator's tables")
 
 #define MP_ENUMERATOR(name, key, words) name,
 typedef enum { MP_SPARE_PARTS(MP_ENUMERATOR) MP_SPARE_PART_COUNT } mp_spare_part;

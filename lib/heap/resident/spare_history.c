@@ -3,16 +3,17 @@
 #include "lib/heap/totals.h"
 
 enum {
-    /* A spell lasts this long, and this part of the run. */
-    SHORTEST_SPELL_NS = 250000000,
+    /* A spell lasts this part of the run, within these bounds. */
+    SHORTEST_SPELL_MS = 250,
+    LONGEST_SPELL_MS = 60000,
+    MS = 1000000,
     SPELL_PART = 32,
     /* Amounts within this part of each other count as the same. */
     TOLERANCE = 32,
     LEAST_SPARE = 4 << 20,
-    /* Untouched pages are looked for in blocks of this size, at one reading in so many. That is
-     * within any spell, and seldom enough for a walk through all blocks. */
-    LEAST_RESERVATION = 1 << 20,
-    READINGS_PER_WALK = 12
+    /* Untouched pages are looked for in blocks of this size. That takes a walk through all
+     * blocks, so it is done just often enough to fall within any spell. */
+    LEAST_RESERVATION = 1 << 20
 };
 
 typedef struct {
@@ -113,6 +114,17 @@ static bool count_untouched(mp_heap_pages *sums, mp_replay *replay, size_t proce
     return status == MP_OK;
 }
 
+/* How many steps between readings make a spell. */
+static size_t steps_in_spell(const mp_spare_history *history)
+{
+    const mp_spare_reading *first = history->readings.items;
+    uint64_t step =
+        history->readings.count > 1 ? MP_HIGHER(first[1].time - first->time, 1) : UINT64_MAX;
+    uint64_t steps =
+        MP_HIGHER(MP_SPARE_READINGS / SPELL_PART, (uint64_t)SHORTEST_SPELL_MS * MS / step);
+    return (size_t)MP_HIGHER(MP_LOWER(steps, (uint64_t)LONGEST_SPELL_MS * MS / step), 2);
+}
+
 static bool add_to_family(mp_spare_history *history, mp_replay *replay, const mp_survey *survey,
                           size_t index)
 {
@@ -128,7 +140,7 @@ static bool add_to_family(mp_spare_history *history, mp_replay *replay, const mp
         mp_territory_join(mp_replay_territory(replay, index));
     if (scan->picture.number != own->picture)
         count_picture(own, replay, index, &scan->picture);
-    if (history->readings.count % READINGS_PER_WALK == 0 &&
+    if (history->readings.count % steps_in_spell(history) == 0 &&
         !count_untouched(own, replay, index, &scan->picture))
         return false;
     first->family.live += less(share->live, own->untouched);
@@ -154,7 +166,7 @@ bool mp_spare_history_read(mp_spare_history *history, mp_replay *replay, const m
     for (size_t i = 0; i < survey->process_count; i++)
         if (!add_to_family(history, replay, survey, i))
             return false;
-    mp_spare_reading reading = {.time = time};
+    mp_spare_reading reading = {.time = time, .is_scanned = survey->pictured};
     for (size_t i = 0; i < survey->process_count; i++) {
         mp_heap_pages *first = &history->processes[i];
         reading.live += first->family.live;
@@ -185,9 +197,7 @@ static uint64_t lasting_spare(const mp_spare_reading *first, const mp_spare_read
 mp_spare_spells mp_spare_history_spells(const mp_spare_history *history)
 {
     const mp_spare_reading *readings = history->readings.items;
-    size_t count = history->readings.count, steps = MP_HIGHER(count / SPELL_PART, 2);
-    while (steps < count && readings[steps].time - readings[0].time < SHORTEST_SPELL_NS)
-        steps++;
+    size_t count = history->readings.count, steps = steps_in_spell(history);
     mp_spare_spells spells = {0};
     uint64_t most = 0, counted_until = 0;
     for (size_t i = 0; i + steps < count; i++) {

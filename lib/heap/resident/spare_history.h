@@ -7,8 +7,12 @@
 
 #include "lib/heap/resident/survey.h"
 
+/* About so many are taken of a run. */
+enum { MP_SPARE_READINGS = 480 };
+
 typedef struct {
     uint64_t time, live, spare;
+    bool is_scanned; /* a process that ran then had had a scan */
 } mp_spare_reading;
 
 typedef struct mp_heap_pages mp_heap_pages;

@@ -279,7 +279,7 @@ static const char *describe_spells(mp_pass *summary, mp_spare_spells spells, uin
 {
     mp_report *report = summary->report;
     const char *why = NULL;
-    if (summary->residence->survey.level) {
+    if (spells.worst.is_scanned) {
         mp_query query = *summary->query;
         query.suppressions = (mp_suppressions){0};
         mp_pass pass;

@@ -5,9 +5,6 @@
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 
-/* As many as the summary's chart has, so that both find the same moment. */
-enum { READINGS = 480 };
-
 typedef struct {
     uint64_t worst; /* a time, or 0 if no spell has spare memory */
     uint64_t left;  /* the bytes that were live at the end */
@@ -25,14 +22,17 @@ static overview look_over_run(mp_pass *pass)
     mp_pass_free_replay(pass);
     mp_pass_begin(&first, &query, 0, pass->report);
     mp_residence_survey_along(&first);
-    uint64_t step = ((first.end - first.start) / first.tick + READINGS) / READINGS * first.tick;
+    uint64_t step = ((first.end - first.start) / first.tick + MP_SPARE_READINGS) /
+                    MP_SPARE_READINGS * first.tick;
     for (uint64_t time = first.start; step <= first.end - time && mp_pass_run(&first, time + step);
          time += step)
         mp_residence_read_spare(&first, time + step);
     overview run = {0};
-    if (mp_pass_run_all(&first) && first.residence->survey.level)
-        run = (overview){mp_spare_history_spells(&first.residence->history).worst.time,
+    if (mp_pass_run_all(&first)) {
+        mp_spare_reading worst = mp_spare_history_spells(&first.residence->history).worst;
+        run = (overview){worst.is_scanned ? worst.time : 0,
                          mp_ledger_sums(first.ledger, MP_MEMORY_HEAP).leaked.bytes};
+    }
     pass->status = mp_pass_end(&first);
     if (pass->status == MP_OK)
         mp_pass_begin_replay(pass);
@@ -138,8 +138,8 @@ static void add_sites(mp_pass *pass, mp_spare_part part)
     mp_rows_tabulate(&groups, pass, grid, top, kept_cells, pins ? "PINNED" : "ROUNDING");
     for (size_t i = 0; i < groups.entries.count; i++)
         total -= (double)groups.entries.items[i].amount.bytes;
-    bool is_filtered = pass->query->tids.count || pass->query->functions.count;
-    if (pins && pass->sampled && !is_filtered && total > mp_spare_total(spare, part) / LEAST_TABLE)
+    if (pins && pass->sampled && !mp_spare_is_filtered(pass) &&
+        total > mp_spare_total(spare, part) / LEAST_TABLE)
         grid->caption = mp_report_text(
             pass->report, "%s more is pinned by objects with too few samples to name their lines.",
             mp_text_bytes(mp_whole_bytes(total)).text);

@@ -4,6 +4,12 @@
 
 #include "lib/report/views/groups.h"
 
+/* Whether filters may hide sites, though their blocks are in the account. */
+static inline bool mp_spare_is_filtered(const mp_pass *pass)
+{
+    return pass->query->tids.count || pass->query->functions.count;
+}
+
 /* spare_figures.c */
 void mp_spare_facts(mp_pass *pass);
 void mp_spare_lines(mp_pass *pass);

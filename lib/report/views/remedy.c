@@ -74,7 +74,8 @@ static remedy move_blocks(mp_pass *pass)
     mp_allocator_kind holder = mp_spare_holder(spare, MP_SPARE_PINNED);
     bool is_python = holder == MP_PYMALLOC;
     mp_spare_leader leader = mp_spare_find_leader(pass, MP_KEPT_PINNED);
-    if (is_python && pass->sampled && (double)leader.all < pinned / 2)
+    if (is_python && pass->sampled && !mp_spare_is_filtered(pass) &&
+        (double)leader.all < pinned / 2)
         return (remedy){"record_all",
                         "Record again with mprun --python-objects, to see which line's objects "
                         "keep Python's arenas in RAM. Too few of them were sampled."};
@@ -83,7 +84,7 @@ static remedy move_blocks(mp_pass *pass)
         stands_out(leader, pinned)
             ? mp_report_text(pass->report, "the %s of %s, which pin %.0f%% of those pages", things,
                              leader.name, percent(leader.bytes, pinned))
-            : mp_report_text(pass->report, "the long-lived %s, among which no line stands out",
+            : mp_report_text(pass->report, "the long-lived %s that lie among the freed ones",
                              things);
     const char *how = is_python ? "make them before the short-lived ones, or do the short-lived "
                                   "work in a child process. Python gives back only an empty arena."
@@ -118,7 +119,7 @@ static uint64_t sum_of_peaks(const mp_pass *pass)
 {
     const mp_survey *survey = pass->residence->account.cutter.survey;
     uint64_t sum = 0;
-    if (pass->query->tids.count || pass->query->functions.count || pass->subject->from)
+    if (mp_spare_is_filtered(pass) || pass->subject->from)
         return 0;
     for (size_t i = 0; i < survey->process_count; i++)
         sum += mp_survey_snapshot(survey, i) ? pass->ledger->shares[i][MP_MEMORY_HEAP].peak : 0;
