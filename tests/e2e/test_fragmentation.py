@@ -25,24 +25,13 @@ def record(command, allocator="glibc", options=(), settings=()):
     """The report of the mark "freed", with what the program measured then."""
     for old in glob.glob("c*.bin"):
         os.remove(old)
-    preloading = [
-        "sh",
-        "-c",
-        f'LD_PRELOAD="$LD_PRELOAD {LIBRARIES[allocator]}" exec "$@"',
-        "sh",
-    ]
-    done = run(
-        "mprun", "-qo", "c.bin", *options, "--", *preloading, "env", *settings, *command
-    )
+    preloading = ["sh", "-c", f'LD_PRELOAD="$LD_PRELOAD {LIBRARIES[allocator]}" exec "$@"', "sh"]
+    done = run("mprun", "-qo", "c.bin", *options, "--", *preloading, "env", *settings, *command)
     before, after, usable = map(int, done.stdout.split()[:3])
     found = report("fragmentation", *glob.glob("c*.bin"), "--at=freed")
     tables = {key: found[key] for key in ("rows", "rounding")}
     return SimpleNamespace(
-        before=before,
-        returned=before - after,
-        usable=usable,
-        **tables,
-        **found["totals"],
+        before=before, returned=before - after, usable=usable, **tables, **found["totals"]
     )
 
 
@@ -51,9 +40,7 @@ def churn(flags, *args, **how):
 
 
 def python(*arguments, version=SYSTEM, **how):
-    return record(
-        [interpreter(version), "-BS", PROGRAMS / "fragments.py", *arguments], **how
-    )
+    return record([interpreter(version), "-BS", PROGRAMS / "fragments.py", *arguments], **how)
 
 
 def settings_in(remedy):
@@ -105,10 +92,7 @@ def test_the_site_that_pins_is_named_and_moving_it_lowers_rss(allocator):
     found = churn("-p3", allocator)
     assert (found.allocator, found.remedy) == (allocator, "move")
     assert "pin at fragments.c" in found.remedy_text
-    assert (found.rows[0]["function"], found.rows[0]["bytes"]) == (
-        "pin",
-        within_a_tenth(48 * MIB),
-    )
+    assert (found.rows[0]["function"], found.rows[0]["bytes"]) == ("pin", within_a_tenth(48 * MIB))
     assert found.rows[0]["requested"] == within_a_tenth(16 * MIB)
     at_once = ["MIMALLOC_DECOMMIT_DELAY=0", "MIMALLOC_PURGE_DELAY=0"]
     moved = churn("-p3 -a", allocator, settings=at_once)
@@ -159,9 +143,7 @@ def test_pages_of_cached_blocks_come_back_without_the_caches():
 def test_rounding_is_what_the_allocator_says_that_blocks_take(allocator, size):
     found = churn(f"-k -m16 -s{size}", allocator)
     (row,) = [row for row in found.rounding if row["function"] == "scratch"]
-    extra = {"glibc": 8, "jemalloc": 4096 if size else 0}.get(allocator, 0) * row[
-        "blocks"
-    ]
+    extra = {"glibc": 8, "jemalloc": 4096 if size else 0}.get(allocator, 0) * row["blocks"]
     # A block that was never touched to its end has a page less in RAM.
     assert row["requested"] + row["bytes"] == approx(found.usable + extra, rel=0.03)
 
@@ -169,9 +151,7 @@ def test_rounding_is_what_the_allocator_says_that_blocks_take(allocator, size):
 def test_rounding_is_not_called_freed_and_a_size_that_fits_lowers_rss():
     found = churn("-k -s4100", "jemalloc")
     assert found.remedy == "resize" and "4,100 bytes takes 5,120" in found.remedy_text
-    causes = {
-        row["cause"]: row["bytes"] for row in report("resident", "c.bin")["causes"]
-    }
+    causes = {row["cause"]: row["bytes"] for row in report("resident", "c.bin")["causes"]}
     assert causes["overhead"] == within_a_tenth(12 * MIB) and causes["freed"] < 3 * MIB
     fitted = churn("-k -s4096", "jemalloc")
     assert fitted.remedy == "none"
@@ -180,9 +160,7 @@ def test_rounding_is_not_called_freed_and_a_size_that_fits_lowers_rss():
 
 def test_a_block_that_glibc_maps_by_itself_has_only_rounding():
     found = churn("-k -s132000")
-    assert found.rounding_bytes == approx(
-        48 * MIB / 132000 * (33 * 4096 - 132000), rel=0.05
-    )
+    assert found.rounding_bytes == approx(48 * MIB / 132000 * (33 * 4096 - 132000), rel=0.05)
     assert found.pinned_bytes + found.returnable_bytes < MIB / 4
 
 
@@ -204,11 +182,7 @@ def test_processes_are_added_up_and_what_they_share_counts_once():
 )
 def test_what_cannot_be_known_has_no_figure(allocator, option, remedy):
     found = churn("-p3", allocator, options=[option])
-    assert (found.returnable_bytes, found.pinned_bytes, found.remedy) == (
-        None,
-        None,
-        remedy,
-    )
+    assert (found.returnable_bytes, found.pinned_bytes, found.remedy) == (None, None, remedy)
     assert found.unknown_bytes > 42 * MIB
     assert "pin" not in [row["function"] for row in found.rows]
 
@@ -222,9 +196,7 @@ def test_samples_still_show_rounding():
 def test_objects_that_pin_pythons_arenas_are_found_from_samples(version):
     found = python("20", version=version)
     assert (found.allocator, found.remedy) == ("pymalloc", "move")
-    assert (
-        found.rows[0]["function"] == "survivor" and "survivor at" in found.remedy_text
-    )
+    assert found.rows[0]["function"] == "survivor" and "survivor at" in found.remedy_text
     assert found.returnable_bytes == approx(found.returned, abs=MIB)
     moved = python("20", "apart", version=version)
     assert found.before - moved.before == approx(found.pinned_bytes, rel=0.2)
@@ -241,13 +213,8 @@ def test_objects_outside_pools_are_not_taken_for_pinned():
     found = python("200", settings=["PYTHONMALLOC=malloc"])
     assert (found.pinned_bytes, found.remedy) == (None, "record_all")
     assert python("200", version="3.14t").pinned_bytes is None
-    found = python(
-        "200", settings=["PYTHONMALLOC=malloc"], options=["--python-objects"]
-    )
-    assert (
-        found.returnable_bytes == within_a_tenth(found.returned)
-        and found.returned > 16 * MIB
-    )
+    found = python("200", settings=["PYTHONMALLOC=malloc"], options=["--python-objects"])
+    assert found.returnable_bytes == within_a_tenth(found.returned) and found.returned > 16 * MIB
 
 
 def test_arenas_whose_objects_were_not_recorded_are_left_out():
@@ -257,10 +224,7 @@ def test_arenas_whose_objects_were_not_recorded_are_left_out():
 
 def redis_memory():
     """Once the allocator's figures, which a timer reads, have caught up."""
-    info = {
-        k: int(v)
-        for k, v in re.findall(r"(\w+):(\d+)\r", redis(b"INFO", b"memory").decode())
-    }
+    info = {k: int(v) for k, v in re.findall(r"(\w+):(\d+)\r", redis(b"INFO", b"memory").decode())}
     return abs(info["allocator_allocated"] - info["used_memory"]) < 2 * MIB and info
 
 
@@ -273,9 +237,7 @@ def test_the_figures_for_redis_agree_with_its_own(deletes, remedy):
             redis(b"EVAL", loop % b"if i % 4 > 0 then redis.call('del', i) end", b"0")
         wait_until(redis_memory)
         info = redis_memory()
-    totals = report("fragmentation", "run.bin", f"--at={report('run.bin')['end']}")[
-        "totals"
-    ]
+    totals = report("fragmentation", "run.bin", f"--at={report('run.bin')['end']}")["totals"]
     assert (totals["allocator"], totals["remedy"]) == ("jemalloc", remedy)
     allocated = totals["live_bytes"] + totals["rounding_bytes"]
     assert allocated == approx(info["allocator_allocated"], abs=2 * MIB)

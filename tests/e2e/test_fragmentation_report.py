@@ -5,16 +5,7 @@ import re
 import pytest
 from harness import run
 from scripted import report
-from test_resident_report import (
-    ABSENT,
-    BASE,
-    FREE,
-    MALLOC,
-    PAGE,
-    RESIDENT,
-    RESTART,
-    Scanned,
-)
+from test_resident_report import ABSENT, BASE, FREE, MALLOC, PAGE, RESIDENT, RESTART, Scanned
 
 MIB, PAGES, RSS_ANON, STACK = 2**20, 256, 2, 3
 
@@ -50,9 +41,7 @@ def divergence(path, *options):
 def test_rss_diverges_if_it_stays_far_above_the_heap(start, end, over, percent):
     said = divergence(freed(start, end, over))
     if percent:
-        assert (
-            f"For {percent}% of the run" in said and "64.0 MiB that malloc_trim" in said
-        )
+        assert f"For {percent}% of the run" in said and "64.0 MiB that malloc_trim" in said
     else:
         assert said is None
 
@@ -84,9 +73,7 @@ def test_rss_above_the_peak_gets_a_pointer_that_works():
     script = Scanned().block(1, "a", 16, 24)
     script.scan(7, (RESIDENT, 0, 40 * PAGES), rss=40 * PAGES, step=RESTART)
     script.scan(9, (ABSENT, 1, 40 * PAGES - 1), rss=1)
-    (option,) = re.findall(
-        r"see mpreport fragmentation (\S+)", divergence(script.save("c.bin"))
-    )
+    (option,) = re.findall(r"see mpreport fragmentation (\S+)", divergence(script.save("c.bin")))
     found = report("fragmentation", "c.bin", option)["totals"]
     assert found["returnable_bytes"] == 40 * MIB - PAGE
 
@@ -96,10 +83,7 @@ def test_a_page_is_shared_among_the_blocks_that_pin_it():
     script.block(1, "b", 5 * PAGE + 16, 20)
     path = script.scan(2, (RESIDENT, 0, 8), rss=8, step=RESTART).save("c.bin")
     totals = report("fragmentation", path)["totals"]
-    assert (totals["rounding_bytes"], totals["returnable_bytes"]) == (
-        8 + 12 + 12,
-        6 * PAGE,
-    )
+    assert (totals["rounding_bytes"], totals["returnable_bytes"]) == (8 + 12 + 12, 6 * PAGE)
     table = run("mpreport", "fragmentation", path, "--format=csv").stdout.splitlines()
     between = 2048 - 1008
     assert [(row["function"], int(row["bytes"])) for row in csv.DictReader(table)] == [
@@ -118,21 +102,14 @@ def test_a_thread_arenas_heap_is_not_taken_for_a_stack():
     script.add("pages", 2, RESIDENT, address=heap, size=12 * PAGE, thread=0)
     script.add("scan", 2, 2, thread=0)
     totals = report("resident", script.save("c.bin"))["totals"]
-    assert (totals["returnable_bytes"], totals["arena_tops_bytes"]) == (
-        8 * PAGE,
-        2 * PAGE,
-    )
+    assert (totals["returnable_bytes"], totals["arena_tops_bytes"]) == (8 * PAGE, 2 * PAGE)
 
 
 def test_other_formats_hold_the_pinned_bytes():
     path = freed(2000, 10_000)
-    assert (
-        run("mpreport", "fragmentation", path, "--format=folded").stdout
-        == "keep 4064\n"
-    )
+    assert run("mpreport", "fragmentation", path, "--format=folded").stdout == "keep 4064\n"
     page = run("mpreport", "fragmentation", path, "--format=html").stdout
     assert '"name":"pinned"' in page and "Call malloc_trim(0)" in page
     assert (
-        "about the heap"
-        in run("mpreport", "fragmentation", path, "--memory=file", status=2).stderr
+        "about the heap" in run("mpreport", "fragmentation", path, "--memory=file", status=2).stderr
     )

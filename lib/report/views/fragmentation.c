@@ -22,8 +22,8 @@ static overview look_over_run(mp_pass *pass)
     mp_pass_free_replay(pass);
     mp_pass_begin(&first, &query, 0, pass->report);
     mp_residence_survey_along(&first);
-    uint64_t step = ((first.end - first.start) / first.tick + MP_SPARE_READINGS) /
-                    MP_SPARE_READINGS * first.tick;
+    uint64_t tick = MP_HIGHER(first.tick, 1); /* it is 0 after a failure */
+    uint64_t step = ((first.end - first.start) / tick / MP_SPARE_READINGS + 1) * tick;
     for (uint64_t time = first.start; step <= first.end - time && mp_pass_run(&first, time + step);
          time += step)
         mp_residence_read_spare(&first, time + step);
