@@ -300,7 +300,7 @@ static bool make_writable(mp_edit *edit, uintptr_t word)
     return true;
 }
 
-static void overwrite(mp_edit *edit, void *word, uintptr_t value)
+void mp_edit_word(mp_edit *edit, void *word, uintptr_t value)
 {
     if (make_writable(edit, (uintptr_t)word))
         memcpy(word, &value, sizeof value);
@@ -308,14 +308,20 @@ static void overwrite(mp_edit *edit, void *word, uintptr_t value)
         edit->refused = true;
 }
 
+bool (*mp_export_edit_gate)(ElfW(Sym) * symbol, const char *name, const void *original,
+                            const void *function);
+
 /* The loader skips a symbol whose value is 0, and adds the bias to any other, modulo 2^64. */
 void mp_edit_export(mp_edit *edit, const char *name, const void *original, const void *function)
 {
     const uintptr_t bias = edit->object.bias;
+    const char *names = dynamic_table(&edit->object, DT_STRTAB);
     symbol_range left = candidates(&edit->object, name);
     for (ElfW(Sym) * symbol; (symbol = next_export(&edit->object, name, &left));)
-        if (is_function(symbol) && bias + symbol->st_value == (uintptr_t)original)
-            overwrite(edit, &symbol->st_value, function ? (uintptr_t)function - bias : 0);
+        if (is_function(symbol) && bias + symbol->st_value == (uintptr_t)original &&
+            (!mp_export_edit_gate ||
+             mp_export_edit_gate(symbol, names + symbol->st_name, original, function)))
+            mp_edit_word(edit, &symbol->st_value, function ? (uintptr_t)function - bias : 0);
 }
 
 typedef struct {
@@ -333,7 +339,7 @@ static bool rebind(const ElfW(Rela) * import, const char *name, void *context)
     memcpy(&bound, slot, sizeof bound);
     void *wanted = job->binder(&job->edit->object, name, bound);
     if (wanted != bound)
-        overwrite(job->edit, slot, (uintptr_t)wanted);
+        mp_edit_word(job->edit, slot, (uintptr_t)wanted);
     return false;
 }
 

@@ -66,6 +66,15 @@ typedef struct {
  * in lazy binding, in dlopen and in dlsym. With NULL it looks further. */
 void mp_edit_export(mp_edit *edit, const char *name, const void *original, const void *function);
 
+/* Unless NULL, it sees each symbol that mp_edit_export is about to change, and may forbid that. */
+extern __attribute__((visibility("hidden"))) bool (*mp_export_edit_gate)(ElfW(Sym) * symbol,
+                                                                         const char *name,
+                                                                         const void *original,
+                                                                         const void *function);
+
+/* Stores any word of the object, in one piece. */
+void mp_edit_word(mp_edit *edit, void *word, uintptr_t value);
+
 /* Gives an import's new value, or `bound` to leave it. Under lazy binding `bound` may be a stub. */
 typedef void *mp_binder(const mp_object *importer, const char *name, void *bound);
 

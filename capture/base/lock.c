@@ -191,11 +191,12 @@ bool mp_lock_any_held(void)
     return locks_held;
 }
 
+/* Not nanosleep, which would make the kernel forget a sleep that attaching has interrupted. */
 void mp_back_off(unsigned attempt)
 {
-    const struct timespec span = {.tv_nsec = attempt < YIELDS + NAPS ? NAP_NS : SLEEP_NS};
+    struct timespec span = {.tv_nsec = attempt < YIELDS + NAPS ? NAP_NS : SLEEP_NS};
     if (attempt < YIELDS)
         syscall(SYS_sched_yield);
     else
-        syscall(SYS_nanosleep, &span, NULL);
+        syscall(SYS_ppoll, NULL, 0L, &span, NULL, 0L);
 }

@@ -109,6 +109,11 @@ bool mp_wake_keeper(void)
     return heard;
 }
 
+bool mp_run_is_abandoned(void)
+{
+    return mp_process.run.attached && !mp_wake_keeper() && errno == ECONNREFUSED;
+}
+
 bool mp_output_is_kept(void)
 {
     return is_watched &&

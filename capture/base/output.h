@@ -22,6 +22,9 @@ bool mp_outage_follows(const mp_drain_state *state);
 /* Asks the keeper to attend to the tails now. False if there is no keeper to hear it. */
 bool mp_wake_keeper(void);
 
+/* Whether the process was attached to by an mprun that is no longer there. */
+bool mp_run_is_abandoned(void);
+
 /* The rest need a lane, or the session lock. */
 
 /* Takes a full block, or NULL, and gives an empty one. It waits while the output is slow. If the

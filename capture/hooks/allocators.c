@@ -15,8 +15,8 @@ static void *other_mi_malloc;
 static void hook_rows(mp_edit *edit, size_t end, void *(*look_up)(const char *name))
 {
     for (mp_entry_point *row = mp_entry_points; row < mp_entry_points + end; row++) {
-        void *real = row->real ? NULL : mp_object_function(&edit->object, row->name);
-        if (!real)
+        void *real = mp_object_function(&edit->object, row->name);
+        if (!real || (row->real && row->real != real))
             continue;
         row->real = real;
         row->first = look_up ? look_up(row->name) : real;
@@ -32,10 +32,15 @@ void mp_hook_allocator(mp_edit *edit)
     hook_rows(edit, MP_OWN_ROWS_END, mp_find_first);
 }
 
+bool mp_is_allocator(const mp_object *object)
+{
+    return object->segments == allocator.segments ||
+           object->segments == mp_side_allocator.object.segments;
+}
+
 void *mp_bind_to_allocators(const mp_object *importer, const char *name, void *bound)
 {
-    if (importer->segments == allocator.segments ||
-        importer->segments == mp_side_allocator.object.segments)
+    if (mp_is_allocator(importer))
         return mp_bind_within_allocator(importer, name, bound);
     if (!mp_in_allocator((uintptr_t)bound) && !mp_in_side_allocator((uintptr_t)bound))
         return bound;
@@ -48,6 +53,9 @@ void *mp_bind_to_allocators(const mp_object *importer, const char *name, void *b
 static bool can_be_side_allocator(const mp_object *library, const mp_object *main_allocator)
 {
     const char prefix[] = "libmimalloc";
+    /* It was, before the process was detached from. */
+    if (mp_in_side_allocator((uintptr_t)mp_object_function(library, "mi_malloc")))
+        return true;
     if (mp_side_allocator.size || other_mi_malloc ||
         strncmp(mp_object_soname(library), prefix, sizeof prefix - 1) != 0 ||
         !mp_object_function(library, "mi_malloc"))

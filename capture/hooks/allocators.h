@@ -13,6 +13,9 @@ void mp_hook_allocator(mp_edit *edit);
 /* For one that is there from the start. */
 void mp_hook_side_allocator(const mp_object *main_allocator, const mp_object *c_library);
 
+/* Whether an object is the process's allocator or the side allocator. */
+bool mp_is_allocator(const mp_object *object);
+
 /* An mp_binder for all objects at the start, once the allocators have their hooks. */
 void *mp_bind_to_allocators(const mp_object *importer, const char *name, void *bound);
 

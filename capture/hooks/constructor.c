@@ -49,9 +49,16 @@ static bool sanitizer_hides_blocks(void)
     return __asan_init || __tsan_init;
 }
 
+/* For mprun -p, which reads it from outside. */
+MP_HOOK bool mp_capture_is_loaded;
+
 /* The priority puts it before this library's other constructors. */
 __attribute__((constructor(101))) static void start(void)
 {
+    mp_bypass_sanitizer();
+    mp_capture_is_loaded = true;
+    if (mp_is_late())
+        return;
     mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
     mp_start_preloaded();
     mp_lifecycle_prepare();

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #define DESCRIBE(name) {#name, NULL},
 mp_next_function mp_hook_table[MP_HOOK_ROWS] = {MP_HOOKED_FUNCTIONS(DESCRIBE)};
@@ -28,6 +29,47 @@ void *mp_find_first(const char *name)
     return find(RTLD_DEFAULT, name);
 }
 
+static bool is_own_or_c_library(const mp_object *object, void *is_c_library)
+{
+    *(bool *)is_c_library = mp_object_function(object, "gnu_get_libc_version");
+    return *(bool *)is_c_library || object->segments == mp_own_object().segments;
+}
+
+bool mp_is_late(void)
+{
+    static bool is_known, is_late;
+    if (!is_known)
+        mp_visit_objects(is_own_or_c_library, &is_late);
+    is_known = true;
+    return is_late;
+}
+
+typedef struct {
+    const char *name;
+    bool past_program;
+    void *function;
+} definition_search;
+
+static bool defines_function(const mp_object *object, void *context)
+{
+    definition_search *search = context;
+    if (search->past_program && object->segments != mp_own_object().segments)
+        search->function = mp_object_function(object, search->name);
+    search->past_program = true;
+    return search->function;
+}
+
+/* A late library's RTLD_NEXT is the C library, whatever allocator the program uses. It takes the
+ * place that a preloaded one has: next to the program. */
+void *mp_find_next(const char *name)
+{
+    if (!mp_is_late())
+        return find(RTLD_NEXT, name);
+    definition_search search = {.name = name};
+    mp_visit_objects(defines_function, &search);
+    return search.function;
+}
+
 static bool share_segment(const void *function, const void *other)
 {
     mp_object object;
@@ -37,6 +79,9 @@ static bool share_segment(const void *function, const void *other)
 /* Whether a name's first definition is this library's. It is not if the program has its own. */
 static bool is_interposed(const char *name)
 {
+    mp_object program;
+    if (mp_is_late())
+        return !mp_segment_at(getauxval(AT_PHDR), &program) || !mp_object_function(&program, name);
     /* A program that is not position-independent and takes a function's address defines a stub
      * for it, which still leads here. */
     void *function = mp_find_first(name);
@@ -66,7 +111,7 @@ bool mp_bypass_sanitizer(void)
 void *mp_resolve_one(mp_next_function *next)
 {
     mp_bypass_sanitizer();
-    return next->function = find(RTLD_NEXT, next->name);
+    return next->function = mp_find_next(next->name);
 }
 
 const mp_next_function *mp_next_named(const char *name)
@@ -88,7 +133,7 @@ static bool provides_malloc(const mp_object *object, void *context)
 {
     allocator_search *search = context;
     if (!search->past_self) {
-        search->past_self = mp_object_segment(object, provides_malloc);
+        search->past_self = mp_is_late() || mp_object_segment(object, provides_malloc);
         return false;
     }
     search->found.allocator = *object;
@@ -98,9 +143,9 @@ static bool provides_malloc(const mp_object *object, void *context)
 
 mp_next_libraries mp_find_next_libraries(void)
 {
-    allocator_search search = {.visible_malloc = find(RTLD_NEXT, "malloc")};
+    allocator_search search = {.visible_malloc = mp_find_next("malloc")};
     mp_visit_objects(provides_malloc, &search);
-    mp_segment_at((uintptr_t)find(RTLD_NEXT, "gnu_get_libc_version"), &search.found.c_library);
+    mp_segment_at((uintptr_t)mp_find_next("gnu_get_libc_version"), &search.found.c_library);
     return search.found;
 }
 
@@ -109,7 +154,7 @@ void mp_hook_table_fill(const mp_next_libraries *libraries)
     const mp_object *allocator = &libraries->allocator;
     for (mp_next_function *next = mp_hook_table; next < mp_hook_table + MP_HOOK_ROWS; next++) {
         void *own = libraries->is_hidden ? mp_object_function(allocator, next->name) : NULL;
-        next->function = own ? own : find(RTLD_NEXT, next->name);
+        next->function = own ? own : mp_find_next(next->name);
     }
     mp_program_has_malloc = !is_interposed("malloc");
     const ElfW(Phdr) *code = mp_object_segment(allocator, MP_NEXT(malloc)->function);

@@ -80,6 +80,13 @@ extern MP_HIDDEN bool mp_program_has_malloc;
  * recorded. It takes the loader's lock and clears dlerror, so it is for start-up. */
 void *mp_find_first(const char *name);
 
+/* The definition that a hook of this name passes its calls on to, or NULL. The same holds. */
+void *mp_find_next(const char *name);
+
+/* Whether this library came after the C library, as by dlopen, so that no call reaches its hooks
+ * until the process is attached to. */
+bool mp_is_late(void);
+
 /* Whether code lies in an allocator that replaces the C library's. */
 bool mp_in_allocator(uintptr_t address);
 

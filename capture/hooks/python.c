@@ -1,5 +1,6 @@
 #include "capture/hooks/python.h"
 
+#include "capture/hooks/hook_table.h"
 #include "capture/hooks/python_waits.h"
 #include "capture/hooks/shapes.h"
 #include "capture/stacks/definitions.h"
@@ -117,10 +118,78 @@ static void sampling_free(void *real, void *block)
     real_free(real, block);
 }
 
-/* For an interpreter that is starting, and so has no other thread yet. */
+typedef void accessor(int domain, allocator *functions);
+
+/* While other threads run, a caller may see any mix of the old and the new fields. So the hooks of
+ * an attached process leave the context as it is, and each domain has functions of its own. */
+static struct {
+    allocator real, hooks;
+    bool is_hooked;
+} domains[OBJECT_DOMAIN + 1];
+
+#define DEFINE_DOMAIN(domain)                                                    \
+    static void *domain##_malloc(void *unused, size_t size)                      \
+    {                                                                            \
+        (void)unused;                                                            \
+        return domains[domain].hooks.malloc(&domains[domain].real, size);        \
+    }                                                                            \
+    static void *domain##_calloc(void *unused, size_t count, size_t size)        \
+    {                                                                            \
+        (void)unused;                                                            \
+        return domains[domain].hooks.calloc(&domains[domain].real, count, size); \
+    }                                                                            \
+    static void *domain##_realloc(void *unused, void *old, size_t size)          \
+    {                                                                            \
+        (void)unused;                                                            \
+        return domains[domain].hooks.realloc(&domains[domain].real, old, size);  \
+    }                                                                            \
+    static void domain##_free(void *unused, void *block)                         \
+    {                                                                            \
+        (void)unused;                                                            \
+        domains[domain].hooks.free(&domains[domain].real, block);                \
+    }
+DEFINE_DOMAIN(RAW_DOMAIN)
+DEFINE_DOMAIN(MEMORY_DOMAIN)
+DEFINE_DOMAIN(OBJECT_DOMAIN)
+
+#define LIST_DOMAIN(domain)                                                     \
+    {                                                                           \
+        NULL, domain##_malloc, domain##_calloc, domain##_realloc, domain##_free \
+    }
+static const allocator domain_hooks[] = {LIST_DOMAIN(RAW_DOMAIN), LIST_DOMAIN(MEMORY_DOMAIN),
+                                         LIST_DOMAIN(OBJECT_DOMAIN)};
+
+static void trace_domain_in_use(int domain, allocator current, allocator hooks, accessor *set)
+{
+    domains[domain].hooks = hooks;
+    /* Such as tracemalloc may have come on top of the last ones, which then had to stay. */
+    if (domains[domain].is_hooked && current.malloc != domains[domain].real.malloc)
+        return;
+    domains[domain].real = current;
+    domains[domain].is_hooked = true;
+    allocator own = domain_hooks[domain];
+    own.context = current.context;
+    atomic_thread_fence(memory_order_seq_cst);
+    set(domain, &own);
+}
+
+static void stop_tracing_objects(void)
+{
+    accessor *get = (accessor *)mp_python_export("PyMem_GetAllocator");
+    accessor *set = (accessor *)mp_python_export("PyMem_SetAllocator");
+    for (int domain = RAW_DOMAIN; get && set && domain <= OBJECT_DOMAIN; domain++) {
+        allocator current;
+        get(domain, &current);
+        if (current.malloc == domain_hooks[domain].malloc) {
+            set(domain, &domains[domain].real);
+            domains[domain].is_hooked = false;
+        }
+    }
+}
+
+/* Unless the process is attached to, the interpreter is starting, and has no other thread yet. */
 static void trace_objects(void)
 {
-    typedef void accessor(int domain, allocator *functions);
     accessor *get = (accessor *)mp_python_export("PyMem_GetAllocator");
     accessor *set = (accessor *)mp_python_export("PyMem_SetAllocator");
     /* The raw domain is malloc, except that from 3.15 a free-threaded build uses its own arenas. */
@@ -133,6 +202,10 @@ static void trace_objects(void)
     for (int domain = first; get && set && domain <= OBJECT_DOMAIN; domain++) {
         allocator current;
         get(domain, &current);
+        if (mp_is_late()) {
+            trace_domain_in_use(domain, current, hooks, set);
+            continue;
+        }
         /* The hooks of an earlier run may still be there, even beneath another's. */
         allocator *real = current.malloc == hooks.malloc ? NULL : mp_os_map(sizeof *real, -1);
         if (!real)
@@ -178,8 +251,12 @@ static void note_unknown_version(void)
     mp_busy_end(scope);
 }
 
+/* Python has room for only 32 such functions. */
+static bool awaits_finalisation;
+
 static void after_finalisation(void)
 {
+    awaits_finalisation = false;
     mp_python_enter_phase(MP_PYTHON_AWAITED);
 }
 
@@ -193,8 +270,8 @@ static bool has_started(void)
 static void begin_run(void)
 {
     int (*at_exit)(void (*)(void)) = (int (*)(void (*)(void)))mp_python_export("Py_AtExit");
-    if (at_exit)
-        at_exit(after_finalisation);
+    if (at_exit && !awaits_finalisation)
+        awaits_finalisation = at_exit(after_finalisation) == 0;
     if (mp_process.settings.python_objects)
         trace_objects();
     mp_python_forget_code();
@@ -202,17 +279,26 @@ static void begin_run(void)
     mp_python_enter_phase(MP_PYTHON_RUNNING);
 }
 
+static atomic_bool has_left;
+
+static void see_if_started(void)
+{
+    if (!mp_python_claim())
+        return;
+    if (!identify())
+        mp_python_enter_phase(MP_PYTHON_UNKNOWN);
+    else if (has_started())
+        begin_run();
+    else
+        atomic_store(&mp_python.phase, MP_PYTHON_AWAITED);
+}
+
 void mp_python_attend(uintptr_t caller)
 {
     mp_busy_scope scope = mp_busy_begin(MP_IN_CALL);
-    if (mp_in_range(&mp_python.module, caller) && mp_python_claim()) {
-        if (!identify())
-            mp_python_enter_phase(MP_PYTHON_UNKNOWN);
-        else if (has_started())
-            begin_run();
-        else
-            atomic_store(&mp_python.phase, MP_PYTHON_AWAITED);
-    }
+    /* A call that was on its way when the process was detached from must not hook it again. */
+    if (mp_in_range(&mp_python.module, caller) && !has_left)
+        see_if_started();
     if (mp_python_phase_now() == MP_PYTHON_UNKNOWN)
         note_unknown_version();
     mp_busy_end(scope);
@@ -235,4 +321,22 @@ void mp_python_start(void)
         mp_python_enter_phase(MP_PYTHON_RUNNING);
     else
         mp_python_enter_phase(MP_PYTHON_UNKNOWN);
+}
+
+void mp_python_join(void)
+{
+    mp_python_start();
+    see_if_started();
+    has_left = false;
+}
+
+void mp_python_leave(void)
+{
+    has_left = true;
+    if (!mp_python.identified)
+        return;
+    stop_tracing_objects();
+    mp_python_stop_watching_code();
+    mp_python.identified = false;
+    mp_python_enter_phase(MP_PYTHON_AWAITED);
 }

@@ -9,6 +9,11 @@
 /* For the constructor: the modules that are loaded now are relocated, and stay. */
 void mp_python_start(void);
 
+/* For attaching, under the loader's lock: the same for an interpreter that may be running, and the
+ * way back. Neither needs the interpreter's lock. */
+void mp_python_join(void);
+void mp_python_leave(void);
+
 /* For an allocation that is made while the interpreter is not known to be running. */
 void mp_python_attend(uintptr_t caller);
 

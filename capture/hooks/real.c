@@ -83,7 +83,8 @@ static char *const *first_environment(void)
 
 static void start_capture(bool missed_calls)
 {
-    mp_capture_init(&(mp_capture_config){environ ? environ : first_environment(), missed_calls});
+    mp_capture_init(&(mp_capture_config){.environment = environ ? environ : first_environment(),
+                                         .missed_calls = missed_calls});
 }
 
 static void install_hooks(void)
@@ -124,6 +125,8 @@ void mp_real_resolve(void)
     mp_clock_install();
     int error = errno;
     bool is_sanitized = mp_bypass_sanitizer();
+    if (mp_is_late())
+        return;
     install_hooks();
     /* A sanitizer allocates while it sets itself up, so there the constructor starts the capture.
      */
@@ -136,6 +139,12 @@ void mp_real_resolve(void)
         mp_real.free = first_free;
     }
     errno = error;
+}
+
+void mp_real_use(mp_real_allocator allocator)
+{
+    mp_real = next = allocator;
+    resolved = true;
 }
 
 void mp_start_preloaded(void)

@@ -30,6 +30,9 @@ bool mp_real_resolve_for(uintptr_t caller);
 #define MP_REAL_ALLOCATOR(name) \
     (MP_LIKELY(MP_NEXT(name)->function) ? (void)0 : mp_real_resolve(), MP_REAL(name))
 
+/* For a library that was loaded late, in which mp_real_resolve does nothing. */
+void mp_real_use(mp_real_allocator allocator);
+
 /* For the constructor: as mp_real_resolve, and starts the capture under a sanitizer too. */
 void mp_start_preloaded(void);
 

@@ -45,8 +45,10 @@ size_t mp_relays_left(void)
 void mp_relay_export(mp_edit *edit, uint32_t serial, const char *name, mp_relay_hook *hook)
 {
     void *real = mp_object_function(&edit->object, name);
+    /* It has one already if the process has been attached to before. */
+    bool has_relay = mp_relay_for(real) != real;
     for (size_t i = 0; real && i < RELAYS; i++) {
-        if (!is_unused(i))
+        if (has_relay ? routes[i].real != real : !is_unused(i))
             continue;
         routes[i].real = real;
         routes[i].hook = hook;

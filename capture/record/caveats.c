@@ -27,6 +27,9 @@ static const char *const texts[MP_CAVEATS] = {
                             "could not be hooked" UNSEEN_CALLS,
     [MP_CAVEAT_PATCHED] =
         "a library overwrites the profiler's hooks, so later blocks or mappings may be missing",
+    [MP_CAVEAT_SAVED_POINTERS] =
+        "free or realloc could not be caught at its entry, so a block that is released through a "
+        "pointer from before attaching counts as live until its address is used again",
     [MP_CAVEAT_NO_MORE_FILES] =
         "a process may no longer create files beside its capture, so the processes that it starts "
         "and its later windows are not recorded, and its file does not rotate; use mprun, or a "

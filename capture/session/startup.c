@@ -83,7 +83,7 @@ static bool is_own_tool(void)
 void mp_startup_configure(const mp_capture_config *config)
 {
     mp_process.late_start = config->missed_calls;
-    if (getauxval(AT_SECURE))
+    if (getauxval(AT_SECURE) && !config->attached)
         return;
     char *const *environment = config->environment;
     mp_process.begins_run =
@@ -109,11 +109,14 @@ void mp_startup_configure(const mp_capture_config *config)
     }
     mp_process.rank_plus_one = mp_rank_plus_one(environment);
     bool wanted = is_selected();
-    mp_process.selected = wanted && mp_unwind_init();
+    static bool can_unwind;
+    mp_process.selected = wanted && (can_unwind || (can_unwind = mp_unwind_init()));
     if (wanted && !mp_process.selected)
         mp_startup_report_failure(ENOMEM);
     set_first_window();
-    if (mp_process.run.keeper_pid && (mp_process.selected || !settings->no_children))
+    if (config->attached)
+        mp_process.window_start = mp_process.window_end = 0;
+    else if (mp_process.run.keeper_pid && (mp_process.selected || !settings->no_children))
         mp_presence_show(&mp_process.run);
     mp_await_replacement(&mp_process.run);
 }

@@ -8,6 +8,7 @@
 typedef struct {
     char *const *environment; /* the MP_ variables, ending in NULL; it must last */
     bool missed_calls;        /* the process may have allocated already */
+    bool attached;            /* by mp_capture_attach: it begins paused */
 } mp_capture_config;
 
 /* Fills mp_process. It may run before the C library's constructor. */

@@ -165,7 +165,9 @@ static int create_files(size_t tail_size)
 {
     mp_name_facts facts = name_facts();
     int error = 0;
-    if (!mp_process.run.streamed && !adopted_file_id)
+    if (mp_process.run.keeper_makes_files && !mp_process.run.streamed)
+        error = EACCES;
+    else if (!mp_process.run.streamed && !adopted_file_id)
         error = mp_files_create_capture(files, mp_process.output, &facts,
                                         mp_run_file_mode(&mp_process.run), &next_attempt);
     if (!error)
@@ -205,6 +207,8 @@ static int open_files(uint64_t lost_since)
     mp_search_prepare(drain->tail);
     bool told = mp_tell_keeper(&mp_process.run, MP_MESSAGE_WATCH, mp_process.link, files);
     is_watched = told && files->tail_fd >= 0;
+    if (!told && mp_process.run.attached)
+        return ECONNREFUSED;
     if (!told && !mp_process.run.streamed)
         mp_presence_note_unwatched();
     return mp_process.run.streamed && !is_watched ? errno : 0;
@@ -332,7 +336,7 @@ bool mp_stream_check_rights(mp_lane *lane)
 bool mp_stream_survives_exec(char *const *environment)
 {
     if (is_watched)
-        return true;
+        return !mp_process.run.attached;
     const char *preloads = mp_find_variable(environment, "LD_PRELOAD");
     return preloads && *preloads && mp_find_variable(environment, MP_RUN_VARIABLE) &&
            can_be_found();

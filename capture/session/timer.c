@@ -99,7 +99,8 @@ mp_timer_verdict mp_timer_fire(mp_lane *lane)
     }
     mp_lock_release(&mp_host.timer_lock);
     mp_search_help_if_needed(lane);
-    if (deadline && now.nanoseconds >= deadline)
+    if ((deadline && now.nanoseconds >= deadline) ||
+        (!mp_output_is_kept() && mp_run_is_abandoned()))
         return MP_TIMER_STOP;
     return mp_timer_rotation_due() && mp_stream_check_rights(lane) ? MP_TIMER_ROTATE
                                                                    : MP_TIMER_GO_ON;

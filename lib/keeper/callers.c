@@ -19,6 +19,13 @@ static int listen_at(const struct sockaddr_un *address, socklen_t size)
     return -1;
 }
 
+int mp_callers_open_abstract(const mp_run *run)
+{
+    struct sockaddr_un address;
+    socklen_t size = mp_keeper_address(run, MP_ADDRESS_ABSTRACT, &address);
+    return listen_at(&address, size);
+}
+
 bool mp_callers_listen(mp_callers *all, const mp_run *run)
 {
     /* As open as the abstract one, since a process may have become another user. */
@@ -29,9 +36,7 @@ bool mp_callers_listen(mp_callers *all, const mp_run *run)
     if (all->listeners[MP_ADDRESS_NAMED] < 0)
         all->named.sun_path[0] = 0;
 
-    struct sockaddr_un address;
-    size = mp_keeper_address(run, MP_ADDRESS_ABSTRACT, &address);
-    all->listeners[MP_ADDRESS_ABSTRACT] = listen_at(&address, size);
+    all->listeners[MP_ADDRESS_ABSTRACT] = mp_callers_open_abstract(run);
     return all->listeners[MP_ADDRESS_ABSTRACT] >= 0;
 }
 

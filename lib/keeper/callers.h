@@ -14,6 +14,9 @@ typedef struct {
 /* Returns false if the message has not arrived yet. */
 typedef bool (*mp_caller_listener)(void *context, int caller);
 
+/* One listening socket, in the calling thread's network namespace, or -1. */
+int mp_callers_open_abstract(const mp_run *run);
+
 /* mp_callers_close must follow, whatever the result. */
 bool mp_callers_listen(mp_callers *all, const mp_run *run);
 

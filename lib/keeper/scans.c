@@ -48,6 +48,17 @@ static bool has_asked(const mp_watch *w)
     return atomic_load(&w->drain.tail->scans_asked) != atomic_load(&w->drain.tail->scans_answered);
 }
 
+void mp_scans_ask(mp_watch *w)
+{
+    if (can_be_scanned(w))
+        atomic_fetch_add(&w->drain.tail->scans_asked, 1);
+}
+
+bool mp_scans_are_owed(const mp_watch *w)
+{
+    return can_be_scanned(w) && has_asked(w);
+}
+
 static bool is_due(mp_watch *w, uint64_t now)
 {
     if (!w->scanner)

@@ -13,6 +13,10 @@ typedef struct {
     bool under_way;           /* so step again without waiting */
 } mp_scan_schedule;
 
+/* Asks for a scan as the process itself would, and tells whether one is still to be answered. */
+void mp_scans_ask(mp_watch *w);
+bool mp_scans_are_owed(const mp_watch *w);
+
 /* Does at most one slice. */
 void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count);
 

@@ -19,7 +19,9 @@ typedef struct {
     uint64_t keeper_pid, keeper_proc_id;
     uint64_t presence_fd; /* in the keeper: the file of presence.h */
     uint64_t address, password;
-    uint64_t streamed; /* the keeper writes all processes to one pipe */
+    uint64_t streamed;           /* the keeper writes all processes to one pipe */
+    uint64_t attached;           /* by mprun -p: nothing is recorded once the keeper is gone */
+    uint64_t keeper_makes_files; /* this process has other rights, or sees other directories */
 } mp_run;
 
 /* Each field has up to 20 digits, and a colon or the final 0. */

@@ -11,6 +11,8 @@ HEADERS = sorted(ROOT.glob("include/mp/*.h"))
 
 # C23 has these before the C library does, and AddressSanitizer asks for the last.
 NOT_IN_THE_RUNTIMES = {"free_sized", "free_aligned_sized", "__asan_default_options"}
+# mprun reads the first from outside, and the library looks the second up itself.
+FOR_ATTACHING = {"mp_capture_is_loaded", "mp_capture_under_loader_lock"}
 
 
 def defined(path, table="--dyn-syms", visibilities=("DEFAULT", "PROTECTED")):
@@ -45,7 +47,8 @@ def test_the_preload_library_exports_its_header_and_what_it_replaces():
     replaceable = set(NOT_IN_THE_RUNTIMES)
     for runtime in "libc.so.6", "libstdc++.so.6":
         replaceable |= defined(shell("cc", f"-print-file-name={runtime}").stdout.strip())
-    assert defined(LIBRARY) - replaceable == declared("MP_CAPTURE_API")
+    declared_names = declared("MP_CAPTURE_API") | declared("MP_ATTACH_API")
+    assert defined(LIBRARY) - replaceable == declared_names | FOR_ATTACHING
 
 
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])

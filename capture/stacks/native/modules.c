@@ -13,6 +13,7 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <limits.h>
+#include <string.h>
 
 /* Two of glibc 2.35's structures, which older headers lack. */
 typedef struct {
@@ -90,6 +91,40 @@ void mp_modules_note_loader_call(const void *freed, mp_module_examiner *examine)
     if (freed)
         mp_registry_remove(freed);
     register_new_objects(examine);
+    mp_lock_release(&updating);
+}
+
+#define FOR_EACH_NODE(map)                                        \
+    for (const link_namespace *space = namespaces; space;         \
+         space = space->list.r_version >= 2 ? space->next : NULL) \
+        for (const struct link_map *(map) = space->list.r_map; (map); (map) = (map)->l_next)
+
+/* Another library may have taken both its addresses and its node. */
+static bool is_gone(const mp_image *image, const struct link_map *node)
+{
+    static mp_image now; /* guarded by `updating` */
+    const mp_loaded_module *was = &image->module, *is = &now.module;
+    FOR_EACH_NODE(map)
+    {
+        if (map != node)
+            continue;
+        mp_image_describe(&now, map);
+        return was->start != is->start || was->end != is->end || was->name_hash != is->name_hash ||
+               memcmp(was->build_id, is->build_id, sizeof is->build_id) != 0;
+    }
+    return true;
+}
+
+void mp_modules_catch_up(void)
+{
+    if (!mp_lock_take(&updating))
+        return;
+    mp_registry_remove_if(is_gone);
+    FOR_EACH_NODE(map)
+    {
+        if (!is_registered(map))
+            mp_registry_add(map);
+    }
     mp_lock_release(&updating);
 }
 

@@ -6,6 +6,9 @@
 
 bool mp_modules_init(void);
 
+/* Learns what was loaded and unloaded while no hook was in place. Needs the loader's lock. */
+void mp_modules_catch_up(void);
+
 /* Call in the child of a fork, where other threads may have died half-way through an update. */
 void mp_modules_after_fork(void);
 

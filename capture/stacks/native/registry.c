@@ -84,6 +84,15 @@ void mp_registry_remove(const void *block)
         retire(s);
 }
 
+void mp_registry_remove_if(bool (*is_gone)(const mp_image *image, const struct link_map *map))
+{
+    FOR_EACH_SLOT(s)
+    {
+        if (is_loaded(s) && is_gone(s->image, s->map))
+            retire(s);
+    }
+}
+
 static slot *free_slot(void)
 {
     _Atomic(shelf *) *link = &shelves;

@@ -17,6 +17,9 @@ bool mp_registry_add(const struct link_map *map);
 bool mp_registry_has_node(const void *block);
 void mp_registry_remove(const void *block);
 
+/* Removes each module for which `is_gone` holds. Its node may have been freed. */
+void mp_registry_remove_if(bool (*is_gone)(const mp_image *image, const struct link_map *map));
+
 /* Completes the change that a thread was making when a fork left it behind. */
 void mp_registry_recover(void);
 

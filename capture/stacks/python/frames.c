@@ -25,8 +25,17 @@ static void destroy_code(void *code)
 void mp_python_watch_code(void)
 {
     destructor **slot = (destructor **)(mp_python.code_type + layout->type_dealloc);
-    real_destructor = *slot;
+    if (*slot != destroy_code)
+        real_destructor = *slot;
     __atomic_store_n(slot, destroy_code, __ATOMIC_RELEASE);
+}
+
+void mp_python_stop_watching_code(void)
+{
+    destructor **slot = (destructor **)(mp_python.code_type + layout->type_dealloc);
+    if (*slot == destroy_code)
+        __atomic_store_n(slot, real_destructor, __ATOMIC_RELEASE);
+    mp_python_forget_code();
 }
 
 void mp_python_forget_code(void)

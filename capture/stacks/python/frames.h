@@ -63,6 +63,7 @@ static inline uint32_t mp_python_frame_id(mp_frame_memo *memo, uint64_t key, uin
 
 /* Has the interpreter say when code dies. Once for each time that it is loaded. */
 void mp_python_watch_code(void);
+void mp_python_stop_watching_code(void);
 
 /* For a new run of the interpreter, since finalisation drops code without saying so. */
 void mp_python_forget_code(void);

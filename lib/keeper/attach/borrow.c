@@ -1,0 +1,161 @@
+#include "lib/keeper/attach/borrow.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/os.h"
+#include "lib/keeper/running/remote.h"
+#include "lib/tail/owner.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+bool mp_thread_peek(pid_t tid, mp_system_call *call)
+{
+    enum { ANY_FIELD = 4 };
+    char path[MP_PROC_PATH_MAX], text[256], state = 0, *at;
+    *call = (mp_system_call){.number = -1};
+    mp_proc_stat_field((uint32_t)tid, ANY_FIELD, &state);
+    if (!state || !strchr("RSTt", state))
+        return false;
+    mp_os_read_text(mp_proc_path(path, (uint32_t)tid, "syscall"), text, sizeof text);
+    long number = strtol(text, &at, 10);
+    if (at == text || number < 0)
+        return true;
+    call->number = number;
+    for (size_t i = 0; i < sizeof call->arguments / sizeof *call->arguments; i++)
+        call->arguments[i] = strtoull(at, &at, 16);
+    call->sp = strtoull(at, &at, 16);
+    call->pc = strtoull(at, &at, 16);
+    call->was_blocked = state == 'S';
+    return true;
+}
+
+bool mp_call_may_end_short(const mp_system_call *call)
+{
+    static const long numbers[] = {SYS_write,    SYS_writev,   SYS_pwritev2,    SYS_sendto,
+                                   SYS_sendmsg,  SYS_sendmmsg, SYS_sendfile,    SYS_splice,
+                                   SYS_vmsplice, SYS_recvmmsg, SYS_io_getevents};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (call->number == numbers[i])
+            return true;
+    return (call->number == SYS_recvfrom && call->arguments[3] & MSG_WAITALL) ||
+           (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL);
+}
+
+#if MP_RAW_OFFSETS
+
+enum { RED_ZONE = 128, FRAME_ALIGNMENT = 64, RECHECK_NS = 20000000 };
+
+static int await_stop(const mp_borrowed_thread *thread, int *status)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    for (;;) {
+        pid_t found = waitpid(thread->tid, status, __WALL | WNOHANG);
+        if (found)
+            return found > 0 && WIFSTOPPED(*status) ? 0 : ESRCH;
+        if (mp_monotonic_now() > thread->deadline)
+            return ETIMEDOUT;
+        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = RECHECK_NS});
+    }
+}
+
+/* 0 for a stop that delivers none. */
+static long signal_of(int status)
+{
+    return status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
+}
+
+int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before)
+{
+    int status;
+    thread->is_diverted = false;
+    if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) != 0)
+        return errno;
+    ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+    int error = await_stop(thread, &status);
+    if (error)
+        return error;
+    thread->is_of_stopped_process = WSTOPSIG(status) != SIGTRAP;
+    if (mp_context_read(thread->tid, &thread->context, before, &thread->call) && !signal_of(status))
+        return 0;
+    ptrace(PTRACE_DETACH, thread->tid, NULL, signal_of(status));
+    return EAGAIN;
+}
+
+/* Unlike ptrace, this does not write through a guard page. */
+static bool write_memory(pid_t tid, uint64_t address, const void *data, size_t size)
+{
+    return process_vm_writev(tid, &(struct iovec){(void *)data, size}, 1,
+                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+static bool place_stub(const mp_borrowed_thread *thread)
+{
+    size_t size;
+    const uint8_t *code = mp_stub_code(&size);
+    for (size_t at = 0; at < size; at += sizeof(long)) {
+        long word = 0;
+        memcpy(&word, code + at, size - at < sizeof word ? size - at : sizeof word);
+        if (ptrace(PTRACE_POKETEXT, thread->tid, thread->start.stub + at, word) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool mp_thread_prepare(mp_borrowed_thread *thread)
+{
+    if (!mp_context_complete(thread->tid, &thread->context))
+        return false;
+    uint8_t frame[MP_LARGEST_SIGNAL_FRAME] = {0};
+    size_t size = mp_signal_frame_size(&thread->context);
+    mp_stub_start *start = &thread->start;
+    start->calls = (thread->context.sp - RED_ZONE - sizeof(mp_stub_calls)) & -(uint64_t)16;
+    start->frame = (start->calls - size) & -(uint64_t)FRAME_ALIGNMENT;
+    mp_signal_frame_fill(frame, start->frame, &thread->context);
+    return write_memory(thread->tid, start->frame, frame, size) && place_stub(thread);
+}
+
+uint64_t mp_thread_address_of(const mp_borrowed_thread *thread, const mp_stub_calls *list,
+                              const void *part)
+{
+    return thread->start.calls + ((uintptr_t)part - (uintptr_t)list);
+}
+
+int mp_thread_call(mp_borrowed_thread *thread, mp_stub_calls *list)
+{
+    if (!write_memory(thread->tid, thread->start.calls, list, sizeof *list) ||
+        !mp_context_divert(thread->tid, &thread->context, &thread->start))
+        return errno;
+    thread->is_diverted = true;
+    ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
+    /* Only SIGSTOP can come from outside. The thread joins that stop once it is released. */
+    long signal = 0;
+    do {
+        int status;
+        ptrace(PTRACE_CONT, thread->tid, NULL, signal);
+        int error = await_stop(thread, &status);
+        if (error)
+            return error;
+        signal = signal_of(status);
+    } while (!signal || signal == SIGSTOP);
+    const mp_remote remote = {.pid = (uint32_t)thread->tid, .fd = -1};
+    return signal == SIGURG && mp_remote_read(&remote, thread->start.calls, list, sizeof *list)
+               ? 0
+               : EFAULT;
+}
+
+void mp_thread_release(mp_borrowed_thread *thread)
+{
+    if (thread->is_diverted)
+        mp_context_restore(thread->tid, &thread->context);
+    ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+}
+
+#endif

@@ -1,0 +1,56 @@
+#include "lib/keeper/attach/window.h"
+
+#include "lib/base/clock.h"
+#include "lib/keeper/attach/borrow.h"
+#include "lib/keeper/running/tasks.h"
+
+/* Unless the user has asked for a search, it may stop a process only so long. */
+enum { UNASKED_PAUSE_NS = 10000000 };
+
+void mp_window_scan(mp_keeper *k)
+{
+    for (size_t i = 0; !k->settings->no_resident && i < k->watches.count; i++)
+        mp_scans_ask(k->watches.items[i]);
+}
+
+static bool can_be_stopped(void *verdict, uint32_t tid)
+{
+    mp_system_call call;
+    mp_thread_peek((pid_t)tid, &call);
+    return *(bool *)verdict = !mp_call_may_end_short(&call);
+}
+
+void mp_window_search(mp_keeper *k)
+{
+    const mp_settings *settings = k->settings;
+    for (size_t i = 0; !settings->no_find_lost && i < k->watches.count; i++) {
+        mp_watch *w = k->watches.items[i];
+        bool is_harmless = true;
+        if (!settings->find_lost)
+            mp_tasks_visit(w->pid, can_be_stopped, &is_harmless);
+        if (is_harmless && !w->over)
+            mp_searches_request(&k->searches, w, MP_AT_WINDOW_END,
+                                settings->find_lost ? 0 : UNASKED_PAUSE_NS, -1);
+    }
+}
+
+bool mp_window_is_busy(const mp_keeper *k)
+{
+    for (size_t i = 0; !k->settings->no_resident && i < k->watches.count; i++)
+        if (mp_scans_are_owed(k->watches.items[i]))
+            return true;
+    return mp_keeper_is_searching(k);
+}
+
+void mp_window_end(mp_keeper *k, bool at_once)
+{
+    for (size_t i = 0; i < k->watches.count; i++) {
+        mp_watch *w = k->watches.items[i];
+        /* The keeper's own copy, which it now finds long past. */
+        w->drain.constants.deadline = 1;
+        w->next_gauges = 0;
+        mp_watch_step(w, mp_monotonic_now(), 0, true);
+        if (at_once)
+            mp_watch_finish(w, (mp_ending){MP_END_STOP, 0, 0});
+    }
+}
