@@ -7,10 +7,10 @@ from harness import run
 from scripted import report
 from test_resident_report import ABSENT, BASE, FREE, MALLOC, PAGE, RESIDENT, RESTART, Scanned
 
-MIB, PAGES, RSS_ANON, STACK = 2**20, 256, 2, 3
+MIB, PAGES, RSS_ANON, STACK, BEGIN, IS_LAST = 2**20, 256, 2, 3, 1, 1
 
 
-def freed(start, end, over=0, scans=True):
+def freed(start, end, over=0, scans=True, search=None):
     """64 MiB are freed from `start` on, under a small block, and stay in RAM."""
     script = Scanned().block(1, "keep", 64 * MIB + 16, 24)
     for i in range(64):
@@ -18,6 +18,8 @@ def freed(start, end, over=0, scans=True):
         script.add("free", start + over * i // 64, FREE, address=BASE + i * MIB + 16)
     script.add("gauge", 2, RSS_ANON, size=64 * MIB, thread=0)
     script.add("gauge", 2, 1, size=64 * MIB + PAGE, thread=0)
+    if search:
+        script.add("search", search, BEGIN, value=IS_LAST)
     if scans:
         script.scan(2, (RESIDENT, 0, 64 * PAGES + 1), rss=64 * PAGES + 1, step=RESTART)
     return script.save("c.bin", end=end)
@@ -44,6 +46,11 @@ def test_rss_diverges_if_it_stays_far_above_the_heap(start, end, over, percent):
         assert f"For {percent}% of the run" in said and "64.0 MiB that malloc_trim" in said
     else:
         assert said is None
+
+
+def test_the_wait_for_the_search_at_the_exit_does_not_count():
+    assert divergence(freed(1000, 1600))
+    assert divergence(freed(1000, 1600, search=1010)) is None
 
 
 def test_only_the_range_counts_and_no_scan_is_needed():

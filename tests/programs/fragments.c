@@ -8,8 +8,7 @@
  *   -b    first free a large block, after which glibc lets tops grow to twice its size
  *   -v N  first reserve mebibytes, and never touch them
  *   -c    trim once beforehand too
- *   -w N  milliseconds to rest before the trim
- *   -d N  milliseconds to dawdle in all while freeing */
+ *   -w N  milliseconds to rest before the trim */
 #include "include/mp/capture.h"
 
 #include <dlfcn.h>
@@ -26,7 +25,7 @@
 
 #define SITE static __attribute__((noinline))
 
-enum { MIB = 1 << 20, MOST_BLOCKS = 1 << 20, MOST_THREADS = 32, PAUSES = 100 };
+enum { MIB = 1 << 20, MOST_BLOCKS = 1 << 20, MOST_THREADS = 32 };
 
 static size_t option[128] = {['m'] = 48, ['s'] = 1000};
 static size_t usable;
@@ -74,8 +73,6 @@ static void churn(void)
         size_t other = option['r'] ? i + (size_t)rand_r(&seed) % (count - i) : i;
         free(blocks[other]);
         blocks[other] = blocks[i];
-        if (option['d'] && i % (count / PAUSES) == 0)
-            usleep((useconds_t)option['d'] * 1000 / PAUSES);
     }
 }
 
@@ -147,7 +144,7 @@ static void fork_workers(size_t workers)
 
 int main(int argc, char **argv)
 {
-    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:d:arkbc")) > 0;)
+    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:arkbc")) > 0;)
         option[flag] = optarg ? strtoul(optarg, NULL, 10) : 1;
     if (option['b'])
         free(kept = malloc(30 * MIB));

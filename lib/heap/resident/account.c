@@ -243,30 +243,6 @@ static bool shows_all_blocks(const mp_account *account, size_t index)
            !header->minimum_lifetime;
 }
 
-static unsigned loaded_allocators(const tally *t)
-{
-    unsigned loaded = 0;
-    char *const *names = t->account->cutter.names.items;
-    for (size_t i = 0; i < t->pieces.count; i++)
-        if (t->pieces.items[i].name)
-            loaded |= 1U << mp_allocator_of_library(names[t->pieces.items[i].name]);
-    return loaded;
-}
-
-/* The end of a nearly full heap of a thread arena looks like a guard, and so the heap above it like
- * a stack. */
-static void reclass_thread_heaps(tally *t)
-{
-    for (size_t i = 0; i < t->pieces.count; i++) {
-        mp_page_piece *piece = &t->pieces.items[i];
-        if (piece->region != MP_REGION_STACK)
-            continue;
-        mp_grain grain = mp_zones_grain(&t->account->zones, t->splitter->family, piece->start);
-        if (grain.zone && grain.zone->is_thread_heap)
-            piece->region = MP_REGION_ANONYMOUS;
-    }
-}
-
 static mp_status begin_split(tally *t, mp_splitter *splitter)
 {
     mp_account *account = t->account;
@@ -280,9 +256,8 @@ static mp_status begin_split(tally *t, mp_splitter *splitter)
                       .family = account->cutter.survey->processes[t->process].family,
                       .page = mp_reader_stream(account->cutter.reader, stream)->header.page_size,
                       .is_complete = shows_all_blocks(account, t->process)};
-    mp_splitter_begin(splitter, loaded_allocators(t));
+    mp_splitter_begin(splitter, &t->pieces, account->cutter.names.items);
     t->splitter = splitter;
-    reclass_thread_heaps(t);
     return MP_OK;
 }
 

@@ -8,9 +8,21 @@ enum {
 static const mp_neighbour none_ahead = {
     .place = {.slot_start = UINT64_MAX, .pinned_start = UINT64_MAX}};
 
-void mp_splitter_begin(mp_splitter *splitter, unsigned loaded)
+void mp_splitter_begin(mp_splitter *splitter, mp_page_pieces *pieces, char *const *names)
 {
+    unsigned loaded = 0;
+    for (size_t i = 0; i < pieces->count; i++)
+        if (pieces->items[i].name)
+            loaded |= 1U << mp_allocator_of_library(names[pieces->items[i].name]);
     splitter->usual = mp_zones_elect(splitter->zones, splitter->family, loaded);
+    /* The end of a nearly full heap of a thread arena looks like a guard, and so the heap above it
+     * like a stack. */
+    for (size_t i = 0; i < pieces->count; i++) {
+        mp_page_piece *piece = &pieces->items[i];
+        const mp_zone *zone = mp_zones_grain(splitter->zones, splitter->family, piece->start).zone;
+        if (piece->region == MP_REGION_STACK && zone && zone->is_thread_heap)
+            piece->region = MP_REGION_ANONYMOUS;
+    }
 }
 
 /* Call it when the gaps on both sides of a block have been taken. */
@@ -174,6 +186,13 @@ static void note_thread_heap(mp_splitter *splitter, const mp_zone *heap, double 
     splitter->sums->in_thread_arenas += bytes;
 }
 
+static mp_unknown_reason reason_for(const mp_splitter *splitter, mp_allocator_kind allocator)
+{
+    if (!splitter->is_complete)
+        return MP_UNKNOWN_BLOCKS;
+    return allocator == MP_OTHER_ALLOCATOR ? MP_UNKNOWN_LAYOUT : MP_UNKNOWN_OBJECTS;
+}
+
 void mp_splitter_take_gap(mp_splitter *splitter, const mp_page_piece *part)
 {
     for (mp_page_piece rest = *part; rest.start < rest.end;) {
@@ -185,10 +204,7 @@ void mp_splitter_take_gap(mp_splitter *splitter, const mp_page_piece *part)
         if (it.by_after)
             credit(splitter, &splitter->after, it.part, bytes / (1 + it.by_before));
         if (it.part == MP_SPARE_UNKNOWN)
-            splitter->sums->unknown[!splitter->is_complete               ? MP_UNKNOWN_BLOCKS
-                                    : it.allocator == MP_OTHER_ALLOCATOR ? MP_UNKNOWN_LAYOUT
-                                                                         : MP_UNKNOWN_OBJECTS] +=
-                bytes;
+            splitter->sums->unknown[reason_for(splitter, it.allocator)] += bytes;
         if (it.thread_heap)
             note_thread_heap(splitter, it.thread_heap, bytes);
         /* It is in the same heap if the block follows at once. */

@@ -82,8 +82,8 @@ typedef struct {
     size_t large_arenas;
 } mp_splitter;
 
-/* `loaded` is as for mp_zones_elect. */
-void mp_splitter_begin(mp_splitter *splitter, unsigned loaded);
+/* Takes the process's pieces, with their cutter's names, and may correct their regions. */
+void mp_splitter_begin(mp_splitter *splitter, mp_page_pieces *pieces, char *const *names);
 
 /* Goes on to the gap before this block, or to the last gap if `site` is 0. */
 void mp_splitter_next_block(mp_splitter *splitter, uint32_t site, uint64_t address, uint64_t size);

@@ -204,6 +204,8 @@ bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
             return false;
     }
     process->shutting_down |= event->type == MP_EVENT_MARK && event->kind == MP_MARK_SHUTDOWN;
+    process->shutting_down |= event->type == MP_EVENT_SEARCH && event->kind == MP_SEARCH_BEGIN &&
+                              event->value & MP_SEARCH_IS_LAST;
     if (event->type == MP_EVENT_GAUGE)
         take_gauge(process, event);
     if (event->type == MP_EVENT_END &&

@@ -24,7 +24,8 @@ typedef struct {
     mp_family_pages family_pages;         /* in that first process */
     size_t member;                        /* its number there */
     uint64_t fork_time;                   /* of its latest fork */
-    bool running, shutting_down;
+    bool running;
+    bool shutting_down; /* its Python is, or it waits for its last search for lost blocks */
 } mp_surveyed;
 
 typedef struct {

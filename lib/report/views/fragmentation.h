@@ -43,6 +43,13 @@ typedef struct {
 
 mp_spare_leader mp_spare_find_leader(mp_pass *pass, mp_kept kept);
 
+/* lasting.c, for a summary's own pass, which needs no account. Zeros if the spells are short. */
+mp_spare_spells mp_lasting_find(const mp_pass *pass);
+
+/* Frees the summary's replay to make room for another. NULL if that shows little; otherwise it may
+ * set the bytes that the sentence explains. */
+const char *mp_lasting_describe(mp_pass *summary, mp_spare_spells spells, uint64_t *explained);
+
 /* remedy.c: adds the facts, and the closing line. */
 void mp_remedy_add(mp_pass *pass);
 
