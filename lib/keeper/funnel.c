@@ -47,7 +47,7 @@ static int put(mp_funnel *f, const uint8_t *data, const uint8_t *end)
     return f->error;
 }
 
-mp_funnel *mp_funnel_new(int fd, bool (*waiting)(void *context), void *context)
+mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context), void *context)
 {
     mp_funnel *f = calloc(1, sizeof *f);
     if (!f)
@@ -55,7 +55,7 @@ mp_funnel *mp_funnel_new(int fd, bool (*waiting)(void *context), void *context)
     f->fd = fd;
     f->waiting = waiting;
     f->context = context;
-    f->definitions_fd = memfd_create("mp-definitions", MFD_CLOEXEC);
+    f->definitions_fd = will_append ? memfd_create("mp-definitions", MFD_CLOEXEC) : -1;
     uint8_t raw[2 * MP_PAYLOAD_OVERHEAD];
     size_t size = (size_t)(mp_put_file(raw, "mprun " MP_VERSION, 0, 0) - raw);
     uint8_t *end = mp_segment_begin(&f->segment, f->buffer, raw, size, MP_INDEX_RECORDS);

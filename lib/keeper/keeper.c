@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/heap/out_of_memory.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/resources.h"
 #include "lib/keeper/symbols.h"
@@ -71,9 +72,12 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
     /* Anyone can list abstract sockets, so the name alone proves nothing. */
     k->run.address = mp_random_id();
     k->run.password = mp_random_id();
+    bool keeps = mp_settings_keep(settings);
+    if (keeps && (stream_fd = mp_recorder_prepare(&k->recorder)) < 0)
+        return false;
     k->run.streamed = stream_fd >= 0;
     return k->presence >= 0 && k->scratch && mp_callers_listen(&k->callers, &k->run) &&
-           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, while_waiting, k)));
+           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, !keeps, while_waiting, k)));
 }
 
 /* If address space is short, the other processes' scanners make room for the new one's tail. */
@@ -104,6 +108,10 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
                 old->drain.state.end_reason == MP_END_EXEC ? old->drain.constants.stream_id : 0;
         old->over = true;
     }
+    if (mp_settings_keep(k->settings)) {
+        mp_keeper_settle_replacement(k, true);
+        mp_recorder_start(&k->recorder, &k->run, k->pinned, k->settings);
+    }
     mp_files_keep_writable(files);
     mp_watch *w = new_watch(k, process, files);
     if (!w) {
@@ -111,6 +119,8 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
         return;
     }
     w->before_exec = before_exec;
+    w->has_no_tail_on_disk = mp_settings_keep(k->settings);
+    w->cgroups = &k->cgroups;
     k->watches.items[k->watches.count++] = w;
     mp_searches_add_watch(&k->searches, w);
     uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);
@@ -333,6 +343,8 @@ static void retire(mp_keeper *k, mp_watch *w)
     if (w->drain.tail)
         mp_run_roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
     mp_searches_remove_watch(&k->searches, w);
+    if (w->was_out_of_memory)
+        mp_notes_add(&k->notes, mp_out_of_memory(w->pid, w->cgroup.limit).text);
     mp_outcome result;
     mp_watch_free(w, &result);
     bool goes_on = !result.sealed && result.ending.reason == MP_END_EXEC;
@@ -493,8 +505,27 @@ void mp_keeper_let_go(mp_keeper *k)
     k->embedder = 0;
 }
 
+/* Its file stands for all the processes, and is finished like any other. */
+static int await_recorder(mp_keeper *k)
+{
+    mp_rights rights = mp_funnel_rights(k->funnel);
+    mp_funnel_abandon(k->funnel);
+    k->funnel = NULL;
+    mp_outcome file;
+    bool has_file = mp_recorder_finish(&k->recorder, &file);
+    file.rights = rights;
+    for (size_t i = 0; i < k->outcomes.count; i++)
+        if (k->outcomes.items[i].write_errno == EPIPE)
+            k->outcomes.items[i] = (mp_outcome){0};
+    if (has_file && !MP_PUSH(NULL, k->outcomes, file))
+        free(file.path);
+    return has_file ? 0 : file.write_errno;
+}
+
 int mp_keeper_seal_pipe(mp_keeper *k)
 {
+    if (mp_settings_keep(k->settings))
+        return await_recorder(k);
     mp_addition roster = mp_run_roster_addition(&k->roster, mp_funnel_rights(k->funnel));
     mp_addition symbols = mp_symbols_addition(roster.rights);
     mp_funnel_append(k->funnel, &roster);
@@ -551,5 +582,6 @@ void mp_keeper_close(mp_keeper *k)
     MP_CLEAR(NULL, k->outcomes);
     mp_run_roster_free(&k->roster);
     mp_notes_free(&k->notes);
+    mp_cgroups_free(&k->cgroups);
     mp_os_unmap(k->scratch, sizeof *k->scratch);
 }

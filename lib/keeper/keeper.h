@@ -6,6 +6,7 @@
 #include "lib/base/vector.h"
 #include "lib/keeper/callers.h"
 #include "lib/keeper/notes.h"
+#include "lib/keeper/recorder/process.h"
 #include "lib/keeper/roster.h"
 #include "lib/keeper/samples.h"
 #include "lib/keeper/scans.h"
@@ -39,10 +40,12 @@ typedef struct {
     bool replacing;        /* an earlier run's files are yet to be removed */
     mp_funnel *funnel;
     bool stream_failed;
+    mp_recorder_process recorder; /* under --keep, where the funnel leads */
 
     MP_VECTOR(mp_watch *) watches;
     MP_VECTOR(mp_outcome) outcomes; /* of the streams that are over, in that order */
     mp_notes notes;
+    mp_cgroups cgroups;
     mp_run_roster roster;
 
     mp_callers callers;

@@ -10,12 +10,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum {
     DRAIN_PERIOD_NS = 250000000,
+    SHORT_DRAIN_PERIOD_NS = 40000000,
     /* Beyond a tail: for the watch itself, and for the allocator's rounding. */
     WATCH_ROOM = 512 << 10,
     /* A busy process ends its window itself, and more exactly. */
@@ -284,11 +286,15 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
         w->next_gauges = now + MP_HIGHER(gauge_period, w->gauges.rest_ns);
         mp_rights_lower(&w->rights, mp_rights_in_status(w->gauges.text));
         mp_gauges_report(&w->gauges, w->drain.tail, publish_gauge, w);
+        /* A large process takes long to die, and by then shows no memory. */
+        if (w->cgroups && strstr(w->gauges.text, "\nVmRSS:") &&
+            mp_cgroups_follow(w->cgroups, &w->cgroup, w->living_tid, now))
+            publish_gauge(w, MP_GAUGE_LIMIT, w->cgroup.limit);
     }
     if (mp_watch_window_is_over(w, now) && !w->is_being_searched && !w->ends_with_search) {
         drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
     } else if (urged || now >= w->next_drain) {
-        w->next_drain = now + DRAIN_PERIOD_NS;
+        w->next_drain = now + (w->has_no_tail_on_disk ? SHORT_DRAIN_PERIOD_NS : DRAIN_PERIOD_NS);
         /* A process that fills its own records is best left to it, since those compress better. */
         const mp_tail *tail = w->drain.tail;
         uint64_t generation = atomic_load(&tail->commit) / 4;
@@ -299,6 +305,18 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     }
 }
 
+static void look_for_oom_kill(mp_watch *w, mp_ending ending)
+{
+    bool was_killed = ending.reason == MP_END_UNKNOWN ||
+                      (ending.reason == MP_END_SIGNAL && ending.code == SIGKILL);
+    uint64_t kills = was_killed && w->cgroups ? mp_cgroups_claim_kill(w->cgroups, &w->cgroup) : 0;
+    if (!kills)
+        return;
+    w->was_out_of_memory = true;
+    publish_gauge(w, MP_GAUGE_LIMIT, w->cgroup.limit);
+    publish_gauge(w, MP_GAUGE_OOM_KILLS, kills);
+}
+
 void mp_watch_finish(mp_watch *w, mp_ending ending)
 {
     if (w->drain.tail && !w->over) {
@@ -307,6 +325,7 @@ void mp_watch_finish(mp_watch *w, mp_ending ending)
         if (expected.reason > MP_END_SIGNAL || ending.reason == MP_END_UNKNOWN ||
             (expected.reason == MP_END_EXIT && ending.reason == MP_END_EXEC))
             ending = expected;
+        look_for_oom_kill(w, ending);
         /* A process that saw its end coming left an event then. Any later time would have its
          * blocks overlap those of the process that replaced it. */
         ending.time = expected.reason == MP_END_UNKNOWN ? w->alive_until : 0;

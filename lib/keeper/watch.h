@@ -2,6 +2,7 @@
 #ifndef MP_KEEPER_WATCH_H
 #define MP_KEEPER_WATCH_H
 
+#include "lib/keeper/cgroups.h"
 #include "lib/keeper/funnel.h"
 #include "lib/keeper/outcome.h"
 #include "lib/keeper/running/sampler.h"
@@ -25,10 +26,14 @@ typedef struct {
     bool over;            /* nothing more will be written */
 
     mp_funnel *funnel;
-    uint64_t before_exec; /* the stream that the funnel is to link this one to, or 0 */
+    uint64_t before_exec;     /* the stream that the funnel is to link this one to, or 0 */
+    bool has_no_tail_on_disk; /* and its last events matter most, so it is drained at each step */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
     mp_gauges gauges;
+    mp_cgroups *cgroups; /* the keeper's, or NULL */
+    mp_cgroup_member cgroup;
+    bool was_out_of_memory;
     mp_definer definer;
     mp_sampler *sampler; /* NULL until the first sample */
 

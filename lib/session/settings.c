@@ -79,13 +79,34 @@ static bool parse_compress(mp_settings *settings, const char *text)
 }
 
 /* "10" and "10m" could be either a size or a duration. A capital M is taken for a size. */
-static bool parse_rotate(mp_settings *settings, const char *text)
+static bool parse_size_or_time(const char *text, uint64_t *size, uint64_t least, uint64_t *time)
 {
     uint64_t unused;
     if (!mp_parse_size(text, &unused))
-        return parse_time(text, &settings->rotate_time);
-    return (!mp_parse_duration(text, &unused) || strchr(text, 'M')) &&
-           parse_bytes(text, &settings->rotate_size, SMALLEST_FILE);
+        return !*time && parse_time(text, time);
+    return !*size && (!mp_parse_duration(text, &unused) || strchr(text, 'M')) &&
+           parse_bytes(text, size, least);
+}
+
+static bool parse_rotate(mp_settings *settings, const char *text)
+{
+    return parse_size_or_time(text, &settings->rotate_size, SMALLEST_FILE, &settings->rotate_time);
+}
+
+/* Either, or both with a comma between. */
+static bool parse_keep(mp_settings *settings, const char *text)
+{
+    enum { SMALLEST_BOUND = 1000000 };
+    for (char part[64];; text++) {
+        size_t length = (size_t)(strchrnul(text, ',') - text);
+        if (length >= sizeof part)
+            return false;
+        *(char *)mempcpy(part, text, length) = 0;
+        if (!parse_size_or_time(part, &settings->keep_size, SMALLEST_BOUND, &settings->keep_time))
+            return false;
+        if (!*(text += length))
+            return true;
+    }
 }
 
 static bool parse_signal(mp_settings *settings, const char *text)
@@ -151,6 +172,9 @@ const mp_setting mp_setting_table[] = {
     {"max-size", "MP_MAX_SIZE", "a size of 16K or more, such as 1.5GiB", .parse = parse_max_size},
     {"rotate", "MP_ROTATE", "a size of 16K or more, such as 100MiB, or a duration such as 10min",
      .parse = parse_rotate},
+    {"keep", "MP_KEEP",
+     "a size of 1M or more, such as 100MiB, or a duration such as 10min, or both with a comma",
+     .parse = parse_keep},
 };
 
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment)

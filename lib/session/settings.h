@@ -17,6 +17,7 @@ typedef struct {
     uint64_t delay, duration;
     uint64_t max_size, rotate_size, rotate_time;
     uint64_t max_pause; /* of a search in a process that runs on */
+    uint64_t keep_size, keep_time;
     int toggle_signal;
     mp_object_mode python_objects;
     bool native_stacks, python_stacks;
@@ -29,6 +30,11 @@ static inline bool mp_settings_rotate(const mp_settings *settings)
     return settings->rotate_size || settings->rotate_time;
 }
 
+static inline bool mp_settings_keep(const mp_settings *settings)
+{
+    return settings->keep_size || settings->keep_time;
+}
+
 typedef struct {
     const char *option, *variable;
     const char *expected; /* for error messages; NULL for a switch */
@@ -36,7 +42,7 @@ typedef struct {
     bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
-enum { MP_SETTING_COUNT = 19 };
+enum { MP_SETTING_COUNT = 20 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */

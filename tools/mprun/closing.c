@@ -42,6 +42,15 @@ static void describe_loss(char *out, size_t size, const mp_outcome *file, mp_err
         snprintf(out, size, "was deleted while it was being written, so its events are lost");
     else if (error == ERANGE)
         snprintf(out, size, "was cut short while it was being written; the rest is lost");
+    else if (error == EOWNERDEAD)
+        snprintf(out, size,
+                 "its recorder was killed; what the program did after that is not recorded");
+    else if (error == EEXIST)
+        snprintf(out, size,
+                 "was replaced by another file while it was being written; the rest is lost");
+    else if (error == EMSGSIZE)
+        snprintf(out, size,
+                 "lacks the end of the run, since --keep is too small for so many processes");
     else if (error && file->resumed)
         snprintf(out, size, "%s; recording went on in a later file", strerror(error));
     else if (error)
@@ -224,9 +233,12 @@ void closing_summary(const mp_keeper *k, size_t running)
     if (count) {
         add_up(reader, goes_on);
         say_files(k, reader, count, goes_on || unwatched);
+    } else if (goes_on && mp_settings_keep(k->settings) && *k->recorder.path) {
+        say_next(mp_text_escaped(MP_TEXT_SHELL, cli_short_path(k->recorder.path)));
     } else if (unwatched) {
         say_next(patterns_for_run(k->pinned, k->run.origin));
-    } else if (k->run.streamed && k->outcomes.count && !k->stream_failed) {
+    } else if (k->run.streamed && !mp_settings_keep(k->settings) && k->outcomes.count &&
+               !k->stream_failed) {
         cli_say("streamed the capture; next: mpreport on the other end");
     }
     mp_reader_free(reader);

@@ -43,8 +43,11 @@ bool destination_open_stream(const run_options *options, const mp_name_facts *fa
         }
         close(opened);
     }
-    if (*fd >= 0 && mp_settings_rotate(&options->settings)) {
-        cli_say("--rotate needs files, and this output is a stream; leave one of them out");
+    if (*fd >= 0 &&
+        (mp_settings_rotate(&options->settings) || mp_settings_keep(&options->settings))) {
+        cli_say("%s, and this output is a stream; leave one of them out",
+                mp_settings_keep(&options->settings) ? "--keep needs a file"
+                                                     : "--rotate needs files");
         return false;
     }
     return *fd < 0 || check_descriptor(*fd);

@@ -120,7 +120,8 @@ static int become_program(const run_options *options, mp_run *run, char pinned[P
     mp_run_format(run, shared);
     if ((preloaded && !set_preload()) || setenv("MP_OUTPUT", pinned, 1) ||
         setenv(MP_RUN_VARIABLE, shared, 1) ||
-        (!run->streamed && !destination_check(path, options->force)))
+        ((!run->streamed || mp_settings_keep(&options->settings)) &&
+         !destination_check(path, options->force)))
         return EXIT_MPRUN_FAILED;
     signals_restore();
     exec_command(options->command);

@@ -178,7 +178,7 @@ static int run(const run_options *options, mp_keeper *k)
         cli_say("cannot set up: %s", strerror(errno));
         return EXIT_MPRUN_FAILED;
     }
-    if (options->force && !k->run.streamed)
+    if (options->force && stream_fd < 0)
         mp_keeper_will_replace(k);
     int status;
     pid_t program = launch(options, &k->run, k->pinned, &status);

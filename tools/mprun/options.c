@@ -21,6 +21,9 @@ const char MPRUN_USAGE[] =
     "  -f, --force              replace an earlier run's captures of that name, and nothing else\n"
     "      --max-size SIZE      end each file cleanly at this size\n"
     "      --rotate SIZE|TIME   go on in a new file that often\n"
+    "      --keep SIZE|TIME     write one file that stays within this: the newest events, what "
+    "was\n"
+    "                           live before them, and a coarse history; both, as in 10min,1G\n"
     "      --compress CODEC     lz4 (default) or none; mpmerge can compress further\n"
     "  -q, --quiet              say nothing at the end, unless something was lost\n"
     "What to record\n"
@@ -53,6 +56,9 @@ const char MPRUN_USAGE[] =
     "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
 
 enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, FIRST_SETTING, OWN_OPTIONS = 7 };
+
+/* A file takes whole blocks of its file system. */
+enum { MOST_ROUNDING = 16 << 10 };
 
 static int refuse(const mp_setting *setting, bool from_option, const char *value)
 {
@@ -130,6 +136,9 @@ static const char *find_conflict(const run_options *options)
         return "standard output is the program's; use --output-fd to stream a capture";
     if (settings->paused && settings->delay)
         return "give either --paused or --delay";
+    if (mp_settings_keep(settings) &&
+        (settings->max_size || mp_settings_rotate(settings) || options->output_fd >= 0))
+        return "--keep bounds the output by itself; leave out --max-size, --rotate and --output-fd";
     if (settings->max_size && settings->rotate_size >= settings->max_size)
         return "--rotate must be below --max-size";
     return NULL;
@@ -169,5 +178,8 @@ int run_options_parse(run_options *options, int argc, char **argv)
     const char *conflict = find_conflict(options);
     if (conflict)
         cli_usage_error("%s", conflict);
+    /* For what the keeper adds to the finished file. The program does not see this. */
+    if (options->settings.keep_size)
+        options->settings.max_size = options->settings.keep_size - MOST_ROUNDING;
     return conflict ? EXIT_MPRUN_FAILED : -1;
 }

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -27,9 +28,13 @@ static tail_name tail_of(const char *capture)
     return tail;
 }
 
+/* The file of --keep has no tail, and is locked instead. */
 static bool is_being_written(const char *capture)
 {
-    return mp_tail_inspect(tail_of(capture).path).condition == MP_TAIL_LIVE;
+    int fd = mp_os_open(capture, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY, 0);
+    bool is_locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    mp_os_close(fd);
+    return is_locked || mp_tail_inspect(tail_of(capture).path).condition == MP_TAIL_LIVE;
 }
 
 /* One that a kill caught early is still empty or zeroed. The first release's may be a link. */
