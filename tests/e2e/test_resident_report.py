@@ -134,6 +134,17 @@ def test_a_scan_from_before_a_fork_does_not_count_the_childs_pages_twice():
     assert (found["totals"]["total_bytes"], found["totals"]["rss"]) == (15 * PAGE, 25 * PAGE)
 
 
+def test_a_scan_while_a_child_waits_for_its_last_search_does_not_displace_the_highest():
+    parent = Scanned(1).scan(2, (RESIDENT, 0, 1000), rss=1000, step=RESTART)
+    parent.add("fork", 3, value=1)
+    child = Scanned(2, start=4, fields=[(LINK, FORK), (LINKED_STREAM, 1), (FORK_TOKEN, 1)])
+    child.scan(5, (SHARED, 0, 1000), (RESIDENT, 2000, 1000), rss=2000, step=RESTART)
+    child.add("search", 6, BEGIN, value=1)
+    parent.scan(7, (SHARED, 0, 1000), (RESIDENT, 1000, 40), rss=1040)
+    found = resident(parent.save("1.bin", end=9), child.save("2.bin", end=9))
+    assert found["totals"]["scan_time"] == 0.005
+
+
 def test_workers_that_forked_before_the_recording_began_still_share_their_pages():
     def total(flags):
         workers = [Scanned(pid, fields=[(FLAGS, flags)]) for pid in (1, 2, 3)]

@@ -9,7 +9,8 @@
  * little more code, would beat the one from before the program freed everything. */
 enum { MARGIN_DIVISOR = 256 };
 
-/* The same for a scan during a teardown, whose pages may outlast the blocks that explain them. */
+/* The same for a scan during a teardown in its family, whose pages may outlast the blocks that
+ * explain them. */
 enum { TEARDOWN_MARGIN_DIVISOR = 16 };
 
 /* The same for all processes of one run and one program. */
@@ -154,7 +155,8 @@ static bool end_scan(mp_survey *survey, size_t index, uint64_t time)
         return false;
     replace(survey, process, next, time);
     bool ok = update_level(survey, process);
-    consider(survey, time, process->shutting_down ? TEARDOWN_MARGIN_DIVISOR : MARGIN_DIVISOR);
+    bool in_teardown = survey->processes[process->family].ending;
+    consider(survey, time, in_teardown ? TEARDOWN_MARGIN_DIVISOR : MARGIN_DIVISOR);
     return ok;
 }
 
@@ -163,6 +165,8 @@ static bool end_process(mp_survey *survey, size_t index, uint64_t time)
     mp_surveyed *process = &survey->processes[index];
     survey->pictured -= process->latest.picture.number != 0;
     process->running = false;
+    survey->processes[process->family].ending -= process->shutting_down;
+    process->shutting_down = false;
     survey->running--;
     mp_scans_free(&process->scans);
     replace(survey, process, (mp_snapshot){0}, time);
@@ -184,6 +188,13 @@ static void take_gauge(mp_surveyed *process, const mp_event *event)
         process->rss_peak = MP_HIGHER(process->rss_peak, event->size);
 }
 
+static bool begins_teardown(const mp_event *event)
+{
+    if (event->type == MP_EVENT_SEARCH)
+        return event->kind == MP_SEARCH_BEGIN && event->value & MP_SEARCH_IS_LAST;
+    return event->type == MP_EVENT_MARK && event->kind == MP_MARK_SHUTDOWN;
+}
+
 bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
 {
     size_t index = mp_replay_process_of(survey->replay, stream);
@@ -203,9 +214,10 @@ bool mp_survey_take(mp_survey *survey, size_t stream, const mp_event *event)
         if (!update_level(survey, process))
             return false;
     }
-    process->shutting_down |= event->type == MP_EVENT_MARK && event->kind == MP_MARK_SHUTDOWN;
-    process->shutting_down |= event->type == MP_EVENT_SEARCH && event->kind == MP_SEARCH_BEGIN &&
-                              event->value & MP_SEARCH_IS_LAST;
+    if (begins_teardown(event) && !process->shutting_down) {
+        process->shutting_down = true;
+        survey->processes[process->family].ending++;
+    }
     if (event->type == MP_EVENT_GAUGE)
         take_gauge(process, event);
     if (event->type == MP_EVENT_END &&

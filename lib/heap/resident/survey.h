@@ -22,6 +22,7 @@ typedef struct {
     uint64_t rss, hugetlb, pss, rss_peak; /* the latest readings */
     size_t family;                        /* the first process of those that forks connect */
     mp_family_pages family_pages;         /* in that first process */
+    size_t ending;                        /* likewise: how many of them are shutting down */
     size_t member;                        /* its number there */
     uint64_t fork_time;                   /* of its latest fork */
     bool running;
