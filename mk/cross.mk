@@ -15,7 +15,7 @@ cross_extras_arm64 := lib/libmpcapture.so $(addprefix programs/,families host_lo
 sysroot = $(abspath $(SYSROOTS)/$*)
 cross_libraries = $(sysroot)/usr/lib/$(triplet_$*):$(sysroot)/lib/$(triplet_$*)
 cross_emulator = $(qemu_$*) -L /usr/$(triplet_$*) -E LD_LIBRARY_PATH=$(cross_libraries)
-cross_flags = CC=$(triplet_$*)-gcc AR=$(triplet_$*)-ar \
+cross_flags = CC=$(triplet_$*)-gcc AR=$(triplet_$*)-ar CFLAGS=-O2 \
 	CPPFLAGS='-isystem $(sysroot)/usr/include -isystem $(sysroot)/usr/include/$(triplet_$*)' \
 	LDFLAGS='-L$(sysroot)/usr/lib/$(triplet_$*) -Wl,-rpath-link,$(cross_libraries)'
 

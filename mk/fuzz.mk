@@ -20,7 +20,7 @@ $(SEEDS).made: $(wildcard tests/corpus/*.py)
 
 .PHONY: fuzz fuzz-each check-fuzz
 fuzz:
-	$(Q)$(MAKE) --no-print-directory fuzz-each B=$(B)/libfuzzer CC=$(FUZZ_CC) CFLAGS='-O1 -g' \
+	$(Q)$(MAKE) --no-print-directory fuzz-each B=$(B)/libfuzzer CC=$(FUZZ_CC) CFLAGS='-O1 -g1' \
 		SANITIZE=address,undefined INSTRUMENT=-fsanitize=fuzzer-no-link
 
 fuzz-each: $(FUZZERS:%=$(B)/fuzz/%.run)
