@@ -8,6 +8,7 @@
 
 typedef struct {
     unsigned reason; /* 0 if the results are in the capture, else an MP_SKIPPED_* */
+    uint32_t pid;    /* of the process, as it knows itself */
     uint64_t pause;  /* for how long the process stood still */
     uint64_t origin;
     char path[PATH_MAX];   /* of the process's capture */

@@ -25,7 +25,7 @@ enum {
     /* The first process apart, they may take 1/SHARE of a core, and this much more in a burst. */
     SHARE = 32,
     ALLOWANCE_NS = 1000000000,
-    MILLISECOND = 1000000,
+    MICROSECOND = 1000,
     PACKETS_PER_STEP = 16,
     SIGNAL_GRACE_NS = 500000000
 };
@@ -33,10 +33,6 @@ enum {
 void mp_searches_add_watch(mp_searches *all, mp_watch *w)
 {
     mp_stream_tree_add(&all->streams, w);
-    if (!w->drain.tail)
-        return;
-    w->drain.tail->search.keeper_address = all->run->address;
-    w->drain.tail->search.password = all->run->password;
     w->ends_with_search = all->settings->find_lost && w->drain.constants.deadline;
 }
 
@@ -141,13 +137,13 @@ void mp_searches_request(mp_searches *all, mp_watch *w, mp_search_occasion occas
 }
 
 void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t stream_id,
-                             uint32_t max_pause_ms)
+                             uint32_t max_pause_us)
 {
     const mp_known_stream *stream = mp_stream_tree_find(&all->streams, stream_id);
     mp_watch *w = stream ? stream->watch : NULL;
     /* Every process of the run knows the password, and must not get another user's stopped. */
     if (w && (!caller->foreign || caller->rights.user == w->rights.user))
-        mp_searches_request(all, w, MP_IN_MID_RUN, (uint64_t)max_pause_ms * MILLISECOND,
+        mp_searches_request(all, w, MP_IN_MID_RUN, (uint64_t)max_pause_us * MICROSECOND,
                             fcntl(caller->socket, F_DUPFD_CLOEXEC, 0));
 }
 

@@ -46,7 +46,7 @@ void mp_searches_request(mp_searches *all, mp_watch *w, mp_search_occasion occas
 
 /* For MP_MESSAGE_SEARCH. */
 void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t stream_id,
-                             uint32_t max_pause_ms);
+                             uint32_t max_pause_us);
 
 /* Does whatever is due. Call it before the watches' own steps. */
 void mp_searches_step(mp_searches *all, mp_watch *const *watches, size_t count);

@@ -58,7 +58,7 @@ bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, unsigned attemp
 
 /* Waits for as long as the search takes. Gives 0 or its MP_SKIPPED_*, and in `names` the capture's
  * path and then the run's template. Returns 0 or an errno, which is EPIPE if no answer came. */
-int mp_ask_for_search(const mp_run *run, uint64_t stream_id, uint32_t max_pause_ms,
+int mp_ask_for_search(const mp_run *run, uint64_t stream_id, uint32_t max_pause_us,
                       unsigned *reason, mp_files *names);
 
 #endif

@@ -186,7 +186,7 @@ typedef struct {
     _Atomic uint32_t reason; /* for a `skipped`, should it end without a word */
     uint32_t padding;
     uint64_t pause, cost; /* in nanoseconds, the latter of processor time */
-    /* From the keeper, for whoever asks for a search from outside. */
+    /* From the host again, for whoever asks for a search from outside. */
     uint64_t keeper_address, password;
 } mp_search_words;
 

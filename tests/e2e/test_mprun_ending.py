@@ -119,7 +119,7 @@ def stuck_in_its_summary(last_words):
 def test_an_interruption_cuts_the_summary_short_and_leaves_the_status(number):
     with stuck_in_its_summary("exit 0") as (process, said):
         process.send_signal(number)
-        wait_until(lambda: not int(status_field(process.pid, "ShdPnd"), 16))
+        wait_until(lambda: not int(status_field(process.pid, "ShdPnd"), 16) >> number - 1 & 1)
         text = said.read()
     assert process.returncode == 0 and b"cut short" in text and b"next:" not in text
     run("mpcheck", "--strict", "c.bin")

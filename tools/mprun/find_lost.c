@@ -60,7 +60,7 @@ int find_lost_in(const run_options *options)
     }
     if (options->quiet)
         return EXIT_DONE;
-    cli_say("searched process %u, which stood still for %s", pid,
+    cli_say("searched process %u, which stood still for %s", result.pid,
             mp_text_duration(result.pause).text);
     char *files = patterns_for_run(result.pinned, result.origin);
     cli_say("next: mpreport lost %s", files ? files : cli_short_path(result.path));

@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
@@ -87,6 +88,14 @@ static bool send_off(pid_t tid, struct user_regs_struct r, uint64_t mask,
     return true;
 }
 
+/* A thread of a process that job control had stopped stops once more. False for a signal. */
+static bool keep_going(pid_t tid)
+{
+    siginfo_t stop;
+    return ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) != 0 ||
+           (stop.si_code >> 8 == PTRACE_EVENT_STOP && ptrace(PTRACE_CONT, tid, NULL, NULL) == 0);
+}
+
 uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *space,
                                  const mp_search_facts *facts, uint64_t deadline, bool *has_run_on)
 {
@@ -98,8 +107,8 @@ uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *sp
         !send_off(thread->tid, before, mask, facts))
         return 0;
     mp_detour now = {0};
-    while (mp_space_peek(space, facts->detour, &now, sizeof now) && !now.is_idle && !now.snapshot &&
-           mp_monotonic_now() < deadline)
+    while (mp_space_peek(space, facts->detour, &now, sizeof now) && !now.is_idle &&
+           mp_monotonic_now() < deadline && keep_going(thread->tid))
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
     /* With its own registers again, the thread is told of signals as if it had never left. */
     bool is_back = mp_thread_stop_again(thread, deadline) &&

@@ -183,6 +183,8 @@ unsigned mp_freeze_stop(mp_frozen_process *p)
     if (error == EPERM && mp_threads_count(job->proc_id) == 1 && get_help(p))
         error = stop_threads(p);
     mp_search_suspend_limits(false);
+    if (error == ETIMEDOUT && !is_exiting(p))
+        return MP_SKIPPED_LONG_PAUSE;
     if (error)
         return reason_for(error, MP_SKIPPED_THREADS);
     if (!is_exiting(p)) {

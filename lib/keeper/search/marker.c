@@ -2,7 +2,13 @@
 
 #include <string.h>
 
-enum { WORD = 8, BLOCKS_PER_SIGNPOST = 32, ADDRESS_BITS = 48, COPIED_WORDS = 512 };
+enum {
+    WORD = 8,
+    BLOCKS_PER_SIGNPOST = 32,
+    ADDRESS_BITS = 48,
+    COPIED_WORDS = 512,
+    LARGEST_ALIGNMENT = 4096
+};
 #define NO_BLOCK SIZE_MAX
 
 static uint64_t end_of(const mp_marked_block *block)
@@ -85,6 +91,11 @@ static bool is_usual_offset(const mp_marker *m, const mp_marked_block *block, ui
     const uint64_t size = block->size, first = word_at(m, block->start);
     /* A count of bytes or of elements: sqlite's allocator, and new[] with a destructor. */
     if (offset == WORD && (size == WORD || first == size || (first && (size - WORD) % first == 0)))
+        return true;
+    /* A block that its owner has aligned, which keeps its true start beside the aligned one. */
+    const uint64_t place = block->start + offset;
+    if (place % (2 * WORD) == 0 && offset <= LARGEST_ALIGNMENT &&
+        (word_at(m, place - WORD) == block->start || word_at(m, place + WORD) == block->start))
         return true;
     /* The loader's vector of a thread's thread-local blocks, after its length. */
     if (offset == 2 * WORD && size % (2 * WORD) == 0 && first == size / (2 * WORD) - 2)

@@ -21,7 +21,7 @@ static int open_in_proc(uint32_t proc_id, const char *name)
 int mp_space_open(mp_address_space *space, uint32_t proc_id)
 {
     int fd = open_in_proc(proc_id, "mem");
-    *space = (mp_address_space){.fd = fd, .shared_fd = fd};
+    *space = (mp_address_space){.fd = fd, .original_fd = fd};
     return fd < 0 ? errno : 0;
 }
 
@@ -117,7 +117,7 @@ int mp_space_use_copy(mp_address_space *space, uint32_t copy, const mp_search_ra
     }
     if (!error) {
         space->fd = other.fd;
-        other.fd = other.shared_fd = -1;
+        other.fd = other.original_fd = -1;
     }
     mp_space_close(&other);
     return error;
@@ -135,20 +135,18 @@ static bool walk_pages(mp_page_walk *walk, int fd, const mp_space_mapping *mappi
     return at;
 }
 
-/* A fork leaves the page tables of shared mappings empty, so those are looked up in the original.
- */
-int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy,
-                        const mp_search_ranges *ignored)
+/* Adds the pages of the mappings that are read in the original, or of the others. */
+static int add_pages(mp_address_space *space, uint32_t proc_id, bool in_original,
+                     const mp_search_ranges *ignored)
 {
-    int shared_fd = open_in_proc(proc_id, "pagemap"), fd = open_in_proc(copy, "pagemap");
-    int error = fd < 0 || shared_fd < 0 ? EACCES : 0;
+    int fd = open_in_proc(proc_id, "pagemap"), error = fd < 0 ? EACCES : 0;
     mp_spans found = {0}, guards = {0};
     mp_page_walk walk = {
         .page_size = (uint64_t)getpagesize(), .forked = true, .found = &found, .guards = &guards};
     for (size_t i = 0; !error && i < space->mappings.count; i++) {
         const mp_space_mapping *mapping = &space->mappings.items[i];
-        if (is_wanted(mapping, ignored) &&
-            !walk_pages(&walk, mapping->shared ? shared_fd : fd, mapping))
+        if (mapping->in_original == in_original && is_wanted(mapping, ignored) &&
+            !walk_pages(&walk, fd, mapping))
             error = ESRCH;
         if (!mp_spans_finish(&found))
             error = ENOMEM;
@@ -162,7 +160,28 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
     mp_spans_free(&found);
     mp_spans_free(&guards);
     mp_os_close(fd);
-    mp_os_close(shared_fd);
+    return error;
+}
+
+/* A fork leaves some mappings without pages: shared ones, and those of MADV_WIPEONFORK. */
+static void choose_originals(mp_address_space *space)
+{
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        mp_space_mapping *mapping = &space->mappings.items[i];
+        size_t next = mp_ranges_after(&space->present, mapping->start);
+        mapping->in_original = mapping->shared || next == space->present.count ||
+                               space->present.items[next].start >= mapping->end;
+    }
+}
+
+int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy,
+                        const mp_search_ranges *ignored)
+{
+    int error = add_pages(space, copy, false, ignored);
+    if (!error && copy != proc_id) {
+        choose_originals(space);
+        error = add_pages(space, proc_id, true, ignored);
+    }
     space->cache = malloc((size_t)LINES * LINE);
     space->tags = calloc(LINES, sizeof *space->tags);
     return error ? error : space->cache && space->tags ? 0 : ENOMEM;
@@ -170,8 +189,8 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
 
 void mp_space_close(mp_address_space *space)
 {
-    if (space->shared_fd != space->fd)
-        mp_os_close(space->shared_fd);
+    if (space->original_fd != space->fd)
+        mp_os_close(space->original_fd);
     mp_os_close(space->fd);
     MP_CLEAR(NULL, space->mappings);
     MP_CLEAR(NULL, space->present);
@@ -209,7 +228,7 @@ static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64
     space->lines_ahead = MP_LOWER(MP_HIGHER(space->lines_ahead, wanted), MOST_LINES_AHEAD);
     size_t lines = (size_t)MP_LOWER(MP_LOWER(space->lines_ahead, LINES - slot),
                                     MP_LOWER(end, mapping->end) / LINE - line);
-    ssize_t size = pread(mapping->shared ? space->shared_fd : space->fd, data, lines * LINE,
+    ssize_t size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
                          (off_t)(line * LINE));
     /* EIO is a page that the process could not read either, such as one past a file's end. */
     space->vanished |= size == 0 || (size < 0 && errno != EIO);

@@ -15,12 +15,13 @@ typedef struct {
     bool is_heap, is_stack; /* the kernel's [heap] and [stack] */
     bool is_c_library;
     bool may_hold_pointers;
+    bool in_original; /* it is read there, even if there is a copy */
 } mp_space_mapping;
 
 typedef struct {
     MP_VECTOR(mp_space_mapping) mappings; /* ascending */
     mp_search_ranges present;             /* in those that may hold pointers */
-    int fd, shared_fd;                    /* the latter is for shared mappings */
+    int fd, original_fd;
     uint64_t *cache, *tags;
     uint64_t next_line, lines_ahead;
     bool vanished; /* a read found the process gone, or running another program */

@@ -1,0 +1,167 @@
+"""The search at exit finds what is lost, and nothing else, or says why it was not made."""
+import os
+import signal
+from collections import Counter
+
+import pytest
+from harness import program, run
+from hosts import assert_whole, events, execute, recorded, unharmed
+from searches import CASES, INDIRECT, LARGE, LOSSES, LOST, NO_PTRACE, POSSIBLE
+from searches import case, only_search, reasons, searches
+
+ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+
+THREADED = ["thread_locals", "registers", "busy_threads", "main_ends_first"]
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_exactly_the_lost_blocks_are_found(name):
+    unharmed("mprun", case(name))
+    search = only_search()
+    assert search.last and search.lost() == LOSSES[name]
+    assert search.sizes("possible") == ({POSSIBLE: 2} if name == "interior" else {})
+    assert_whole()
+
+
+def test_the_head_of_a_list_is_lost_and_so_is_one_block_of_a_cycle():
+    unharmed("mprun", case("large_blocks"))
+    assert only_search().sizes("lost") == {LOST: 3, LARGE + LOST: 1}
+
+
+def test_cxx_objects_are_reachable_through_their_usual_pointers():
+    unharmed("mprun", [program("search_objects"), "with an empty array"])
+    assert Counter(kind for kind, _ in only_search().found.elements()) == {
+        "lost": 2,
+        "indirect": 6,
+    }
+
+
+@pytest.mark.parametrize("name", THREADED)
+def test_threads_are_stopped_without_ptrace(name):
+    unharmed("mprun", case(name), around=NO_PTRACE)
+    assert only_search().lost() == LOSSES[name]
+
+
+@pytest.mark.parametrize("around, reason", [([], None), (NO_PTRACE, "threads")])
+def test_a_sandbox_of_the_programs_own_sees_no_new_calls(around, reason):
+    unharmed("mprun", case("strict_sandbox"), around=around)
+    assert reasons() == [reason]
+
+
+@pytest.mark.parametrize("library", ALLOCATORS)
+@pytest.mark.parametrize(
+    "name", ["large_blocks", "freed_holders", "mappings", "thread_locals"]
+)
+def test_other_allocators_hide_nothing(library, name):
+    unharmed("mprun", case(name), around=["env", f"LD_PRELOAD={library}"])
+    # tcmalloc itself drops its first MallocExtension.
+    assert only_search().lost() - Counter({8: "tcmalloc" in library}) == LOSSES[name]
+
+
+def test_a_child_is_searched_with_what_it_inherited():
+    unharmed("mprun", case("forked"))
+    assert [search.lost() for search in searches()] == [{LOST: 2, INDIRECT: 2}, {}]
+
+
+def test_what_other_threads_held_at_a_fork_is_not_lost_in_the_child():
+    unharmed("mprun", case("forked_from_threads"))
+    child, parent = searches()
+    assert child.cautious and child.lost() == {LOST: 1}
+    assert not parent.cautious and parent.lost() == {LOST: 1, INDIRECT: 1}
+
+
+@pytest.mark.parametrize(
+    "setting", [{"min_lifetime": "10s"}, {"rotate": "1ms"}, {"no_resident": True}]
+)
+def test_the_way_of_recording_changes_nothing(setting):
+    unharmed("mprun", case("large_blocks"), **setting)
+    assert only_search().lost() == LOSSES["large_blocks"]
+
+
+@pytest.mark.parametrize("library", ["", ALLOCATORS[0]])
+def test_blocks_that_sampling_leaves_out_still_keep_others_reachable(library):
+    unharmed(
+        "mprun",
+        case("large_blocks"),
+        around=["env", f"LD_PRELOAD={library}"],
+        sample="2K",
+    )
+    search = only_search()
+    assert search.cautious and set(search.lost()) <= set(LOSSES["large_blocks"])
+    # jemalloc's own records point to each large block, and cannot be told from unrecorded blocks.
+    assert search.lost()[LARGE + LOST] == (0 if library else 1)
+
+
+PYTHON = """
+import ctypes, threading, time
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
+def lose():
+    for _ in range(20):
+        malloc(70001)
+kept = [malloc(70002), ctypes.c_void_p(malloc(70002))]
+objects = [{"key": str(i) * 300, "more": [i]} for i in range(3000)]
+threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+malloc.restype = None
+lose()
+"""
+
+
+@pytest.mark.parametrize("objects", ["sampled", "all", "none"])
+def test_python_is_searched_before_it_shuts_down(objects):
+    unharmed(
+        "mprun",
+        ["/usr/bin/python3", "-c", PYTHON],
+        python_objects=objects,
+        find_lost=True,
+    )
+    search = only_search()
+    # Stale words hide a few.
+    assert search.lost()[70001] >= 15 and set(search.lost()) == {70001}
+    order = [event["kind"] for event in events("search,mark")]
+    assert order == ["begin", "end", "shutdown"]
+
+
+def test_a_costly_search_is_made_only_if_asked_for():
+    execute(recorded("mprun", case("many_blocks")), check=True)
+    assert reasons() == ["too-costly"]
+    execute(
+        recorded("mprun", case("many_blocks"), force=True, find_lost=True), check=True
+    )
+    assert [event["kind"] for event in events("unreached")] == ["lost", "indirect"]
+
+
+def test_only_the_first_of_many_short_processes_are_searched_unasked():
+    script = ["sh", "-c", f"for i in $(seq 40); do {CASES} resized; done"]
+    unharmed("mprun", script)
+    found = Counter(reasons())
+    assert set(found) == {None, "brief"} and found[None] >= 16 and reasons()[-1] is None
+    unharmed("mprun", script, force=True, find_lost=True)
+    assert set(reasons()) == {None}
+
+
+def test_the_capture_says_why_there_was_no_search():
+    unharmed("mprun", case("resized"), no_find_lost=True)
+    assert reasons() == ["unwanted"]
+    os.remove("c.bin")
+    unharmed("preload", case("resized"))
+    assert reasons() == ["no-keeper"]
+    with open("c.bin", "wb") as stream:
+        fd = stream.fileno()
+        run("mprun", f"--output-fd={fd}", *case("resized"), pass_fds=[fd])
+    assert reasons() == ["unknown-blocks"]
+
+
+def test_a_stopped_keeper_does_not_keep_the_program_from_exiting():
+    script = (
+        f"kill -{signal.SIGSTOP} $PPID; {CASES} resized; kill -{signal.SIGCONT} $PPID"
+    )
+    execute(recorded("mprun", ["sh", "-c", script]), check=True)
+    assert reasons()[0] == "no-keeper"
+
+
+def test_opposite_options_are_refused():
+    assert (
+        "either"
+        in run("mprun", "--find-lost", "--no-find-lost", "true", status=125).stderr
+    )

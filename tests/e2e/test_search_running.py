@@ -1,0 +1,204 @@
+"""A process that runs on is searched, when asked, and cannot tell."""
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from harness import program, run, state_of, tool, wait_until
+from hosts import assert_whole, await_sealed, captures, dialogue, endings, events
+from hosts import recorded, unharmed
+from searches import INDIRECT, LOST, NO_PTRACE, only_search, reasons, searches
+
+SERVER = program("search_server")
+ONE_LIST = {LOST: 1, INDIRECT: 1}
+# A loaded machine may take any time.
+PATIENT = "60s"
+
+
+def children(pid, name):
+    found = []
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        try:
+            found += [int(child)] * (
+                Path(f"/proc/{child}/comm").read_text() == name + "\n"
+            )
+        except OSError:
+            pass
+    return found
+
+
+@contextmanager
+def serving(*scenario, around=(), **settings):
+    """Gives the dialogue, which also has the server's pid, and checks that the server ends well."""
+    command = recorded(
+        "mprun", [SERVER, *scenario], **{"max_pause": PATIENT, **settings}
+    )
+    with dialogue([*around, *command]) as server:
+        server.reach("ready")
+        (server.pid,) = children(server.process.pid, "search_server")
+        yield server
+        assert server.finish() == (0, "", "")
+
+
+def lose_more(server):
+    server.resume()
+    server.reach("done")
+
+
+def ask(server, *options, status=0):
+    return run("mprun", "--find-lost-in", server.pid, *options, status=status).stderr
+
+
+def test_a_server_is_searched_from_outside_as_often_as_asked():
+    with serving("serve") as server:
+        said = ask(server)
+        assert "stood still for" in said and "next: mpreport lost c" in said
+        assert only_search().lost() == ONE_LIST and not only_search().last
+        lose_more(server)
+        assert run("mprun", "-q", "--find-lost-in", server.process.pid).stderr == ""
+    assert [search.lost()[LOST] for search in searches()] == [1, 2, 2]
+    assert_whole()
+
+
+@pytest.mark.parametrize("call", ["epoll_wait", "epoll_pwait", "poll", "ppoll"])
+def test_calls_that_wait_go_on_waiting(call):
+    with serving("waiting", call) as server:
+        ask(server)
+        ask(server)
+        assert [search.lost() for search in searches()] == [ONE_LIST] * 2
+
+
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"])
+def test_busy_threads_lose_nothing_and_compute_the_same(library):
+    with serving("busy", around=["env", f"LD_PRELOAD={library}"]) as server:
+        for _ in range(10):
+            ask(server)
+    assert [search.lost() for search in searches()] == [ONE_LIST] * 11
+
+
+def test_the_server_runs_on_while_its_copy_is_read():
+    def open_files(pid):
+        with suppress(OSError):
+            return [os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()]
+
+    with serving("large") as server:
+        with subprocess.Popen(
+            [tool("mprun"), "-q", f"--find-lost-in={server.pid}"]
+        ) as asker:
+            wait_until(lambda: children(server.process.pid, "mp-search"))
+            (searcher,) = children(server.process.pid, "mp-search")
+            # Its replay opens the capture a second time.
+            wait_until(
+                lambda: (open_files(searcher) or []).count(os.path.abspath("c.bin")) > 1
+            )
+            os.kill(searcher, signal.SIGSTOP)
+            lose_more(server)
+            os.kill(searcher, signal.SIGCONT)
+        assert asker.returncode == 0 and len(events("unreached")) == 2
+
+
+@pytest.mark.parametrize(
+    "scenario", [["unforkable"], ["uncopied", "wipe"], ["uncopied", "omit"]]
+)
+def test_what_a_copy_would_not_do_for_is_searched_in_place(scenario):
+    with serving(*scenario) as server:
+        ask(server)
+        assert only_search().lost() == ONE_LIST
+
+
+def test_a_search_that_would_pause_too_long_is_given_up():
+    with serving("serve") as server:
+        assert "--max-pause" in ask(server, "--max-pause=1us", status=125)
+        lose_more(server)
+    assert reasons() == ["long-pause", None]
+
+
+def test_the_searchers_death_at_any_step_does_no_harm():
+    with serving("busy") as server:
+        for step in range(30):
+            ask(server, f"--max-pause={300 + step * step * 10}us", status=None)
+        ask(server)
+    assert "long-pause" in reasons() and searches()[-1].lost() == ONE_LIST
+
+
+def test_without_ptrace_one_thread_searches_itself_and_several_say_so():
+    with serving("ticking", around=NO_PTRACE) as server:
+        ask(server)
+        assert only_search().lost() == ONE_LIST
+    with serving("waiting", "poll", around=NO_PTRACE, force=True) as server:
+        assert "ptrace" in ask(server, status=125)
+    assert reasons() == ["threads", None]
+
+
+def test_a_stopped_process_stays_stopped():
+    with serving("serve") as server:
+        os.kill(server.pid, signal.SIGSTOP)
+        wait_until(lambda: state_of(server.pid) == "T")
+        ask(server)
+        wait_until(lambda: state_of(server.pid) == "T")
+        os.kill(server.pid, signal.SIGCONT)
+
+
+def test_earlier_files_of_a_rotation_are_part_of_the_search():
+    with serving("ticking", rotate="20ms") as server:
+        wait_until(lambda: len(captures()) > 2)
+        ask(server)
+    assert [search.lost() for search in searches()] == [ONE_LIST] * 2
+
+
+@pytest.mark.parametrize("around", [[], NO_PTRACE])
+def test_marks_are_searched_if_asked(around):
+    unharmed("mprun", [SERVER, "marks"], around=around)
+    assert reasons() == [None]
+    unharmed(
+        "mprun",
+        [SERVER, "marks"],
+        around=around,
+        force=True,
+        find_lost=True,
+        max_pause=PATIENT,
+    )
+    found = [
+        (search.last, search.lost()[LOST], search.lost()[INDIRECT])
+        for search in searches()
+    ]
+    assert found == [(False, 1, 0), (False, 2, 2), (True, 3, 6)]
+
+
+def test_each_window_ends_with_a_search_in_which_older_blocks_are_roots():
+    unharmed(
+        "mprun", [SERVER, "windows"], paused=True, find_lost=True, max_pause=PATIENT
+    )
+    found = [(search.last, search.cautious, search.lost()) for search in searches()]
+    assert found == [(True, True, ONE_LIST), (True, True, {LOST: 1, INDIRECT: 2})]
+    assert endings() == [("stop", 0)] * 2
+
+
+@pytest.mark.parametrize("scenario", ["serve", "ticking"])
+def test_a_timed_window_ends_with_a_search_whether_idle_or_busy(scenario):
+    with serving(scenario, duration="1500ms", find_lost=True):
+        await_sealed()
+    assert only_search().last and only_search().lost() == ONE_LIST
+    assert endings() == [("stop", 0)]
+
+
+def test_a_window_that_a_signal_ends_is_searched():
+    with serving("serve", toggle_signal="USR1", find_lost=True) as server:
+        os.kill(server.pid, signal.SIGUSR1)
+        await_sealed()
+    assert only_search().last and only_search().lost() == ONE_LIST
+
+
+def test_asking_about_the_wrong_process_says_what_is_wrong():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        assert (
+            "not being recorded"
+            in run("mprun", "--find-lost-in", other.pid, status=125).stderr
+        )
+    assert (
+        "no such process"
+        in run("mprun", "--find-lost-in", other.pid, status=125).stderr
+    )
+    assert "must be" in run("mprun", "--find-lost-in=self", status=125).stderr
