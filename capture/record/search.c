@@ -172,9 +172,8 @@ static void ask_in_turn(mp_lane *lane, mp_search_origin origin, mp_search_occasi
 static bool is_worth_searching(void)
 {
     return mp_process.settings.find_lost || mp_host.pid == mp_process.run.first_pid ||
-           mp_monotonic_now() - mp_process.stream_start >= LONG_ENOUGH_NS ||
-           (mp_presence_page &&
-            atomic_fetch_add(&mp_presence_page->short_searches, 1) < SHORT_ONES_SEARCHED);
+           mp_monotonic_now() - mp_process.stream_start >= LONG_ENOUGH_NS || !mp_presence_page ||
+           atomic_fetch_add(&mp_presence_page->short_searches, 1) < SHORT_ONES_SEARCHED;
 }
 
 void mp_search_finally(mp_lane *lane, mp_search_origin origin)
@@ -217,6 +216,7 @@ void mp_search_at_window_end(mp_lane *lane, mp_search_origin origin)
 void mp_search_help_if_needed(mp_lane *lane)
 {
     const mp_search_words *words = &mp_output_tail->search;
+    mp_snapshot_reap();
     if (words->state == MP_ASK_FOR_HELP)
         ask(lane, MP_FROM_EVENT, MP_ASK_FOR_HELP, words->occasion);
 }

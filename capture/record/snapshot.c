@@ -12,7 +12,9 @@
 #include <sys/select.h>
 #include <sys/wait.h>
 
-enum { STACK_SIZE = 16 << 10, UNSHARE_FIRST = 2, NAP_NS = 100000000 };
+enum { STACK_SIZE = 16 << 10, UNSHARE_FIRST = 2, NAP_NS = 100000000, MOST_NAPS_UNHELD = 50 };
+
+static _Atomic long own_child; /* a copy that is yet to be reaped */
 
 /* A detour saves only the general registers. */
 #ifdef __x86_64__
@@ -33,7 +35,7 @@ static void close_each_descriptor(void)
 }
 
 /* The descriptors are shared at first, since a copy of one would keep its socket open. */
-static _Noreturn void be_snapshot(uint32_t searcher)
+static _Noreturn __attribute__((noinline)) void be_snapshot(uint32_t searcher)
 {
     syscall(SYS_prctl, PR_SET_PTRACER, (unsigned long)searcher, 0L, 0L, 0L);
     syscall(SYS_prctl, PR_SET_NAME, "mp-snapshot");
@@ -46,20 +48,27 @@ static _Noreturn void be_snapshot(uint32_t searcher)
     int score = mp_os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
     syscall(SYS_write, score, "1000", 4L);
     mp_os_close(score);
-    while (syscall(SYS_ppoll, &end, 1L, &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0L) <= 0 &&
-           (syscall(SYS_kill, searcher, 0) == 0 || errno != ESRCH))
-        continue;
+    for (int naps = 0;
+         syscall(SYS_ppoll, &end, 1L, &(struct timespec){.tv_nsec = NAP_NS}, NULL, 0L) <= 0; naps++)
+        if (searcher ? syscall(SYS_kill, searcher, 0) != 0 && errno == ESRCH
+                     : naps == MOST_NAPS_UNHELD)
+            break;
     for (;;)
         syscall(SYS_exit_group, 0);
 }
 
-/* Its argument is the searcher's pid, and becomes the snapshot's. */
-static int be_go_between(void *pid)
+typedef struct {
+    uint32_t searcher;
+    long pid;
+} snapshot_order;
+
+/* The copy's end sends its parent no signal, and no ordinary wait sees it. */
+SPARES_VECTORS static int fork_snapshot(void *context)
 {
-    long snapshot = syscall(SYS_clone, (long)(CLONE_FILES | CLONE_UNTRACED), 0L, 0L, 0L, 0L);
-    if (snapshot == 0)
-        be_snapshot((uint32_t) * (long *)pid);
-    *(long *)pid = snapshot;
+    snapshot_order *order = context;
+    order->pid = syscall(SYS_clone, (long)(CLONE_FILES | CLONE_UNTRACED), 0L, 0L, 0L, 0L);
+    if (order->pid == 0)
+        be_snapshot(order->searcher);
     return 0;
 }
 
@@ -70,18 +79,28 @@ SPARES_VECTORS static bool adopts_orphans(void)
     return is_subreaper || syscall(SYS_getpid) == 1;
 }
 
+SPARES_VECTORS void mp_snapshot_reap(void)
+{
+    long child = own_child;
+    if (child && syscall(SYS_wait4, child, NULL, __WCLONE | WNOHANG, NULL) != 0)
+        atomic_compare_exchange_strong(&own_child, &child, 0);
+}
+
 SPARES_VECTORS uint32_t mp_snapshot_take(uint32_t searcher)
 {
     static _Alignas(16) char stack[STACK_SIZE];
-    long pid = searcher;
-    int go_between = adopts_orphans()
-                         ? -1
-                         : clone(be_go_between, stack + sizeof stack,
-                                 CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &pid);
-    if (go_between < 0)
-        return 0;
-    syscall(SYS_wait4, go_between, NULL, __WCLONE, NULL);
-    return pid > 0 && pid != searcher ? (uint32_t)pid : 0;
+    snapshot_order order = {searcher, 0};
+    if (adopts_orphans()) {
+        mp_snapshot_reap();
+        fork_snapshot(&order);
+        own_child = order.pid > 0 ? order.pid : 0;
+    } else {
+        int go_between = clone(fork_snapshot, stack + sizeof stack,
+                               CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_UNTRACED, &order);
+        if (go_between > 0)
+            syscall(SYS_wait4, go_between, NULL, __WCLONE, NULL);
+    }
+    return order.pid > 0 ? (uint32_t)order.pid : 0;
 }
 
 #ifdef __x86_64__

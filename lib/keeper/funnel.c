@@ -14,11 +14,12 @@
 #include <unistd.h>
 
 /* A reader that takes nothing for so many waits is given up on, if the user asks for an end. */
-enum { WAIT_MS = 200, STALLED_WAITS = 10 };
+enum { WAIT_MS = 200, STALLED_WAITS = 10, LARGEST_COPY = 8 << 20 };
 
 struct mp_funnel {
     int fd, error;
     int definitions_fd; /* a copy of all but the events, to look symbols up from */
+    int copy_fd;
     bool (*waiting)(void *context);
     void *context;
     mp_rights rights;
@@ -26,10 +27,25 @@ struct mp_funnel {
     uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
 };
 
+static void add_to_copy(mp_funnel *f, const uint8_t *data, ssize_t size)
+{
+    if (f->copy_fd >= 0 && (lseek(f->copy_fd, 0, SEEK_END) + size > LARGEST_COPY ||
+                            write(f->copy_fd, data, (size_t)size) != size)) {
+        close(f->copy_fd);
+        f->copy_fd = -1;
+    }
+}
+
+int mp_funnel_copy(const mp_funnel *f)
+{
+    return f->copy_fd;
+}
+
 /* The descriptor's flags are shared with whoever opened it, so each write is made not to block by
  * asking first and writing no more than a pipe is sure to take. */
 static int put(mp_funnel *f, const uint8_t *data, const uint8_t *end)
 {
+    add_to_copy(f, data, end - data);
     for (int waits = 0; data < end && !f->error;) {
         if (poll(&(struct pollfd){f->fd, POLLOUT, 0}, 1, WAIT_MS) <= 0) {
             if (f->waiting(f->context) && ++waits == STALLED_WAITS)
@@ -56,6 +72,7 @@ mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context
     f->waiting = waiting;
     f->context = context;
     f->definitions_fd = will_append ? memfd_create("mp-definitions", MFD_CLOEXEC) : -1;
+    f->copy_fd = will_append ? memfd_create("mp-copy", MFD_CLOEXEC) : -1;
     uint8_t raw[2 * MP_PAYLOAD_OVERHEAD];
     size_t size = (size_t)(mp_put_file(raw, "mprun " MP_VERSION, 0, 0) - raw);
     uint8_t *end = mp_segment_begin(&f->segment, f->buffer, raw, size, MP_INDEX_RECORDS);
@@ -143,5 +160,6 @@ void mp_funnel_abandon(mp_funnel *f)
 {
     close(f->fd);
     close(f->definitions_fd);
+    close(f->copy_fd);
     free(f);
 }

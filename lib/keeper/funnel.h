@@ -18,6 +18,9 @@ mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context
  * stream's id, or 0. Returns 0 or an errno. */
 int mp_funnel_chunk(mp_funnel *f, const uint8_t *chunk, size_t size, uint64_t before_exec);
 
+/* A descriptor of all that has been written, for a search to replay. -1 once that is much. */
+int mp_funnel_copy(const mp_funnel *f);
+
 /* Symbols are looked up with no more rights than these. */
 void mp_funnel_lower_rights(mp_funnel *f, mp_rights seen);
 mp_rights mp_funnel_rights(const mp_funnel *f);

@@ -174,7 +174,8 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
     signal(SIGCHLD, SIG_DFL);
     MP_VECTOR(mp_ancestor) lineage = {0};
     for (const mp_known_stream *at = own; at; at = mp_stream_tree_before(&all->streams, at)) {
-        mp_ancestor ancestor = {at->id, mp_stream_tree_open(at)};
+        mp_ancestor ancestor = {at->id,
+                                w->funnel ? mp_funnel_copy(w->funnel) : mp_stream_tree_open(at)};
         if (ancestor.fd < 0 || !MP_PUSH(NULL, lineage, ancestor))
             break;
     }
@@ -183,11 +184,12 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
                          .socket = socket,
                          .pid = w->pid,
                          .proc_id = mp_pid_living_thread(w->pid),
-                         .shares_ids =
-                             w->drain.constants.owner.pid == w->pid && mp_proc_id(w->pid) == w->pid,
+                         .shares_ids = w->drain.constants.owner.pid == w->pid,
+                         .can_trace = mp_proc_id(w->pid) == w->pid,
                          .has_asker = task->has_asker,
                          .forced = task->forced,
                          .occasion = task->occasion,
+                         .start = task->start,
                          .max_pause = task->max_pause,
                          .peak_rss = w->gauges.values[MP_GAUGE_RSS_PEAK],
                          .lineage = lineage.items,
@@ -219,7 +221,7 @@ static unsigned start(mp_searches *all, mp_search_task *task)
     const mp_known_stream *own = mp_stream_tree_of(&all->streams, w);
     task->start = mp_monotonic_now();
     w->is_being_searched = true;
-    if (!own || w->funnel)
+    if (!own)
         return MP_SKIPPED_UNKNOWN_BLOCKS;
     if (!task->forced && !is_affordable(all, task, own))
         return MP_SKIPPED_TOO_COSTLY;

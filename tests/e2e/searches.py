@@ -10,7 +10,7 @@ LOST, INDIRECT, POSSIBLE, REACHABLE = range(201, 205)
 LARGE = 1 << 20
 
 CASES = program("search_cases")
-NO_PTRACE = [CASES, "without_ptrace"]
+NO_PTRACE = [CASES, "without_ptrace", "refuse"]
 
 # The sizes of the blocks that each case loses, directly or not.
 LOSSES = {
@@ -64,14 +64,10 @@ def searches(files=None):
             known, address = at_begin[pid], event["address"]
             open_ones[pid].found[kind, known.get((pid, address), known[address])] += 1
         elif kind == "begin":
-            open_ones[pid], at_begin[pid] = Search(
-                pid, last=bool(event.get("last"))
-            ), dict(sizes)
+            open_ones[pid], at_begin[pid] = Search(pid, last=bool(event.get("last"))), dict(sizes)
         else:
             done.append(open_ones.pop(pid, Search(pid)))
-            done[-1].reason, done[-1].cautious = event.get("reason"), bool(
-                event.get("cautious")
-            )
+            done[-1].reason, done[-1].cautious = event.get("reason"), bool(event.get("cautious"))
     return done
 
 
@@ -82,6 +78,4 @@ def only_search(files=None):
 
 
 def reasons():
-    return [
-        event.get("reason") for event in events("search") if event["kind"] != "begin"
-    ]
+    return [event.get("reason") for event in events("search") if event["kind"] != "begin"]

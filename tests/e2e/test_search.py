@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from harness import program, run
-from hosts import assert_whole, events, execute, recorded, unharmed
+from hosts import assert_whole, events, execute, need_namespaces, recorded, unharmed
 from searches import CASES, INDIRECT, LARGE, LOSSES, LOST, NO_PTRACE, POSSIBLE
 from searches import case, only_search, reasons, searches
 
@@ -42,6 +42,30 @@ def test_threads_are_stopped_without_ptrace(name):
     assert only_search().lost() == LOSSES[name]
 
 
+def test_a_filter_that_kills_for_ptrace_is_as_one_that_refuses():
+    unharmed("mprun", case("thread_locals"), around=[CASES, "without_ptrace", "kill"])
+    assert only_search().lost() == LOSSES["thread_locals"]
+
+
+@pytest.mark.parametrize("around", [[], NO_PTRACE])
+def test_threads_in_another_pid_namespace_are_stopped(around):
+    inside = need_namespaces("--pid", "--fork", "--mount-proc")
+    unharmed("mprun", [*inside, *case("thread_locals")], around=around, only="search_cases")
+    assert only_search().lost() == LOSSES["thread_locals"]
+
+
+def test_a_write_is_not_cut_short_for_a_search():
+    unharmed("mprun", case("blocked_in_write"), find_lost=True)
+    assert reasons() == ["threads"]
+
+
+def test_a_streamed_capture_is_searched_while_it_is_small():
+    with open("c.bin", "wb") as stream:
+        fd = stream.fileno()
+        run("mprun", f"--output-fd={fd}", *case("forked"), pass_fds=[fd])
+    assert [search.lost() for search in searches()] == [{LOST: 2, INDIRECT: 2}, {}]
+
+
 @pytest.mark.parametrize("around, reason", [([], None), (NO_PTRACE, "threads")])
 def test_a_sandbox_of_the_programs_own_sees_no_new_calls(around, reason):
     unharmed("mprun", case("strict_sandbox"), around=around)
@@ -49,9 +73,7 @@ def test_a_sandbox_of_the_programs_own_sees_no_new_calls(around, reason):
 
 
 @pytest.mark.parametrize("library", ALLOCATORS)
-@pytest.mark.parametrize(
-    "name", ["large_blocks", "freed_holders", "mappings", "thread_locals"]
-)
+@pytest.mark.parametrize("name", ["large_blocks", "freed_holders", "mappings", "thread_locals"])
 def test_other_allocators_hide_nothing(library, name):
     unharmed("mprun", case(name), around=["env", f"LD_PRELOAD={library}"])
     # tcmalloc itself drops its first MallocExtension.
@@ -125,9 +147,7 @@ def test_python_is_searched_before_it_shuts_down(objects):
 def test_a_costly_search_is_made_only_if_asked_for():
     execute(recorded("mprun", case("many_blocks")), check=True)
     assert reasons() == ["too-costly"]
-    execute(
-        recorded("mprun", case("many_blocks"), force=True, find_lost=True), check=True
-    )
+    execute(recorded("mprun", case("many_blocks"), force=True, find_lost=True), check=True)
     assert [event["kind"] for event in events("unreached")] == ["lost", "indirect"]
 
 
@@ -146,22 +166,13 @@ def test_the_capture_says_why_there_was_no_search():
     os.remove("c.bin")
     unharmed("preload", case("resized"))
     assert reasons() == ["no-keeper"]
-    with open("c.bin", "wb") as stream:
-        fd = stream.fileno()
-        run("mprun", f"--output-fd={fd}", *case("resized"), pass_fds=[fd])
-    assert reasons() == ["unknown-blocks"]
 
 
 def test_a_stopped_keeper_does_not_keep_the_program_from_exiting():
-    script = (
-        f"kill -{signal.SIGSTOP} $PPID; {CASES} resized; kill -{signal.SIGCONT} $PPID"
-    )
+    script = f"kill -{signal.SIGSTOP} $PPID; {CASES} resized; kill -{signal.SIGCONT} $PPID"
     execute(recorded("mprun", ["sh", "-c", script]), check=True)
     assert reasons()[0] == "no-keeper"
 
 
 def test_opposite_options_are_refused():
-    assert (
-        "either"
-        in run("mprun", "--find-lost", "--no-find-lost", "true", status=125).stderr
-    )
+    assert "either" in run("mprun", "--find-lost", "--no-find-lost", "true", status=125).stderr

@@ -28,6 +28,7 @@ NOT_FOR_VALGRIND = {
 NOT_FOR_SANITIZER = {
     "mappings": "it does not read the program's own mappings",
     "odd_memory": "the same",
+    "signal_stack": "it misses the frames beneath such a stack",
     "busy_threads": "it misses a block that realloc is moving",
 }
 
@@ -124,10 +125,7 @@ def serve_redis(around, meanwhile):
         try:
             wait_until(lambda: redis(b"PING") or server.poll() is not None)
             assert redis(b"DEBUG", b"POPULATE", b"2000") == b"+OK\r\n"
-            assert (
-                redis(b"RPUSH", b"list", *[b"%d" % i * 50 for i in range(300)])
-                == b":300\r\n"
-            )
+            assert redis(b"RPUSH", b"list", *[b"%d" % i * 50 for i in range(300)]) == b":300\r\n"
             assert redis(b"EVAL", b"return {1, 2}", b"0").startswith(b"*2")
             meanwhile(server.pid)
             assert redis(b"DBSIZE") == b":2001\r\n"

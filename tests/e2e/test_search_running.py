@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import program, run, state_of, tool, wait_until
 from hosts import assert_whole, await_sealed, captures, dialogue, endings, events
-from hosts import recorded, unharmed
+from hosts import need_namespaces, recorded, unharmed
 from searches import INDIRECT, LOST, NO_PTRACE, only_search, reasons, searches
 
 SERVER = program("search_server")
@@ -21,23 +21,20 @@ def children(pid, name):
     found = []
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         try:
-            found += [int(child)] * (
-                Path(f"/proc/{child}/comm").read_text() == name + "\n"
-            )
+            found += [int(child)] * (Path(f"/proc/{child}/comm").read_text() == name + "\n")
         except OSError:
             pass
     return found
 
 
 @contextmanager
-def serving(*scenario, around=(), **settings):
+def serving(*scenario, around=(), inside=(), **settings):
     """Gives the dialogue, which also has the server's pid, and checks that the server ends well."""
-    command = recorded(
-        "mprun", [SERVER, *scenario], **{"max_pause": PATIENT, **settings}
-    )
+    command = recorded("mprun", [*inside, SERVER, *scenario], **{"max_pause": PATIENT, **settings})
     with dialogue([*around, *command]) as server:
         server.reach("ready")
-        (server.pid,) = children(server.process.pid, "search_server")
+        (parent,) = children(server.process.pid, "unshare") if inside else [server.process.pid]
+        (server.pid,) = children(parent, "search_server")
         yield server
         assert server.finish() == (0, "", "")
 
@@ -78,30 +75,26 @@ def test_busy_threads_lose_nothing_and_compute_the_same(library):
     assert [search.lost() for search in searches()] == [ONE_LIST] * 11
 
 
-def test_the_server_runs_on_while_its_copy_is_read():
+@pytest.mark.parametrize("container", [False, True])
+def test_the_server_runs_on_while_its_copy_is_read(container):
     def open_files(pid):
         with suppress(OSError):
             return [os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()]
 
-    with serving("large") as server:
-        with subprocess.Popen(
-            [tool("mprun"), "-q", f"--find-lost-in={server.pid}"]
-        ) as asker:
+    inside = need_namespaces("--pid", "--fork", "--mount-proc") if container else []
+    with serving("large", inside=inside, only="search_server") as server:
+        with subprocess.Popen([tool("mprun"), "-q", f"--find-lost-in={server.pid}"]) as asker:
             wait_until(lambda: children(server.process.pid, "mp-search"))
             (searcher,) = children(server.process.pid, "mp-search")
             # Its replay opens the capture a second time.
-            wait_until(
-                lambda: (open_files(searcher) or []).count(os.path.abspath("c.bin")) > 1
-            )
+            wait_until(lambda: (open_files(searcher) or []).count(os.path.abspath("c.bin")) > 1)
             os.kill(searcher, signal.SIGSTOP)
             lose_more(server)
             os.kill(searcher, signal.SIGCONT)
         assert asker.returncode == 0 and len(events("unreached")) == 2
 
 
-@pytest.mark.parametrize(
-    "scenario", [["unforkable"], ["uncopied", "wipe"], ["uncopied", "omit"]]
-)
+@pytest.mark.parametrize("scenario", [["unforkable"], ["uncopied", "wipe"], ["uncopied", "omit"]])
 def test_what_a_copy_would_not_do_for_is_searched_in_place(scenario):
     with serving(*scenario) as server:
         ask(server)
@@ -160,17 +153,12 @@ def test_marks_are_searched_if_asked(around):
         find_lost=True,
         max_pause=PATIENT,
     )
-    found = [
-        (search.last, search.lost()[LOST], search.lost()[INDIRECT])
-        for search in searches()
-    ]
+    found = [(search.last, search.lost()[LOST], search.lost()[INDIRECT]) for search in searches()]
     assert found == [(False, 1, 0), (False, 2, 2), (True, 3, 6)]
 
 
 def test_each_window_ends_with_a_search_in_which_older_blocks_are_roots():
-    unharmed(
-        "mprun", [SERVER, "windows"], paused=True, find_lost=True, max_pause=PATIENT
-    )
+    unharmed("mprun", [SERVER, "windows"], paused=True, find_lost=True, max_pause=PATIENT)
     found = [(search.last, search.cautious, search.lost()) for search in searches()]
     assert found == [(True, True, ONE_LIST), (True, True, {LOST: 1, INDIRECT: 2})]
     assert endings() == [("stop", 0)] * 2
@@ -193,12 +181,6 @@ def test_a_window_that_a_signal_ends_is_searched():
 
 def test_asking_about_the_wrong_process_says_what_is_wrong():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
-        assert (
-            "not being recorded"
-            in run("mprun", "--find-lost-in", other.pid, status=125).stderr
-        )
-    assert (
-        "no such process"
-        in run("mprun", "--find-lost-in", other.pid, status=125).stderr
-    )
+        assert "not being recorded" in run("mprun", "--find-lost-in", other.pid, status=125).stderr
+    assert "no such process" in run("mprun", "--find-lost-in", other.pid, status=125).stderr
     assert "must be" in run("mprun", "--find-lost-in=self", status=125).stderr

@@ -10,6 +10,7 @@
 static void *volatile kept[8];
 static __thread void *volatile own;
 static sem_t ready;
+static int ends[2];
 
 static NOINLINE void make_shapes(void)
 {
@@ -351,24 +352,44 @@ static void strict_sandbox(void)
     lose(1);
 }
 
+static void *write_too_much(void *unused)
+{
+    static char bytes[LARGE];
+    REQUIRE(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
+    return unused;
+}
+
+static void blocked_in_write(void)
+{
+    REQUIRE(pipe(ends) == 0);
+    start_thread(write_too_much, NULL);
+    REQUIRE(read(ends[0], &(char){0}, 1) == 1);
+}
+
 static void without_ptrace(void)
 {
-    forbid(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM);
-    execvp(arguments[2], arguments + 2);
+    bool kills = strcmp(arguments[2], "kill") == 0;
+    forbid(SYS_ptrace, kills ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM);
+    execvp(arguments[3], arguments + 3);
     REQUIRE(false);
 }
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {
-        SCENARIO(shapes),          SCENARIO(large_blocks),  SCENARIO(odd_memory),
-        SCENARIO(interior),        SCENARIO(freed_holders), SCENARIO(resized),
-        SCENARIO(exit_in_call),    SCENARIO(mappings),      SCENARIO(thread_locals),
-        SCENARIO(ended_thread),    SCENARIO(registers),     SCENARIO(busy_threads),
-        SCENARIO(main_ends_first), SCENARIO(forked),        SCENARIO(forked_from_threads),
-        SCENARIO(signal_stack),    SCENARIO(coroutine),     SCENARIO(many_blocks),
-        SCENARIO(strict_sandbox),  SCENARIO(without_ptrace)};
+    static const scenario all[] = {SCENARIO(shapes),        SCENARIO(blocked_in_write),
+                                   SCENARIO(large_blocks),  SCENARIO(odd_memory),
+                                   SCENARIO(interior),      SCENARIO(freed_holders),
+                                   SCENARIO(resized),       SCENARIO(exit_in_call),
+                                   SCENARIO(mappings),      SCENARIO(thread_locals),
+                                   SCENARIO(ended_thread),  SCENARIO(registers),
+                                   SCENARIO(busy_threads),  SCENARIO(main_ends_first),
+                                   SCENARIO(forked),        SCENARIO(forked_from_threads),
+                                   SCENARIO(signal_stack),  SCENARIO(coroutine),
+                                   SCENARIO(many_blocks),   SCENARIO(strict_sandbox),
+                                   SCENARIO(without_ptrace)};
     (void)argc;
     sem_init(&ready, 0, 0);
+    /* The first call of memset goes through the loader, which leaves registers on the stack. */
+    wipe_stack();
     return run_scenario(all, COUNT(all), argv);
 }

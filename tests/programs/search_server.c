@@ -27,7 +27,7 @@ static void serve(void)
         REQUIRE(errno == EDOM);
         lose(2);
     }
-    REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
+    REQUIRE(waitpid(-1, NULL, WNOHANG | (getpid() == 1 ? 0 : __WALL)) == -1 && errno == ECHILD);
 }
 
 /* The calls that a stop is most likely to break. None may fail, or change the signal mask. */

@@ -37,7 +37,8 @@ static const char *explain_reason(unsigned reason)
         return "its memory may not be read; try again while it is busy, or start it with "
                "--find-lost, or as root";
     case MP_SKIPPED_THREADS:
-        return "its threads could not be stopped; that takes ptrace, and no debugger attached";
+        return "its threads could not be stopped: ptrace is forbidden, a debugger is attached, or "
+               "one is blocked in a write";
     case MP_SKIPPED_UNKNOWN_BLOCKS:
         return "its capture does not tell which blocks are live; mpreport says what that lacks";
     case MP_SKIPPED_LONG_PAUSE:

@@ -126,6 +126,19 @@ static mp_filter_verdict judge_stopped_thread(filter_survey *survey)
     }
 }
 
+bool mp_filters_allow(pid_t tid, const uint32_t *numbers, size_t count)
+{
+    struct sock_filter program[BPF_MAXINSNS];
+    for (long index = 0;; index++) {
+        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, program);
+        if (length < 0)
+            return index && errno == ENOENT;
+        for (size_t i = 0; i < count; i++)
+            if (may_kill(program, (size_t)length, numbers[i]))
+                return false;
+    }
+}
+
 static bool judge_thread(void *context, uint32_t tid)
 {
     filter_survey *survey = context;

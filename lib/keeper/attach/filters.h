@@ -17,4 +17,8 @@ typedef enum {
  * for a moment, as borrow.h does. With MP_FILTERS_KILL, `call` names the system call. */
 mp_filter_verdict mp_judge_filters(uint32_t pid, uint64_t deadline, const char **call);
 
+/* Whether the filters of a thread that ptrace has stopped can be read, and kill for none of these.
+ */
+bool mp_filters_allow(pid_t tid, const uint32_t *numbers, size_t count);
+
 #endif

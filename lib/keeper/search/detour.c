@@ -3,6 +3,7 @@
 #if defined __x86_64__ && defined __LP64__
 
 #include "lib/base/clock.h"
+#include "lib/keeper/attach/filters.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -37,6 +38,16 @@ static bool is_outside_sequences(pid_t tid, const mp_address_space *space, uint6
     return pc - sequence.start >= sequence.size;
 }
 
+static bool may_fork(pid_t tid)
+{
+    static const uint32_t calls[] = {
+        SYS_clone,       SYS_wait4,      SYS_prctl,          SYS_getpid,         SYS_ppoll,
+        SYS_close_range, SYS_pidfd_open, SYS_unshare,        SYS_openat,         SYS_write,
+        SYS_kill,        SYS_exit,       SYS_rt_sigprocmask, SYS_restart_syscall};
+    return !mp_thread_has_own_filter((uint32_t)tid) ||
+           mp_filters_allow(tid, calls, sizeof calls / sizeof *calls);
+}
+
 /* None, if one is still on the detour of a searcher that died. */
 static mp_tracee *choose_thread(mp_tracees *tracees, const mp_address_space *space, uint64_t detour,
                                 struct user_regs_struct *registers)
@@ -50,7 +61,7 @@ static mp_tracee *choose_thread(mp_tracees *tracees, const mp_address_space *spa
         if (detour - r.rsp <= MP_DETOUR_STACK)
             return NULL;
         if (!chosen && !tracee->signal && is_outside_sequences(tracee->tid, space, r.rip) &&
-            !mp_thread_has_own_filter((uint32_t)tracee->tid)) {
+            may_fork(tracee->tid)) {
             chosen = tracee;
             *registers = r;
         }
@@ -70,11 +81,11 @@ static void prepare_restart(struct user_regs_struct *r)
 }
 
 /* Until the registers are set nothing has changed, and from then on the thread needs no help. */
-static bool send_off(pid_t tid, struct user_regs_struct r, uint64_t mask,
+static bool send_off(pid_t tid, struct user_regs_struct r, uint64_t mask, uint32_t searcher,
                      const mp_search_facts *facts)
 {
     prepare_restart(&r);
-    const uint64_t words[] = {r.rip, r.rsp, mask, (uint64_t)getpid(), 0, 0};
+    const uint64_t words[] = {r.rip, r.rsp, mask, searcher, 0, 0};
     _Static_assert(sizeof words == sizeof(mp_detour), "these are its members");
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (trace(PTRACE_POKEDATA, tid, facts->detour + i * sizeof *words, words[i]) != 0)
@@ -97,14 +108,15 @@ static bool keep_going(pid_t tid)
 }
 
 uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *space,
-                                 const mp_search_facts *facts, uint64_t deadline, bool *has_run_on)
+                                 const mp_search_facts *facts, uint32_t searcher, uint64_t deadline,
+                                 bool *has_run_on)
 {
     struct user_regs_struct before;
     uint64_t mask;
     mp_tracee *thread =
         facts->detour ? choose_thread(tracees, space, facts->detour, &before) : NULL;
     if (!thread || trace(PTRACE_GETSIGMASK, thread->tid, sizeof mask, (uintptr_t)&mask) != 0 ||
-        !send_off(thread->tid, before, mask, facts))
+        !send_off(thread->tid, before, mask, searcher, facts))
         return 0;
     mp_detour now = {0};
     while (mp_space_peek(space, facts->detour, &now, sizeof now) && !now.is_idle &&
@@ -122,11 +134,13 @@ uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *sp
 #else
 
 uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *space,
-                                 const mp_search_facts *facts, uint64_t deadline, bool *has_run_on)
+                                 const mp_search_facts *facts, uint32_t searcher, uint64_t deadline,
+                                 bool *has_run_on)
 {
     (void)tracees;
     (void)space;
     (void)facts;
+    (void)searcher;
     (void)deadline;
     *has_run_on = false;
     return 0;

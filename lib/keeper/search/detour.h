@@ -6,9 +6,11 @@
 #include "lib/keeper/search/space.h"
 #include "lib/keeper/search/threads.h"
 
-/* Returns the snapshot's pid, or 0. The thread is then stopped as before, unless the deadline came
- * first: in that case *has_run_on is set, and the thread finds its own way back. */
+/* Both `searcher` and the result are pids as the process sees them, or 0. The thread is then
+ * stopped as before, unless the deadline came first: in that case *has_run_on is set, and the
+ * thread finds its own way back. */
 uint32_t mp_detour_take_snapshot(mp_tracees *tracees, const mp_address_space *space,
-                                 const mp_search_facts *facts, uint64_t deadline, bool *has_run_on);
+                                 const mp_search_facts *facts, uint32_t searcher, uint64_t deadline,
+                                 bool *has_run_on);
 
 #endif

@@ -2,17 +2,22 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/status.h"
+#include "lib/keeper/running/tasks.h"
 #include "lib/keeper/search/detour.h"
 #include "lib/keeper/search/limits.h"
 #include "lib/tail/asking.h"
 #include "lib/tail/space.h"
 
+#include <dirent.h>
 #include <errno.h>
-#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
 
 enum {
     STOP_PATIENCE_NS = 2000000000,
     HELP_PATIENCE_NS = 2000000000,
+    TRANSFER_PATIENCE_NS = 200000000,
     MOST_STOPS = 20,
     MOST_OPENINGS = 500,
     NAP_NS = 200000,
@@ -48,10 +53,22 @@ static bool await_asker(const mp_frozen_process *p, mp_search_state state, uint6
     return atomic_load(&words_of(p)->state) == MP_ASK_WAITING;
 }
 
+static uint32_t find_asker(const mp_frozen_process *p)
+{
+    uint32_t tid = words_of(p)->asker;
+    if (p->job->shares_ids && p->job->can_trace)
+        return tid;
+    mp_map tasks = {0};
+    mp_tasks_by_inner_id(p->job->proc_id, &tasks);
+    size_t found = tid ? mp_map_find(&tasks, tid) : MP_NOWHERE;
+    mp_map_clear(NULL, &tasks);
+    return found == MP_NOWHERE ? MP_NOT_IN_PROC : (uint32_t)found;
+}
+
 /* Has the waiting thread do something. False if there is none, or if it has given up. */
 static bool request(const mp_frozen_process *p, mp_search_state need)
 {
-    return p->has_asker && p->job->shares_ids && !mp_thread_has_own_filter(words_of(p)->asker) &&
+    return p->asker && p->asker != MP_NOT_IN_PROC && !mp_thread_has_own_filter(p->asker) &&
            mp_asking_move(words_of(p), MP_ASK_WAITING, need) &&
            await_asker(p, need, LONGEST_REQUEST_NS);
 }
@@ -59,19 +76,20 @@ static bool request(const mp_frozen_process *p, mp_search_state need)
 /* Waits for the process's next event, in which a thread becomes the asker. */
 static bool get_help(mp_frozen_process *p)
 {
-    if (p->has_asker || !mp_asking_move(words_of(p), MP_ASK_WAITING, MP_ASK_FOR_HELP))
+    if (p->asker || !mp_asking_move(words_of(p), MP_ASK_WAITING, MP_ASK_FOR_HELP))
         return false;
     await_asker(p, MP_ASK_FOR_HELP, HELP_PATIENCE_NS);
-    p->has_asker = !mp_asking_move(words_of(p), MP_ASK_FOR_HELP, MP_ASK_WAITING) &&
-                   await_asker(p, MP_ASK_PREPARING, LONGEST_REQUEST_NS);
-    return p->has_asker;
+    if (!mp_asking_move(words_of(p), MP_ASK_FOR_HELP, MP_ASK_WAITING) &&
+        await_asker(p, MP_ASK_PREPARING, LONGEST_REQUEST_NS))
+        p->asker = find_asker(p);
+    return p->asker;
 }
 
 /* Under Yama only an ancestor may look into a process, unless that names another. */
 static int open_memory(mp_frozen_process *p)
 {
     int error = mp_space_open(&p->space, p->job->proc_id);
-    if (error && (p->has_asker || get_help(p)) && request(p, MP_ASK_FOR_CONSENT))
+    if (error && p->job->shares_ids && (p->asker || get_help(p)) && request(p, MP_ASK_FOR_CONSENT))
         error = mp_space_open(&p->space, p->job->proc_id);
     return error;
 }
@@ -97,10 +115,10 @@ static bool any_is_resizing(const mp_frozen_process *p)
 
 static int trace_threads(mp_frozen_process *p)
 {
-    pid_t spared = p->has_asker ? (pid_t)words_of(p)->asker : 0;
-    uint64_t deadline = is_exiting(p) ? p->start + STOP_PATIENCE_NS : p->deadline;
+    uint64_t deadline = is_exiting(p) ? mp_monotonic_now() + STOP_PATIENCE_NS : p->deadline;
     for (int stops = 1;; stops++) {
-        int error = mp_threads_stop(&p->tracees, (pid_t)p->job->pid, spared, deadline, &p->threads);
+        int error = mp_threads_stop(&p->tracees, (pid_t)p->job->pid, (pid_t)p->asker, deadline,
+                                    &p->threads);
         bool has_time = stops < MOST_STOPS && mp_monotonic_now() < p->start / 2 + deadline / 2;
         if (!error && (!has_time || !any_is_resizing(p)))
             return 0;
@@ -124,20 +142,38 @@ static int have_threads_halted(mp_frozen_process *p)
     return mp_space_peek(&p->space, facts->halted, p->threads.items, size) ? 0 : EIO;
 }
 
+/* Many programs take a short count from a blocking call for an error. */
+static bool await_transfers(const mp_frozen_process *p)
+{
+    const mp_search_job *job = p->job;
+    uint64_t deadline = mp_monotonic_now() + MP_LOWER(TRANSFER_PATIENCE_NS, job->max_pause / 2);
+    while (mp_threads_are_in_transfer(job->proc_id, p->asker, true)) {
+        if (mp_monotonic_now() > deadline)
+            return job->forced && !mp_threads_are_in_transfer(job->proc_id, p->asker, false);
+        nap();
+    }
+    return true;
+}
+
 static int stop_threads(mp_frozen_process *p)
 {
     const mp_search_job *job = p->job;
-    p->start = mp_monotonic_now();
+    const bool is_alone = p->asker && mp_threads_count(job->proc_id) == 1;
+    if (!is_alone && !await_transfers(p))
+        return EBUSY;
+    p->start = job->has_asker ? job->start : mp_monotonic_now();
     p->deadline = p->start + job->max_pause;
     if (!read_facts(p))
         return EIO;
-    int error = 0;
-    if (!p->has_asker || mp_threads_count(job->proc_id) != 1)
-        error = job->shares_ids ? trace_threads(p) : EPERM;
+    int error = is_alone                                       ? 0
+                : job->can_trace && p->asker != MP_NOT_IN_PROC ? trace_threads(p)
+                                                               : EPERM;
     if (error == EPERM && is_exiting(p))
         error = have_threads_halted(p);
-    if (!error && p->has_asker && !MP_PUSH(NULL, p->threads, p->facts.asker))
+    if (!error && p->asker && !MP_PUSH(NULL, p->threads, p->facts.asker))
         error = ENOMEM;
+    if (error == EPERM)
+        p->start = 0;
     return error;
 }
 
@@ -170,9 +206,9 @@ static bool still_maps_tail(const mp_frozen_process *p)
 unsigned mp_freeze_stop(mp_frozen_process *p)
 {
     const mp_search_job *job = p->job;
-    p->has_asker = job->has_asker;
+    p->asker = job->has_asker ? find_asker(p) : 0;
     p->copy = job->proc_id;
-    words_of(p)->searcher = (uint32_t)getpid();
+    words_of(p)->searcher = job->shares_ids ? (uint32_t)getpid() : 0;
     int error = open_memory(p);
     if (error)
         return reason_for(error, MP_SKIPPED_UNREADABLE);
@@ -196,26 +232,51 @@ unsigned mp_freeze_stop(mp_frozen_process *p)
     return reason_for(error || still_maps_tail(p) ? error : ESRCH, MP_SKIPPED_UNREADABLE);
 }
 
-/* The process names its copy, and must not get any other process read. */
-static bool have_same_users(uint32_t one, uint32_t other)
+static bool is_in_namespace_of(uint32_t id, const struct stat *namespace)
 {
-    char path[MP_PROC_PATH_MAX], texts[2][1024];
-    mp_os_read_text(mp_proc_path(path, one, "status"), texts[0], sizeof texts[0]);
-    mp_os_read_text(mp_proc_path(path, other, "status"), texts[1], sizeof texts[1]);
-    const char *a = strstr(texts[0], "\nUid:"), *b = strstr(texts[1], "\nUid:");
-    return a && b && strncmp(a, b, strcspn(a + 1, "\n") + 2) == 0;
+    char path[MP_PROC_PATH_MAX];
+    struct stat its;
+    return stat(mp_proc_path(path, id, "ns/pid"), &its) == 0 && its.st_ino == namespace->st_ino;
+}
+
+/* Its number in /proc, or 0. The process names it, and must not get any other process read. */
+static uint32_t find_copy(const mp_frozen_process *p, uint32_t pid)
+{
+    const mp_search_job *job = p->job;
+    char path[MP_PROC_PATH_MAX];
+    struct stat namespace;
+    uint32_t id = pid && job->shares_ids ? mp_proc_id(pid) : 0;
+    DIR *all = pid && !id && stat(mp_proc_path(path, job->proc_id, "ns/pid"), &namespace) == 0
+                   ? opendir("/proc")
+                   : NULL;
+    for (const struct dirent *entry; all && !id && (entry = readdir(all));) {
+        id = (uint32_t)mp_parse_decimal(entry->d_name, NULL);
+        if (!id || !is_in_namespace_of(id, &namespace) || mp_status_number(id, "NSpid") != pid)
+            id = 0;
+    }
+    if (all)
+        closedir(all);
+    return id && mp_status_number(id, "Uid") == mp_status_number(job->proc_id, "Uid") ? id : 0;
+}
+
+/* A copy that cannot see the searcher ends soon by itself. This has it last as long instead. */
+static bool hold(uint32_t copy)
+{
+    return ptrace(PTRACE_SEIZE, copy, NULL, (void *)PTRACE_O_EXITKILL) == 0 &&
+           ptrace(PTRACE_INTERRUPT, copy, NULL, NULL) == 0;
 }
 
 static bool use_copy(mp_frozen_process *p, uint32_t snapshot)
 {
-    int error = snapshot && have_same_users(snapshot, p->job->proc_id) ? EACCES : ESRCH;
+    uint32_t copy = find_copy(p, snapshot);
+    int error = copy && (p->job->shares_ids || (p->job->can_trace && hold(copy))) ? EACCES : ESRCH;
     /* Under Yama the copy has to give its consent first. */
     for (int tries = 0; (error == EACCES || error == EPERM) && tries < MOST_OPENINGS; tries++) {
         if (tries)
             nap();
-        error = mp_space_use_copy(&p->space, snapshot, &p->own);
+        error = mp_space_use_copy(&p->space, copy, &p->own);
     }
-    p->copy = error ? p->copy : snapshot;
+    p->copy = error ? p->copy : copy;
     return !error;
 }
 
@@ -225,9 +286,9 @@ unsigned mp_freeze_swap_for_copy(mp_frozen_process *p)
         return 0;
     uint32_t snapshot = 0;
     bool has_run_on = false;
-    if (!p->has_asker)
-        snapshot =
-            mp_detour_take_snapshot(&p->tracees, &p->space, &p->facts, p->deadline, &has_run_on);
+    if (!p->asker)
+        snapshot = mp_detour_take_snapshot(&p->tracees, &p->space, &p->facts, words_of(p)->searcher,
+                                           p->deadline, &has_run_on);
     else if (request(p, MP_ASK_FOR_SNAPSHOT))
         snapshot = words_of(p)->snapshot;
     if (!use_copy(p, snapshot))

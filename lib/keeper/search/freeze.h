@@ -18,7 +18,7 @@ typedef struct {
     mp_search_ranges own; /* the profiler's memory */
     mp_thread_list threads;
     uint32_t copy;    /* the process whose memory is read, in /proc */
-    bool has_asker;   /* a thread of the process is waiting, and does what it is asked */
+    uint32_t asker;   /* the thread that waits and does what it is asked, in /proc; or 0 */
     bool is_resizing; /* a thread has moved a block to where the capture knows of none yet */
     bool released;
     mp_tracees tracees;

@@ -15,10 +15,12 @@ typedef struct {
     uint64_t tail_inode;
     int socket;
     uint32_t pid, proc_id; /* the latter is that of a living thread */
-    bool shares_ids;       /* the process, /proc and the keeper give a thread the same number */
+    bool shares_ids;       /* the process is in the keeper's pid namespace */
+    bool can_trace;        /* so is /proc */
     bool has_asker;        /* a thread of the process is waiting; else the keeper began it */
     bool forced;
     mp_search_occasion occasion;
+    uint64_t start;     /* when the keeper took it up */
     uint64_t max_pause; /* unless the process is exiting */
     uint64_t peak_rss;
     const mp_ancestor *lineage;

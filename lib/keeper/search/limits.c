@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
+#include "lib/keeper/cgroups.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ enum {
     TEXT_MAX = 4096
 };
 
-static uint32_t program;
+static mp_cgroups groups;    /* only the program's */
 static uint64_t most_memory; /* 0 if the search is forced */
 static _Atomic uint32_t *verdict;
 
@@ -49,7 +50,6 @@ uint64_t mp_search_snapshot_time(uint32_t proc_id)
 {
     char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
     mp_os_read_text(mp_proc_path(path, proc_id, "status"), text, sizeof text);
-    /* A huge page has a table in reserve, and is copied at once. */
     uint64_t tables = number_after(text, "\nVmPTE:") * KIB;
     return tables * FORK_NS_PER_TABLE_BYTE;
 }
@@ -59,37 +59,29 @@ static bool is_short(uint64_t used, uint64_t limit)
     return limit && used + MP_LOWER(limit / RESERVE_SHARE, (uint64_t)MOST_RESERVE) > limit;
 }
 
-/* The files of a control group, in one of the kernel's two versions. */
-typedef struct {
-    const char *label, *root, *limit, *usage, *active_cache, *inactive_cache;
-} group_files;
-
-static const char *read_in(char *directory_end, const char *path, const char *name,
-                           char text[TEXT_MAX])
+static void read_in_group(char *path, char *directory_end, const char *name, char text[TEXT_MAX])
 {
     stpcpy(directory_end, name);
     mp_os_read_text(path, text, TEXT_MAX);
-    return text;
 }
 
-/* Tries each group from the program's up. A container sees its own as the root. */
-static bool group_is_short(const group_files *files, const char *groups)
+/* Tries each from the program's up. The kernel gives up cached files before it kills. */
+static bool group_is_short(const mp_cgroup *group)
 {
-    char path[TEXT_MAX + NAME_MAX], text[TEXT_MAX];
-    const char *name = strstr(groups, files->label);
-    if (!name)
-        return false;
-    name += strlen(files->label);
-    char *root_end = stpcpy(path, files->root);
-    char *end = mempcpy(root_end, name, strcspn(name, "\n"));
-    for (; end; end = memrchr(root_end, '/', (size_t)(end - root_end))) {
-        uint64_t limit = number_after(read_in(end, path, files->limit, text), "");
-        uint64_t used = limit ? number_after(read_in(end, path, files->usage, text), "") : 0;
+    char path[PATH_MAX + NAME_MAX], text[TEXT_MAX];
+    const bool old = group->is_version_1;
+    char *root_end = path + group->root_length;
+    for (char *end = stpncpy(path, group->directory, PATH_MAX); end;
+         end = memrchr(root_end, '/', (size_t)(end - root_end))) {
+        read_in_group(path, end, old ? "/memory.limit_in_bytes" : "/memory.max", text);
+        uint64_t limit = number_after(text, "");
+        read_in_group(path, end, old ? "/memory.usage_in_bytes" : "/memory.current", text);
+        uint64_t used = number_after(text, "");
         if (!is_short(used, limit))
             continue;
-        read_in(end, path, "/memory.stat", text);
-        uint64_t cache =
-            number_after(text, files->active_cache) + number_after(text, files->inactive_cache);
+        read_in_group(path, end, "/memory.stat", text);
+        uint64_t cache = number_after(text, old ? "\ntotal_active_file " : "\nactive_file ") +
+                         number_after(text, old ? "\ntotal_inactive_file " : "\ninactive_file ");
         if (is_short(used - MP_LOWER(used, cache), limit))
             return true;
     }
@@ -98,19 +90,11 @@ static bool group_is_short(const group_files *files, const char *groups)
 
 static bool memory_is_short(void)
 {
-    static const group_files versions[] = {
-        {"\n0::", "/sys/fs/cgroup", "/memory.max", "/memory.current", "\nactive_file ",
-         "\ninactive_file "},
-        {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes",
-         "\ntotal_active_file ", "\ntotal_inactive_file "}};
-    char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
+    char text[TEXT_MAX];
     mp_os_read_text("/proc/meminfo", text, sizeof text);
     uint64_t total = number_after(text, "MemTotal:") * KIB;
-    if (is_short(total - number_after(text, "MemAvailable:") * KIB, total))
-        return true;
-    text[0] = '\n';
-    mp_os_read_text(mp_proc_path(path, program, "cgroup"), text + 1, sizeof text - 1);
-    return group_is_short(&versions[0], text) || group_is_short(&versions[1], text);
+    return is_short(total - number_after(text, "MemAvailable:") * KIB, total) ||
+           (groups.count && groups.items->limit && group_is_short(groups.items));
 }
 
 static bool has_cost_too_much(void)
@@ -145,7 +129,7 @@ void mp_search_suspend_limits(bool suspended)
 void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
                           _Atomic uint32_t *reason)
 {
-    program = proc_id;
+    mp_cgroups_follow(&groups, &(mp_cgroup_member){0}, proc_id, mp_monotonic_now());
     most_memory = forced ? 0 : BASE_MEMORY + program_peak / SHARE_OF_PROGRAM;
     verdict = reason;
     /* Should memory run out all the same, this is the process to go. */

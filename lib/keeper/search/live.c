@@ -90,6 +90,8 @@ unsigned mp_live_set_replay(mp_live_set *live, const mp_search_job *job, mp_mark
     /* As followed files, since a stream that has no end yet has lost nothing. */
     for (size_t i = 0; status == MP_OK && i < job->generations; i++) {
         char path[MP_PROC_PATH_MAX], name[MP_PROC_PATH_MAX];
+        if (i && job->lineage[i].fd == job->lineage[i - 1].fd)
+            continue;
         mp_put_decimal(stpcpy(name, "fd/"), (uint64_t)job->lineage[i].fd);
         status = mp_reader_follow_path(reader, mp_proc_path(path, 0, name));
     }

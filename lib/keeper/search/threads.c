@@ -2,12 +2,16 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/borrow.h"
+#include "lib/keeper/attach/status.h"
+#include "lib/keeper/running/tasks.h"
 
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -51,16 +55,47 @@ size_t mp_threads_count(uint32_t proc_id)
 /* Filters are inherited and never removed, so with as many as this process it has the same. */
 bool mp_thread_has_own_filter(uint32_t proc_id)
 {
-    char path[MP_PROC_PATH_MAX], texts[2][8192];
-    mp_os_read_text(mp_proc_path(path, proc_id, "status"), texts[0], sizeof texts[0]);
-    if (!strstr(texts[0], "\nSeccomp:\t") || strstr(texts[0], "\nSeccomp:\t0"))
-        return !texts[0][0];
-    mp_os_read_text(mp_proc_path(path, 0, "status"), texts[1], sizeof texts[1]);
-    const char label[] = "\nSeccomp_filters:\t";
-    const char *its = strstr(texts[0], label), *own = strstr(texts[1], label);
-    return !its || !own ||
-           mp_parse_decimal(its + sizeof label - 1, NULL) !=
-               mp_parse_decimal(own + sizeof label - 1, NULL);
+    uint64_t count = mp_status_number(proc_id, "Seccomp_filters");
+    return mp_status_number(proc_id, "Seccomp") &&
+           (!count || count != mp_status_number(0, "Seccomp_filters"));
+}
+
+typedef struct {
+    uint32_t spared;
+    bool minds_reads, found;
+} transfer_survey;
+
+static bool look_for_transfer(void *context, uint32_t tid)
+{
+    transfer_survey *survey = context;
+    mp_system_call call;
+    if (tid == survey->spared || !mp_thread_peek((pid_t)tid, &call))
+        return true;
+    bool reads = call.number == SYS_recvfrom || call.number == SYS_recvmsg ||
+                 call.number == SYS_recvmmsg || call.number == SYS_io_getevents;
+    survey->found =
+        call.was_blocked && mp_call_may_end_short(&call) && (survey->minds_reads || !reads);
+    return !survey->found;
+}
+
+bool mp_threads_are_in_transfer(uint32_t proc_id, uint32_t spared, bool minds_reads)
+{
+    transfer_survey survey = {spared, minds_reads, false};
+    mp_tasks_visit(proc_id, look_for_transfer, &survey);
+    return survey.found;
+}
+
+/* A seccomp filter may kill for the attempt, as systemd's do. */
+static bool survives_ptrace(void)
+{
+    int status = 0;
+    pid_t probe = prctl(PR_GET_SECCOMP) ? fork() : -1;
+    if (probe == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        ptrace(PTRACE_INTERRUPT, getpid(), NULL, NULL);
+        _exit(0);
+    }
+    return probe < 0 || (waitpid(probe, &status, 0) == probe && status == 0);
 }
 
 #if defined __x86_64__ && defined __LP64__
@@ -148,7 +183,7 @@ static int interrupt_new_threads(mp_tracees *tracees, pid_t pid, pid_t spared)
             continue;
         if (!MP_RESERVE(NULL, *tracees, tracees->count + 1)) {
             error = ENOMEM;
-        } else if (CAN_TRACE && ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
+        } else if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             tracees->items[tracees->count++] = (mp_tracee){.tid = tid};
         } else if (!has_ended((uint32_t)tid)) {
@@ -165,6 +200,8 @@ static int interrupt_new_threads(mp_tracees *tracees, pid_t pid, pid_t spared)
 int mp_threads_stop(mp_tracees *tracees, pid_t pid, pid_t spared, uint64_t deadline,
                     mp_thread_list *roots)
 {
+    if (!CAN_TRACE || !survives_ptrace())
+        return EPERM;
     for (size_t next = 0;;) {
         int error = interrupt_new_threads(tracees, pid, spared);
         if (error || next == tracees->count)

@@ -28,6 +28,11 @@ size_t mp_threads_count(uint32_t proc_id);
 /* Whether a thread has a seccomp filter that this process lacks, which might kill it for a fork. */
 bool mp_thread_has_own_filter(uint32_t proc_id);
 
+/* Whether a thread other than `spared` is blocked in a call that a stop would make return with a
+ * part of its bytes. A read of that kind is mostly one that has none yet, and then comes to no
+ * harm. */
+bool mp_threads_are_in_transfer(uint32_t proc_id, uint32_t spared, bool minds_reads);
+
 /* Stops all but `spared`, and adds their roots to the list. Returns 0 or an errno, which is
  * ETIMEDOUT if one would not stop. mp_threads_release must follow, whatever the result. */
 int mp_threads_stop(mp_tracees *tracees, pid_t pid, pid_t spared, uint64_t deadline,
