@@ -3,6 +3,7 @@
 #include "lib/base/bytes.h"
 #include "lib/symbols/binary.h"
 #include "lib/symbols/frames.h"
+#include "lib/symbols/runtimes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -37,6 +38,15 @@ static const char *role_prefix(mp_alias_kind kind, const char *text)
     }
 }
 
+static const char *runtime_tag(mp_alias_kind kind, const char *text)
+{
+    if (kind != MP_ALIAS_FUNCTION)
+        return kind == MP_ALIAS_MODULE ? mp_runtime_module_tag(text) : "";
+    char function[MP_NAME_SIZE];
+    mp_shorten_name(text, function);
+    return mp_runtime_function_tag(function);
+}
+
 const char *mp_alias(mp_aliases *aliases, mp_alias_kind kind, const char *text)
 {
 #define NAME(name, word) word,
@@ -46,7 +56,8 @@ const char *mp_alias(mp_aliases *aliases, mp_alias_kind kind, const char *text)
     if (!number)
         return "";
     char alias[48];
-    snprintf(alias, sizeof alias, "%s%s-%" PRIu32, role_prefix(kind, text), words[kind], number);
+    snprintf(alias, sizeof alias, "%s%s-%s%" PRIu32, role_prefix(kind, text), words[kind],
+             runtime_tag(kind, text), number);
     return mp_intern(&aliases->store, &aliases->made, alias);
 }
 

@@ -2,8 +2,10 @@
 #include <mp/heap.h>
 
 #include "lib/heap/coverage.h"
+#include "lib/heap/leaks.h"
 #include "lib/heap/suspects.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/runtimes.h"
 #include "lib/symbols/startup.h"
 
 enum { BATCH = 4096 };
@@ -26,6 +28,7 @@ struct mp_heap {
     mp_replay *replay;
     mp_names *names;
     mp_startup_finder startup;
+    mp_runtime_finder runtimes;
     bool has_details;
     bool blame_is_stale;        /* the replay has advanced since suspects were excused */
     MP_VECTOR(uint32_t) stacks; /* each site's named stack, as of then */
@@ -93,6 +96,7 @@ mp_status mp_heap_new(mp_reader *reader, const mp_heap_options *options, mp_heap
     mp_replay_options replaying = {
         .details = wish.details, .context = heap, .block_ended = wish.ended ? add_block : NULL};
     mp_status status = mp_names_new(&naming, &heap->names);
+    heap->runtimes = (mp_runtime_finder){.reader = reader, .names = heap->names};
     if (status == MP_OK)
         status = mp_replay_new(reader, &replaying, &heap->replay);
     if (status == MP_OK)
@@ -109,6 +113,7 @@ void mp_heap_free(mp_heap *heap)
     mp_replay_free(heap->replay);
     mp_names_free(heap->names);
     mp_startup_finder_free(&heap->startup);
+    mp_runtime_finder_free(&heap->runtimes);
     free(heap->functions.items);
     free(heap->files.items);
     free(heap->modules.items);
@@ -143,12 +148,19 @@ typedef struct {
 static mp_status put_totals(mp_heap *heap, uint32_t index, total_batch *t, size_t row)
 {
     const mp_ledger *ledger = mp_replay_ledger(heap->replay);
-    const mp_site *site = site_of(heap, index);
-    const mp_amount left = mp_site_sum(ledger, site, MP_SUM_LEAKED);
+    mp_site *site = mp_replay_site(heap->replay, index);
+    mp_amount left = mp_site_sum(ledger, site, MP_SUM_LEAKED);
     bool is_startup = false;
     mp_status status =
         left.blocks ? mp_stack_is_startup(&heap->startup, site->stream, site->stack, &is_startup)
                     : MP_OK;
+    mp_kept_by kept_by = MP_KEPT_BY_PROGRAM;
+    if (status == MP_OK && left.blocks && site->memory == MP_MEMORY_HEAP &&
+        site->kind == MP_SITE_BLOCKS)
+        status = mp_stack_kept_by(&heap->runtimes, site->stream, site->stack, &kept_by);
+    site->kept_by = kept_by & 3;
+    if (kept_by != MP_KEPT_BY_PROGRAM && mp_site_leaked(ledger, site).blocks < left.blocks)
+        left = mp_site_leaked(ledger, site);
     const mp_amount amounts[MEASURES] = {
         mp_site_sum(ledger, site, MP_SUM_LIVE), mp_site_at_peak(ledger, site),
         is_startup ? (mp_amount){0} : left, mp_site_sum(ledger, site, MP_SUM_ALLOCATED)};

@@ -1,6 +1,7 @@
 #include "lib/heap/totals.h"
 
 #include "lib/heap/resident/unseen.h"
+#include "lib/symbols/runtimes.h"
 #include "lib/symbols/startup.h"
 
 #include <stdlib.h>
@@ -12,6 +13,7 @@ static void add_processes(const mp_reader *reader, const mp_replay *replay, mp_t
         const mp_stream_header *header = &mp_reader_stream(reader, process->stream)->header;
         totals->processes += process->first_image == i;
         totals->interrupted += mp_process_interrupted(process);
+        totals->searched |= process->searches.count != 0;
         totals->sampled |= header->sample_interval != 0;
         totals->culled |= header->minimum_lifetime != 0;
     }
@@ -23,31 +25,52 @@ static int by_stream(const void *left, const void *right)
     return MP_ORDER((*a)->stream, (*b)->stream);
 }
 
-/* Stream by stream, so that the definitions of only one are loaded at a time. */
-static mp_status add_leaks(mp_reader *reader, const mp_ledger *ledger, mp_amount *leaked)
+static void add_site(const mp_reader *reader, const mp_replay *replay, const mp_site *site,
+                     mp_totals *totals)
 {
-    MP_VECTOR(const mp_site *) sites = {0};
+    const mp_ledger *ledger = mp_replay_ledger(replay);
+    const mp_process *process = mp_replay_process(replay, site->process);
+    const mp_leaks leaks = mp_site_leaks(ledger, site);
+    mp_amount_add(&totals->leaked, mp_site_leaked(ledger, site));
+    mp_leaks_add(&totals->leaks, &leaks);
+    totals->of_python |= process->shut_down && leaks.parts[MP_LEAK_REACHABLE].blocks;
+    if (!totals->missing.why && leaks.parts[MP_LEAK_UNSEARCHED].blocks &&
+        !process->searches.is_last)
+        totals->missing = mp_explain_missing_search(reader, process);
+}
+
+/* Stream by stream, so that the definitions of only one are loaded at a time. */
+static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *totals)
+{
+    const mp_ledger *ledger = mp_replay_ledger(replay);
+    MP_VECTOR(mp_site *) sites = {0};
     mp_status status = MP_OK;
     for (size_t i = 1; status == MP_OK && i < ledger->sites.count; i++) {
-        const mp_site *site = &ledger->sites.items[i];
+        mp_site *site = mp_replay_site(replay, i);
         if (site->memory == MP_MEMORY_HEAP && mp_site_unfreed(ledger, site).blocks &&
             !MP_PUSH(NULL, sites, site))
             status = MP_NOMEM;
     }
     MP_SORT(sites, by_stream);
     mp_startup_finder finder = {.reader = reader};
+    mp_runtime_finder runtimes = {.reader = reader};
     for (size_t i = 0; status == MP_OK && i < sites.count; i++) {
-        const mp_site *site = sites.items[i];
+        mp_site *site = sites.items[i];
         bool is_startup;
+        mp_kept_by kept_by = MP_KEPT_BY_PROGRAM;
         status = mp_stack_is_startup(&finder, site->stream, site->stack, &is_startup);
+        if (status == MP_OK && !is_startup && site->kind == MP_SITE_BLOCKS)
+            status = mp_stack_kept_by(&runtimes, site->stream, site->stack, &kept_by);
+        site->kept_by = kept_by & 3;
         if (!is_startup)
-            mp_amount_add(leaked, mp_site_unfreed(ledger, site));
+            add_site(reader, replay, site, totals);
         if (i + 1 == sites.count || sites.items[i + 1]->stream != site->stream) {
             mp_startup_finder_forget(&finder, site->stream);
             mp_reader_unload_definitions(reader, site->stream);
         }
     }
     mp_startup_finder_free(&finder);
+    mp_runtime_finder_free(&runtimes);
     free(sites.items);
     return status;
 }
@@ -88,7 +111,7 @@ mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
                               .allocated = heap.allocated,
                               .lost_events = journal->lost_events};
         add_processes(reader, replay, totals);
-        status = add_leaks(reader, ledger, &totals->leaked);
+        status = add_leaks(reader, replay, totals);
     }
     if (status == MP_OK)
         status = mp_coverage_of_files(&totals->coverage, reader, NULL, NULL);

@@ -96,6 +96,16 @@ static bool matches(const char *text, const char *patterns)
     return false;
 }
 
+bool mp_name_is_among(const char *name, const char *patterns)
+{
+    return matches(name, patterns);
+}
+
+bool mp_is_runtime_function(const char *function)
+{
+    return matches(function, runtime_functions) || matches(function, allocator_functions);
+}
+
 bool mp_is_runtime_module(const char *path)
 {
     return matches(mp_base_name(path), runtime_modules);

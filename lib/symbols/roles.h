@@ -40,6 +40,12 @@ unsigned mp_traits_of(const mp_named_frame *frame, mp_role role, const mp_names_
 /* Whether a frame is of Python's import machinery, folded or not. */
 bool mp_is_import_frame(const mp_named_frame *frame);
 
+/* Each pattern has a '|' after it, and may have a '*' at either end. */
+bool mp_name_is_among(const char *name, const char *patterns);
+
+/* Whether a function is an allocator, or of C++'s or Rust's standard library. */
+bool mp_is_runtime_function(const char *function);
+
 /* Whether a module is the C or C++ runtime. */
 bool mp_is_runtime_module(const char *path);
 

@@ -27,7 +27,7 @@ _mp_offer_value() {
     mpmerge:--compress) _mp_offer 'lz4 zlib none' ;;
     mpreport:--by) _mp_offer 'line function module stack process thread' ;;
     mpreport:--format) _mp_offer 'text html json csv folded svg pprof speedscope massif' ;;
-    mpreport:--measure) _mp_offer 'peak live leaked allocated temporary resident' ;;
+    mpreport:--measure) _mp_offer 'peak live leaked lost allocated temporary resident' ;;
     mpreport:--memory) _mp_offer 'all heap pool anonymous file' ;;
     mpreport:--sort) _mp_offer 'bytes count' ;;
     mprun:--compress) _mp_offer 'lz4 none' ;;

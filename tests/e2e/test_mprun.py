@@ -20,7 +20,8 @@ def test_it_ends_with_totals_files_and_the_next_command():
     puppet = Puppet()
     puppet("leak 3 1024", "free 1", "fork", "leak 1 1024", "exit 0")
     lines = puppet.end().splitlines()
-    assert lines[0] == "mprun: peak heap 3.0 KiB, leaked 3.0 KiB in 3 blocks, 4 allocations"
+    leaks = "nothing lost, still reachable 3.0 KiB in 3 blocks"
+    assert lines[0] == f"mprun: peak heap 3.0 KiB, {leaks}, 4 allocations"
     assert re.fullmatch(r"mprun: wrote c\.bin and 1 more \(.* in all\)", lines[1])
     assert lines[2:] == ["mprun: next: mpreport c*.bin"]
     assert Puppet(arguments=["-qf"]).end() == ""

@@ -81,7 +81,9 @@ def test_native_stacks_keep_their_shape_with_one_alias_for_each_name():
     for key in "function", "file", "module":
         aliases = {(old[key], new[key]) for old, new in pairs if key in old}
         assert len(aliases) == len(dict(aliases)) == len({new for _, new in aliases}) > 0
-        assert all(re.fullmatch(rf"(\w+-)?({key}-\d+|module-\d+\+0x\w+)", n) for _, n in aliases)
+        number = r"((own|keeps|buffers|hands)-)?\d+"
+    shape = rf"(\w+-)?({key}-{number}|module-{number}\+0x\w+)"
+    assert all(re.fullmatch(shape, n) for _, n in aliases)
 
 
 def secretive(name, secret, pid=1):

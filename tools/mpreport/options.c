@@ -37,6 +37,7 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(SYSROOT, "sysroot", required_argument)                 \
     X(MAX_PEAK, "max-peak", required_argument)               \
     X(MAX_LEAKED, "max-leaked", required_argument)           \
+    X(MAX_LOST, "max-lost", required_argument)               \
     X(MAX_ALLOCATIONS, "max-allocations", required_argument) \
     X(MAX_RSS, "max-rss", required_argument)                 \
     X(ALLOW_PARTIAL, "allow-partial", no_argument)           \
@@ -152,6 +153,8 @@ static int apply_to_query(mp_query *query, int option, char *value)
         return flags_size("--max-peak", value, &query->budget[MP_BUDGET_PEAK]);
     case MAX_LEAKED:
         return flags_size("--max-leaked", value, &query->budget[MP_BUDGET_LEAKED]);
+    case MAX_LOST:
+        return flags_size("--max-lost", value, &query->budget[MP_BUDGET_LOST]);
     case MAX_RSS:
         return flags_size("--max-rss", value, &query->budget[MP_BUDGET_RSS]);
     case MAX_ALLOCATIONS:
@@ -245,9 +248,10 @@ static int settle_measure(report_options *options, const bool *seen)
         query->measure = seen[AT] && view->any_measure ? MP_MEASURE_LIVE : view->measure;
     if (query->measure == MP_MEASURE_LIVE && !seen[AT] && !seen[FOLLOW])
         return cli_usage_error("live at what time? Add --at TIME");
-    if (query->measure != MP_MEASURE_LIVE && query->measure != MP_MEASURE_RESIDENT && seen[AT])
-        return cli_usage_error(
-            "--at asks what is live, so it is for fragmentation, live, resident, tree and diff");
+    if (query->measure != MP_MEASURE_LIVE && query->measure != MP_MEASURE_RESIDENT &&
+        query->measure != MP_MEASURE_LOST && seen[AT])
+        return cli_usage_error("--at asks about one moment, so it is for fragmentation, lost, "
+                               "live, resident, tree and diff");
     if (is_view(options, "diff"))
         return settle_diff(options, seen);
     if (seen[VS] || options->at.count > 1)
@@ -292,7 +296,12 @@ static int settle_memory(report_options *options, const bool *seen)
         return cli_usage_error("only blocks can be temporary, so leave out --memory=all");
     if (query->memory != MP_MEMORY_HEAP && is_view(options, "fragmentation"))
         return cli_usage_error("fragmentation is about the heap, so leave out --memory");
-    if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
+    bool of_lost = query->measure == MP_MEASURE_LOST;
+    if ((of_lost || seen[MAX_LOST]) && query->memory != MP_MEMORY_HEAP)
+        return cli_usage_error("only the heap is searched for lost blocks, so leave out --memory");
+    if (of_lost)
+        query->unseen = MP_UNSEEN_IGNORED;
+    else if (!seen[MEMORY] && !has_blocks_only && !query->by_count)
         query->unseen = options->format->has_keys ? MP_UNSEEN_APART : MP_UNSEEN_ADDED;
     return EXIT_DONE;
 }
@@ -331,6 +340,7 @@ static int settle(report_options *options, const bool *seen)
     query->has_budget[MP_BUDGET_PEAK] = seen[MAX_PEAK];
     query->has_budget[MP_BUDGET_LEAKED] = seen[MAX_LEAKED];
     query->has_budget[MP_BUDGET_ALLOCATIONS] = seen[MAX_ALLOCATIONS];
+    query->has_budget[MP_BUDGET_LOST] = seen[MAX_LOST];
     query->has_budget[MP_BUDGET_RSS] = seen[MAX_RSS];
     query->allow_partial = seen[ALLOW_PARTIAL];
     query->strict = seen[STRICT];

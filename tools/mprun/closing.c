@@ -144,28 +144,63 @@ static const char *about(const mp_totals *totals, bool is_estimate)
     return totals->sampled || is_estimate ? "about " : "";
 }
 
+enum { LEAKS_TEXT_MAX = 256 };
+
+static void add_amount(char text[LEAKS_TEXT_MAX], const mp_totals *totals, const char *what,
+                       mp_amount amount)
+{
+    size_t used = strlen(text);
+    uint64_t blocks = mp_amount_blocks(amount);
+    snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s in %s block%s", used ? ", " : "", what,
+             about(totals, mp_amount_is_rough(amount)), mp_text_bytes(amount.bytes).text,
+             mp_text_count(blocks).text, mp_text_plural(blocks));
+}
+
+static void describe_leaks(char text[LEAKS_TEXT_MAX], const mp_totals *totals)
+{
+    static const char *const parts[] = {"lost", "possibly lost", "still reachable", "not searched"};
+    *text = 0;
+    const uint64_t lost = totals->leaks.parts[MP_LEAK_LOST].bytes;
+    const bool by_python = totals->of_python && mp_python_leaks_lead(totals->leaked.bytes, lost);
+    if (!totals->searched || !totals->leaked.blocks || by_python) {
+        add_amount(text, totals, totals->interrupted ? "still live" : "leaked", totals->leaked);
+        if (totals->searched && by_python)
+            snprintf(text + strlen(text), LEAKS_TEXT_MAX - strlen(text),
+                     " (%s lost, %s still reachable)", mp_text_bytes(lost).text,
+                     mp_text_bytes(totals->leaks.parts[MP_LEAK_REACHABLE].bytes).text);
+        return;
+    }
+    if (!totals->leaks.parts[MP_LEAK_LOST].blocks)
+        snprintf(text, LEAKS_TEXT_MAX, "nothing %slost", totals->missing.why ? "found " : "");
+    for (int part = MP_LEAK_LOST; part <= MP_LEAK_UNSEARCHED; part++)
+        if (totals->leaks.parts[part].blocks)
+            add_amount(text, totals, parts[part], totals->leaks.parts[part]);
+}
+
 static void say_totals(const mp_totals *totals)
 {
     const mp_coverage *coverage = &totals->coverage;
-    uint64_t leaks = mp_amount_blocks(totals->leaked), calls = mp_amount_blocks(totals->allocated);
-    char aside[64] = "";
+    uint64_t calls = mp_amount_blocks(totals->allocated);
+    char aside[64] = "", leaks[LEAKS_TEXT_MAX];
+    describe_leaks(leaks, totals);
     if (totals->rss && mp_is_far_above(totals->peak.bytes, totals->rss))
         snprintf(aside, sizeof aside, " (but RSS only %s)", mp_text_bytes(totals->rss).text);
     else if (totals->processes == 1 && mp_is_far_above(totals->rss, totals->peak.bytes))
         snprintf(aside, sizeof aside, " (but RSS %s)", mp_text_bytes(totals->rss).text);
     else if (totals->unseen)
         snprintf(aside, sizeof aside, " (%s that no hook saw)", mp_text_bytes(totals->unseen).text);
-    cli_say("peak %s%s%s%s%s, %s %s%s in %s block%s, %s%s allocation%s%s",
-            totals->unseen ? "" : "heap ", totals->culled ? "at least " : "",
-            about(totals, mp_amount_is_rough(totals->peak)), mp_text_bytes(totals->peak.bytes).text,
-            aside, totals->interrupted ? "still live" : "leaked",
-            about(totals, mp_amount_is_rough(totals->leaked)),
-            mp_text_bytes(totals->leaked.bytes).text, mp_text_count(leaks).text,
-            mp_text_plural(leaks), about(totals, mp_amount_error(totals->allocated)),
-            mp_text_count(calls).text, mp_text_plural(calls),
+    cli_say("peak %s%s%s%s%s, %s, %s%s allocation%s%s", totals->unseen ? "" : "heap ",
+            totals->culled ? "at least " : "", about(totals, mp_amount_is_rough(totals->peak)),
+            mp_text_bytes(totals->peak.bytes).text, aside, leaks,
+            about(totals, mp_amount_error(totals->allocated)), mp_text_count(calls).text,
+            mp_text_plural(calls),
             mp_coverage_is_lossy(coverage)     ? " (incomplete)"
             : mp_coverage_is_partial(coverage) ? " (partial)"
                                                : "");
+    if (totals->missing.why)
+        cli_say("%s was not searched for lost blocks, as %s; %s",
+                totals->processes > 1 ? "a process" : "the process", totals->missing.why,
+                totals->missing.advice);
 }
 
 /* Files that are still being written are known to be left out. */

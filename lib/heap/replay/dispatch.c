@@ -46,6 +46,7 @@ void mp_replay_free(mp_replay *replay)
         mp_lineage *process = &replay->processes[i];
         mp_history_end(replay, process);
         mp_sharing_free(process);
+        mp_results_forget(process);
         mp_mappings_end(replay, process);
         free(process->living.items);
         mp_territory_free(&process->territory);
@@ -91,6 +92,9 @@ static mp_status apply(mp_replay *replay, size_t stream, const mp_event *event)
         return mp_history_territory(replay, stream, event);
     case MP_EVENT_CULLED:
         return mp_blocks_cull(replay, stream, event);
+    case MP_EVENT_SEARCH:
+    case MP_EVENT_UNREACHED:
+        return mp_results_take(replay, stream, event);
     default:
         return mp_journal_event(replay, stream, event);
     }

@@ -15,6 +15,7 @@ static mp_status record(mp_incidents *incidents, size_t stream, const mp_event *
 void mp_journal_doubt(mp_replay *replay, mp_lineage *process)
 {
     process->facts.lost_events = true;
+    mp_results_abandon(process);
     for (; process; process = process->parent) {
         for (uint32_t index = process->sites; index;) {
             mp_site *site = &replay->ledger.sites.items[index];

@@ -52,6 +52,22 @@ void mp_ledger_free(mp_ledger *ledger)
     free(ledger->sites.items);
     free(ledger->active.items);
     free(ledger->overflows.items);
+    free(ledger->unreached.items);
+    mp_map_clear(NULL, &ledger->unreached_index);
+}
+
+mp_amount *mp_ledger_unreached(const mp_ledger *ledger, uint32_t site)
+{
+    const mp_map_slot *known = mp_map_get(&ledger->unreached_index, site);
+    return known ? ledger->unreached.items[known->value - 1].kinds : NULL;
+}
+
+mp_amount *mp_ledger_add_unreached(mp_ledger *ledger, uint32_t site)
+{
+    if (!mp_ledger_unreached(ledger, site) && MP_APPEND(ledger->unreached))
+        mp_map_put(&ledger->unreached_index,
+                   (mp_map_slot){site, (uint32_t)ledger->unreached.count, 0});
+    return mp_ledger_unreached(ledger, site);
 }
 
 static mp_site_overflow *overflow_of(mp_ledger *ledger, mp_site *site)

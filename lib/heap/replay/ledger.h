@@ -9,6 +9,7 @@
 #ifndef MP_HEAP_REPLAY_LEDGER_H
 #define MP_HEAP_REPLAY_LEDGER_H
 
+#include "lib/base/map.h"
 #include "lib/base/vector.h"
 
 #include <stdint.h>
@@ -73,6 +74,9 @@ typedef struct {
     bool closed : 1;  /* its blocks are of an earlier generation, and it takes no more */
     bool settled : 1; /* its leaks were taken when its process began to shut down */
     bool startup : 1; /* the caller's own: it is of Python's start-up, or of a library's import */
+    unsigned kept_by : 2; /* the caller's own: an mp_kept_by */
+    bool sealed : 1;      /* its blocks were live when a search began, and it takes no more */
+    bool searched : 1;    /* such a search has ended */
     mp_small_sum sums[MP_SUM_KINDS]; /* read them with mp_site_sum */
     uint32_t overflow;               /* the index of its record plus 1, or 0 */
     uint32_t process, stream, stack, tid;
@@ -120,11 +124,18 @@ static inline uint64_t mp_level_hooked_peak(const mp_level *level)
     return MP_HIGHER(level->hooked_peak, level->recent - level->unseen);
 }
 
+/* What searches did not reach of a site's blocks, by the kind of `unreached` event less 1. */
+typedef struct {
+    mp_amount kinds[3];
+} mp_unreached_sums;
+
 typedef struct {
     MP_VECTOR(mp_site) sites; /* from index 1 */
     /* These two have room for every site, so counting cannot fail. Unused room is never touched. */
     MP_VECTOR(uint32_t) active; /* the sites that allocated since the interval began */
     MP_VECTOR(mp_site_overflow) overflows;
+    MP_VECTOR(mp_unreached_sums) unreached; /* few sites have any */
+    mp_map unreached_index;
     bool has_sites[MP_MEMORY_KINDS];
     mp_level levels[MP_MEMORY_KINDS];
     mp_share (*shares)[MP_MEMORY_KINDS]; /* for each process, of the blocks that it allocated */
@@ -327,6 +338,11 @@ static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory m
 uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site);
 
 void mp_ledger_free(mp_ledger *ledger);
+
+/* A site's mp_unreached_sums. The first gives NULL if it has none, the second if there is no
+ * memory. */
+mp_amount *mp_ledger_unreached(const mp_ledger *ledger, uint32_t site);
+mp_amount *mp_ledger_add_unreached(mp_ledger *ledger, uint32_t site);
 
 /* Marks what is live at a site as doubtful, since its frees may be among lost events. */
 void mp_ledger_doubt(mp_ledger *ledger, mp_site *site);

@@ -204,6 +204,7 @@ mp_status mp_process_end(mp_replay *replay, size_t stream)
 {
     mp_lineage *process = mp_lineage_of(replay, stream);
     mp_sites_forget(&replay->streams[stream]);
+    mp_results_abandon(process);
     if (replay->streams[stream].rotates) {
         process->facts.state = MP_PROCESS_ROTATING;
         return MP_OK;
@@ -213,6 +214,7 @@ mp_status mp_process_end(mp_replay *replay, size_t stream)
         mp_journal_doubt(replay, process);
     process->facts.state = MP_PROCESS_ENDED;
     mp_rss_end_process(replay, process);
+    mp_results_forget(process);
     leave_family(process);
     mp_mappings_end(replay, process);
     return mp_sharing_end(replay, process);

@@ -39,6 +39,9 @@ typedef struct {
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 48 bytes a block */
     bool territory;      /* keep what mp_replay_territory gives */
+    /* If not 0, a process's results are those of its search that began nearest to this time, and
+     * it has none unless it ran then. Otherwise they are its latest. */
+    uint64_t search_near;
     void *context;
     /* Called once for each site of a counted stream, and may set the caller's own members and clear
      * `counted`. */
@@ -62,6 +65,15 @@ typedef enum {
 
 enum { MP_GAUGES = MP_GAUGE_OOM_KILLS + 1 };
 
+/* A process's searches for lost blocks. */
+typedef struct {
+    uint64_t time;              /* at which the one whose results count began */
+    uint64_t skipped;           /* why a later one was not made: an MP_SKIPPED_*, or 0 */
+    uint32_t count;             /* of those that have ended */
+    bool is_last, was_cautious; /* the one that counts */
+    bool was_cut;               /* a later one never ended */
+} mp_search_history;
+
 typedef struct {
     mp_process_state state;
     size_t first_stream, stream; /* the latter is the latest so far */
@@ -77,6 +89,7 @@ typedef struct {
     uint64_t gauges[MP_GAUGES];
     uint64_t peak_rss;        /* in the range */
     uint64_t compacted_until; /* before this time, its stream has only a history */
+    mp_search_history searches;
 } mp_process;
 
 /* A gap, note, mark or failed allocation. */

@@ -29,6 +29,14 @@ static mp_status add_site(mp_replay *replay, mp_lineage *process, mp_site site,
     return MP_OK;
 }
 
+/* Using a sealed site again once it is empty keeps repeated searches from multiplying sites. */
+static bool takes_blocks(const mp_ledger *ledger, mp_site *site)
+{
+    if (site->sealed && !site->settled && !mp_site_sum(ledger, site, MP_SUM_LIVE).blocks)
+        site->sealed = site->searched = false;
+    return !site->closed && !site->sealed;
+}
+
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,
                      uint64_t age, mp_status *status)
 {
@@ -40,7 +48,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     uint64_t key = mp_map_key(tid ^ call, options->ignore_stacks ? 0 : event->stack);
     mp_id_map *sites = &replay->streams[stream].sites[memory][early];
     uint32_t index = mp_id_map_get(sites, key);
-    if (index && !replay->ledger.sites.items[index].closed)
+    if (index && takes_blocks(&replay->ledger, &replay->ledger.sites.items[index]))
         return index;
 
     bool of_python = event->kind >= MP_CALL_PY_MALLOC && event->kind <= MP_CALL_PY_REALLOC;

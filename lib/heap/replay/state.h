@@ -16,8 +16,10 @@ typedef struct {
     uint64_t size, weight, birth;
     uint32_t site; /* in an unused detail, the next unused one */
     uint32_t tid;
-    uint32_t epoch; /* in which it was allocated; set at the next fork */
-    uint32_t users; /* the blocks that have this detail */
+    uint32_t epoch;        /* in which it was allocated; set at the next fork */
+    uint32_t users;        /* the blocks that have this detail */
+    uint32_t unreached_in; /* the process whose search gave `unreached` */
+    uint8_t unreached;     /* the kind of that event, or 0 */
     uint8_t kind;
     bool freed; /* by a process that inherited it */
 } mp_detail;
@@ -85,6 +87,20 @@ typedef struct {
     MP_VECTOR(mp_total_layer) layers;
 } mp_live_total;
 
+typedef struct {
+    uint64_t address;
+    uint8_t kind;
+} mp_search_result;
+
+typedef MP_VECTOR(mp_search_result) mp_search_results;
+
+/* A search between its `begin` and its `end`. */
+typedef struct {
+    uint64_t time;
+    mp_search_results results;
+    bool is_open, is_last;
+} mp_open_search;
+
 /* A process, with its place in the tree of forks. */
 struct mp_lineage {
     mp_process facts;
@@ -104,6 +120,8 @@ struct mp_lineage {
     mp_rss_mark rss_mark;
     MP_VECTOR(mp_live_total) live_totals;
     mp_map live_total_index;
+    mp_open_search search;
+    mp_search_results results; /* that count, for the next search to withdraw */
 };
 
 typedef struct {
@@ -189,6 +207,11 @@ void mp_journal_doubt(mp_replay *replay, mp_lineage *process);
 mp_status mp_history_total(mp_replay *replay, size_t stream, const mp_event *event);
 mp_status mp_history_territory(mp_replay *replay, size_t stream, const mp_event *event);
 void mp_history_end(mp_replay *replay, mp_lineage *process);
+
+/* results.c */
+mp_status mp_results_take(mp_replay *replay, size_t stream, const mp_event *event);
+void mp_results_abandon(mp_lineage *process); /* the open one, if there is any */
+void mp_results_forget(mp_lineage *process);  /* once it can have no more */
 
 /* rss.c */
 void mp_rss_take_gauge(mp_replay *replay, mp_lineage *process, const mp_event *event);

@@ -1,13 +1,12 @@
 /* Limits that a run must keep to, and the leaks that do not count against them. */
 #include "lib/base/text.h"
-#include "lib/report/views/measures.h"
-#include "lib/report/views/pass.h"
+#include "lib/report/views/lost.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const names[MP_BUDGETS] = {"peak", "leaked", "allocations", "RSS"};
+static const char *const names[MP_BUDGETS] = {"peak", "leaked", "allocations", "RSS", "lost"};
 
 bool mp_budgets_given(const mp_query *query)
 {
@@ -24,6 +23,8 @@ static uint64_t spent(const mp_pass *pass, mp_budget budget)
         return mp_level_hooked_peak(&pass->ledger->levels[pass->query->memory]);
     case MP_BUDGET_LEAKED:
         return mp_pass_total(pass, MP_MEASURE_LEAKED).bytes;
+    case MP_BUDGET_LOST:
+        return mp_pass_total(pass, MP_MEASURE_LOST).bytes;
     case MP_BUDGET_ALLOCATIONS:
         return mp_amount_blocks(mp_pass_total(pass, MP_MEASURE_ALLOCATED));
     default:
@@ -75,6 +76,8 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
         return "no process ran, so nothing was measured";
     if (budget == MP_BUDGET_RSS && (!value || lacks_rss(pass)))
         return "a process has no reading of it";
+    if (budget == MP_BUDGET_LOST)
+        return mp_search_doubt(pass, pass->query->budget[budget] - value);
     if (budget == MP_BUDGET_PEAK && pass->culled)
         return "blocks were culled";
     uint64_t unseen =
@@ -95,6 +98,7 @@ static bool is_estimate(const mp_pass *pass, mp_budget budget)
         return false;
     mp_measure measure = budget == MP_BUDGET_PEAK     ? MP_MEASURE_PEAK
                          : budget == MP_BUDGET_LEAKED ? MP_MEASURE_LEAKED
+                         : budget == MP_BUDGET_LOST   ? MP_MEASURE_LOST
                                                       : MP_MEASURE_ALLOCATED;
     return mp_amount_error(mp_pass_total(pass, measure));
 }
@@ -123,6 +127,10 @@ void mp_budgets_check(mp_pass *pass)
         if (value > query->budget[budget]) {
             over = true;
             MP_REPORT_ADD(report, report->overruns, describe_overrun(pass, budget, value));
+        } else if (budget == MP_BUDGET_LOST && !mp_lost_is_known(pass)) {
+            MP_REPORT_ADD(
+                report, report->overruns,
+                mp_report_text(report, "lost: cannot be judged: %s", mp_search_why_none(pass)));
         } else if (!query->allow_partial && (why = doubt(pass, budget, value))) {
             bool is_news = strcmp(why, said) != 0;
             said = why;
@@ -146,8 +154,10 @@ void mp_budgets_list_suppressed(mp_pass *pass)
 {
     const mp_suppressions *suppressions = &pass->query->suppressions;
     mp_report *report = pass->report;
+    const bool *has_budget = pass->query->has_budget;
+    const bool of_leaks = pass->shows_leaks || has_budget[MP_BUDGET_LEAKED];
     if (!suppressions->patterns.count ||
-        !(pass->shows_leaks || pass->query->has_budget[MP_BUDGET_LEAKED]))
+        !(of_leaks || has_budget[MP_BUDGET_LOST] || pass->query->measure == MP_MEASURE_LOST))
         return;
     mp_amount *hidden = calloc(suppressions->patterns.count + 1, sizeof *hidden), total = {0};
     if (!hidden) {
@@ -157,9 +167,12 @@ void mp_budgets_list_suppressed(mp_pass *pass)
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
         if (site->memory == pass->query->memory && !mp_site_is_unseen(site))
-            mp_amount_add(&hidden[site->suppression], mp_site_unfreed(pass->ledger, site));
+            mp_amount_add(&hidden[site->suppression],
+                          of_leaks ? mp_site_unfreed(pass->ledger, site)
+                                   : mp_site_leaks(pass->ledger, site).parts[MP_LEAK_LOST]);
     }
-    mp_grid *grid = mp_report_grid(report, "suppressions", "Suppressed leaks");
+    mp_grid *grid = mp_report_grid(report, "suppressions",
+                                   of_leaks ? "Suppressed leaks" : "Suppressed lost blocks");
     grid->label_title = "PATTERN";
     for (size_t i = 0; i < suppressions->patterns.count; i++) {
         const char *pattern = suppressions->patterns.items[i];

@@ -1,7 +1,7 @@
 /* What changed between two runs, or between two times of one. Sites are matched by name, once
  * the earlier run's code has been found in the later. */
 #include "lib/base/text.h"
-#include "lib/report/views/measures.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 #include "lib/symbols/moves.h"
@@ -28,6 +28,8 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
         MP_NOTICE(report, "There is no scan of resident pages %s, so that counts as 0.", where);
     else if (measure == MP_MEASURE_RESIDENT)
         mp_resident_notices(pass);
+    if (measure == MP_MEASURE_LOST)
+        mp_search_warn_of_rest(pass);
     pass->shows_leaks = measure == MP_MEASURE_LEAKED;
     mp_groups_collect(groups, pass, measure, before);
     mp_report_fact(report, before ? "before_bytes" : "after_bytes",
@@ -73,7 +75,7 @@ static const char *refusal_of(const recording runs[2], mp_pass *pass)
     }
     /* Culled blocks are in the totals of what was allocated, and are never leaks. */
     if (runs[0].minimum_lifetime != runs[1].minimum_lifetime && query->memory == MP_MEMORY_HEAP &&
-        query->measure != MP_MEASURE_LEAKED && query->measure != MP_MEASURE_ALLOCATED)
+        !mp_measure_is_of_leaks(query->measure) && query->measure != MP_MEASURE_ALLOCATED)
         return mp_report_text(pass->report,
                               "%s and %s leave out different short-lived blocks, so the same code "
                               "would differ; record both with the same --min-lifetime, or use "
@@ -117,7 +119,9 @@ static mp_amount collect_time(mp_groups *groups, mp_pass *pass, bool before)
 {
     uint64_t time = pass->subject->at[!before];
     bool resident = pass->query->measure == MP_MEASURE_RESIDENT;
-    if (!(resident ? mp_residence_run : mp_pass_run_at)(pass, time))
+    bool ran = pass->search_near ? mp_pass_run_all(pass)
+                                 : (resident ? mp_residence_run : mp_pass_run_at)(pass, time);
+    if (!ran)
         return (mp_amount){0};
     return collect(groups, pass, before,
                    mp_report_text(pass->report, "at %s", mp_report_time(pass->report, time)));
@@ -137,13 +141,18 @@ static void end_earlier(mp_pass *earlier, mp_pass *later)
         mp_pass_begin_replay(later);
 }
 
-/* A pass accounts for the pages of one moment only. */
+/* A pass accounts for the pages, or takes the searches, of one moment only. */
 static mp_amount collect_earlier_time(mp_groups *groups, mp_pass *later)
 {
-    if (later->query->measure != MP_MEASURE_RESIDENT)
+    if (later->query->measure != MP_MEASURE_RESIDENT && !later->search_near)
         return collect_time(groups, later, true);
     mp_pass pass;
     begin_earlier(&pass, later);
+    if (pass.search_near && pass.status == MP_OK) {
+        pass.search_near = pass.subject->at[0];
+        mp_pass_free_replay(&pass);
+        mp_pass_begin_replay(&pass);
+    }
     mp_amount total = collect_time(groups, &pass, true);
     end_earlier(&pass, later);
     return total;

@@ -1,6 +1,6 @@
 /* The totals at the top of a report. */
 #include "lib/base/text.h"
-#include "lib/report/views/measures.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/replacement.h"
 #include "lib/report/views/residence.h"
 
@@ -35,12 +35,14 @@ static const char *describe_peak(mp_pass *pass, mp_amount total, const char *tex
     return mp_report_text(pass->report, "%s, at %s", text, mp_report_time(pass->report, time));
 }
 
-static const char *describe_leaks(mp_pass *pass, const char *text)
+static const char *describe_leaks(mp_pass *pass, const char *text, bool has_parts)
 {
     uint64_t doubtful = 0;
     for (size_t i = 1; i < pass->ledger->sites.count; i++)
         doubtful += mp_pass_doubtful(pass, i);
     pass->shows_leaks = true;
+    if (has_parts)
+        text = mp_report_text(pass->report, "%s in all", text);
     mp_report_fact(pass->report, "doubtful_bytes", mp_number(MP_VALUE_BYTES, doubtful));
     if (!doubtful)
         return text;
@@ -77,7 +79,7 @@ void mp_figures_measure(mp_pass *pass, mp_measure measure)
         if (pass->query->memory != MP_MEMORY_HEAP || mp_pass_unseen(pass, measure))
             label = "Peak";
     } else if (measure == MP_MEASURE_LEAKED) {
-        text = describe_leaks(pass, text);
+        text = describe_leaks(pass, text, total.blocks && mp_lost_is_known(pass));
     } else if (measure == MP_MEASURE_LIVE) {
         mp_report_fact(report, "live_time", mp_number(MP_VALUE_TIME, pass->subject->at[0]));
         text =

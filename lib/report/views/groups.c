@@ -135,8 +135,10 @@ void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, boo
             continue;
         mp_group entry = mp_groups_entry(groups, pass, i);
         *(before ? &entry.before : &entry.amount) = amount;
-        if (measure == MP_MEASURE_LEAKED)
-            entry.doubtful = mp_pass_doubtful(pass, i);
+        if (mp_measure_is_of_leaks(measure))
+            entry.doubtful = MP_LOWER(mp_pass_doubtful(pass, i), amount.bytes);
+        if (measure == MP_MEASURE_LOST)
+            entry.indirect = mp_pass_leaks(pass, i).parts[MP_LEAK_INDIRECT].bytes;
         if (measure == MP_MEASURE_RESIDENT) {
             entry.requested = mp_residence_of(pass, i).requested.bytes;
             entry.swapped = mp_whole_bytes(mp_residence_of(pass, i).swapped);
@@ -177,6 +179,7 @@ void mp_group_add(mp_group *sum, const mp_group *entry)
     mp_amount_add(&sum->amount, entry->amount);
     mp_amount_add(&sum->before, entry->before);
     sum->doubtful += entry->doubtful;
+    sum->indirect += entry->indirect;
     sum->requested += entry->requested;
     sum->swapped += entry->swapped;
 }

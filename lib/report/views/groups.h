@@ -17,6 +17,7 @@ typedef struct {
     uint64_t key;
     mp_amount amount, before;
     uint64_t doubtful;
+    uint64_t indirect;           /* the bytes of a lost amount that only lost blocks point to */
     uint64_t requested, swapped; /* beside a resident amount */
     uint64_t weight;             /* what it is ranked by */
     uint32_t stack, stacks;      /* the heaviest named stack, and how many there are */

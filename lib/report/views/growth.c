@@ -1,5 +1,6 @@
 /* The sites whose live memory keeps rising, grouped as the query asks. */
 #include "lib/base/text.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/replacement.h"
 #include "lib/report/views/rows.h"
 #include "lib/report/views/watched.h"
@@ -11,6 +12,7 @@ enum { STEP = MP_READINGS_MARGIN, STEPS = MP_MOST_READINGS / STEP - 2 };
 
 typedef struct {
     double levels[STEPS + 1];
+    mp_leaks leaks; /* of its rising stacks */
 } group_course;
 
 typedef struct {
@@ -19,7 +21,8 @@ typedef struct {
     mp_groups rising, stopped;
     MP_VECTOR(group_course) courses;
     mp_map course_index; /* by the group's key */
-    unsigned last;       /* the latest reading at which a rising process is watched */
+    bool was_searched;
+    unsigned last; /* the latest reading at which a rising process is watched */
 } growth_watch;
 
 static void add_to_course(growth_watch *all, uint64_t key, uint32_t site)
@@ -30,6 +33,10 @@ static void add_to_course(growth_watch *all, uint64_t key, uint32_t site)
                    !mp_map_put(&all->course_index, (mp_map_slot){key, 1, index}))) {
         all->readings.pass->report->failed = true;
         return;
+    }
+    for (uint32_t each = site; each; each = all->readings.sites.items[each].next) {
+        const mp_leaks leaks = mp_pass_leaks(all->readings.pass, each);
+        mp_leaks_add(&all->courses.items[index].leaks, &leaks);
     }
     mp_series series = {0};
     mp_readings_add(&all->readings, site, &series);
@@ -48,6 +55,11 @@ static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, vo
     }
     mp_rows_change_cells(pass, grid, group, NULL);
     mp_report_cell(pass->report, grid, "rises", "RISES", mp_number(MP_VALUE_COUNT, rises));
+    if (all->was_searched) {
+        const mp_leaks leaks = slot ? all->courses.items[slot->extra].leaks : (mp_leaks){0};
+        mp_report_cell(pass->report, grid, NULL, "LOST",
+                       mp_number(MP_VALUE_BYTES, leaks.parts[MP_LEAK_LOST].bytes));
+    }
 }
 
 static void group_movers(mp_pass *pass, growth_watch *all)
@@ -141,6 +153,18 @@ static void describe_stopped(mp_pass *pass, const growth_watch *all)
                                   mp_text_bytes(gain).text, site));
 }
 
+static void describe_lost(mp_pass *pass, const growth_watch *all)
+{
+    mp_leaks rising = {0};
+    for (size_t i = 0; i < all->rising.entries.count; i++) {
+        const mp_map_slot *slot = mp_map_get(&all->course_index, all->rising.entries.items[i].key);
+        if (slot)
+            mp_leaks_add(&rising, &all->courses.items[slot->extra].leaks);
+    }
+    if (all->rising.entries.count && pass->query->memory == MP_MEMORY_HEAP)
+        mp_lost_figures_of_growth(pass, &rising);
+}
+
 static void describe_replaced(mp_report *report, uint64_t bytes)
 {
     if (!bytes)
@@ -156,7 +180,8 @@ void mp_view_growth(mp_pass *pass)
     growth_watch all = {0};
     pass->report->comparison = true;
     pass->report->measure = mp_measure_names[MP_MEASURE_LIVE];
-    if (mp_watched_read(&all.readings, pass)) {
+    if (mp_watched_read(&all.readings, pass) && mp_pass_run_all(pass)) {
+        all.was_searched = mp_lost_is_known(pass);
         mp_rising_find(&all.readings, &all.movers);
         uint64_t replaced = mp_replacement_deduct(&all.readings, &all.movers);
         group_movers(pass, &all);
@@ -166,6 +191,7 @@ void mp_view_growth(mp_pass *pass)
         keep_gains(&all.readings, &all.rising);
         keep_gains(&all.readings, &all.stopped);
         describe_growth(pass, &all);
+        describe_lost(pass, &all);
         describe_replaced(pass->report, replaced);
         describe_stopped(pass, &all);
         mp_figures_startup(pass);

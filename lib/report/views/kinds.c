@@ -32,7 +32,8 @@ static bool has_word(const mp_grid *grid, size_t column, const char *word)
 void mp_kinds_finish(mp_pass *pass, mp_grid *grid)
 {
     size_t column = 0;
-    while (column < grid->column_count && grid->columns[column].key)
+    while (column < grid->column_count &&
+           (grid->columns[column].key || strcmp(grid->columns[column].title, "KIND") != 0))
         column++;
     if (column == grid->column_count || pass->report->failed)
         return;

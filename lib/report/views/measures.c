@@ -29,6 +29,15 @@ static mp_amount live_amount(const mp_pass *pass, size_t index)
     return live;
 }
 
+mp_leaks mp_pass_leaks(const mp_pass *pass, size_t index)
+{
+    const mp_site *site = &pass->ledger->sites.items[index];
+    if (site->memory != pass->query->memory || site->suppression || site->startup ||
+        mp_site_is_unseen(site))
+        return (mp_leaks){0};
+    return mp_site_leaks(pass->ledger, site);
+}
+
 mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
 {
     const mp_site *site = &pass->ledger->sites.items[index];
@@ -41,7 +50,12 @@ mp_amount mp_pass_measure(const mp_pass *pass, size_t index, mp_measure measure)
         if (site->suppression || site->startup ||
             mp_site_is_unseen(site) != pass->query->only_unseen)
             return (mp_amount){0};
-        return mp_site_unfreed(pass->ledger, site);
+        return mp_site_leaked(pass->ledger, site);
+    case MP_MEASURE_LOST:
+    case MP_MEASURE_POSSIBLY_LOST:
+    case MP_MEASURE_REACHABLE:
+    case MP_MEASURE_UNSEARCHED:
+        return mp_pass_leaks(pass, index).parts[measure - MP_MEASURE_LOST];
     case MP_MEASURE_LIVE:
         return live_amount(pass, index);
     case MP_MEASURE_RESIDENT:

@@ -35,7 +35,11 @@ static mp_status name_site(mp_pass *pass, mp_site *site)
         mp_names_resolve(pass->query->names, pass->reader, site->stream, site->stack, &site->tag);
     if (status == MP_OK)
         status = mp_stack_is_startup(&pass->startup, site->stream, site->stack, &is_startup);
+    mp_kept_by kept_by = MP_KEPT_BY_PROGRAM;
+    if (status == MP_OK && site->memory == MP_MEMORY_HEAP && site->kind == MP_SITE_BLOCKS)
+        status = mp_stack_kept_by(&pass->runtimes, site->stream, site->stack, &kept_by);
     site->startup = is_startup;
+    site->kept_by = kept_by & 3;
     return status;
 }
 
@@ -165,10 +169,13 @@ void mp_pass_begin(mp_pass *pass, const mp_query *query, size_t subject, mp_repo
                        .names = query->names,
                        .reader = reader},
         .startup = {.reader = reader, .mine = naming->mine, .mine_count = naming->mine_count},
+        .runtimes = {.reader = reader, .names = query->names},
         .status = MP_NOMEM,
         .counted = calloc(mp_reader_stream_count(reader) + 1, sizeof(bool))};
     if (!pass->counted)
         return;
+    if (query->measure == MP_MEASURE_LOST && pass->subject->at_count)
+        pass->search_near = pass->subject->at[pass->subject->at_count - 1];
     survey_streams(pass);
     mp_pass_begin_replay(pass);
 }
@@ -184,6 +191,7 @@ void mp_pass_begin_replay(mp_pass *pass)
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
                                  .territory = query->memory == MP_MEMORY_HEAP,
+                                 .search_near = pass->search_near,
                                  .context = pass,
                                  .new_site = take_site,
                                  .observe = observe};
@@ -231,6 +239,7 @@ mp_status mp_pass_end(mp_pass *pass)
     mp_pass_free_replay(pass);
     mp_suppressor_free(&pass->suppressor);
     mp_startup_finder_free(&pass->startup);
+    mp_runtime_finder_free(&pass->runtimes);
     free(pass->counted);
     free(pass->wanted_stacks.items);
     free(pass->wanted_frames.items);

@@ -9,6 +9,7 @@
 #include "lib/heap/resident/spare_history.h"
 #include "lib/heap/resident/unseen.h"
 #include "lib/report/views/query.h"
+#include "lib/symbols/runtimes.h"
 #include "lib/symbols/startup.h"
 #include "lib/symbols/suppressor.h"
 
@@ -50,11 +51,13 @@ struct mp_pass {
     bool names_late;
     size_t named_sites; /* if so, how many have their tags */
     bool *counted;
-    mp_suppressor suppressor;  /* gives each site its `suppression` */
-    mp_startup_finder startup; /* and its `startup` */
-    mp_residence *residence;   /* NULL unless the view looks at resident pages */
-    mp_unseen *unseen;         /* NULL unless the query needs it */
-    mp_coverage coverage;      /* after mp_quality_assess */
+    mp_suppressor suppressor;   /* gives each site its `suppression` */
+    mp_startup_finder startup;  /* and its `startup` */
+    mp_runtime_finder runtimes; /* and its `kept_by` */
+    uint64_t search_near;       /* as in mp_replay_options */
+    mp_residence *residence;    /* NULL unless the view looks at resident pages */
+    mp_unseen *unseen;          /* NULL unless the query needs it */
+    mp_coverage coverage;       /* after mp_quality_assess */
     mp_divergence divergence;
     unsigned account_flags;                       /* for the accounts that are begun from now on */
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
@@ -97,6 +100,8 @@ const char *mp_pass_process_name(mp_pass *pass, const mp_process *process); /* i
 
 /* The views. */
 void mp_view_ranking(mp_pass *pass);
+void mp_view_leaks(mp_pass *pass);
+void mp_view_lost(mp_pass *pass);
 void mp_view_resident(mp_pass *pass);
 void mp_view_fragmentation(mp_pass *pass);
 void mp_view_summary(mp_pass *pass);
@@ -111,7 +116,9 @@ void mp_figures_range(mp_pass *pass);
 void mp_figures_measure(mp_pass *pass, mp_measure measure);
 void mp_figures_other_memory(mp_pass *pass);
 
-/* startup_figure.c: to follow the figure of leaks. It adds nothing if nothing was set apart. */
+/* set_apart.c: what is no leak, though it was never freed. The second has only what is no growth
+ * either. They add nothing if there is none. */
+void mp_figures_set_apart(mp_pass *pass);
 void mp_figures_startup(mp_pass *pass);
 
 /* unseen_figures.c */

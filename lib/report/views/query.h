@@ -14,7 +14,12 @@ typedef enum {
     MP_MEASURE_LIVE,
     MP_MEASURE_ALLOCATED,
     MP_MEASURE_TEMPORARY,
-    MP_MEASURE_RESIDENT
+    MP_MEASURE_RESIDENT,
+    /* The parts of the leaks, in the order of mp_leak_part. Users can name only the first. */
+    MP_MEASURE_LOST,
+    MP_MEASURE_POSSIBLY_LOST,
+    MP_MEASURE_REACHABLE,
+    MP_MEASURE_UNSEARCHED
 } mp_measure;
 
 typedef enum {
@@ -32,6 +37,7 @@ typedef enum {
     MP_BUDGET_LEAKED,
     MP_BUDGET_ALLOCATIONS,
     MP_BUDGET_RSS,
+    MP_BUDGET_LOST,
     MP_BUDGETS
 } mp_budget;
 

@@ -1,6 +1,5 @@
-/* The views that rank sites by one measure: peak, leaks, live, allocations and temporary. The
- * summary and the resident view start from these tables too. */
-#include "lib/base/text.h"
+/* The views that rank sites by one measure: peak, live, allocations and temporary. The other
+ * views start from these tables too. */
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
@@ -10,6 +9,14 @@ static void leak_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void
     mp_rows_amount_cells(pass, grid, group, context);
     mp_report_cell(pass->report, grid, "doubtful", NULL,
                    mp_number(MP_VALUE_BYTES, group->doubtful));
+}
+
+static void lost_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
+{
+    leak_cells(pass, grid, group, context);
+    mp_value indirect = mp_number(MP_VALUE_BYTES, group->indirect);
+    indirect.only_for_programs = !group->indirect;
+    mp_report_cell(pass->report, grid, "indirect", "INDIRECT", indirect);
 }
 
 static void resident_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, void *context)
@@ -40,9 +47,10 @@ mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size
     mp_grid *grid = mp_report_grid(pass->report, key, NULL);
     for (size_t i = 0; i < groups.entries.count; i++)
         grid->whole += groups.entries.items[i].weight;
-    mp_cell_writer *cells = measure == MP_MEASURE_LEAKED     ? leak_cells
-                            : measure == MP_MEASURE_RESIDENT ? resident_cells
-                                                             : mp_rows_amount_cells;
+    mp_cell_writer *cells = measure == MP_MEASURE_LOST        ? lost_cells
+                            : mp_measure_is_of_leaks(measure) ? leak_cells
+                            : measure == MP_MEASURE_RESIDENT  ? resident_cells
+                                                              : mp_rows_amount_cells;
     /* Rows that would read 0.0% or so only make a short report longer. */
     while (pass->query->terse && top > 1 &&
            (top > groups.entries.count || groups.entries.items[top - 1].weight < grid->whole / 200))
@@ -52,38 +60,6 @@ mp_grid *mp_ranking_add(mp_pass *pass, mp_measure measure, const char *key, size
     return grid;
 }
 
-static void add_unseen_left(mp_pass *pass)
-{
-    const mp_query *query = pass->query;
-    mp_query of_unseen = *query;
-    of_unseen.only_unseen = true;
-    mp_figures_unseen_left(pass, "");
-    pass->query = &of_unseen;
-    mp_grid *grid = mp_ranking_add(pass, MP_MEASURE_LEAKED, "unseen_left", query->top, false);
-    grid->title = "Left in RAM where no hook sees";
-    grid->callers = true;
-    pass->query = query;
-}
-
-/* A list that grows inside main() is gone by the end, and "no leaks" would be a false comfort. */
-static void point_to_growth(mp_pass *pass)
-{
-    enum { LEAST_FREED = 16 << 20 };
-    const mp_level *level = &pass->ledger->levels[pass->query->memory];
-    uint64_t left = 0;
-    for (size_t i = 1; i < pass->ledger->sites.count; i++)
-        if (pass->ledger->sites.items[i].memory == pass->query->memory)
-            left += mp_site_unfreed(pass->ledger, &pass->ledger->sites.items[i]).bytes;
-    if (level->peak > 2 * left + LEAST_FREED &&
-        level->peak_time > pass->start + (pass->end - pass->start) / 2)
-        mp_report_line(
-            pass->report, "Freed late",
-            mp_report_text(
-                pass->report,
-                "most of a peak of %s; mpreport growth shows what kept rising until then",
-                mp_text_bytes(level->peak).text));
-}
-
 void mp_view_ranking(mp_pass *pass)
 {
     mp_measure measure = pass->query->measure;
@@ -91,23 +67,17 @@ void mp_view_ranking(mp_pass *pass)
         return;
     mp_figures_range(pass);
     mp_figures_measure(pass, measure);
-    if (measure == MP_MEASURE_LEAKED) {
-        mp_figures_startup(pass);
-        point_to_growth(pass);
-    }
     if (measure == MP_MEASURE_TEMPORARY)
         mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     if (measure == MP_MEASURE_TEMPORARY && pass->sampled &&
         !mp_pass_header(pass, 0)->sample_interval)
         MP_NOTICE(pass->report, "Python's small objects were sampled, so they are left out of "
                                 "temporary blocks. mprun --python-objects records them all.");
-    if (measure == MP_MEASURE_PEAK || measure == MP_MEASURE_LEAKED)
+    if (measure == MP_MEASURE_PEAK)
         mp_figures_other_memory(pass);
     mp_grid *grid = mp_ranking_add(pass, measure, "rows", pass->query->top, true);
     grid->callers = true;
     pass->report->main_grid = grid;
-    if (measure == MP_MEASURE_LEAKED && pass->query->unseen == MP_UNSEEN_ADDED)
-        add_unseen_left(pass);
     if (measure == MP_MEASURE_ALLOCATED)
         mp_sizes_add(pass);
 }

@@ -1,6 +1,6 @@
 /* The default view. It leads with the peak and its lines, and then has a little of everything. */
 #include "lib/base/text.h"
-#include "lib/report/views/measures.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 #include "libfmt/times.h"
@@ -250,8 +250,7 @@ void mp_view_summary(mp_pass *pass)
     add_failures(pass);
     report->lead_lines = report->lines.count;
     add_run(pass, &all);
-    mp_figures_measure(pass, MP_MEASURE_LEAKED);
-    mp_figures_startup(pass);
+    mp_lost_figures_of_leaks(pass);
     mp_figures_unseen_left(pass, ": see mpreport leaks");
     mp_figures_measure(pass, MP_MEASURE_ALLOCATED);
     mp_figures_measure(pass, MP_MEASURE_TEMPORARY);
@@ -267,7 +266,9 @@ void mp_view_summary(mp_pass *pass)
     mp_grid *peak = mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true);
     peak->title = "At the peak";
     peak->caption = mp_figures_rest_of_rss(pass, all.processes);
-    mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false)->title = "Leaked";
+    mp_grid *leaked = mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false);
+    leaked->title = "Leaked";
+    mp_lost_add_tables(pass, leaked, top);
     mp_ranking_add(pass, MP_MEASURE_ALLOCATED, "allocated", fewer, false)->title =
         "Allocated, freed or not";
     mp_sizes_add(pass)->only_for_programs = true;

@@ -1,7 +1,7 @@
 /* The call tree, from the outermost callers down or from the sites up. */
 #include "lib/base/text.h"
 #include "lib/report/calls.h"
-#include "lib/report/views/measures.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/rows.h"
 
 #include <stdlib.h>
@@ -120,7 +120,10 @@ void mp_view_tree(mp_pass *pass)
         return;
     mp_groups groups = {0};
     mp_figures_range(pass);
-    mp_figures_measure(pass, query->measure);
+    if (query->measure == MP_MEASURE_LOST)
+        mp_lost_figures(pass);
+    else
+        mp_figures_measure(pass, query->measure);
     mp_groups_collect(&groups, pass, query->measure, false);
     mp_groups_add_profile(&groups, pass);
 

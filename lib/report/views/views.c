@@ -10,7 +10,8 @@
 static const mp_view views[] = {
     {.name = "summary", .fill = mp_view_summary, .measure = MP_MEASURE_PEAK, .hides_callers = true},
     {.name = "peak", .fill = mp_view_ranking, .measure = MP_MEASURE_PEAK},
-    {.name = "leaks", .fill = mp_view_ranking, .measure = MP_MEASURE_LEAKED},
+    {.name = "leaks", .fill = mp_view_leaks, .measure = MP_MEASURE_LEAKED},
+    {.name = "lost", .fill = mp_view_lost, .measure = MP_MEASURE_LOST},
     {.name = "live", .fill = mp_view_ranking, .measure = MP_MEASURE_LIVE},
     {.name = "allocations", .fill = mp_view_ranking, .measure = MP_MEASURE_ALLOCATED},
     {.name = "temporary", .fill = mp_view_ranking, .measure = MP_MEASURE_TEMPORARY},
@@ -88,7 +89,8 @@ mp_status mp_view_add_all(const mp_view *view, const mp_query *query, mp_report 
 
 bool mp_view_can_resume(const mp_view *view, const mp_query *query)
 {
-    return (view->fill == mp_view_ranking || view->fill == mp_view_tree) &&
+    return (view->fill == mp_view_ranking || view->fill == mp_view_leaks ||
+            view->fill == mp_view_lost || view->fill == mp_view_tree) &&
            query->measure != MP_MEASURE_RESIDENT && !mp_budgets_given(query);
 }
 

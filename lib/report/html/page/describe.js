@@ -25,6 +25,7 @@ function meaningText() {
   const meanings = {
     peak: `live at the peak${within}, at ${time}`,
     leaked: whole ? "never freed" : "allocated in the range and not freed by its end",
+    lost: "lost: no pointer to them was left at the search",
     allocated: `allocated${within}, freed or not`,
     temporary: `freed${within} by their thread's very next call`,
     resident: data.timeline

@@ -1,0 +1,163 @@
+/* The results of searches for lost blocks (spec/events.md, section 3).
+ *
+ * A search's `begin` seals each site that holds blocks, and later blocks of that stack go to a new
+ * site. So a site tells whether its blocks were searched, and a result whose address has been used
+ * again meets a site that is not sealed. A result stays with its block, and goes if that is freed.
+ *
+ * Several processes may search an inherited block. It counts as lost if it is in any of them. */
+#include "lib/heap/replay/state.h"
+
+#include <string.h>
+
+static mp_site *site_at(const mp_replay *replay, uint32_t index)
+{
+    return &replay->ledger.sites.items[index];
+}
+
+static void begin(mp_replay *replay, mp_lineage *process, const mp_event *event)
+{
+    mp_results_abandon(process);
+    process->search = (mp_open_search){
+        .time = event->time, .is_open = true, .is_last = event->value & MP_SEARCH_IS_LAST};
+    for (uint32_t index = process->sites; index; index = site_at(replay, index)->next) {
+        mp_site *site = site_at(replay, index);
+        site->sealed |= site->memory == MP_MEMORY_HEAP && !mp_site_is_unseen(site) &&
+                        mp_site_sum(&replay->ledger, site, MP_SUM_LIVE).blocks;
+    }
+    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
+}
+
+static mp_block_slot *find_block(const mp_replay *replay, const mp_lineage *process,
+                                 uint64_t address)
+{
+    mp_block_slot *slot = mp_block_set_find(&process->heaps[MP_MEMORY_HEAP].young, address);
+    mp_shared_place place;
+    if (!slot && mp_sharing_find(replay, process, process->epoch, MP_MEMORY_HEAP, address, &place))
+        return place.slot;
+    return slot;
+}
+
+/* Kind 0 makes the block reachable again. False if there is no memory. */
+static bool reclassify(mp_replay *replay, const mp_lineage *process, mp_block_slot *block,
+                       uint8_t kind)
+{
+    mp_detail detail = mp_detail_of(replay, *block);
+    mp_amount *sums = mp_ledger_add_unreached(&replay->ledger, detail.site);
+    if (!sums)
+        return false;
+    const mp_amount amount = mp_amount_of(detail.size, detail.weight, 1);
+    if (detail.unreached)
+        mp_amount_subtract(&sums[detail.unreached - 1], amount);
+    if (kind)
+        mp_amount_add(&sums[kind - 1], amount);
+    detail.unreached = kind;
+    detail.unreached_in = kind ? process->index : 0;
+    return mp_detail_replace(replay, &detail, block);
+}
+
+static bool withdraw(mp_replay *replay, const mp_lineage *process, mp_search_result result)
+{
+    mp_block_slot *block = find_block(replay, process, result.address);
+    const mp_detail detail = block ? mp_detail_of(replay, *block) : (mp_detail){0};
+    return !detail.unreached || detail.unreached_in != process->index ||
+           reclassify(replay, process, block, 0);
+}
+
+/* The kinds go from the surest loss to the least sure. */
+static bool apply(mp_replay *replay, const mp_lineage *process, mp_search_result result)
+{
+    mp_block_slot *block = find_block(replay, process, result.address);
+    if (!block)
+        return true;
+    const mp_detail detail = mp_detail_of(replay, *block);
+    const mp_site *site = site_at(replay, detail.site);
+    bool is_newer = site->process == process->index && !site->sealed;
+    return !site->counted || is_newer || (detail.unreached && detail.unreached <= result.kind) ||
+           reclassify(replay, process, block, result.kind);
+}
+
+/* A daemon also answers for what it inherited from parents that have ended. */
+static void mark_searched(mp_replay *replay, mp_lineage *process)
+{
+    const mp_lineage *owner = process;
+    do {
+        for (uint32_t index = owner->sites; index; index = site_at(replay, index)->next)
+            site_at(replay, index)->searched |= owner != process || site_at(replay, index)->sealed;
+        owner = owner->parent;
+    } while (owner && owner->facts.state == MP_PROCESS_ENDED);
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+static bool is_wanted(const mp_replay *replay, const mp_lineage *process)
+{
+    const uint64_t near = replay->options.search_near;
+    const mp_process *facts = &process->facts;
+    if (!near)
+        return true;
+    if (near < mp_reader_stream(replay->reader, facts->first_stream)->first_time ||
+        near > facts->ending.time)
+        return false;
+    return !facts->searches.count ||
+           distance(process->search.time, near) <= distance(facts->searches.time, near);
+}
+
+static mp_status end(mp_replay *replay, mp_lineage *process, const mp_event *event)
+{
+    mp_open_search *search = &process->search;
+    bool ok = true;
+    if (is_wanted(replay, process)) {
+        for (size_t i = 0; ok && i < process->results.count; i++)
+            ok = withdraw(replay, process, process->results.items[i]);
+        for (size_t i = 0; ok && i < search->results.count; i++)
+            ok = apply(replay, process, search->results.items[i]);
+        mp_search_results earlier = process->results;
+        process->results = search->results;
+        search->results = earlier;
+        mark_searched(replay, process);
+        process->facts.searches =
+            (mp_search_history){.count = process->facts.searches.count + 1,
+                                .time = search->time,
+                                .is_last = search->is_last,
+                                .was_cautious = event->value & MP_SEARCH_WAS_CAUTIOUS};
+    }
+    search->is_open = false;
+    mp_results_abandon(process);
+    return ok ? MP_OK : MP_NOMEM;
+}
+
+mp_status mp_results_take(mp_replay *replay, size_t stream, const mp_event *event)
+{
+    mp_lineage *process = mp_lineage_of(replay, stream);
+    mp_open_search *search = &process->search;
+    if (event->type == MP_EVENT_UNREACHED) {
+        bool is_known = event->kind >= MP_UNREACHED_LOST && event->kind <= MP_UNREACHED_POSSIBLE;
+        mp_search_result result = {event->address, is_known ? event->kind : MP_UNREACHED_POSSIBLE};
+        return !search->is_open || MP_PUSH(NULL, search->results, result) ? MP_OK : MP_NOMEM;
+    }
+    if (event->kind == MP_SEARCH_END && search->is_open)
+        return end(replay, process, event);
+    if (event->kind == MP_SEARCH_BEGIN) {
+        begin(replay, process, event);
+    } else if (event->kind == MP_SEARCH_SKIPPED) {
+        mp_results_abandon(process);
+        process->facts.searches.skipped = event->value ? event->value : UINT64_MAX;
+    }
+    return MP_OK;
+}
+
+void mp_results_abandon(mp_lineage *process)
+{
+    process->facts.searches.was_cut |= process->search.is_open;
+    free(process->search.results.items);
+    process->search = (mp_open_search){0};
+}
+
+void mp_results_forget(mp_lineage *process)
+{
+    mp_results_abandon(process);
+    MP_CLEAR(NULL, process->results);
+}
