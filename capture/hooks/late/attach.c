@@ -2,6 +2,7 @@
  * has paused again, so a window never sees half of them. */
 #include <mp/attach.h>
 
+#include "capture/base/own_memory.h"
 #include "capture/hooks/exits.h"
 #include "capture/hooks/hooks.h"
 #include "capture/hooks/late/exclusion.h"
@@ -17,6 +18,7 @@
 
 enum { MOST_VARIABLES = 64, TEXT_SIZE = 3 * PATH_MAX };
 
+/* It changes together with the hooks, so that it is right in a child too. */
 static bool is_attached;
 
 /* The settings point into these. */
@@ -44,10 +46,8 @@ static bool is_of_current_run(char *const *variables)
     return is_attached && mp_process.run.address == (has_run ? run.address : 0);
 }
 
-static bool is_in_use(void)
+static bool has_open_window(void)
 {
-    if (is_attached && mp_process.run.attached)
-        return !mp_run_is_abandoned();
     return mp_mode_now() == MP_MODE_RECORDING || mp_mode_now() == MP_MODE_READY;
 }
 
@@ -68,6 +68,9 @@ static void install_handlers(void)
 static void join_run(void)
 {
     const mp_capture_config config = {kept_variables, .missed_calls = true, .attached = true};
+    /* It may have called mlockall, and our memory must not use up what it may lock. */
+    if (mp_is_late())
+        mp_future_is_locked = true;
     const mp_settings before = mp_process.settings;
     mp_join_run(&config);
     /* A preloaded library has chosen its hooks for Python, and keeps them. */
@@ -77,28 +80,34 @@ static void join_run(void)
     }
     if (mp_process.selected && mp_is_late())
         mp_install_late_hooks();
+    is_attached = true;
+}
+
+static void remove_hooks(void)
+{
+    mp_remove_late_hooks();
+    is_attached = false;
 }
 
 static void detach(void)
 {
     mp_busy_run(mp_is_late() ? mp_leave_run : mp_return_to_first_run);
-    if (mp_is_late())
-        mp_run_exclusively(mp_remove_late_hooks);
-    is_attached = false;
+    mp_run_exclusively(remove_hooks);
 }
 
 static mp_attach_result attach(char *const *variables)
 {
-    if (is_of_current_run(variables) && is_in_use())
+    bool is_same_run = is_of_current_run(variables);
+    if (is_same_run && has_open_window())
         return MP_ATTACH_DONE;
-    if (is_in_use())
+    if (!is_same_run &&
+        (mp_process.run.attached && is_attached ? !mp_run_is_abandoned() : has_open_window()))
         return MP_ATTACH_BUSY;
     if (is_attached)
         detach();
     if ((!mp_is_late() && !mp_process.selected) || !keep_variables(variables))
         return MP_ATTACH_LEFT_OUT;
     mp_run_exclusively(join_run);
-    is_attached = true;
     if (!mp_process.selected) {
         detach();
         return MP_ATTACH_LEFT_OUT;

@@ -112,7 +112,7 @@ static mp_injection ask(const agent_state *agent, uint32_t pid, mp_attach_reques
     char *variables[MOST_VARIABLES + 2] = {shared};
     for (size_t i = 0; i < MOST_VARIABLES && orders->variables[i]; i++)
         variables[i + 1] = orders->variables[i];
-    mp_injection injection = {pid, request, variables, orders->library, MP_INJECTED, ""};
+    mp_injection injection = {pid, request, variables, .library = orders->library};
     mp_inject(&injection);
     return injection;
 }
@@ -128,7 +128,8 @@ static bool attach_to_all(agent_state *agent)
         one->is_settled = done.outcome != MP_INJECTION_TOO_LATE;
         agent->recorded += done.outcome == MP_INJECTED;
         if (i == 0 && done.outcome >= MP_INJECTION_TOO_LATE) {
-            report(MP_AGENT_REFUSED, one->pid, 0, *done.why ? done.why : "it has ended");
+            report(MP_AGENT_REFUSED, one->pid, 0,
+                   done.outcome == MP_INJECTION_REFUSED ? done.why : "it has ended");
             return false;
         }
         if (done.outcome == MP_INJECTION_REFUSED)

@@ -133,7 +133,6 @@ int mp_thread_call(mp_borrowed_thread *thread, mp_stub_calls *list)
     if (!write_memory(thread->tid, thread->start.calls, list, sizeof *list) ||
         !mp_context_divert(thread->tid, &thread->context, &thread->start))
         return errno;
-    thread->is_diverted = true;
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
     /* Only SIGSTOP can come from outside. The thread joins that stop once it is released. */
     long signal = 0;
@@ -141,6 +140,8 @@ int mp_thread_call(mp_borrowed_thread *thread, mp_stub_calls *list)
         int status;
         ptrace(PTRACE_CONT, thread->tid, NULL, signal);
         int error = await_stop(thread, &status);
+        /* It may be anywhere in its calls by now, so it must find its own way back. */
+        thread->is_diverted = !error;
         if (error)
             return error;
         signal = signal_of(status);

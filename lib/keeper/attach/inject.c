@@ -27,9 +27,22 @@ static __attribute__((format(printf, 2, 3))) bool refuse(mp_injection *injection
 
 #if MP_RAW_OFFSETS
 
-enum { SECOND = 1000000000, PATIENCE_SECONDS = 3, WORK_SECONDS = 10, START_NS = 10000000 };
+enum { SECOND = 1000000000, PATIENCE_SECONDS = 3, WORK_SECONDS = 10, START_NS = 2000000 };
 
 #define START_UNDER_MPRUN "; start it under mprun instead"
+
+static uint64_t patience_from_now(void)
+{
+    return mp_monotonic_now() + (uint64_t)PATIENCE_SECONDS * SECOND;
+}
+
+static bool is_worth_awaiting(const mp_injection *injection, uint64_t deadline)
+{
+    if (mp_pid_has_ended(injection->pid, -1) || mp_monotonic_now() > deadline)
+        return false;
+    nanosleep(&(struct timespec){.tv_nsec = START_NS}, NULL);
+    return true;
+}
 
 static bool may_trace_anyone(void)
 {
@@ -40,11 +53,17 @@ static bool may_trace_anyone(void)
     return line && strtoull(line + strlen("CapEff:"), NULL, 16) >> TRACE_CAPABILITY & 1;
 }
 
+static uint64_t other_tracer(uint32_t pid)
+{
+    uint64_t tracer = mp_status_number(pid, "TracerPid");
+    return tracer == (uint64_t)gettid() ? 0 : tracer;
+}
+
 static bool explain_denial(mp_injection *injection)
 {
     char yama[8];
     mp_os_read_text("/proc/sys/kernel/yama/ptrace_scope", yama, sizeof yama);
-    uint64_t tracer = mp_status_number(injection->pid, "TracerPid");
+    uint64_t tracer = other_tracer(injection->pid);
     if (tracer)
         return refuse(injection, "process %u is tracing it; detach that first", (unsigned)tracer);
     if (yama[0] == '3')
@@ -77,6 +96,8 @@ static bool fail(mp_injection *injection, int error)
         return explain_denial(injection);
     if (error == ENOEXEC)
         return refuse(injection, "it is a 32-bit program, which mp cannot record");
+    if (error == ETIMEDOUT && other_tracer(injection->pid))
+        return explain_denial(injection);
     if (error == ETIMEDOUT)
         return refuse(
             injection,
@@ -107,6 +128,8 @@ static bool check_program(mp_injection *injection, const mp_layout *layout)
         injection->outcome = MP_INJECTION_NEEDLESS;
         return false;
     }
+    if (!mp_layout_is_current(layout))
+        return fail(injection, ESRCH);
     if (!layout->loader || !layout->program)
         return refuse(injection, "it is statically linked, so it cannot load the preload library; "
                                  "link it dynamically");
@@ -138,70 +161,98 @@ static bool check_filters(mp_injection *injection, uint64_t deadline)
     }
 }
 
-static void judge_result(mp_injection *injection, const mp_job *job)
+/* False if the library could not be loaded. */
+static bool judge_result(mp_injection *injection, const mp_job *job)
 {
     mp_attach_result result;
     const char *complaint = mp_job_result(job, &result);
     if (complaint)
-        refuse(injection, "it could not load the preload library: %.400s", complaint);
-    else if (result == MP_ATTACH_BUSY)
+        return refuse(injection, "it could not load the preload library: %.400s", complaint);
+    if (result == MP_ATTACH_BUSY)
         refuse(injection, "it is being recorded already; end that capture first");
     else if (result == MP_ATTACH_NO_FILE)
         refuse(injection, "it could not open its capture, or could not reach mprun");
     else
         injection->outcome = result == MP_ATTACH_DONE ? MP_INJECTED : MP_INJECTION_NEEDLESS;
+    return true;
 }
 
-static void run_job(mp_injection *injection, const mp_layout *layout, mp_job *job,
-                    uint64_t deadline)
+static int finish_job(mp_job *job, mp_borrowed_thread *thread)
 {
-    mp_borrowed_thread thread = {.deadline = deadline};
-    int error = mp_await_safe_moment(layout, injection->pid, &thread);
-    if (error) {
-        fail(injection, error);
-        return;
-    }
-    thread.deadline = mp_monotonic_now() + (uint64_t)WORK_SECONDS * SECOND;
-    error = mp_job_start(job, &thread);
-    mp_thread_release(&thread);
+    thread->deadline = mp_monotonic_now() + (uint64_t)WORK_SECONDS * SECOND;
+    int error = mp_job_start(job, thread);
+    mp_thread_release(thread);
     while (!error && !mp_job_is_done(job))
-        error = mp_pid_has_ended(injection->pid, -1)   ? ESRCH
-                : mp_monotonic_now() > thread.deadline ? ETIMEDOUT
-                                                       : 0;
-    if (error == ETIMEDOUT) {
+        error = mp_monotonic_now() > thread->deadline ? ETIMEDOUT
+                : mp_layout_is_current(job->layout)   ? 0
+                                                      : ESRCH;
+    if (error == ESRCH && job->page && mp_job_is_done(job))
+        return 0;
+    if (error)
         mp_job_cancel(job);
+    return error && !mp_layout_is_current(job->layout) ? ESRCH : error;
+}
+
+/* False if it is worth trying to get the library there in the other way. */
+static bool run_job(mp_injection *injection, mp_job *job)
+{
+    mp_borrowed_thread thread = {.deadline = patience_from_now()};
+    int error = mp_await_safe_moment(job->layout, injection->pid, &thread);
+    if (error)
+        fail(injection, error);
+    else if (!(error = finish_job(job, &thread)))
+        return judge_result(injection, job);
+    else if (error == ESRCH)
+        fail(injection, error);
+    else if (error == ETIMEDOUT)
         refuse(injection,
                "for %d s another of its threads held a lock of the loader or the "
                "allocator; try again once that thread has gone on",
                WORK_SECONDS);
-    } else if (error && error != ESRCH && !mp_pid_has_ended(injection->pid, -1)) {
+    else
         refuse(injection, "it could not take the preload library: %s", strerror(error));
-    } else if (error) {
-        fail(injection, ESRCH);
-    } else {
-        judge_result(injection, job);
-    }
+    return true;
 }
 
+static bool try_job(mp_injection *injection, const mp_layout *layout, bool hands_library_over)
+{
+    mp_job job = {layout, injection->library, injection->request, injection->variables,
+                  .hands_library_over = hands_library_over};
+    const char *lack = mp_job_plan(&job);
+    if (lack)
+        refuse(injection, "%s", lack);
+    bool is_settled = lack || injection->only_checks || run_job(injection, &job);
+    mp_job_free(&job);
+    return is_settled;
+}
+
+/* A security module may forbid it either the path or code in a file in memory. */
+static void inject_into(mp_injection *injection, const mp_layout *layout)
+{
+    const uint32_t pid = layout->remote.pid;
+    bool hands_over = !mp_shares_files(pid);
+    if (!try_job(injection, layout, hands_over) &&
+        (!hands_over || mp_sees_same_file(pid, injection->library)))
+        try_job(injection, layout, !hands_over);
+}
+
+/* It begins again if the process goes on to another program meanwhile. */
 static void *inject(void *context)
 {
     mp_injection *injection = context;
-    uint64_t deadline = mp_monotonic_now() + (uint64_t)PATIENCE_SECONDS * SECOND;
-    mp_layout layout;
-    mp_job job;
-    int error = read_layout(&layout, injection->pid, deadline);
-    if (error) {
-        fail(injection, error);
-    } else if (check_program(injection, &layout) && check_filters(injection, deadline)) {
-        const char *lack = mp_job_plan(&job, &layout, injection->library, injection->request,
-                                       injection->variables);
-        if (lack)
-            refuse(injection, "%s", lack);
-        else
-            run_job(injection, &layout, &job, deadline);
-        mp_job_free(&job);
-    }
-    mp_layout_free(&layout);
+    uint64_t deadline = patience_from_now();
+    do {
+        mp_layout layout;
+        injection->outcome = MP_INJECTED;
+        int error = read_layout(&layout, injection->pid, deadline);
+        if (error)
+            fail(injection, error);
+        else if (check_program(injection, &layout) && check_filters(injection, deadline))
+            inject_into(injection, &layout);
+        if (!error && injection->outcome == MP_INJECTION_REFUSED && !mp_layout_is_current(&layout))
+            injection->outcome = MP_INJECTION_TOO_LATE;
+        mp_layout_free(&layout);
+    } while (injection->outcome == MP_INJECTION_TOO_LATE && is_worth_awaiting(injection, deadline));
     return NULL;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     mp_attach_request request;
     char *const *variables;
     const char *library; /* its path here */
+    bool only_checks;    /* it stops short of borrowing a thread */
 
     mp_injection_outcome outcome;
     char why[MP_INJECTION_TEXT_MAX]; /* of a refusal: the cause, and the next step */

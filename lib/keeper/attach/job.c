@@ -1,7 +1,7 @@
 #include "lib/keeper/attach/job.h"
 
 #include "lib/base/os.h"
-#include "lib/keeper/attach/status.h"
+#include "lib/keeper/attach/moment.h"
 #include "lib/session/programs.h"
 
 #include <dlfcn.h>
@@ -80,21 +80,17 @@ static bool variables_fit(const mp_job *job)
     return count <= MOST_VARIABLES && size + strlen(job->library) < 3 * PATH_MAX;
 }
 
-const char *mp_job_plan(mp_job *job, const mp_layout *layout, const char *library,
-                        mp_attach_request request, char *const *variables)
+const char *mp_job_plan(mp_job *job)
 {
+    const mp_layout *layout = job->layout;
     size_t stub_size;
     mp_stub_code(&stub_size);
-    *job = (mp_job){layout,
-                    library,
-                    request,
-                    variables,
-                    .stub = mp_layout_spare_code(layout, stub_size + sizeof(long)),
-                    .entry = mp_layout_export(layout, layout->hooks, "mp_capture_attach"),
-                    .errno_location = mp_layout_c_function(layout, "__errno_location"),
-                    .start_thread = mp_layout_c_function(layout, "pthread_create"),
-                    .own_thread = mp_layout_c_function(layout, "pthread_self"),
-                    .detach_thread = mp_layout_c_function(layout, "pthread_detach")};
+    job->stub = mp_layout_spare_code(layout, stub_size + sizeof(long));
+    job->entry = mp_layout_export(layout, layout->hooks, "mp_capture_attach");
+    job->errno_location = mp_layout_c_function(layout, "__errno_location");
+    job->start_thread = mp_layout_c_function(layout, "pthread_create");
+    job->own_thread = mp_layout_c_function(layout, "pthread_self");
+    job->detach_thread = mp_layout_c_function(layout, "pthread_detach");
     if (!job->entry) {
         /* Before glibc 2.34 a program may lack the library that has the public ones. */
         job->open = either_function(layout, "dlopen", "__libc_dlopen_mode");
@@ -110,7 +106,7 @@ const char *mp_job_plan(mp_job *job, const mp_layout *layout, const char *librar
         return "it has loaded only part of the preload library; try again";
     if (!variables_fit(job))
         return "the settings are too long; choose a shorter output path";
-    if (!job->entry && !mp_shares_files(layout->remote.pid) && !map_library(job))
+    if (!job->entry && job->hands_library_over && !map_library(job))
         return "mprun cannot read " MP_LIBRARY_NAME "; reinstall it";
     return NULL;
 }
@@ -234,10 +230,7 @@ static void write_list(const mp_job *job, const remote_file *file, bool has_own_
 int mp_job_start(mp_job *job, mp_borrowed_thread *thread)
 {
     thread->start = (mp_stub_start){.stub = job->stub, .errno_location = job->errno_location};
-    /* A thread that a stopped process starts would be stopped too. */
-    bool has_own_thread = job->start_thread && job->detach_thread &&
-                          !thread->is_of_stopped_process &&
-                          mp_status_number((uint32_t)thread->tid, "Threads") > 1;
+    bool has_own_thread = job->start_thread && job->detach_thread && !mp_thread_works_alone(thread);
     remote_file file = {0};
     int error = mp_thread_prepare(thread) ? create_file(job, thread, &file) : errno;
     if (error)

@@ -17,6 +17,7 @@ typedef struct {
     const char *library;
     mp_attach_request request;
     char *const *variables;
+    bool hands_library_over; /* or else the process opens it by its path */
 
     /* Addresses in the process. `entry` is 0 unless it has the library. */
     uint64_t stub, entry;
@@ -27,9 +28,9 @@ typedef struct {
     mp_job_page *page;
 } mp_job;
 
-/* Only reads the process. Returns what is lacking, or NULL. mp_job_free must follow. */
-const char *mp_job_plan(mp_job *job, const mp_layout *layout, const char *library,
-                        mp_attach_request request, char *const *variables);
+/* Give it a job with its first five members set. It only reads the process, and returns what is
+ * lacking, or NULL. mp_job_free must follow. */
+const char *mp_job_plan(mp_job *job);
 
 /* For a thread at a safe point, which may be released afterwards. Returns 0 or an errno. */
 int mp_job_start(mp_job *job, mp_borrowed_thread *thread);

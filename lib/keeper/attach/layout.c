@@ -293,6 +293,8 @@ static void find_principals(mp_layout *layout, uint32_t pid)
 static int read_as(mp_layout *layout, uint32_t pid)
 {
     *layout = (mp_layout){.remote = {.pid = pid, .fd = -1}};
+    layout->random_address = auxiliary_value(pid, AT_RANDOM);
+    layout->random = mp_remote_word(&layout->remote, layout->random_address);
     char path[MP_PROC_PATH_MAX], *line = NULL;
     FILE *maps = fopen(mp_proc_path(path, pid, "maps"), "re");
     if (!maps)
@@ -307,7 +309,7 @@ static int read_as(mp_layout *layout, uint32_t pid)
     char byte;
     if (!mp_remote_read(&layout->remote, layout->stack_end - 1, &byte, 1) && errno != EFAULT)
         return errno;
-    if (layout->stack_end <= UINT32_MAX)
+    if (layout->stack_end && layout->stack_end <= UINT32_MAX)
         return ENOEXEC;
     find_principals(layout, pid);
     return 0;
@@ -321,6 +323,12 @@ int mp_layout_read(mp_layout *layout, uint32_t pid)
     /* /proc shows no memory under a main thread that has ended. */
     mp_layout_free(layout);
     return read_as(layout, mp_pid_living_thread(pid));
+}
+
+bool mp_layout_is_current(const mp_layout *layout)
+{
+    return layout->random &&
+           mp_remote_word(&layout->remote, layout->random_address) == layout->random;
 }
 
 void mp_layout_free(mp_layout *layout)

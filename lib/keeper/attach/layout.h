@@ -31,11 +31,15 @@ typedef struct {
     /* NULL where there is none. */
     mp_mapped_object *program, *loader, *c_library, *hooks;
     bool is_musl;
+    uint64_t random_address, random; /* of the bytes that the kernel gives each program */
 } mp_layout;
 
 /* Returns 0 or an errno, which is ENOEXEC for a program of another word size. */
 int mp_layout_read(mp_layout *layout, uint32_t pid);
 void mp_layout_free(mp_layout *layout);
+
+/* False once the process has begun another program. Sure only while a thread is stopped. */
+bool mp_layout_is_current(const mp_layout *layout);
 
 mp_mapped_object *mp_layout_object_at(const mp_layout *layout, uint64_t address);
 mp_code_role mp_layout_role_at(const mp_layout *layout, uint64_t address);

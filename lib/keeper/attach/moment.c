@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/status.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/running/tasks.h"
 #include "lib/symbols/binary.h"
@@ -19,6 +20,8 @@
 
 enum { MOST_FRAMES = 1024, MOST_REMEMBERED = 256, STACK_NEEDED = 48 << 10, REST_NS = 100000 };
 
+enum { MOST_DENIALS = 8 };
+
 /* Those of start_thread and clone, or of __libc_start_main, which _start calls. */
 enum { MOST_FIRST_FRAMES = 3 };
 
@@ -27,6 +30,7 @@ typedef struct {
     mp_borrowed_thread *thread;
     Dwfl *unwinder;
     bool only_sleepers;
+    unsigned denials;
     int outcome; /* EAGAIN while the search goes on */
 
     uint8_t roles[MOST_FRAMES]; /* the innermost first */
@@ -166,6 +170,30 @@ static bool has_safe_stack(const moment_search *search)
     return reaches_start && has_stack_room(search->layout, sp);
 }
 
+bool mp_thread_works_alone(const mp_borrowed_thread *thread)
+{
+    return thread->is_of_stopped_process || mp_status_number((uint32_t)thread->tid, "Threads") == 1;
+}
+
+/* Its holder may be stopped, or may have been left behind by a fork, and then never lets go. */
+static bool is_loader_locked(const mp_layout *layout)
+{
+    enum { MOST_WORDS = 1024 };
+    uint64_t words[MOST_WORDS], start = mp_layout_export(layout, layout->loader, "_rtld_global");
+    size_t size = start ? MP_LOWER(layout->loader->end - start, sizeof words) : 0;
+    if (!mp_remote_read(&layout->remote, start, words, size))
+        return false;
+    for (size_t at = 0; at + sizeof(pthread_mutex_t) <= size; at += sizeof *words) {
+        pthread_mutex_t lock;
+        memcpy(&lock, (char *)words + at, sizeof lock);
+        if (lock.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP && lock.__data.__owner > 0 &&
+            lock.__data.__nusers == 1 && !lock.__data.__list.__prev && !lock.__data.__list.__next &&
+            lock.__data.__count && (lock.__data.__lock == 1 || lock.__data.__lock == 2))
+            return true;
+    }
+    return false;
+}
+
 static bool is_at_safe_point(moment_search *search)
 {
     const mp_borrowed_thread *thread = search->thread;
@@ -174,7 +202,8 @@ static bool is_at_safe_point(moment_search *search)
         return false;
     search->depth = 0;
     dwfl_getthread_frames(search->unwinder, thread->tid, note_frame, search);
-    return has_safe_stack(search);
+    return has_safe_stack(search) &&
+           !(mp_thread_works_alone(thread) && is_loader_locked(search->layout));
 }
 
 static bool is_known_unfit(const moment_search *search, const mp_system_call *call)
@@ -196,14 +225,21 @@ static bool try_thread(void *context, uint32_t tid)
         return true;
     thread->tid = (pid_t)tid;
     int error = mp_thread_stop(thread, &before);
+    if (!error && !mp_layout_is_current(search->layout)) {
+        mp_thread_release(thread);
+        search->outcome = ESRCH;
+        return false;
+    }
     if (!error && !is_at_safe_point(search)) {
         mp_thread_release(thread);
         if (thread->call.was_blocked)
             search->unfit[search->unfit_count++ % MOST_REMEMBERED] = thread->call;
         error = EAGAIN;
     }
-    /* A thread that is ending refuses too. */
-    if (error == ESRCH || (error == EPERM && !mp_thread_peek((pid_t)tid, &before)))
+    /* A thread that is ending refuses too, as does one that a search is holding for a moment. */
+    if (error == ESRCH || (error == EPERM && (mp_status_number(tid, "TracerPid") ||
+                                              !mp_thread_peek((pid_t)tid, &before) ||
+                                              search->denials++ < MOST_DENIALS)))
         error = EAGAIN;
     search->outcome = error == EAGAIN && mp_monotonic_now() > thread->deadline ? ETIMEDOUT : error;
     return search->outcome == EAGAIN;

@@ -9,7 +9,12 @@
 #include "lib/keeper/attach/borrow.h"
 #include "lib/keeper/attach/layout.h"
 
-/* Returns 0 with the thread stopped, or an errno: ETIMEDOUT at `thread->deadline`. */
+/* Whether the thread must do the work itself, and not start another for it. One that a stopped
+ * process starts would be stopped too. */
+bool mp_thread_works_alone(const mp_borrowed_thread *thread);
+
+/* Returns 0 with the thread stopped, or an errno: ETIMEDOUT at `thread->deadline`, and ESRCH if the
+ * program has ended or given way to another. */
 int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thread *thread);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "lib/base/os.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,14 +23,19 @@ uint64_t mp_status_number(uint32_t id, const char *field)
     return number;
 }
 
+static bool are_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 /* A kernel that lacks a kind of namespace has only one of it. */
 static bool leads_to_same_file(uint32_t id, const char *name)
 {
-    char path[MP_PROC_PATH_MAX];
-    struct stat own, other;
-    return stat(mp_proc_path(path, 0, name), &own) != 0 ||
-           (stat(mp_proc_path(path, id, name), &other) == 0 && own.st_dev == other.st_dev &&
-            own.st_ino == other.st_ino);
+    char own[MP_PROC_PATH_MAX], its[MP_PROC_PATH_MAX];
+    return access(mp_proc_path(own, 0, name), F_OK) != 0 ||
+           are_same_file(own, mp_proc_path(its, id, name));
 }
 
 bool mp_shares_namespace(uint32_t id, const char *kind)
@@ -43,4 +49,11 @@ bool mp_shares_files(uint32_t id)
 {
     return mp_shares_namespace(id, "mnt") && mp_shares_namespace(id, "user") &&
            leads_to_same_file(id, "root") && mp_status_number(id, "Uid") == geteuid();
+}
+
+bool mp_sees_same_file(uint32_t id, const char *path)
+{
+    char its_path[MP_PROC_PATH_MAX + PATH_MAX];
+    snprintf(its_path, sizeof its_path, "/proc/%u/root%s", id, path);
+    return are_same_file(path, its_path);
 }

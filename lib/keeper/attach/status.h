@@ -14,4 +14,7 @@ bool mp_shares_namespace(uint32_t id, const char *kind);
 /* Whether it sees the files that this process sees, with the same rights. */
 bool mp_shares_files(uint32_t id);
 
+/* Whether an absolute path leads to the same file under its root. */
+bool mp_sees_same_file(uint32_t id, const char *path);
+
 #endif

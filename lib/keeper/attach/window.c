@@ -1,8 +1,6 @@
 #include "lib/keeper/attach/window.h"
 
 #include "lib/base/clock.h"
-#include "lib/keeper/attach/borrow.h"
-#include "lib/keeper/running/tasks.h"
 
 /* Unless the user has asked for a search, it may stop a process only so long. */
 enum { UNASKED_PAUSE_NS = 10000000 };
@@ -13,25 +11,11 @@ void mp_window_scan(mp_keeper *k)
         mp_scans_ask(k->watches.items[i]);
 }
 
-static bool can_be_stopped(void *verdict, uint32_t tid)
-{
-    mp_system_call call;
-    mp_thread_peek((pid_t)tid, &call);
-    return *(bool *)verdict = !mp_call_may_end_short(&call);
-}
-
 void mp_window_search(mp_keeper *k)
 {
-    const mp_settings *settings = k->settings;
-    for (size_t i = 0; !settings->no_find_lost && i < k->watches.count; i++) {
-        mp_watch *w = k->watches.items[i];
-        bool is_harmless = true;
-        if (!settings->find_lost)
-            mp_tasks_visit(w->pid, can_be_stopped, &is_harmless);
-        if (is_harmless && !w->over)
-            mp_searches_request(&k->searches, w, MP_AT_WINDOW_END,
-                                settings->find_lost ? 0 : UNASKED_PAUSE_NS, -1);
-    }
+    for (size_t i = 0; !k->settings->no_find_lost && i < k->watches.count; i++)
+        mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END,
+                            k->settings->find_lost ? 0 : UNASKED_PAUSE_NS, -1);
 }
 
 bool mp_window_is_busy(const mp_keeper *k)
