@@ -13,7 +13,8 @@
 enum {
     FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
     KEEPER_PATIENCE_NS = 2000000000,
-    ATTEMPTS_PER_CALL = 64, /* of mp_back_off, before the keeper is called again */
+    LONGEST_SILENCE_NS = 150000000, /* of a keeper that is at work */
+    ATTEMPTS_PER_CALL = 64,         /* of mp_back_off, before the keeper is called again */
     RETRY_NS = 50000000,
     REST_NS = 2000000
 };
@@ -111,7 +112,8 @@ bool mp_wake_keeper(void)
 
 bool mp_run_is_abandoned(void)
 {
-    return mp_process.run.attached && !mp_wake_keeper() && errno == ECONNREFUSED;
+    bool needs_keeper = mp_process.run.attached || mp_settings_keep(&mp_process.settings);
+    return needs_keeper && !mp_wake_keeper() && errno == ECONNREFUSED;
 }
 
 bool mp_output_is_kept(void)
@@ -196,6 +198,10 @@ static bool await_keeper(void)
         if (atomic_load(&tail->written) != written || written >= atomic_load(&tail->commit) / 4 ||
             atomic_load(&tail->write_errno))
             return true;
+        /* One that is merely slow still takes calls. */
+        if (atomic_load(&tail->heartbeat) + LONGEST_SILENCE_NS < mp_monotonic_now() &&
+            attempt % ATTEMPTS_PER_CALL == 0 && mp_run_is_abandoned())
+            atomic_store(&mp_output_drain.tail->heartbeat, 0);
         mp_back_off(attempt);
     }
     return false;

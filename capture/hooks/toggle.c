@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <unistd.h>
 
 static int toggle_signal;
 
@@ -27,6 +28,27 @@ static void toggle(void)
         mp_lifecycle_stop_window();
 }
 
+/* A pre-fork master passes the signal on to its workers. If it was sent to all of them, each gets
+ * it twice: from outside, and from its parent, which may take a while to get round to it. */
+static bool is_second_copy(const siginfo_t *information)
+{
+    static const uint64_t patience_ns[] = {250000000, 5000000000};
+    static _Atomic uint64_t
+        unpaired[2];               /* when the latest came from outside, and from the parent */
+    static _Atomic uint32_t owner; /* of those, which a fork copies */
+    uint32_t pid = (uint32_t)getpid();
+    if (pid == mp_process.run.first_pid)
+        return false;
+    if (atomic_exchange(&owner, pid) != pid)
+        unpaired[0] = unpaired[1] = 0;
+    bool is_passed_on =
+        information->si_code <= SI_USER && information->si_pid && information->si_pid == getppid();
+    uint64_t now = mp_monotonic_now(), other = atomic_exchange(&unpaired[!is_passed_on], 0);
+    bool is_second = other && now - other < patience_ns[is_passed_on];
+    unpaired[is_passed_on] = is_second ? 0 : now;
+    return is_second;
+}
+
 static bool has_handler(const struct sigaction *action)
 {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
@@ -34,7 +56,8 @@ static bool has_handler(const struct sigaction *action)
 
 static void on_signal(int number, siginfo_t *information, void *context)
 {
-    if (mp_mode_now() == MP_MODE_UNSET ? !mp_busy_now() : mp_is_own_process())
+    if ((mp_mode_now() == MP_MODE_UNSET ? !mp_busy_now() : mp_is_own_process()) &&
+        !is_second_copy(information))
         mp_busy_run(toggle);
     struct sigaction *host = &host_actions[current];
     struct sigaction action = *host;

@@ -12,6 +12,7 @@
 #include "capture/session/outage.h"
 #include "capture/session/startup.h"
 #include "capture/session/stream.h"
+#include "capture/session/threshold.h"
 #include "capture/session/timer.h"
 #include "lib/base/clock.h"
 
@@ -31,7 +32,8 @@ static mp_mode mode_for_now(void)
         return MP_MODE_OFF;
     if (now >= mp_process.window_end)
         return MP_MODE_PAUSED;
-    return now < mp_process.window_start ? MP_MODE_DELAYED : MP_MODE_READY;
+    bool waits = now < mp_process.window_start || mp_process.settings.start_above;
+    return waits ? MP_MODE_DELAYED : MP_MODE_READY;
 }
 
 static void link_to(mp_link link, uint64_t stream, uint64_t fork_token, bool late_start)
@@ -70,7 +72,7 @@ static bool continue_after_exec(void)
     if (!mp_process.output[0] || !mp_stream_adopt())
         return false;
     uint64_t deadline = mp_output_drain.constants.deadline;
-    mp_process.window_start = 0;
+    mp_process.window_start = mp_process.settings.start_above = 0;
     mp_process.window_end = deadline ? deadline : UINT64_MAX;
     return true;
 }
@@ -172,8 +174,10 @@ static bool advance(bool last_chance)
             count_missed_event();
             return false;
         }
-        if (mp_mode_now() == MP_MODE_DELAYED)
+        if (mp_mode_now() == MP_MODE_DELAYED) {
+            mp_threshold_check();
             mp_set_mode(mode_for_now());
+        }
         if (mp_mode_now() == MP_MODE_READY && !mp_host.leaving && mp_lanes_take_all()) {
             open_stream();
             mp_lanes_release_all();
@@ -248,7 +252,7 @@ void mp_lifecycle_start_window(void)
         return;
     if (mp_mode_now() == MP_MODE_PAUSED || mp_mode_now() == MP_MODE_DELAYED) {
         uint64_t duration = mp_process.settings.duration;
-        mp_process.window_start = 0;
+        mp_process.window_start = mp_process.settings.start_above = 0;
         mp_process.window_end = duration ? mp_monotonic_now() + duration : UINT64_MAX;
         uint64_t previous = mp_output_tail ? mp_output_drain.constants.stream_id : 0;
         link_to(previous ? MP_LINK_WINDOW : MP_LINK_NONE, previous, 0, true);

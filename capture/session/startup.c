@@ -64,7 +64,7 @@ static void set_first_window(void)
     mp_process.window_start =
         settings->delay ? mp_process.run.monotonic_origin + settings->delay : 0;
     mp_process.window_end = UINT64_MAX;
-    if (settings->duration)
+    if (settings->duration && !settings->start_above)
         mp_process.window_end =
             mp_process.run.monotonic_origin + settings->delay + settings->duration;
     if (settings->paused && !settings->delay)
@@ -97,6 +97,12 @@ void mp_startup_configure(const mp_capture_config *config)
     const mp_setting *bad = mp_settings_read(settings, environment);
     if (bad) {
         complain(bad->variable, " must be ", bad->expected ? bad->expected : "0 or 1");
+        *settings = (mp_settings){0};
+        return;
+    }
+    /* Recording with no bound would fill the disk that the user meant to spare. */
+    if (mp_settings_keep(settings) && !mp_process.run.streamed) {
+        complain("MP_KEEP", " needs mprun", "");
         *settings = (mp_settings){0};
         return;
     }

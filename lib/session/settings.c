@@ -144,6 +144,7 @@ PARSER(parse_sample, parse_bytes(text, &settings->sample_interval, 1))
 PARSER(parse_max_size, parse_bytes(text, &settings->max_size, SMALLEST_FILE))
 PARSER(parse_lifetime, parse_time(text, &settings->minimum_lifetime))
 PARSER(parse_delay, parse_time(text, &settings->delay))
+PARSER(parse_start_above, parse_bytes(text, &settings->start_above, 1))
 PARSER(parse_duration, parse_time(text, &settings->duration))
 
 #define A_DURATION "a duration such as 250ms, 90s or 10 min"
@@ -166,6 +167,7 @@ const mp_setting mp_setting_table[] = {
     {"min-lifetime", "MP_MIN_LIFETIME", A_DURATION, .parse = parse_lifetime},
     {"paused", "MP_PAUSED", NULL, .parse = parse_paused},
     {"delay", "MP_DELAY", A_DURATION, .parse = parse_delay},
+    {"start-above", "MP_START_ABOVE", "a size such as 2GiB", .parse = parse_start_above},
     {"duration", "MP_DURATION", A_DURATION, .parse = parse_duration},
     {"toggle-signal", "MP_TOGGLE_SIGNAL",
      "USR1, USR2, HUP, URG, WINCH, PWR or the number of a real-time signal", .parse = parse_signal},

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t tick;
     uint64_t sample_interval, minimum_lifetime;
     uint64_t delay, duration;
+    uint64_t start_above; /* a process clears its copy once it has started */
     uint64_t max_size, rotate_size, rotate_time;
     uint64_t max_pause; /* of a search in a process that runs on */
     uint64_t keep_size, keep_time;
@@ -42,7 +43,7 @@ typedef struct {
     bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
-enum { MP_SETTING_COUNT = 20 };
+enum { MP_SETTING_COUNT = 21 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */

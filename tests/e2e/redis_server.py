@@ -19,16 +19,17 @@ def redis(*words):
 
 
 @contextlib.contextmanager
-def recorded_redis():
+def recorded_redis(*options, status=0):
     """Leaves run.bin."""
     # Debian's server is a link to this file, in a package that would also start a service.
     os.symlink(shutil.which("redis-check-rdb"), "redis-server")
-    command = [tool("mprun"), "-qo", "run.bin", "./redis-server", "--port", "0", "--save", ""]
-    command += ["--unixsocket", "redis.sock"]
+    command = [tool("mprun"), "-qo", "run.bin", *options, "./redis-server"]
+    command += ["--port", "0", "--save", "", "--unixsocket", "redis.sock"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
         try:
             wait_until(lambda: redis(b"PING") or server.poll() is not None)
             yield
         finally:
-            redis(b"SHUTDOWN", b"NOSAVE")
-        assert (server.stderr.read(), server.wait()) == (b"", 0)
+            with contextlib.suppress(ConnectionError):
+                redis(b"SHUTDOWN", b"NOSAVE")
+        assert (server.stderr.read(), server.wait()) == (b"", status)

@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/keeper/examine.h"
 #include "tools/common/cli.h"
 #include "tools/mprun/closing.h"
@@ -151,6 +152,9 @@ static void explain_empty_run(const run_options *options)
     const mp_settings *settings = &options->settings;
     if (settings->only)
         cli_say("nothing was recorded: no program named %s allocated memory", settings->only);
+    else if (settings->start_above)
+        cli_say("nothing was recorded: no process allocated while its RSS was above %s",
+                mp_text_bytes(settings->start_above).text);
     else if (settings->paused || settings->delay)
         cli_say("nothing was recorded: the program ended before a window opened");
     else

@@ -39,6 +39,7 @@ const char MPRUN_USAGE[] =
     "When to record\n"
     "      --paused             wait for the signal, or for mp_capture_start\n"
     "      --delay TIME         wait this long\n"
+    "      --start-above SIZE   wait until a process's RSS passes this\n"
     "      --duration TIME      stop after this long\n"
     "      --toggle-signal SIG  start and stop at this signal, such as USR1\n"
     "Lost blocks\n"
@@ -136,6 +137,8 @@ static const char *find_conflict(const run_options *options)
         return "standard output is the program's; use --output-fd to stream a capture";
     if (settings->paused && settings->delay)
         return "give either --paused or --delay";
+    if (settings->paused && settings->start_above)
+        return "give either --paused or --start-above";
     if (mp_settings_keep(settings) &&
         (settings->max_size || mp_settings_rotate(settings) || options->output_fd >= 0))
         return "--keep bounds the output by itself; leave out --max-size, --rotate and --output-fd";

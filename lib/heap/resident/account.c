@@ -354,6 +354,9 @@ static bool is_idle(const mp_account *account, size_t index)
     uint64_t since = account->time - MP_LOWER(account->time, scanned);
     uint64_t rss = account->cutter.survey->processes[index].rss;
     uint64_t moved = MP_HIGHER(rss, snapshot->rss) - MP_LOWER(rss, snapshot->rss);
+    /* A history has all blocks only at its scans. */
+    if (account->time < mp_replay_process(account->replay, index)->compacted_until)
+        return false;
     if (account->flags & MP_ACCOUNT_PREFERS_TIME)
         return since && moved <= MP_HIGHER(rss / STEADY_PART, STEADY_BYTES);
     return since > IDLE_NS && !moved;
