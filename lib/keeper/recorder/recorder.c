@@ -48,14 +48,14 @@ typedef struct {
     pthread_cond_t changed;
     mp_edition *edition;
     bool input_has_ended;
-} recording;
+} recorder_state;
 
-static uint64_t part(const recording *r, unsigned percent)
+static uint64_t part(const recorder_state *r, unsigned percent)
 {
     return r->bound / 100 * percent;
 }
 
-static void settle_bound(recording *r)
+static void settle_bound(recorder_state *r)
 {
     uint64_t bound =
         MP_LOWER(r->bounds.size ? r->bounds.size : NO_BOUND, mp_place_capacity(&r->place));
@@ -65,7 +65,7 @@ static void settle_bound(recording *r)
     r->bound = MP_HIGHER(bound, LEAST_BOUND) - SLACK;
 }
 
-static bool is_too_long(const recording *r)
+static bool is_too_long(const recorder_state *r)
 {
     const mp_edition *edition = r->edition;
     uint64_t due = MP_HIGHER(part(r, DUE), edition->history_size + part(r, DUE - AFTERWARDS));
@@ -73,7 +73,7 @@ static bool is_too_long(const recording *r)
 }
 
 /* Where the next history is to end, or 0 if none is due. Needs the lock. */
-static uint64_t choose_end(const recording *r)
+static uint64_t choose_end(const recorder_state *r)
 {
     const mp_edition *edition = r->edition;
     if (!edition->records.count)
@@ -93,7 +93,7 @@ static uint64_t choose_end(const recording *r)
     return end > edition->history_end ? end : 0;
 }
 
-static void take_record(recording *r, mp_decompressor *decompressor, const mp_record *record,
+static void take_record(recorder_state *r, mp_decompressor *decompressor, const mp_record *record,
                         const uint8_t *bytes)
 {
     mp_cursor payload;
@@ -136,7 +136,7 @@ static bool read_at_least(int fd, mp_buffer *buffer, size_t size)
 
 static void *take_input(void *context)
 {
-    recording *r = context;
+    recorder_state *r = context;
     mp_buffer buffer = {0};
     mp_decompressor decompressor = {0};
     mp_record record;
@@ -161,7 +161,7 @@ static void *take_input(void *context)
 
 static int read_edition(void *context, void *buffer, size_t size, uint64_t offset)
 {
-    recording *r = context;
+    recorder_state *r = context;
     pthread_mutex_lock(&r->lock);
     int error = mp_spool_read(&r->edition->spool, buffer, size, offset);
     pthread_mutex_unlock(&r->lock);
@@ -174,7 +174,7 @@ static int errno_of(mp_status status)
 }
 
 /* Begins the next edition with the history of the first `size` bytes of this one. */
-static int write_history(recording *r, uint64_t size, uint64_t end, mp_edition *next)
+static int write_history(recorder_state *r, uint64_t size, uint64_t end, mp_edition *next)
 {
     mp_compaction_input input = {.sources = &r->sources,
                                  .shift = r->edition->rewriter.shift,
@@ -196,7 +196,7 @@ static int write_history(recording *r, uint64_t size, uint64_t end, mp_edition *
 }
 
 /* Copies what the history lacks, with all that comes meanwhile. Returns with the lock. */
-static int catch_up(recording *r, uint64_t compacted, mp_edition *next)
+static int catch_up(recorder_state *r, uint64_t compacted, mp_edition *next)
 {
     const mp_edition *old = r->edition;
     uint64_t at = old->history_size ? old->history_size : MP_SIGNATURE_SIZE;
@@ -226,7 +226,7 @@ static int catch_up(recording *r, uint64_t compacted, mp_edition *next)
     return error ? error : errno_of(mp_rewriter_status(&next->rewriter));
 }
 
-static void set_room(recording *r, uint64_t room)
+static void set_room(recorder_state *r, uint64_t room)
 {
     pthread_mutex_lock(&r->lock);
     r->edition->spool.room = room;
@@ -234,7 +234,7 @@ static void set_room(recording *r, uint64_t room)
     pthread_mutex_unlock(&r->lock);
 }
 
-static bool holds_history(recording *r)
+static bool holds_history(recorder_state *r)
 {
     pthread_mutex_lock(&r->lock);
     bool holds = r->edition->spool.stored >= r->edition->history_size;
@@ -242,14 +242,14 @@ static bool holds_history(recording *r)
     return holds;
 }
 
-static uint64_t room_beside(const recording *r, uint64_t bytes)
+static uint64_t room_beside(const recorder_state *r, uint64_t bytes)
 {
     return r->bound - MP_LOWER(bytes, r->bound);
 }
 
 /* Gives the current edition the name, if its file has the history. If not, the file in place gives
  * up its newest events to make room. If that is not enough, it stays for now. */
-static int publish(recording *r)
+static int publish(recorder_state *r)
 {
     const mp_edition *edition = r->edition;
     if (edition->spool.fd < 0 || edition->spool.fd == r->place.fd)
@@ -265,7 +265,7 @@ static int publish(recording *r)
     return error == EEXIST ? error : 0;
 }
 
-static void retire(recording *r, mp_edition *old, const mp_edition *next)
+static void retire(recorder_state *r, mp_edition *old, const mp_edition *next)
 {
     for (size_t i = 0; i < old->rewriter.streams.count; i++) {
         mp_recorded *source = old->rewriter.streams.items[i]->source;
@@ -275,7 +275,7 @@ static void retire(recording *r, mp_edition *old, const mp_edition *next)
 }
 
 /* Called with the lock, and returns without. */
-static int compact(recording *r, uint64_t end)
+static int compact(recorder_state *r, uint64_t end)
 {
     mp_edition *old = r->edition, *next = calloc(1, sizeof *next);
     uint64_t size = mp_spool_size(&old->spool);
@@ -309,7 +309,7 @@ static int compact(recording *r, uint64_t end)
     return error;
 }
 
-static int keep_within_bounds(recording *r)
+static int keep_within_bounds(recorder_state *r)
 {
     for (int error = 0;;) {
         settle_bound(r);
@@ -338,7 +338,7 @@ static int keep_within_bounds(recording *r)
 }
 
 /* No file follows this one, so it may take all of the bound, and the space of the one in place. */
-static int finish(recording *r)
+static int finish(recorder_state *r)
 {
     mp_spool *spool = &r->edition->spool;
     mp_rewriter_seal(&r->edition->rewriter);
@@ -355,9 +355,9 @@ static int finish(recording *r)
 
 mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder_bounds bounds)
 {
-    static recording r = {.sources.lock = PTHREAD_MUTEX_INITIALIZER,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .changed = PTHREAD_COND_INITIALIZER};
+    static recorder_state r = {.sources.lock = PTHREAD_MUTEX_INITIALIZER,
+                               .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .changed = PTHREAD_COND_INITIALIZER};
     r.input = input;
     r.bounds = bounds;
     r.compactor = (mp_compactor){.codec = bounds.codec, .serial = 1};
