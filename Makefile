@@ -26,7 +26,7 @@ step = @mkdir -p $(@D)$(if $(V)$(SILENT),,; printf '  %-4s %s\n' '$(1)' '$@')
 sources = $(sort $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)) $(addsuffix /*/*/*.c,$(1))))
 objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 
-FMT_LIBS := -llz4 -lzstd -lz -pthread
+FMT_LIBS := -lisal -llz4 -lzstd -lz -pthread
 REPORT_LIBS := -ldw -lelf -liberty -lm
 TOOLS := $(sort $(notdir $(wildcard tools/mp*)))
 # From the top down: each uses only those after it.

@@ -20,7 +20,7 @@ static blob truncate_at_damage(blob *file)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     blob file = fuzz_capture(data, size);
-    const mp_writer_options options = {.codec = (mp_codec)(size % 4),
+    const mp_writer_options options = {.codec = (mp_codec)(size % 5),
                                        .index_records = (uint32_t)size % 7};
     blob repaired = merge_blobs(&file, 1, READ_VERIFIED, &options);
     MUST(verdict_of(&repaired).status);

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+#define ZSTD_STATIC_LINKING_ONLY /* for contexts in memory of our own */
+#include <zstd.h>
+
 static bool start_lz4(const mp_allocator *allocator, mp_compressor *compressor)
 {
     *compressor = mp_lz4_compressor(mp_resize(allocator, NULL, sizeof(LZ4_stream_t)));
@@ -75,6 +78,29 @@ static mp_status decompress_zlib(const mp_allocator *allocator, void **state,
 static void stop_inflating(void *zlib)
 {
     inflateEnd(zlib);
+}
+
+static bool start_zstd(const mp_allocator *allocator, mp_compressor *compressor)
+{
+    *compressor =
+        mp_zstd_compressor(mp_resize(allocator, NULL, sizeof(mp_zstd_thorough_state)), true);
+    return compressor->context;
+}
+
+static mp_status decompress_zstd(const mp_allocator *allocator, void **state,
+                                 const mp_record *record, const uint8_t *stored, uint8_t *raw)
+{
+    size_t room = ZSTD_estimateDCtxSize(), size = record->stored_size;
+    *state = *state ? *state : mp_resize(allocator, NULL, room);
+    ZSTD_DCtx *context = *state ? ZSTD_initStaticDCtx(*state, room) : NULL;
+    if (!context)
+        return MP_NOMEM;
+    bool is_one_frame = size >= sizeof(uint32_t) && mp_load32(stored) == ZSTD_MAGICNUMBER &&
+                        ZSTD_findFrameCompressedSize(stored, size) == size;
+    return is_one_frame && ZSTD_decompressDCtx(context, raw, record->raw_size, stored, size) ==
+                               record->raw_size
+               ? MP_OK
+               : MP_CORRUPT;
 }
 
 /* A state is a block of the allocator's. A `stop` function frees only what hangs from it. */

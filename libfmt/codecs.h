@@ -8,10 +8,11 @@
 
 /* A row for each codec, in the order of the numbers that records store: its name, its option, and
  * its functions in codecs.c, which start and stop compressing, decompress, and stop that. */
-#define MP_CODECS(X)                                            \
-    X(none, MP_CODEC_NONE, NULL, NULL, NULL, NULL)              \
-    X(lz4, MP_CODEC_LZ4, start_lz4, NULL, decompress_lz4, NULL) \
-    X(zlib, MP_CODEC_ZLIB, start_zlib, stop_deflating, decompress_zlib, stop_inflating)
+#define MP_CODECS(X)                                                                    \
+    X(none, MP_CODEC_NONE, NULL, NULL, NULL, NULL)                                      \
+    X(lz4, MP_CODEC_LZ4, start_lz4, NULL, decompress_lz4, NULL)                         \
+    X(zlib, MP_CODEC_ZLIB, start_zlib, stop_deflating, decompress_zlib, stop_inflating) \
+    X(zstd, MP_CODEC_ZSTD, start_zstd, NULL, decompress_zstd, NULL)
 
 #define MP_CODEC_ROW(name, ...) MP_CODEC_ROW_##name,
 enum { MP_CODECS(MP_CODEC_ROW) MP_CODEC_COUNT };

@@ -41,7 +41,17 @@ typedef struct {
     mp_rule rule;
 } mp_damage;
 
-/* Offsets count unpacked bytes. */
+enum { MP_HEALED_BY_PARITY = 1, MP_HEALED_BY_COPY = 2, MP_HEALED_BY_FLIP = 4 };
+
+typedef struct {
+    bool has_parity;
+    unsigned ways;             /* those above that have healed something */
+    uint64_t records, events;  /* that were given back, PARITY and SEAL records aside */
+    uint64_t unreadable_bytes; /* that are left */
+    const char *obstacle;      /* the id of a rule that keeps a group from being healed, or NULL */
+} mp_healing_evidence;
+
+/* Offsets count unpacked bytes, as they are stored: the damage is that from before healing. */
 typedef struct {
     mp_wrapper wrapper;
     /* MP_TRUNCATED if the wrapper is cut, MP_CORRUPT if it is damaged. Where the unpacked bytes
@@ -63,12 +73,14 @@ typedef struct {
 
     /* A stream's numbers jump with no unreadable bytes to explain it, or step back. */
     bool records_missing, records_repeated;
+
+    mp_healing_evidence healing;
 } mp_evidence;
 
 /* Lives as long as the reader, and changes when the input's report does. */
 const mp_evidence *mp_reader_evidence(const mp_reader *reader, size_t input);
 
-/* Reads the input's unpacked bytes, of which its report gives the size. */
+/* Reads the input's unpacked bytes, with their damage, of which its report gives the size. */
 mp_status mp_reader_read_bytes(mp_reader *reader, size_t input, void *buffer, size_t size,
                                uint64_t offset);
 
@@ -87,8 +99,12 @@ mp_status mp_reader_check(mp_reader *reader, mp_check check);
  * the same. The reader's allocator must then be thread-safe, and no child of a fork may use it. */
 void mp_reader_use_threads(mp_reader *reader, unsigned threads);
 
-/* While set, an input that is added is decoded, and gives only what stands before its first
- * damage. Its report still covers all of it, and the streams that are left out count as missing. */
+/* Inputs then give only what is intact as they stand. */
+void mp_reader_never_heal(mp_reader *reader);
+
+/* While set, an input that is added is decoded and not healed, and gives only what stands before
+ * its first damage. Its report still covers all of it, and the streams that are left out count as
+ * missing. */
 void mp_reader_stop_at_damage(mp_reader *reader, bool stop);
 
 /* Adds, as one more input, whole records with no signature or seal, such as mp_tail_fold gives.

@@ -13,6 +13,9 @@ int mp_file_open_source(mp_file_pool *files, mp_file *file, const mp_source *sou
  * if it has to be opened again: it is another file, or shorter, or packed and of another size. */
 int mp_file_grow(mp_file *file, const char *path);
 
+/* Gives the file another address, with any descriptor that it has open. */
+void mp_file_move(mp_file_pool *files, const mp_file *file, mp_file *to);
+
 /* Leaves the file zeroed. */
 void mp_file_close(mp_file_pool *files, mp_file *file);
 

@@ -15,6 +15,17 @@ static int append(void *context, const void *bytes, size_t size)
     return 0;
 }
 
+static int read_memory(void *bytes, void *buffer, size_t size, uint64_t offset)
+{
+    memcpy(buffer, (const uint8_t *)bytes + offset, size);
+    return 0;
+}
+
+mp_source mp_memory_source(const void *bytes, size_t size)
+{
+    return (mp_source){read_memory, (void *)bytes, size};
+}
+
 mp_sink mp_memory_sink(mp_buffer *buffer)
 {
     return (mp_sink){append, buffer};

@@ -1,4 +1,5 @@
-/* Output into memory. glibc's open_memstream may lose bytes, or all of them, without an error. */
+/* Input from memory, and output into it. glibc's open_memstream may lose bytes, or all of them,
+ * without an error. */
 #ifndef MP_LIBFMT_MEMORY_FILE_H
 #define MP_LIBFMT_MEMORY_FILE_H
 
@@ -6,6 +7,9 @@
 
 #include <mp/format.h>
 #include <stdio.h>
+
+/* Reads bytes that outlive it. */
+mp_source mp_memory_source(const void *bytes, size_t size);
 
 /* Appends to a buffer, whose items the caller frees. */
 mp_sink mp_memory_sink(mp_buffer *buffer);

@@ -31,10 +31,12 @@ enum {
     MP_RECORD_MISSING,
     MP_RECORD_INDEX = 128,
     MP_RECORD_SYMBOLS,
-    MP_RECORD_ROSTER = 131 /* no rule looks inside it, so to a check it is an unknown type */
+    /* No rule of validity looks inside these, so to a check they are unknown types. */
+    MP_RECORD_PARITY,
+    MP_RECORD_ROSTER
 };
 
-enum { MP_STORED_PLAIN, MP_STORED_LZ4, MP_STORED_ZLIB };
+enum { MP_STORED_PLAIN, MP_STORED_LZ4, MP_STORED_ZLIB, MP_STORED_ZSTD };
 enum { MP_RECORD_FOLDED = 1 };
 enum { MP_TABLE_STRING = 1, MP_TABLE_MODULE, MP_TABLE_FRAME, MP_TABLE_STACK };
 

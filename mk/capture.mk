@@ -1,5 +1,5 @@
 # The preload library. It runs inside other programs, so it is never built with a sanitizer, links
-# LZ4 statically and hidden, and binds its own symbols at load time.
+# LZ4 and zstd statically and hidden, and binds its own symbols at load time.
 PRELOAD_CFLAGS := -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE
 preload_objects = $(patsubst %.c,$(B)/preload/%.o,$(call sources,$(1)))
 
@@ -16,5 +16,5 @@ $(B)/preload/libmpfmt.a: $(call preload_objects,lib/tail libfmt lib/base)
 
 $(B)/lib/libmpcapture.so: $(call preload_objects,capture lib/session) $(B)/preload/libmpfmt.a
 	$(call step,LD)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ -l:liblz4.a -ldl -pthread \
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) $^ -l:liblz4.a -l:libzstd.a -ldl -pthread \
 		-Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs -o $@

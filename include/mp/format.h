@@ -61,7 +61,13 @@ typedef struct {
 } mp_sink;
 
 /* MP_CODEC_DEFAULT is LZ4 for a writer, and "as it is" for a merge. */
-typedef enum { MP_CODEC_DEFAULT, MP_CODEC_NONE, MP_CODEC_LZ4, MP_CODEC_ZLIB } mp_codec;
+typedef enum {
+    MP_CODEC_DEFAULT,
+    MP_CODEC_NONE,
+    MP_CODEC_LZ4,
+    MP_CODEC_ZLIB,
+    MP_CODEC_ZSTD
+} mp_codec;
 
 typedef enum {
     MP_EVENT_ALLOC = 1,

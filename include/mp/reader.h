@@ -1,4 +1,4 @@
-/* Reads any number of captures as one timeline, salvaging whatever is intact.
+/* Reads any number of captures as one timeline, healing what it can and salvaging the rest.
  *
  * Add the inputs, call mp_reader_start, then ask for streams and events. Damage is never an error
  * of a call: it shows as gap events, and in each input's report. Calls fail only with MP_IO,
@@ -38,6 +38,11 @@ typedef struct {
     bool complete;     /* valid, with no loss of any kind recorded in it */
     bool growing;      /* followed, and not sealed yet */
     uint32_t rewrites; /* how often a followed file has lost bytes that had been read */
+    /* `verdict`, `size`, `unreadable_bytes` and `complete` describe the input as it is stored. The
+     * rest, and all that the reader gives, describe it with its damage healed as far as can be. */
+    mp_error after_healing; /* the verdict on that; MP_OK if all damage was healed */
+    bool healed;            /* any damage was */
+    bool lossless;          /* as `complete`, after healing */
 } mp_input_report;
 
 typedef struct {

@@ -21,7 +21,10 @@ typedef struct {
     const char *writer;     /* program and version; default "libmpfmt VERSION" */
     uint32_t record_events; /* most events in a record; default 65,536 */
     uint32_t index_records; /* records for each index; default 256, and none in a shorter file */
-    uint64_t reserved[4];
+    uint64_t reserved[3];
+    /* The percent of the file's size to spend on parity, up to 100; the tools use 3. The default is
+     * none. With it, the writer holds up to 8 MiB of the file. */
+    uint64_t parity;
 } mp_writer_options;
 
 typedef struct {
@@ -68,8 +71,9 @@ MP_API mp_status mp_writer_finish(mp_writer *writer);
 /* Copies all that a started reader holds into one capture, with its losses recorded. It checks
  * hashes only, so it copies a record that was written wrong. After mp_reader_verify, this is a
  * repair, whose output is always valid; asking for a codec verifies too. An input that proves
- * unsupported then gives nothing, so read the reports. Uses the options' codec, writer and
- * index_records. A failure is in mp_reader_error; the sink's has input SIZE_MAX. */
+ * unsupported then gives nothing, so read the reports. Uses the options' codec, writer,
+ * index_records and parity; the inputs' own parity is left out. A failure is in mp_reader_error;
+ * the sink's has input SIZE_MAX. */
 MP_API mp_status mp_merge(mp_reader *reader, const mp_writer_options *options, const mp_sink *sink);
 
 #ifdef __cplusplus

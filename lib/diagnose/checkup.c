@@ -62,6 +62,7 @@ static mp_status examine(mp_checkup *check, mp_phase_listener *phase)
     check->verdict = check->input->verdict;
     mp_tail_assess(reader, 0, &check->tail);
     check->repair_helps = check->verdict.status != MP_OK && check->contents.processes;
+    check->healable = check->input->after_healing.status == MP_OK;
     if (check->verdict.status == MP_CORRUPT)
         status = mp_explain_corruption(check);
     if (check->verdict.status != MP_OK && !mp_checkup_has(check, "text-mode"))

@@ -35,7 +35,7 @@ static mp_status find_gap_events(mp_reader *reader, mp_contents *found)
 static bool any_input_is_incomplete(const mp_reader *reader)
 {
     for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
-        if (!mp_reader_input(reader, i)->complete)
+        if (!mp_reader_input(reader, i)->lossless)
             return true;
     }
     return false;

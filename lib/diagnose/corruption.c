@@ -41,7 +41,8 @@ static void add_lost_start(mp_checkup *check, bool certain)
 /* Whether the file header and every record of a stream are still there. */
 static bool displaced_nothing(const mp_checkup *check)
 {
-    return !check->contents.has_gap_in_records && check->evidence->writer[0];
+    return !check->contents.has_gap_in_records && check->evidence->writer[0] &&
+           !check->evidence->healing.records;
 }
 
 static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_damage_guess *seen)

@@ -27,6 +27,7 @@ typedef struct {
     mp_heap_findings heap;
     mp_check_finding findings[MAX_FINDINGS];
     size_t finding_count;
+    bool healable;     /* a repair loses nothing that the file was written with */
     bool repair_helps; /* and no finding says so yet */
 } mp_checkup;
 

@@ -44,7 +44,8 @@ void mp_coverage_omit(mp_coverage *coverage, uint32_t kind, const char *format, 
 static void add_losses(mp_coverage *coverage, const mp_reader *reader, const bool *counted)
 {
     for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
-        mp_status verdict = mp_reader_input(reader, i)->verdict.status;
+        mp_status verdict = mp_reader_input(reader, i)->after_healing.status;
+        coverage->healed |= mp_reader_input(reader, i)->healed;
         coverage->cut |= verdict == MP_TRUNCATED;
         coverage->damaged |= verdict != MP_TRUNCATED && verdict != MP_OK;
     }
@@ -57,7 +58,7 @@ static void add_losses(mp_coverage *coverage, const mp_reader *reader, const boo
         if (counted && !counted[i])
             continue;
         mp_end_reason reason = stream->ending.reason;
-        bool valid = mp_reader_input(reader, stream->input)->verdict.status == MP_OK;
+        bool valid = mp_reader_input(reader, stream->input)->after_healing.status == MP_OK;
         coverage->cut |=
             reason == MP_END_SIZE_CAP || reason == MP_END_WRITE_ERROR || reason == MP_END_CUT;
         coverage->damaged |= stream->gaps != 0;

@@ -22,7 +22,7 @@ enum { MP_OMISSIONS_LISTED = 8 };
 typedef struct {
     bool cut;     /* the end of a stream or file is lost */
     bool damaged; /* something else is */
-    bool repaired;
+    bool repaired, healed;
     bool misses_blocks;    /* some calls of a process that is there */
     bool misses_processes; /* so RSS is not known either */
     mp_omission omissions[MP_OMISSIONS_LISTED];

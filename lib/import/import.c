@@ -76,7 +76,8 @@ mp_status mp_import(const mp_source *input, const mp_import_options *options, co
         return status;
 
     uint64_t id = mp_digest_next(result, content) | 1;
-    writing = (mp_writer_options){.allocator = options->allocator, .writer = options->writer};
+    writing = (mp_writer_options){
+        .allocator = options->allocator, .writer = options->writer, .parity = options->parity};
     status = convert(input, options, &writing, sink, &id, report);
     if (!report->written || id == content)
         return status;

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     mp_allocator allocator;
     const char *writer;
+    uint64_t parity;      /* as of a writer */
     uint64_t start;       /* of a capture that does not say when it began */
     bool damaged_wrapper; /* the input was unpacked from bytes that fail their own checks */
 

@@ -100,7 +100,8 @@ typedef MP_VECTOR(const char *) mp_sentences;
     X(MP_QUALITY_EXCERPT, "excerpt")                                              \
     X(MP_QUALITY_CUT, "cut")         /* the end of a stream or file is missing */ \
     X(MP_QUALITY_DAMAGED, "damaged") /* something else is */                      \
-    X(MP_QUALITY_REPAIRED, "repaired")
+    X(MP_QUALITY_REPAIRED, "repaired")                                            \
+    X(MP_QUALITY_HEALED, "healed") /* damaged bytes were rebuilt */
 
 #define MP_ENUMERATOR(name, text) name,
 typedef enum { MP_QUALITIES(MP_ENUMERATOR) MP_QUALITY_KINDS } mp_quality;

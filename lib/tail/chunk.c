@@ -28,6 +28,8 @@ static builder begin_chunk(mp_drain *drain, uint8_t *out)
     builder b = {drain, state, {0}, out, out, MP_LOG_BATCH};
     if (drain->constants.codec == MP_STORED_LZ4)
         b.compressor = mp_lz4_compressor(&drain->scratch->lz4);
+    else if (drain->constants.codec == MP_STORED_ZSTD)
+        b.compressor = mp_zstd_compressor(&drain->scratch->zstd, false);
     return b;
 }
 
@@ -190,6 +192,20 @@ bool mp_chunk_next(mp_drain *drain, uint8_t *out, const mp_drain_goal *goal, uin
     }
     finish_chunk(&b);
     return more;
+}
+
+void mp_chunk_of_records(mp_drain *drain, uint8_t *out, const uint8_t *records, size_t size)
+{
+    builder b = begin_chunk(drain, out);
+    mp_record record;
+    for (const uint8_t *end = records + size;
+         records < end && mp_record_decode(records, &record);) {
+        size_t whole = MP_HEADER_SIZE + record.stored_size;
+        b.end = mp_segment_count(&b.state->segment, mempcpy(b.end, records, whole), &record,
+                                 &b.compressor);
+        records += whole;
+    }
+    finish_chunk(&b);
 }
 
 void mp_chunk_instead(mp_drain *drain, uint8_t *out, mp_end_reason reason, uint32_t code)

@@ -14,4 +14,7 @@ bool mp_chunk_next(mp_drain *drain, uint8_t *out, const mp_drain_goal *goal, uin
 /* In place of the state's own chunk: an END and a SEAL. */
 void mp_chunk_instead(mp_drain *drain, uint8_t *out, mp_end_reason reason, uint32_t code);
 
+/* Whole records of the file, with any INDEX that falls due. */
+void mp_chunk_of_records(mp_drain *drain, uint8_t *out, const uint8_t *records, size_t size);
+
 #endif

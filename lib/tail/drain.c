@@ -296,6 +296,26 @@ mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal)
     return result;
 }
 
+bool mp_drain_insert(mp_drain *drain, const uint8_t *records, size_t size)
+{
+    bool inserted = false;
+    mp_tail_pin(drain->tail);
+    if (mp_drain_refresh(drain) && write_staged(drain) == MP_DRAIN_DONE) {
+        mp_chunk_of_records(drain, drain->scratch->chunk, records, size);
+        if (passes(drain, drain->constants.max_size) || passes(drain, drain->output.size_limit) ||
+            !place_chunk(drain))
+            drain->commit = 0;
+        else
+            commit_state(drain);
+        inserted = drain->commit;
+        if (inserted)
+            write_staged(drain);
+    }
+    mp_drain_refresh(drain);
+    mp_tail_unpin(drain->tail);
+    return inserted;
+}
+
 bool mp_drain_trim_if_quiet(mp_drain *drain)
 {
     const mp_drain_state *state = &drain->state;

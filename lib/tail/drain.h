@@ -37,6 +37,12 @@ mp_drain_result mp_drain_step(mp_drain *drain, const mp_drain_goal *goal);
 /* Steps until the result is not MP_DRAIN_MORE. */
 mp_drain_result mp_drain_run(mp_drain *drain, const mp_drain_goal *goal);
 
+/* Appends whole records of the file, of at most MP_INSERTION_MAX bytes and three in number, between
+ * two of the stream's. False if that was not done: the stream has ended, there is no room, or the
+ * other party came first. */
+enum { MP_INSERTION_MAX = MP_CHUNK_SIZE - 3 * MP_INDEX_RECORD_MAX };
+bool mp_drain_insert(mp_drain *drain, const uint8_t *records, size_t size);
+
 /* For the tail's one trimmer to call now and then, after draining. True if it has just found that
  * the process records little. The tail then gives back the space that it needed while busy. */
 bool mp_drain_trim_if_quiet(mp_drain *drain);

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     mp_gather gather;
     LZ4_stream_t lz4;
+    mp_zstd_quick_state zstd;
     mp_log_scratch log;
     uint8_t buffer[MP_CHUNK_SIZE];
     uint8_t chunk[MP_CHUNK_SIZE]; /* until its size is known, and its slot has that space */

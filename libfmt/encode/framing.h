@@ -17,6 +17,18 @@ typedef struct {
 /* The state is the caller's, since it is too large for a host thread's stack. */
 mp_compressor mp_lz4_compressor(LZ4_stream_t *state);
 
+/* Likewise, and any content will do. The quick way is for a drain, and takes payloads of its sizes.
+ */
+typedef struct {
+    uint64_t words[(3 << 20) / 8];
+} mp_zstd_quick_state;
+
+typedef struct {
+    uint64_t words[(20 << 20) / 8];
+} mp_zstd_thorough_state;
+
+mp_compressor mp_zstd_compressor(void *state, bool thorough);
+
 /* Fills in the version, codec, sizes and hashes of `record`, and writes at most MP_HEADER_SIZE +
  * size bytes. With no compressor, or where it gains nothing, the payload is stored plain.
  * Returns the new end. */

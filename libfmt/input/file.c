@@ -52,6 +52,14 @@ int mp_file_grow(mp_file *file, const char *path)
     return 0;
 }
 
+void mp_file_move(mp_file_pool *files, const mp_file *file, mp_file *to)
+{
+    *to = *file;
+    for (size_t i = 0; i < MP_OPEN_PATHS; i++)
+        if (files->open[i].file == file)
+            files->open[i].file = to;
+}
+
 void mp_file_close(mp_file_pool *files, mp_file *file)
 {
     for (size_t i = 0; i < MP_OPEN_PATHS; i++) {

@@ -36,6 +36,7 @@ typedef struct {
     bool has_spool;
     int spool; /* one temporary file holds every pipe and unpacked input */
     uint64_t spool_size;
+    size_t patched_bytes; /* that healing holds in memory */
 } mp_file_pool;
 
 int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t size,

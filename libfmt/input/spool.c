@@ -60,13 +60,8 @@ static int create_spool(mp_file_pool *files)
 }
 
 /* Zeros become holes, so that a wrapper full of them fills no disk. */
-static int put(copier *copy, const uint8_t *data, size_t size)
+int mp_spool_append(mp_file_pool *files, const uint8_t *data, size_t size)
 {
-    if (!copy->written && !copy->files->takes_foreign)
-        copy->file->foreign = mp_recognise_foreign(data, size);
-    if (copy->file->foreign || !size)
-        return 0;
-    mp_file_pool *files = copy->files;
     int error = files->has_spool ? 0 : create_spool(files);
     size_t done = !data[0] && memcmp(data, data + 1, size - 1) == 0 ? size - 1 : 0;
     while (!error && done < size) {
@@ -78,8 +73,17 @@ static int put(copier *copy, const uint8_t *data, size_t size)
             error = wrote ? errno : EIO;
     }
     files->spool_size += size;
-    copy->written += size;
     return error;
+}
+
+static int put(copier *copy, const uint8_t *data, size_t size)
+{
+    if (!copy->written && !copy->files->takes_foreign)
+        copy->file->foreign = mp_recognise_foreign(data, size);
+    if (copy->file->foreign || !size)
+        return 0;
+    copy->written += size;
+    return mp_spool_append(copy->files, data, size);
 }
 
 static int copy_plain(copier *copy, uint8_t *block, size_t size)

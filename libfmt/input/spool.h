@@ -8,4 +8,7 @@
  * `sequential`: its descriptor can only be read from start to end. Returns 0 or an errno. */
 int mp_spool_if_needed(mp_file_pool *files, mp_file *file, bool sequential);
 
+/* Adds at least one byte to the pool's temporary file. Gives 0 or an errno. */
+int mp_spool_append(mp_file_pool *files, const uint8_t *data, size_t size);
+
 #endif

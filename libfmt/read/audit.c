@@ -3,6 +3,7 @@
 #include "libfmt/decode/index.h"
 #include "libfmt/read/auditor.h"
 #include "libfmt/read/catalog.h"
+#include "libfmt/read/healing.h"
 #include "libfmt/read/payload.h"
 
 #include <errno.h>
@@ -33,7 +34,7 @@ static mp_status pause_audit(mp_auditor *auditor)
 static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
 {
     mp_reader *reader = auditor->reader;
-    const mp_input *input = auditor->input;
+    mp_input *input = auditor->input;
     auditor->can_resume = true;
     while (offset < input->file.size && !mp_refuses(input->report.verdict.status)) {
         mp_scanned found;
@@ -46,6 +47,8 @@ static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
             return status;
         offset += found.length;
         mp_progress_add(reader, found.length);
+        if (auditor->may_skim && found.kind == MP_FOUND_UNREADABLE && offset < input->file.size)
+            input->check = MP_CHECK_HASHES;
         /* How far damage at the end reaches depends on the bytes that come next. */
         auditor->can_resume = found.kind != MP_FOUND_UNREADABLE || offset < input->file.size;
     }
@@ -174,8 +177,9 @@ void mp_audit_discard(mp_reader *reader, mp_input *input, mp_error verdict)
 {
     forget_reads(reader);
     mp_catalog_remove(input);
-    input->report.verdict = verdict;
+    input->report.verdict = input->report.after_healing = verdict;
     input->report.complete = input->report.growing = false;
+    input->report.healed = input->report.lossless = false;
     if (input->paused)
         *input->paused = (mp_auditor){0};
 }
@@ -189,12 +193,13 @@ static mp_status conclude_audit(const mp_auditor *auditor, mp_status status, boo
     if (status == MP_OK && must_match && auditor->fingerprint != input->fingerprint)
         status = mp_fail_errno(reader, input, ESTALE, 0);
     input->fingerprint = auditor->fingerprint;
+    mp_healing_report(input);
     if (status != MP_OK)
         mp_audit_discard(reader, input, reader->error);
     return status;
 }
 
-mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
+static mp_status audit_once(mp_reader *reader, mp_input *input, mp_check check, bool may_skim)
 {
     bool has_fingerprint = input->check > MP_CHECK_INDEX;
     forget_reads(reader);
@@ -206,9 +211,55 @@ mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
     }
     if (status == MP_CORRUPT) {
         mp_auditor_begin(&auditor, reader, input, MP_HIGHER(check, MP_CHECK_HASHES));
+        auditor.may_skim = may_skim;
         status = scan_from(&auditor, 0);
     }
     return conclude_audit(&auditor, status, has_fingerprint);
+}
+
+/* Patches the input and audits it again, for as long as that helps. It ends with this check. */
+static mp_status heal(mp_reader *reader, mp_input *input, mp_check check, bool with_copies)
+{
+    mp_status status = MP_OK;
+    for (bool changed = true;
+         status == MP_OK && changed && mp_healing_is_called_for(reader, input);) {
+        status = mp_healing_step(reader, input, with_copies, &changed);
+        if (status != MP_OK) {
+            mp_audit_discard(reader, input, reader->error);
+        } else if (changed) {
+            input->check = MP_CHECK_INDEX; /* which has no fingerprint to match */
+            mp_progress_begin(reader, input->file.size);
+            status = audit_once(reader, input, MP_HIGHER(check, MP_CHECK_HASHES), true);
+        }
+    }
+    return status == MP_OK && input->check < check ? audit_once(reader, input, check, false)
+                                                   : status;
+}
+
+mp_status mp_audit_input(mp_reader *reader, mp_input *input, mp_check check)
+{
+    bool may_heal = !reader->never_heals && !input->healing.settled && !input->stops_at_damage;
+    mp_status status = audit_once(reader, input, check, may_heal);
+    /* The refusal that counts is the first, which may be one that only decoding finds. */
+    if (mp_refuses(status) && status < MP_IO && input->check < check) {
+        input->check = MP_CHECK_INDEX;
+        return audit_once(reader, input, check, false);
+    }
+    return status == MP_OK ? heal(reader, input, check, false) : status;
+}
+
+/* Twice, since what a later copy gains may help an earlier one. */
+mp_status mp_audit_heal_copies(mp_reader *reader)
+{
+    for (size_t i = 0; i < 2 * reader->inputs.count; i++) {
+        mp_input *input = reader->inputs.items[i % reader->inputs.count];
+        mp_status status = input->report.after_healing.status == MP_CORRUPT
+                               ? heal(reader, input, input->check, true)
+                               : MP_OK;
+        if (status == MP_IO || status == MP_NOMEM)
+            return status;
+    }
+    return MP_OK;
 }
 
 mp_status mp_audit_appended(mp_reader *reader, mp_input *input)
@@ -231,5 +282,7 @@ mp_status mp_audit_appended(mp_reader *reader, mp_input *input)
     input->report.complete = false;
     if (!input->evidence.damage_count)
         input->evidence.good_bytes = input->file.size;
-    return conclude_audit(&auditor, scan_from(&auditor, auditor.offset), false);
+    auditor.may_skim = false;
+    mp_status status = conclude_audit(&auditor, scan_from(&auditor, auditor.offset), false);
+    return status == MP_OK ? heal(reader, input, input->check, false) : status;
 }

@@ -16,10 +16,24 @@ static void worsen(mp_input *input, mp_error error)
         input->report.verdict = error;
 }
 
+static void note_landmark(mp_auditor *auditor, mp_landmark_kind kind, uint64_t offset,
+                          uint64_t length)
+{
+    mp_landmarks *landmarks = &auditor->input->landmarks;
+    mp_landmark landmark = {offset, length, kind};
+    auditor->other_landmarks += kind != MP_LANDMARK_PARITY;
+    if (landmarks->count < MP_MOST_PARITY_LANDMARKS &&
+        auditor->other_landmarks <= MP_MOST_OTHER_LANDMARKS &&
+        !MP_PUSH(auditor->reader->allocator, *landmarks, landmark))
+        auditor->out_of_memory = true;
+}
+
 static void note_damage(mp_auditor *auditor, mp_rule rule, uint64_t offset, uint64_t length)
 {
     mp_input *input = auditor->input;
     mp_evidence *evidence = &input->evidence;
+    if (!length)
+        note_landmark(auditor, MP_LANDMARK_BREAK, offset, 0);
     worsen(input, mp_rule_error(rule, offset));
     if (!length && auditor->segment.damaged)
         return;
@@ -74,6 +88,8 @@ void mp_auditor_begin(mp_auditor *auditor, mp_reader *reader, mp_input *input, m
 {
     mp_catalog_remove(input);
     input->check = check;
+    input->landmarks.count = 0;
+    input->content_records = 0;
     input->report = (mp_input_report){
         .name = input->report.name, .size = input->file.size, .rewrites = input->report.rewrites};
     input->evidence = (mp_evidence){.wrapper = input->file.wrapper,
@@ -163,7 +179,7 @@ static mp_status take_file_record(mp_auditor *auditor, const mp_scanned *found,
              payload->index_digest != segment->index_digest || payload->index_out_of_range))
             broken = MP_RULE_INDEX_ENTRIES;
         segment->totals.index_offset = found->offset - segment->start;
-    } else if (type == MP_RECORD_MISSING || keeps_records(auditor)) {
+    } else if (type == MP_RECORD_MISSING || (type != MP_RECORD_PARITY && keeps_records(auditor))) {
         mp_file_record place = {found->offset, found->record.payload_hash, type};
         auditor->records_loss |= type == MP_RECORD_MISSING;
         stored = MP_PUSH(allocator, input->file_records, place) &&
@@ -172,6 +188,11 @@ static mp_status take_file_record(mp_auditor *auditor, const mp_scanned *found,
     }
     if (broken)
         note_damage(auditor, broken, found->offset, 0);
+    if (type == MP_RECORD_SEAL || type == MP_RECORD_PARITY)
+        note_landmark(auditor, type == MP_RECORD_SEAL ? MP_LANDMARK_SEAL : MP_LANDMARK_PARITY,
+                      found->offset, found->length);
+    else
+        input->content_records++;
     return stored ? MP_OK : mp_fail_memory(auditor->reader);
 }
 
@@ -281,6 +302,7 @@ static mp_status take_record(mp_auditor *auditor, const mp_scanned *found)
 
     status = (record->stream ? take_stream_record : take_file_record)(auditor, found, &payload);
     input->report.records++;
+    input->content_records += record->stream != 0;
     mp_totals_count(&segment->totals, record);
     segment->after_seal = record->type == MP_RECORD_SEAL;
     segment->index_digest =
@@ -322,9 +344,12 @@ mp_status mp_auditor_take(mp_auditor *auditor, const mp_scanned *found)
         bool no_header = !found->sound && found->length == input->file.size;
         mp_rule rule = no_header ? MP_RULE_FILE_KIND : MP_RULE_FILE_SIGNATURE;
         note_damage(auditor, unsigned_start ? rule : found->rule, found->offset, found->length);
+        note_landmark(auditor, MP_LANDMARK_HOLE, found->offset, found->length);
     }
     auditor->segment.after_signature = found->kind == MP_FOUND_SIGNATURE;
-    return status;
+    if (auditor->segment.after_signature)
+        note_landmark(auditor, MP_LANDMARK_SIGNATURE, found->offset, found->length);
+    return auditor->out_of_memory ? mp_fail_memory(auditor->reader) : status;
 }
 
 mp_status mp_auditor_finish(mp_auditor *auditor)

@@ -17,8 +17,10 @@ typedef struct mp_auditor {
     mp_reader *reader;
     mp_input *input;
     uint64_t serial, fingerprint;
-    uint64_t breaks; /* how often an unbroken run of intact records has ended */
-    bool records_loss, has_time;
+    uint64_t breaks;          /* how often an unbroken run of intact records has ended */
+    uint64_t other_landmarks; /* than PARITY records */
+    bool records_loss, has_time, out_of_memory;
+    bool may_skim; /* after damage, check only hashes: healing will call for another audit */
     mp_missing last_loss;
     mp_segment_audit segment;
 

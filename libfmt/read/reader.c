@@ -1,7 +1,9 @@
 /* A reader's life, and its inputs. */
+#include "libfmt/memory_file.h"
 #include "libfmt/read/ahead.h"
 #include "libfmt/read/audit.h"
 #include "libfmt/read/auditor.h"
+#include "libfmt/read/healing.h"
 #include "libfmt/read/streams.h"
 #include "libfmt/read/symbol_store.h"
 #include "libfmt/read/tables.h"
@@ -34,7 +36,6 @@ void mp_reader_free(mp_reader *reader)
     mp_ahead_stop(reader);
     mp_timeline_reset(reader);
     mp_symbol_store_free(reader);
-    mp_file_pool_close(&reader->files);
     for (size_t i = 0; i < reader->streams.count; i++) {
         mp_catalog_entry *stream = reader->streams.items[i];
         mp_tables_unload(reader, stream);
@@ -47,7 +48,10 @@ void mp_reader_free(mp_reader *reader)
         mp_release(&allocator, input->file_records.items);
         mp_release(&allocator, input->stored_losses.items);
         mp_release(&allocator, input->found_losses.items);
+        mp_release(&allocator, input->landmarks.items);
+        mp_patch_free(input->healing.patch);
     }
+    mp_file_pool_close(&reader->files);
     mp_release(&allocator, reader->inputs.items);
     mp_release(&allocator, reader->streams.items);
     mp_release(&allocator, reader->ranked.items);
@@ -98,7 +102,7 @@ static mp_status audit_opened(mp_reader *reader, mp_input *input, int open_error
         mp_fail_errno(reader, input, open_error, 0);
         input->file.size = 0;
         input->evidence.wrapper = input->file.wrapper;
-        input->report.verdict = reader->error;
+        input->report.verdict = input->report.after_healing = reader->error;
         return reader->error.status;
     }
     mp_progress_begin(reader, input->file.size);
@@ -136,12 +140,6 @@ mp_status mp_reader_add_source(mp_reader *reader, const mp_source *source, const
     return audit_opened(reader, input, mp_file_open_source(&reader->files, &input->file, source));
 }
 
-static int read_memory(void *bytes, void *buffer, size_t size, uint64_t offset)
-{
-    memcpy(buffer, (const uint8_t *)bytes + offset, size);
-    return 0;
-}
-
 mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t size,
                                 const char *name)
 {
@@ -149,7 +147,7 @@ mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t s
     if (!input)
         return reader->error.status;
     input->bare_records = true;
-    input->file = (mp_file){.source = {read_memory, (void *)records, size}, .size = size};
+    input->file = (mp_file){.source = mp_memory_source(records, size), .size = size};
     return audit_opened(reader, input, 0);
 }
 
@@ -161,6 +159,11 @@ void mp_reader_check_on_add(mp_reader *reader, mp_check check)
 void mp_reader_use_threads(mp_reader *reader, unsigned threads)
 {
     reader->threads = threads;
+}
+
+void mp_reader_never_heal(mp_reader *reader)
+{
+    reader->never_heals = true;
 }
 
 void mp_reader_stop_at_damage(mp_reader *reader, bool stop)
@@ -189,7 +192,7 @@ mp_status mp_reader_read_bytes(mp_reader *reader, size_t input, void *buffer, si
     if (input >= reader->inputs.count)
         return mp_fail_misuse(reader);
     const mp_input *chosen = reader->inputs.items[input];
-    int error = mp_file_read(&reader->files, &chosen->file, buffer, size, offset);
+    int error = mp_file_read(&reader->files, mp_healing_stored_file(chosen), buffer, size, offset);
     return error ? mp_fail_errno(reader, chosen, error, offset) : MP_OK;
 }
 
@@ -210,7 +213,9 @@ mp_status mp_reader_start(mp_reader *reader)
     if (reader->started)
         return mp_fail_misuse(reader);
     mp_progress_begin(reader, 0);
-    mp_status status = rank(reader, true);
+    mp_status status = mp_audit_heal_copies(reader);
+    if (status == MP_OK)
+        status = rank(reader, true);
     reader->started = status == MP_OK;
     return status;
 }

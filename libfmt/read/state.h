@@ -12,6 +12,7 @@
 #include "lib/base/map.h"
 #include "libfmt/codecs.h"
 #include "libfmt/decode/events.h"
+#include "libfmt/heal/healer.h"
 #include "libfmt/input/window.h"
 #include "libfmt/metadata.h"
 
@@ -66,6 +67,19 @@ typedef struct {
 } mp_file_record;
 
 typedef struct {
+    mp_patch *patch; /* the latest, or NULL */
+    unsigned patches, ways;
+    bool begun, with_copies;
+    bool settled; /* the input has nothing more to heal itself with */
+    uint64_t search_budget, flip_budget;
+    const char *obstacle;
+    /* From before the first patch. */
+    mp_input_report stored_report;
+    mp_evidence stored_evidence;
+    uint64_t stored_content_records;
+} mp_input_healing;
+
+typedef struct {
     mp_input_report report;
     mp_evidence evidence;
     mp_file file;
@@ -80,6 +94,9 @@ typedef struct {
     MP_VECTOR(mp_file_record) file_records;
     MP_VECTOR(mp_missing) stored_losses;
     MP_VECTOR(mp_missing) found_losses;
+    mp_landmarks landmarks;
+    uint64_t content_records; /* intact ones, PARITY and SEAL aside */
+    mp_input_healing healing;
 } mp_input;
 
 struct mp_reader {
@@ -90,7 +107,7 @@ struct mp_reader {
     bool started, exhausted; /* after MP_NOMEM, nothing more is attempted */
     bool summaries_are_stale, ranks_are_stale, symbols_are_stale;
     mp_check check_on_add;
-    bool stop_at_damage;
+    bool stop_at_damage, never_heals;
 
     mp_file_pool files;
     mp_read_window window;

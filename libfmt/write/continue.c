@@ -83,6 +83,10 @@ mp_status mp_writer_continue(const mp_writer_options *options, const mp_source *
         status = file->read ? read_seal(*writer, file) : MP_MISUSE;
     if (status == MP_OK)
         status = read_headers(*writer, file);
+    if (status == MP_OK) {
+        mp_output_resume_parity(&(*writer)->output, file);
+        status = mp_writer_status(*writer);
+    }
     if (status != MP_OK) {
         mp_writer_free(*writer);
         *writer = NULL;

@@ -1,7 +1,8 @@
 /* Copies all that a reader holds into one segment (format.md, 8.5). */
+#include "libfmt/continue.h"
 #include "libfmt/payloads.h"
 #include "libfmt/read/walk.h"
-#include "libfmt/write/output.h"
+#include "libfmt/write/writer_state.h"
 
 #include <stdlib.h>
 
@@ -19,12 +20,12 @@ typedef struct {
     bool recodes;
     MP_VECTOR(extra) extras;
     uint8_t missing_record[MP_HEADER_SIZE + MP_PAYLOAD_OVERHEAD];
-    mp_output output;
+    mp_output *output;
 } merger;
 
 static mp_status output_status(merger *merge)
 {
-    mp_error error = merge->output.error;
+    mp_error error = merge->output->error;
     return error.status == MP_OK ? MP_OK : mp_fail(merge->reader, NULL, error);
 }
 
@@ -33,7 +34,7 @@ static mp_status fetch(merger *merge, mp_place *place, size_t ahead, const uint8
 {
     mp_record *record = &place->record;
     mp_status status = mp_fetch_stored(merge->reader, place, ahead, bytes);
-    if (status != MP_OK || !merge->recodes || record->codec == merge->output.compressor.codec ||
+    if (status != MP_OK || !merge->recodes || record->codec == merge->output->compressor.codec ||
         mp_type_is_unknown(record->type) || record->type == MP_RECORD_MISSING)
         return status;
     mp_cursor raw;
@@ -44,7 +45,7 @@ static mp_status fetch(merger *merge, mp_place *place, size_t ahead, const uint8
                    ? mp_fail_memory(merge->reader)
                    : mp_doubt(merge->reader, place->input, place->offset, MP_CHECK_ALL);
     mp_record recoded = *record;
-    const uint8_t *framed = mp_output_frame(&merge->output, &recoded, raw.next, mp_left(&raw));
+    const uint8_t *framed = mp_output_frame(merge->output, &recoded, raw.next, mp_left(&raw));
     if (framed) { /* otherwise it cannot be stored in that codec, and stays as it is */
         *record = recoded;
         *bytes = framed;
@@ -66,15 +67,15 @@ static mp_status copy_stream(merger *merge, mp_catalog_entry *stream)
                              .first_event = record->first_event,
                              .first_time = step.gap_start,
                              .last_time = record->first_time};
-            mp_output_put(&merge->output, gap, NULL, 0);
+            mp_output_put(merge->output, gap, NULL, 0);
         }
         const uint8_t *bytes;
         status = fetch(merge, &step.place, MP_HEADER_SIZE, &bytes);
         if (status != MP_OK)
             return status;
-        mp_output_copy(&merge->output, record, bytes);
+        mp_output_copy(merge->output, record, bytes);
         if (output_status(merge) != MP_OK)
-            return merge->output.error.status;
+            return merge->output->error.status;
     }
     if (status == MP_END && !walk.ended) {
         mp_record cut = {.type = MP_RECORD_CUT,
@@ -83,7 +84,7 @@ static mp_status copy_stream(merger *merge, mp_catalog_entry *stream)
                          .first_event = walk.next.event,
                          .first_time = walk.next.time,
                          .last_time = walk.next.time};
-        mp_output_put(&merge->output, cut, NULL, 0);
+        mp_output_put(merge->output, cut, NULL, 0);
     }
     return status == MP_END ? output_status(merge) : status;
 }
@@ -150,7 +151,7 @@ static mp_status copy_extras(merger *merge)
         const uint8_t *bytes;
         status = fetch_extra(merge, wanted, &record, &bytes);
         if (status == MP_OK) {
-            mp_output_copy(&merge->output, &record, bytes);
+            mp_output_copy(merge->output, &record, bytes);
             status = output_status(merge);
         }
     }
@@ -161,39 +162,48 @@ static mp_status copy_all(merger *merge, const mp_writer_options *options)
 {
     mp_reader *reader = merge->reader;
     mp_progress_begin(reader, mp_total_size(reader));
-    mp_output_begin_segment(&merge->output, options, (uint32_t)reader->ranked.count);
-    merge->output.segment.totals.streams = (uint32_t)reader->ranked.count;
+    mp_output_begin_segment(merge->output, options, (uint32_t)reader->ranked.count);
+    merge->output->segment.totals.streams = (uint32_t)reader->ranked.count;
     mp_status status = output_status(merge);
     for (size_t i = 0; status == MP_OK && i < reader->ranked.count; i++)
         status = copy_stream(merge, reader->ranked.items[i]);
-    if (status == MP_OK)
-        status = copy_extras(merge);
+    return status == MP_OK ? copy_extras(merge) : status;
+}
+
+mp_status mp_merge_unsealed(mp_reader *reader, const mp_writer_options *options,
+                            const mp_sink *sink, mp_writer **writer)
+{
+    mp_writer_options chosen = options ? *options : (mp_writer_options){0};
+    chosen.allocator = *reader->allocator;
+    *writer = NULL;
+    if (!mp_output_accepts(&chosen, sink))
+        return mp_fail_misuse(reader);
+    /* The FILE record counts the streams, so nothing may prove bad once it is written. */
+    merger merge = {.reader = reader, .recodes = chosen.codec != MP_CODEC_DEFAULT};
+    mp_status status = mp_reader_check(reader, merge.recodes ? MP_CHECK_ALL : MP_CHECK_HASHES);
     if (status != MP_OK)
         return status;
-    mp_output_seal(&merge->output);
-    return output_status(merge);
+    if (mp_writer_create(&chosen, sink, writer) == MP_OK) {
+        (*writer)->streams_are_counted = true;
+        merge.output = &(*writer)->output;
+        status = copy_all(&merge, &chosen);
+    } else {
+        status = mp_fail_memory(reader);
+    }
+    mp_release(reader->allocator, merge.extras.items);
+    if (status != MP_OK) {
+        mp_writer_free(*writer);
+        *writer = NULL;
+    }
+    return status;
 }
 
 mp_status mp_merge(mp_reader *reader, const mp_writer_options *options, const mp_sink *sink)
 {
-    mp_writer_options chosen = options ? *options : (mp_writer_options){0};
-    chosen.allocator = *reader->allocator;
-    if (!mp_output_accepts(&chosen, sink))
-        return mp_fail_misuse(reader);
-    /* The FILE record counts the streams, so nothing may prove bad once it is written. */
-    bool recodes = chosen.codec != MP_CODEC_DEFAULT;
-    mp_status status = mp_reader_check(reader, recodes ? MP_CHECK_ALL : MP_CHECK_HASHES);
-    if (status != MP_OK)
-        return status;
-    merger *merge = mp_zeroed(reader->allocator, sizeof *merge);
-    if (!merge)
-        return mp_fail_memory(reader);
-    merge->reader = reader;
-    merge->recodes = recodes;
-    mp_output_open(&merge->output, &chosen, sink);
-    status = copy_all(merge, &chosen);
-    mp_output_close(&merge->output);
-    mp_release(reader->allocator, merge->extras.items);
-    mp_release(reader->allocator, merge);
+    mp_writer *writer;
+    mp_status status = mp_merge_unsealed(reader, options, sink, &writer);
+    if (status == MP_OK && mp_writer_finish(writer) != MP_OK)
+        status = mp_fail(reader, NULL, mp_writer_error(writer));
+    mp_writer_free(writer);
     return status;
 }

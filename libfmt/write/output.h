@@ -1,8 +1,9 @@
-/* Frames records and hands them to a sink, as one segment with its indexes and seal. */
+/* Frames records and hands them to a sink, as one segment with its indexes, parity and seal. */
 #ifndef MP_LIBFMT_WRITE_OUTPUT_H
 #define MP_LIBFMT_WRITE_OUTPUT_H
 
 #include "libfmt/codecs.h"
+#include "libfmt/parity.h"
 #include "libfmt/segment.h"
 
 #include <mp/writer.h>
@@ -15,6 +16,10 @@ typedef struct {
     mp_segment segment;
     mp_compressor compressor;
     mp_buffer framed, pending;
+    uint64_t sealed_length; /* of a file that is continued, where its seal ends */
+    mp_protection protection;
+    mp_buffer unprotected; /* all that the sink was given after the last group */
+    mp_buffer parity;      /* records that are yet to be written */
 } mp_output;
 
 /* Whether the options and the sink can be used. */
@@ -39,6 +44,9 @@ void mp_output_copy(mp_output *output, const mp_record *record, const uint8_t *b
 
 /* Both of the above. */
 void mp_output_put(mp_output *output, mp_record record, const uint8_t *raw, size_t size);
+
+/* For an output that continues a sealed file, of which it has the totals: takes up its parity. */
+void mp_output_resume_parity(mp_output *output, const mp_source *file);
 
 void mp_output_send_pending(mp_output *output);
 void mp_output_seal(mp_output *output);

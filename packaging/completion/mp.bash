@@ -24,7 +24,7 @@ _mp_offer_value() {
     case $tool:$1 in
     mpcat:--format) _mp_offer 'text csv jsonl' ;;
     mpcat:--events) _mp_offer_events ;;
-    mpmerge:--compress) _mp_offer 'lz4 zlib none' ;;
+    mpmerge:--compress) _mp_offer 'lz4 zstd zlib none' ;;
     mpreport:--by) _mp_offer 'line function module stack process thread' ;;
     mpreport:--format) _mp_offer 'text html json csv folded svg pprof speedscope massif' ;;
     mpreport:--measure) _mp_offer 'peak live leaked lost allocated temporary resident' ;;

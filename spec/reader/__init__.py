@@ -8,6 +8,8 @@ read beside the spec, and keeps whole files in memory. The modules build on each
     payloads  all payloads but EVENTS         format.md 4
     events    the EVENTS payload              events.md 2
     validity  verdict, rule and offset        format.md 7
+    parity    tables and shards               format.md 9
+    healing   what damage can be undone       format.md 10
     salvage   streams, losses and order       format.md 5, 8.2 to 8.4
     dump      all of it as JSON Lines
 

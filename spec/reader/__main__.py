@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import dump, salvage, validity
+from . import dump, healing, salvage, validity
 
 
 def main() -> int:
@@ -17,17 +17,20 @@ def main() -> int:
     parser.add_argument("paths", metavar="FILE", nargs="+", type=Path)
     arguments = parser.parse_args()
     try:
-        files = [validity.read(path.read_bytes()) for path in arguments.paths]
+        stored = [path.read_bytes() for path in arguments.paths]
     except OSError as error:
         parser.error(str(error))
-    for path, file in zip(arguments.paths, files):
+    files = [validity.read(data) for data in stored]
+    healed = [healing.read(data) for data in stored]
+    for path, file, after in zip(arguments.paths, files, healed):
         report = {"file": str(path), **file.verdict._asdict()}
         if arguments.command == "check":
-            print(json.dumps({**report, "complete": validity.is_complete(file)}))
+            more = {"complete": validity.is_complete(file), "healable": not after.verdict.rule}
+            print(json.dumps(report | more))
         elif file.verdict.rule:
             print(json.dumps(report), file=sys.stderr)
     if arguments.command == "dump":
-        for line in dump.dump(salvage.gather(files)):
+        for line in dump.dump(salvage.gather(healed)):
             print(json.dumps(line))
     return int(any(file.verdict.rule for file in files))
 

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Iterator
 
 import lz4.block  # type: ignore
+import zstandard
 
 from .wire import TIME, U32, Broken, hash64, require
 
@@ -15,7 +16,7 @@ HEADER = struct.Struct("<4xBBBBQIIQQQIIQQ")
 MAX_PAYLOAD = 1 << 20
 MAX_EVENTS = 1 << 16
 FIRST_SKIPPABLE = 128
-NO_CODEC, LZ4, ZLIB = range(3)
+NO_CODEC, LZ4, ZLIB, ZSTD = range(4)
 
 
 class Type(IntEnum):
@@ -160,7 +161,7 @@ def check_supported(header: Header) -> None:
     """Rules 8 to 12."""
     require(header.version == 1, "record.version")
     require(header.type in KNOWN_TYPES or header.type >= FIRST_SKIPPABLE, "record.type")
-    require(header.codec in (NO_CODEC, LZ4, ZLIB), "record.codec")
+    require(header.codec in (NO_CODEC, LZ4, ZLIB, ZSTD), "record.codec")
     require(header.flags & 0x0E == 0, "record.flags")
     require(max(header.stored_size, header.raw_size) <= MAX_PAYLOAD, "record.limit")
     require(header.event_count <= MAX_EVENTS, "record.limit")
@@ -186,6 +187,17 @@ def check_fields(header: Header) -> None:
         require(header.stored_size == 0 and not header.folded, rule)
 
 
+def unpack_frame(stored: bytes, limit: int) -> bytes:
+    """A few bytes at a time, since a frame may hold far more than its record says."""
+    require(stored.startswith(zstandard.FRAME_HEADER), "payload.codec")
+    unpacker, raw = zstandard.ZstdDecompressor().decompressobj(), bytearray()
+    for at in range(0, len(stored), 64):
+        require(not unpacker.eof and len(raw) <= limit, "payload.codec")
+        raw += unpacker.decompress(stored[at : at + 64])
+    require(unpacker.eof and not unpacker.unused_data, "payload.codec")
+    return bytes(raw)
+
+
 def decompress(header: Header, stored: bytes) -> bytes:
     """Rule 21."""
     raw = stored
@@ -196,7 +208,9 @@ def decompress(header: Header, stored: bytes) -> bytes:
             inflater = zlib.decompressobj()
             raw = inflater.decompress(stored, header.raw_size + 1)
             require(inflater.eof and not inflater.unused_data, "payload.codec")
-    except (lz4.block.LZ4BlockError, zlib.error) as error:
+        elif header.codec == ZSTD:
+            raw = unpack_frame(stored, header.raw_size)
+    except (lz4.block.LZ4BlockError, zlib.error, zstandard.ZstdError) as error:
         raise Broken("payload.codec") from error
     require(len(raw) == header.raw_size, "payload.codec")
     return raw

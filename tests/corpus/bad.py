@@ -2,7 +2,7 @@
 import zlib
 
 from encoder import CUT, DEFINITIONS, END, FILE, FOLDED, GAP, HEADER_SIZE, LZ4, MIB, MISSING, SEAL
-from encoder import SIGNATURE, STREAM, SYMBOLS, SYNC, ZLIB, Event, File
+from encoder import SIGNATURE, STREAM, SYMBOLS, SYNC, ZLIB, ZSTD, Event, File
 from encoder import at, blob, compress, events_payload, fields, run, svar, uvar
 from story import FREE, MALLOC, TABLES, Case, Stream, block
 
@@ -36,6 +36,9 @@ class Sandwich:
 
     def dropped(self, rule):
         return Case(self.data, self.with_gap(), CORRUPT, rule, self.offset)
+
+    def healed(self, rule):
+        return Case(self.data, self.whole(), CORRUPT, rule, self.offset, healable=True)
 
     def harmless(self, rule):
         return Case(self.data, self.before + self.after, CORRUPT, rule, self.offset)
@@ -112,8 +115,11 @@ def foreign_files():
 
 def damaged_framing():
     s = Sandwich()
-    for name, data in ("wrong", b"\x09" + s.data[1:]), ("absent", s.data[len(SIGNATURE) :]):
+    for name, data in ("wrong", b"\x08" + s.data[1:]), ("absent", s.data[len(SIGNATURE) :]):
         yield f"signature-{name}", Case(data, s.whole(), CORRUPT, "file.signature", 0)
+    yield "signature-flipped-bit", Case(
+        b"\x09" + s.data[1:], s.whole(), CORRUPT, "file.signature", 0, healable=True
+    )
     for name, extra, rule in [
         ("text", b"\n", "record.sync"),
         ("part-of-a-sync-and-7-zeros", SYNC[:2] + bytes(7), "record.sync"),
@@ -138,7 +144,9 @@ def damaged_framing():
     ]:
         s = Sandwich()
         s.data[s.offset + position] ^= 0x10
-        yield f"record-flipped-bit-in-{name}", s.dropped(rule)
+        yield f"record-flipped-bit-in-{name}", s.healed(rule)
+        s.data[s.offset + position] ^= 0x02
+        yield f"record-two-flipped-bits-in-{name}", s.dropped(rule)
     s = Sandwich()
     s.data[s.offset : s.next_offset] = bytes(s.next_offset - s.offset)
     yield "record-zeroed", s.dropped("record.sync")
@@ -173,7 +181,7 @@ def damaged_folds():
     whole = Sandwich(start_folding)
     for name, offset in ("first", whole.offset), ("end", whole.end_offset):
         damaged = bytearray(whole.data)
-        damaged[offset] ^= 1
+        damaged[offset] ^= 3
         yield f"folded-{name}-damaged-before-a-whole-copy", Case(
             damaged + whole.data, whole.whole(), CORRUPT, "record.sync", offset
         )
@@ -187,7 +195,7 @@ def refusals():
     yield "record-version-0", with_events(version=0).refused("record.version")
     for type in 0, 10, 127:
         yield f"record-type-{type}", with_record(type).refused("record.type")
-    yield "record-codec", with_events(codec=3).refused("record.codec")
+    yield "record-codec", with_events(codec=4).refused("record.codec")
     yield "record-codec-of-a-skippable", with_record(200, codec=255).refused("record.codec")
     for bit in 1, 2, 3:
         yield f"record-flag-{bit}", with_events(flags=1 << bit).refused("record.flags")
@@ -277,6 +285,7 @@ def sequences():
 
 
 def codecs():
+    frame = compress(ZSTD, PAYLOAD)
     lz4, deflated = compress(LZ4, PAYLOAD), compress(ZLIB, PAYLOAD)
     for name, s in {
         "lz4-empty": with_events(codec=LZ4, stored=b""),
@@ -285,6 +294,12 @@ def codecs():
         "lz4-too-short": with_events(codec=LZ4, raw_size=len(PAYLOAD) + 1),
         "lz4-too-long": with_events(codec=LZ4, raw_size=len(PAYLOAD) - 1),
         "lz4-match-before-the-start": with_events(codec=LZ4, stored=b"\x10a\x09\x00" + lz4),
+        "zstd-cut": with_events(codec=ZSTD, stored=frame[:-1]),
+        "zstd-bytes-left": with_events(codec=ZSTD, stored=frame + b"\0"),
+        "zstd-two-frames": with_events(codec=ZSTD, stored=frame + compress(ZSTD, b"")),
+        "zstd-skippable-frame": with_events(codec=ZSTD, stored=b"P*M\x18\0\0\0\0" + frame),
+        "zstd-too-short": with_events(codec=ZSTD, raw_size=len(PAYLOAD) + 1),
+        "zstd-bomb": with_events(codec=ZSTD, stored=compress(ZSTD, bytes(4 * MIB)), raw_size=MIB),
         "zlib-cut": with_events(codec=ZLIB, stored=deflated[:-1]),
         "zlib-bytes-left": with_events(codec=ZLIB, stored=deflated + b"\0"),
         "zlib-wrong-checksum": with_events(codec=ZLIB, stored=deflated[:-4] + bytes(4)),

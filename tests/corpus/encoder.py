@@ -9,14 +9,15 @@ import zlib
 from dataclasses import dataclass
 
 import lz4.block
+import zstandard
 from xxhash import xxh3_64_intdigest as xxh3
 
 SIGNATURE = bytes.fromhex("89 4D 50 46 0D 0A 1A 0A")
 SYNC = bytes.fromhex("8F 4D 50 52")
 HEADER_SIZE = 72
 FILE, STREAM, DEFINITIONS, EVENTS, END, GAP, CUT, SEAL, MISSING = range(1, 10)
-INDEX, SYMBOLS = 128, 129
-NONE, LZ4, ZLIB = range(3)
+INDEX, SYMBOLS, PARITY = 128, 129, 130
+NONE, LZ4, ZLIB, ZSTD = range(4)
 FOLDED = 1
 MIB = 1 << 20
 TICK = 1_000_000
@@ -72,6 +73,8 @@ def run(table, first_id, *entries):
 def compress(codec, raw):
     if codec == LZ4:
         return lz4.block.compress(raw, store_size=False)
+    if codec == ZSTD:
+        return zstandard.compress(raw)
     return zlib.compress(raw) if codec == ZLIB else raw
 
 

@@ -21,6 +21,9 @@ CASES = [
     "good-events-every-kind",
     "good-gap-events-of-every-cause",
     "good-missing-streams",
+    "good-parity-masked",
+    "good-parity-stale",
+    "good-parity-two-groups",
     "good-private-values",
     "good-roster-and-notes",
     "good-scans-of-two-scanners",
@@ -60,6 +63,7 @@ RECIPES = {
     " && mpmerge out.0.bin --from=later -o out.bin",
     "mpmerge-redacted": f"{RUN} ./subject family && cat out*.bin > all"
     " && mpmerge all --redact --compress=zlib -fo out.bin",
+    "mpmerge-zstd-parity": f"mpmerge {FROZEN}/mprun-calls.bin --compress=zstd -o out.bin",
     "mpimport-heaptrack": "mpimport heaptrack-3 -o out.bin",
     "mpimport-memray": "mpimport memray-12-native -o out.bin",
 }

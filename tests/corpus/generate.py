@@ -9,12 +9,13 @@ from pathlib import Path
 
 import bad
 import good
+import protected
 
 
 def cases():
     """Each case by its name."""
     found = {}
-    for family in good.FAMILIES + bad.FAMILIES:
+    for family in good.FAMILIES + bad.FAMILIES + protected.FAMILIES:
         for name, case in family():
             prefix = {"valid": "good", "unsupported": "unsupported"}.get(case.verdict, "bad")
             assert f"{prefix}-{name}" not in found, name

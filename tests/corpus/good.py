@@ -2,7 +2,7 @@
 from dataclasses import replace
 
 from encoder import DEFINITIONS, END, FILE, FOLDED, LZ4, MIB, MISSING, NONE, STREAM, TICK
-from encoder import ZLIB, Event, File, blob, events_payload, fields, run, svar, uvar, zigzag
+from encoder import ZLIB, ZSTD, Event, File, blob, events_payload, fields, run, svar, uvar, zigzag
 from story import CALLOC, FREE, LOAD, MAIN, MALLOC, MODULE, NATIVE, REALLOC, TABLES
 from story import UNKNOWN, Case, Stream, block, symbols
 
@@ -68,7 +68,7 @@ def small_files():
 
 
 def codecs():
-    for name, codec in ("none", NONE), ("lz4", LZ4), ("zlib", ZLIB):
+    for name, codec in ("none", NONE), ("lz4", LZ4), ("zlib", ZLIB), ("zstd", ZSTD):
         file = File(streams=1)
         stream = Stream(file).begin(codec=codec)
         stream.record(DEFINITIONS, b"", codec)

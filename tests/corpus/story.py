@@ -34,11 +34,13 @@ class Case:
     rule: str | None = None
     offset: int | None = None
     complete: bool = True
+    healable: bool = False  # a valid file is too
     missing: list[tuple[int, int]] = field(default_factory=list)  # count and witness
 
     def __post_init__(self):
         self.data = bytes(self.data)
         self.complete &= self.rule is None
+        self.healable |= self.rule is None
 
 
 class Stream:

@@ -14,7 +14,7 @@ sys.path += [str(ROOT), str(ROOT / "tests" / "corpus")]
 import generate  # noqa: E402
 import mutants  # noqa: E402, F401
 from encoder import INDEX, SYMBOLS  # noqa: E402
-from spec.reader import dump, salvage, validity  # noqa: E402
+from spec.reader import dump, healing, salvage, validity  # noqa: E402
 
 CASES = generate.cases()
 CORRUPT, REFUSED = 3, 4
@@ -56,7 +56,8 @@ SKIP_REASONS = {
 
 
 def read(*paths):
-    files = [validity.read(Path(path).read_bytes()) for path in paths]
+    """The verdicts after healing, and all that the files then hold."""
+    files = [healing.read(Path(path).read_bytes()) for path in paths]
     return [file.verdict for file in files], salvage.gather(files)
 
 
@@ -156,9 +157,13 @@ def reading_statuses(path, verdict):
     return {CORRUPT}
 
 
-def assert_mpcat_agrees(*paths):
-    """Compares JSON Lines with the second reader, and CSV with those. Returns the events."""
-    verdicts, capture = read(*paths)
+def assert_mpcat_agrees(*paths, healed_to=None):
+    """Compares JSON Lines with the second reader, and CSV with those. Returns the events.
+
+    `healed_to` is for copies that heal each other, which that reader does not try: it reads those
+    files in their place.
+    """
+    verdicts, capture = read(*healed_to or paths)
     options = ["--events=all", "--interpreter-frames", *paths]
     done = run("mpcat", "--format=jsonl", "--stacks", *options, status=None)
     status = done.returncode
@@ -184,6 +189,7 @@ def assert_mpcheck_agrees(path):
     said = json.loads(done.stdout)
     assert (said["verdict"], said["rule"], said["offset"]) == file.verdict
     assert said["complete"] == validity.is_complete(file)
+    assert said["healable"] == (healing.read(Path(path).read_bytes()).verdict.rule is None)
     assert done.returncode == CHECK_STATUS.get(file.verdict.verdict, REFUSED)
     return file.verdict
 

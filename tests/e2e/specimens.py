@@ -59,6 +59,11 @@ def flipped(data, offset, bit=0):
     return overwritten(data, offset, bytes([data[offset] ^ 1 << bit]))
 
 
+def garbled(data, offset):
+    """Two flipped bits, which take parity or another copy to heal."""
+    return flipped(flipped(data, offset, 0), offset, 1)
+
+
 def overwritten(data, offset, patch):
     return data[:offset] + patch + data[offset + len(patch) :]
 

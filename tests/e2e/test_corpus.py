@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from agreement import CASES, assert_mpcat_agrees, assert_mpcheck_agrees, assert_mprepair_agrees
-from agreement import REFUSED, assert_holds_just, events_of, generate, salvage, validity
+from agreement import REFUSED, assert_holds_just, events_of, generate, healing, salvage, validity
 from harness import ROOT, run
 
-BREAKING = {case.rule: case for case in reversed(CASES.values()) if case.rule}
+BREAKING = {case.rule: case for case in reversed(CASES.values()) if not case.healable}
 
 
 def rules_in_the_spec():
@@ -49,7 +49,9 @@ def test_the_second_reader_says_what_the_generator_does(name):
     file = validity.read(case.data)
     assert file.verdict == (case.verdict, case.rule, case.offset)
     assert validity.is_complete(file) == case.complete
-    capture = salvage.gather([file])
+    healed = healing.read(case.data)
+    assert (healed.verdict.rule is None) == case.healable
+    capture = salvage.gather([healed])
     assert events_of(capture) == case.events
     assert sorted(capture.missing) == case.missing
 

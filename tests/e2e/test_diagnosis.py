@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from harness import ROOT, program, run, tool
 from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
-from specimens import generate, killed, on_small_disk, overwritten, records, saved, story, waiting
+from specimens import garbled, generate, killed, on_small_disk, overwritten, records, saved, story
+from specimens import waiting
 
 GOOD = built()
 THIRD = batch(GOOD, 2)
@@ -41,12 +42,13 @@ def test_json_has_exactly_the_documented_keys():
         "events": EVENTS,
         "lost_events": 0,
         "seconds": 0.599,
+        "healable": True,
         "findings": [],
     }
 
 
 def test_damage_is_reported_with_offset_rule_loss_cause_and_next_step():
-    name = saved("a b.bin", flipped(GOOD, THIRD.start + 100, 5))
+    name = saved("a b.bin", garbled(GOOD, THIRD.start + 100))
     lines = run("mpcheck", name, status=3).stdout.splitlines()
     assert lines[0].startswith(f"a b.bin: corrupt at offset {THIRD.start}: ")
     assert lines[0].endswith("[record.payload-hash]")
@@ -91,7 +93,8 @@ def test_each_kind_of_damage_in_one_file_is_named():
     data = overwritten(flipped(GOOD, batch(GOOD, 0).start + 99), THIRD.start + 80, bytes(512))
     report = checked(saved("a.bin", data[: batch(GOOD, 5).start + 90]), status=3)
     assert causes(report) >= {"flipped-bits", "zeros", "cut?"}
-    assert report["events"] == 3 * BATCH_EVENTS and report["lost_events"] == 2 * BATCH_EVENTS
+    assert report["events"] == 4 * BATCH_EVENTS and report["lost_events"] == BATCH_EVENTS
+    assert not report["healable"]
 
 
 def unfinished_by(writer):

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, run, tool
-from specimens import batch, built, flipped, killed, saved
+from specimens import batch, built, flipped, garbled, killed, saved
 
 COMMANDS = [
     "mpcheck --heap bad.bin",
     "mprepair bad.bin -o out",
+    "mpmerge holed.bin flipped.bin --compress=zstd -o out",
     "mprepair killed.bin -o out",
     "mpmerge bad.bin other.gz --compress=zlib -o out",
     "mpmerge bad.bin --from=0.15 --pid=1001 -o out",
@@ -35,7 +36,10 @@ CLEAR = {
 @pytest.fixture(autouse=True)
 def inputs(in_scratch_directory):
     whole = built(batches=3)
-    saved("bad.bin", flipped(whole, batch(whole, 0).start + 3))
+    saved("bad.bin", garbled(whole, batch(whole, 0).start + 3))
+    saved("flipped.bin", flipped(whole, batch(whole, 1).start + 400))
+    run("mpmerge", "flipped.bin", "-o", "holed.bin")
+    saved("holed.bin", garbled(Path("holed.bin").read_bytes(), 1000))
     saved("other.gz", gzip.compress(built(id=2, batches=1)))
 
 

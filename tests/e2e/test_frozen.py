@@ -57,7 +57,7 @@ def test_the_files_hold_every_record_field_flag_and_ending():
     files = [validity.read(path.read_bytes()) for path in FROZEN]
     records = [record for file in files for part in file.segments for record in part.records]
     assert {record.header.type for record in records} >= first_column("| Type | Name | Belongs")
-    assert {record.header.codec for record in records} == {0, 1, 2}
+    assert {record.header.codec for record in records} == {0, 1, 2, 3}
     streams = [line for path in FROZEN for line in expected_dump(path) if "end" in line]
     fields = {key for stream in streams for key in stream} - {"id", "end"}
     assert len(fields) == len(first_column("### 4.2 STREAM"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import program, rows, run
-from specimens import BATCH_EVENTS, batch, built, checked, encoder, flipped, generate
+from specimens import BATCH_EVENTS, batch, built, checked, encoder, garbled, generate
 from specimens import records, saved, story
 
 A, B = built(), built(id=0xB2, batches=2, fields=[(1, 1002)])
@@ -39,7 +39,7 @@ def test_two_thousand_inputs_with_corrupt_ones_need_few_descriptors():
         stream.end()
         stream.file.seal()
         data = bytes(stream.file.data)
-        names.append(saved(f"{number}.bin", data if number % 100 else flipped(data, damage)))
+        names.append(saved(f"{number}.bin", data if number % 100 else garbled(data, damage)))
 
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
@@ -60,8 +60,8 @@ def test_equal_pids_and_addresses_on_several_hosts_stay_apart():
 
 
 def test_a_whole_copy_fills_the_gap_of_a_damaged_one():
-    one, other = flipped(A, batch(A, 1).end - 1), flipped(A, batch(A, 4).end - 1)
-    run("mpmerge", saved("1.bin", one), saved("2.bin", other), "-o", "all.bin", status=3)
+    one, other = garbled(A, batch(A, 1).end - 1), garbled(A, batch(A, 4).end - 1)
+    run("mpmerge", saved("1.bin", one), saved("2.bin", other), "-o", "all.bin")
     run("mpcheck", "--strict", "all.bin")
     assert rows("all.bin") == rows(saved("a.bin", A))
 
@@ -84,7 +84,7 @@ def test_every_input_that_cannot_be_used_is_named_and_nothing_is_written():
 def test_each_codec_keeps_the_events():
     run("mprun", "-o", "a.bin", "--", program("churn"), 1, 5000)
     expected, sizes = rows("a.bin"), []
-    for codec in "none", "lz4", "zlib":
+    for codec in "none", "lz4", "zstd", "zlib":
         run("mpmerge", "a.bin", f"--compress={codec}", "-o", codec)
         run("mpcheck", "--strict", codec)
         assert rows(codec) == expected
@@ -99,7 +99,7 @@ def test_records_are_copied_as_they_are_by_default():
 
 
 def test_a_cut_around_the_peak_reports_the_same_peak():
-    run("mpmerge", saved("a.bin", A), "--from=550ms", "--to=0.6", "-o", "cut.bin")
+    run("mpmerge", saved("a.bin", A), "--from=550ms", "--to=0.6", "--parity=0", "-o", "cut.bin")
     run("mpcheck", "--strict", "--heap", "cut.bin")
     assert folded("peak", "cut.bin") == folded("peak", "a.bin") != []
     assert os.path.getsize("cut.bin") < len(A) / 4
@@ -136,7 +136,8 @@ def test_pid_keeps_only_those_processes():
 @pytest.mark.parametrize(
     "flags, words",
     [
-        ("--compress=zstd", "lz4, zlib or none"),
+        ("--compress=xz", "lz4, zstd, zlib or none"),
+        ("--parity=101", "a whole percent up to 100"),
         ("--pid=7", "no process in the input has pid 7"),
         ("--pid=1001,", "is not an id"),
         ("--pid=-1", "is not an id"),

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")
 @pytest.fixture(scope="module")
 def capture(tmp_path_factory):
     path = tmp_path_factory.mktemp("threads") / "churn.bin"
-    run("mprun", "-qo", path, program("churn"), 2, 150_000)
+    run("mprun", "-qo", path, program("churn"), 2, 150_000, env={**os.environ, "MP_PARITY": "0"})
     return path
 
 
@@ -28,7 +28,8 @@ def on_one_core():
 )
 def test_one_core_gives_the_same_output_and_verdict(capture, tmp_path, command, damaged):
     data = bytearray(capture.read_bytes())
-    data[len(data) // 2] ^= damaged
+    if damaged:
+        data[len(data) // 2 : len(data) // 2 + 3] = bytes(3 * [data[len(data) // 2] ^ 255])
     (tmp_path / "in.bin").write_bytes(data)
     many, one = (
         run(*command.split(), "in.bin", cwd=tmp_path, status=3 * damaged, preexec_fn=first)

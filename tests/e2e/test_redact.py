@@ -12,11 +12,11 @@ import pytest
 from agreement import CASES
 from harness import program, rows, run
 from scripted import FLAGS, Script, report
-from specimens import batch, built, checked, encoder, flipped, records, saved, story
+from specimens import batch, built, checked, encoder, garbled, records, saved, story
 
 NAMES = {"function", "file", "module", "command", "host", "name", "thread", "notices", "capture"}
 ROSTER = 131
-KNOWN = {*range(1, encoder.MISSING + 1), encoder.INDEX, encoder.SYMBOLS, ROSTER}
+KNOWN = {*range(1, encoder.MISSING + 1), encoder.INDEX, encoder.SYMBOLS, encoder.PARITY, ROSTER}
 
 
 def redacted(*args, status=0):
@@ -132,7 +132,7 @@ def test_streams_get_new_ids_and_the_flag():
 
 def test_gaps_cuts_and_missing_streams_are_kept():
     whole = built()
-    saved("gap.bin", flipped(whole, batch(whole, 2).end - 1))
+    saved("gap.bin", garbled(whole, batch(whole, 2).end - 1))
     other = built(id=0xB2, fields=[(1, 1002)])
     saved("cut.bin", other[: batch(other, 3).start + 9])
     file = encoder.File(streams=3)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 from harness import rows, run
-from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, flipped
+from specimens import BATCH_EVENTS, BATCHES, batch, built, causes, checked, encoder, garbled
 from specimens import hidden_tail, kept_blocks, killed, mutants, overwritten, records, saved
 from specimens import snapshot, waiting
 
 GOOD = built(index=True)
 THIRD = batch(GOOD, 2)
-DAMAGED = flipped(GOOD, THIRD.start + 100)
+DAMAGED = garbled(GOOD, THIRD.start + 100)
 
 
 def events(name, status=0):
@@ -48,7 +48,7 @@ def zeroed(start, end):
         (GOOD[: THIRD.end] + GOOD[THIRD.start :], []),
         (GOOD[: THIRD.end + 9], [3, 4, 5]),
     ],
-    ids=["no header", "zeroed header", "first chunk", "index", "flip", "repeat", "cut"],
+    ids=["no header", "zeroed header", "first chunk", "index", "two bits", "repeat", "cut"],
 )
 def test_damage_costs_only_the_records_that_it_touched_and_a_second_repair_nothing(data, lost):
     repaired(data)
@@ -82,7 +82,7 @@ def test_strict_fails_only_if_something_was_lost_and_still_writes():
 
 
 def test_truncate_stops_before_the_first_damage():
-    said = repaired(flipped(DAMAGED, batch(GOOD, 4).start), "--truncate")
+    said = repaired(garbled(DAMAGED, batch(GOOD, 4).start), "--truncate")
     assert events("fixed.bin") == without_batches(2, 3, 4, 5)
     assert "400 intact events" in said
     repaired(GOOD, "--truncate", "--strict")
@@ -96,7 +96,7 @@ def test_truncate_also_stops_at_a_missing_record():
 
 @pytest.mark.parametrize(
     "data, flags",
-    [(b"", []), (bytes(5000), []), (GOOD[:40], []), (flipped(GOOD, 20), ["--truncate"])],
+    [(b"", []), (bytes(5000), []), (GOOD[:40], []), (garbled(GOOD, 20), ["--truncate"])],
     ids=["empty", "zeros", "torn header", "truncated to nothing"],
 )
 def test_nothing_to_salvage_writes_nothing(data, flags):
@@ -116,7 +116,7 @@ def test_an_orphaned_tail_gives_back_every_event_and_is_left_as_it_was(blocks):
 
 def test_a_tail_is_known_by_its_stream_when_the_file_header_is_damaged():
     whole = Path(killed("a.bin", 100)).read_bytes()
-    run("mprepair", saved("a.bin", flipped(whole, 20)), "-o", "fixed.bin")
+    run("mprepair", saved("a.bin", garbled(whole, 20)), "-o", "fixed.bin")
     assert kept_blocks("fixed.bin") == 100
     run("mprepair", "--truncate", saved("a.bin", whole + b"junk"), "-fo", "fixed.bin")
     assert kept_blocks("fixed.bin") < 100
@@ -172,7 +172,7 @@ def test_several_inputs_are_refused():
 def test_whichever_record_is_lost_the_repair_passes_and_opens_in_a_report(record):
     """Which records are left is all that a repair depends on. format_sweeps.c tries every byte."""
     whole = mutants.original()
-    damaged = flipped(whole, record.start)
+    damaged = garbled(whole, record.start)
     for data, flags in (damaged, []), (damaged, ["--truncate"]), (whole[: record.end - 1], []):
         done = run("mprepair", saved("a.bin", data), *flags, "-fo", "b.bin", status=None)
         if done.returncode:

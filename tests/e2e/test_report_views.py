@@ -8,7 +8,7 @@ from harness import run
 from scripted import MINIMUM_LIFETIME, MMAP, MREMAP, MUNMAP, POOL_ALLOC, SAMPLE_INTERVAL
 from scripted import EXEC, LINK, LINKED_STREAM, ORIGIN, PID
 from scripted import SIGNAL, SIZE_CAP, STOP, Script, ranking, report
-from specimens import batch, built, encoder, flipped, records, saved
+from specimens import batch, built, encoder, garbled, records, saved
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_leaks_of_a_process_that_did_not_exit_are_called_what_was_live(reason, w
 
 def test_after_a_gap_only_earlier_leaks_are_marked_as_maybe_false():
     whole = built(batches=4)
-    saved("bad.bin", flipped(whole, batch(whole, 1).start + 80))
+    saved("bad.bin", garbled(whole, batch(whole, 1).start + 80))
     run("mprepair", "bad.bin", "-o", "fixed.bin")
     for name, status, capture in ("bad.bin", 3, []), ("fixed.bin", 0, ["repaired"]):
         result = report("leaks", name, status=status)
@@ -224,7 +224,7 @@ def test_after_a_gap_only_earlier_leaks_are_marked_as_maybe_false():
 def test_a_gap_that_took_no_events_casts_no_doubt_on_leaks():
     whole = built(batches=4)
     definitions = records(whole, encoder.DEFINITIONS)[0]
-    saved("bad.bin", flipped(whole, definitions.start + 80))
+    saved("bad.bin", garbled(whole, definitions.start + 80))
     result = report("leaks", "bad.bin", status=3)
     assert "lost records without events" in notices(result)
     assert "may be false" not in notices(result)

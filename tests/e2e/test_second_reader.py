@@ -1,5 +1,6 @@
 """The tools and the reader in spec/reader agree on real captures and on random damage."""
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -88,7 +89,11 @@ def test_both_readers_make_the_same_of_two_damaged_copies(seed):
     copies = [Path("a.bin"), Path("b.bin")]
     for number, path in enumerate(copies):
         path.write_bytes(mutants.mutant(f"{seed}.{number}", forgeries=False))
-    events = assert_mpcat_agrees(*copies)
-    status = run("mpmerge", *copies, "-o", "merged.bin", status=None).returncode
-    if events or status == 0:
-        assert_holds_just("merged.bin", *copies)
+    Path("original.bin").write_bytes(mutants.original())
+    done = run("mpmerge", *copies, "-o", "merged.bin", status=None)
+    healed = [
+        Path("original.bin") if re.search(f"{path}: healed .* another copy", done.stderr) else path
+        for path in copies
+    ]
+    if assert_mpcat_agrees(*copies, healed_to=healed) or done.returncode == 0:
+        assert_holds_just("merged.bin", *healed)

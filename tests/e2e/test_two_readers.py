@@ -6,14 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import xxhash
 from harness import HANG_SECONDS, ROOT, program
 
 sys.path += [str(ROOT), str(ROOT / "tests" / "corpus")]
 import generate  # noqa: E402
-from spec.reader import events, records, salvage, validity  # noqa: E402
+from spec.reader import events, healing, records, salvage, validity  # noqa: E402
 
-CORPUS = [case.data for case in generate.cases().values()]
+CASES = generate.cases()
+CORPUS = [case.data for case in CASES.values()]
 SMALL = [data for data in CORPUS if 100 < len(data) < 6000]
 ROUNDS = int(os.environ.get("MP_ROUNDS", 600))
 SHOWN = 8
@@ -84,24 +86,25 @@ def name_an_address_twice(files):
     )
 
 
-def compare(groups):
+def compare(groups, heal=False):
     names = [[f"{i}-{j}.bin" for j in range(len(group))] for i, group in enumerate(groups)]
     for group, paths in zip(groups, names):
         for data, path in zip(group, paths):
             Path(path).write_bytes(data)
     request = "".join(" ".join(paths) + "\n" for paths in names)
     printed = subprocess.check_output(
-        [program("transcribe")], input=request, text=True, timeout=HANG_SECONDS
+        [program("transcribe"), *["heal"] * heal], input=request, text=True, timeout=HANG_SECONDS
     )
     answers = printed.split(".\n")[:-1]
     assert len(answers) == len(groups)
     for group, paths, answer in zip(groups, names, answers):
-        files = list(map(validity.read, group))
+        stored = list(map(validity.read, group))
+        files = list(map(healing.read, group)) if heal else stored
         if name_an_address_twice(files):
             continue
         expected = transcript(files)
         lines = [line for line in answer.splitlines() if not line.startswith("bound")]
-        assert lines == list(map(verdict_line, files)) + expected, paths
+        assert lines == list(map(verdict_line, stored)) + expected, paths
         repaired = validity.read(Path(paths[0] + ".repaired").read_bytes())
         assert repaired.verdict.verdict == "valid", paths
         assert transcript([repaired]) == expected, paths
@@ -143,8 +146,22 @@ def damage(dice, data):
     return data
 
 
-def test_they_agree_on_the_corpus():
-    compare([[data] for data in CORPUS])
+@pytest.mark.parametrize("heal", [False, True])
+def test_they_agree_on_the_corpus(heal):
+    compare([[data] for data in CORPUS], heal)
+
+
+def test_they_heal_alike_where_one_run_or_a_few_bits_are_damaged():
+    dice, groups = random.Random(3), []
+    originals = [case.data for name, case in CASES.items() if name.startswith("good-parity")]
+    for _ in range(ROUNDS // 2):
+        data = bytearray(dice.choice(originals if dice.random() < 0.8 else SMALL))
+        for _ in range(dice.choice([0, 0, 0, 1, 3])):
+            data[dice.randrange(len(data))] ^= 1 << dice.randrange(8)
+        at, size = dice.randrange(len(data)), dice.choice([0, 1, 30, 150, 400])
+        data[at : at + dice.choice([0, size])] = dice.choice([b"", dice.randbytes(size)])
+        groups.append([bytes(data)])
+    compare(groups, heal=True)
 
 
 def test_they_agree_on_damaged_files():

@@ -1,6 +1,7 @@
 /* Says what libfmt makes of captures, for comparison with the second reader. Each line of input
  * names some files. Their verdicts and transcript are printed, and their repair is saved beside the
- * first. It aborts if reading a valid file lazily, or by its index, gives anything else. */
+ * first. It aborts if reading a valid file lazily, or by its index, gives anything else. It
+ * heals only if it is given an argument. */
 #include "tests/support/reading.h"
 
 #include <inttypes.h>
@@ -23,9 +24,9 @@ static bool print_verdicts(const mp_reader *reader)
     return valid;
 }
 
-static void describe(blob *files, size_t count, const char *first_name)
+static void describe(blob *files, size_t count, const char *first_name, bool heals)
 {
-    mp_reader *reader = read_blobs(files, count, READ_VERIFIED);
+    mp_reader *reader = (heals ? read_blobs : read_blobs_unhealed)(files, count, READ_VERIFIED);
     bool valid = print_verdicts(reader);
     blob text = blob_of("", 0), repaired = {0}, path = {0};
     MUST(transcribe(reader, &text));
@@ -45,8 +46,9 @@ static void describe(blob *files, size_t count, const char *first_name)
     blob_free(&path);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    (void)argv;
     for (char line[1024]; fgets(line, sizeof line, stdin);) {
         blob files[MOST_FILES];
         size_t count = 0;
@@ -54,7 +56,7 @@ int main(void)
             REQUIRE(count < MOST_FILES);
             files[count++] = blob_load(name);
         }
-        describe(files, count, line);
+        describe(files, count, line, argc > 1);
         while (count)
             blob_free(&files[--count]);
     }

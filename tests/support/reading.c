@@ -1,15 +1,19 @@
 #include "tests/support/reading.h"
 
+#include "libfmt/evidence.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 /* Deeper stacks are cut short, so that a transcript stays in proportion to its events. */
 enum { FRAMES_SHOWN = 8, TEXT_SHOWN = 64 };
 
-mp_reader *read_blobs(blob *files, size_t count, reading_mode mode)
+static mp_reader *open_blobs(blob *files, size_t count, reading_mode mode, bool heals)
 {
     mp_reader *reader;
     MUST(mp_reader_new(&(mp_reader_options){.use_index = mode == READ_BY_INDEX}, &reader));
+    if (!heals)
+        mp_reader_never_heal(reader);
     for (size_t i = 0; i < count; i++) {
         mp_source source = blob_source(&files[i]);
         mp_status status = mp_reader_add_source(reader, &source, "blob");
@@ -19,6 +23,16 @@ mp_reader *read_blobs(blob *files, size_t count, reading_mode mode)
     if (mode == READ_VERIFIED)
         MUST(mp_reader_verify(reader));
     return reader;
+}
+
+mp_reader *read_blobs(blob *files, size_t count, reading_mode mode)
+{
+    return open_blobs(files, count, mode, true);
+}
+
+mp_reader *read_blobs_unhealed(blob *files, size_t count, reading_mode mode)
+{
+    return open_blobs(files, count, mode, false);
 }
 
 mp_error verdict_of(blob *file)

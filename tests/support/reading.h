@@ -11,6 +11,8 @@ typedef enum { READ_LAZILY, READ_VERIFIED, READ_BY_INDEX } reading_mode;
 /* A started reader of the files, which must outlive it. Some of them may have been refused. */
 mp_reader *read_blobs(blob *files, size_t count, reading_mode mode);
 
+mp_reader *read_blobs_unhealed(blob *files, size_t count, reading_mode mode);
+
 /* After full decoding. */
 mp_error verdict_of(blob *file);
 

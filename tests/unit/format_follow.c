@@ -172,7 +172,7 @@ END_TEST
 START_TEST(damage_in_a_growing_file_is_judged_as_in_a_finished_one)
 {
     blob whole = capture_of(1, 1, 60);
-    whole.data[forge_find(&whole, MP_RECORD_EVENTS, 2).offset + MP_HEADER_SIZE + 1] ^= 1;
+    whole.data[forge_find(&whole, MP_RECORD_EVENTS, 2).offset + MP_HEADER_SIZE + 1] ^= 3;
     append_to("a", &whole, 0, 0);
     watcher w = watch("a");
     for (size_t size = 0; size < whole.size; size++) {

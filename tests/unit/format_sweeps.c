@@ -1,5 +1,5 @@
-/* Every small damage to a capture with every type of record. The oracle is plain: a record must
- * survive exactly if its bytes are still in the file. */
+/* Every small damage to a capture with every type of record, with no healing. The oracle is plain:
+ * a record must survive exactly if its bytes are still in the file. */
 #include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
@@ -70,7 +70,7 @@ static void expect_repair(mp_reader *reader, const blob *damaged)
 /* Frees the file, and returns its verdict. */
 static mp_status examine(blob damaged, reading_mode mode)
 {
-    mp_reader *reader = read_blobs(&damaged, 1, mode);
+    mp_reader *reader = read_blobs_unhealed(&damaged, 1, mode);
     for (size_t i = 0; i < mp_reader_stream_count(reader); i++)
         expect_events(reader, i, &damaged);
     expect_repair(reader, &damaged);

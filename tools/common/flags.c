@@ -30,6 +30,13 @@ int flags_size(const char *flag, const char *text, uint64_t *size)
     return cli_usage_error("%s: '%s' is not a size, such as 4096, 512K or 1.5GiB", flag, text);
 }
 
+int flags_parity(const char *text, uint64_t *percent)
+{
+    if (mp_parse_parity(text, percent))
+        return EXIT_DONE;
+    return cli_usage_error("--parity: '%s' is not " MP_PARITY_EXPECTED, text);
+}
+
 int flags_directory(const char *flag, const char *path)
 {
     struct stat file;

@@ -4,6 +4,7 @@
 #define MP_TOOLS_FLAGS_H
 
 #include "lib/base/ids.h"
+#include "libfmt/parity.h"
 
 #include <mp/reader.h>
 
@@ -11,6 +12,7 @@
 int flags_ids(const char *flag, char *list, mp_ids *ids);
 
 int flags_size(const char *flag, const char *text, uint64_t *size);
+int flags_parity(const char *text, uint64_t *percent);
 int flags_directory(const char *flag, const char *path);
 
 /* A time or a mark, in a started reader. NULL leaves the time as it is. */

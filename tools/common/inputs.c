@@ -1,6 +1,7 @@
 #include "tools/common/inputs.h"
 
 #include "lib/diagnose/contents.h"
+#include "lib/diagnose/healing.h"
 #include "lib/diagnose/refusal.h"
 #include "lib/diagnose/tail_search.h"
 #include "libfmt/evidence.h"
@@ -159,9 +160,10 @@ static void say_corrupt(const mp_reader *reader, size_t index)
                 "them, run: mprepair %s -o fixed.bin",
                 input->name, input->verdict.offset, input->verdict.rule, tail.path, word.text);
     else
-        cli_say("%s: corrupt at offset %" PRIu64 " [%s]: only what is intact was used; to learn "
-                "more, run: mpcheck %s",
-                input->name, input->verdict.offset, input->verdict.rule, word.text);
+        cli_say("%s: corrupt at offset %" PRIu64 " [%s]: only what is intact%s was used; to "
+                "learn more, run: mpcheck %s",
+                input->name, input->verdict.offset, input->verdict.rule,
+                input->healed ? " or was healed" : "", word.text);
 }
 
 static int judge(mp_reader *reader, size_t index, bool strict)
@@ -170,16 +172,19 @@ static int judge(mp_reader *reader, size_t index, bool strict)
     if (mp_refuses(input->verdict.status))
         return input->verdict.status == MP_NOMEM ? cli_out_of_memory()
                                                  : say_refusal(reader, index, input->verdict);
-    if (input->verdict.status == MP_CORRUPT) {
+    if (input->after_healing.status == MP_CORRUPT) {
         say_corrupt(reader, index);
         return EXIT_CORRUPT;
     }
-    if (input->verdict.status == MP_TRUNCATED)
+    if (input->healed)
+        cli_say("%s: healed its damage at offset %" PRIu64 ": %s", input->name,
+                input->verdict.offset, mp_healing_gain(reader, index).text);
+    if (input->after_healing.status == MP_TRUNCATED)
         say_unfinished(reader, index);
-    else if (strict && !input->complete)
+    else if (strict && !input->lossless)
         cli_say("%s: valid, but events are missing from it; to learn more, run: mpcheck %s",
                 input->name, mp_command_word_of(input->name).text);
-    return strict && !input->complete ? EXIT_INCOMPLETE : EXIT_DONE;
+    return strict && !input->lossless ? EXIT_INCOMPLETE : EXIT_DONE;
 }
 
 int inputs_verdict(mp_reader *reader, bool strict)

@@ -2,6 +2,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/diagnose/healing.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -9,7 +10,7 @@
 
 void print_label(FILE *out, const char *label)
 {
-    fprintf(out, "  %s%*s", label, 7 - (int)strlen(label), "");
+    fprintf(out, "  %s%*s", label, MP_HIGHER(7 - (int)strlen(label), 1), "");
 }
 
 void print_line(FILE *out, const char *label, const char *format, ...)
@@ -69,4 +70,15 @@ void print_losses(FILE *out, const mp_reader *reader, const mp_contents *found)
                    found->missing_streams == 1 ? "" : "es");
     else if (found->misses_streams)
         print_line(out, "lost:", "perhaps whole processes, which would leave no trace");
+}
+
+void print_healing(FILE *out, const mp_reader *reader)
+{
+    const char *rule, *obstacle = mp_healing_obstacle(reader, 0, &rule);
+    bool healed = mp_reader_input(reader, 0)->healed;
+    if (healed)
+        print_line(out, "healed:", "%s", mp_healing_gain(reader, 0).text);
+    if (obstacle)
+        print_line(out, "note:", "%s: %s [%s]",
+                   healed ? "the rest does not heal" : "it does not heal", obstacle, rule);
 }

@@ -17,4 +17,7 @@ void print_line(FILE *out, const char *label, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void print_label(FILE *out, const char *label);
 
+/* What healing gave back of the reader's first input, and why no more. */
+void print_healing(FILE *out, const mp_reader *reader);
+
 #endif

@@ -109,7 +109,7 @@ static void say_what_is_not_shown(const session *s)
 {
     bool all_valid = true;
     for (size_t i = 0; i < mp_reader_input_count(s->reader); i++)
-        all_valid &= mp_reader_input(s->reader, i)->verdict.status == MP_OK;
+        all_valid &= mp_reader_input(s->reader, i)->after_healing.status == MP_OK;
     uint64_t gaps = s->hidden[MP_EVENT_GAP], streams;
     /* An input that is not valid gets a line of its own. */
     if (all_valid && gaps)

@@ -51,7 +51,7 @@ void print_json(const mp_checkup *check)
     else
         fputs(",\"rule\":null,\"offset\":null", stdout);
     print_amounts(check);
-    fputs(",\"findings\":[", stdout);
+    printf(",\"healable\":%s,\"findings\":[", truth(check->input && check->healable));
     for (size_t i = 0; i < check->finding_count; i++) {
         const mp_check_finding *found = &check->findings[i];
         printf("%s{\"cause\":\"%s\",\"certain\":%s", i ? "," : "", found->cause,

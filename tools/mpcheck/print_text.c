@@ -91,8 +91,10 @@ static void print_findings(const mp_checkup *check)
         print_line(stdout, label, "%s", found->message);
         print_line(stdout, "", "-> %s", found->advice);
     }
-    if (check->repair_helps)
-        print_line(stdout, "next:", "to keep all that is good, run: mprepair %s -o fixed.bin",
+    if (check->repair_helps || (check->healable && check->input->healed))
+        print_line(stdout, "next:", "%s, run: mprepair %s -o fixed.bin",
+                   check->healable ? "all damage heals, and a repair loses nothing; for that"
+                                   : "to keep all that is good",
                    mp_command_word_of(check->name).text);
 }
 
@@ -135,6 +137,7 @@ void print_text(const mp_checkup *check)
         return;
     }
     print_verdict(check);
+    print_healing(stdout, check->reader);
     /* What a running process has yet to write, or a dead one left in its tail, is not lost. */
     mp_contents shown = check->contents;
     bool pending = check->tail.state == TAIL_LIVE || check->tail.state == TAIL_ORPHANED;

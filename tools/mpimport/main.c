@@ -8,6 +8,7 @@
 #include "libfmt/record.h"
 #include "libfmt/times.h"
 #include "tools/common/cli.h"
+#include "tools/common/flags.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/mpimport/binaries.h"
@@ -25,6 +26,7 @@ static const char usage[] =
     "\n"
     "  -o, --output=OUT  the capture to write; - is standard output\n"
     "  -f, --force       replace OUT if it exists\n"
+    "      --parity=N    spend N percent on parity, which heals damage; default 3, or 0 for none\n"
     "      --start=T     when a heaptrack capture began, which it does not record: an ISO 8601\n"
     "                    date and time, or a delay such as 2.5s after those that have none\n"
     "      --strict      exit with 1 if FILE is cut\n"
@@ -42,7 +44,7 @@ static const char usage[] =
 typedef struct {
     char *path;
     output_request output;
-    uint64_t start;
+    uint64_t start, parity;
     bool has_start, strict, verbose;
 } import_options;
 
@@ -54,12 +56,16 @@ typedef struct {
 
 static int parse_arguments(int argc, char **argv, import_options *wish)
 {
-    enum { START = 256, STRICT };
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},  {"force", no_argument, NULL, 'f'},
-        {"start", required_argument, NULL, START}, {"strict", no_argument, NULL, STRICT},
-        {"verbose", no_argument, NULL, 'v'},       {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},       {0}};
+    enum { START = 256, PARITY, STRICT };
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"force", no_argument, NULL, 'f'},
+                                            {"start", required_argument, NULL, START},
+                                            {"strict", no_argument, NULL, STRICT},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {"parity", required_argument, NULL, PARITY},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, ":o:fvhV", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
@@ -73,6 +79,10 @@ static int parse_arguments(int argc, char **argv, import_options *wish)
             if (!wish->has_start)
                 return cli_usage_error(
                     "--start takes a time such as 2025-03-01T14:00:00Z or 2.5s, not '%s'", optarg);
+            break;
+        case PARITY:
+            if (flags_parity(optarg, &wish->parity) != EXIT_DONE)
+                return EXIT_USAGE;
             break;
         case STRICT:
             wish->strict = true;
@@ -182,6 +192,7 @@ static int convert(input *in, const import_options *wish)
         return cli_out_of_memory();
     mp_import_options options = {.writer = "mpimport " MP_VERSION,
                                  .start = wish->start,
+                                 .parity = wish->parity,
                                  .damaged_wrapper = in->file.wrapper_status == MP_CORRUPT,
                                  .identify = binaries_identify,
                                  .name_function = binaries_name_function,
@@ -218,7 +229,7 @@ static int import(const import_options *wish)
 int main(int argc, char **argv)
 {
     cli_start("mpimport", usage);
-    import_options wish = {.output.binary = true};
+    import_options wish = {.output.binary = true, .parity = MP_PARITY_DEFAULT};
     int code = parse_arguments(argc, argv, &wish);
     return code == KEEP_GOING ? cli_finish(import(&wish)) : code;
 }

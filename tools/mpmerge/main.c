@@ -19,16 +19,18 @@
 static const char usage[] =
     "Usage: mpmerge FILE... -o OUT [OPTIONS]\n"
     "\n"
-    "Joins captures into one, on one timeline. A record that several inputs hold counts once.\n"
-    "No FILE, or -, is standard input.\n"
+    "Joins captures into one, on one timeline. A record that several inputs hold counts once,\n"
+    "and damaged copies of one capture heal each other. No FILE, or -, is standard input.\n"
     "\n"
     "It checks every hash, which finds all damage, but decodes no events: a record that was\n"
     "written wrong is copied as it is. --strict and --compress decode, and leave it out.\n"
     "\n"
     "  -o, --output=OUT    the capture to write; - is standard output\n"
     "  -f, --force         replace OUT if it exists\n"
-    "      --compress=C    lz4, zlib (smaller) or none; by default, records are copied as they "
+    "      --compress=C    lz4, zstd (smallest), zlib or none; by default, records stay as they "
     "are\n"
+    "      --parity=N      spend N percent on parity, which heals damage; default 3, or 0 for "
+    "none\n"
     "      --from=T        keep only what happens from this time on, and the blocks live then\n"
     "      --to=T          keep only what happens before this time\n"
     "      --pid=N[,N...]  keep only these processes\n"
@@ -43,12 +45,13 @@ static const char usage[] =
     "\n"
     "T is 12.5, 250ms, 2m30s, 01:30, an ISO 8601 date and time, or the name of a mark.\n"
     "\n"
-    "Exit status: 0 done; 1 see --strict; 2 usage or I/O error; 3 an input is corrupt, and all\n"
-    "that is readable was written; 4 an input is not a capture that this version can read.\n"
+    "Exit status: 0 done; 1 see --strict; 2 usage or I/O error; 3 an input is corrupt beyond\n"
+    "healing, and all that is readable was written; 4 an input is not a capture that this version\n"
+    "can read.\n"
     "\n"
     "Examples:\n"
     "  mpmerge worker*.bin -o all.bin\n"
-    "  mpmerge all.bin --from=9m --to=10m --compress=zlib -o spike.bin\n"
+    "  mpmerge all.bin --from=9m --to=10m --compress=zstd -o spike.bin\n"
     "  mpmerge all.bin --redact -o public.bin\n";
 
 typedef struct {
@@ -66,7 +69,7 @@ static bool parse_codec(const char *name, mp_codec *codec)
     return *codec != MP_CODEC_DEFAULT;
 }
 
-enum { COMPRESS = 256, FROM, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
+enum { COMPRESS = 256, PARITY, FROM, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
 
 /* False if the option is not one of this tool's own. */
 static bool set_switch(merge_options *wish, int option)
@@ -87,8 +90,10 @@ static int set_value(merge_options *wish, int option, char *value)
     switch (option) {
     case COMPRESS:
         if (!parse_codec(value, &wish->writing.codec))
-            return cli_usage_error("--compress takes lz4, zlib or none, not '%s'", value);
+            return cli_usage_error("--compress takes lz4, zstd, zlib or none, not '%s'", value);
         return EXIT_DONE;
+    case PARITY:
+        return flags_parity(value, &wish->writing.parity);
     case FROM:
         wish->cut.from = value;
         return EXIT_DONE;
@@ -117,6 +122,7 @@ static int parse_arguments(int argc, char **argv, merge_options *wish)
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"force", no_argument, NULL, 'f'},
                                             {"compress", required_argument, NULL, COMPRESS},
+                                            {"parity", required_argument, NULL, PARITY},
                                             {"from", required_argument, NULL, FROM},
                                             {"to", required_argument, NULL, TO},
                                             {"pid", required_argument, NULL, PID},
@@ -160,8 +166,10 @@ static int write_cut_with_names(mp_reader *reader, const merge_options *wish, si
     int fd = -1, code = writing_open_scratch(&fd);
     mp_sink sink = mp_fd_sink(&fd);
     mp_reader *cut = NULL;
+    mp_writer_options plainly = wish->writing;
+    plainly.parity = 0;
     if (code == EXIT_DONE)
-        code = cut_write(reader, &wish->cut, &wish->writing, &sink, streams);
+        code = cut_write(reader, &wish->cut, &plainly, &sink, streams);
     if (code == EXIT_DONE)
         code = writing_read_scratch(fd, &cut);
     if (code == EXIT_DONE)
@@ -229,8 +237,9 @@ static int merge(const merge_options *wish)
 int main(int argc, char **argv)
 {
     cli_start("mpmerge", usage);
-    merge_options wish = {
-        .output.binary = true, .writing.writer = "mpmerge " MP_VERSION, .search.warn = cli_warn};
+    merge_options wish = {.output.binary = true,
+                          .writing = {.writer = "mpmerge " MP_VERSION, .parity = MP_PARITY_DEFAULT},
+                          .search.warn = cli_warn};
     int code = parse_arguments(argc, argv, &wish);
     if (code == KEEP_GOING)
         code = cli_finish(merge(&wish));

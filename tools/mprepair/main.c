@@ -1,10 +1,13 @@
-/* mprepair: writes a valid capture from all that is intact in a damaged one and its tail. */
+/* mprepair: writes a valid capture from all that is intact or heals in a damaged one and its tail.
+ */
 #include "lib/base/text.h"
 #include "lib/diagnose/contents.h"
+#include "lib/diagnose/healing.h"
 #include "lib/diagnose/refusal.h"
 #include "lib/diagnose/tail_search.h"
 #include "libfmt/evidence.h"
 #include "tools/common/cli.h"
+#include "tools/common/flags.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/print.h"
@@ -18,13 +21,14 @@
 static const char usage[] =
     "Usage: mprepair FILE -o OUT [OPTIONS]\n"
     "\n"
-    "Writes a valid capture with every intact record of FILE, also those after damage, and a gap\n"
+    "Writes a valid capture with every record of FILE that is intact or can be healed, and a gap\n"
     "for what is lost. If the process was killed, adds the events that it left in FILE.tail.\n"
     "Neither file is changed. No FILE, or -, is standard input.\n"
     "\n"
     "  -o, --output=OUT  the capture to write; - is standard output\n"
     "  -f, --force       replace OUT if it exists\n"
-    "      --truncate    keep only what comes before the first damage\n"
+    "      --parity=N    spend N percent of OUT on parity; default 3, or 0 for none\n"
+    "      --truncate    heal nothing, and keep only what comes before the first damage\n"
     "      --strict      exit with 1 if anything was lost\n"
     "  -q, --quiet       do not say what was kept and lost\n"
     "  -h, --help        show this help\n"
@@ -39,6 +43,7 @@ static const char usage[] =
 typedef struct {
     char *input;
     output_request output;
+    uint64_t parity;
     bool truncate, strict, quiet;
 } repair_options;
 
@@ -53,12 +58,16 @@ typedef struct {
 
 static int parse_arguments(int argc, char **argv, repair_options *wish)
 {
-    enum { TRUNCATE = 256, STRICT };
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},  {"force", no_argument, NULL, 'f'},
-        {"truncate", no_argument, NULL, TRUNCATE}, {"strict", no_argument, NULL, STRICT},
-        {"quiet", no_argument, NULL, 'q'},         {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},       {0}};
+    enum { TRUNCATE = 256, PARITY, STRICT };
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"force", no_argument, NULL, 'f'},
+                                            {"truncate", no_argument, NULL, TRUNCATE},
+                                            {"strict", no_argument, NULL, STRICT},
+                                            {"quiet", no_argument, NULL, 'q'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {"parity", required_argument, NULL, PARITY},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, ":o:fqhV", options, NULL)) != -1;) {
         if (option == 'o')
             wish->output.path = optarg;
@@ -70,8 +79,10 @@ static int parse_arguments(int argc, char **argv, repair_options *wish)
             wish->strict = true;
         else if (option == 'q')
             wish->quiet = true;
-        else
+        else if (option != PARITY)
             return cli_other_option(option, argv);
+        else if (flags_parity(optarg, &wish->parity) != EXIT_DONE)
+            return EXIT_USAGE;
     }
     if (!wish->output.path)
         return cli_usage_error("name the output with -o");
@@ -145,15 +156,8 @@ static int gather(repair *job)
         return inputs_failed(job->reader);
     /* A header alone is a true history, in which nothing has happened yet. */
     const mp_input_report *input = mp_reader_input(job->reader, 0);
-    bool ruined = !input->records || input->verdict.status == MP_CORRUPT;
+    bool ruined = !input->records || input->after_healing.status == MP_CORRUPT;
     return ruined && !mp_reader_stream_count(job->reader) ? say_nothing_to_salvage(job) : EXIT_DONE;
-}
-
-/* Such bytes leave no gap if they held only an index, a seal or the names of functions. */
-static bool skipped_damage(const repair *job)
-{
-    const mp_input_report *input = mp_reader_input(job->reader, 0);
-    return input->verdict.status == MP_CORRUPT && input->unreadable_bytes;
 }
 
 static void report_tail(FILE *out, const repair *job)
@@ -181,6 +185,7 @@ static void report(FILE *out, const repair *job)
     mp_text_write(out, MP_TEXT_TERMINAL, input->name);
     fprintf(out, ", which %s %s\n", input->verdict.status == MP_OK ? "was already" : "is",
             mp_status_name(input->verdict.status));
+    print_healing(out, job->reader);
     print_label(out, "kept:");
     print_amount(out, &job->kept);
     fputc('\n', out);
@@ -188,7 +193,8 @@ static void report(FILE *out, const repair *job)
     print_losses(out, job->reader, &job->kept);
     if (!mp_contents_lack_something(&job->kept))
         print_line(out, "lost:", "%s",
-                   skipped_damage(job) ? "no events, but perhaps some function names" : "nothing");
+                   mp_damage_is_left(job->reader, 0) ? "no events, but perhaps some function names"
+                                                     : "nothing");
     if (job->wish->truncate && input->events > job->kept.events)
         print_line(out, "note:", "--truncate left out %s intact events after offset %" PRIu64,
                    mp_text_count(input->events - job->kept.events).text,
@@ -216,14 +222,15 @@ static int run(const repair_options *wish)
     int code = gather(&job);
     progress_begin("writing", output_name());
     if (code == EXIT_DONE)
-        code = inputs_copy(job.reader, &(mp_writer_options){.writer = "mprepair " MP_VERSION});
+        code = inputs_copy(job.reader, &(mp_writer_options){.writer = "mprepair " MP_VERSION,
+                                                            .parity = wish->parity});
     progress_end();
     if (code == EXIT_DONE && !output_commit())
         code = EXIT_USAGE;
     if (code == EXIT_DONE && !wish->quiet)
         report(out, &job);
     if (code == EXIT_DONE && wish->strict &&
-        (mp_contents_lack_something(&job.kept) || skipped_damage(&job)))
+        (mp_contents_lack_something(&job.kept) || mp_damage_is_left(job.reader, 0)))
         code = EXIT_INCOMPLETE;
     output_discard();
     mp_reader_free(job.reader);
@@ -234,7 +241,7 @@ static int run(const repair_options *wish)
 int main(int argc, char **argv)
 {
     cli_start("mprepair", usage);
-    repair_options wish = {.output.binary = true};
+    repair_options wish = {.output.binary = true, .parity = MP_PARITY_DEFAULT};
     int code = parse_arguments(argc, argv, &wish);
     return code == KEEP_GOING ? cli_finish(run(&wish)) : code;
 }

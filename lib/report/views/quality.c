@@ -56,9 +56,9 @@ static void describe_inputs(mp_pass *pass)
 {
     for (size_t i = 0, named = 0; i < mp_reader_input_count(pass->reader); i++) {
         const mp_input_report *input = mp_reader_input(pass->reader, i);
-        if (input->verdict.status != MP_OK && named++ < NAMED_IN_NOTICES)
+        if (input->after_healing.status != MP_OK && named++ < NAMED_IN_NOTICES)
             MP_NOTICE(pass->report, "%s is %s; all that is intact in it was used.", input->name,
-                      mp_status_name(input->verdict.status));
+                      mp_status_name(input->after_healing.status));
     }
     uint64_t missing;
     if (!mp_reader_misses_streams(pass->reader, &missing))
@@ -293,6 +293,7 @@ static void state_verdict(mp_pass *pass)
     quality[MP_QUALITY_CUT] |= coverage->cut;
     quality[MP_QUALITY_DAMAGED] |= coverage->damaged;
     quality[MP_QUALITY_REPAIRED] |= coverage->repaired;
+    quality[MP_QUALITY_HEALED] |= coverage->healed;
     if (mp_coverage_is_partial(coverage) || mp_coverage_is_lossy(coverage))
         quality[MP_QUALITY_COMPLETE] = false;
     for (size_t i = 0; i < coverage->omission_count; i++)
