@@ -9,6 +9,7 @@ from capturing import native, python, sampling
 from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
+from searching import search, search_pause
 
 GROUPS: dict[str, Callable[[int], None]] = {
     group.__name__: group
@@ -24,6 +25,8 @@ GROUPS: dict[str, Callable[[int], None]] = {
         pauses,
         scans,
         steady,
+        search,
+        search_pause,
     )
 }
 
