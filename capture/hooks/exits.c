@@ -22,8 +22,12 @@ void mp_exits_install(void)
 {
     static atomic_flag installed;
     if (!atomic_flag_test_and_set(&installed)) {
+        /* The C library may need another block of handlers. That is recorded like the earlier ones,
+         * which it alone points to, and which would otherwise seem lost. */
+        mp_busy_scope scope = mp_busy_begin(MP_IDLE);
         MP_REAL(on_exit)(at_exit, NULL);
         at_quick_exit(at_quick);
+        mp_busy_end(scope);
     }
 }
 

@@ -17,6 +17,7 @@ LOSSES = {
     "shapes": {LOST: 4, INDIRECT: 99},
     "odd_memory": {LOST: 1},
     "large_blocks": {LOST: 4, INDIRECT: 99, LARGE + LOST: 1, LARGE + INDIRECT: 1},
+    "only_in_epoll": {LOST: 1},
     "interior": {LOST: 1},
     "freed_holders": {LOST: 60},
     "resized": {LOST: 1},

@@ -80,6 +80,13 @@ def test_other_allocators_hide_nothing(library, name):
     assert only_search().lost() - Counter({8: "tcmalloc" in library}) == LOSSES[name]
 
 
+def test_our_exit_handler_may_be_the_one_that_needs_a_new_block_of_them():
+    library = "LD_PRELOAD=" + program("libsearch_handlers.so")
+    for count in 63, 64, 65:
+        unharmed("mprun", case("resized"), around=["env", library, f"HANDLERS={count}"], force=True)
+        assert only_search().lost() == LOSSES["resized"]
+
+
 def test_a_child_is_searched_with_what_it_inherited():
     unharmed("mprun", case("forked"))
     assert [search.lost() for search in searches()] == [{LOST: 2, INDIRECT: 2}, {}]
@@ -166,6 +173,12 @@ def test_the_capture_says_why_there_was_no_search():
     os.remove("c.bin")
     unharmed("preload", case("resized"))
     assert reasons() == ["no-keeper"]
+
+
+def test_a_process_that_may_not_be_read_says_so():
+    powerless = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
+    unharmed("mprun", case("undumpable"), around=powerless)
+    assert reasons() == ["unreadable"]
 
 
 def test_a_stopped_keeper_does_not_keep_the_program_from_exiting():

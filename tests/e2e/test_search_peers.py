@@ -23,12 +23,14 @@ VALGRIND += ["--undef-value-errors=no", "--read-inline-info=no"]
 NOT_FOR_VALGRIND = {
     "large_blocks": "its blocks have low addresses, at which plain numbers seem to point",
     "odd_memory": "it reads neither the program's own break nor protected pages",
+    "only_in_epoll": "it does not ask the kernel",
     "registers": "it does not read vector registers",
 }
 NOT_FOR_SANITIZER = {
     "mappings": "it does not read the program's own mappings",
     "odd_memory": "the same",
     "signal_stack": "it misses the frames beneath such a stack",
+    "only_in_epoll": "it does not ask the kernel",
     "busy_threads": "it misses a block that realloc is moving",
 }
 

@@ -134,6 +134,18 @@ static void odd_memory(void)
     lose(1);
 }
 
+static NOINLINE void hand_to_kernel(void)
+{
+    struct epoll_event event = {EPOLLIN, {.ptr = block(REACHABLE)}};
+    REQUIRE(pipe(ends) == 0 && epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, ends[0], &event) == 0);
+}
+
+static void only_in_epoll(void)
+{
+    hand_to_kernel();
+    lose(1);
+}
+
 static NOINLINE void fill_locals(void)
 {
     pthread_key_t key;
@@ -366,6 +378,12 @@ static void blocked_in_write(void)
     REQUIRE(read(ends[0], &(char){0}, 1) == 1);
 }
 
+static void undumpable(void)
+{
+    lose(1);
+    REQUIRE(prctl(PR_SET_DUMPABLE, 0) == 0);
+}
+
 static void without_ptrace(void)
 {
     bool kills = strcmp(arguments[2], "kill") == 0;
@@ -376,17 +394,15 @@ static void without_ptrace(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {SCENARIO(shapes),        SCENARIO(blocked_in_write),
-                                   SCENARIO(large_blocks),  SCENARIO(odd_memory),
-                                   SCENARIO(interior),      SCENARIO(freed_holders),
-                                   SCENARIO(resized),       SCENARIO(exit_in_call),
-                                   SCENARIO(mappings),      SCENARIO(thread_locals),
-                                   SCENARIO(ended_thread),  SCENARIO(registers),
-                                   SCENARIO(busy_threads),  SCENARIO(main_ends_first),
-                                   SCENARIO(forked),        SCENARIO(forked_from_threads),
-                                   SCENARIO(signal_stack),  SCENARIO(coroutine),
-                                   SCENARIO(many_blocks),   SCENARIO(strict_sandbox),
-                                   SCENARIO(without_ptrace)};
+    static const scenario all[] = {
+        SCENARIO(shapes),           SCENARIO(only_in_epoll), SCENARIO(undumpable),
+        SCENARIO(blocked_in_write), SCENARIO(large_blocks),  SCENARIO(odd_memory),
+        SCENARIO(interior),         SCENARIO(freed_holders), SCENARIO(resized),
+        SCENARIO(exit_in_call),     SCENARIO(mappings),      SCENARIO(thread_locals),
+        SCENARIO(ended_thread),     SCENARIO(registers),     SCENARIO(busy_threads),
+        SCENARIO(main_ends_first),  SCENARIO(forked),        SCENARIO(forked_from_threads),
+        SCENARIO(signal_stack),     SCENARIO(coroutine),     SCENARIO(many_blocks),
+        SCENARIO(strict_sandbox),   SCENARIO(without_ptrace)};
     (void)argc;
     sem_init(&ready, 0, 0);
     /* The first call of memset goes through the loader, which leaves registers on the stack. */

@@ -1,5 +1,6 @@
 #include "lib/keeper/search/marker.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -9,6 +10,7 @@ enum {
     COPIED_WORDS = 512,
     LARGEST_ALIGNMENT = 4096
 };
+enum { CELL = 256, CELLS = 1 << 22, BITS = 64 };
 #define NO_BLOCK SIZE_MAX
 
 static uint64_t end_of(const mp_marked_block *block)
@@ -32,8 +34,27 @@ static void promote(mp_marker *m, size_t index, mp_block_class class)
     m->failed |= !MP_PUSH(NULL, m->pending, (uint32_t)index);
 }
 
+/* With the byte just past the block, for an empty array. */
+static void occupy(mp_marker *m, const mp_marked_block *block)
+{
+    uint64_t cell = block->start / CELL, last = MP_LOWER(end_of(block) / CELL, cell + CELLS);
+    while (cell <= last) {
+        bool is_whole = cell % BITS == 0 && last - cell >= BITS;
+        m->occupied[cell % CELLS / BITS] |= is_whole ? UINT64_MAX : UINT64_C(1) << cell % BITS;
+        cell += is_whole ? BITS : 1;
+    }
+}
+
+static bool may_be_in_block(const mp_marker *m, uint64_t address)
+{
+    const uint64_t cell = address / CELL;
+    return address - m->lowest < m->extent && m->occupied[cell % CELLS / BITS] >> cell % BITS & 1;
+}
+
 void mp_marker_begin(mp_marker *m)
 {
+    m->occupied = calloc(CELLS / BITS, sizeof *m->occupied);
+    m->failed |= !m->occupied;
     if (m->failed)
         m->blocks.count = 0;
     m->giving = MP_BLOCK_REACHABLE;
@@ -41,9 +62,11 @@ void mp_marker_begin(mp_marker *m)
         m->lowest = m->blocks.items[0].start;
         m->extent = end_of(&m->blocks.items[m->blocks.count - 1]) + 1 - m->lowest;
     }
-    for (size_t i = 0; i < m->blocks.count; i++)
+    for (size_t i = 0; i < m->blocks.count; i++) {
+        occupy(m, &m->blocks.items[i]);
         if (m->blocks.items[i].traits & MP_TRAIT_ROOT)
             promote(m, i, MP_BLOCK_REACHABLE);
+    }
 }
 
 /* The last block that starts at or before the address. There must be one. */
@@ -65,7 +88,7 @@ static size_t block_before(mp_marker *m, uint64_t address)
 
 static size_t block_at(mp_marker *m, uint64_t address)
 {
-    if (address - m->lowest >= m->extent)
+    if (!may_be_in_block(m, address))
         return NO_BLOCK;
     size_t index = block_before(m, address);
     const mp_marked_block *block = &m->blocks.items[index];
@@ -144,13 +167,12 @@ static void follow_python_integer(mp_marker *m, uint64_t word)
 
 void mp_marker_add_registers(mp_marker *m, const uint64_t *words, size_t count)
 {
-    const uint64_t lowest = m->lowest, extent = m->extent;
     for (size_t i = 0; i < count; i++) {
         /* Lock-free lists and interpreters keep a tag in the bits that no address uses. */
         uint64_t word = words[i], untagged = word & ((UINT64_C(1) << ADDRESS_BITS) - 1);
-        if (word - lowest < extent)
+        if (may_be_in_block(m, word))
             follow(m, word, false);
-        else if (untagged - lowest < extent && word >> ADDRESS_BITS)
+        else if (word >> ADDRESS_BITS && may_be_in_block(m, untagged))
             follow(m, untagged, true);
         if (m->python_integers && word >> 32 && !(word >> (ADDRESS_BITS + 2)))
             follow_python_integer(m, word);
@@ -235,6 +257,7 @@ bool mp_marker_finish(mp_marker *m)
 
 void mp_marker_free(mp_marker *m)
 {
+    free(m->occupied);
     MP_CLEAR(NULL, m->blocks);
     MP_CLEAR(NULL, m->signposts);
     MP_CLEAR(NULL, m->pending);

@@ -49,7 +49,8 @@ typedef struct {
     MP_VECTOR(mp_marked_block) blocks; /* ascending */
     MP_VECTOR(uint64_t) signposts;     /* the start of every so many blocks */
     uint64_t lowest, extent;
-    size_t latest; /* the block that was last looked up */
+    uint64_t *occupied; /* a bit for each cell of addresses that may hold a block; many share one */
+    size_t latest;      /* the block that was last looked up */
     mp_block_indexes pending, level;
     mp_block_class giving; /* the class that pointers now pass on */
     size_t leader;         /* of the group that is being gathered */

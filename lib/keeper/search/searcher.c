@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/keeper/search/freeze.h"
 #include "lib/keeper/search/limits.h"
+#include "lib/keeper/search/polled.h"
 #include "lib/keeper/search/roots.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/space.h"
@@ -21,6 +22,7 @@ typedef struct {
     mp_stack_survey stacks;
     mp_live_set live;
     mp_marker marker;
+    mp_polled_words polled;
 } searcher;
 
 static bool report(const searcher *s, const uint64_t *words, size_t count)
@@ -92,6 +94,8 @@ static unsigned mark(searcher *s)
     mp_frozen_process *process = &s->process;
     mp_address_space *space = &process->space;
     const bool forked = s->job->tail->search.is_forked;
+    if (!mp_polled_words_read(&s->polled, s->job->proc_id))
+        return MP_SKIPPED_NO_MEMORY;
     int error = mp_space_find_pages(space, s->job->proc_id, process->copy, &process->own);
     if (error)
         return error == ENOMEM ? MP_SKIPPED_NO_MEMORY : MP_SKIPPED_UNREADABLE;
@@ -105,11 +109,12 @@ static unsigned mark(searcher *s)
     if (reason)
         return reason;
     mp_marker_begin(&s->marker);
+    mp_marker_add_registers(&s->marker, s->polled.items, s->polled.count);
     mp_root_sources sources = {space,         &process->facts, &process->threads,
                                &process->own, &s->stacks.dead, &s->live};
     if (!mp_roots_mark(&sources, &s->marker) || !mp_marker_finish(&s->marker))
         return MP_SKIPPED_NO_MEMORY;
-    if (space->vanished)
+    if (mp_space_has_vanished(space))
         return MP_SKIPPED_UNREADABLE;
     return mp_freeze_release(process) ? 0 : MP_SKIPPED_NO_KEEPER;
 }
@@ -155,4 +160,5 @@ void mp_searcher_run(const mp_search_job *job)
     mp_marker_free(&s.marker);
     mp_live_set_free(&s.live);
     MP_CLEAR(NULL, s.stacks.dead);
+    MP_CLEAR(NULL, s.polled);
 }

@@ -8,6 +8,8 @@
 #include <mp/format.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 
 enum { WORD = 8, LINE = 4096, LINES = 2048, MOST_LINES_AHEAD = 32 };
 
@@ -182,6 +184,8 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
         choose_originals(space);
         error = add_pages(space, proc_id, true, ignored);
     }
+    /* A seccomp filter might kill for that call. */
+    space->direct = !prctl(PR_GET_SECCOMP) && mp_proc_id(copy) == copy ? (pid_t)copy : 0;
     space->cache = malloc((size_t)LINES * LINE);
     space->tags = calloc(LINES, sizeof *space->tags);
     return error ? error : space->cache && space->tags ? 0 : ENOMEM;
@@ -218,6 +222,12 @@ bool mp_space_peek(const mp_address_space *space, uint64_t address, void *out, s
     return mp_os_read_at(space->fd, out, size, address) == size;
 }
 
+/* The descriptor stays with the memory that it was opened on, as a pid does not. */
+bool mp_space_has_vanished(const mp_address_space *space)
+{
+    return space->has_failed || pread(space->fd, &(char){0}, 1, 0) == 0;
+}
+
 /* Reads at least `wanted` lines if it can, and more while misses follow one another. */
 static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64_t end)
 {
@@ -228,10 +238,16 @@ static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64
     space->lines_ahead = MP_LOWER(MP_HIGHER(space->lines_ahead, wanted), MOST_LINES_AHEAD);
     size_t lines = (size_t)MP_LOWER(MP_LOWER(space->lines_ahead, LINES - slot),
                                     MP_LOWER(end, mapping->end) / LINE - line);
-    ssize_t size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
-                         (off_t)(line * LINE));
+    struct iovec here = {data, lines * LINE},
+                 there = {(void *)(uintptr_t)(line * LINE), lines * LINE};
+    ssize_t size = space->direct && !mapping->in_original
+                       ? process_vm_readv(space->direct, &here, 1, &there, 1, 0)
+                       : 0;
+    if (size < LINE)
+        size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
+                     (off_t)(line * LINE));
     /* EIO is a page that the process could not read either, such as one past a file's end. */
-    space->vanished |= size == 0 || (size < 0 && errno != EIO);
+    space->has_failed |= size == 0 || (size < 0 && errno != EIO);
     if (size < LINE)
         memset(data, 0, LINE);
     lines = size < LINE ? 1 : (size_t)size / LINE;
@@ -253,7 +269,7 @@ const uint64_t *mp_space_read(void *context, uint64_t address, uint64_t *count)
             *count = MP_LOWER(*count, (run->start - address + WORD - 1) / WORD);
             return NULL;
         }
-        fill(space, line, 1 + *count / (LINE / WORD), run->end);
+        fill(space, line, (address % LINE + *count * WORD + LINE - 1) / LINE, run->end);
     }
     *count = MP_LOWER(*count, (LINE - address % LINE + WORD - 1) / WORD);
     return space->cache + address % ((uint64_t)LINES * LINE) / WORD;

@@ -7,6 +7,8 @@
 
 #include "lib/keeper/search/ranges.h"
 
+#include <sys/types.h>
+
 typedef struct {
     uint64_t start, end;
     uint64_t inode;
@@ -22,9 +24,10 @@ typedef struct {
     MP_VECTOR(mp_space_mapping) mappings; /* ascending */
     mp_search_ranges present;             /* in those that may hold pointers */
     int fd, original_fd;
+    pid_t direct; /* for process_vm_readv, which is faster than `fd`; or 0 */
     uint64_t *cache, *tags;
     uint64_t next_line, lines_ahead;
-    bool vanished; /* a read found the process gone, or running another program */
+    bool has_failed;
 } mp_address_space;
 
 /* Each of these gives 0 or an errno. `proc_id` names a living thread in /proc. */
@@ -46,6 +49,9 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
 void mp_space_close(mp_address_space *space);
 
 const mp_space_mapping *mp_space_mapping_at(const mp_address_space *space, uint64_t address);
+
+/* Whether a read may have found the process gone, or running another program. */
+bool mp_space_has_vanished(const mp_address_space *space);
 
 /* Reads any memory, at any time, past the cache. */
 bool mp_space_peek(const mp_address_space *space, uint64_t address, void *out, size_t size);
