@@ -2,16 +2,18 @@
 import glob
 import os
 import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
-from harness import program, run, wait_until
+from harness import ROOT, environment, program, run, wait_until
 from pytest import approx
 from pythons import PROGRAMS, SYSTEM, interpreter
 from redis_server import recorded_redis, redis
 from scripted import report
 
 MIB = 2**20
+MIMALLOC_NAMES = "malloc", "free", "malloc_usable_size"
 LIBRARIES = {
     "glibc": "",
     "jemalloc": "libjemalloc.so.2",
@@ -21,7 +23,7 @@ LIBRARIES = {
 }
 
 
-def record(command, allocator="glibc", options=(), settings=()):
+def record(command, allocator="glibc", options=("--no-find-lost",), settings=()):
     """The report of the mark "freed", with what the program measured then."""
     for old in glob.glob("c*.bin"):
         os.remove(old)
@@ -123,6 +125,21 @@ def test_the_setting_that_is_advised_lowers_rss(allocator, flags, remedy, saved)
     assert found.remedy == remedy
     advised = churn(flags, allocator, settings=settings_in(found.remedy_text))
     assert found.before - advised.before > saved * MIB
+
+
+@pytest.mark.parametrize("flags", ["-s20000 -p60", "-s300000 -p9", "-p200"])
+def test_mimalloc_3_gives_back_no_more_than_its_larger_pages_allow(flags):
+    library = environment("mimalloc") / "lib"
+    names = [f"-D{name}=mi_{name.removeprefix('malloc_')}" for name in MIMALLOC_NAMES]
+    source = ROOT / "tests" / "programs" / "fragments.c"
+    links = [f"-L{library}", f"-Wl,-rpath,{library}", "-lmimalloc"]
+    subprocess.run(["cc", "-D_GNU_SOURCE", f"-I{ROOT}", *names, source, *links], check=True)
+    slow, fast = (
+        record(["./a.out", *flags.split()], settings=[f"MIMALLOC_PURGE_DELAY={delay}"])
+        for delay in (600_000, 0)
+    )
+    assert slow.allocator == "mimalloc"
+    assert slow.returnable_bytes == approx(slow.before - fast.before, abs=4 * MIB)
 
 
 def test_pages_of_cached_blocks_come_back_without_the_caches():
@@ -253,7 +270,7 @@ def test_the_figures_for_redis_agree_with_its_own(deletes, remedy):
     ],
 )
 def test_a_user_who_gives_no_options_is_led_to_the_answer(flags, words):
-    found = churn(f"-m64 -w1500 {flags}")
+    found = churn(f"-m64 -w1500 {flags}", options=[])
     first_screen = text().split(" Capture ")[0]
     assert words in first_screen and "see mpreport fragmentation" in first_screen
     assert text("fragmentation").endswith(found.remedy_text)

@@ -112,6 +112,17 @@ def test_a_thread_arenas_heap_is_not_taken_for_a_stack():
     assert (totals["returnable_bytes"], totals["arena_tops_bytes"]) == (8 * PAGE, 2 * PAGE)
 
 
+def test_blocks_that_a_history_has_only_as_a_total_are_not_called_free():
+    compacted, total, live = 5, 96, 1
+    script = Scanned().block(1, "a", 16, 24)
+    script.add("gap", 0, compacted, size=9 * 10**9, thread=0)
+    script.scan(2, (RESIDENT, 0, 40 * PAGES), rss=40 * PAGES, step=RESTART)
+    script.add(total, 5000, live, "b", address=MALLOC, size=32 * 9000, value=9000 << 16)
+    path = script.save("c.bin", end=9000)
+    early, late = (report("fragmentation", path, f"--at={t}")["totals"] for t in (4, 6))
+    assert (early["returnable_bytes"], late["returnable_bytes"]) == (40 * MIB - PAGE, None)
+
+
 def test_other_formats_hold_the_pinned_bytes():
     path = freed(2000, 10_000)
     assert run("mpreport", "fragmentation", path, "--format=folded").stdout == "keep 4064\n"

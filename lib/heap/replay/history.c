@@ -115,6 +115,19 @@ mp_status mp_history_territory(mp_replay *replay, size_t stream, const mp_event 
                : MP_NOMEM;
 }
 
+mp_amount mp_replay_unlisted(const mp_replay *replay, size_t process)
+{
+    const mp_lineage *holder = &replay->processes[process];
+    mp_amount sum = {0};
+    for (size_t i = 0; i < holder->live_totals.count; i++) {
+        const mp_live_total *total = &holder->live_totals.items[i];
+        if (total->layers.count &&
+            replay->ledger.sites.items[total->layers.items[0].site].memory == MP_MEMORY_HEAP)
+            mp_amount_add(&sum, total->sum);
+    }
+    return sum;
+}
+
 void mp_history_end(mp_replay *replay, mp_lineage *process)
 {
     for (size_t i = 0; i < process->live_totals.count; i++) {

@@ -233,4 +233,7 @@ mp_status mp_replay_each_block(mp_replay *replay, size_t process, mp_memory memo
 mp_status mp_replay_each_mapping(mp_replay *replay, size_t process, uint64_t least_size,
                                  mp_held_visitor *visit, void *context);
 
+/* The heap's live blocks that no listing has, since a history holds only their totals. */
+mp_amount mp_replay_unlisted(const mp_replay *replay, size_t process);
+
 #endif

@@ -234,13 +234,22 @@ static void credit_unseen(mp_account *account, size_t process)
             account->sites.items[claims->items[i].site].resident += (double)claims->items[i].bytes;
 }
 
+/* Beyond those that samples stand for. */
+static bool hides_blocks(const mp_account *account, size_t index)
+{
+    enum { FEW_BLOCKS = 256, FEW_BYTES = 1 << 20 };
+    const mp_process *process = mp_replay_process(account->replay, index);
+    mp_amount unlisted = mp_replay_unlisted(account->replay, index);
+    return process->blind || process->lost_events ||
+           mp_reader_stream(account->cutter.reader, process->stream)->header.minimum_lifetime ||
+           mp_amount_blocks(unlisted) > FEW_BLOCKS || unlisted.bytes > FEW_BYTES;
+}
+
 static bool shows_all_blocks(const mp_account *account, size_t index)
 {
-    const mp_process *process = mp_replay_process(account->replay, index);
-    const mp_stream_header *header =
-        &mp_reader_stream(account->cutter.reader, process->stream)->header;
-    return !process->blind && !process->lost_events && !header->sample_interval &&
-           !header->minimum_lifetime;
+    size_t stream = mp_replay_process(account->replay, index)->stream;
+    return !hides_blocks(account, index) &&
+           !mp_reader_stream(account->cutter.reader, stream)->header.sample_interval;
 }
 
 static mp_status begin_split(tally *t, mp_splitter *splitter)
@@ -249,13 +258,13 @@ static mp_status begin_split(tally *t, mp_splitter *splitter)
     if (!MP_EXTEND(account->spare.sites, account->sites.count))
         return MP_NOMEM;
     size_t stream = mp_replay_process(account->replay, t->process)->stream;
-    *splitter =
-        (mp_splitter){.sums = &account->spare,
-                      .zones = &account->zones,
-                      .process = t->process,
-                      .family = account->cutter.survey->processes[t->process].family,
-                      .page = mp_reader_stream(account->cutter.reader, stream)->header.page_size,
-                      .is_complete = shows_all_blocks(account, t->process)};
+    *splitter = (mp_splitter){
+        .sums = &account->spare,
+        .zones = &account->zones,
+        .process = t->process,
+        .family = account->cutter.survey->processes[t->process].family,
+        .platform.page = mp_reader_stream(account->cutter.reader, stream)->header.page_size,
+        .is_complete = shows_all_blocks(account, t->process)};
     mp_splitter_begin(splitter, &t->pieces, account->cutter.names.items);
     t->splitter = splitter;
     return MP_OK;
@@ -305,6 +314,7 @@ static mp_status settle(mp_account *account, size_t index, uint64_t time)
                           [LAYER_EARLY_MAPS] = &process->early_maps,
                           [LAYER_MODULES] = &process->modules}};
     process->settled = true;
+    account->hides_blocks |= hides_blocks(account, index);
     account->latest = MP_HIGHER(account->latest, time);
     MP_SORT(process->modules, compare_claims);
     mp_status status = mp_pieces_cut(&account->cutter, index, &t.pieces);

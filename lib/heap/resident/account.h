@@ -72,6 +72,7 @@ typedef struct {
 
     size_t process_count; /* of those that have a picture */
     uint64_t latest;      /* the latest time whose blocks were taken */
+    bool hides_blocks;    /* the capture lacks some that were live then, and not just by sampling */
     double causes[MP_CAUSE_COUNT];
     mp_spare spare; /* only with MP_ACCOUNT_SPLITS */
     double swapped;

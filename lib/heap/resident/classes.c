@@ -15,8 +15,6 @@ enum {
     TCMALLOC_BATCH_BYTES = 64 << 10,
     TCMALLOC_MOST_IN_BATCH = 32,
     MIMALLOC_SLICE = 64 << 10,
-    MIMALLOC_LARGEST_SMALL = 16 << 10,
-    MIMALLOC_MEDIUM_PAGE = 512 << 10,
     MIMALLOC_LARGEST_CLASS = 128 << 10,
     PYTHON_ARENA = 1 << 20
 };
@@ -32,15 +30,16 @@ const char *mp_allocator_name(mp_allocator_kind allocator)
     return names[allocator];
 }
 
-mp_allocator_kind mp_allocator_of_library(const char *path)
+void mp_platform_add_library(mp_platform *platform, const char *path)
 {
     const char *file = mp_base_name(path);
     for (unsigned kind = MP_JEMALLOC; kind < MP_MALLOC_KINDS; kind++) {
         const char *name = mp_allocator_name(kind);
-        if (strncmp(file, "lib", 3) == 0 && strncmp(file + 3, name, strlen(name)) == 0)
-            return kind;
+        if (strncmp(file, "lib", 3) != 0 || strncmp(file + 3, name, strlen(name)) != 0)
+            continue;
+        platform->loaded |= 1U << kind;
+        platform->has_mimalloc_3 |= kind == MP_MIMALLOC && strstr(file, ".so.3");
     }
-    return MP_GLIBC;
 }
 
 static uint64_t round_down(uint64_t value, uint64_t unit)
@@ -141,9 +140,21 @@ static uint64_t less(uint64_t address, uint64_t bytes)
     return address - MP_LOWER(address, bytes);
 }
 
-mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint64_t size,
-                            uint64_t page)
+/* The size of the unit that mimalloc calls a page, or 0 for a block that has one to itself. */
+static uint64_t mimalloc_page(uint64_t slot, bool is_version_3)
 {
+    enum { KIB = 1024 };
+    uint64_t largest_small = is_version_3 ? 10 * KIB : 16 * KIB;
+    uint64_t largest_medium = is_version_3 ? 80 * KIB : 128 * KIB;
+    if (slot <= largest_medium)
+        return slot <= largest_small ? MIMALLOC_SLICE : 512 * KIB;
+    return is_version_3 && slot <= 512 * KIB ? 4096 * KIB : 0;
+}
+
+mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint64_t size,
+                            mp_platform platform)
+{
+    const uint64_t page = platform.page;
     address = MP_LOWER(address, LIMIT);
     uint64_t slot = mp_slot_size(allocator, size);
     mp_placement place = {.slot_start = address, .slot_end = address + slot};
@@ -162,9 +173,12 @@ mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint6
         place.slot_end = place.pinned_end = place.slot_start + slot + page;
     } else if (allocator == MP_TCMALLOC && slot < TCMALLOC_BATCH_BYTES) {
         pin_slab(&place, tcmalloc_span(slot), TCMALLOC_PAGE);
-    } else if (allocator == MP_MIMALLOC && slot > MIMALLOC_LARGEST_SMALL &&
-               slot <= MIMALLOC_LARGEST_CLASS) {
-        pin_slab(&place, MIMALLOC_MEDIUM_PAGE, MIMALLOC_SLICE);
+    } else if (allocator == MP_MIMALLOC &&
+               mimalloc_page(slot, platform.has_mimalloc_3) > MIMALLOC_SLICE) {
+        /* An address does not tell where such a page starts, so the block is put in its middle. */
+        uint64_t length = mimalloc_page(slot, platform.has_mimalloc_3);
+        place.pinned_start = round_down(less(address, length / 2), MIMALLOC_SLICE);
+        place.pinned_end = place.pinned_start + length;
     } else if (allocator == MP_PYMALLOC) {
         /* Only whole arenas are given back, and an address does not tell where one starts. */
         place.pinned_start = less(address, PYTHON_ARENA);

@@ -27,8 +27,13 @@ enum {
 
 const char *mp_allocator_name(mp_allocator_kind allocator);
 
-/* Which `malloc` a library with this path provides, or MP_GLIBC if none. */
-mp_allocator_kind mp_allocator_of_library(const char *path);
+typedef struct {
+    uint64_t page;   /* the system's page size */
+    unsigned loaded; /* a bit for each allocator whose library is there */
+    bool has_mimalloc_3;
+} mp_platform;
+
+void mp_platform_add_library(mp_platform *platform, const char *path);
 
 /* The bytes that a request takes up, with its header and rounding. */
 uint64_t mp_slot_size(mp_allocator_kind allocator, uint64_t size);
@@ -42,8 +47,7 @@ typedef struct {
     uint64_t pinned_start, pinned_end;
 } mp_placement;
 
-/* `page` is the system's page size. */
 mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint64_t size,
-                            uint64_t page);
+                            mp_platform platform);
 
 #endif

@@ -10,11 +10,10 @@ static const mp_neighbour none_ahead = {
 
 void mp_splitter_begin(mp_splitter *splitter, mp_page_pieces *pieces, char *const *names)
 {
-    unsigned loaded = 0;
     for (size_t i = 0; i < pieces->count; i++)
         if (pieces->items[i].name)
-            loaded |= 1U << mp_allocator_of_library(names[pieces->items[i].name]);
-    splitter->usual = mp_zones_elect(splitter->zones, splitter->family, loaded);
+            mp_platform_add_library(&splitter->platform, names[pieces->items[i].name]);
+    splitter->usual = mp_zones_elect(splitter->zones, splitter->family, splitter->platform.loaded);
     /* The end of a nearly full heap of a thread arena looks like a guard, and so the heap above it
      * like a stack. */
     for (size_t i = 0; i < pieces->count; i++) {
@@ -62,7 +61,7 @@ void mp_splitter_next_block(mp_splitter *splitter, uint32_t site, uint64_t addre
     mp_allocator_kind allocator = grain.use == MP_GRAIN_OBJECTS && size <= MP_LARGEST_POOLED
                                       ? MP_PYMALLOC
                                       : malloc_of(splitter, grain);
-    mp_placement place = mp_place_block(allocator, address, size, splitter->page);
+    mp_placement place = mp_place_block(allocator, address, size, splitter->platform);
     splitter->after =
         (mp_neighbour){.place = place, .size = size, .site = site, .allocator = allocator};
     mp_site_spare *sums = &splitter->sums->sites.items[site];
@@ -116,7 +115,7 @@ static mp_spare_part classify_free_pages(const mp_splitter *splitter, const mp_z
             place = none_ahead.place;
             break;
         }
-        place = mp_place_block(MP_GLIBC, cached->address, cached->size, splitter->page);
+        place = mp_place_block(MP_GLIBC, cached->address, cached->size, splitter->platform);
         from = cached->address + 1;
     }
     if (!is_below(it, place.pinned_start)) {
@@ -222,7 +221,8 @@ void mp_splitter_weigh_block(mp_splitter *splitter, double resident, uint64_t we
         return;
     double bytes = resident * (double)(weight - block->size) / (double)block->size;
     double rounding =
-        bytes * ((double)mp_slot_size(block->allocator, block->size) / (double)block->size - 1);
+        bytes *
+        MP_HIGHER((double)mp_slot_size(block->allocator, block->size) / (double)block->size - 1, 0);
     splitter->unsampled[block->allocator] += bytes;
     splitter->unsampled_rounding[block->allocator] += rounding;
     credit(splitter, block, MP_SPARE_ROUNDING, rounding);

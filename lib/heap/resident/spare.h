@@ -67,7 +67,7 @@ typedef struct {
     mp_spare *sums; /* with a member for each site */
     mp_zones *zones;
     size_t process, family;
-    uint64_t page;
+    mp_platform platform; /* with only its page size */
     bool is_complete; /* a gap can hide no block, other than a Python object that was not sampled */
 
     mp_allocator_kind usual;

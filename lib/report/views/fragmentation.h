@@ -10,6 +10,12 @@ static inline bool mp_spare_is_filtered(const mp_pass *pass)
     return pass->query->tids.count || pass->query->functions.count;
 }
 
+/* Whether the part that is not known may hold blocks, beyond those that samples stand for. */
+static inline bool mp_spare_may_be_live(const mp_pass *pass)
+{
+    return pass->residence->account.hides_blocks;
+}
+
 /* spare_figures.c */
 void mp_spare_facts(mp_pass *pass);
 void mp_spare_lines(mp_pass *pass);
@@ -20,9 +26,6 @@ bool mp_spare_matters(const mp_pass *pass, double bytes);
 
 /* The anonymous memory in which no block was recorded. */
 double mp_spare_left_out(const mp_pass *pass);
-
-/* Whether the part that is not known may hold blocks, beyond those that samples stand for. */
-bool mp_spare_may_be_live(const mp_pass *pass);
 
 /* "--at=1.250", for a reader to type. */
 const char *mp_spare_at_option(mp_report *report, uint64_t time);

@@ -82,7 +82,8 @@ static remedy move_blocks(mp_pass *pass)
     const char *things = is_python ? "objects" : "blocks";
     const char *whose =
         stands_out(leader, pinned)
-            ? mp_report_text(pass->report, "the %s of %s, which pin %.0f%% of those pages", things,
+            ? mp_report_text(pass->report,
+                             "the %s of %s, which account for %.0f%% of what is pinned", things,
                              leader.name, percent(leader.bytes, pinned))
             : mp_report_text(pass->report, "the long-lived %s that lie among the freed ones",
                              things);

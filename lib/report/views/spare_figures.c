@@ -24,18 +24,6 @@ double mp_spare_left_out(const mp_pass *pass)
     return account->causes[MP_CAUSE_ANONYMOUS] + mp_spare_total(&account->spare, MP_SPARE_OTHER);
 }
 
-bool mp_spare_may_be_live(const mp_pass *pass)
-{
-    const mp_survey *survey = pass->residence->account.cutter.survey;
-    for (size_t i = 0; i < survey->process_count; i++) {
-        const mp_process *process = mp_replay_process(pass->replay, i);
-        if (mp_survey_snapshot(survey, i) &&
-            (process->blind || process->culled || process->lost_events))
-            return true;
-    }
-    return false;
-}
-
 static bool is_kind_of_free_space(mp_spare_part part)
 {
     return part > MP_SPARE_ROUNDING && part < MP_SPARE_UNKNOWN;

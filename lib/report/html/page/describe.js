@@ -31,7 +31,7 @@ function meaningText() {
     resident: data.timeline
       ? `in RAM at the highest scan${held}, at ${time}`
       : "in RAM at the chosen time",
-    pinned: "pinning free space, whose bytes are shown",
+    pinned: "(the bytes are the free space that those blocks pin)",
     live: "live at the chosen time",
     change: `${colours} how much each stack changed, up or down.`,
     before: `${colours} what was there before.`,
