@@ -58,6 +58,7 @@ typedef struct {
     const char *footer;           /* what was left out, or NULL */
     const char *legend, *caption; /* sentences for people to go under it, or NULL */
     bool only_for_programs;
+    bool beside_profile; /* its sites tell what no graph of the profile does */
     bool places_line_up;
     bool tree;
     bool bars;    /* people see a bar for each row's weight */

@@ -1,14 +1,15 @@
 """What reports make of searches for lost blocks, in captures whose history is known."""
 import csv
 import gzip
+import json
 import re
 from pathlib import Path
 
 import pytest
 from harness import run
-from scripted import EXEC, LINK, LINKED_STREAM, SAMPLE_INTERVAL, SIGNAL, Script
+from scripted import EXEC, LINK, LINKED_STREAM, PYTHON, SAMPLE_INTERVAL, SIGNAL, Script
 from scripted import ranking, report
-from specimens import story
+from specimens import encoder, story
 
 BEGIN, END, SKIPPED = 1, 2, 3
 LOST, INDIRECT, POSSIBLE = 1, 2, 3
@@ -123,6 +124,19 @@ def test_each_format_holds_the_lost_blocks_alone(shop):
         assert b"make_list" in data and b"registry" not in data, name
     assert "main;make_node 300" in Path("folded").read_text()
     assert report("tree", "--measure=lost", shop)["rows"][0]["bytes"] == 336
+
+
+def test_the_page_of_leaks_lists_the_lost_blocks(shop):
+    page = run("mpreport", "leaks", shop, "--format=html").stdout
+    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page, re.S)[1])
+    assert [line["label"] for line in data["lines"][:3]] == [
+        "Lost",
+        "Possibly lost",
+        "Still reachable",
+    ]
+    assert [
+        row["label"] for row in data["tables"][0]["rows"]
+    ] == "make_node make_list greet".split()
 
 
 def test_only_the_heap_is_searched(shop):
@@ -270,6 +284,17 @@ def test_a_daemon_answers_for_its_parent_but_a_parent_not_for_its_worker():
     assert "process 3 was not searched, as it was one of many" in refusal(*files, "--max-lost=1")
 
 
+def test_a_child_does_not_answer_for_what_its_parent_allocated_after_the_fork():
+    parent = Searched()
+    parent.block(0, 1, "main before")
+    child = parent.fork(10, 2)
+    parent.block(11, 2, "main after")
+    child.search(30)
+    files = parent.save("1.bin", end=20, reason=SIGNAL, code=9), child.save("2.bin")
+    assert parts(*files) == (0, 0, 1, 2)
+    assert "process 1 was not searched, as it was killed" in refusal(*files, "--max-lost=0")
+
+
 def test_what_an_exec_discards_was_lost_only_before_it():
     script = Searched()
     script.search(10, {script.block(0, 8, "main"): LOST}, last=False)
@@ -296,12 +321,13 @@ def test_a_lost_sample_stands_for_its_weight():
     assert totals["lost_error"] == pytest.approx(1.96 * 4064 * 10**0.5, rel=0.01)
 
 
-def test_a_loss_after_a_gap_may_be_of_another_block():
+@pytest.mark.parametrize("time, doubtful", [(1, 8), (3, 0)])
+def test_only_a_gap_before_its_search_casts_doubt_on_a_loss(time, doubtful):
     script = Searched()
     block = script.block(0, 8, "main")
-    script.add("gap", 1, DROPPED, value=2)
+    script.add("gap", time, DROPPED, value=2)
     script.search(2, {block: LOST})
-    assert ranking("lost", script.save("gap.bin"), value="doubtful") == [("main", 8)]
+    assert ranking("lost", script.save("gap.bin"), value="doubtful") == [("main", doubtful)]
 
 
 @pytest.mark.parametrize(
@@ -336,6 +362,21 @@ def test_a_python_programs_reachable_leaks_come_first():
     assert shown.startswith("Still reachable 976.6 KiB in 1 block: a Python program's leaks are")
     assert shown.index("remember") < shown.index("extension")
     assert "leaks are nearly always here; see mpreport leaks" in text("lost", path)
+
+
+def test_what_a_librarys_import_loses_is_set_apart_unless_it_is_mine():
+    script = Searched()
+    importlib, library = "<frozen importlib._bootstrap>", "/site-packages/fast/__init__.py"
+    stack = script.stack("main.py:1")
+    for function, file in ("_find_and_load", importlib), ("<module>", library):
+        numbers = PYTHON, script.string(function), script.string(file), 1
+        frame = script.frames.setdefault(numbers, len(script.frames) + 1)
+        stack = script.stacks.setdefault((stack, frame), len(script.stacks) + 1)
+    script.events.append(encoder.Event("alloc", 0, story.MALLOC, 0x1000, size=64, stack=stack))
+    script.search(1, {0x1000: LOST})
+    path = script.save("import.bin")
+    assert "Lost nothing Set apart 64 B lost in Python's start-up" in text("lost", path)
+    assert report("lost", path, "--mine=fast")["totals"]["lost_bytes"] == 64
 
 
 def test_growth_says_which_of_it_is_lost():

@@ -198,9 +198,9 @@ static void say_totals(const mp_totals *totals)
             : mp_coverage_is_partial(coverage) ? " (partial)"
                                                : "");
     if (totals->missing.why)
-        cli_say("%s was not searched for lost blocks, as %s; %s",
-                totals->processes > 1 ? "a process" : "the process", totals->missing.why,
-                totals->missing.advice);
+        cli_say("%s was not searched for lost blocks%s, as %s; %s",
+                totals->processes > 1 ? "a process" : "the process",
+                totals->searched ? " at its end" : "", totals->missing.why, totals->missing.advice);
 }
 
 /* Files that are still being written are known to be left out. */

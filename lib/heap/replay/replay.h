@@ -71,6 +71,7 @@ typedef struct {
     uint64_t skipped;           /* why a later one was not made: an MP_SKIPPED_*, or 0 */
     uint32_t count;             /* of those that have ended */
     bool is_last, was_cautious; /* the one that counts */
+    bool follows_gap;           /* so an address may have been taken for an older block's */
     bool was_cut;               /* a later one never ended */
 } mp_search_history;
 

@@ -14,16 +14,32 @@ static mp_site *site_at(const mp_replay *replay, uint32_t index)
     return &replay->ledger.sites.items[index];
 }
 
+/* A daemon also answers for what it inherited from parents that have ended. */
+static const mp_lineage *ended_parent(const mp_lineage *process)
+{
+    const mp_lineage *parent = process->parent;
+    return parent && parent->facts.state == MP_PROCESS_ENDED ? parent : NULL;
+}
+
+/* What such a parent left at its end, no heir holds. */
+static void seal(mp_replay *replay, const mp_lineage *owner)
+{
+    for (uint32_t index = owner->sites; index; index = site_at(replay, index)->next) {
+        mp_site *site = site_at(replay, index);
+        site->sealed |= site->memory == MP_MEMORY_HEAP && !mp_site_is_unseen(site) &&
+                        mp_site_sum(&replay->ledger, site, MP_SUM_LIVE).blocks &&
+                        (owner->facts.state != MP_PROCESS_ENDED ||
+                         !mp_site_sum(&replay->ledger, site, MP_SUM_LEAKED).blocks);
+    }
+}
+
 static void begin(mp_replay *replay, mp_lineage *process, const mp_event *event)
 {
     mp_results_abandon(process);
     process->search = (mp_open_search){
         .time = event->time, .is_open = true, .is_last = event->value & MP_SEARCH_IS_LAST};
-    for (uint32_t index = process->sites; index; index = site_at(replay, index)->next) {
-        mp_site *site = site_at(replay, index);
-        site->sealed |= site->memory == MP_MEMORY_HEAP && !mp_site_is_unseen(site) &&
-                        mp_site_sum(&replay->ledger, site, MP_SUM_LIVE).blocks;
-    }
+    for (const mp_lineage *owner = process; owner; owner = ended_parent(owner))
+        seal(replay, owner);
     memset(replay->recent_sites, 0, sizeof replay->recent_sites);
 }
 
@@ -76,15 +92,11 @@ static bool apply(mp_replay *replay, const mp_lineage *process, mp_search_result
            reclassify(replay, process, block, result.kind);
 }
 
-/* A daemon also answers for what it inherited from parents that have ended. */
-static void mark_searched(mp_replay *replay, mp_lineage *process)
+static void mark_searched(mp_replay *replay, const mp_lineage *process)
 {
-    const mp_lineage *owner = process;
-    do {
+    for (const mp_lineage *owner = process; owner; owner = ended_parent(owner))
         for (uint32_t index = owner->sites; index; index = site_at(replay, index)->next)
-            site_at(replay, index)->searched |= owner != process || site_at(replay, index)->sealed;
-        owner = owner->parent;
-    } while (owner && owner->facts.state == MP_PROCESS_ENDED);
+            site_at(replay, index)->searched = site_at(replay, index)->sealed;
 }
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -122,6 +134,7 @@ static mp_status end(mp_replay *replay, mp_lineage *process, const mp_event *eve
             (mp_search_history){.count = process->facts.searches.count + 1,
                                 .time = search->time,
                                 .is_last = search->is_last,
+                                .follows_gap = process->facts.lost_events,
                                 .was_cautious = event->value & MP_SEARCH_WAS_CAUTIOUS};
     }
     search->is_open = false;

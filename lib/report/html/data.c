@@ -150,7 +150,8 @@ static void write_grids(writer *json)
         const mp_grid *grid = &json->report->grids[i];
         bool of_sites =
             grid == json->report->main_grid || (grid->rows.count && grid->rows.items[0].stacks);
-        if (of_sites || !grid->title || !grid->rows.count || grid->only_for_programs)
+        if ((of_sites && !grid->beside_profile) || !grid->title || !grid->rows.count ||
+            grid->only_for_programs)
             continue;
         fputs(comma(shown++), json->out);
         write_grid(json, grid);

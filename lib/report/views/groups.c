@@ -125,6 +125,16 @@ static void add_entry(mp_groups *groups, mp_report *report, mp_id_map *places,
     report->failed |= !mp_id_map_put(NULL, places, id, (uint32_t)groups->entries.count);
 }
 
+/* Nothing can free a lost block, so a gap after its search casts no doubt on it. */
+static bool may_be_false(const mp_pass *pass, size_t site, mp_measure measure)
+{
+    if (measure != MP_MEASURE_LOST)
+        return mp_measure_is_of_leaks(measure);
+    const mp_process *process =
+        mp_replay_process(pass->replay, pass->ledger->sites.items[site].process);
+    return process->searches.follows_gap || !process->searches.count;
+}
+
 void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, bool before)
 {
     mp_id_map places = {0};
@@ -135,7 +145,7 @@ void mp_groups_collect(mp_groups *groups, mp_pass *pass, mp_measure measure, boo
             continue;
         mp_group entry = mp_groups_entry(groups, pass, i);
         *(before ? &entry.before : &entry.amount) = amount;
-        if (mp_measure_is_of_leaks(measure))
+        if (may_be_false(pass, i, measure))
             entry.doubtful = MP_LOWER(mp_pass_doubtful(pass, i), amount.bytes);
         if (measure == MP_MEASURE_LOST)
             entry.indirect = mp_pass_leaks(pass, i).parts[MP_LEAK_INDIRECT].bytes;

@@ -123,6 +123,7 @@ void mp_lost_figures(mp_pass *pass)
                  python_leads(pass, &total)
                      ? mp_report_text(pass->report, "%s; see mpreport leaks", PYTHON_REMARK)
                      : "see mpreport leaks");
+    mp_figures_lost_in_startup(pass);
     mp_search_describe(pass);
 }
 
@@ -181,6 +182,7 @@ static void add_table(mp_pass *pass, mp_leak_part part, size_t top, bool callers
         mp_ranking_add(pass, mp_measure_of_leak_part(part), part_words[part].key, top, false);
     grid->title = part_words[part].title;
     grid->callers = callers;
+    grid->beside_profile = part <= MP_LEAK_POSSIBLE;
 }
 
 void mp_lost_add_tables(mp_pass *pass, mp_grid *all, size_t top)

@@ -120,6 +120,7 @@ void mp_figures_other_memory(mp_pass *pass);
  * either. They add nothing if there is none. */
 void mp_figures_set_apart(mp_pass *pass);
 void mp_figures_startup(mp_pass *pass);
+void mp_figures_lost_in_startup(mp_pass *pass);
 
 /* unseen_figures.c */
 void mp_figures_unseen_apart(mp_pass *pass);

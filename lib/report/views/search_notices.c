@@ -109,8 +109,7 @@ static const char *explain(mp_pass *pass, open_leaks open)
                                                              mp_text_count(open.processes - 1).text)
                                             : "";
     return mp_report_text(pass->report, "%s%s was not searched%s, as %s; %s", who, others,
-                          process->searches.count ? " at its end" : "", missing.why,
-                          missing.advice);
+                          process->searches.count ? " again" : "", missing.why, missing.advice);
 }
 
 const char *mp_search_why_none(mp_pass *pass)

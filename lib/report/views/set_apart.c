@@ -16,6 +16,13 @@ static mp_amount of_startup(const mp_pass *pass, size_t index)
     return mp_site_unfreed(pass->ledger, site);
 }
 
+static mp_amount lost_in_startup(const mp_pass *pass, size_t index)
+{
+    if (!of_startup(pass, index).blocks)
+        return (mp_amount){0};
+    return mp_site_leaks(pass->ledger, &pass->ledger->sites.items[index]).parts[MP_LEAK_LOST];
+}
+
 static mp_amount of_runtime(const mp_pass *pass, size_t index)
 {
     return pass->ledger->sites.items[index].kept_by
@@ -55,6 +62,12 @@ void mp_figures_startup(mp_pass *pass)
 {
     add_figure(pass, of_startup, "startup_bytes", "Set apart",
                "from Python's start-up and the import of libraries");
+}
+
+void mp_figures_lost_in_startup(mp_pass *pass)
+{
+    add_figure(pass, lost_in_startup, "startup_lost_bytes", "Set apart",
+               "lost in Python's start-up and the import of libraries; --mine counts a package");
 }
 
 void mp_figures_set_apart(mp_pass *pass)
