@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 
+from attaching import attach
 from capturing import native, python, sampling
 from live_set import blocks, forks
 from long_runs import pauses, scans, steady
@@ -25,6 +26,7 @@ GROUPS: dict[str, Callable[[int], None]] = {
         pauses,
         scans,
         steady,
+        attach,
         search,
         search_pause,
     )
@@ -42,7 +44,9 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
     needed = ("g++", "heaptrack", "sqlite3", "time", "valgrind", "xxhsum")
     if missing := [name for name in needed if not shutil.which(name)]:
-        parser.error(f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers")
+        parser.error(
+            f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers"
+        )
     with tempfile.TemporaryDirectory(prefix="mp-bench-") as scratch:
         os.chdir(scratch)
         for name in arguments.groups or GROUPS:

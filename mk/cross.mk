@@ -10,7 +10,7 @@ triplet_arm64 := aarch64-linux-gnu
 qemu_s390x := qemu-s390x
 qemu_armhf := qemu-arm
 qemu_arm64 := qemu-aarch64
-cross_extras_arm64 := lib/libmpcapture.so $(addprefix programs/,families host_loader libhost_plugin.so)
+cross_extras_arm64 := lib/libmpcapture.so $(addprefix programs/,attachee families host_loader libhost_plugin.so)
 
 sysroot = $(abspath $(SYSROOTS)/$*)
 cross_libraries = $(sysroot)/usr/lib/$(triplet_$*):$(sysroot)/lib/$(triplet_$*)

@@ -124,5 +124,6 @@ void mp_startup_configure(const mp_capture_config *config)
         mp_process.window_start = mp_process.window_end = 0;
     else if (mp_process.run.keeper_pid && (mp_process.selected || !settings->no_children))
         mp_presence_show(&mp_process.run);
-    mp_await_replacement(&mp_process.run);
+    if (!config->attached)
+        mp_await_replacement(&mp_process.run);
 }

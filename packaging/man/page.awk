@@ -49,7 +49,7 @@ function add_variable(term,    option, value, name) {
     option = substr(term, RSTART, RLENGTH)
     value = substr(term, RSTART + RLENGTH + 1)
     gsub(/^=|]$/, "", value)
-    if (option ~ /^--(force|quiet|wait|output-fd|find-lost-in|help|version)$/)
+    if (option ~ /^--(attach|force|quiet|wait|output-fd|find-lost-in|help|version)$/)
         return
     name = toupper(substr(option, 3))
     gsub(/-/, "_", name)

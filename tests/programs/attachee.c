@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -345,6 +346,66 @@ static int compare_for_good(const void *a, const void *b)
     return a < b;
 }
 
+static sem_t is_holding;
+
+static int hold_loader(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)object, (void)size;
+    sem_post(&is_holding);
+    return !!sleep_for_good(unused);
+}
+
+static void *go_through_objects(void *unused)
+{
+    dl_iterate_phdr(hold_loader, NULL);
+    return unused;
+}
+
+static void fork_under_loaders_lock(void)
+{
+    sem_init(&is_holding, 0, 0);
+    start(go_through_objects, 0, NULL);
+    sem_wait(&is_holding);
+    if (fork() == 0) {
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+        say("ready");
+        await_end_of_input();
+        say("correct");
+    }
+    wait(NULL);
+    _exit(0);
+}
+
+static void exec_until_input_ends(const char *self)
+{
+    if (is(argument, "first"))
+        say("ready");
+    if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 3) == 0)
+        execl(self, self, "exec", NULL);
+    await_end_of_input();
+    say("correct");
+}
+
+static char message[1 << 20];
+
+static void *read_in_the_end(void *fd)
+{
+    say("ready");
+    await_end_of_input();
+    for (char part[4096]; read((int)(intptr_t)fd, part, sizeof part) > 0;)
+        continue;
+    return NULL;
+}
+
+static void write_much(void)
+{
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    start(read_in_the_end, ends[0], NULL);
+    CHECK(write(ends[1], message, sizeof message) == sizeof message);
+    say("correct");
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[1], *directory = getenv("PLUGINS");
@@ -359,6 +420,12 @@ int main(int argc, char **argv)
         block();
     else if (is(mode, "stress"))
         stress();
+    else if (is(mode, "locked-child"))
+        fork_under_loaders_lock();
+    else if (is(mode, "exec"))
+        exec_until_input_ends(argv[0]);
+    else if (is(mode, "write"))
+        write_much();
     else if (is(mode, "callback"))
         qsort((int[2]){0}, 2, sizeof(int), compare_for_good);
     else

@@ -219,10 +219,10 @@ static void add_up(mp_reader *reader, bool more_to_come)
 }
 
 /* Frees the text. */
-static void say_next(char *files)
+static void say_next(const mp_keeper *k, char *files)
 {
     if (files)
-        cli_say("next: mpreport %s", files);
+        cli_say("next: mpreport %s%s", k->run.attached ? "growth " : "", files);
     free(files);
 }
 
@@ -243,8 +243,8 @@ static void say_files(const mp_keeper *k, const mp_reader *reader, size_t count,
         cli_say("wrote %s (%s)", first, mp_text_bytes(size).text);
     else
         cli_say("wrote %s and %zu more (%s in all)", first, count - 1, mp_text_bytes(size).text);
-    say_next(count == 1 && !more_to_come ? mp_text_escaped(MP_TEXT_SHELL, first)
-                                         : patterns_for_run(k->pinned, k->run.origin));
+    say_next(k, count == 1 && !more_to_come ? mp_text_escaped(MP_TEXT_SHELL, first)
+                                            : patterns_for_run(k->pinned, k->run.origin));
 }
 
 void closing_summary(const mp_keeper *k, size_t running)
@@ -269,9 +269,9 @@ void closing_summary(const mp_keeper *k, size_t running)
         add_up(reader, goes_on);
         say_files(k, reader, count, goes_on || unwatched);
     } else if (goes_on && mp_settings_keep(k->settings) && *k->recorder.path) {
-        say_next(mp_text_escaped(MP_TEXT_SHELL, cli_short_path(k->recorder.path)));
+        say_next(k, mp_text_escaped(MP_TEXT_SHELL, cli_short_path(k->recorder.path)));
     } else if (unwatched) {
-        say_next(patterns_for_run(k->pinned, k->run.origin));
+        say_next(k, patterns_for_run(k->pinned, k->run.origin));
     } else if (k->run.streamed && !mp_settings_keep(k->settings) && k->outcomes.count &&
                !k->stream_failed) {
         cli_say("streamed the capture; next: mpreport on the other end");

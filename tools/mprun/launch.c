@@ -18,8 +18,7 @@
 
 #define LIBRARY MP_LIBRARY_NAME
 
-/* In an installed prefix or in the build tree. The caller frees it. */
-static char *find_library(void)
+char *launch_find_library(void)
 {
     static const char *const places[] = {"/../lib/mp/" LIBRARY, "/../lib/" LIBRARY};
     char path[PATH_MAX + 32] = "";
@@ -50,7 +49,7 @@ static bool prepend(const char *variable, const char *item)
 /* The loader splits LD_PRELOAD at spaces and colons, and its search path only at colons. */
 static bool set_preload(void)
 {
-    char *library = find_library();
+    char *library = launch_find_library();
     bool done = false;
     if (library && strpbrk(library, ":;")) {
         cli_say("%s: the loader cannot preload from a path with : or ; in it; move it", library);

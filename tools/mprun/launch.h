@@ -12,4 +12,8 @@
  * *status. Sets the run's first pid, and `pinned` to the template of its files. */
 pid_t launch(const run_options *options, mp_run *run, char pinned[PATH_MAX], int *status);
 
+/* The preload library, in an installed prefix or in the build tree. The caller frees it. If there
+ * is none, it says so. */
+char *launch_find_library(void);
+
 #endif

@@ -2,6 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/keeper/examine.h"
 #include "tools/common/cli.h"
+#include "tools/mprun/attaching.h"
 #include "tools/mprun/closing.h"
 #include "tools/mprun/destination.h"
 #include "tools/mprun/find_lost.h"
@@ -226,7 +227,7 @@ int main(int argc, char **argv)
         return find_lost_in(&options);
     static mp_keeper k;
     mp_keeper_init(&k, (mp_keeper_hooks){signals_relay, signals_interrupted, replace_earlier_run});
-    status = run(&options, &k);
+    status = options.attached_pid ? attach_and_record(&options, &k) : run(&options, &k);
     mp_keeper_close(&k);
     return status;
 }

@@ -12,6 +12,7 @@
 
 const char MPRUN_USAGE[] =
     "Usage: mprun [OPTIONS] [--] COMMAND...\n"
+    "       mprun [OPTIONS] -p PID\n"
     "Runs a program and records its memory use, and that of its children.\n"
     "\n"
     "Output\n"
@@ -27,6 +28,8 @@ const char MPRUN_USAGE[] =
     "      --compress CODEC     lz4 (default) or none; mpmerge can compress further\n"
     "  -q, --quiet              say nothing at the end, unless something was lost\n"
     "What to record\n"
+    "  -p, --attach PID         a running process and its children, until --duration, Ctrl-C or\n"
+    "                           its end; it then runs on as before\n"
     "      --only NAME          only programs of this name\n"
     "      --no-children        only the first process\n"
     "      --stacks KIND        all (default), native or python frames\n"
@@ -56,7 +59,7 @@ const char MPRUN_USAGE[] =
     "\n"
     "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
 
-enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, FIRST_SETTING, OWN_OPTIONS = 7 };
+enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, FIRST_SETTING, OWN_OPTIONS = 8 };
 
 /* A file takes whole blocks of its file system. */
 enum { MOST_ROUNDING = 16 << 10 };
@@ -91,13 +94,13 @@ static int parse_descriptor(run_options *options, const char *text)
     return -1;
 }
 
-static int parse_searched_pid(run_options *options, const char *text)
+static int parse_pid(uint32_t *pid, const char *option, const char *text)
 {
     const char *end;
-    options->searched_pid = (uint32_t)mp_parse_decimal(text, &end);
-    if (options->searched_pid && !*end && end - text <= 9)
+    *pid = (uint32_t)mp_parse_decimal(text, &end);
+    if (*pid && !*end && end - text <= 9)
         return -1;
-    cli_usage_error("--find-lost-in is \"%s\", but must be a process's id", text);
+    cli_usage_error("%s is \"%s\", but must be a process's id", option, text);
     return EXIT_MPRUN_FAILED;
 }
 
@@ -110,7 +113,9 @@ static int take_option(run_options *options, int option, char **argv)
     if (option == OUTPUT_FD)
         return parse_descriptor(options, optarg);
     if (option == FIND_LOST_IN)
-        return parse_searched_pid(options, optarg);
+        return parse_pid(&options->searched_pid, "--find-lost-in", optarg);
+    if (option == 'p')
+        return parse_pid(&options->attached_pid, "-p", optarg);
     if (option == 'f')
         options->force = true;
     else if (option == 'q')
@@ -129,7 +134,11 @@ static const char *find_conflict(const run_options *options)
         return options->command[0] ? "give either --find-lost-in or a command" : NULL;
     if (settings->find_lost && settings->no_find_lost)
         return "give either --find-lost or --no-find-lost";
-    if (!options->command[0])
+    if (options->attached_pid && options->command[0])
+        return "give either -p or a command";
+    if (options->attached_pid && (settings->paused || settings->delay || settings->toggle_signal))
+        return "-p records from now on; leave out --paused, --delay and --toggle-signal";
+    if (!options->command[0] && !options->attached_pid)
         return "no command to run";
     if (settings->output && options->output_fd >= 0)
         return "give either -o or --output-fd";
@@ -150,6 +159,7 @@ static const char *find_conflict(const run_options *options)
 int run_options_parse(run_options *options, int argc, char **argv)
 {
     struct option known[OWN_OPTIONS + MP_SETTING_COUNT + 1] = {
+        {"attach", required_argument, NULL, 'p'},
         {"force", no_argument, NULL, 'f'},
         {"quiet", no_argument, NULL, 'q'},
         {"wait", no_argument, NULL, WAIT},
@@ -169,7 +179,7 @@ int run_options_parse(run_options *options, int argc, char **argv)
             unsetenv(setting->variable);
     }
     *options = (run_options){.output_fd = -1};
-    for (int option; (option = getopt_long(argc, argv, "+:o:fqhV", known, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "+:o:p:fqhV", known, NULL)) != -1;) {
         int status = take_option(options, option, argv);
         if (status >= 0)
             return status;

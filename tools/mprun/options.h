@@ -12,6 +12,7 @@ typedef struct {
     char **command;
     int output_fd;         /* or -1 */
     uint32_t searched_pid; /* with no command, or else 0 */
+    uint32_t attached_pid; /* the same */
     bool force, quiet, wait;
 } run_options;
 

@@ -91,6 +91,11 @@ void signals_relay_to(pid_t pid)
     witness_fd = ends[0];
 }
 
+void signals_take_all_as_own(void)
+{
+    program_is_over = true;
+}
+
 static bool went_to_group(uint8_t number)
 {
     uint8_t answers[16];
@@ -172,7 +177,8 @@ static void note_end_of_program(void)
 void signals_relay(void)
 {
     struct signalfd_siginfo signal;
-    while (program && read(signal_fd, &signal, sizeof signal) == sizeof signal) {
+    while ((program || program_is_over) &&
+           read(signal_fd, &signal, sizeof signal) == sizeof signal) {
         if (program_is_over)
             take_as_own((int)signal.ssi_signo);
         else if (signal.ssi_signo == SIGCHLD && program_has_ended())

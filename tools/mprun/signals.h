@@ -16,6 +16,9 @@ void signals_restore(void);
 /* Call once the program runs. */
 void signals_relay_to(pid_t program);
 
+/* Or this, if there is no program: every signal is then mprun's own. */
+void signals_take_all_as_own(void);
+
 /* Passes on what has arrived, or takes it for mprun's own if the program has ended. */
 void signals_relay(void);
 

@@ -117,6 +117,25 @@ static mp_injection ask(const agent_state *agent, uint32_t pid, mp_attach_reques
     return injection;
 }
 
+/* False if mprun has had enough first. */
+static bool await_size(agent_state *agent)
+{
+    const mp_agent_orders *orders = agent->orders;
+    bool is_due = !orders->start_above;
+    while (!is_due && !mp_pid_has_ended(orders->target, -1)) {
+        add_relative(agent, orders->target);
+        for (size_t i = 0; i < agent->family.count; i++) {
+            uint32_t pid = agent->family.items[i].pid;
+            is_due |= mp_status_number(pid, "VmRSS") > orders->start_above / 1024;
+            add_children(agent, pid);
+        }
+        agent->family.count = 0;
+        if (!is_due && poll(&(struct pollfd){MPRUN_FD, POLLIN, 0}, 1, PERIOD_MS) != 0)
+            return false;
+    }
+    return true;
+}
+
 /* False if the target itself refuses. */
 static bool attach_to_all(agent_state *agent)
 {
@@ -211,7 +230,7 @@ static _Noreturn void serve(const mp_agent_orders *orders, pid_t mprun, int fd)
     for (int standard = 0; standard < MPRUN_FD; standard++)
         dup2(nothing, standard);
     agent_state agent = {.orders = orders, .mprun = mprun};
-    if (attach_to_all(&agent)) {
+    if (await_size(&agent) && attach_to_all(&agent)) {
         report(MP_AGENT_READY, orders->target, agent.recorded, "");
         stand_by(&agent);
         detach_from_all(&agent);

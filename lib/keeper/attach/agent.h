@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     uint32_t target;
     bool takes_children;
+    uint64_t start_above; /* it first waits until one of them has more RSS than this */
     mp_run run;
     const char *library;
     char *const *variables; /* the settings */

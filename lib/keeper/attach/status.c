@@ -16,7 +16,7 @@ uint64_t mp_status_number(uint32_t id, const char *field)
     size_t length = strlen(field);
     for (size_t room = 0; status && getline(&line, &room, status) > 0;)
         if (strncmp(line, field, length) == 0 && line[length] == ':' && strchr(line, '\t'))
-            number = mp_parse_decimal(strrchr(line, '\t') + 1, NULL);
+            number = strtoull(strrchr(line, '\t'), NULL, 10);
     free(line);
     if (status)
         fclose(status);
