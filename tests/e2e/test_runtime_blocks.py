@@ -1,4 +1,5 @@
 """What the runtimes keep for themselves is no leak, and what they hand to the program is."""
+import re
 import subprocess
 
 import pytest
@@ -70,3 +71,12 @@ def test_a_librarys_constructor_is_not_the_loader():
     library = build("./libgreeter.so", "cc", "greeter.c", "-DLIBRARY", "-shared", "-fPIC")
     record(build("./greeter", "cc", "greeter.c", "-Wl,--no-as-needed", library))
     assert leaked() == (6, 1)
+
+
+def test_what_a_search_finds_lost_is_the_programs_whoever_allocated_it(greeter):
+    said = run("mprun", "--find-lost", "-o", "run.bin", "--", greeter, "locale").stderr
+    totals = report("leaks", "run.bin", "--max-lost=0", status=1)["totals"]
+    assert totals["lost_bytes"] == totals["leaked_bytes"] > totals["indirect_bytes"] > 0
+    assert re.search(rf"KiB, lost [\d.]+ KiB in {totals['lost_blocks']} blocks, \d+ alloc", said)
+    assert "not searched" not in said
+    assert "not searched for lost blocks, as the search was turned off" in record(greeter, "strdup")

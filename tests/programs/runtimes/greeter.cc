@@ -42,6 +42,9 @@ static void leak(const std::string &what)
         kept = realpath("/", nullptr);
     } else if (what == "string") {
         kept = new std::string(100, 'x');
+    } else if (what == "locale") {
+        std::thread([] { kept = new std::locale("C.UTF-8"); }).join();
+        kept = nullptr;
     } else if (what == "fopen" || what == "streams") {
         for (int i = what == "fopen" ? 1 : 10; i > 0; i--)
             fputs("hello", fopen("/dev/null", "w"));
