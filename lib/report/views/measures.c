@@ -35,6 +35,9 @@ mp_leaks mp_pass_leaks(const mp_pass *pass, size_t index)
     if (site->memory != pass->query->memory || site->suppression || site->startup ||
         mp_site_is_unseen(site))
         return (mp_leaks){0};
+    /* Most sites leave nothing. But one may have had lost blocks at --at, before an exec. */
+    if (!pass->search_near && !mp_site_unfreed(pass->ledger, site).blocks)
+        return (mp_leaks){0};
     return mp_site_leaks(pass->ledger, site);
 }
 
