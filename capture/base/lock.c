@@ -36,12 +36,30 @@ static __attribute__((noinline)) void probe_stack(void)
     (void)*(volatile char *)deepest; // NOLINT(clang-analyzer-core.*): any value will do
 }
 
+/* The kernel drops a SIGCHLD that has no handler only if the parent thread has not blocked it.
+ * Otherwise it wakes another thread, whose epoll_wait fails with EINTR. */
+static bool must_block_child_signal(void)
+{
+    extern char __libc_single_threaded __attribute__((weak));
+    struct {
+        void (*handler)(int);
+        uint64_t rest[3];
+    } action;
+    return (&__libc_single_threaded && __libc_single_threaded) ||
+           syscall(SYS_rt_sigaction, SIGCHLD, NULL, &action, sizeof(uint64_t)) != 0 ||
+           (action.handler != SIG_DFL && action.handler != SIG_IGN);
+}
+
 static uint64_t block_signals(void)
 {
+    int error = errno;
+    bool blocks_child = !locks_held && must_block_child_signal();
+    errno = error;
     if (!locks_held)
         probe_stack();
     /* The kernel kills a process that has these blocked when it causes one. */
     uint64_t all = ~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGSYS) | BIT(SIGTRAP) | BIT(SIGILL));
+    all &= blocks_child ? UINT64_MAX : ~BIT(SIGCHLD);
     uint64_t before = 0;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof all);
     locks_held++;

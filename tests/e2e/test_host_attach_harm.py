@@ -267,6 +267,19 @@ def test_a_program_that_keeps_giving_way_to_another_is_never_given_the_wrong_add
     finish_tails()
 
 
+@pytest.mark.parametrize(
+    "parent, cycles, duration", [("idle", 20, "1ms"), ("busy", 1, "0.5s")]
+)
+def test_the_end_of_a_child_interrupts_no_other_thread(parent, cycles, duration):
+    """The kernel drops an ignored signal only if the thread that it is meant for is not traced, and
+    has not blocked it."""
+    with running(ATTACHEE, "reap", parent) as target:
+        for _ in range(cycles):
+            options = ["--no-children", f"--duration={duration}"]
+            run("mprun", "-qfo", "c.bin", *options, "-p", target.pid)
+        assert target.finish() == (0, "correct\n", "")
+
+
 def test_a_write_that_is_half_done_is_not_cut_short():
     with running(ATTACHEE, "write") as target:
         wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 2)

@@ -406,6 +406,31 @@ static void write_much(void)
     say("correct");
 }
 
+static void *poll_input(void *unused)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int poller = epoll_create(1);
+    epoll_ctl(poller, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+    say("ready");
+    CHECK(epoll_wait(poller, &event, 1, -1) == 1);
+    is_over = true;
+    return unused;
+}
+
+static void reap_children(void)
+{
+    start(poll_input, 0, NULL);
+    while (!is_over) {
+        if (fork() == 0)
+            _exit(usleep(500));
+        while (is(argument, "busy") && waitpid(-1, NULL, WNOHANG) == 0)
+            for (int i = 0; i < 1000; i++)
+                free(malloc(CHURN));
+        CHECK(is(argument, "busy") || wait(NULL) > 0);
+    }
+    say("correct");
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[1], *directory = getenv("PLUGINS");
@@ -424,6 +449,8 @@ int main(int argc, char **argv)
         fork_under_loaders_lock();
     else if (is(mode, "exec"))
         exec_until_input_ends(argv[0]);
+    else if (is(mode, "reap"))
+        reap_children();
     else if (is(mode, "write"))
         write_much();
     else if (is(mode, "callback"))

@@ -198,7 +198,7 @@ static void take_last_readings(attached_run *a)
     mp_window_scan(a->k);
     step_while_busy(a, mp_monotonic_now() + (uint64_t)LAST_SCAN_MS * MILLISECOND);
     if (!signals_interrupted())
-        mp_window_search(a->k);
+        mp_window_search(a->k, a->k->settings->find_lost || getenv("MP_MAX_PAUSE"));
     step_while_busy(a, UINT64_MAX);
 }
 

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -45,6 +46,15 @@ bool mp_call_may_end_short(const mp_system_call *call)
             return true;
     return (call->number == SYS_recvfrom && call->arguments[3] & MSG_WAITALL) ||
            (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL);
+}
+
+mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid)
+{
+    char path[MP_PROC_PATH_MAX], first[2];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/children", pid, tid);
+    if (mp_os_read_text(path, first, sizeof first))
+        return MP_EXPOSED_TO_CHILDREN;
+    return tid == pid ? MP_EXPOSED_TO_KILL : MP_NOT_EXPOSED;
 }
 
 #if MP_RAW_OFFSETS

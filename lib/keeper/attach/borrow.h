@@ -24,6 +24,12 @@ bool mp_thread_peek(pid_t tid, mp_system_call *call);
 /* Whether a stop would make it return what it has done so far, which programs often mishandle. */
 bool mp_call_may_end_short(const mp_system_call *call);
 
+/* A signal that the process ignores is not dropped if the thread that it is sent to is traced. It
+ * wakes another thread instead, whose epoll_wait then fails. kill sends to the main thread, and a
+ * child's end to the thread that forked it. So those are best stopped last, or not at all. */
+typedef enum { MP_NOT_EXPOSED, MP_EXPOSED_TO_KILL, MP_EXPOSED_TO_CHILDREN } mp_exposure;
+mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid);
+
 /* Returns 0 or an errno: EAGAIN if a signal came first, ETIMEDOUT if it has yet to stop. */
 int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before);
 

@@ -31,7 +31,7 @@
     X(fallocate) X(faccessat) X(readlinkat) X(unlinkat) X(getdents64) X(getcwd) X(socket) \
     X(connect) X(getsockopt) X(sendmsg) X(recvmsg) X(ppoll) X(futex) X(sched_yield) \
     X(sched_getscheduler) X(clock_gettime) X(getrandom) X(getrusage) X(prlimit64) X(prctl) X(uname) \
-    X(getppid) X(getuid) X(geteuid) X(getgid) X(getegid) X(munlock) X(set_robust_list)
+    X(getppid) X(getuid) X(geteuid) X(getgid) X(getegid) X(munlock) X(rt_sigaction) X(set_robust_list)
 /* clang-format on */
 
 #define DESCRIBE(name) {#name, SYS_##name},

@@ -25,11 +25,16 @@ enum { MOST_DENIALS = 8 };
 /* Those of start_thread and clone, or of __libc_start_main, which _start calls. */
 enum { MOST_FIRST_FRAMES = 3 };
 
+/* How long threads are tried before more exposed ones are. */
+enum { CHOOSINESS_NS = 100000000 };
+
 typedef struct {
     const mp_layout *layout;
     mp_borrowed_thread *thread;
     Dwfl *unwinder;
-    bool only_sleepers;
+    uint32_t pid;
+    mp_exposure accepted;
+    bool only_sleepers, has_tried;
     unsigned denials;
     int outcome; /* EAGAIN while the search goes on */
 
@@ -223,12 +228,19 @@ static bool try_thread(void *context, uint32_t tid)
     if (!mp_thread_peek((pid_t)tid, &before) || (search->only_sleepers && !before.was_blocked) ||
         (before.was_blocked && (mp_call_may_end_short(&before) || is_known_unfit(search, &before))))
         return true;
+    if (mp_thread_exposure(search->pid, tid) > search->accepted)
+        return true;
+    search->has_tried = true;
     thread->tid = (pid_t)tid;
     int error = mp_thread_stop(thread, &before);
     if (!error && !mp_layout_is_current(search->layout)) {
         mp_thread_release(thread);
         search->outcome = ESRCH;
         return false;
+    }
+    if (!error && mp_thread_exposure(search->pid, tid) > search->accepted) {
+        mp_thread_release(thread);
+        return true;
     }
     if (!error && !is_at_safe_point(search)) {
         mp_thread_release(thread);
@@ -245,22 +257,35 @@ static bool try_thread(void *context, uint32_t tid)
     return search->outcome == EAGAIN;
 }
 
+/* Sleepers first, since a stop costs them nothing. */
+static void try_all_threads(moment_search *search)
+{
+    search->has_tried = false;
+    for (int pass = 0; pass < 2 && search->outcome == EAGAIN; pass++) {
+        search->only_sleepers = pass == 0;
+        mp_tasks_visit(search->pid, try_thread, search);
+    }
+}
+
 int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thread *thread)
 {
-    moment_search search = {layout, thread, new_unwinder(layout), .only_sleepers = true,
-                            .outcome = EAGAIN};
-    while (search.unwinder && search.outcome == EAGAIN) {
-        mp_tasks_visit(pid, try_thread, &search);
-        if (search.outcome == EAGAIN && !search.only_sleepers) {
+    moment_search search = {layout, thread, new_unwinder(layout), pid, .outcome = EAGAIN};
+    if (!search.unwinder)
+        return ESRCH;
+    for (uint64_t since = mp_monotonic_now(); try_all_threads(&search), search.outcome == EAGAIN;) {
+        uint64_t now = mp_monotonic_now();
+        if (mp_pid_has_ended(pid, -1) || now > thread->deadline) {
+            search.outcome = now > thread->deadline ? ETIMEDOUT : ESRCH;
+        } else if (search.accepted < MP_EXPOSED_TO_CHILDREN &&
+                   (!search.has_tried || now > since + CHOOSINESS_NS)) {
+            search.accepted++;
+            since = now;
+        } else {
             nanosleep(&(struct timespec){.tv_nsec = REST_NS}, NULL);
-            search.outcome = mp_pid_has_ended(pid, -1)               ? ESRCH
-                             : mp_monotonic_now() > thread->deadline ? ETIMEDOUT
-                                                                     : EAGAIN;
         }
-        search.only_sleepers = false;
     }
     dwfl_end(search.unwinder);
-    return search.unwinder ? search.outcome : ESRCH;
+    return search.outcome;
 }
 
 #endif

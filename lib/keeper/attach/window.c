@@ -11,11 +11,11 @@ void mp_window_scan(mp_keeper *k)
         mp_scans_ask(k->watches.items[i]);
 }
 
-void mp_window_search(mp_keeper *k)
+void mp_window_search(mp_keeper *k, bool may_pause)
 {
     for (size_t i = 0; !k->settings->no_find_lost && i < k->watches.count; i++)
         mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END,
-                            k->settings->find_lost ? 0 : UNASKED_PAUSE_NS, -1);
+                            may_pause ? 0 : UNASKED_PAUSE_NS, -1);
 }
 
 bool mp_window_is_busy(const mp_keeper *k)

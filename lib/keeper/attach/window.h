@@ -7,7 +7,7 @@
 
 /* In this order. Between them, step the keeper for as long as mp_window_is_busy holds. */
 void mp_window_scan(mp_keeper *k);
-void mp_window_search(mp_keeper *k);
+void mp_window_search(mp_keeper *k, bool may_pause /* for as long as the settings allow */);
 bool mp_window_is_busy(const mp_keeper *k);
 
 /* Ends the streams that are open now. With `at_once`, also those of processes that are exiting. */

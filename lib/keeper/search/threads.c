@@ -170,28 +170,38 @@ static int await_stop(mp_tracee *tracee, uint64_t deadline, mp_thread_roots *roo
     }
 }
 
+static int interrupt(mp_tracees *tracees, pid_t tid)
+{
+    if (!MP_RESERVE(NULL, *tracees, tracees->count + 1))
+        return ENOMEM;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
+        return has_ended((uint32_t)tid) ? 0 : EPERM;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    tracees->items[tracees->count++] = (mp_tracee){.tid = tid};
+    return 0;
+}
+
+/* The most exposed come last, and are released first. */
 static int interrupt_new_threads(mp_tracees *tracees, pid_t pid, pid_t spared)
 {
+    MP_VECTOR(pid_t) found[MP_EXPOSED_TO_CHILDREN + 1] = {0};
     DIR *threads = open_threads((uint32_t)pid);
     int error = threads ? 0 : ESRCH;
-    const size_t known = tracees->count;
     for (pid_t tid; !error && (tid = next_thread(threads));) {
         bool is_new = tid != spared;
-        for (size_t i = 0; is_new && i < known; i++)
+        for (size_t i = 0; is_new && i < tracees->count; i++)
             is_new = tracees->items[i].tid != tid;
-        if (!is_new)
-            continue;
-        if (!MP_RESERVE(NULL, *tracees, tracees->count + 1)) {
+        mp_exposure rank = is_new ? mp_thread_exposure((uint32_t)pid, (uint32_t)tid) : 0;
+        if (is_new && !MP_PUSH(NULL, found[rank], tid))
             error = ENOMEM;
-        } else if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
-            ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-            tracees->items[tracees->count++] = (mp_tracee){.tid = tid};
-        } else if (!has_ended((uint32_t)tid)) {
-            error = EPERM;
-        }
     }
     if (threads)
         closedir(threads);
+    for (size_t rank = 0; rank <= MP_EXPOSED_TO_CHILDREN; rank++) {
+        for (size_t i = 0; !error && i < found[rank].count; i++)
+            error = interrupt(tracees, found[rank].items[i]);
+        MP_CLEAR(NULL, found[rank]);
+    }
     return error;
 }
 
@@ -230,7 +240,7 @@ bool mp_thread_stop_again(mp_tracee *tracee, uint64_t deadline)
 void mp_threads_release(mp_tracees *tracees)
 {
     for (uint64_t deadline = 0, pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < tracees->count; i++) {
+        for (size_t i = tracees->count; i--;) {
             mp_tracee *tracee = &tracees->items[i];
             mp_thread_roots unused;
             if (!tracee->stopped && !tracee->gone)

@@ -4,12 +4,13 @@ import sys
 import threading
 
 PR_SET_PTRACER, ANY = 0x59616D61, ctypes.c_ulong(-1)
-kept = []
+kept = [None] * 800_000
+places = iter(range(len(kept)))
 
 
 def keep_objects():
     for number in range(200_000):
-        kept.append("%060d" % number)  # planted
+        kept[next(places)] = "%060d" % number  # planted
 
 
 ctypes.CDLL(None).prctl(PR_SET_PTRACER, ANY, 0, 0, 0)
