@@ -54,8 +54,7 @@ static inline uint64_t mp_parity_room(uint64_t limit, unsigned percent)
 /* The same for a file that is still to get its closing group, and has its others. */
 static inline uint64_t mp_parity_room_before_closing(uint64_t limit, unsigned percent)
 {
-    enum { LAST_GROUP_AT_MOST = 2 * MP_GROUP_SIZE };
-    uint64_t last = MP_LOWER(limit, 2 * LAST_GROUP_AT_MOST);
+    uint64_t last = MP_LOWER(limit, 4 * MP_GROUP_SIZE); /* more than ever waits for parity */
     return limit - last + mp_parity_room(last, percent);
 }
 

@@ -95,12 +95,12 @@ void mp_header_fill(mp_tail *tail, uint64_t file_id, mp_instant base, uint64_t s
         .origin = run->origin,
         .monotonic_origin = run->monotonic_origin,
         .tick = settings->tick,
-        .max_size = settings->max_size,
+        .max_size = run->keeper_pid ? mp_settings_room(settings) : settings->max_size,
         .sample_interval = settings->sample_interval,
         .deadline = mp_process.window_end == UINT64_MAX ? 0 : mp_process.window_end,
         .base = base,
         .clock = clock_kind,
-        .codec = settings->uncompressed ? MP_STORED_PLAIN : MP_STORED_LZ4,
+        .codec = settings->codec,
         .parked_count = settings->minimum_lifetime ? MP_PARKED_ENTRIES : 0,
     };
 

@@ -9,10 +9,17 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 {
     return mp_os_read_at(*(int *)context, buffer, size, offset) == size ? 0 : EIO;
+}
+
+mp_source mp_descriptor_source(int *fd)
+{
+    struct stat facts;
+    return (mp_source){read_file, fd, fstat(*fd, &facts) == 0 ? (uint64_t)facts.st_size : 0};
 }
 
 /* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
@@ -57,10 +64,17 @@ static void append_whole(const mp_files *files, mp_buffer more, uint64_t offset)
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint64_t max_size)
+static mp_files open_outcome(const mp_outcome *file)
 {
-    mp_files files = {.fd = mp_open_if_same_file(file->path, file->identity, O_RDWR),
+    return (mp_files){.fd = mp_open_if_same_file(file->path, file->identity, O_RDWR),
                       .identity = file->identity};
+}
+
+mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more,
+                           const mp_settings *settings)
+{
+    uint64_t max_size = mp_settings_room(settings);
+    mp_files files = open_outcome(file);
     mp_input_report report = {
         .verdict = {.status = MP_IO, .sys_errno = files.fd < 0 ? errno : ENOENT}};
     if (mp_file_is(files.fd, file->identity)) {
@@ -74,6 +88,28 @@ mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint
     }
     mp_os_close(files.fd);
     return report.verdict;
+}
+
+void mp_append_parity(const mp_outcome *file, const mp_settings *settings)
+{
+    if (!settings->parity)
+        return;
+    mp_files files = open_outcome(file);
+    if (mp_file_is(files.fd, file->identity)) {
+        flock(files.fd, LOCK_EX);
+        mp_buffer bytes = {0};
+        mp_sink sink = mp_memory_sink(&bytes);
+        mp_source source = mp_descriptor_source(&files.fd);
+        mp_writer *writer;
+        if (mp_writer_continue(&(mp_writer_options){.parity = settings->parity}, &source, &sink,
+                               &writer) == MP_OK &&
+            mp_writer_finish(writer) == MP_OK &&
+            (!settings->max_size || source.size + bytes.count <= settings->max_size))
+            append_whole(&files, bytes, source.size);
+        mp_writer_free(writer);
+        MP_CLEAR(NULL, bytes);
+    }
+    mp_os_close(files.fd);
 }
 
 mp_buffer mp_append_as_capture(int fd, const mp_addition *more)

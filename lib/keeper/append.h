@@ -4,6 +4,7 @@
 
 #include "lib/base/vector.h"
 #include "lib/keeper/outcome.h"
+#include "lib/session/settings.h"
 
 #include <mp/reader.h>
 #include <mp/writer.h>
@@ -16,9 +17,17 @@ typedef struct {
     bool only_headers; /* so the capture need not be read through */
 } mp_addition;
 
-/* Leaves the file as it is if that fails, or would take it past a `max_size` other than 0. Returns
- * the verdict on the file as it was; MP_IO with ENOENT if its name is gone or another file's. */
-mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more, uint64_t max_size);
+/* Leaves the file as it is if that fails, or would leave its parity no room within the size cap.
+ * Returns the verdict on the file as it was; MP_IO with ENOENT if its name is gone or another
+ * file's. */
+mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more,
+                           const mp_settings *settings);
+
+/* Covers all of a sealed file that has no parity yet. It follows the last addition. */
+void mp_append_parity(const mp_outcome *file, const mp_settings *settings);
+
+/* The file as it is now. The descriptor must outlive the source. */
+mp_source mp_descriptor_source(int *fd);
 
 /* A capture that holds only the addition to the one in `fd`. Empty on failure. */
 mp_buffer mp_append_as_capture(int fd, const mp_addition *more);

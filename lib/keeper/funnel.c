@@ -3,7 +3,7 @@
 #include "lib/base/hash.h"
 #include "libfmt/codecs.h"
 #include "libfmt/payloads.h"
-#include "libfmt/segment.h"
+#include "libfmt/write/output.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -23,8 +23,8 @@ struct mp_funnel {
     bool (*waiting)(void *context);
     void *context;
     mp_rights rights;
-    mp_segment segment;
-    uint8_t buffer[MP_INDEX_RECORD_MAX + MP_SEAL_RECORD_SIZE];
+    bool begun;
+    mp_output output;
 };
 
 static void add_to_copy(mp_funnel *f, const uint8_t *data, ssize_t size)
@@ -63,7 +63,29 @@ static int put(mp_funnel *f, const uint8_t *data, const uint8_t *end)
     return f->error;
 }
 
-mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context), void *context)
+static void keep_copy(mp_funnel *f, const void *bytes, size_t size)
+{
+    mp_sink copy = mp_fd_sink(&f->definitions_fd);
+    copy.write(copy.context, bytes, size);
+}
+
+static int write_out(void *context, const void *data, size_t size)
+{
+    mp_funnel *f = context;
+    if (!f->begun)
+        keep_copy(f, data, size);
+    return put(f, data, (const uint8_t *)data + size);
+}
+
+/* Nothing is held back, since someone may be watching the stream. */
+static int flush(mp_funnel *f)
+{
+    mp_output_send_pending(&f->output);
+    return f->error = f->output.error.sys_errno;
+}
+
+mp_funnel *mp_funnel_new(int fd, unsigned parity, bool will_append, bool (*waiting)(void *context),
+                         void *context)
 {
     mp_funnel *f = calloc(1, sizeof *f);
     if (!f)
@@ -73,27 +95,24 @@ mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context
     f->context = context;
     f->definitions_fd = will_append ? memfd_create("mp-definitions", MFD_CLOEXEC) : -1;
     f->copy_fd = will_append ? memfd_create("mp-copy", MFD_CLOEXEC) : -1;
-    uint8_t raw[2 * MP_PAYLOAD_OVERHEAD];
-    size_t size = (size_t)(mp_put_file(raw, "mprun " MP_VERSION, 0, 0) - raw);
-    uint8_t *end = mp_segment_begin(&f->segment, f->buffer, raw, size, MP_INDEX_RECORDS);
-    mp_sink copy = mp_fd_sink(&f->definitions_fd);
-    copy.write(copy.context, f->buffer, (size_t)(end - f->buffer));
-    put(f, f->buffer, end);
+    mp_writer_options options = {
+        .codec = MP_CODEC_NONE, .writer = "mprun " MP_VERSION, .parity = parity};
+    mp_output_open(&f->output, &options, &(mp_sink){write_out, f});
+    mp_output_begin_segment(&f->output, &options, 0);
+    flush(f);
+    f->begun = true;
     return f;
 }
 
 static int put_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
     mp_funnel *f = context;
-    size_t size = MP_HEADER_SIZE + record->stored_size;
     if (record->type == MP_RECORD_STREAM || record->type == MP_RECORD_DEFINITIONS ||
-        record->type == MP_RECORD_END) {
-        mp_sink copy = mp_fd_sink(&f->definitions_fd);
-        copy.write(copy.context, bytes, size);
-    }
-    f->segment.totals.streams += record->stream && record->number == 0;
-    put(f, bytes, bytes + size);
-    return put(f, f->buffer, mp_segment_count(&f->segment, f->buffer, record, NULL));
+        record->type == MP_RECORD_END)
+        keep_copy(f, bytes, MP_HEADER_SIZE + record->stored_size);
+    f->output.segment.totals.streams += record->stream && record->number == 0;
+    mp_output_copy(&f->output, record, bytes);
+    return flush(f);
 }
 
 typedef struct {
@@ -151,7 +170,8 @@ void mp_funnel_append(mp_funnel *f, const mp_addition *more)
 
 int mp_funnel_finish(mp_funnel *f)
 {
-    int error = put(f, f->buffer, mp_segment_seal(&f->segment, f->buffer, NULL));
+    mp_output_seal(&f->output);
+    int error = flush(f);
     mp_funnel_abandon(f);
     return error;
 }
@@ -161,5 +181,6 @@ void mp_funnel_abandon(mp_funnel *f)
     close(f->fd);
     close(f->definitions_fd);
     close(f->copy_fd);
+    mp_output_close(&f->output);
     free(f);
 }

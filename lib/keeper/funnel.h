@@ -11,7 +11,8 @@ typedef struct mp_funnel mp_funnel;
 /* While the reader is slow, `waiting` is called a few times a second. It returns true once the
  * user has asked for an end, and then a reader that has stalled is given up on. Without
  * `will_append` it keeps nothing of what has passed, and mp_funnel_append is not for it. */
-mp_funnel *mp_funnel_new(int fd, bool will_append, bool (*waiting)(void *context), void *context);
+mp_funnel *mp_funnel_new(int fd, unsigned parity, bool will_append, bool (*waiting)(void *context),
+                         void *context);
 
 /* Takes a chunk as it would stand in a process's own file. With no file to find, a program
  * cannot know which stream ended with its exec, so that link is added here: `before_exec` is the

@@ -4,6 +4,7 @@
 #include "lib/base/os.h"
 #include "lib/heap/out_of_memory.h"
 #include "lib/keeper/death.h"
+#include "lib/keeper/parity.h"
 #include "lib/keeper/resources.h"
 #include "lib/keeper/symbols.h"
 #include "lib/session/messages.h"
@@ -77,7 +78,8 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
         return false;
     k->run.streamed = stream_fd >= 0;
     return k->presence >= 0 && k->scratch && mp_callers_listen(&k->callers, &k->run) &&
-           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, !keeps, while_waiting, k)));
+           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, keeps ? 0 : settings->parity,
+                                                        !keeps, while_waiting, k)));
 }
 
 /* If address space is short, the other processes' scanners make room for the new one's tail. */
@@ -327,8 +329,8 @@ static void embed_in_background(mp_keeper *k)
     for (; k->first_unembedded < k->outcomes.count; k->first_unembedded++) {
         mp_outcome *file = &files[k->first_unembedded];
         if (k->embedder == 0 && awaits_symbols(file)) {
-            mp_run_roster_append(&k->roster, file, k->settings->max_size);
-            mp_append_symbols(file, k->settings->max_size);
+            mp_run_roster_append(&k->roster, file, k->settings);
+            mp_append_symbols(file, k->settings);
         }
         file->has_symbols |= awaits_symbols(file);
     }
@@ -410,6 +412,7 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
             mp_watch_finish(w, mp_ending_from_status(k->program_status));
         else
             mp_watch_finish(w, mp_pid_ending(w->pid, w->pid_fd));
+        mp_watch_add_parity(w, k->settings->parity);
     }
     if (!k->settings->no_resident)
         mp_scans_step(&k->scans, k->watches.items, k->watches.count);
@@ -547,8 +550,10 @@ void mp_keeper_store_end_of_run(mp_keeper *k, size_t earlier_outcomes)
     k->roster.status = (mp_run_status){k->run.address, true};
     while (earlier_outcomes--) {
         const mp_outcome *file = &k->outcomes.items[earlier_outcomes];
-        if (file->path && mp_run_roster_append(&k->roster, file, k->settings->max_size))
+        if (file->path && mp_run_roster_append(&k->roster, file, k->settings)) {
+            mp_append_parity(file, k->settings);
             break;
+        }
     }
 }
 
@@ -557,7 +562,7 @@ void mp_keeper_store_rosters(mp_keeper *k)
     for (size_t i = 0; i < k->outcomes.count; i++) {
         const mp_outcome *file = &k->outcomes.items[i];
         if (file->path && !file->has_symbols)
-            mp_run_roster_append(&k->roster, file, k->settings->max_size);
+            mp_run_roster_append(&k->roster, file, k->settings);
     }
 }
 
@@ -566,7 +571,7 @@ mp_error mp_keeper_embed_symbols(mp_keeper *k, size_t index)
     const mp_outcome *file = &k->outcomes.items[index];
     mp_error verdict = {.status = MP_OK};
     if (file->path && !file->has_symbols)
-        verdict = mp_append_symbols(file, k->settings->max_size);
+        verdict = mp_append_symbols(file, k->settings);
     if (index + 1 == k->outcomes.count)
         mp_release_shared_resolver();
     return verdict;

@@ -5,9 +5,9 @@
 
 #include "lib/keeper/append.h"
 
-/* Appends them in one write, so the file is sealed before and after. `max_size` may be 0.
- * Returns what a check of the file's hashes found. */
-mp_error mp_append_symbols(const mp_outcome *file, uint64_t max_size);
+/* Appends them in one write, so the file is sealed before and after, and then the parity that
+ * finishes it. Returns what a check of the file's hashes found. */
+mp_error mp_append_symbols(const mp_outcome *file, const mp_settings *settings);
 
 mp_addition mp_symbols_addition(mp_rights least);
 

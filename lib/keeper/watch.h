@@ -9,6 +9,7 @@
 #include "lib/keeper/untrusted.h"
 #include "lib/session/files.h"
 #include "lib/session/resident/scanner.h"
+#include "libfmt/parity.h"
 
 typedef struct {
     uint32_t pid;
@@ -30,6 +31,8 @@ typedef struct {
     bool has_no_tail_on_disk; /* and its last events matter most, so it is drained at each step */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
+    mp_protection protection;
+    uint64_t next_parity; /* the length at which a group that failed is tried again */
     mp_gauges gauges;
     mp_cgroups *cgroups; /* the keeper's, or NULL */
     mp_cgroup_member cgroup;

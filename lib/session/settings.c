@@ -74,8 +74,18 @@ static bool parse_python_objects(mp_settings *settings, const char *text)
 
 static bool parse_compress(mp_settings *settings, const char *text)
 {
-    settings->uncompressed = is_word(text, "none");
-    return settings->uncompressed || is_word(text, "lz4");
+    settings->codec = is_word(text, "lz4")    ? MP_STORED_LZ4
+                      : is_word(text, "zstd") ? MP_STORED_ZSTD
+                                              : MP_STORED_PLAIN;
+    return settings->codec != MP_STORED_PLAIN || is_word(text, "none");
+}
+
+static bool parse_parity(mp_settings *settings, const char *text)
+{
+    uint64_t percent;
+    bool valid = mp_parse_parity(text, &percent);
+    settings->parity = (unsigned)percent;
+    return valid;
 }
 
 /* "10" and "10m" could be either a size or a duration. A capital M is taken for a size. */
@@ -162,7 +172,8 @@ const mp_setting mp_setting_table[] = {
     {"no-find-lost", "MP_NO_FIND_LOST", NULL, .parse = parse_no_find_lost},
     {"max-pause", "MP_MAX_PAUSE", A_DURATION, .parse = parse_max_pause},
     {"tick", "MP_TICK", "a duration from 1us to 1s", .parse = parse_tick},
-    {"compress", "MP_COMPRESS", "lz4 or none", .parse = parse_compress},
+    {"compress", "MP_COMPRESS", "lz4, zstd or none", .parse = parse_compress},
+    {"parity", "MP_PARITY", MP_PARITY_EXPECTED, .parse = parse_parity},
     {"sample", "MP_SAMPLE", "a size such as 512K", .parse = parse_sample},
     {"min-lifetime", "MP_MIN_LIFETIME", A_DURATION, .parse = parse_lifetime},
     {"paused", "MP_PAUSED", NULL, .parse = parse_paused},
@@ -182,6 +193,8 @@ const mp_setting mp_setting_table[] = {
 const mp_setting *mp_settings_read(mp_settings *settings, char *const *environment)
 {
     *settings = (mp_settings){.tick = MILLISECOND,
+                              .codec = MP_STORED_LZ4,
+                              .parity = MP_PARITY_DEFAULT,
                               .max_pause = SECOND / 2,
                               .python_objects = MP_OBJECTS_SAMPLED,
                               .native_stacks = true,

@@ -3,6 +3,8 @@
 #ifndef MP_SESSION_SETTINGS_H
 #define MP_SESSION_SETTINGS_H
 
+#include "libfmt/parity.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,9 +24,17 @@ typedef struct {
     int toggle_signal;
     mp_object_mode python_objects;
     bool native_stacks, python_stacks;
-    bool no_children, no_resident, paused, uncompressed;
+    bool no_children, no_resident, paused;
+    uint8_t codec;   /* as a record stores it */
+    unsigned parity; /* in percent */
     bool find_lost, no_find_lost;
 } mp_settings;
+
+/* The size cap, less what the keeper's last parity will take; 0 for none. */
+static inline uint64_t mp_settings_room(const mp_settings *settings)
+{
+    return mp_parity_room_before_closing(settings->max_size, settings->parity);
+}
 
 static inline bool mp_settings_rotate(const mp_settings *settings)
 {
@@ -43,7 +53,7 @@ typedef struct {
     bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
-enum { MP_SETTING_COUNT = 21 };
+enum { MP_SETTING_COUNT = 22 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */

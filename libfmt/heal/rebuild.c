@@ -22,13 +22,13 @@ typedef struct {
     bool fresh;             /* the segment's own seal has shown that its parity is not stale */
 } group_healer;
 
-static bool is_damaged(mp_healer *healer, const mp_parity_group *group)
+static bool meets_damage(mp_healer *healer, const mp_parity_group *group)
 {
     for (const mp_landmark *mark = mp_landmark_reaching(healer, group->from);
          mark < mp_landmarks_end(healer) && mark->offset <= group->to; mark++)
         if (mp_landmark_is_damage(mark))
             return true;
-    return group->to - group->from != group->size;
+    return false;
 }
 
 static void search_around(group_healer *job, const mp_parity_group *group, const mp_file *file)
@@ -272,7 +272,8 @@ static void heal_group(group_healer *job, mp_parity_group *group, size_t rank,
 {
     bool is_last = !next || !next->follows;
     job->fresh &= !is_last;
-    if (!(is_last && group->closing) && !is_damaged(job->healer, group))
+    bool damaged = meets_damage(job->healer, group), fits = group->to - group->from == group->size;
+    if (!(is_last && group->closing) && !damaged && (fits || !job->fresh))
         return;
     const char *obstacle = rebuild(job, group);
     uint64_t end = group->to;
@@ -280,8 +281,8 @@ static void heal_group(group_healer *job, mp_parity_group *group, size_t rank,
         judge_excess(job, group);
         if (is_last && group->closing)
             end = judge_ending(job, group, next ? next->from : job->healer->file->size);
-        if (!(job->fresh && group->from_is_sure && group->to_is_sure) &&
-            !keeps_intact_records(job, group))
+        bool vouched_for = job->fresh && group->from_is_sure && group->to_is_sure;
+        if (!vouched_for && !((damaged || fits) && keeps_intact_records(job, group)))
             obstacle = "parity.keeps";
     }
     if (obstacle) {

@@ -151,14 +151,16 @@ void mp_healing_report(mp_input *input)
         report->healed = done.events || report->unreadable_bytes < stored->unreadable_bytes ||
                          report->verdict.status < stored->verdict.status;
         done.ways = report->healed ? healing->ways : 0;
+        input->evidence = healing->stored_evidence;
+        memcpy(input->evidence.writer, healed.writer, sizeof healed.writer);
+        input->evidence.file_id = healed.file_id;
         /* A closer check may have found an earlier fault, which no damage caused. */
-        if (report->verdict.status != MP_CORRUPT ||
-            report->verdict.offset >= stored->verdict.offset) {
+        const mp_damage *first = &healed.damage[0];
+        if (report->verdict.status == MP_CORRUPT && healed.damage_count &&
+            first->offset + MP_HIGHER(first->length, 1) <= stored->verdict.offset)
+            input->evidence.damage[0] = *first;
+        else
             report->verdict = stored->verdict;
-            input->evidence = healing->stored_evidence;
-            memcpy(input->evidence.writer, healed.writer, sizeof healed.writer);
-            input->evidence.file_id = healed.file_id;
-        }
         report->size = stored->size;
         report->unreadable_bytes = stored->unreadable_bytes;
         report->complete = false;

@@ -30,7 +30,7 @@ _mp_offer_value() {
     mpreport:--measure) _mp_offer 'peak live leaked lost allocated temporary resident' ;;
     mpreport:--memory) _mp_offer 'all heap pool anonymous file' ;;
     mpreport:--sort) _mp_offer 'bytes count' ;;
-    mprun:--compress) _mp_offer 'lz4 none' ;;
+    mprun:--compress) _mp_offer 'lz4 zstd none' ;;
     mprun:--only) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;
     mprun:--python-objects) _mp_offer 'all sampled none' ;;
     mprun:--stacks) _mp_offer 'all native python' ;;

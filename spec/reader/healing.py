@@ -27,6 +27,8 @@ class Layout:
         self.intact = [item for item in found if isinstance(item, Intact)]
         self.signatures = [item.offset for item in found if isinstance(item, Signature)]
         self.holes = [(it.offset, end) for it, end in zip(found, ends) if isinstance(it, Fault)]
+        offset = validity.read(data).verdict.offset or 0
+        self.damage = [*self.holes, (offset, offset)]  # a record may be intact, but out of place
 
     def between(self, start: int, end: int) -> list[Intact]:
         return [record for record in self.intact if record.offset < end and end_of(record) > start]
@@ -171,6 +173,9 @@ def ends_validly(group_and_records: bytes, seal: bytes) -> bool:
 def keeps(layout: Layout, group: Group, healed: bytes) -> bool:
     """[parity.keeps]"""
     replaced = layout.between(group.start, group.end)
+    meets_damage = any(start <= group.end and end >= group.start for start, end in layout.damage)
+    if group.end - group.start != group.table.size and not meets_damage:
+        return False
     return all(layout.data[it.offset : end_of(it)] in healed for it in replaced)
 
 

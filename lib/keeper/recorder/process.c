@@ -45,10 +45,12 @@ static _Noreturn void become_recorder(int input, int answer, mp_files *files,
         dup2(kept[i], INPUT_FD + i);
     closefrom(UNUSED_FD);
     files->fd = FILE_FD;
-    mp_recorder_result result = mp_recorder_run(
-        INPUT_FD, files,
-        (mp_recorder_bounds){settings->keep_size, settings->keep_time,
-                             settings->uncompressed ? MP_CODEC_NONE : MP_CODEC_ZLIB});
+    mp_recorder_result result =
+        mp_recorder_run(INPUT_FD, files,
+                        (mp_recorder_bounds){settings->keep_size, settings->keep_time,
+                                             settings->codec == MP_STORED_PLAIN  ? MP_CODEC_NONE
+                                             : settings->codec == MP_STORED_ZSTD ? MP_CODEC_ZSTD
+                                                                                 : MP_CODEC_ZLIB});
     _exit(write(ANSWER_FD, &result, sizeof result) != sizeof result);
 }
 
