@@ -11,9 +11,7 @@ from tables import heading, row
 TURNS_A_ROUND = 3
 
 
-def added_cpu(
-    rounds: int, work: Command, options: list[str], peer: Command
-) -> list[float]:
+def added_cpu(rounds: int, work: Command, options: list[str], peer: Command) -> list[float]:
     """Medians of the program alone, and of what the peer, mprun and mprun -q add to it.
 
     What we add is less than the program's own drift. So each of our runs is held against the plain
@@ -28,13 +26,10 @@ def added_cpu(
     return [statistics.median(column) for column in zip(*samples)]
 
 
-def compare(
-    rounds: int, title: str, work: Command, options: list[str], peer: Command
-) -> None:
+def compare(rounds: int, title: str, work: Command, options: list[str], peer: Command) -> None:
     alone, peer_added, *ours_added = added_cpu(rounds, work, options, peer)
     times = [
-        f"{added:+.2f} s, "
-        + (f"1/{peer_added / added:.1f}" if added > 0 else "in the noise")
+        f"{added:+.2f} s, " + (f"1/{peer_added / added:.1f}" if added > 0 else "in the noise")
         for added in ours_added
     ]
     events = commands.capture_facts()["events"]
@@ -44,15 +39,7 @@ def compare(
 
 
 def native(rounds: int) -> None:
-    heading(
-        "Added CPU",
-        "Alone",
-        "heaptrack",
-        "`mprun`",
-        "`mprun -q`",
-        "Its B/event",
-        "Ours",
-    )
+    heading("Added CPU", "Alone", "heaptrack", "`mprun`", "`mprun -q`", "Its B/event", "Ours")
     for title, work in (
         ("`churn 1 5000000`", churn(1, 5_000_000)),
         ("`churn 48 104167`", churn(48, 104_167)),
@@ -65,15 +52,7 @@ def python(rounds: int) -> None:
     if not commands.has_memray():
         return
     objects = "--trace-python-allocators"
-    heading(
-        "`pywork.py 100`",
-        "Alone",
-        "memray",
-        "`mprun`",
-        "`mprun -q`",
-        "Its B/event",
-        "Ours",
-    )
+    heading("`pywork.py 100`", "Alone", "memray", "`mprun`", "`mprun -q`", "Its B/event", "Ours")
     modes: list[tuple[str, list[str], list[str]]] = [
         ("Python stacks", ["--stacks=python", "--python-objects=none"], []),
         ("the defaults", [], []),
@@ -86,41 +65,21 @@ def python(rounds: int) -> None:
 
 def sampling(rounds: int) -> None:
     jemalloc = ctypes.util.find_library("jemalloc")
-    ours = {
-        "LD_PRELOAD": str(commands.BUILD / "lib/libmpcapture.so"),
-        "MP_OUTPUT": "mp.bin",
-    }
-    heading(
-        "Added instructions a pair",
-        "`--sample 512K`",
-        "`--paused`",
-        "jemalloc's profiler",
-    )
-    for title, work in (
-        ("`churn 1 5000000`", churn(1, 5_000_000)),
-        ("`rows.sql`", SQLITE),
-    ):
+    ours = {"LD_PRELOAD": str(commands.BUILD / "lib/libmpcapture.so"), "MP_OUTPUT": "mp.bin"}
+    heading("Added instructions a pair", "`--sample 512K`", "`--paused`", "jemalloc's profiler")
+    for title, work in (("`churn 1 5000000`", churn(1, 5_000_000)), ("`rows.sql`", SQLITE)):
         run_once(under_mprun(work, "-q"))
         pairs = commands.capture_facts()["events"] / 2
 
         def count(**variables: str) -> float:
             return float(
-                instructions(Command(work.words, work.stdin, variables, "mp*.bin"))
-                / pairs
+                instructions(Command(work.words, work.stdin, variables, "mp*.bin")) / pairs
             )
 
         alone = count()
-        cells = [
-            count(**ours, MP_SAMPLE="512K") - alone,
-            count(**ours, MP_PAUSED="1") - alone,
-        ]
+        cells = [count(**ours, MP_SAMPLE="512K") - alone, count(**ours, MP_PAUSED="1") - alone]
         if jemalloc:
             cells.append(
-                count(LD_PRELOAD=jemalloc, MALLOC_CONF="prof:true")
-                - count(LD_PRELOAD=jemalloc)
+                count(LD_PRELOAD=jemalloc, MALLOC_CONF="prof:true") - count(LD_PRELOAD=jemalloc)
             )
-        row(
-            title,
-            *(f"{cell:.1f}" for cell in cells),
-            *([] if jemalloc else ["not installed"]),
-        )
+        row(title, *(f"{cell:.1f}" for cell in cells), *([] if jemalloc else ["not installed"]))

@@ -9,9 +9,7 @@ from measure import Command, output_of
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 BUILD = Path(os.environ.get("MP_BUILD", WORKLOADS.parents[1] / "build"))
 PROGRAMS = BUILD / "programs"
-MEMRAY_PYTHON = Path(
-    os.environ.get("MEMRAY_PYTHON", BUILD / "environments/memray-1.19/bin/python")
-)
+MEMRAY_PYTHON = Path(os.environ.get("MEMRAY_PYTHON", BUILD / "environments/memray-1.19/bin/python"))
 
 SQLITE = Command(["sqlite3", ":memory:"], WORKLOADS / "rows.sql")
 PYWORK_SCRIPT: list[object] = [WORKLOADS / "pywork.py", 100]
@@ -43,9 +41,7 @@ def memray(*words: object, leaves: str = "") -> Command:
 
 
 def pywork_under_memray(*options: str) -> Command:
-    return memray(
-        "run", "-q", "-o", "peer.bin", *options, *PYWORK_SCRIPT, leaves="peer*"
-    )
+    return memray("run", "-q", "-o", "peer.bin", *options, *PYWORK_SCRIPT, leaves="peer*")
 
 
 def has_memray() -> bool:

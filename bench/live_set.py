@@ -19,26 +19,19 @@ def record_keep(mode: str, count: int, *options: str) -> list[Path]:
     directory = Path(f"keep-{count}")
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir()
-    return [
-        file.rename(directory / file.name) for file in sorted(Path().glob("mp*.bin"))
-    ]
+    return [file.rename(directory / file.name) for file in sorted(Path().glob("mp*.bin"))]
 
 
 def blocks(rounds: int) -> None:
     count = 30_000_000
-    heading(
-        "The summary of 30 million live blocks", "Peak RSS", "Time", "Over 3 million's"
-    )
+    heading("The summary of 30 million live blocks", "Peak RSS", "Time", "Over 3 million's")
     cases: list[tuple[str, str, list[str], float]] = [
         ("Exact", "blocks", [], 1.0),
         ("Live at a fork", "forked", [], 1.0),
         ("Sampled: 86% of them", "blocks", ["--sample=8"], 0.86),
     ]
     for title, mode, options, recorded in cases:
-        reports = [
-            mp("mpreport", *record_keep(mode, n, *options))
-            for n in (count // 10, count)
-        ]
+        reports = [mp("mpreport", *record_keep(mode, n, *options)) for n in (count // 10, count)]
         small, large = (cost.wall for cost in in_turn(rounds, *reports))
         each = peak_mib_and_seconds(reports[1])[0] * 2**20 / (count * recorded)
         row(title, f"{each:.1f} B a block", f"{large:.1f} s", f"{large / small:.1f}x")

@@ -31,15 +31,9 @@ def pauses(rounds: int) -> None:
 def share_of_a_core(*options: str) -> float:
     """What mprun itself uses while the program's RSS keeps moving."""
     seconds = 30
-    with start(
-        *MPRUN, *options, sys.executable, WORKLOADS / "tides.py", 2048, seconds + 5
-    ) as run:
+    with start(*MPRUN, *options, sys.executable, WORKLOADS / "tides.py", 2048, seconds + 5) as run:
         time.sleep(seconds)
-        return (
-            int(Path(f"/proc/{run.pid}/schedstat").read_text().split()[0])
-            / 1e9
-            / seconds
-        )
+        return int(Path(f"/proc/{run.pid}/schedstat").read_text().split()[0]) / 1e9 / seconds
 
 
 def scans(rounds: int) -> None:
@@ -53,20 +47,12 @@ def scans(rounds: int) -> None:
     }
     for title, words in cases.items():
         row(title, *(f"{float(figure):.1f} ms" for figure in output_of(*words).split()))
-    heading(
-        "`mprun`'s share of a core, with 2 GiB in flux", "Default", "`--no-resident`"
-    )
-    row(
-        "Over 30 s",
-        f"{share_of_a_core():.2%}",
-        f"{share_of_a_core('--no-resident'):.2%}",
-    )
+    heading("`mprun`'s share of a core, with 2 GiB in flux", "Default", "`--no-resident`")
+    row("Over 30 s", f"{share_of_a_core():.2%}", f"{share_of_a_core('--no-resident'):.2%}")
 
 
 def rss_of(pid: int) -> int:
-    return 1024 * int(
-        re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
-    )
+    return 1024 * int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
 def steady(rounds: int) -> None:
@@ -81,9 +67,7 @@ def steady(rounds: int) -> None:
     readings = [json.loads(line) for line in lines.splitlines()]
 
     def series(gauge: str) -> list[int]:
-        points = [
-            (each["time"], each["size"]) for each in readings if each["kind"] == gauge
-        ]
+        points = [(each["time"], each["size"]) for each in readings if each["kind"] == gauge]
         return [max(p for p in points if p[0] < 60 * minute)[1] for minute in minutes]
 
     heading("A steady heap, at minute", *map(str, minutes))

@@ -35,18 +35,10 @@ def run_once(command: Command) -> Cost:
     actions = [
         (os.POSIX_SPAWN_OPEN, 0, str(command.stdin), os.O_RDONLY, 0),
         (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-        (
-            os.POSIX_SPAWN_OPEN,
-            2,
-            "errors",
-            os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
-            0o600,
-        ),
+        (os.POSIX_SPAWN_OPEN, 2, "errors", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
     ]
     began = time.perf_counter()
-    pid = os.posix_spawnp(
-        words[0], words, os.environ | command.variables, file_actions=actions
-    )
+    pid = os.posix_spawnp(words[0], words, os.environ | command.variables, file_actions=actions)
     cpu = wall = 0.0
     while True:
         try:
@@ -57,18 +49,13 @@ def run_once(command: Command) -> Cost:
         if ended == pid:
             wall = time.perf_counter() - began
             if status:
-                raise SystemExit(
-                    f"{' '.join(words)} failed:\n{Path('errors').read_text()}"
-                )
+                raise SystemExit(f"{' '.join(words)} failed:\n{Path('errors').read_text()}")
 
 
 def in_turn(rounds: int, *commands: Command) -> list[Cost]:
     runs = [[run_once(command) for command in commands] for _ in range(rounds)]
     return [
-        Cost(
-            statistics.median(c.cpu for c in costs),
-            statistics.median(c.wall for c in costs),
-        )
+        Cost(statistics.median(c.cpu for c in costs), statistics.median(c.wall for c in costs))
         for costs in zip(*runs)
     ]
 
@@ -92,6 +79,4 @@ def instructions(command: Command) -> int:
 
 
 def output_of(*words: object) -> str:
-    return subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, check=True
-    ).stdout
+    return subprocess.run(list(map(str, words)), capture_output=True, text=True, check=True).stdout

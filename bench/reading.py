@@ -16,9 +16,7 @@ READERS = {
 }
 
 
-def compare(
-    rounds: int, title: str, ours: Command, peer_title: str, peer: Command
-) -> None:
+def compare(rounds: int, title: str, ours: Command, peer_title: str, peer: Command) -> None:
     mine, theirs = (cost.wall for cost in in_turn(rounds, ours, peer))
     row(title, f"{mine:.4f} s", peer_title, f"{theirs:.4f} s", f"{theirs / mine:.2f}x")
 
@@ -28,9 +26,7 @@ def tools(rounds: int) -> None:
     run_once(under_mprun(SQLITE))
     run_once(commands.under_heaptrack(SQLITE))
     peer = Command(["heaptrack_print", commands.peer_capture()])
-    compare(
-        rounds, "`mpreport`, `rows.sql`", READERS["mpreport"], "`heaptrack_print`", peer
-    )
+    compare(rounds, "`mpreport`, `rows.sql`", READERS["mpreport"], "`heaptrack_print`", peer)
     true = Command(["true"])
     compare(20 * rounds, "`mprun true`", under_mprun(true), "`true`", true)
     if not commands.has_memray():
@@ -57,19 +53,12 @@ def scale(rounds: int) -> None:
         row(title, *map(memory_and_time, READERS.values()))
 
     heading("Wall time on the larger", "mp", "Peer", "Its time", "Our speed")
-    quick, hashing = mp("mpcheck", "--quick", "mp.bin"), Command(
-        ["xxhsum", "-H3", "mp.bin"]
-    )
+    quick, hashing = mp("mpcheck", "--quick", "mp.bin"), Command(["xxhsum", "-H3", "mp.bin"])
     compare(rounds, "`mpcheck --quick`", quick, "`xxhsum -H3`", hashing)
-    copying = Command(
-        ["sh", "-c", "cp --reflink=never mp.bin out && sync out"], leaves="out"
-    )
+    copying = Command(["sh", "-c", "cp --reflink=never mp.bin out && sync out"], leaves="out")
     for name in ("mprepair", "mpmerge"):
         compare(rounds, f"`{name}`", READERS[name], "`cp` and `sync`", copying)
-    bounds = [
-        f"--from={facts['seconds'] * 0.5:.3f}",
-        f"--to={facts['seconds'] * 0.501:.3f}",
-    ]
+    bounds = [f"--from={facts['seconds'] * 0.5:.3f}", f"--to={facts['seconds'] * 0.501:.3f}"]
     part = mp("mpcat", "--format=csv", *bounds, "mp.bin")
     compare(1, "`mpcat`, 0.1% of the time", part, "all of it", READERS["mpcat"])
 
@@ -85,33 +74,15 @@ def against_heaptrack(rounds: int, title: str, work: Command) -> None:
 
 
 def stacks(rounds: int) -> None:
-    heading(
-        "Peak RSS and time",
-        "`mpreport`",
-        "`heaptrack_print`",
-        "Our speed",
-        "Our memory",
-    )
-    run_once(
-        Command(
-            ["g++", "-E", commands.WORKLOADS / "templates.cc", "-o", "templates.ii"]
-        )
-    )
+    heading("Peak RSS and time", "`mpreport`", "`heaptrack_print`", "Our speed", "Our memory")
+    run_once(Command(["g++", "-E", commands.WORKLOADS / "templates.cc", "-o", "templates.ii"]))
     compiler = output_of("g++", "-print-prog-name=cc1plus").strip()
-    compiling = Command(
-        [compiler, "-quiet", "-fpreprocessed", "templates.ii", "-o", os.devnull]
-    )
+    compiling = Command([compiler, "-quiet", "-fpreprocessed", "templates.ii", "-o", os.devnull])
     against_heaptrack(rounds, "`cc1plus`, `templates.cc`", compiling)
-    against_heaptrack(
-        rounds, "A million stacks", Command([PROGRAMS / "many_stacks", 20])
-    )
+    against_heaptrack(rounds, "A million stacks", Command([PROGRAMS / "many_stacks", 20]))
 
     page = mp("mpreport", "--format=html", "-o", "out", "mp.bin", leaves="out")
-    heading(
-        "Peak RSS and time", "`mpcheck`", "`mpcat`", "`mpreport`", "as HTML", "The page"
-    )
-    costs = [
-        memory_and_time(READERS[name]) for name in ("mpcheck", "mpcat", "mpreport")
-    ]
+    heading("Peak RSS and time", "`mpcheck`", "`mpcat`", "`mpreport`", "as HTML", "The page")
+    costs = [memory_and_time(READERS[name]) for name in ("mpcheck", "mpcat", "mpreport")]
     costs.append(memory_and_time(page))
     row("A million stacks", *costs, f"{Path('out').stat().st_size / 1e6:.1f} MB")

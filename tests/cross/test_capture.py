@@ -17,9 +17,7 @@ def test_threads_and_forks_count_exactly_with_whole_stacks(keeper, tmp_path):
     # The kernel cannot run the program itself, so mprun starts a second emulator.
     mprun = [*EMULATOR, FOREIGN / "bin/mprun", "--"] if keeper else []
     environment = {**os.environ, "MP_OUTPUT": "run.bin"}
-    status, _, said = execute(
-        *mprun, *PRELOADED, FAMILIES, cwd=tmp_path, env=environment
-    )
+    status, _, said = execute(*mprun, *PRELOADED, FAMILIES, cwd=tmp_path, env=environment)
     assert status == 0 and (b"wrote run.bin and 2 more" in said) == keeper, said
     files = sorted(tmp_path.iterdir())
     run("mpcheck", "--strict", *files)
@@ -43,18 +41,14 @@ def test_threads_and_forks_count_exactly_with_whole_stacks(keeper, tmp_path):
 
 def load_libraries(directory, *scenario):
     environment = {**os.environ, "MP_OUTPUT": "run.bin"}
-    status, _, said = execute(
-        *PRELOADED, LOADER, *scenario, cwd=directory, env=environment
-    )
+    status, _, said = execute(*PRELOADED, LOADER, *scenario, cwd=directory, env=environment)
     assert status == 0, said
     return sorted(directory.glob("*.bin"))
 
 
 def test_a_hundred_libraries_come_and_go(tmp_path):
     for number in range(100):
-        shutil.copy(
-            FOREIGN / "programs/libhost_plugin.so", tmp_path / f"plugin{number}.so"
-        )
+        shutil.copy(FOREIGN / "programs/libhost_plugin.so", tmp_path / f"plugin{number}.so")
     found = rows(*load_libraries(tmp_path, "many_libraries"))
     assert sum(row["function"] == "plugin_one" for row in found) == 600
 
@@ -83,19 +77,8 @@ def test_a_library_that_is_loaded_late_records_and_puts_the_linkage_back(tmp_pat
     assert (status, said, after) == (0, b"", before)
     run("mpcheck", "--strict", "--heap", tmp_path / "run.bin")
     assert rows("--events=note", tmp_path / "run.bin") == []
-    leaks = run(
-        "mpreport", "leaks", "--format=folded", tmp_path / "run.bin"
-    ).stdout.splitlines()
-    assert (
-        sum(int(leak.split()[-1]) for leak in leaks if ";leak_blocks " in leak)
-        == 200 * 1001
-    )
+    leaks = run("mpreport", "leaks", "--format=folded", tmp_path / "run.bin").stdout.splitlines()
+    assert sum(int(leak.split()[-1]) for leak in leaks if ";leak_blocks " in leak) == 200 * 1001
     assert any(";plugin_one " in leak for leak in leaks)
-    assert (
-        sum(
-            row["size"] == "1003"
-            for row in rows("--events=alloc", tmp_path / "run.bin")
-        )
-        == 100
-    )
+    assert sum(row["size"] == "1003" for row in rows("--events=alloc", tmp_path / "run.bin")) == 100
     assert not any("saved_pointers" in leak for leak in leaks)

@@ -53,7 +53,5 @@ def test_what_it_repairs_reads_the_same_here(recorded, tmp_path):
     repairing = [FOREIGN / "bin/mprepair", "damaged.bin", "-o", "there.bin"]
     assert execute(*EMULATOR, *repairing, cwd=tmp_path)[0] == 0
     run("mprepair", "damaged.bin", "-o", "here.bin", cwd=tmp_path)
-    there, here = (
-        run("mpcat", tmp_path / name).stdout for name in ("there.bin", "here.bin")
-    )
+    there, here = (run("mpcat", tmp_path / name).stdout for name in ("there.bin", "here.bin"))
     assert there == here

@@ -44,16 +44,7 @@ def running(*command, **variables):
 
 def built(*flags, compiler="cc"):
     subprocess.run(
-        [
-            compiler,
-            "-D_GNU_SOURCE",
-            f"-I{ROOT}",
-            "-O2",
-            "-fno-builtin",
-            "-pthread",
-            *flags,
-            SOURCE,
-        ]
+        [compiler, "-D_GNU_SOURCE", f"-I{ROOT}", "-O2", "-fno-builtin", "-pthread", *flags, SOURCE]
         + ["-o", "attachee"],
         check=True,
     )

@@ -39,10 +39,7 @@ STATUSES = {"mpcheck copy.bin": 3, "mpreport leaks run*.bin --max-leaked=0": 1}
 
 # What a section's text says that its first commands show.
 CLAIMS = {
-    "recipes.md#a-pre-fork-server": [
-        r"(web[.\d]*bin: valid.*){6}",
-        r" 5 [^\n]*application",
-    ],
+    "recipes.md#a-pre-fork-server": [r"(web[.\d]*bin: valid.*){6}", r" 5 [^\n]*application"],
     "recipes.md#a-data-or-training-job-whose-rss-grew": [
         r"At the peak\n[^\n]*\n +9\d\.\d MiB +unseen, rose here[^\n]*load_dataset  train\.py:4",
         r"96\.0 MiB[^\n]*anonymous mappings",
@@ -99,11 +96,7 @@ def commands_of(block):
     if block.language == "console" or block.text.startswith("$ "):
         lines = [line[2:] for line in lines if line.startswith("$ ")]
     lines = [re.sub(r"(^| +)# .*", "", line) for line in lines]
-    return [
-        line
-        for line in lines
-        if line and not any(re.match(key, line) for key in LEFT_OUT)
-    ]
+    return [line for line in lines if line and not any(re.match(key, line) for key in LEFT_OUT)]
 
 
 def has_commands(block):
@@ -120,19 +113,13 @@ C_PARTS = [block for block in RUN if block.language == "c"]
 PYTHON_PARTS = [block for block in RUN if block.language == "python"]
 WINDOWS = [block for block in RUN if "kill -USR1 PID" in block.text]
 ATTACHMENTS = [block for block in RUN if "-p PID" in block.text]
-SCRIPTS = [
-    block
-    for block in RUN
-    if block not in C_PARTS + PYTHON_PARTS + WINDOWS + ATTACHMENTS
-]
+SCRIPTS = [block for block in RUN if block not in C_PARTS + PYTHON_PARTS + WINDOWS + ATTACHMENTS]
 
 
 def assert_wrote(command):
     """A wrong LD_PRELOAD or a failed stream would leave no file, and no bad status either."""
     for name in re.findall(r"(?:-o |OUTPUT=|cat > )([\w.%-]+)", command):
-        assert [
-            path for path in Path().glob(re.sub("%.", "*", name)) if path.stat().st_size
-        ]
+        assert [path for path in Path().glob(re.sub("%.", "*", name)) if path.stat().st_size]
 
 
 @each(SCRIPTS)
@@ -143,9 +130,7 @@ def test_the_commands_succeed_and_show_what_is_claimed(block, bash):
     shown = ""
     for command in commands_of(block):
         provide_inputs(command)
-        status = next(
-            (code for start, code in STATUSES.items() if command.startswith(start)), 0
-        )
+        status = next((code for start, code in STATUSES.items() if command.startswith(start)), 0)
         shown += bash(command, status)
         assert_wrote(command)
     is_first = block == next(other for other in SCRIPTS if other.place == block.place)
@@ -194,15 +179,9 @@ def test_a_c_program_steers_its_capture(block, bash, prefix):
     include, body = block.text.split("\n\n", 1)
     stubs = "#include <stdlib.h>\n#define load_model() malloc(7001)\n#define serve() malloc(7002)"
     Path("user.c").write_text(f"{include}\n{stubs}\nint main(void) {{ {body} }}\n")
-    bash(
-        f"cc -w -fno-builtin -I{prefix}/include user.c -o user && mprun --paused -o a.bin ./user"
-    )
+    bash(f"cc -w -fno-builtin -I{prefix}/include user.c -o user && mprun --paused -o a.bin ./user")
     events = rows("--events=alloc,mark", "a.bin")
-    assert [row["size"] or row["function"] for row in events][-3:] == [
-        "7001",
-        "loaded",
-        "7002",
-    ]
+    assert [row["size"] or row["function"] for row in events][-3:] == ["7001", "loaded", "7002"]
 
 
 @each(PYTHON_PARTS)
@@ -215,10 +194,6 @@ def test_a_python_program_marks_its_capture(block, bash):
 
 def test_no_exception_or_claim_has_outlived_its_block():
     lines = [line for block in BLOCKS for line in block.text.splitlines()]
-    assert [
-        key for key in LEFT_OUT if not any(re.match(key, line) for line in lines)
-    ] == []
-    assert [
-        key for key in NOT_COMMANDS if not any(line.startswith(key) for line in lines)
-    ] == []
+    assert [key for key in LEFT_OUT if not any(re.match(key, line) for line in lines)] == []
+    assert [key for key in NOT_COMMANDS if not any(line.startswith(key) for line in lines)] == []
     assert set(CLAIMS) - {block.place for block in SCRIPTS} == set()

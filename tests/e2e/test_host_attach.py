@@ -57,9 +57,7 @@ def check_a_window(target, *options):
     assert (count(CHURN), count(SAVED)) == (2 * BLOCKS, BLOCKS)
     live = run("mpreport", "leaks", "--format=folded", "c.bin").stdout
     own = [
-        line
-        for line in live.splitlines()
-        if re.search(r"(_blocks|_pointers|obey|main) \d", line)
+        line for line in live.splitlines() if re.search(r"(_blocks|_pointers|obey|main) \d", line)
     ]
     assert sum(int(line.split()[-1]) for line in own) == 2 * BLOCKS * LEAK, live
     assert events("note") == []
@@ -82,9 +80,7 @@ def test_any_way_of_linking_will_do(flags):
         check_a_window(target)
 
 
-@pytest.mark.parametrize(
-    "library", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"]
-)
+@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"])
 def test_calls_go_on_to_the_allocator_that_the_program_has(library):
     with running(ATTACHEE, "serve", LD_PRELOAD=library) as target:
         assert library in Path(f"/proc/{target.pid}/maps").read_text()
@@ -105,10 +101,7 @@ def test_another_users_process_needs_no_right_to_the_library_or_the_directory(tm
 def test_a_container_needs_no_copy_of_the_library():
     unshare = need_namespaces("--mount", "--net", "--pid", "--fork", "--mount-proc")
     hidden = [Path(tool("mprun")).parents[1] / "lib", "/dev/shm", os.getcwd()]
-    script = (
-        "".join(f"mount -t tmpfs none '{place}' && " for place in hidden)
-        + 'exec "$0" serve'
-    )
+    script = "".join(f"mount -t tmpfs none '{place}' && " for place in hidden) + 'exec "$0" serve'
     with running(*unshare, "--kill-child", "sh", "-c", script, ATTACHEE) as outside:
         [pid] = children_of(outside.pid)
         for name in "c1.bin", "c2.bin":
@@ -146,9 +139,7 @@ def test_a_duration_ends_it_and_the_default_name_is_the_programs():
         assert os.listdir() == [name] and endings([name]) == [("stop", 0)]
 
 
-@pytest.mark.parametrize(
-    "ending", [("exit", 0), ("signal", signal.SIGKILL)], ids=["exit", "kill"]
-)
+@pytest.mark.parametrize("ending", [("exit", 0), ("signal", signal.SIGKILL)], ids=["exit", "kill"])
 def test_the_end_of_the_process_ends_it(ending):
     with running(ATTACHEE, "serve") as target, attached(target.pid) as mprun:
         target.do("leak")
@@ -187,10 +178,7 @@ def test_with_a_threshold_the_process_is_left_alone_until_it_passes_that():
             assert "libmpcapture" not in Path(f"/proc/{target.pid}/maps").read_text()
             target.do("main", "main")
             assert mprun.finish()[0] == 0
-    assert (
-        min(gauge["size"] for gauge in events("gauge") if gauge["kind"] == "rss")
-        > 35 << 20
-    )
+    assert min(gauge["size"] for gauge in events("gauge") if gauge["kind"] == "rss") > 35 << 20
 
 
 def test_a_program_that_it_goes_on_to_is_recorded_too():
@@ -210,10 +198,7 @@ def test_the_window_ends_with_a_search_among_the_blocks_that_it_saw():
         assert target.finish() == (0, "", "")
     lost = {event["address"] for event in events("unreached")}
     # A register or a dead part of the stack may still hold the last.
-    assert (
-        lost <= {event["address"] for event in allocations(LOST)}
-        and len(lost) >= BLOCKS - 2
-    )
+    assert lost <= {event["address"] for event in allocations(LOST)} and len(lost) >= BLOCKS - 2
 
 
 def test_a_process_that_is_paused_under_mprun_goes_back_to_that_run():

@@ -8,16 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from attachees import (
-    ATTACHEE,
-    BLOCKS,
-    LEAK,
-    PLUGIN,
-    attached,
-    built,
-    children_of,
-    running,
-)
+from attachees import ATTACHEE, BLOCKS, LEAK, PLUGIN, attached, built, children_of, running
 from harness import HANG_SECONDS, program, run, state_of, tool, wait_until
 from hosts import captures, count, endings, need_namespaces, needs_root
 from test_build import plain_build_only
@@ -58,10 +49,7 @@ def test_a_blocking_call_goes_on_until_its_own_signal(call):
         wait_until(lambda: state_of(target.pid) != "R")
         # The kernel still has the time at which the call is to end, so it will be no later either.
         if call in ("nanosleep", "poll") and platform.machine() == "x86_64":
-            assert (
-                Path(f"/proc/{target.pid}/syscall").read_text().split()[0]
-                == RESTART_SYSCALL
-            )
+            assert Path(f"/proc/{target.pid}/syscall").read_text().split()[0] == RESTART_SYSCALL
         target.process.send_signal(signal.SIGUSR1)
         assert target.finish() == (0, "-1 EINTR 1\n", "")
 
@@ -72,21 +60,15 @@ def test_a_signal_that_comes_while_the_thread_is_borrowed_still_ends_its_call(ca
     with running(ATTACHEE, "block", call) as target:
         wait_until(lambda: state_of(target.pid) == "S")
         command = [tool("mprun"), "-qo", "c.bin", "-p", str(target.pid)]
-        variables = dict(
-            os.environ, LD_PRELOAD=program("libattach_killer.so"), SIGNAL_TARGET="1"
-        )
-        subprocess.run(
-            command, env=variables, timeout=HANG_SECONDS, capture_output=True
-        )
+        variables = dict(os.environ, LD_PRELOAD=program("libattach_killer.so"), SIGNAL_TARGET="1")
+        subprocess.run(command, env=variables, timeout=HANG_SECONDS, capture_output=True)
         assert target.finish() == (0, "-1 EINTR 1\n", "")
 
 
 @pytest.mark.parametrize("mode", ["malloc", "dlopen"])
 def test_threads_that_never_rest_are_recorded(mode):
     with running(ATTACHEE, mode, 3) as target:
-        with attached(
-            target.pid, "--sample=1M" if mode == "malloc" else "--no-resident"
-        ):
+        with attached(target.pid, "--sample=1M" if mode == "malloc" else "--no-resident"):
             size = Path("c.bin").stat().st_size
             wait_until(lambda: Path("c.bin").stat().st_size > size + 4096)
         target.process.terminate()
@@ -97,13 +79,9 @@ def test_threads_that_never_rest_are_recorded(mode):
 
 def kill_both_at(step, pid):
     """False once mprun needs fewer steps than that."""
-    variables = dict(
-        os.environ, LD_PRELOAD=program("libattach_killer.so"), KILL_AT=str(step)
-    )
+    variables = dict(os.environ, LD_PRELOAD=program("libattach_killer.so"), KILL_AT=str(step))
     command = [tool("mprun"), "-qo", f"c{step}.bin", "--no-find-lost", "--duration=1ms"]
-    done = subprocess.run(
-        [*command, "-p", str(pid)], env=variables, timeout=HANG_SECONDS
-    )
+    done = subprocess.run([*command, "-p", str(pid)], env=variables, timeout=HANG_SECONDS)
     assert done.returncode in (0, -signal.SIGKILL)
     return done.returncode != 0
 
@@ -123,9 +101,7 @@ def test_it_outlives_a_kill_of_mprun_and_its_agent_at_every_step(threads):
             if not kill_both_at(step, target.pid):
                 break
             target.do("saved")
-            wait_until(
-                lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 1 + len(threads)
-            )
+            wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 1 + len(threads))
         assert step > 30 and target.linkage() == before
         assert target.finish() == (0, "", "")
     finish_tails()
@@ -133,9 +109,7 @@ def test_it_outlives_a_kill_of_mprun_and_its_agent_at_every_step(threads):
 
 @plain_build_only
 def test_with_no_tracer_left_a_thread_puts_its_own_vector_registers_back():
-    has_avx2 = (
-        platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
-    )
+    has_avx2 = platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
     with running(built(*["-mavx2"] * has_avx2), "compute", 1) as target:
         for step in range(6, 18):
             assert kill_both_at(step, target.pid)
@@ -178,12 +152,8 @@ def test_a_thousand_cycles_on_threads_that_allocate_fork_and_load_libraries():
         sizes = []
         for cycle in range(CYCLES):
             # Most of a cycle's cost is in its names and its search, which only some have.
-            cheap = ["--no-find-lost", "--no-resident", "--stacks=python"] * bool(
-                cycle % 50
-            )
-            said = run(
-                "mprun", "-qo", "c.bin", "--duration=1ms", *cheap, "-p", target.pid
-            ).stderr
+            cheap = ["--no-find-lost", "--no-resident", "--stacks=python"] * bool(cycle % 50)
+            said = run("mprun", "-qo", "c.bin", "--duration=1ms", *cheap, "-p", target.pid).stderr
             assert said == ""
             if not cheap:
                 run("mpcheck", "--strict", "--heap", *captures())
@@ -204,19 +174,11 @@ def test_a_process_with_no_safe_moment_is_left_as_it_was():
     "how, cause", [(["-static", "-w"], "statically linked"), (["musl"], "uses musl")]
 )
 def test_a_program_without_glibcs_loader_is_refused(how, cause):
-    source = (
-        '#include <stdio.h>\nint main() { puts("ready"); fflush(stdout); getchar(); }'
-    )
+    source = '#include <stdio.h>\nint main() { puts("ready"); fflush(stdout); getchar(); }'
     compiler = ["musl-gcc"] if how == ["musl"] else ["cc", *how]
-    subprocess.run(
-        [*compiler, "-xc", "-", "-o", "other"], input=source, text=True, check=True
-    )
+    subprocess.run([*compiler, "-xc", "-", "-o", "other"], input=source, text=True, check=True)
     with running("./other") as target:
-        assert (
-            cause in refusal(target.pid)
-            or os.geteuid() != 0
-            and "Yama" in refusal(target.pid)
-        )
+        assert cause in refusal(target.pid) or os.geteuid() != 0 and "Yama" in refusal(target.pid)
         assert target.finish() == (0, "", "")
 
 
@@ -230,9 +192,7 @@ def test_a_seccomp_filter_is_refused_only_if_recording_could_set_it_off():
         assert target.finish() == (0, "", "")
     with running(ATTACHEE, "serve") as target:
         target.do("kill-reboot")
-        assert "CAP_SYS_ADMIN" in refusal(
-            target.pid, ["setpriv", "--bounding-set=-sys_admin"]
-        )
+        assert "CAP_SYS_ADMIN" in refusal(target.pid, ["setpriv", "--bounding-set=-sys_admin"])
         with attached(target.pid):
             target.do("leak")
     assert count(LEAK) == BLOCKS
@@ -241,9 +201,7 @@ def test_a_seccomp_filter_is_refused_only_if_recording_could_set_it_off():
 @needs_root
 def test_a_refusal_of_ptrace_names_what_is_missing():
     with running("setpriv", "--reuid=65534", ATTACHEE, "serve") as target:
-        assert "another user's, and mprun lacks CAP_SYS_PTRACE" in refusal(
-            target.pid, NO_TRACING
-        )
+        assert "another user's, and mprun lacks CAP_SYS_PTRACE" in refusal(target.pid, NO_TRACING)
     # A process with more capabilities than its tracer is refused, as Yama would refuse any.
     script = "cd /proc/sys && mount -t tmpfs none kernel && mkdir kernel/yama && cd - >/dev/null"
     script += ' && echo 2 >/proc/sys/kernel/yama/ptrace_scope && exec "$@"'
@@ -267,9 +225,7 @@ def test_a_program_that_keeps_giving_way_to_another_is_never_given_the_wrong_add
     finish_tails()
 
 
-@pytest.mark.parametrize(
-    "parent, cycles, duration", [("idle", 20, "1ms"), ("busy", 1, "0.5s")]
-)
+@pytest.mark.parametrize("parent, cycles, duration", [("idle", 20, "1ms"), ("busy", 1, "0.5s")])
 def test_the_end_of_a_child_interrupts_no_other_thread(parent, cycles, duration):
     """The kernel drops an ignored signal only if the thread that it is meant for is not traced, and
     has not blocked it."""
@@ -290,10 +246,7 @@ def test_a_write_that_is_half_done_is_not_cut_short():
 
 def test_a_second_mprun_is_refused_and_leaves_the_first_at_work():
     with running(ATTACHEE, "serve") as target, attached(target.pid):
-        assert (
-            "being recorded already"
-            in run("mprun", "-p", target.pid, status=125).stderr
-        )
+        assert "being recorded already" in run("mprun", "-p", target.pid, status=125).stderr
         target.do("leak")
     assert count(LEAK) == BLOCKS and os.listdir() == ["c.bin"]
 

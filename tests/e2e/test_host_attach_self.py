@@ -9,9 +9,7 @@ def test_each_capture_has_its_own_blocks_and_the_linkage_is_put_back():
         before = target.linkage()
         target.do("leak", "MP_OUTPUT=c1.bin", "leak", "thread", "saved", "one")
         assert target.linkage() != before
-        target.do(
-            "detach", "leak", "unload", "two", "MP_OUTPUT=c2.bin", "two", "detach"
-        )
+        target.do("detach", "leak", "unload", "two", "MP_OUTPUT=c2.bin", "two", "detach")
         assert target.linkage() == before
         assert (captures(), tails()) == (["c1.bin", "c2.bin"], [])
         assert target.finish() == (0, "", "")
@@ -20,8 +18,5 @@ def test_each_capture_has_its_own_blocks_and_the_linkage_is_put_back():
     assert innermost(LEAK, "c1.bin") == ["leak_blocks"] * 2 * BLOCKS
     assert innermost(LEAK, "c2.bin") == []
     # The second library came where the first had been, while no hook was watching.
-    assert [innermost(PLUGIN, name) for name in captures()] == [
-        ["plugin_one"],
-        ["plugin_two"],
-    ]
+    assert [innermost(PLUGIN, name) for name in captures()] == [["plugin_one"], ["plugin_two"]]
     assert "release_through" not in run("mpreport", "leaks", "c1.bin").stdout

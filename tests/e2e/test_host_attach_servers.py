@@ -24,25 +24,16 @@ def test_redis_under_its_benchmark():
         port = str(probe.getsockname()[1])
 
     def ask(*words):
-        return subprocess.run(
-            ["redis-cli", "-p", port, *words], capture_output=True, text=True
-        )
+        return subprocess.run(["redis-cli", "-p", port, *words], capture_output=True, text=True)
 
     def sets():
-        found = re.search(
-            r"cmdstat_set:calls=(\d+)", ask("info", "commandstats").stdout
-        )
+        found = re.search(r"cmdstat_set:calls=(\d+)", ask("info", "commandstats").stdout)
         return int(found[1]) if found else 0
 
     # Debian's server is a link to this file, in a package that would also start a service.
     os.symlink(shutil.which("redis-check-rdb"), "redis-server")
     command = ["./redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    load = [
-        "redis-benchmark",
-        "-p",
-        port,
-        *"-q -c 10 -t set -r 1000000 -d 200 -n 20000 -l".split(),
-    ]
+    load = ["redis-benchmark", "-p", port, *"-q -c 10 -t set -r 1000000 -d 200 -n 20000 -l".split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         try:
             wait_until(lambda: ask("ping").stdout == "PONG\n")
@@ -72,14 +63,7 @@ def test_gunicorn_under_load_with_its_workers():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port, fd = listener.getsockname()[1], listener.fileno()
         server = subprocess.Popen(
-            [
-                SYSTEM,
-                "-B",
-                "-m",
-                "gunicorn",
-                f"--workers={WORKERS}",
-                f"--bind=fd://{fd}",
-            ]
+            [SYSTEM, "-B", "-m", "gunicorn", f"--workers={WORKERS}", f"--bind=fd://{fd}"]
             + [f"--timeout={HANG_SECONDS}", f"--pythonpath={PROGRAMS}", "leaky_app"],
             pass_fds=[fd],
         )
@@ -91,9 +75,7 @@ def test_gunicorn_under_load_with_its_workers():
 
     def await_answers():
         before = len(answers)
-        wait_until(
-            lambda: len(answers) > before + 50 or any(each.done() for each in clients)
-        )
+        wait_until(lambda: len(answers) > before + 50 or any(each.done() for each in clients))
 
     with ThreadPoolExecutor() as pool:
         try:
@@ -111,9 +93,7 @@ def test_gunicorn_under_load_with_its_workers():
             server.terminate()
     assert server.wait(HANG_SECONDS) == 0 and failures == [None, None]
     assert set(answers) == set(workers) and f"and {WORKERS} more" in mprun.said
-    assert [name for name in os.listdir() if name.startswith("master")] == [
-        "master.bin"
-    ]
+    assert [name for name in os.listdir() if name.startswith("master")] == ["master.bin"]
     assert {event["pid"] for event in events("end")} == {server.pid, *workers}
     top = first_table("leaks", *captures())[0]
     assert top.function == "application" and top.bytes > 45 * SIZE
