@@ -23,7 +23,7 @@ typedef struct {
 /* Opens `to` on `bytes`, and writes the history there. The caller goes on with the later events,
  * and closes it whatever this gives. The size passes the budget only if no detail is left to give
  * up. */
-mp_status mp_compact(mp_compactor *compactor, mp_compaction_input *input, uint64_t shift,
+mp_status mp_compact(mp_compactor *compactor, const mp_compaction_input *input, uint64_t shift,
                      mp_rewriter *to, mp_buffer *bytes);
 
 #endif

@@ -1,5 +1,5 @@
 /* The second pass of a compaction, which reduces the events to what changes from each moment to the
- * next. Nothing in a draft has been given up for space yet.
+ * next. Nothing in a draft has been given up for space yet, unless there were far too many blocks.
  *
  * Moments are named by their index. What happens between two takes effect at the later. A block
  * that lives through no moment only adds to its site's totals. One that lives through a moment at
@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     uint64_t address, size, weight, birth;
     uint32_t site, born, died;
-    bool is_release;
+    unsigned input : 31; /* the reader's stream */
+    bool is_release : 1;
 } mp_draft_block;
 
 typedef MP_VECTOR(mp_draft_block) mp_draft_blocks;
@@ -69,11 +70,15 @@ typedef struct {
     MP_VECTOR(mp_draft_stream) streams; /* in the order of their rank, but that the sum is last */
     MP_VECTOR(mp_draft_site) sites;
     MP_VECTOR(mp_draft_change) changes; /* by kind, site and moment */
+    uint64_t interval;                  /* at which blocks were thinned for want of memory, or 0 */
+    bool has_ended_streams;             /* of their own */
     size_t newly_summed;                /* processes */
 } mp_draft;
 
-/* Whatever it gives, call mp_draft_free. A stream gets about `most_steps` that are only history. */
-mp_status mp_draft_read(mp_draft *draft, const mp_plan *plan, size_t most_steps);
+/* Whatever it gives, call mp_draft_free. A stream gets about `most_steps` that are only history.
+ * Beyond `most_blocks` live ones, they are thinned, since each takes some 100 bytes of memory. */
+mp_status mp_draft_read(mp_draft *draft, const mp_plan *plan, size_t most_steps,
+                        size_t most_blocks);
 void mp_draft_free(mp_draft *draft);
 
 #endif

@@ -1,6 +1,8 @@
 /* Follows each block from its allocation to its end, and keeps the sites' totals. */
 #include "lib/base/hash.h"
 #include "lib/edit/compact/drafter.h"
+#include "lib/edit/compact/thin.h"
+#include "lib/heap/replay/holdings.h"
 
 static uint32_t intern_site(mp_drafter *d, mp_draft_site site)
 {
@@ -99,24 +101,27 @@ static inline void end_block(mp_drafter *d, const mp_drafted_input *in, uint32_t
     block->died = died;
     if (block->born < in->blocks_kept_before) {
         keep(d, in, *block);
+        if (in->has_forked)
+            mp_drafter_check(d,
+                             mp_map_put(&d->left_to_children, (mp_map_slot){block->address, 1, 0}));
     } else if (block->born < died) {
         change_live(d, block->site, block->born, amount);
         change_live(d, block->site, died, negative(amount));
     }
-    block->site = d->unused;
+    *block = (mp_draft_block){.site = d->unused, .born = MP_NEVER};
     d->unused = place;
 }
 
-static mp_map *blocks_of(mp_drafted_input *in, const mp_event *event)
+static mp_map *blocks_of(mp_drafted_input *in, unsigned call)
 {
-    return &in->blocks[event->kind == MP_CALL_POOL_ALLOC || event->kind == MP_CALL_POOL_FREE];
+    return &in->blocks[call == MP_CALL_POOL_ALLOC || call == MP_CALL_POOL_FREE];
 }
 
 /* `latest` has the site plus 1 and the size of its thread's latest call, if that allocated. */
 static void allocate(mp_drafter *d, size_t stream, const mp_event *event, mp_map_slot *latest)
 {
     mp_drafted_input *in = &d->inputs[stream];
-    mp_map *blocks = blocks_of(in, event);
+    mp_map *blocks = blocks_of(in, event->kind);
     uint32_t site = site_of(d, stream, event, event->kind, event->size);
     if (!mp_drafter_check(
             d, (blocks->count < blocks->limit || mp_map_reserve(blocks, blocks->count + 1)) &&
@@ -130,7 +135,9 @@ static void allocate(mp_drafter *d, size_t stream, const mp_event *event, mp_map
                          .weight = event->weight,
                          .birth = event->time - MP_LOWER(event->value, event->time),
                          .site = site,
-                         .born = d->moment};
+                         .born = d->moment,
+                         .died = MP_NEVER,
+                         .input = stream & INT32_MAX};
     mp_map_slot *slot = mp_map_probe(blocks, event->address);
     if (slot->value)
         end_block(d, in, slot->value, d->moment);
@@ -145,13 +152,22 @@ static void allocate(mp_drafter *d, size_t stream, const mp_event *event, mp_map
     latest->value = (uint32_t)event->size << 1 | 1;
 }
 
+static bool may_be_inherited(mp_drafter *d, size_t stream, const mp_event *event)
+{
+    while ((stream = mp_holdings_parent(d->replay, stream)) != SIZE_MAX)
+        if (mp_map_get(blocks_of(&d->inputs[stream], event->kind), event->address) ||
+            mp_map_get(&d->left_to_children, event->address))
+            return true;
+    return false;
+}
+
 /* The block is inherited, or older than the capture, or was left out. */
 static void release_unknown(mp_drafter *d, size_t stream, const mp_event *event)
 {
     const mp_drafted_input *in = &d->inputs[stream];
     if (!in->planned->stays)
         return;
-    if (in->planned->source->header.link == MP_LINK_FORK) {
+    if (may_be_inherited(d, stream, event)) {
         mp_drafter_stream(d, in)->names_blocks = true;
         keep(d, in,
              (mp_draft_block){.address = event->address,
@@ -169,7 +185,7 @@ static void release_unknown(mp_drafter *d, size_t stream, const mp_event *event)
 static void release(mp_drafter *d, size_t stream, const mp_event *event, mp_map_slot *latest)
 {
     mp_drafted_input *in = &d->inputs[stream];
-    mp_map *blocks = blocks_of(in, event);
+    mp_map *blocks = blocks_of(in, event->kind);
     mp_map_slot *slot = mp_map_get(blocks, event->address);
     if (!slot) {
         release_unknown(d, stream, event);
@@ -184,10 +200,61 @@ static void release(mp_drafter *d, size_t stream, const mp_event *event, mp_map_
     mp_map_remove(blocks, slot);
 }
 
+static void forget_addresses(mp_drafter *d)
+{
+    for (size_t i = 0; i < d->plan->stream_count; i++)
+        for (int pool = 0; pool < 2; pool++)
+            mp_map_clear(NULL, &d->inputs[i].blocks[pool]);
+}
+
+static void thin_live_blocks(mp_drafter *d)
+{
+    mp_thin_census census = {0};
+    mp_thin_count(&census, &d->live);
+    uint64_t interval = mp_thin_interval(&census, d->most_blocks / 2);
+    d->draft->interval = MP_HIGHER(d->draft->interval, interval);
+    forget_addresses(d);
+    mp_draft_blocks kept = {0};
+    bool ok = MP_EXTEND(kept, 1) &&
+              mp_thin(&d->live, MP_HIGHER(interval, 1),
+                      mp_digest_next(d->plan->input.until, d->feed.position), &kept);
+    free(d->live.items);
+    d->live = kept;
+    d->unused = 0;
+    for (uint32_t i = 1; ok && i < kept.count; i++) {
+        const mp_draft_block *block = &kept.items[i];
+        ok = mp_map_put(
+            blocks_of(&d->inputs[block->input], d->draft->sites.items[block->site].function),
+            (mp_map_slot){block->address, i, 0});
+    }
+    mp_drafter_check(d, ok);
+}
+
+void mp_drafter_keep_the_rest(mp_drafter *d)
+{
+    enum { RETURNED_AT_ONCE = 1 << 16 };
+    forget_addresses(d);
+    /* From the end, so that the blocks are not in memory twice. */
+    for (size_t i = d->live.count; --i;) {
+        const mp_draft_block *block = &d->live.items[i];
+        if (block->born != MP_NEVER)
+            keep(d, &d->inputs[block->input], *block);
+        mp_draft_block *fewer =
+            i % RETURNED_AT_ONCE ? NULL : realloc(d->live.items, i * sizeof *fewer);
+        d->live.items = fewer ? fewer : d->live.items;
+    }
+    MP_CLEAR(NULL, d->live);
+    for (size_t i = 0; i < d->plan->stream_count; i++)
+        if (d->inputs[i].is_running)
+            mp_drafter_close_blocks(d, i);
+}
+
 void mp_drafter_take_blocks(mp_drafter *d, mp_batch run)
 {
     mp_drafted_input *in = &d->inputs[run.stream];
     d->outputs[in->output].has_changed = true;
+    if (d->live.count > d->most_blocks)
+        thin_live_blocks(d);
     for (size_t i = 0; in->blocks[0].size && i < run.count; i++)
         __builtin_prefetch(
             &in->blocks[0].slots[mp_map_home(&in->blocks[0], run.events[i].address)]);

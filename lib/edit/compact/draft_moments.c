@@ -89,6 +89,7 @@ static void apply(mp_drafter *d, mp_batch run)
 static void pass_on_mappings(mp_drafter *d, size_t parent, const mp_event *fork)
 {
     const mp_listed_mappings *from = &d->inputs[parent].mappings;
+    d->inputs[parent].has_forked = true;
     for (size_t i = parent + 1; from->count && i < d->plan->stream_count; i++) {
         const mp_stream_header *header = &d->plan->streams[i].source->header;
         mp_listed_mappings *to = &d->inputs[i].mappings;
@@ -106,6 +107,7 @@ static void end_stream(mp_drafter *d, size_t index)
     mp_drafter_stream(d, in)->ending =
         in->planned->stays ? ending : (mp_ending){MP_END_EXIT, 0, ending.time};
     in->is_running = false;
+    d->draft->has_ended_streams |= in->planned->stays;
     if (in->planned->stays)
         mp_drafter_close_tallies(d);
     else
@@ -200,9 +202,7 @@ static void take_all(mp_drafter *d)
     for (; d->feed.status == MP_OK && d->moment < moments->count; d->moment++)
         take_moment(d, false);
     d->moment = (uint32_t)moments->count - 1;
-    for (size_t i = 0; i < d->plan->stream_count; i++)
-        if (d->inputs[i].is_running)
-            mp_drafter_close_blocks(d, i);
+    mp_drafter_keep_the_rest(d);
 }
 
 /* The replay knows best what a process has leaked: its children may have freed some. */
@@ -249,6 +249,7 @@ static void free_drafter(mp_drafter *d)
     }
     mp_unseen_free(d->unseen);
     mp_replay_free(d->replay);
+    mp_map_clear(NULL, &d->left_to_children);
     mp_map_clear(NULL, &d->site_index);
     mp_map_clear(NULL, &d->change_index);
     free(d->inputs);
@@ -259,13 +260,14 @@ static void free_drafter(mp_drafter *d)
     free(d->listed.items);
 }
 
-mp_status mp_draft_read(mp_draft *draft, const mp_plan *plan, size_t most_steps)
+mp_status mp_draft_read(mp_draft *draft, const mp_plan *plan, size_t most_steps, size_t most_blocks)
 {
     *draft = (mp_draft){.plan = plan};
     mp_drafter d = {.draft = draft,
                     .plan = plan,
                     .feed = {.reader = plan->input.reader, .until = plan->input.until},
                     .most_steps = most_steps,
+                    .most_blocks = most_blocks,
                     .inputs = calloc(plan->stream_count, sizeof *d.inputs),
                     .outputs = calloc(plan->stream_count, sizeof *d.outputs)};
     mp_replay_options options = {.by_thread = true, .territory = plan->has_unseen};

@@ -16,7 +16,7 @@ typedef MP_VECTOR(mp_listed_mapping) mp_listed_mappings;
 typedef struct {
     const mp_planned_stream *planned;
     uint32_t output; /* its stream in the draft */
-    bool is_running;
+    bool is_running, has_forked;
     uint32_t blocks_kept_before; /* those that were born before this moment stay blocks */
     mp_map blocks[2];            /* of the heap and of pools: by address, the place in `live` */
     mp_map sites;
@@ -48,15 +48,16 @@ typedef struct {
     mp_draft *draft;
     const mp_plan *plan;
     mp_feed feed; /* its status is the drafter's */
-    size_t most_steps;
+    size_t most_steps, most_blocks;
     uint32_t moment;   /* the next */
     mp_replay *replay; /* it follows blocks only for the sake of `unseen` */
     mp_unseen *unseen;
     mp_drafted_input *inputs;
     mp_drafted_output *outputs;
 
-    mp_draft_blocks live; /* from index 1; an unused one has the next in `site` */
+    mp_draft_blocks live; /* from index 1; an unused one has the next in `site`, and no bytes */
     uint32_t unused;
+    mp_map left_to_children; /* the addresses of kept blocks that a parent no longer has */
     MP_VECTOR(mp_amount) totals;
     MP_VECTOR(mp_site_tally) tallies; /* for each site */
     MP_VECTOR(uint32_t) listed;       /* the sites whose tallies are not 0 */
@@ -87,8 +88,10 @@ void mp_drafter_take_total(mp_drafter *d, size_t stream, const mp_event *event);
 void mp_drafter_count(mp_drafter *d, size_t stream, const mp_event *event, uint16_t function,
                       uint8_t kind, mp_amount amount);
 void mp_drafter_close_tallies(mp_drafter *d);
-/* At the stream's end, or at the last moment. */
+/* At the stream's end. */
 void mp_drafter_close_blocks(mp_drafter *d, size_t stream);
+/* At the last moment. */
+void mp_drafter_keep_the_rest(mp_drafter *d);
 
 /* draft_context.c */
 void mp_drafter_take_context(mp_drafter *d, size_t stream, const mp_event *event,

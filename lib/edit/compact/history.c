@@ -58,6 +58,7 @@ static bool choose_blocks(historian *h)
 {
     const mp_plan *plan = h->draft->plan;
     uint64_t seed = mp_digest_next(h->drafted->source->header.id, plan->input.until);
+    h->blocks.count = 0;
     bool ok = mp_thin(&h->drafted->blocks, h->detail->interval, seed, &h->blocks);
     size_t count = h->ends.count = 0;
     for (size_t i = 0; ok && i < h->blocks.count; i++) {

@@ -8,15 +8,10 @@
 
 enum { MOST_INTERVALS = 256, FEWEST_INTERVALS = 128, BYTES_PER_INTERVAL = 16 << 10 };
 
-/* The second pass takes some 150 bytes for each live block, so a heap that grows faster than it is
- * thinned is compacted in steps. */
-enum { LEAST_GAIN = 256 << 10 };
-
 typedef struct {
     mp_plan *plan;
     mp_feed feed;
     uint64_t interval_end;
-    int64_t held, gained;              /* blocks: of the history so far, and since */
     mp_highest highest[MP_PEAK_KINDS]; /* in this interval */
     mp_event numbered[MP_LONGEST_FEED_RUN];
 } planner;
@@ -59,8 +54,6 @@ static void take_blocks(planner *p, mp_batch run, uint64_t position)
     for (size_t i = 0; i < run.count; i++) {
         p->numbered[i] = run.events[i];
         p->numbered[i].time = i;
-        p->held += run.events[i].type == MP_EVENT_HELD;
-        p->gained += (run.events[i].type == MP_EVENT_ALLOC) - (run.events[i].type == MP_EVENT_FREE);
     }
     mp_replay_restart_peaks(replay);
     p->feed.status = mp_replay_apply(replay, run.stream, p->numbered, run.count);
@@ -171,22 +164,15 @@ static mp_status replay_all(mp_plan *plan)
     p->feed = (mp_feed){.reader = plan->input.reader, .until = plan->input.until};
     while (mp_feed_fill(&p->feed)) {
         uint64_t time = p->feed.batch.events->time, position = p->feed.position;
-        if (time >= plan->input.until)
-            break;
         if (time >= p->interval_end && p->interval_end)
             close_interval(p);
         if (time >= p->interval_end)
             p->interval_end = time - (time - plan->origin) % plan->interval + plan->interval;
-        mp_batch run =
-            mp_feed_take(&p->feed, UINT64_MAX, MP_LOWER(p->interval_end, plan->input.until));
+        mp_batch run = mp_feed_take(&p->feed, UINT64_MAX, p->interval_end);
         if (mp_feed_is_block(run.events))
             take_blocks(p, run, position);
         else
             take_other(p, run.stream, run.events, position);
-        uint64_t reached = run.events[run.count - 1].time;
-        if (p->gained > MP_HIGHER(p->held, LEAST_GAIN))
-            plan->input.until = MP_LOWER(
-                plan->input.until, reached - (reached - plan->origin) % plan->tick + plan->tick);
     }
     p->interval_end = plan->input.until;
     close_interval(p);

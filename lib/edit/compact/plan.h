@@ -55,8 +55,8 @@ typedef enum {
 typedef struct {
     mp_reader *reader;
     mp_sources *sources;
-    uint64_t shift;  /* of the reader's ids */
-    uint64_t until;  /* lowered where the heap grows by more blocks than memory should hold */
+    uint64_t shift; /* of the reader's ids */
+    uint64_t until;
     uint64_t budget; /* bytes */
 } mp_compaction_input;
 

@@ -49,7 +49,6 @@ bool mp_thin(const mp_draft_blocks *blocks, uint64_t interval, uint64_t seed, mp
     /* By site; and those that end are apart, so that they take nothing from the others' sum. */
     MP_VECTOR(contender) waiting = {0};
     mp_map places = {0};
-    kept->count = 0;
     for (size_t i = 0; i < blocks->count && !t.failed; i++) {
         const mp_draft_block *block = &blocks->items[i];
         uint64_t bytes = block->weight ? block->weight : block->size;
@@ -57,6 +56,8 @@ bool mp_thin(const mp_draft_blocks *blocks, uint64_t interval, uint64_t seed, mp
             keep(&t, *block, block->weight);
             continue;
         }
+        if (!bytes)
+            continue;
         mp_map_slot entry = {mp_map_key(block->site, block->died == MP_NEVER), 1,
                              (uint32_t)waiting.count};
         const mp_map_slot *known = mp_map_get(&places, entry.key);
@@ -75,4 +76,32 @@ bool mp_thin(const mp_draft_blocks *blocks, uint64_t interval, uint64_t seed, mp
     free(waiting.items);
     mp_map_clear(NULL, &places);
     return !t.failed;
+}
+
+void mp_thin_count(mp_thin_census *census, const mp_draft_blocks *blocks)
+{
+    for (size_t i = 0; i < blocks->count; i++) {
+        const mp_draft_block *block = &blocks->items[i];
+        uint64_t bytes = block->weight ? block->weight : block->size;
+        census->blocks[mp_size_class(bytes)] += !block->is_release;
+        census->bytes[mp_size_class(bytes)] += bytes;
+    }
+}
+
+uint64_t mp_thin_interval(const mp_thin_census *census, uint64_t most)
+{
+    uint64_t larger = 0, smaller_bytes = 0;
+    for (unsigned size_class = 0; size_class < MP_SIZE_CLASSES; size_class++)
+        larger += census->blocks[size_class];
+    if (larger <= most)
+        return 0;
+    /* The blocks up to a class are sampled, and the larger ones all stay. */
+    for (unsigned size_class = 0; size_class < MP_SIZE_CLASSES - 3; size_class++) {
+        larger -= census->blocks[size_class];
+        smaller_bytes += census->bytes[size_class];
+        uint64_t interval = larger < most ? smaller_bytes / (most - larger) + 1 : UINT64_MAX;
+        if (interval <= UINT64_C(2) << size_class)
+            return MP_HIGHER(interval, UINT64_C(1) << size_class);
+    }
+    return UINT64_C(1) << (MP_SIZE_CLASSES - 3);
 }

@@ -191,7 +191,7 @@ static int write_history(recorder_state *r, uint64_t size, uint64_t end, mp_edit
     mp_reader_free(input.reader);
     next->rewriter.output.sink = mp_spool_sink(&next->spool);
     next->history_size = next->spool.waiting.count;
-    next->latest = next->history_end = input.until;
+    next->latest = next->history_end = end;
     return errno_of(status);
 }
 
@@ -369,6 +369,8 @@ mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder
     mp_rewriter_open(&r.edition->rewriter, &r.sources, r.compactor.serial, 0, bounds.codec, &sink);
     /* An arena for each thread would take 64 MiB of an address space that may be capped. */
     mallopt(M_ARENA_MAX, 1);
+    /* Else the large tables of a compaction end up in the heap, where they leave holes. */
+    mallopt(M_MMAP_THRESHOLD, MP_MAX_PAYLOAD);
     pthread_t intake;
     int error = pthread_create(&intake, NULL, take_input, &r);
     error = error ? error : keep_within_bounds(&r);
