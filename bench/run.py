@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from attaching import attach
 from capturing import native, python, sampling
+from keeping import keep_cost, keep_pause
 from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
@@ -29,6 +30,8 @@ GROUPS: dict[str, Callable[[int], None]] = {
         attach,
         search,
         search_pause,
+        keep_pause,
+        keep_cost,
     )
 }
 
@@ -44,9 +47,7 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
     needed = ("g++", "heaptrack", "sqlite3", "time", "valgrind", "xxhsum")
     if missing := [name for name in needed if not shutil.which(name)]:
-        parser.error(
-            f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers"
-        )
+        parser.error(f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers")
     with tempfile.TemporaryDirectory(prefix="mp-bench-") as scratch:
         os.chdir(scratch)
         for name in arguments.groups or GROUPS:

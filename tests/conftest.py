@@ -35,6 +35,7 @@ EXPECTED = {
     r"no seccomp filter": lambda: "Seccomp:\t0" not in Path("/proc/self/status").read_text(),
     # These are set for the whole machine, which a test must not change.
     r"no swap|reserved huge pages|perf cannot run here|real-time priorities": always,
+    r"no cgroup .* on this machine": always,
     # The build and the tree.
     r"plain build|default build|a sanitizer": lambda: os.environ.get("MP_SANITIZED"),
     r"git checkout": lambda: not (Path(__file__).parents[1] / ".git").exists(),

@@ -9,6 +9,13 @@ static void explain_recorded_gaps(mp_checkup *check)
 {
     const mp_contents *found = &check->contents;
     const char *advice = "totals leave those events out, and a leak from before a gap may be false";
+    if (found->compacted_until) {
+        mp_check_finding *history = mp_checkup_add(check);
+        mp_finding_set(history, "compacted", true,
+                       "mprun --keep has left only a history of the events before %s",
+                       mp_contents_time(check->reader, found->compacted_until).text);
+        mp_finding_advise(history, "the peak, the leaks and the trends are those of the whole run");
+    }
     if (found->has_gap_from_writer) {
         mp_check_finding *gap = mp_checkup_add(check);
         mp_finding_set(gap, "gap", true,
@@ -20,7 +27,7 @@ static void explain_recorded_gaps(mp_checkup *check)
         mp_finding_set(gap, "gap", true, "it was made from a damaged or unfinished capture");
         mp_finding_advise(gap, "if you have another copy of that, mpmerge fills the gaps from it");
     } else if (check->verdict.status == MP_OK && !check->input->complete &&
-               !mp_contents_lack_something(found)) {
+               !mp_contents_lack_something(found) && !found->compacted_until) {
         mp_check_finding *gap = mp_checkup_add(check);
         mp_finding_set(gap, "gap", true, "one part of it records a loss that another makes good");
         mp_finding_advise(gap, "mpmerge makes one complete capture of it");

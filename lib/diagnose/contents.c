@@ -23,7 +23,10 @@ static mp_status find_gap_events(mp_reader *reader, mp_contents *found)
     mp_status status;
     while ((status = mp_reader_next(reader, &batch)) == MP_OK) {
         for (const mp_event *event = batch.events; event < batch.events + batch.count; event++) {
-            if (event->type == MP_EVENT_GAP)
+            if (event->type == MP_EVENT_GAP && event->kind == MP_GAP_COMPACTED)
+                found->compacted_until =
+                    MP_HIGHER(found->compacted_until, event->time + event->size);
+            else if (event->type == MP_EVENT_GAP)
                 add_loss(found,
                          (mp_listed_loss){batch.stream, event->kind ? event->kind : MP_GAP_DROPPED,
                                           event->time, event->size, event->value, true});

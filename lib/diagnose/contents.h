@@ -18,6 +18,7 @@ typedef struct {
     uint64_t loss_count, lost_events; /* the latter leaves out losses of unknown size */
     mp_listed_loss losses[LOSSES_LISTED];
     bool has_gap_in_records, has_gap_from_writer;
+    uint64_t compacted_until; /* a time, or 0 */
     bool misses_streams;
     uint64_t missing_streams;
 } mp_contents;

@@ -5,6 +5,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/edit/copier.h"
+#include "lib/edit/standing_totals.h"
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/holdings.h"
 #include "lib/heap/resident/picture.h"
@@ -25,6 +26,7 @@ typedef struct {
     uint64_t prelude_time;
     mp_scans scans; /* before its prelude */
     mp_picture picture;
+    mp_standing_totals standing;
 } cutter;
 
 static uint64_t first_id_for(const mp_reader *reader, const mp_excerpt_range *range)
@@ -145,15 +147,23 @@ static void follow_scans(cutter *cut, size_t stream, const mp_event *event)
 static void carry(cutter *cut, size_t stream, const mp_event *event)
 {
     follow_scans(cut, stream, event);
+    const mp_process *process =
+        mp_replay_process(cut->replay, mp_replay_process_of(cut->replay, stream));
+    bool is_in_history = cut->prelude_time < process->compacted_until;
+    if (is_in_history && !mp_standing_totals_take(&cut->standing, event))
+        cut->copier.status = MP_NOMEM;
     mp_event copy = *event;
     switch (event->type) {
     case MP_EVENT_GAP:
+        if (event->kind == MP_GAP_COMPACTED && !is_in_history)
+            return;
         copy.size = event->size > cut->prelude_time - event->time
                         ? event->size - (cut->prelude_time - event->time)
                         : 0;
         break;
     case MP_EVENT_NOTE:
     case MP_EVENT_MODULE:
+    case MP_EVENT_TERRITORY:
         break;
     default:
         return;
@@ -197,6 +207,7 @@ static void write_prelude(cutter *cut, size_t process)
     for (size_t i = 0; i <= last; i++)
         cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
     each_selected(cut, 0, cut->range.from, carry);
+    mp_standing_totals_give(&cut->standing, cut->stream, add_scan_event, cut);
     mp_scans_rebuild(&cut->scans, &cut->picture, cut->stream, add_scan_event, cut);
     mp_scans_free(&cut->scans);
     mp_picture_free(&cut->picture);

@@ -98,6 +98,7 @@ typedef MP_VECTOR(const char *) mp_sentences;
     X(MP_QUALITY_PARTIAL, "partial")   /* memory is known to be missed */         \
     X(MP_QUALITY_SAMPLED, "sampled")                                              \
     X(MP_QUALITY_CULLED, "culled")                                                \
+    X(MP_QUALITY_COMPACTED, "compacted")                                          \
     X(MP_QUALITY_EXCERPT, "excerpt")                                              \
     X(MP_QUALITY_CUT, "cut")         /* the end of a stream or file is missing */ \
     X(MP_QUALITY_DAMAGED, "damaged") /* something else is */                      \
@@ -135,6 +136,8 @@ typedef struct mp_report {
     const mp_grid *main_grid; /* for a format that holds one table; NULL means the facts */
     MP_VECTOR(mp_sample) profile;
     MP_VECTOR(mp_point) series;
+    uint64_t memory_limit; /* of the processes' cgroup, or 0 */
+    bool ran_out_of_memory;
     mp_moments marks, gaps;
     mp_history *history;       /* only after mp_history_add */
     mp_report_modules modules; /* only after mp_modules_add */
@@ -145,6 +148,12 @@ typedef struct mp_report {
 } mp_report;
 
 void mp_report_free(mp_report *report);
+
+/* The limit, if it belongs in a chart whose highest RSS is this; else 0. */
+static inline uint64_t mp_report_drawn_limit(const mp_report *report, uint64_t rss)
+{
+    return report->ran_out_of_memory || report->memory_limit / 2 <= rss ? report->memory_limit : 0;
+}
 
 /* The kind of memory, as people read it: "heap", "total", "pool" and so on. */
 const char *mp_memory_word(const mp_report *report);
@@ -208,7 +217,7 @@ static inline mp_value mp_text(const char *text)
 }
 
 /* "complete, sampled". */
-enum { MP_QUALITY_TEXT_SIZE = 80 };
+enum { MP_QUALITY_TEXT_SIZE = 112 };
 void mp_quality_text(char text[MP_QUALITY_TEXT_SIZE], const mp_report *report);
 
 #endif

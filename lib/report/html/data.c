@@ -171,6 +171,10 @@ static void write_timeline(writer *json)
     write_seconds(json, ",\"sliceLength\":", history->slice_length, 0);
     write_flag(json, "boundedStart", history->bounded_start);
     write_flag(json, "boundedEnd", history->bounded_end);
+    uint64_t rss = 0;
+    for (size_t i = 0; i < history->points.count; i++)
+        rss = MP_HIGHER(rss, history->points.items[i].rss);
+    fprintf(json->out, ",\"limit\":%" PRIu64, mp_report_drawn_limit(json->report, rss));
     fprintf(json->out, ",\"slices\":%u,\"pointsInSlice\":%u,\"points\":[", history->slices,
             history->points_in_slice);
     for (size_t i = 0; i < history->points.count; i++)

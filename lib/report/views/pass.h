@@ -133,6 +133,9 @@ void mp_quality_assess(mp_pass *pass);
 /* "exit 0", "killed by SIGKILL" and so on. */
 const char *mp_quality_ending(mp_pass *pass, const mp_process *process);
 
+/* bounds.c: tells of a kill for want of memory, and of a history. */
+void mp_bounds_describe(mp_pass *pass);
+
 /* filters.c: adds those that match nothing to the coverage. */
 void mp_filters_assess(mp_pass *pass);
 

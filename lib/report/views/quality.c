@@ -20,6 +20,8 @@ const char *mp_quality_ending(mp_pass *pass, const mp_process *process)
     uint32_t code = process->ending.code;
     if (process->ending.time >= pass->subject->to)
         return "still running";
+    if (process->gauges[MP_GAUGE_OOM_KILLS])
+        return "out of memory";
     switch (process->ending.reason) {
     case MP_END_EXIT:
         return mp_report_text(pass->report, "exit %" PRIu32, code);
@@ -314,6 +316,7 @@ void mp_quality_assess(mp_pass *pass)
     if (pass->status == MP_OK)
         pass->status = mp_coverage_of_replay(coverage, pass->reader, pass->replay);
     state_verdict(pass);
+    mp_bounds_describe(pass);
     describe_inputs(pass);
     describe_streams(pass);
     list_incidents(pass);

@@ -22,8 +22,8 @@ function roundStep(least) {
 }
 
 /** @type {(line: Timeline, width: number, bottom: number) => SVGElement[]} */
-function curves({ points }, width, bottom) {
-  const highest = Math.max(4, ...points.flat());
+function curves({ points, limit }, width, bottom) {
+  const highest = Math.max(4, limit, ...points.flat());
   /** @param {number} bytes */
   const y = (bytes) => (bottom - (bytes / highest) * (bottom - CHART_TOP)).toFixed(1);
   /** @param {number} series */
@@ -32,6 +32,11 @@ function curves({ points }, width, bottom) {
   const parts = [svg("path", { class: "level", d: `M0 ${bottom}${stairs(0)}V${bottom}` })];
   if (points.some(([, rss]) => rss)) {
     parts.push(svg("path", { class: "rss", d: `M0 ${y(points[0][1])}${stairs(1)}` }));
+  }
+  if (limit) {
+    parts.push(svg("path", { class: "limit", d: `M0 ${y(limit)}H${width}` }));
+    const place = { class: "limit-name", x: 4, y: Number(y(limit)) + 13 };
+    parts.push(svg("text", place, `limit ${bytesText(limit)}`));
   }
   // A power of two, so that no label is rounded.
   const step = 2 ** Math.ceil(Math.log2(highest / 4));

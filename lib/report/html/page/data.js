@@ -12,6 +12,7 @@
  * @property {boolean} boundedStart Whether the report itself left out what came before.
  * @property {boolean} boundedEnd
  * @property {number} sliceLength
+ * @property {number} limit The cgroup's memory limit, or 0 if none is to be drawn.
  * @property {number} slices
  * @property {number} pointsInSlice
  * @property {[level: number, rss: number][]} points
