@@ -62,7 +62,6 @@ void mp_search_prepare(mp_tail *tail)
     facts.has_python = (uintptr_t)&mp_python.identified;
     facts.dropped = (uintptr_t)&mp_host.dropped;
     words->keeper_address = mp_process.run.address;
-    words->password = mp_process.run.password;
     words->facts = (uintptr_t)&facts;
     if (mp_process.settings.no_resident)
         mp_own_memory_publish(tail);

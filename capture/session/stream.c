@@ -170,6 +170,9 @@ static int create_files(size_t tail_size)
     else if (!mp_process.run.streamed && !adopted_file_id)
         error = mp_files_create_capture(files, mp_process.output, &facts,
                                         mp_run_file_mode(&mp_process.run), &next_attempt);
+    /* By this, whoever wants the process searched finds its keeper. */
+    if (mp_process.run.streamed)
+        files->tail_id = mp_process.run.address;
     if (!error)
         mp_files_create_tail(files, tail_size);
     else if (mp_ask_for_files(&mp_process.run, facts.rank_plus_one, next_attempt, files))

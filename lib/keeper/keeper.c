@@ -62,7 +62,8 @@ void mp_keeper_init(mp_keeper *k, mp_keeper_hooks hooks)
 bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
-    k->searches = (mp_searches){.settings = settings, .run = &k->run, .pinned = k->pinned};
+    k->searches = (mp_searches){
+        .settings = settings, .run = &k->run, .pinned = k->pinned, .kept_path = k->recorder.path};
     k->roster.to_say = &k->notes;
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
@@ -230,7 +231,9 @@ static bool hear(void *context, int caller)
     bool heard = mp_message_receive(caller, &message, &files);
     if (!heard && errno == EAGAIN)
         return false;
-    if (heard && message.password == k->run.password && mp_peer_identify(&process, caller)) {
+    bool is_admitted =
+        heard && (message.password == k->run.password || message.kind == MP_MESSAGE_SEARCH);
+    if (is_admitted && mp_peer_identify(&process, caller)) {
         uint32_t pid = process.pid;
         if (message.kind == MP_MESSAGE_WATCH)
             start_watching(k, &process, &files, message.value != MP_LINK_NONE);
@@ -418,13 +421,6 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
         mp_scans_step(&k->scans, k->watches.items, k->watches.count);
     retire_all_that_are_over(k);
     embed_in_background(k);
-}
-
-void mp_keeper_search(mp_keeper *k, uint32_t pid)
-{
-    for (size_t i = 0; i < k->watches.count; i++)
-        if (k->watches.items[i]->pid == pid)
-            mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END, 0, -1);
 }
 
 bool mp_keeper_is_searching(const mp_keeper *k)

@@ -79,10 +79,6 @@ void mp_keeper_program_started(pid_t program);
  * which may be -1. The first process is finished only after mp_keeper_program_ended. */
 void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms);
 
-/* Has a process that is still recorded searched for lost blocks, as at the end of its window. The
- * steps that follow do that. */
-void mp_keeper_search(mp_keeper *k, uint32_t pid);
-
 /* Whether any search is under way, or waiting for its turn. */
 bool mp_keeper_is_searching(const mp_keeper *k);
 

@@ -3,10 +3,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
+#include "lib/keeper/inquiry.h"
 #include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/ranges.h"
 #include "lib/keeper/search/searcher.h"
-#include "lib/session/messages.h"
 #include "lib/tail/asking.h"
 #include "lib/tail/entry.h"
 
@@ -51,13 +51,12 @@ static bool publish_reason(mp_watch *w, unsigned reason)
 
 static void answer(const mp_searches *all, const mp_search_task *task, unsigned reason)
 {
-    static mp_files names;
-    mp_watch_drain(task->watch);
-    mp_files_clear(&names);
-    stpcpy(names.path, task->watch->files.path);
-    stpcpy(names.tail_path, all->pinned);
-    mp_message_send(task->caller, &(mp_message){.kind = MP_MESSAGE_SEARCH, .value = reason},
-                    &names);
+    mp_watch *w = task->watch;
+    mp_watch_drain(w);
+    mp_inquiry result = {reason, w->pid, w->drain.tail->search.pause, all->run->origin, ""};
+    if (!w->funnel || *all->kept_path)
+        stpcpy(result.pinned, all->pinned);
+    send(task->caller, &result, sizeof result, MSG_NOSIGNAL | MSG_DONTWAIT);
     mp_os_close(task->caller);
 }
 
@@ -136,13 +135,23 @@ void mp_searches_request(mp_searches *all, mp_watch *w, mp_search_occasion occas
         mp_os_close(caller);
 }
 
-void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t stream_id,
+static mp_watch *find_by_tail(const mp_searches *all, uint64_t inode)
+{
+    for (size_t i = 0; i < all->streams.streams.count; i++) {
+        mp_watch *w = all->streams.streams.items[i].watch;
+        if (w && !w->over && (!inode || w->files.tail_identity.inode == inode))
+            return w;
+    }
+    return NULL;
+}
+
+void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t tail_inode,
                              uint32_t max_pause_us)
 {
-    const mp_known_stream *stream = mp_stream_tree_find(&all->streams, stream_id);
-    mp_watch *w = stream ? stream->watch : NULL;
-    /* Every process of the run knows the password, and must not get another user's stopped. */
-    if (w && (!caller->foreign || caller->rights.user == w->rights.user))
+    mp_watch *w = find_by_tail(all, tail_inode);
+    uid_t user = caller->rights.user;
+    /* Those who could stop the process anyway. */
+    if (w && (!caller->foreign || !user || user == w->rights.user))
         mp_searches_request(all, w, MP_IN_MID_RUN, (uint64_t)max_pause_us * MICROSECOND,
                             fcntl(caller->socket, F_DUPFD_CLOEXEC, 0));
 }
@@ -152,7 +161,7 @@ static void close_all_but(const mp_search_job *job)
 {
     mp_search_ranges kept = {0};
     bool ok = mp_ranges_add(&kept, (uint64_t)job->socket, (uint64_t)job->socket + 1);
-    for (size_t i = 0; i < job->generations; i++)
+    for (size_t i = 0; !job->kept_path && i < job->generations; i++)
         ok &= mp_ranges_add(&kept, (uint64_t)job->lineage[i].fd, (uint64_t)job->lineage[i].fd + 1);
     mp_ranges_sort(&kept);
     int fd = STDERR_FILENO + 1;
@@ -165,10 +174,10 @@ static void close_all_but(const mp_search_job *job)
 }
 
 /* In its own process group, so that stopping the job does not stop it with the threads held. */
-static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *task, int socket)
+static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *task,
+                                  const mp_known_stream *own, int socket)
 {
     const mp_watch *w = task->watch;
-    const mp_known_stream *own = mp_stream_tree_of(&all->streams, w);
     setpgid(0, 0);
     prctl(PR_SET_NAME, "mp-search");
     signal(SIGCHLD, SIG_DFL);
@@ -176,11 +185,11 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
     for (const mp_known_stream *at = own; at; at = mp_stream_tree_before(&all->streams, at)) {
         mp_ancestor ancestor = {at->id,
                                 w->funnel ? mp_funnel_copy(w->funnel) : mp_stream_tree_open(at)};
-        if (ancestor.fd < 0 || !MP_PUSH(NULL, lineage, ancestor))
+        if ((ancestor.fd < 0 && !*all->kept_path) || !MP_PUSH(NULL, lineage, ancestor))
             break;
     }
     mp_search_job job = {.tail = w->drain.tail,
-                         .tail_inode = w->files.tail_identity.inode,
+                         .constants = w->drain.constants,
                          .socket = socket,
                          .pid = w->pid,
                          .proc_id = mp_pid_living_thread(w->pid),
@@ -192,6 +201,7 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
                          .start = task->start,
                          .max_pause = task->max_pause,
                          .peak_rss = w->gauges.values[MP_GAUGE_RSS_PEAK],
+                         .kept_path = *all->kept_path ? all->kept_path : NULL,
                          .lineage = lineage.items,
                          .generations = lineage.count,
                          .earlier_searches = own->searches};
@@ -232,7 +242,7 @@ static unsigned start(mp_searches *all, mp_search_task *task)
     w->drain.tail->search.cost = MP_SEARCH_MOST_NS;
     pid_t searcher = fork();
     if (searcher == 0)
-        be_searcher(all, task, ends[1]);
+        be_searcher(all, task, own, ends[1]);
     close(ends[1]);
     if (searcher < 0) {
         close(ends[0]);

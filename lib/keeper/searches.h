@@ -21,11 +21,12 @@ typedef struct {
     uint64_t start;
 } mp_search_task;
 
-/* Zero at first, but for the first three. */
+/* Zero at first, but for the first four. */
 typedef struct {
     const mp_settings *settings;
     const mp_run *run;
-    const char *pinned; /* the template of the run's file names */
+    const char *pinned;    /* the template of the run's file names */
+    const char *kept_path; /* of the one file of --keep; empty without that */
     mp_stream_tree streams;
     MP_VECTOR(mp_search_task) tasks;
     MP_VECTOR(pid_t) unreaped;
@@ -44,8 +45,8 @@ bool mp_searches_hold_open(mp_searches *all, mp_watch *w);
 void mp_searches_request(mp_searches *all, mp_watch *w, mp_search_occasion occasion,
                          uint64_t max_pause, int caller);
 
-/* For MP_MESSAGE_SEARCH. */
-void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t stream_id,
+/* For MP_MESSAGE_SEARCH, which needs no password. An inode of 0 stands for the oldest process. */
+void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t tail_inode,
                              uint32_t max_pause_us);
 
 /* Does whatever is due. Call it before the watches' own steps. */

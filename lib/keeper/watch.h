@@ -25,6 +25,8 @@ typedef struct {
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
     bool over;            /* nothing more will be written */
+    /* While either holds, the stream stays open past the end of its window. */
+    bool is_being_searched, ends_with_search;
 
     mp_funnel *funnel;
     uint64_t before_exec;     /* the stream that the funnel is to link this one to, or 0 */
@@ -44,9 +46,6 @@ typedef struct {
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
     uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
-
-    /* While either holds, the stream stays open past the end of its window. */
-    bool is_being_searched, ends_with_search;
 } mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the

@@ -226,18 +226,3 @@ bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, unsigned attemp
     mp_os_close(fd);
     return answered;
 }
-
-int mp_ask_for_search(const mp_run *run, uint64_t stream_id, uint32_t max_pause_us,
-                      unsigned *reason, mp_files *names)
-{
-    char number[MP_DECIMAL_MAX];
-    mp_put_decimal(number, stream_id);
-    mp_message message = {.kind = MP_MESSAGE_SEARCH, .value = max_pause_us};
-    int fd = call_keeper(run, message, NULL, number);
-    if (fd < 0)
-        return errno;
-    bool answered = await_answer(fd, INT32_MAX) && mp_message_receive(fd, &message, names);
-    *reason = message.value;
-    mp_os_close(fd);
-    return answered ? 0 : EPIPE;
-}

@@ -20,8 +20,8 @@ typedef enum {
     MP_MESSAGE_STARTING,  /* stay for this pid, or for me if it is 0: a program is being loaded */
     MP_MESSAGE_LOADED,    /* the run has begun, so remove the files that it replaces */
     MP_MESSAGE_RESUMED,   /* I had failed, but now I am recorded, after a gap */
-    MP_MESSAGE_SEARCH,    /* from outside: search the stream whose id is the first path */
-    MP_MESSAGE_MEMORY     /* read my memory through this, the first descriptor */
+    MP_MESSAGE_SEARCH, /* from anybody: search the process whose tail's inode is the first path */
+    MP_MESSAGE_MEMORY  /* read my memory through this, the first descriptor */
 } mp_message_kind;
 
 typedef struct {
@@ -55,10 +55,5 @@ void mp_await_replacement(const mp_run *run);
 /* Waits a short while for the keeper to create the files, under the first free name from that
  * attempt on. The number travels as the first path. */
 bool mp_ask_for_files(const mp_run *run, uint32_t rank_plus_one, unsigned attempt, mp_files *files);
-
-/* Waits for as long as the search takes. Gives 0 or its MP_SKIPPED_*, and in `names` the capture's
- * path and then the run's template. Returns 0 or an errno, which is EPIPE if no answer came. */
-int mp_ask_for_search(const mp_run *run, uint64_t stream_id, uint32_t max_pause_us,
-                      unsigned *reason, mp_files *names);
 
 #endif

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -103,9 +104,11 @@ void mp_files_create_tail(mp_files *files, size_t size)
         unlink(files->private_path);
     if (!findable)
         files->tail_path[0] = files->private_path[0] = 0;
+    char name[sizeof MP_UNNAMED_TAIL + MP_DECIMAL_MAX];
+    mp_put_decimal(stpcpy(name, MP_UNNAMED_TAIL), files->tail_id);
     if (allowed && files->tail_fd < 0)
         files->tail_fd =
-            prepare_tail((int)syscall(SYS_memfd_create, "mp-tail", MFD_CLOEXEC), NULL, size);
+            prepare_tail((int)syscall(SYS_memfd_create, name, MFD_CLOEXEC), NULL, size);
     mp_files_identify(files);
 }
 

@@ -5,6 +5,9 @@
 
 #include "lib/session/files.h"
 
+/* A tail that has no file is listed among the process's mappings under this name and its id. */
+#define MP_UNNAMED_TAIL "mp-tail-"
+
 /* Creates and locks a tail, in the best place that works. If none does, tail_fd stays -1. */
 void mp_files_create_tail(mp_files *files, size_t size);
 

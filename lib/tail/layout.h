@@ -187,7 +187,7 @@ typedef struct {
     uint32_t padding;
     uint64_t pause, cost; /* in nanoseconds, the latter of processor time */
     /* From the host again, for whoever asks for a search from outside. */
-    uint64_t keeper_address, password;
+    uint64_t keeper_address;
 } mp_search_words;
 
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep to their own lines

@@ -76,8 +76,7 @@ def test_a_sandbox_of_the_programs_own_sees_no_new_calls(around, reason):
 @pytest.mark.parametrize("name", ["large_blocks", "freed_holders", "mappings", "thread_locals"])
 def test_other_allocators_hide_nothing(library, name):
     unharmed("mprun", case(name), around=["env", f"LD_PRELOAD={library}"])
-    # tcmalloc itself drops its first MallocExtension.
-    assert only_search().lost() - Counter({8: "tcmalloc" in library}) == LOSSES[name]
+    assert only_search().lost() == LOSSES[name]
 
 
 def test_our_exit_handler_may_be_the_one_that_needs_a_new_block_of_them():

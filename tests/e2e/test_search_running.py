@@ -1,6 +1,9 @@
 """A process that runs on is searched, when asked, and cannot tell."""
+import json
 import os
 import signal
+import socket
+import struct
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,13 +11,14 @@ from pathlib import Path
 import pytest
 from harness import program, run, state_of, tool, wait_until
 from hosts import assert_whole, await_sealed, captures, dialogue, endings, events
-from hosts import need_namespaces, recorded, unharmed
+from hosts import need_namespaces, needs_root, recorded, unharmed
 from searches import INDIRECT, LOST, NO_PTRACE, only_search, reasons, searches
 
 SERVER = program("search_server")
 ONE_LIST = {LOST: 1, INDIRECT: 1}
 # A loaded machine may take any time.
 PATIENT = "60s"
+NOBODY = 65534
 
 
 def children(pid, name):
@@ -141,6 +145,16 @@ def test_earlier_files_of_a_rotation_are_part_of_the_search():
     assert [search.lost() for search in searches()] == [ONE_LIST] * 2
 
 
+def test_a_server_whose_file_keeps_only_its_last_moments_is_searched():
+    with serving("ticking", keep="100ms") as server:
+        ask(server)
+        wait_until(lambda: any(gap["kind"] == "compacted" for gap in events("gap")))
+        ask(server)
+    assert reasons()[-2:] == [None, None]
+    totals = json.loads(run("mpreport", "lost", "--format=json", "c.bin").stdout)["totals"]
+    assert (totals["lost_bytes"], totals["indirect_bytes"]) == (LOST + INDIRECT, INDIRECT)
+
+
 @pytest.mark.parametrize("around", [[], NO_PTRACE])
 def test_marks_are_searched_if_asked(around):
     unharmed("mprun", [SERVER, "marks"], around=around)
@@ -177,6 +191,38 @@ def test_a_window_that_a_signal_ends_is_searched():
         os.kill(server.pid, signal.SIGUSR1)
         await_sealed()
     assert only_search().last and only_search().lost() == ONE_LIST
+
+
+def test_a_signal_ends_a_program_that_waits_for_its_last_search():
+    with dialogue(recorded("mprun", [SERVER, "large"], find_lost=True)) as server:
+        server.reach("ready")
+        server.process.stdin.close()
+        wait_until(lambda: children(server.process.pid, "mp-search"))
+        os.kill(*children(server.process.pid, "mp-search"), signal.SIGSTOP)
+        server.process.terminate()
+        assert server.process.wait() == -signal.SIGTERM
+    assert reasons() == ["no-keeper"]
+
+
+@needs_root
+def test_another_user_may_not_have_a_process_stopped():
+    with serving("serve") as server:
+        lines = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        inodes = {os.readlink(link)[len("socket:[") : -1] for link in lines}
+        rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
+        (name,) = {row[7][1:] for row in rows if row[6] in inodes and row[-1].startswith("@")}
+        # A password of 0, MP_MESSAGE_SEARCH, no descriptors, and the oldest process.
+        request = struct.pack("=QII2x2s", 0, 11, 0, b"0")
+        for user, is_answered in (NOBODY, False), (0, True):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
+                os.seteuid(user)
+                try:
+                    caller.connect("\0" + name)
+                finally:
+                    os.seteuid(0)
+                caller.send(request)
+                assert bool(caller.recv(8192)) == is_answered
+    assert reasons() == [None, None]
 
 
 def test_asking_about_the_wrong_process_says_what_is_wrong():

@@ -17,8 +17,8 @@ static const char *explain_error(int error)
     case EACCES:
         return "it is another user's; ask as that user, or as root";
     case ENOENT:
-        return "it is not being recorded into a file of its own; for a process that mprun did not "
-               "start, use mprun -p with --find-lost";
+        return "it is not being recorded; for a process that mprun did not start, use mprun -p "
+               "with --find-lost";
     case ECONNREFUSED:
         return "no mprun looks after it, or that is out of reach from here";
     case EPIPE:
@@ -63,8 +63,8 @@ int find_lost_in(const run_options *options)
         return EXIT_DONE;
     cli_say("searched process %u, which stood still for %s", result.pid,
             mp_text_duration(result.pause).text);
-    char *files = patterns_for_run(result.pinned, result.origin);
-    cli_say("next: mpreport lost %s", files ? files : cli_short_path(result.path));
+    char *files = *result.pinned ? patterns_for_run(result.pinned, result.origin) : NULL;
+    cli_say("next: mpreport lost %s", files ? files : "on the other end");
     free(files);
     return EXIT_DONE;
 }

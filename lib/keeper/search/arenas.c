@@ -138,3 +138,10 @@ bool mp_arenas_add_free_parts(mp_search_ranges *unused, mp_address_space *space)
 {
     return each_heap(unused, space, add_free_chunks);
 }
+
+bool mp_is_dropped_by_allocator(mp_address_space *space, uint64_t start, uint64_t size)
+{
+    const mp_space_mapping *vtable =
+        size == WORD ? mp_space_mapping_at(space, mp_space_word(space, start)) : NULL;
+    return vtable && vtable->is_tcmalloc;
+}

@@ -14,4 +14,8 @@ bool mp_arenas_find(mp_search_ranges *arenas, mp_address_space *space,
  * none, which are glibc's free chunks. */
 bool mp_arenas_add_free_parts(mp_search_ranges *unused, mp_address_space *space);
 
+/* Whether a block is the empty object that tcmalloc drops at its start, which no program can help.
+ */
+bool mp_is_dropped_by_allocator(mp_address_space *space, uint64_t start, uint64_t size);
+
 #endif

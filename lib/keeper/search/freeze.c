@@ -195,12 +195,16 @@ static bool list_own_memory(mp_frozen_process *p)
 /* After an exec it does not, and the program may then have greater rights than the tail's owner. */
 static bool still_maps_tail(const mp_frozen_process *p)
 {
-    for (size_t i = 0; i < p->space.mappings.count; i++) {
+    mp_address_space own = {.fd = -1, .original_fd = -1};
+    const mp_space_mapping *tail =
+        mp_space_list(&own, 0) ? NULL : mp_space_mapping_at(&own, (uintptr_t)p->job->tail);
+    bool found = false;
+    for (size_t i = 0; tail && i < p->space.mappings.count; i++) {
         const mp_space_mapping *its = &p->space.mappings.items[i];
-        if (its->shared && its->writable && its->inode == p->job->tail_inode)
-            return true;
+        found |= its->shared && its->writable && its->inode == tail->inode;
     }
-    return false;
+    mp_space_close(&own);
+    return found;
 }
 
 unsigned mp_freeze_stop(mp_frozen_process *p)
@@ -212,7 +216,7 @@ unsigned mp_freeze_stop(mp_frozen_process *p)
     int error = open_memory(p);
     if (error)
         return reason_for(error, MP_SKIPPED_UNREADABLE);
-    if (!is_exiting(p) && mp_search_snapshot_time(job->proc_id) > job->max_pause)
+    if (!is_exiting(p) && !mp_search_can_fork_within(job->proc_id, job->max_pause))
         return MP_SKIPPED_LONG_PAUSE;
     mp_search_suspend_limits(true);
     error = stop_threads(p);

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     mp_tail *tail;
-    uint64_t tail_inode;
+    mp_tail_constants constants; /* as the keeper has checked them */
     int socket;
     uint32_t pid, proc_id; /* the latter is that of a living thread */
     bool shares_ids;       /* the process is in the keeper's pid namespace */
@@ -23,6 +23,7 @@ typedef struct {
     uint64_t start;     /* when the keeper took it up */
     uint64_t max_pause; /* unless the process is exiting */
     uint64_t peak_rss;
+    const char *kept_path; /* under --keep, the file to read in place of the lineage's; else NULL */
     const mp_ancestor *lineage;
     size_t generations;
     uint32_t earlier_searches; /* that began in this stream */

@@ -24,7 +24,9 @@ enum {
     MOST_RESERVE = 128 << 20,
     NS_PER_EVENT = 25,
     BYTES_PER_NS = 1,
-    FORK_NS_PER_TABLE_BYTE = 8,
+    FORK_NS_PER_TABLE_BYTE = 16,
+    TABLE_SHARE = 512,   /* a page table is this much smaller than what it maps */
+    HUGE_FORK_SHARE = 8, /* huge pages take about this much less time */
     KIB = 1024,
     TEXT_MAX = 4096
 };
@@ -46,12 +48,18 @@ static uint64_t number_after(const char *text, const char *label)
     return mp_parse_decimal(at + strspn(at, " \t"), NULL);
 }
 
-uint64_t mp_search_snapshot_time(uint32_t proc_id)
+/* A huge page has a table in reserve, which a fork need not copy. Counting those takes longer. */
+bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds)
 {
     char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
     mp_os_read_text(mp_proc_path(path, proc_id, "status"), text, sizeof text);
-    uint64_t tables = number_after(text, "\nVmPTE:") * KIB;
-    return tables * FORK_NS_PER_TABLE_BYTE;
+    const uint64_t tables = number_after(text, "\nVmPTE:") * KIB;
+    const uint64_t most = nanoseconds / FORK_NS_PER_TABLE_BYTE;
+    if (tables <= most)
+        return true;
+    mp_os_read_text(mp_proc_path(path, proc_id, "smaps_rollup"), text, sizeof text);
+    uint64_t unused = number_after(text, "\nAnonHugePages:") * KIB / TABLE_SHARE;
+    return tables - MP_LOWER(tables, unused - unused / HUGE_FORK_SHARE) <= most;
 }
 
 static bool is_short(uint64_t used, uint64_t limit)

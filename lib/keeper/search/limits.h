@@ -13,8 +13,8 @@ enum { MP_SEARCH_MOST_NS = 500000000 };
  * anonymous memory. */
 bool mp_search_looks_cheap(uint64_t events, uint64_t bytes);
 
-/* About how long it takes to fork a process. */
-uint64_t mp_search_snapshot_time(uint32_t proc_id);
+/* Whether a fork of a process is likely to take no longer. It cannot be broken off. */
+bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds);
 
 /* Ends this process when the machine or the program's control group is about to run out of memory.
  * Unless `forced`, it also ends once it has used MP_SEARCH_MOST_NS, or too much memory beside a

@@ -1,6 +1,7 @@
 #include "lib/keeper/search/searcher.h"
 
 #include "lib/base/clock.h"
+#include "lib/keeper/search/arenas.h"
 #include "lib/keeper/search/freeze.h"
 #include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/polled.h"
@@ -61,6 +62,7 @@ static bool has_parked_blocks(const mp_tail *tail)
 static unsigned begin(searcher *s)
 {
     mp_frozen_process *process = &s->process;
+    mp_live_set_await_own_time(&s->live, s->job);
     unsigned reason = mp_freeze_stop(process);
     uint64_t dropped = 0;
     if (reason)
@@ -114,6 +116,12 @@ static unsigned mark(searcher *s)
                                &process->own, &s->stacks.dead, &s->live};
     if (!mp_roots_mark(&sources, &s->marker) || !mp_marker_finish(&s->marker))
         return MP_SKIPPED_NO_MEMORY;
+    for (size_t i = 0; i < s->marker.blocks.count; i++) {
+        mp_marked_block *block = &s->marker.blocks.items[i];
+        if (block->class == MP_BLOCK_LOST &&
+            mp_is_dropped_by_allocator(space, block->start, block->size))
+            block->class = MP_BLOCK_REACHABLE;
+    }
     if (mp_space_has_vanished(space))
         return MP_SKIPPED_UNREADABLE;
     return mp_freeze_release(process) ? 0 : MP_SKIPPED_NO_KEEPER;

@@ -66,6 +66,7 @@ static mp_space_mapping parse_mapping(char *line)
     mapping.is_stack = starts_with(name, "[stack]");
     mapping.is_c_library = base && (starts_with(base, "/libc.so") || starts_with(base, "/libc-2") ||
                                     starts_with(base, "/libpthread"));
+    mapping.is_tcmalloc = base && starts_with(base, "/libtcmalloc");
     mapping.may_hold_pointers = (mapping.writable || !mapping.has_file) && !is_special(name);
     return mapping;
 }

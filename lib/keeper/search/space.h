@@ -15,7 +15,7 @@ typedef struct {
     bool readable, writable, executable, shared;
     bool has_file;
     bool is_heap, is_stack; /* the kernel's [heap] and [stack] */
-    bool is_c_library;
+    bool is_c_library, is_tcmalloc;
     bool may_hold_pointers;
     bool in_original; /* it is read there, even if there is a copy */
 } mp_space_mapping;
