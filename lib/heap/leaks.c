@@ -32,8 +32,10 @@ mp_leaks mp_site_leaks(const mp_ledger *ledger, const mp_site *site)
     if (unreached) {
         parts[MP_LEAK_LOST] = parts[MP_LEAK_INDIRECT] = unreached[MP_UNREACHED_INDIRECT - 1];
         mp_amount_add(&parts[MP_LEAK_LOST], unreached[MP_UNREACHED_LOST - 1]);
+        parts[MP_LEAK_EXCUSED] = unreached[MP_UNREACHED_EXCUSED - 1];
     }
-    const mp_amount rest = without(mp_site_unfreed(ledger, site), parts[MP_LEAK_LOST]);
+    const mp_amount rest = without(without(mp_site_unfreed(ledger, site), parts[MP_LEAK_LOST]),
+                                   parts[MP_LEAK_EXCUSED]);
     if (is_runtimes(site, rest)) {
         parts[MP_LEAK_RUNTIME] = rest;
         return leaks;
@@ -48,10 +50,11 @@ mp_leaks mp_site_leaks(const mp_ledger *ledger, const mp_site *site)
 mp_amount mp_site_leaked(const mp_ledger *ledger, const mp_site *site)
 {
     mp_amount left = mp_site_unfreed(ledger, site);
-    if (site->kept_by == MP_KEPT_BY_PROGRAM)
+    if (!left.blocks)
         return left;
     mp_leaks leaks = mp_site_leaks(ledger, site);
-    return leaks.parts[MP_LEAK_RUNTIME].blocks ? leaks.parts[MP_LEAK_LOST] : left;
+    return leaks.parts[MP_LEAK_RUNTIME].blocks ? leaks.parts[MP_LEAK_LOST]
+                                               : without(left, leaks.parts[MP_LEAK_EXCUSED]);
 }
 
 void mp_leaks_add(mp_leaks *sum, const mp_leaks *more)

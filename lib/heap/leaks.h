@@ -11,6 +11,7 @@ typedef enum {
     MP_LEAK_UNSEARCHED,
     MP_LEAK_INDIRECT, /* a part of the first; the four before it add up to the leaks */
     MP_LEAK_RUNTIME,  /* no leak: a runtime's own */
+    MP_LEAK_EXCUSED,  /* no leak either: a suppressed block leads to it */
     MP_LEAK_PARTS
 } mp_leak_part;
 

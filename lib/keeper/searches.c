@@ -40,6 +40,7 @@ static bool publish(mp_watch *w, mp_event event)
 {
     return mp_watch_publish(w, (mp_entry){.label = mp_label(0, event.type, event.kind),
                                           .address = event.address,
+                                          .size = event.size,
                                           .extra = (uint32_t)event.value});
 }
 
@@ -300,6 +301,11 @@ static bool hear(mp_searches *all, const mp_search_task *task, unsigned *reason)
         for (size_t i = 0; i < (size_t)size / sizeof *words; i++) {
             mp_event event = mp_reported_event(words[i]);
             bool is_search = event.type == MP_EVENT_SEARCH;
+            if (!is_search && !event.kind && i + 1 < (size_t)size / sizeof *words) {
+                const uint64_t referrer = event.address;
+                event = mp_reported_event(words[++i]);
+                event.size = referrer;
+            }
             *reason = is_search && event.kind == MP_SEARCH_SKIPPED ? (unsigned)event.value
                       : publish(task->watch, event)                ? 0
                                                                    : MP_SKIPPED_UNKNOWN_BLOCKS;

@@ -30,7 +30,7 @@ TYPES = {
     20: ("pages", "address size"),
     80: ("running", "address size stack value"),
     81: ("search", "value"),
-    82: ("unreached", "address"),
+    82: ("unreached", "address size"),
     96: ("total", "address size stack weight value"),
     97: ("territory", "address size"),
     98: ("claim", "address size stack weight value"),

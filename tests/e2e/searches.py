@@ -44,6 +44,7 @@ class Search:
     last: bool = False
     cautious: bool = False
     found: Counter = field(default_factory=Counter)  # of (kind, size)
+    addresses: set = field(default_factory=set)
 
     def sizes(self, *kinds):
         return Counter(size for kind, size in self.found.elements() if kind in kinds)
@@ -63,7 +64,9 @@ def searches(files=None):
             sizes[pid, event["address"]] = sizes[event["address"]] = event["size"]
         elif event["event"] == "unreached":
             known, address = at_begin[pid], event["address"]
-            open_ones[pid].found[kind, known.get((pid, address), known[address])] += 1
+            if address not in open_ones[pid].addresses:
+                open_ones[pid].found[kind, known.get((pid, address), known[address])] += 1
+            open_ones[pid].addresses.add(address)
         elif kind == "begin":
             open_ones[pid], at_begin[pid] = Search(pid, last=bool(event.get("last"))), dict(sizes)
         else:

@@ -9,6 +9,7 @@ import pytest
 from harness import HANG_SECONDS, ROOT, program, run, wait_until
 from hosts import execute, recorded
 from redis_server import redis
+from scripted import report
 from searches import LOSSES, case, only_search, searches
 
 pytestmark = pytest.mark.skipif(
@@ -54,6 +55,7 @@ def sanitized(tmp_path_factory):
     for compiler, source in [
         ("clang", "search_cases.c"),
         ("clang++", "search_objects.cc"),
+        ("clang", "lost_webs.c"),
     ]:
         flags = ["-D_GNU_SOURCE", "-O1", "-fno-builtin", "-fsanitize=leak", "-pthread"]
         output = directory / Path(source).stem
@@ -147,3 +149,26 @@ def test_redis_loses_what_valgrind_finds_while_it_runs_and_at_its_end():
     assert [amount(search.lost()) for search in searches()] == [
         valgrinds("definitely", "indirectly")
     ] * 2
+
+
+@pytest.mark.parametrize(
+    "patterns, hidden",
+    [
+        ("make_top", 10_000 + 100 + 3001 * 16),
+        ("make_left", 100 + 3001 * 16),
+        ("make_right", 1000 + 16),  # which another lost block points to as well
+        ("make_ring", 20_000 + 2 * 16),
+        ("make_top make_right make_ring", 31_100 + 3003 * 16),
+    ],
+)
+def test_a_suppressed_block_hides_those_that_it_leads_to(patterns, hidden, sanitized):
+    Path("known").write_text("".join(f"leak:{pattern}\n" for pattern in patterns.split()))
+    run("mprun", "--find-lost", "-qo", "run.bin", program("lost_webs"))
+    run("mpmerge", "run.bin", "-o", "merged.bin")
+    left = 31_100 + 3004 * 16 - hidden
+    for view, budget, file in ("lost", "lost", "run.bin"), ("leaks", "leaked", "merged.bin"):
+        totals = report(view, file, "--suppressions=known", f"--max-{budget}={left}")["totals"]
+        assert (totals["lost_bytes"], totals["suppressed_bytes"]) == (left, hidden)
+        assert not totals["reachable_bytes"]
+    done = execute(["env", "LSAN_OPTIONS=suppressions=known", sanitized / "lost_webs"])
+    assert f" {left} byte(s) leaked" in done.stderr

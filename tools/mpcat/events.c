@@ -26,7 +26,7 @@ const uint8_t event_members[EVENT_TYPES] = {
     [MP_EVENT_PAGES] = SHOW_RANGE,
     [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_SEARCH] = SHOW_DETAILS,
-    [MP_EVENT_UNREACHED] = SHOW_ADDRESS,
+    [MP_EVENT_UNREACHED] = SHOW_ADDRESS | SHOW_DETAILS,
     [MP_EVENT_TOTAL] = SHOW_SIZE | SHOW_STACK | SHOW_DETAILS,
     [MP_EVENT_TERRITORY] = SHOW_RANGE,
     [MP_EVENT_CLAIM] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
@@ -116,6 +116,10 @@ static void describe_numbers(const mp_event *event, event_details *details)
     case MP_EVENT_SEARCH:
         if (event->value)
             describe_search(event, details);
+        break;
+    case MP_EVENT_UNREACHED:
+        snprintf(details->made_text, sizeof details->made_text, "0x%" PRIx64, event->size);
+        add_text(details, "referrer", event->size ? details->made_text : NULL);
         break;
     case MP_EVENT_TOTAL:
         add_text(details, "function", mp_event_kind_name(MP_EVENT_ALLOC, event->address & 0xff));

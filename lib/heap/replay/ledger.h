@@ -124,9 +124,12 @@ static inline uint64_t mp_level_hooked_peak(const mp_level *level)
     return MP_HIGHER(level->hooked_peak, level->recent - level->unseen);
 }
 
-/* What searches did not reach of a site's blocks, by the kind of `unreached` event less 1. */
+/* Follows the kinds of `unreached` events: lost, but a suppressed lost block leads to it. */
+enum { MP_UNREACHED_EXCUSED = 4 };
+
+/* What searches did not reach of a site's blocks, by that kind less 1. */
 typedef struct {
-    mp_amount kinds[3];
+    mp_amount kinds[MP_UNREACHED_EXCUSED];
 } mp_unreached_sums;
 
 typedef struct {

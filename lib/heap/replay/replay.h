@@ -39,6 +39,7 @@ typedef struct {
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 48 bytes a block */
     bool territory;      /* keep what mp_replay_territory gives */
+    bool excuses; /* lost blocks excuse those they lead to, if their site has a `suppression` */
     /* If not 0, a process's results are those of its search that began nearest to this time, and
      * it has none unless it ran then. Otherwise they are its latest. */
     uint64_t search_near;

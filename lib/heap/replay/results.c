@@ -92,6 +92,63 @@ static bool apply(mp_replay *replay, const mp_lineage *process, mp_search_result
            reclassify(replay, process, block, result.kind);
 }
 
+static bool is_suppressed(const mp_replay *replay, const mp_lineage *process, uint64_t address)
+{
+    const mp_block_slot *block = address ? find_block(replay, process, address) : NULL;
+    const mp_site *site = block ? site_at(replay, mp_detail_of(replay, *block).site) : NULL;
+    return site && site->suppression && (site->process != process->index || site->sealed);
+}
+
+static int compare_referrers(const void *left, const void *right)
+{
+    return MP_ORDER(((const mp_search_result *)left)->referrer,
+                    ((const mp_search_result *)right)->referrer);
+}
+
+static size_t first_with_referrer(const mp_search_results *results, uint64_t referrer)
+{
+    size_t low = 0;
+    for (size_t high = results->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (results->items[middle].referrer < referrer)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* As in LeakSanitizer, a suppressed block is one more root. False if there is no memory. */
+static bool excuse(const mp_replay *replay, const mp_lineage *process, mp_search_results *results)
+{
+    MP_VECTOR(uint64_t) pending = {0};
+    mp_map excused = {0};
+    bool ok = true;
+    MP_SORT(*results, compare_referrers);
+    mp_search_result *all = results->items;
+    for (size_t i = 0; ok && i < results->count; i++)
+        if ((!i || all[i].referrer != all[i - 1].referrer) &&
+            is_suppressed(replay, process, all[i].referrer))
+            ok = MP_PUSH(NULL, pending, all[i].referrer);
+    while (ok && pending.count) {
+        const uint64_t referrer = pending.items[--pending.count];
+        for (size_t i = first_with_referrer(results, referrer);
+             ok && i < results->count && all[i].referrer == referrer; i++) {
+            const uint64_t address = all[i].address;
+            if (address && !mp_map_get(&excused, address) &&
+                !is_suppressed(replay, process, address))
+                ok = mp_map_put(&excused, (mp_map_slot){address, 1, 0}) &&
+                     MP_PUSH(NULL, pending, address);
+        }
+    }
+    for (size_t i = 0; i < results->count; i++)
+        if (mp_map_get(&excused, all[i].address))
+            all[i].kind = MP_UNREACHED_EXCUSED;
+    MP_CLEAR(NULL, pending);
+    mp_map_clear(NULL, &excused);
+    return ok;
+}
+
 static void mark_searched(mp_replay *replay, const mp_lineage *process)
 {
     for (const mp_lineage *owner = process; owner; owner = ended_parent(owner))
@@ -122,6 +179,7 @@ static mp_status end(mp_replay *replay, mp_lineage *process, const mp_event *eve
     mp_open_search *search = &process->search;
     bool ok = true;
     if (is_wanted(replay, process)) {
+        ok = !replay->options.excuses || excuse(replay, process, &search->results);
         for (size_t i = 0; ok && i < process->results.count; i++)
             ok = withdraw(replay, process, process->results.items[i]);
         for (size_t i = 0; ok && i < search->results.count; i++)
@@ -148,7 +206,8 @@ mp_status mp_results_take(mp_replay *replay, size_t stream, const mp_event *even
     mp_open_search *search = &process->search;
     if (event->type == MP_EVENT_UNREACHED) {
         bool is_known = event->kind >= MP_UNREACHED_LOST && event->kind <= MP_UNREACHED_POSSIBLE;
-        mp_search_result result = {event->address, is_known ? event->kind : MP_UNREACHED_POSSIBLE};
+        mp_search_result result = {event->address, event->size,
+                                   is_known ? event->kind : MP_UNREACHED_POSSIBLE};
         return !search->is_open || MP_PUSH(NULL, search->results, result) ? MP_OK : MP_NOMEM;
     }
     if (event->kind == MP_SEARCH_END && search->is_open)

@@ -88,7 +88,7 @@ typedef struct {
 } mp_live_total;
 
 typedef struct {
-    uint64_t address;
+    uint64_t address, referrer;
     uint8_t kind;
 } mp_search_result;
 

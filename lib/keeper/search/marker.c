@@ -8,7 +8,8 @@ enum {
     BLOCKS_PER_SIGNPOST = 32,
     ADDRESS_BITS = 48,
     COPIED_WORDS = 512,
-    LARGEST_ALIGNMENT = 4096
+    LARGEST_ALIGNMENT = 4096,
+    SPARE_LINKS = 1 << 16 /* and one for each lost block */
 };
 enum { CELL = 256, CELLS = 1 << 22, BITS = 64 };
 #define NO_BLOCK SIZE_MAX
@@ -134,6 +135,18 @@ static bool is_usual_offset(const mp_marker *m, const mp_marked_block *block, ui
            m->memory.is_vtable(m->memory.context, word_at(m, block->start + offset));
 }
 
+static void note_link(mp_marker *m, size_t index)
+{
+    const mp_lost_link link = {(uint32_t)m->scanned, (uint32_t)index};
+    const bool is_first = m->blocks.items[index].class == MP_BLOCK_LOST && index != m->leader;
+    const bool repeats =
+        m->links.count && !memcmp(&m->links.items[m->links.count - 1], &link, sizeof link);
+    if (index == m->scanned || repeats || (!is_first && !m->spare_links))
+        return;
+    m->spare_links -= !is_first;
+    m->failed |= !MP_PUSH(NULL, m->links, link);
+}
+
 /* A `disguised` pointer may be no pointer at all, so it makes a block possibly lost at best. */
 static void follow(mp_marker *m, uint64_t address, bool disguised)
 {
@@ -141,9 +154,11 @@ static void follow(mp_marker *m, uint64_t address, bool disguised)
     if (index == NO_BLOCK)
         return;
     mp_marked_block *block = &m->blocks.items[index];
+    uint64_t offset = address - block->start;
+    if (m->giving == MP_BLOCK_INDIRECT && block->class <= m->giving && !(offset && disguised))
+        note_link(m, index);
     if (block->class >= m->giving || (m->giving == MP_BLOCK_INDIRECT && index == m->leader))
         return;
-    uint64_t offset = address - block->start;
     if (offset && (disguised || (m->in_malloc_state && address % (2 * WORD) == 0 &&
                                  offset + WORD >= block->size)))
         return;
@@ -231,10 +246,17 @@ static void scan_pending(mp_marker *m)
         m->level = level;
         MP_SORT(level, compare_indexes);
         for (size_t i = 0; i < level.count; i++) {
-            const mp_marked_block *block = &m->blocks.items[level.items[i]];
+            m->scanned = level.items[i];
+            const mp_marked_block *block = &m->blocks.items[m->scanned];
             scan(m, block->start, block->start + block->size);
         }
     }
+}
+
+static int compare_links(const void *left, const void *right)
+{
+    const mp_lost_link *a = left, *b = right;
+    return a->to != b->to ? MP_ORDER(a->to, b->to) : MP_ORDER(a->from, b->from);
 }
 
 bool mp_marker_finish(mp_marker *m)
@@ -246,12 +268,16 @@ bool mp_marker_finish(mp_marker *m)
             promote(m, i, MP_BLOCK_POSSIBLE);
     scan_pending(m);
     m->giving = MP_BLOCK_INDIRECT;
+    m->spare_links = SPARE_LINKS;
+    for (size_t i = 0; i < m->blocks.count; i++)
+        m->spare_links += m->blocks.items[i].class == MP_BLOCK_LOST;
     for (m->leader = 0; m->leader < m->blocks.count; m->leader++) {
         if (m->blocks.items[m->leader].class == MP_BLOCK_LOST) {
             promote(m, m->leader, MP_BLOCK_LOST);
             scan_pending(m);
         }
     }
+    MP_SORT(m->links, compare_links);
     return !m->failed;
 }
 
@@ -262,4 +288,5 @@ void mp_marker_free(mp_marker *m)
     MP_CLEAR(NULL, m->signposts);
     MP_CLEAR(NULL, m->pending);
     MP_CLEAR(NULL, m->level);
+    MP_CLEAR(NULL, m->links);
 }

@@ -41,6 +41,11 @@ typedef struct {
 
 typedef MP_VECTOR(uint32_t) mp_block_indexes;
 
+/* A pointer from one lost block to another, by their indexes. */
+typedef struct {
+    uint32_t from, to;
+} mp_lost_link;
+
 /* Zero at first, but for the members down to `python_integers`. */
 typedef struct {
     mp_marked_memory memory;
@@ -54,6 +59,10 @@ typedef struct {
     mp_block_indexes pending, level;
     mp_block_class giving; /* the class that pointers now pass on */
     size_t leader;         /* of the group that is being gathered */
+    size_t scanned;        /* the block that is being read */
+    /* In the end by `to`. Each indirect block has one at least; a dense web has not all. */
+    MP_VECTOR(mp_lost_link) links;
+    size_t spare_links; /* how many more may be kept beyond those */
     bool in_malloc_state;
     bool failed; /* memory ran out */
 } mp_marker;

@@ -133,14 +133,21 @@ static void report_blocks(const searcher *s)
                                      [MP_BLOCK_INDIRECT] = MP_UNREACHED_INDIRECT,
                                      [MP_BLOCK_POSSIBLE] = MP_UNREACHED_POSSIBLE};
     uint64_t words[MP_REPORT_WORDS];
+    const mp_marker *m = &s->marker;
     size_t count = 0;
-    for (size_t i = 0; i < s->marker.blocks.count; i++) {
-        const mp_marked_block *block = &s->marker.blocks.items[i];
+    for (size_t i = 0, link = 0; i < m->blocks.count;) {
+        const mp_marked_block *block = &m->blocks.items[i];
+        if (link < m->links.count && m->links.items[link].to == i)
+            words[count++] = mp_report_word(MP_EVENT_UNREACHED, 0,
+                                            m->blocks.items[m->links.items[link++].from].start);
         if (block->class != MP_BLOCK_REACHABLE)
             words[count++] = mp_report_word(MP_EVENT_UNREACHED, kinds[block->class], block->start);
-        if (count == MP_REPORT_WORDS && !report(s, words, count))
-            return;
-        count %= MP_REPORT_WORDS;
+        i += link == m->links.count || m->links.items[link].to != i;
+        if (count + 2 > MP_REPORT_WORDS) {
+            if (!report(s, words, count))
+                return;
+            count = 0;
+        }
     }
     bool cautious = s->live.incomplete || s->live.trust_inherited;
     words[count++] =

@@ -164,8 +164,10 @@ void mp_budgets_list_suppressed(mp_pass *pass)
         report->failed = true;
         return;
     }
+    mp_amount excused = {0};
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
+        mp_amount_add(&excused, mp_pass_leaks(pass, i).parts[MP_LEAK_EXCUSED]);
         if (site->memory == pass->query->memory && !mp_site_is_unseen(site))
             mp_amount_add(&hidden[site->suppression],
                           of_leaks ? mp_site_unfreed(pass->ledger, site)
@@ -185,6 +187,12 @@ void mp_budgets_list_suppressed(mp_pass *pass)
         mp_report_cell(report, grid, "pattern", NULL, mp_text(pattern));
     }
     free(hidden);
+    mp_amount_add(&total, excused);
     mp_report_fact(report, "suppressed_bytes", mp_number(MP_VALUE_BYTES, total.bytes));
-    mp_report_line(report, "Suppressed", mp_pass_amount_text(pass, total, "block"));
+    mp_report_fact(report, "suppressed_indirect_bytes", mp_number(MP_VALUE_BYTES, excused.bytes));
+    const char *text = mp_pass_amount_text(pass, total, "block");
+    if (excused.blocks)
+        text = mp_report_text(report, "%s; %s of it because suppressed blocks lead to it", text,
+                              mp_text_bytes(excused.bytes).text);
+    mp_report_line(report, "Suppressed", text);
 }

@@ -48,8 +48,9 @@ static mp_status take_site(void *context, mp_site *site, const mp_event *first)
     mp_pass *pass = context;
     const mp_query *query = pass->query;
     site->counted = mp_ids_take(&query->tids, first->tid);
+    /* Its blocks may still excuse those of other threads. */
     if (!site->counted)
-        return MP_OK;
+        return mp_suppressor_match(&pass->suppressor, site->stream, first, &site->suppression);
     pass->sampled |= first->weight > first->size;
     mp_status status = pass->names_late ? MP_OK : name_site(pass, site);
     if (status != MP_OK)
@@ -191,6 +192,7 @@ void mp_pass_begin_replay(mp_pass *pass)
                                  .by_thread = query->by == MP_BY_THREAD || query->tids.count,
                                  .by_call = mp_suppressions_name_allocator(&query->suppressions),
                                  .territory = query->memory == MP_MEMORY_HEAP,
+                                 .excuses = query->suppressions.patterns.count,
                                  .search_near = pass->search_near,
                                  .context = pass,
                                  .new_site = take_site,
