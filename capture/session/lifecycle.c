@@ -242,6 +242,28 @@ static void close_stream(mp_end_reason reason, uint32_t code, mp_mode next)
     mp_set_mode(next);
 }
 
+/* Needs the session lock. */
+static void begin_window(void)
+{
+    uint64_t duration = mp_process.settings.duration;
+    mp_process.window_start = mp_process.settings.start_above = 0;
+    mp_process.window_end = duration ? mp_monotonic_now() + duration : UINT64_MAX;
+    uint64_t previous = mp_output_tail ? mp_output_drain.constants.stream_id : 0;
+    link_to(previous ? MP_LINK_WINDOW : MP_LINK_NONE, previous, 0, true);
+}
+
+void mp_lifecycle_open_window(void)
+{
+    if (!mp_lock_take(&mp_host.session_lock))
+        return;
+    if (mp_mode_now() == MP_MODE_PAUSED && !mp_host.leaving && mp_lanes_take_all()) {
+        begin_window();
+        open_stream();
+        mp_lanes_release_all();
+    }
+    mp_lock_release(&mp_host.session_lock);
+}
+
 void mp_lifecycle_start_window(void)
 {
     mp_lifecycle_prepare();
@@ -251,11 +273,7 @@ void mp_lifecycle_start_window(void)
     if (!mp_lock_take(&mp_host.session_lock))
         return;
     if (mp_mode_now() == MP_MODE_PAUSED || mp_mode_now() == MP_MODE_DELAYED) {
-        uint64_t duration = mp_process.settings.duration;
-        mp_process.window_start = mp_process.settings.start_above = 0;
-        mp_process.window_end = duration ? mp_monotonic_now() + duration : UINT64_MAX;
-        uint64_t previous = mp_output_tail ? mp_output_drain.constants.stream_id : 0;
-        link_to(previous ? MP_LINK_WINDOW : MP_LINK_NONE, previous, 0, true);
+        begin_window();
         mp_set_mode(MP_MODE_READY);
     }
     mp_lock_release(&mp_host.session_lock);

@@ -36,6 +36,10 @@ void mp_lifecycle_leave_counter(void);
 void mp_lifecycle_start_window(void);
 void mp_lifecycle_stop_window(void);
 
+/* Starts one in a paused process, and opens its stream at once. Other threads pass the hooks by
+ * until that is open, so they do not wait for the disk. */
+void mp_lifecycle_open_window(void);
+
 /* Stops it, and also waits for the results of a search, so that its file is complete. */
 void mp_lifecycle_finish_window(void);
 

@@ -114,10 +114,10 @@ static mp_attach_result attach(char *const *variables)
     }
     if (mp_is_late())
         install_handlers();
-    mp_busy_run(mp_lifecycle_start_window);
+    mp_busy_run(mp_lifecycle_open_window);
     mp_busy_scope scope = mp_busy_begin(MP_IDLE);
     mp_visit visit;
-    bool opened = mp_visit_begin(&visit, true);
+    bool opened = mp_visit_begin(&visit, false);
     if (opened)
         mp_caveats_publish(visit.lane);
     mp_visit_end(&visit);
