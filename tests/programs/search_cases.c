@@ -125,6 +125,9 @@ static NOINLINE void fill_odd_memory(void)
     void **protected = mapping(MAP_PRIVATE);
     *protected = block(REACHABLE);
     REQUIRE(mprotect(protected, 8192, PROT_NONE) == 0);
+    char *code = mapping(MAP_PRIVATE);
+    memcpy(code + 4093, &(void *){block(REACHABLE)}, sizeof(void *));
+    REQUIRE(mprotect(code, 8192, PROT_READ | PROT_EXEC) == 0);
     *(void **)sbrk(4096) = block(REACHABLE);
 }
 

@@ -224,6 +224,25 @@ void mp_marker_add_root(mp_marker *m, uint64_t start, uint64_t end, bool malloc_
     m->in_malloc_state = false;
 }
 
+void mp_marker_add_code(mp_marker *m, uint64_t start, uint64_t end)
+{
+    uint64_t pair[2] = {0};
+    for (uint64_t at = start, count; at < end; at += count * WORD) {
+        count = (end - at + WORD - 1) / WORD;
+        const uint64_t *word = m->memory.read(m->memory.context, at, &count);
+        count = word ? 1 : count;
+        pair[0] = pair[1];
+        pair[1] = word ? *word : 0;
+        for (size_t offset = 1; offset < WORD; offset++) {
+            uint64_t value;
+            memcpy(&value, (const char *)pair + offset, sizeof value);
+            size_t index = block_at(m, value);
+            if (index != NO_BLOCK && m->blocks.items[index].start == value)
+                follow(m, value, false);
+        }
+    }
+}
+
 void mp_marker_pin(mp_marker *m, uint64_t address)
 {
     size_t index = block_at(m, address);

@@ -77,6 +77,9 @@ void mp_marker_begin(mp_marker *marker);
  * previous block. */
 void mp_marker_add_root(mp_marker *marker, uint64_t start, uint64_t end, bool malloc_state);
 
+/* For code that was generated at run time, which has pointers at any offset. */
+void mp_marker_add_code(mp_marker *marker, uint64_t start, uint64_t end);
+
 void mp_marker_add_registers(mp_marker *marker, const uint64_t *words, size_t count);
 
 /* Makes the block that holds an address reachable, if there is one. */

@@ -38,6 +38,10 @@ static void mark_mapping(mp_marker *marker, const mp_space_mapping *mapping,
                          const mp_search_ranges *left_out)
 {
     uint64_t at = mapping->start;
+    /* Under READ_IMPLIES_EXEC, or with an executable stack, data is executable too. */
+    if (mapping->executable && !mapping->is_heap && !mapping->is_stack &&
+        !mp_ranges_hold(left_out, at))
+        mp_marker_add_code(marker, at, mapping->end);
     for (size_t i = mp_ranges_after(left_out, at); at < mapping->end; i++) {
         mp_search_range next =
             i < left_out->count ? left_out->items[i] : (mp_search_range){UINT64_MAX, UINT64_MAX};
