@@ -328,7 +328,7 @@ static void embed_in_background(mp_keeper *k)
     if (k->first_unembedded == k->outcomes.count || (k->embedder = fork()) < 0)
         return;
     if (k->embedder == 0)
-        closefrom(0);
+        mp_symbols_close_others();
     for (; k->first_unembedded < k->outcomes.count; k->first_unembedded++) {
         mp_outcome *file = &files[k->first_unembedded];
         if (k->embedder == 0 && awaits_symbols(file)) {

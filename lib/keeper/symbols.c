@@ -1,15 +1,39 @@
 #include "lib/keeper/symbols.h"
 
+#include "lib/base/os.h"
 #include "lib/symbols/embed.h"
+
+#include <fcntl.h>
+#include <stdio.h>
 
 /* Shared, so that the modules of many workers are each read once. */
 static mp_resolver *resolver;
 static mp_rights resolver_rights;
 
+static int root_fd = -1;
+static char root_path[MP_PROC_PATH_MAX];
+
+void mp_symbols_look_under(uint32_t proc_id)
+{
+    char path[MP_PROC_PATH_MAX];
+    /* While this stays open, so do the mounts beneath that root. */
+    mp_os_open(mp_proc_path(path, proc_id, "ns/mnt"), O_RDONLY, 0);
+    root_fd = mp_os_open(mp_proc_path(path, proc_id, "root"), O_PATH | O_DIRECTORY, 0);
+    snprintf(root_path, sizeof root_path, "/proc/self/fd/%d", root_fd);
+}
+
+void mp_symbols_close_others(void)
+{
+    for (int fd = 0; fd < root_fd; fd++)
+        close(fd);
+    closefrom(root_fd + 1);
+}
+
 static mp_status embed(void *context, mp_reader *reader, mp_writer *writer)
 {
     (void)context;
-    mp_status status = resolver ? MP_OK : mp_resolver_new(NULL, &resolver);
+    const mp_resolver_options options = {.sysroot = root_fd < 0 ? NULL : root_path};
+    mp_status status = resolver ? MP_OK : mp_resolver_new(&options, &resolver);
     return status == MP_OK ? mp_embed_symbols(resolver, reader, writer) : status;
 }
 

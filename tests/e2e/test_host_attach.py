@@ -1,6 +1,7 @@
 """mprun -p records a running process as a window does, and leaves it as it was."""
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,6 +37,7 @@ from hosts import (
 )
 from pythons import PROGRAMS, SYSTEM, each_python
 from tables import assert_planted_first
+from test_build import shell
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -98,21 +100,48 @@ def test_another_users_process_needs_no_right_to_the_library_or_the_directory(tm
     assert innermost(LEAK) == ["leak_blocks"] * 2 * BLOCKS
 
 
-def test_a_container_needs_no_copy_of_the_library():
+@pytest.mark.parametrize(
+    "user", [[], pytest.param(NOBODY, marks=needs_root)], ids=["same", "other"]
+)
+def test_a_container_needs_no_copy_of_the_library_and_its_own_program_gets_names(user):
     unshare = need_namespaces("--mount", "--net", "--pid", "--fork", "--mount-proc")
-    hidden = [Path(tool("mprun")).parents[1] / "lib", "/dev/shm", os.getcwd()]
-    script = "".join(f"mount -t tmpfs none '{place}' && " for place in hidden) + 'exec "$0" serve'
-    with running(*unshare, "--kill-child", "sh", "-c", script, ATTACHEE) as outside:
+    hidden = [Path(tool("mprun")).parents[1] / "lib", os.getcwd(), "/dev/shm"]
+    script = "".join(f"mount -t tmpfs none '{place}' && " for place in hidden)
+    script += 'cp "$0" /dev/shm/inside && exec "$@" /dev/shm/inside serve'
+    with running(*unshare, "--kill-child", "sh", "-c", script, ATTACHEE, *user) as outside:
         [pid] = children_of(outside.pid)
-        for name in "c1.bin", "c2.bin":
-            with attached(pid, "--find-lost", output=name):
-                outside.do("leak", "fork", "lose")
+        with attached(pid, "--find-lost", output="c1.bin"):
+            outside.do("leak", "fork", "lose")
         assert os.listdir(f"/proc/{pid}/root{os.getcwd()}") == []
-        assert outside.finish() == (0, "", "")
+        with attached(pid, output="c2.bin") as mprun:
+            outside.do("leak", "fork")
+            assert outside.finish() == (0, "", "")
+            mprun.wait(HANG_SECONDS)
     assert len(captures()) == 4 and tails() == []
     run("mpcheck", "--strict", *captures())
     assert innermost(LEAK) == ["leak_blocks"] * 4 * BLOCKS
     assert len(events("unreached", files=["c1.bin"])) >= BLOCKS - 2
+
+
+def test_a_program_whose_files_have_been_replaced_since_it_started():
+    shutil.copy(ATTACHEE, "attachee")
+    shutil.copy(shell("cc", "-print-file-name=libc.so.6").stdout.strip(), "libc.so.6")
+    with running("./attachee", "serve", LD_LIBRARY_PATH=os.getcwd()) as target:
+        os.unlink("attachee")
+        os.unlink("libc.so.6")
+        target.do("idler")
+        with attached(target.pid):
+            target.do("leak")
+        assert target.finish() == (0, "", "")
+    assert count(LEAK) == BLOCKS
+
+
+def test_a_process_with_one_thread_is_never_given_a_second():
+    """The C library would lock in each malloc from then on."""
+    with running(ATTACHEE, "serve") as target:
+        with attached(target.pid):
+            target.do("leak")
+        target.do("alone")
 
 
 def test_each_attachment_has_its_own_settings():

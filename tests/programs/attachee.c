@@ -160,6 +160,9 @@ static void obey(const char *command, const char *self)
         CHECK(waitpid(child, NULL, 0) == child);
     } else if (is(command, "exec")) {
         execl(self, self, "serve", NULL);
+    } else if (is(command, "alone")) {
+        extern char __libc_single_threaded __attribute__((weak));
+        CHECK(!&__libc_single_threaded || __libc_single_threaded);
     } else if (is(command, "linkage")) {
         show_linkage();
     } else if (is(command, "kill-socket") || is(command, "kill-reboot")) {
@@ -261,7 +264,7 @@ static void *allocate(void *number)
 static void *load(void *number)
 {
     while (!is_over)
-        free(use_plugin((intptr_t)number % 2, PLUGIN, true));
+        free(use_plugin((int)((intptr_t)number % 2), PLUGIN, true));
     return NULL;
 }
 

@@ -110,6 +110,7 @@ static bool start_agent(attached_run *a, const char *library)
         mp_keeper_will_replace(a->k);
         mp_keeper_settle_replacement(a->k, true);
     }
+    mp_window_prepare(a->pid);
     a->can_be_reached = mp_callers_listen_beside(&a->k->callers, &a->k->run, a->pid);
     const mp_agent_orders orders = {
         a->pid, !settings->no_children, settings->start_above, a->k->run, library, variables};

@@ -68,11 +68,11 @@ static bool jump_is_taken(const struct sock_filter *step, uint32_t value)
 static void follow_jump(const struct sock_filter *step, uint8_t held, uint32_t number,
                         uint8_t *next)
 {
-    for (uint8_t one = HOLDS_NUMBER; one <= HOLDS_UNKNOWN; one *= 2) {
+    for (unsigned one = HOLDS_NUMBER; one <= HOLDS_UNKNOWN; one *= 2) {
         bool is_known = one != HOLDS_UNKNOWN && BPF_SRC(step->code) == BPF_K;
         bool taken = jump_is_taken(step, one == HOLDS_NUMBER ? number : OWN_ARCHITECTURE);
-        next[step->jt] |= !is_known || taken ? held & one : 0;
-        next[step->jf] |= !is_known || !taken ? held & one : 0;
+        next[step->jt] |= !is_known || taken ? (uint8_t)(held & one) : 0;
+        next[step->jf] |= !is_known || !taken ? (uint8_t)(held & one) : 0;
     }
 }
 

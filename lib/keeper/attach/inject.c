@@ -198,11 +198,10 @@ static bool run_job(mp_injection *injection, mp_job *job)
 {
     mp_borrowed_thread thread = {.deadline = patience_from_now()};
     int error = mp_await_safe_moment(job->layout, injection->pid, &thread);
-    if (error)
-        fail(injection, error);
-    else if (!(error = finish_job(job, &thread)))
+    bool has_begun = !error;
+    if (has_begun && !(error = finish_job(job, &thread)))
         return judge_result(injection, job);
-    else if (error == ESRCH)
+    if (!has_begun || error == ESRCH)
         fail(injection, error);
     else if (error == ETIMEDOUT)
         refuse(injection,

@@ -236,8 +236,8 @@ static bool add_mapping(mp_layout *layout, char *line)
     if (*path != '/')
         return true;
     bool is_code = at[3] == 'x', is_first = strtoull(at + 5, NULL, 16) == 0;
-    mp_mapped_object *last =
-        layout->objects.count ? &layout->objects.items[layout->objects.count - 1] : NULL;
+    mp_mapped_object *objects = layout->objects.items;
+    mp_mapped_object *last = objects ? &objects[layout->objects.count - 1] : NULL;
     /* A small object's segments may all begin in the first page of its file. */
     if (last && strcmp(last->path, path) == 0 && (!is_first || start == last->end)) {
         last->end = end;

@@ -125,7 +125,7 @@ static bool waits_for_loader(const mp_layout *layout, const mp_system_call *call
     pthread_mutex_t locks[3];
     return waits_for_lock(call) &&
            mp_layout_object_at(layout, call->arguments[0]) == layout->loader &&
-           mp_remote_read(&layout->remote, call->arguments[0] - sizeof *locks, locks,
+           mp_remote_read(&layout->remote, call->arguments[0] - sizeof(pthread_mutex_t), locks,
                           sizeof locks) &&
            locks[0].__data.__kind != PTHREAD_MUTEX_RECURSIVE_NP &&
            locks[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP &&

@@ -1,9 +1,17 @@
 #include "lib/keeper/attach/window.h"
 
 #include "lib/base/clock.h"
+#include "lib/keeper/attach/status.h"
+#include "lib/keeper/symbols.h"
 
 /* Unless the user has asked for a search, it may stop a process only so long. */
 enum { UNASKED_PAUSE_NS = 10000000 };
+
+void mp_window_prepare(uint32_t pid)
+{
+    if (!mp_shares_namespace(pid, "mnt") || !mp_sees_same_file(pid, "/"))
+        mp_symbols_look_under(pid);
+}
 
 void mp_window_scan(mp_keeper *k)
 {

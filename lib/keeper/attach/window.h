@@ -5,6 +5,10 @@
 
 #include "lib/keeper/keeper.h"
 
+/* Before it begins: has names looked up among the files that the process sees, as in a container.
+ */
+void mp_window_prepare(uint32_t pid);
+
 /* In this order. Between them, step the keeper for as long as mp_window_is_busy holds. */
 void mp_window_scan(mp_keeper *k);
 void mp_window_search(mp_keeper *k, bool may_pause /* for as long as the settings allow */);
