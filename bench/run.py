@@ -8,6 +8,7 @@ from collections.abc import Callable
 from attaching import attach
 from capturing import native, python, sampling
 from keeping import keep_cost, keep_pause
+from healing import parity, zstd
 from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
@@ -22,6 +23,8 @@ GROUPS: dict[str, Callable[[int], None]] = {
         tools,
         scale,
         stacks,
+        parity,
+        zstd,
         blocks,
         forks,
         pauses,
@@ -45,7 +48,7 @@ def main() -> None:
         parser.error(f"no such group: {', '.join(unknown)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    needed = ("g++", "heaptrack", "sqlite3", "time", "valgrind", "xxhsum")
+    needed = ("g++", "heaptrack", "par2", "sqlite3", "time", "valgrind", "xxhsum")
     if missing := [name for name in needed if not shutil.which(name)]:
         parser.error(f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers")
     with tempfile.TemporaryDirectory(prefix="mp-bench-") as scratch:

@@ -2,40 +2,34 @@
 
 #include "lib/base/hash.h"
 #include "libfmt/evidence.h"
+#include "libfmt/heal/flipped_bit.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { WINDOW_SIZE = MP_HEADER_SIZE + MP_MAX_PAYLOAD };
 
-typedef bool (*byte_test)(const uint8_t *bytes, size_t size, uint64_t expected);
+typedef bool (*byte_test)(const uint8_t *bytes, size_t size);
 
-static bool is_signature(const uint8_t *bytes, size_t size, uint64_t expected)
+static bool is_signature(const uint8_t *bytes, size_t size)
 {
-    (void)expected;
     return memcmp(bytes, MP_SIGNATURE, size) == 0;
 }
 
-static bool is_sound_header(const uint8_t *bytes, size_t size, uint64_t expected)
+static bool is_sound_header(const uint8_t *bytes, size_t size)
 {
-    (void)size, (void)expected;
+    (void)size;
     mp_record record;
     return mp_record_decode(bytes, &record);
 }
 
-static bool has_hash(const uint8_t *bytes, size_t size, uint64_t expected)
-{
-    return mp_hash(bytes, size) == expected;
-}
-
 /* If one flip passes the test, leaves the bit flipped and says which it is. */
-static bool find_flip(uint8_t *bytes, size_t size, byte_test test, uint64_t expected,
-                      mp_damage_guess *found)
+static bool find_flip(uint8_t *bytes, size_t size, byte_test test, mp_damage_guess *found)
 {
     for (size_t i = 0; i < size * 8; i++) {
         uint8_t mask = (uint8_t)(1u << i % 8);
         bytes[i / 8] ^= mask;
-        if (test(bytes, size, expected)) {
+        if (test(bytes, size)) {
             *found = (mp_damage_guess){DAMAGE_ONE_BIT, i / 8, 1, (unsigned)(i % 8)};
             return true;
         }
@@ -49,14 +43,13 @@ static mp_damage_guess examine_record(uint8_t *bytes, size_t loaded, uint64_t si
                                       uint64_t *budget)
 {
     mp_damage_guess found = {.kind = DAMAGE_GARBLED, .size = size}, flip;
-    if (size == MP_SIGNATURE_SIZE && find_flip(bytes, loaded, is_signature, 0, &flip))
+    if (size == MP_SIGNATURE_SIZE && find_flip(bytes, loaded, is_signature, &flip))
         return flip;
     mp_record record;
     if (loaded < MP_HEADER_SIZE || !mp_record_decode(bytes, &record)) {
-        if (loaded >= MP_HEADER_SIZE &&
-            find_flip(bytes, MP_HEADER_SIZE, is_sound_header, 0, &flip) &&
+        if (loaded >= MP_HEADER_SIZE && find_flip(bytes, MP_HEADER_SIZE, is_sound_header, &flip) &&
             mp_record_decode(bytes, &record) && size == mp_record_size(&record) && size == loaded &&
-            has_hash(bytes + MP_HEADER_SIZE, loaded - MP_HEADER_SIZE, record.payload_hash))
+            mp_hash(bytes + MP_HEADER_SIZE, loaded - MP_HEADER_SIZE) == record.payload_hash)
             return flip;
         const uint8_t *sync = memmem(bytes, loaded, MP_SYNC, MP_SYNC_SIZE);
         if (!sync)
@@ -71,12 +64,15 @@ static mp_damage_guess examine_record(uint8_t *bytes, size_t loaded, uint64_t si
     if (present > stored || size > loaded)
         return found;
     found.kind = DAMAGE_UNTESTED;
-    if (stored * stored * 8 > *budget)
+    uint64_t cost = mp_flip_search_cost((size_t)stored);
+    size_t bit;
+    if (cost > *budget || !mp_find_flipped_bit(NULL, bytes + MP_HEADER_SIZE, (size_t)stored,
+                                               record.payload_hash, &bit))
         return found;
-    *budget -= stored * stored * 8;
+    *budget -= cost;
     found.kind = DAMAGE_CHANGED;
-    if (find_flip(bytes + MP_HEADER_SIZE, (size_t)stored, has_hash, record.payload_hash, &found))
-        found.offset += MP_HEADER_SIZE;
+    if (bit != MP_NO_BIT)
+        found = (mp_damage_guess){DAMAGE_ONE_BIT, MP_HEADER_SIZE + bit / 8, 1, (unsigned)(bit % 8)};
     return found;
 }
 

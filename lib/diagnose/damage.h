@@ -23,8 +23,8 @@ typedef struct {
 /* Longer than the zeros of any header, and of any compressed payload. */
 enum { HOLE_SIZE = 64 };
 
-/* How many bytes may be hashed for one file in search of flipped bits: under a second's work. */
-#define DAMAGE_BUDGET (UINT64_C(4) << 30)
+/* The work for one file in search of flipped bits, as mp_flip_search_cost counts it: a second's. */
+#define DAMAGE_BUDGET (UINT64_C(1) << 30)
 
 /* Examines a range of the reader's first input, and takes the work out of *budget. */
 mp_status mp_damage_examine(mp_reader *reader, uint64_t offset, uint64_t size, uint64_t *budget,

@@ -18,15 +18,20 @@ typedef struct {
     mp_buffer rebuilt; /* the records so far */
 } splicer;
 
+/* After a deletion, a reading may reach past either end of its file. Zeros stand for that part. */
 static bool load(splicer *job, mp_buffer *buffer, const mp_file *file, uint64_t offset, size_t size)
 {
     mp_healer *healer = job->healer;
-    const uint8_t *bytes = mp_healer_view(healer, file, offset, size);
+    size_t before = offset + size < offset ? (size_t)(0 - offset) : 0;
+    offset += before;
+    size_t present = (size_t)MP_LOWER(size - before, mp_before(file->size, offset));
+    const uint8_t *bytes = mp_healer_view(healer, file, offset, present);
     if (bytes && !MP_RESERVE(healer->files->allocator, *buffer, size + 1))
         healer->error = ENOMEM;
     if (!bytes || !mp_healer_spend(healer, size / HASHING_SHARE + 1))
         return false;
-    memcpy(buffer->items, bytes, size);
+    memset(buffer->items, 0, size);
+    memcpy(buffer->items + before, bytes, present);
     buffer->count = size;
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <isa-l/crc64.h>
 #include <isa-l/erasure_code.h>
+#include <string.h>
 
 enum { TABLE_BYTES = 32 }; /* that ISA-L keeps for each coefficient */
 
@@ -16,17 +17,6 @@ static uint8_t coefficient(unsigned parity_shard, unsigned data_shard)
     return gf_inv((uint8_t)(parity_shard ^ data_shard));
 }
 
-static void expand(uint8_t *matrix, unsigned rows, unsigned columns, uint8_t *tables)
-{
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    /* ISA-L 2.30 fills these as 64-bit words, and so in the wrong order here. */
-    for (size_t i = 0; i < (size_t)rows * columns * TABLE_BYTES; i++)
-        tables[i] = gf_mul(matrix[i / TABLE_BYTES], (uint8_t)(i & 16 ? i << 4 : i & 15));
-#else
-    ec_init_tables((int)columns, (int)rows, matrix, tables);
-#endif
-}
-
 static bool multiply(const mp_allocator *allocator, const mp_group_table *table, uint8_t *matrix,
                      unsigned rows, uint8_t *sources[], uint8_t *results[])
 {
@@ -34,8 +24,13 @@ static bool multiply(const mp_allocator *allocator, const mp_group_table *table,
     uint8_t *tables = mp_resize(allocator, NULL, (size_t)rows * columns * TABLE_BYTES);
     if (!tables)
         return false;
-    expand(matrix, rows, columns, tables);
-    ec_encode_data((int)table->shard_size, (int)columns, (int)rows, tables, sources, results);
+    ec_init_tables((int)columns, (int)rows, matrix, tables);
+    for (unsigned row = 0; row < rows; row++)
+        memset(results[row], 0, table->shard_size);
+    /* One source at a time: no prefetcher follows hundreds of them at once. */
+    for (unsigned column = 0; column < columns; column++)
+        ec_encode_data_update((int)table->shard_size, (int)columns, (int)rows, (int)column, tables,
+                              sources[column], results);
     mp_release(allocator, tables);
     return true;
 }

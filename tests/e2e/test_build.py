@@ -80,7 +80,7 @@ def test_programs_link_to_the_installed_library_through_pkg_config(tmp_path):
 @plain_build_only
 def test_the_demo_runs_and_finds_the_leak():
     shown = make("-s", "demo").stdout
-    assert "was killed" in shown
+    assert "was killed" in shown and "from its parity" in shown and "\nidentical\n" in shown
     report = shown.split("$ mpreport all.bin")[1].split("\n# ")[0]
     assert "open_session" in report and "build_export" in report
 

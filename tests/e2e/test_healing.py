@@ -12,7 +12,7 @@ import pytest
 from agreement import CASES, assert_mpcat_agrees, assert_mpcheck_agrees
 from harness import ROOT, program, rows, run, tool, wait_until
 from specimens import batch, built, checked, encoder, flipped, garbled, killed, overwritten
-from specimens import records, saved
+from specimens import records, saved, story
 
 import foreign  # isort: skip  (specimens has put the corpus on the path)
 
@@ -225,6 +225,8 @@ def test_a_flipped_bit_in_a_large_record_needs_no_parity():
     assert largest.end - largest.start > 57_000
     offset = largest.end - 50_000
     assert_heals("a.bin", flipped(data, offset, 3))
+    said = run("mpcheck", "hurt", status=3).stdout
+    assert f"bit 3 of the byte at offset {offset} is flipped" in said
 
 
 def test_copies_that_are_hurt_in_the_same_record_heal_each_other():
@@ -282,3 +284,23 @@ def test_zstd_makes_smaller_captures_that_both_readers_read():
         large = [record for record in records(data, encoder.EVENTS) if record.events > 500]
         assert {data[record.start + 6] for record in large} == {encoder.ZSTD}
     assert assert_mpcheck_agrees("zstd.bin").verdict == "valid"
+
+
+@pytest.mark.parametrize("fault, status", [("events", 0), ("type", 4)])
+def test_a_large_file_with_a_record_that_was_written_wrong_is_repaired_as_a_small_one(
+    fault, status
+):
+    stream = story.Stream(encoder.File()).begin()
+    stream.events(story.block(1))
+    if fault == "events":
+        stream.events(story.block(3), raw=b"\1")
+    else:
+        stream.events([encoder.Event(63, 3)])
+    for number in range(9):
+        stream.record(200, bytes([number]) * MIB)
+    stream.end()
+    stream.file.seal()
+    saved("a.bin", bytes(stream.file.data))
+    piped = run("mprepair", "a.bin", "-o", "-", text=False, status=status).stdout
+    run("mprepair", "a.bin", "-o", "fixed.bin", status=status)
+    assert [path.read_bytes() for path in Path().glob("[f.]*")] == ([] if status else [piped])

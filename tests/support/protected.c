@@ -2,10 +2,13 @@
 
 #include "lib/base/memory.h"
 #include "libfmt/continue.h"
+#include "libfmt/parity.h"
 #include "libfmt/segment.h"
 #include "tests/support/forge.h"
+#include "tests/support/reading.h"
 #include "tests/support/sample.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -65,4 +68,46 @@ void damage_run(blob *file, run_kind kind, size_t offset, size_t size)
 void flip_bit(blob *file, size_t bit)
 {
     file->data[bit / 8] ^= (uint8_t)(1u << bit % 8);
+}
+
+blob copy_of(const blob *file)
+{
+    return blob_of(file->data, file->size);
+}
+
+blob small_capture(void)
+{
+    blob plain = sample_of_every_record();
+    blob file =
+        merge_blobs(&plain, 1, READ_VERIFIED, &(mp_writer_options){.parity = MP_PARITY_DEFAULT});
+    blob_free(&plain);
+    return file;
+}
+
+bool heals(blob damaged, const blob *repair)
+{
+    mp_reader *reader = read_blobs(&damaged, 1, repair ? READ_VERIFIED : READ_LAZILY);
+    const mp_input_report *report = mp_reader_input(reader, 0);
+    bool whole = report->after_healing.status == MP_OK;
+    REQUIRE(!whole || report->healed == (report->verdict.status != MP_OK));
+    if (whole && repair) {
+        blob repaired = {0};
+        mp_sink sink = blob_sink(&repaired);
+        MUST(mp_merge(reader, NULL, &sink));
+        blob_expect(repair, repaired);
+    }
+    mp_reader_free(reader);
+    blob_free(&damaged);
+    return whole;
+}
+
+void expect_run_to_heal(const blob *file, run_kind kind, size_t offset, size_t size,
+                        const blob *repair)
+{
+    blob damaged = copy_of(file);
+    damage_run(&damaged, kind, offset, size);
+    bool healed = heals(damaged, repair);
+    if (!healed)
+        fprintf(stderr, "kind %d, %zu bytes at %zu of %zu\n", kind, size, offset, file->size);
+    REQUIRE(healed);
 }

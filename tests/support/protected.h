@@ -16,4 +16,17 @@ typedef enum { RUN_OVERWRITTEN, RUN_ZEROED, RUN_DELETED, RUN_INSERTED, RUN_KINDS
 void damage_run(blob *file, run_kind kind, size_t offset, size_t size);
 void flip_bit(blob *file, size_t bit);
 
+blob copy_of(const blob *file);
+
+/* One with every type of record, and parity. */
+blob small_capture(void);
+
+/* Frees the file. A valid seal vouches for every record. If `repair` is not NULL, a repair must
+ * give those bytes too. The second leaves the file as it is, and aborts unless a copy with the run
+ * heals.
+ */
+bool heals(blob damaged, const blob *repair);
+void expect_run_to_heal(const blob *file, run_kind kind, size_t offset, size_t size,
+                        const blob *repair);
+
 #endif

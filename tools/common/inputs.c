@@ -196,3 +196,15 @@ int inputs_verdict(mp_reader *reader, bool strict)
     }
     return worst;
 }
+
+/* An input may prove unsupported only now, and would then be left out of the output. */
+int inputs_verify(mp_reader *reader)
+{
+    progress_begin("checking", NULL);
+    if (mp_reader_verify(reader) != MP_OK)
+        return inputs_failed(reader);
+    for (size_t i = 0; i < mp_reader_input_count(reader); i++)
+        if (mp_refuses(mp_reader_input(reader, i)->verdict.status))
+            return inputs_verdict(reader, false);
+    return EXIT_DONE;
+}

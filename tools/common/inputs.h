@@ -30,4 +30,7 @@ mp_status inputs_add(mp_reader *reader, const char *name);
 /* Copies all that a started reader holds to the open output. Returns the exit code. */
 int inputs_copy(mp_reader *reader, const mp_writer_options *options);
 
+/* Decodes all of a started reader's inputs. Says why if that fails, and returns the exit code. */
+int inputs_verify(mp_reader *reader);
+
 #endif

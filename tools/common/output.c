@@ -211,6 +211,18 @@ int output_errno(void)
     return output.write_errno;
 }
 
+bool output_can_be_redone(void)
+{
+    return output.has_temporary;
+}
+
+void output_take_over(bool accept)
+{
+    off_t size = accept || ftruncate(output.fd, 0) == 0 ? lseek(output.fd, 0, SEEK_END) : -1;
+    output.write_errno = size < 0 ? errno : 0;
+    output.size = size < 0 ? 0 : (uint64_t)size;
+}
+
 static bool move_into_place(void)
 {
     if (output.force)

@@ -180,23 +180,11 @@ static int write_cut_with_names(mp_reader *reader, const merge_options *wish, si
     return code;
 }
 
-/* An input may prove unsupported only now, and would then be left out of the output. */
-static int decode_inputs(mp_reader *reader)
-{
-    progress_begin("checking", NULL);
-    if (mp_reader_verify(reader) != MP_OK)
-        return inputs_failed(reader);
-    for (size_t i = 0; i < mp_reader_input_count(reader); i++)
-        if (mp_refuses(mp_reader_input(reader, i)->verdict.status))
-            return inputs_verdict(reader, false);
-    return EXIT_DONE;
-}
-
 static int write_output(mp_reader *reader, const merge_options *wish, size_t *streams)
 {
     /* Only decoding finds the gaps that the writer itself recorded. */
     bool decodes = wish->strict || wish->writing.codec != MP_CODEC_DEFAULT;
-    int code = decodes ? decode_inputs(reader) : EXIT_DONE;
+    int code = decodes ? inputs_verify(reader) : EXIT_DONE;
     if (code != EXIT_DONE)
         return code;
     progress_begin("merging", NULL);

@@ -12,6 +12,7 @@
 #include "tools/common/output.h"
 #include "tools/common/print.h"
 #include "tools/common/progress.h"
+#include "tools/mprepair/head_start.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -54,6 +55,8 @@ typedef struct {
     mp_buffer folded;
     bool tail_is_past_damage;
     mp_contents kept;
+    mp_writer_options writing;
+    head_start early;
 } repair;
 
 static int parse_arguments(int argc, char **argv, repair_options *wish)
@@ -143,7 +146,8 @@ static int gather(repair *job)
 {
     if (inputs_new_reader(false, &job->reader) != MP_OK)
         return cli_out_of_memory();
-    mp_reader_check_on_add(job->reader, MP_CHECK_ALL);
+    bool writes_early = !job->wish->truncate && head_start_pays(job->wish->input);
+    mp_reader_check_on_add(job->reader, writes_early ? MP_CHECK_HASHES : MP_CHECK_ALL);
     mp_reader_stop_at_damage(job->reader, job->wish->truncate);
     if (inputs_add(job->reader, job->wish->input) != MP_OK)
         return inputs_failed(job->reader);
@@ -151,8 +155,15 @@ static int gather(repair *job)
     int code = recover_tail(job);
     if (code != EXIT_DONE)
         return code;
-    if (mp_reader_start(job->reader) != MP_OK ||
-        mp_contents_survey(job->reader, true, progress_begin, &job->kept) != MP_OK)
+    if (mp_reader_start(job->reader) != MP_OK)
+        return inputs_failed(job->reader);
+    if (writes_early) {
+        job->early = head_start_begin(job->reader, &job->writing);
+        code = inputs_verify(job->reader);
+    }
+    if (code != EXIT_DONE)
+        return code;
+    if (mp_contents_survey(job->reader, true, progress_begin, &job->kept) != MP_OK)
         return inputs_failed(job->reader);
     /* A header alone is a true history, in which nothing has happened yet. */
     const mp_input_report *input = mp_reader_input(job->reader, 0);
@@ -218,12 +229,13 @@ static int run(const repair_options *wish)
         return EXIT_USAGE;
     FILE *out = output_is_stdout() ? stderr : stdout;
 
-    repair job = {.wish = wish};
+    repair job = {.wish = wish,
+                  .writing = {.writer = "mprepair " MP_VERSION, .parity = wish->parity}};
     int code = gather(&job);
     progress_begin("writing", output_name());
-    if (code == EXIT_DONE)
-        code = inputs_copy(job.reader, &(mp_writer_options){.writer = "mprepair " MP_VERSION,
-                                                            .parity = wish->parity});
+    bool written = head_start_end(&job.early, code == EXIT_DONE ? job.reader : NULL);
+    if (code == EXIT_DONE && !written)
+        code = inputs_copy(job.reader, &job.writing);
     progress_end();
     if (code == EXIT_DONE && !output_commit())
         code = EXIT_USAGE;
