@@ -124,6 +124,13 @@ def test_workers_that_come_and_go_are_summed_and_their_leaks_stay_exact():
     assert "ended processes]" in run("mpreport", "leaks", "--by=process", "c.bin").stdout
 
 
+def test_workers_that_begin_while_their_forks_are_compacted_still_inherit():
+    run("mprun", "-qo", "c.bin", "--keep=1M", LONG_RUN, 6, 5, 100, "exit")
+    leaks = report("leaks", "c.bin")
+    assert history_end() and not [text for text in leaks["notices"] if "not counted" in text]
+    assert "complete" in leaks["capture"] and os.path.getsize("c.bin") <= MIB
+
+
 def test_the_bound_holds_at_every_moment_and_a_kill_in_mid_compaction_leaves_one_readable_file():
     with endless_run(workers=2) as (talk, master, recorder):
         both_files = 0

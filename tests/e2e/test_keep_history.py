@@ -33,13 +33,17 @@ os.kill(os.getpid(), 9)
 
 
 def record_twice(bound, *command, options=()):
-    """Leaves whole.bin and c.bin. Neither has names embedded, so both get them alike."""
     with open("stream.bin", "wb") as stream:
         fd = stream.fileno()
         done = run(
             "mprun", "-q", f"--output-fd={fd}", *options, *command, pass_fds=[fd], status=None
         )
         assert done.returncode in (0, -signal.SIGKILL)
+    store_twice(bound)
+
+
+def store_twice(bound):
+    """Leaves whole.bin and c.bin. Neither has names embedded, so both get them alike."""
     for name, size in ("whole.bin", 1 << 40), ("c.bin", bound):
         with open("stream.bin", "rb") as stream:
             recorder = [BUILD / "tests" / "recorder", os.path.abspath(name), str(size)]
@@ -91,6 +95,20 @@ def test_a_timeline_and_an_excerpt_see_into_the_history():
         assert rows("live", "cut.bin", f"--at={time}") == rows("live", "c.bin", f"--at={time}")
     assert "only a few hundred moments" in run("mpreport", "live", f"--at={at}", "c.bin").stdout
     assert "moments" not in run("mpreport", "c.bin").stdout
+
+
+def test_five_days_fit_in_a_megabyte_with_their_peak_their_waves_and_their_leak():
+    with open("stream.bin", "wb") as stream:
+        subprocess.run([BUILD / "tests" / "days"], stdout=stream, check=True)
+    store_twice(MIB)
+    assert history_end() > 4 * 86400
+    assert_equal("peak", "leaks", options=["--top=5000"])
+    whole, kept = (report("timeline", path)["rows"] for path in ("whole.bin", "c.bin"))
+    for key in "peak_bytes", "live_bytes":
+        assert [row[key] for row in kept] == pytest.approx([row[key] for row in whole], rel=0.08)
+    [whole], [kept] = (report("growth", path)["rows"] for path in ("whole.bin", "c.bin"))
+    assert kept["function"] == "leak"
+    assert kept["change"] == pytest.approx(whole["change"], rel=0.03)
 
 
 def test_a_live_set_that_does_not_fit_is_thinned_without_bias():

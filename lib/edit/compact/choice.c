@@ -10,6 +10,7 @@ enum {
     LAST_MARKS = 48,
     /* A child has no stream until it allocates, so the latest forks stay in case one follows. */
     FORKS_AWAITED = 64,
+    RECENT_FORKS_AWAITED = 4096,
     FORKS_PINNED = 4,
     THRIFTY_STRIDE = 8
 };
@@ -92,7 +93,8 @@ static void await_children(mp_plan *plan)
             fork_of(plan, i)->has_child = true;
     for (size_t i = plan->forks.count, awaited = 0; i--;) {
         mp_planned_fork *fork = &plan->forks.items[i];
-        fork->stays = !fork->has_child && awaited++ < FORKS_AWAITED;
+        fork->stays = !fork->has_child &&
+                      awaited++ < (is_recent(plan, fork) ? RECENT_FORKS_AWAITED : FORKS_AWAITED);
         fork->at.is_pinned = fork->stays && awaited <= FORKS_PINNED && is_recent(plan, fork);
         plan->streams[fork->at.stream].stays |= fork->at.is_pinned;
     }

@@ -108,7 +108,8 @@ void mp_drafter_take_context(mp_drafter *d, size_t stream, const mp_event *event
     if (is_about_run || (is_about_process && in->planned->stays))
         keep_latest(d, stream, copy);
     else if (in->planned->stays && stays_as_it_is(d, in, event, position))
-        mp_drafter_add_step(d, in->output, MP_PHASE_CONTEXT, copy);
+        mp_drafter_add_step(d, in->output,
+                            event->type == MP_EVENT_FORK ? MP_PHASE_LAST : MP_PHASE_CONTEXT, copy);
 }
 
 static void set_gauge(mp_drafter *d, uint32_t output, uint8_t kind, uint64_t reading)

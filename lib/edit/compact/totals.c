@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LEAST_QUANTUM = 256, PEAK_QUANTUM_DIVISOR = 8 };
+enum { LEAST_QUANTUM = 256, PEAK_QUANTUM_DIVISOR = 8, REST_QUANTUM_DIVISOR = 8 };
 
 typedef struct {
     const mp_draft *draft;
@@ -75,6 +75,8 @@ static void show(totaller *t, mp_drafted_total *shown, mp_amount truth, uint32_t
 {
     uint64_t quantum = t->moments->items[moment].is_peak ? t->peak_quantum : t->quantum;
     mp_amount before = shown->amount;
+    if (is_rest(&shown->site) && quantum != UINT64_MAX)
+        quantum /= REST_QUANTUM_DIVISOR;
     if (quantum && truth.bytes >= before.bytes && truth.bytes - before.bytes < quantum &&
         truth.blocks >= before.blocks)
         return;
@@ -124,6 +126,22 @@ static void add_live(totaller *t)
     }
 }
 
+/* Whatever the peaks take comes on top. */
+static void add_live_within(totaller *t, size_t most)
+{
+    t->quantum = UINT64_MAX;
+    t->totals->count = 0;
+    add_live(t);
+    most += t->totals->count;
+    for (t->quantum = t->peak_quantum; !t->failed && t->quantum <= UINT64_MAX / 4;
+         t->quantum = MP_HIGHER(2 * t->quantum, LEAST_QUANTUM)) {
+        t->totals->count = 0;
+        add_live(t);
+        if (t->totals->count <= most)
+            break;
+    }
+}
+
 static bool reaches(mp_amount amount, mp_amount least)
 {
     return amount.bytes >= least.bytes || amount.blocks >= least.blocks;
@@ -144,14 +162,13 @@ static mp_amount quantum_for(const mp_draft *draft, uint8_t kind, size_t most)
                          : (mp_amount){all.bytes / most + 1, all.blocks / most + 1, 0};
 }
 
-static void add_sum_series(totaller *t, series changes, mp_amount quantum)
+static void add_sum_series(totaller *t, series changes, mp_amount quantum, mp_amount least)
 {
     mp_drafted_total waiting = {.site = t->draft->sites.items[changes.first->site],
                                 .kind = changes.first->kind};
     mp_amount all = {0};
     for (const mp_draft_change *at = changes.first; at < changes.end; at++)
         mp_amount_add(&all, at->amount);
-    mp_amount least = {quantum.bytes / 2, quantum.blocks / 2, 0};
     bool is_listed = reaches(all, least) || !is_of_heap(&waiting.site);
     for (const mp_draft_change *at = changes.first; at < changes.end; at++) {
         mp_amount_add(is_listed ? &waiting.amount : &rests_of(t, waiting.site.stream)[at->moment],
@@ -170,9 +187,14 @@ static void add_sums(totaller *t, uint8_t kind, size_t most)
 {
     size_t streams = t->draft->streams.count;
     mp_amount quantum = quantum_for(t->draft, kind, most);
+    size_t sites = 0;
+    for (series changes = {0}; next_series(t->draft, kind, &changes);)
+        sites++;
+    mp_amount least =
+        sites > most ? (mp_amount){quantum.bytes / 2, quantum.blocks / 2, 0} : (mp_amount){0};
     memset(t->rests, 0, streams * t->moments->count * sizeof *t->rests);
     for (series changes = {0}; next_series(t->draft, kind, &changes);)
-        add_sum_series(t, changes, quantum);
+        add_sum_series(t, changes, quantum, least);
     for (uint32_t stream = 0; stream < streams; stream++)
         for (uint32_t moment = 0; moment < t->moments->count; moment++)
             if (rests_of(t, stream)[moment].blocks)
@@ -223,15 +245,8 @@ bool mp_totals_of_draft(const mp_draft *draft, size_t most, uint64_t interval,
     t.failed |= !t.rests || !MP_PUSH(NULL, t.peaks, MP_NEVER);
     /* Powers of two, so that rounding again changes nothing. */
     t.peak_quantum = interval ? (UINT64_C(1) << mp_size_class(interval)) / PEAK_QUANTUM_DIVISOR : 0;
-    t.quantum = t.peak_quantum;
-    for (size_t before = SIZE_MAX; !t.failed; before = totals->count) {
-        totals->count = 0;
-        add_live(&t);
-        /* The peaks may take more than that by themselves. */
-        if (totals->count <= most || (totals->count == before && t.quantum > UINT32_MAX))
-            break;
-        t.quantum = MP_HIGHER(4 * t.quantum, LEAST_QUANTUM);
-    }
+    if (!t.failed)
+        add_live_within(&t, most);
     if (!t.failed) {
         add_sums(&t, MP_TOTAL_ALLOCATED, most);
         add_sums(&t, MP_TOTAL_TEMPORARY, most);

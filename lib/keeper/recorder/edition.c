@@ -7,6 +7,16 @@
 /* A parent's events are drained several times as often as this. */
 static const uint64_t FORK_PATIENCE_NS = 2000000000;
 
+/* Events that come after their time was compacted are moved to its end. The fork that began a
+ * stream may be one of them, so a stream that comes late moves too, for good. */
+static void add_stream(mp_edition *edition, mp_recorded *source)
+{
+    uint64_t tick = source->header.tick, late = edition->history_end - source->first_time;
+    if (source->first_time < edition->history_end)
+        source->first_time += (late + tick - 1) / tick * tick;
+    mp_rewriter_begin(&edition->rewriter, source, source->header);
+}
+
 static void add_end(mp_rewriter *to, mp_rewritten *stream, const mp_record *record,
                     const uint8_t *bytes)
 {
@@ -40,7 +50,7 @@ void mp_edition_add(mp_edition *edition, uint64_t id, const mp_record *record, c
     if (record->last_time < from || (stream && stream->ended))
         return;
     if (source && record->type == MP_RECORD_STREAM)
-        mp_rewriter_begin(to, source, source->header);
+        add_stream(edition, source);
     else if (stream && record->type == MP_RECORD_DEFINITIONS)
         mp_rewriter_catch_up(to, stream);
     else if (stream && record->type == MP_RECORD_EVENTS)

@@ -373,6 +373,7 @@ mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder
     mallopt(M_MMAP_THRESHOLD, MP_MAX_PAYLOAD);
     pthread_t intake;
     int error = pthread_create(&intake, NULL, take_input, &r);
+    error = error ? error : pthread_detach(intake);
     error = error ? error : keep_within_bounds(&r);
     error = error ? error : finish(&r);
     mp_place_withdraw(&r.place);
