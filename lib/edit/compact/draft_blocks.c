@@ -52,10 +52,10 @@ void mp_drafter_close_tallies(mp_drafter *d)
     for (size_t i = 0; i < d->listed.count; i++) {
         uint32_t site = d->listed.items[i];
         mp_site_tally *at = &d->tallies.items[site];
-        for (uint8_t kind = MP_TOTAL_ALLOCATED; kind <= MP_TOTAL_OLDER; kind++) {
+        for (int kind = MP_TOTAL_ALLOCATED; kind <= MP_TOTAL_OLDER; kind++) {
             mp_draft_change change = {at->sums[kind],
                                       kind == MP_TOTAL_ALLOCATED ? site : at->of_any_size,
-                                      d->moment, kind};
+                                      d->moment, (uint8_t)kind};
             if (change.amount.blocks || change.amount.bytes)
                 mp_drafter_check(d, MP_PUSH(NULL, d->draft->changes, change));
         }
@@ -243,7 +243,6 @@ void mp_drafter_keep_the_rest(mp_drafter *d)
             i % RETURNED_AT_ONCE ? NULL : realloc(d->live.items, i * sizeof *fewer);
         d->live.items = fewer ? fewer : d->live.items;
     }
-    MP_CLEAR(NULL, d->live);
     for (size_t i = 0; i < d->plan->stream_count; i++)
         if (d->inputs[i].is_running)
             mp_drafter_close_blocks(d, i);

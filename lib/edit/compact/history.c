@@ -194,6 +194,12 @@ static void write_stream(historian *h)
                    .kind = MP_GAP_COMPACTED});
     for (uint32_t moment = 0; moment < plan->moments.count; moment++)
         write_moment(h, moment);
+    /* The results of searches go with the blocks that they name. */
+    if (h->drafted->input == SIZE_MAX)
+        write_at(h, 0,
+                 (mp_event){.value = MP_SKIPPED_UNKNOWN_BLOCKS,
+                            .type = MP_EVENT_SEARCH,
+                            .kind = MP_SEARCH_SKIPPED});
     mp_rewriter_flush(h->to);
     if (h->drafted->ending.time)
         mp_rewriter_end(h->to, h->stream, h->drafted->ending);

@@ -153,12 +153,12 @@ mp_rewritten *mp_rewriter_begin(mp_rewriter *to, mp_recorded *source, mp_stream_
 
 void mp_rewriter_event(mp_rewriter *to, mp_rewritten *stream, mp_event event)
 {
-    if (to->encoding != stream || mp_event_encoder_full(to->encoder))
-        put_encoded(to);
     if (mp_rewriter_status(to) != MP_OK)
         return;
-    if (!to->encoding)
+    if (to->encoding != stream || mp_event_encoder_full(to->encoder)) {
+        put_encoded(to);
         mp_event_encoder_begin(to->encoder, stream->source->header.tick, MP_MAX_EVENTS);
+    }
     to->encoding = stream;
     if (event.time > stream->earliest)
         stream->earliest = round_down(stream, event.time);

@@ -31,8 +31,10 @@ static void keep(thinner *t, mp_draft_block block, uint64_t weight)
 static void meet(thinner *t, contender *waiting, contender next)
 {
     uint64_t both = waiting->bytes + next.bytes;
-    if (!next.bytes)
+    if (!waiting->block || !next.block) {
+        *waiting = next.block ? next : *waiting;
         return;
+    }
     if (both < t->interval) {
         *waiting =
             (contender){draw_below(t, both) < next.bytes ? next.block : waiting->block, both};
@@ -69,6 +71,7 @@ bool mp_thin(const mp_draft_blocks *blocks, uint64_t interval, uint64_t seed, mp
     }
     contender rests[2] = {0};
     for (size_t i = 0; i < waiting.count; i++)
+        if (waiting.items[i].block && waiting.items[i].bytes)
         meet(&t, &rests[waiting.items[i].block->died == MP_NEVER], waiting.items[i]);
     for (const contender *rest = rests; rest < rests + 2; rest++)
         if (rest->bytes && draw_below(&t, interval) < rest->bytes)

@@ -158,7 +158,7 @@ static mp_amount quantum_for(const mp_draft *draft, uint8_t kind, size_t most)
             count++;
         }
     }
-    return count <= most ? (mp_amount){0}
+    return count <= most || !most ? (mp_amount){0}
                          : (mp_amount){all.bytes / most + 1, all.blocks / most + 1, 0};
 }
 

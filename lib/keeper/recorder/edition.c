@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-/* A parent's events are drained several times as often as this. */
-static const uint64_t FORK_PATIENCE_NS = 2000000000;
+/* A fork that has not come by then was lost. */
+static const uint64_t FORK_PATIENCE_NS = 10000000000;
 
 /* Events that come after their time was compacted are moved to its end. The fork that began a
  * stream may be one of them, so a stream that comes late moves too, for good. */
