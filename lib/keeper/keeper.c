@@ -93,6 +93,16 @@ static mp_watch *new_watch(mp_keeper *k, const mp_peer *process, mp_files *files
                : NULL;
 }
 
+/* So that no compaction has a child's first events without the fork before them. */
+static void drain_parent(mp_keeper *k, const mp_watch *child)
+{
+    uint64_t parent = child->drain.tail ? child->drain.tail->search.linked_stream : 0;
+    for (size_t i = 0; parent && i < k->watches.count; i++)
+        if (k->watches.items[i]->drain.tail &&
+            k->watches.items[i]->drain.constants.stream_id == parent)
+            mp_watch_drain(k->watches.items[i]);
+}
+
 /* A new stream means that the process's earlier ones are over. */
 static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files, bool linked)
 {
@@ -124,6 +134,8 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
     w->before_exec = before_exec;
     w->has_no_tail_on_disk = mp_settings_keep(k->settings);
     w->cgroups = &k->cgroups;
+    if (mp_settings_keep(k->settings))
+        drain_parent(k, w);
     k->watches.items[k->watches.count++] = w;
     mp_searches_add_watch(&k->searches, w);
     uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);

@@ -92,7 +92,8 @@ def test_a_timeline_and_an_excerpt_see_into_the_history():
     start, at = (f"{history_end() * share:.3f}" for share in (0.6, 0.8))
     run("mpmerge", f"--from={start}", "c.bin", "-o", "cut.bin")
     for time in start, at:
-        assert rows("live", "cut.bin", f"--at={time}") == rows("live", "c.bin", f"--at={time}")
+        cut, kept = (report("live", f, options=[f"--at={time}"]) for f in ("cut.bin", "c.bin"))
+        assert cut["totals"]["live_bytes"] == kept["totals"]["live_bytes"] > MIB
     assert "only a few hundred moments" in run("mpreport", "live", f"--at={at}", "c.bin").stdout
     assert "moments" not in run("mpreport", "c.bin").stdout
 

@@ -72,7 +72,7 @@ bool mp_thin(const mp_draft_blocks *blocks, uint64_t interval, uint64_t seed, mp
     contender rests[2] = {0};
     for (size_t i = 0; i < waiting.count; i++)
         if (waiting.items[i].block && waiting.items[i].bytes)
-        meet(&t, &rests[waiting.items[i].block->died == MP_NEVER], waiting.items[i]);
+            meet(&t, &rests[waiting.items[i].block->died == MP_NEVER], waiting.items[i]);
     for (const contender *rest = rests; rest < rests + 2; rest++)
         if (rest->bytes && draw_below(&t, interval) < rest->bytes)
             keep(&t, *rest->block, interval);

@@ -159,7 +159,7 @@ static mp_amount quantum_for(const mp_draft *draft, uint8_t kind, size_t most)
         }
     }
     return count <= most || !most ? (mp_amount){0}
-                         : (mp_amount){all.bytes / most + 1, all.blocks / most + 1, 0};
+                                  : (mp_amount){all.bytes / most + 1, all.blocks / most + 1, 0};
 }
 
 static void add_sum_series(totaller *t, series changes, mp_amount quantum, mp_amount least)

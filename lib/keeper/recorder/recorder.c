@@ -1,5 +1,6 @@
 #include "lib/keeper/recorder/recorder.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/edit/compact/compact.h"
 #include "lib/keeper/recorder/edition.h"
@@ -23,7 +24,7 @@ enum {
 enum {
     SLACK = 32 << 10, /* for the file system's rounding */
     LEAST_BOUND = 512 << 10,
-    IDLE_NS = 20000000,
+    IDLE_NS = 250000000,
     /* With more than this in memory, the program is slowed to the pace of compaction. */
     EASY_EVENTS = 2 << 20,
     EASY_BYTES = 8 << 20,
@@ -41,7 +42,8 @@ typedef struct {
     /* The compacting thread's own. */
     mp_place_of_file place;
     mp_compactor compactor;
-    uint64_t bound;          /* as far as the disk allows */
+    uint64_t bound; /* as far as the disk allows */
+    uint64_t next_look_at_disk;
     uint64_t placed_history; /* the size of that of the file in place */
 
     pthread_mutex_t lock; /* of the rest */
@@ -57,6 +59,10 @@ static uint64_t part(const recorder_state *r, unsigned percent)
 
 static void settle_bound(recorder_state *r)
 {
+    uint64_t now = mp_monotonic_now();
+    if (now < r->next_look_at_disk)
+        return;
+    r->next_look_at_disk = now + IDLE_NS;
     uint64_t bound =
         MP_LOWER(r->bounds.size ? r->bounds.size : NO_BOUND, mp_place_capacity(&r->place));
     uint64_t limit = mp_file_size_limit();
@@ -112,8 +118,7 @@ static void take_record(recorder_state *r, mp_decompressor *decompressor, const 
     uint64_t bytes_waiting = MP_LOWER(edition->spool.waiting.count,
                                       mp_spool_size(&edition->spool) - edition->history_size);
     uint64_t excess = MP_HIGHER(edition->events_waiting / EASY_EVENTS, bytes_waiting / EASY_BYTES);
-    if (edition->spool.waiting.count)
-        pthread_cond_signal(&r->changed);
+    pthread_cond_signal(&r->changed);
     pthread_mutex_unlock(&r->lock);
     uint64_t brake = MP_LOWER(excess * BRAKE_NS_PER_EVENT * record->event_count, LONGEST_BRAKE_NS);
     if (brake)
