@@ -1,8 +1,10 @@
 """Attaching does a process no harm, wherever it is and whatever becomes of mprun."""
+import ctypes
 import itertools
 import os
 import platform
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -65,9 +67,23 @@ def test_a_signal_that_comes_while_the_thread_is_borrowed_still_ends_its_call(ca
         assert target.finish() == (0, "-1 EINTR 1\n", "")
 
 
-@pytest.mark.parametrize("mode", ["malloc", "dlopen"])
-def test_threads_that_never_rest_are_recorded(mode):
-    with running(ATTACHEE, mode, 3) as target:
+def need_breakpoints():
+    kind, size, disabled_and_user_only, execute = 5, 72, 0x61, 4
+    event = struct.pack(
+        "IIQQQQQIIQQ", kind, size, 0, 1, 0, 0, disabled_and_user_only, 0, execute, 4096, 8
+    )
+    perf_event_open = {"x86_64": 298, "aarch64": 241}[platform.machine()]
+    fd = ctypes.CDLL(None).syscall(perf_event_open, event, 0, -1, -1, 0)
+    if fd < 0:
+        pytest.skip("perf cannot run here")
+    os.close(fd)
+
+
+@pytest.mark.parametrize("mode, threads", [("malloc", 3), ("dlopen", 3), ("dlopen", 1)])
+def test_threads_that_never_rest_are_recorded(mode, threads):
+    if threads == 1:
+        need_breakpoints()
+    with running(ATTACHEE, mode, threads) as target:
         with attached(target.pid, "--sample=1M" if mode == "malloc" else "--no-resident"):
             size = Path("c.bin").stat().st_size
             wait_until(lambda: Path("c.bin").stat().st_size > size + 4096)

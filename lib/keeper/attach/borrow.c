@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/breakpoint.h"
 #include "lib/keeper/running/remote.h"
 #include "lib/tail/owner.h"
 
@@ -59,18 +60,18 @@ mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid)
 
 #if MP_RAW_OFFSETS
 
-enum { RED_ZONE = 128, FRAME_ALIGNMENT = 64, RECHECK_NS = 20000000 };
+enum { RED_ZONE = 128, FRAME_ALIGNMENT = 64, RECHECK_NS = 20000000, BREAKPOINT_NS = 10000000 };
 
-static int await_stop(const mp_borrowed_thread *thread, int *status)
+static int await_stop(pid_t tid, uint64_t deadline, int *status)
 {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     for (;;) {
-        pid_t found = waitpid(thread->tid, status, __WALL | WNOHANG);
+        pid_t found = waitpid(tid, status, __WALL | WNOHANG);
         if (found)
             return found > 0 && WIFSTOPPED(*status) ? 0 : ESRCH;
-        if (mp_monotonic_now() > thread->deadline)
+        if (mp_monotonic_now() > deadline)
             return ETIMEDOUT;
         sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = RECHECK_NS});
     }
@@ -82,21 +83,34 @@ static long signal_of(int status)
     return status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
 }
 
-int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before)
+int mp_thread_stop_at(mp_borrowed_thread *thread, const mp_system_call *before, int breakpoint)
 {
-    int status;
+    int status, error = ETIMEDOUT;
     thread->is_diverted = false;
     if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) != 0)
         return errno;
-    ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
-    int error = await_stop(thread, &status);
+    if (breakpoint >= 0) {
+        mp_breakpoint_arm(breakpoint);
+        error = await_stop(thread->tid, mp_monotonic_now() + BREAKPOINT_NS, &status);
+        mp_breakpoint_disarm(breakpoint);
+    }
+    if (error == ETIMEDOUT) {
+        ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+        error = await_stop(thread->tid, thread->deadline, &status);
+    }
     if (error)
         return error;
-    thread->is_of_stopped_process = WSTOPSIG(status) != SIGTRAP;
-    if (mp_context_read(thread->tid, &thread->context, before, &thread->call) && !signal_of(status))
+    long signal = breakpoint >= 0 && signal_of(status) == SIGURG ? 0 : signal_of(status);
+    thread->is_of_stopped_process = !signal_of(status) && WSTOPSIG(status) != SIGTRAP;
+    if (mp_context_read(thread->tid, &thread->context, before, &thread->call) && !signal)
         return 0;
-    ptrace(PTRACE_DETACH, thread->tid, NULL, signal_of(status));
+    ptrace(PTRACE_DETACH, thread->tid, NULL, signal);
     return EAGAIN;
+}
+
+int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before)
+{
+    return mp_thread_stop_at(thread, before, -1);
 }
 
 /* Unlike ptrace, this does not write through a guard page. */
@@ -149,7 +163,7 @@ int mp_thread_call(mp_borrowed_thread *thread, mp_stub_calls *list)
     do {
         int status;
         ptrace(PTRACE_CONT, thread->tid, NULL, signal);
-        int error = await_stop(thread, &status);
+        int error = await_stop(thread->tid, thread->deadline, &status);
         /* It may be anywhere in its calls by now, so it must find its own way back. */
         thread->is_diverted = !error;
         if (error)

@@ -33,6 +33,9 @@ mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid);
 /* Returns 0 or an errno: EAGAIN if a signal came first, ETIMEDOUT if it has yet to stop. */
 int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before);
 
+/* The same, but first gives a running thread a moment to come to the breakpoint (breakpoint.h). */
+int mp_thread_stop_at(mp_borrowed_thread *thread, const mp_system_call *before, int breakpoint);
+
 /* Puts the stub at `start.stub`, and the signal frame on the stack. No register changes. */
 bool mp_thread_prepare(mp_borrowed_thread *thread);
 

@@ -47,10 +47,7 @@ static bool is_worth_awaiting(const mp_injection *injection, uint64_t deadline)
 static bool may_trace_anyone(void)
 {
     enum { TRACE_CAPABILITY = 19 };
-    char text[4096];
-    mp_os_read_text("/proc/self/status", text, sizeof text);
-    const char *line = strstr(text, "CapEff:");
-    return line && strtoull(line + strlen("CapEff:"), NULL, 16) >> TRACE_CAPABILITY & 1;
+    return mp_status_bits(0, "CapEff") >> TRACE_CAPABILITY & 1;
 }
 
 static uint64_t other_tracer(uint32_t pid)

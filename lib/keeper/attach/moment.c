@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/breakpoint.h"
 #include "lib/keeper/attach/status.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/running/tasks.h"
@@ -20,7 +21,7 @@
 
 enum { MOST_FRAMES = 1024, MOST_REMEMBERED = 256, STACK_NEEDED = 48 << 10, REST_NS = 100000 };
 
-enum { MOST_DENIALS = 8 };
+enum { MOST_DENIALS = 8, MOST_MISSES = 8 };
 
 /* Those of start_thread and clone, or of __libc_start_main, which _start calls. */
 enum { MOST_FIRST_FRAMES = 3 };
@@ -40,6 +41,12 @@ typedef struct {
 
     uint8_t roles[MOST_FRAMES]; /* the innermost first */
     size_t depth;
+
+    /* A thread that is nearly always inside the C library is awaited where it comes back out. */
+    unsigned misses;
+    pid_t awaited;
+    int breakpoint;
+    uint64_t way_out; /* of the latest stack: where it last left the program's code, or 0 */
 
     /* Sleepers that were found unfit. Stopping one again would only prolong its timeout. */
     mp_system_call unfit[MOST_REMEMBERED];
@@ -108,6 +115,9 @@ static int note_frame(Dwfl_Frame *frame, void *context)
     if (!dwfl_frame_pc(frame, &pc, NULL))
         return DWARF_CB_ABORT;
     search->roles[search->depth] = (uint8_t)mp_layout_role_at(search->layout, pc - !!search->depth);
+    if (!search->way_out && search->depth && search->roles[search->depth] == MP_CODE_PROGRAM &&
+        search->roles[search->depth - 1] == MP_CODE_C_LIBRARY)
+        search->way_out = pc;
     return ++search->depth < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
@@ -203,11 +213,14 @@ static bool is_at_safe_point(moment_search *search)
 {
     const mp_borrowed_thread *thread = search->thread;
     mp_code_role role = mp_layout_role_at(search->layout, thread->context.pc);
-    if (role != MP_CODE_PROGRAM && thread->call.number < 0)
+    bool is_hopeless = role != MP_CODE_PROGRAM && thread->call.number < 0;
+    search->way_out = search->depth = 0;
+    if (is_hopeless && search->misses++ < MOST_MISSES)
         return false;
-    search->depth = 0;
+    search->awaited = thread->tid;
     dwfl_getthread_frames(search->unwinder, thread->tid, note_frame, search);
-    return has_safe_stack(search) &&
+    search->misses++;
+    return !is_hopeless && has_safe_stack(search) &&
            !(mp_thread_works_alone(thread) && is_loader_locked(search->layout));
 }
 
@@ -218,6 +231,17 @@ static bool is_known_unfit(const moment_search *search, const mp_system_call *ca
             search->unfit[i].arguments[0] == call->arguments[0])
             return true;
     return false;
+}
+
+static int stop_thread(moment_search *search, const mp_system_call *before)
+{
+    pid_t tid = search->thread->tid;
+    mp_os_close(search->breakpoint);
+    search->breakpoint = search->misses > MOST_MISSES && search->way_out &&
+                                 search->awaited == tid && !before->was_blocked
+                             ? mp_breakpoint_open(tid, search->way_out)
+                             : -1;
+    return mp_thread_stop_at(search->thread, before, search->breakpoint);
 }
 
 static bool try_thread(void *context, uint32_t tid)
@@ -232,7 +256,7 @@ static bool try_thread(void *context, uint32_t tid)
         return true;
     search->has_tried = true;
     thread->tid = (pid_t)tid;
-    int error = mp_thread_stop(thread, &before);
+    int error = stop_thread(search, &before);
     if (!error && !mp_layout_is_current(search->layout)) {
         mp_thread_release(thread);
         search->outcome = ESRCH;
@@ -269,7 +293,8 @@ static void try_all_threads(moment_search *search)
 
 int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thread *thread)
 {
-    moment_search search = {layout, thread, new_unwinder(layout), pid, .outcome = EAGAIN};
+    moment_search search = {layout,          thread, new_unwinder(layout), pid, .outcome = EAGAIN,
+                            .breakpoint = -1};
     if (!search.unwinder)
         return ESRCH;
     for (uint64_t since = mp_monotonic_now(); try_all_threads(&search), search.outcome == EAGAIN;) {
@@ -284,6 +309,7 @@ int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thre
             nanosleep(&(struct timespec){.tv_nsec = REST_NS}, NULL);
         }
     }
+    mp_os_close(search.breakpoint);
     dwfl_end(search.unwinder);
     return search.outcome;
 }

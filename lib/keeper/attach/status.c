@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-uint64_t mp_status_number(uint32_t id, const char *field)
+static uint64_t read_field(uint32_t id, const char *field, int base)
 {
     char path[MP_PROC_PATH_MAX], *line = NULL;
     FILE *status = fopen(mp_proc_path(path, id, "status"), "re");
@@ -16,11 +16,21 @@ uint64_t mp_status_number(uint32_t id, const char *field)
     size_t length = strlen(field);
     for (size_t room = 0; status && getline(&line, &room, status) > 0;)
         if (strncmp(line, field, length) == 0 && line[length] == ':' && strchr(line, '\t'))
-            number = strtoull(strrchr(line, '\t'), NULL, 10);
+            number = strtoull(strrchr(line, '\t'), NULL, base);
     free(line);
     if (status)
         fclose(status);
     return number;
+}
+
+uint64_t mp_status_number(uint32_t id, const char *field)
+{
+    return read_field(id, field, 10);
+}
+
+uint64_t mp_status_bits(uint32_t id, const char *field)
+{
+    return read_field(id, field, 16);
 }
 
 static bool are_same_file(const char *one, const char *other)

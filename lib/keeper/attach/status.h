@@ -8,6 +8,9 @@
 /* The last number on a line of its status, or 0. For "NSpid" that is its own number for itself. */
 uint64_t mp_status_number(uint32_t id, const char *field);
 
+/* The same for a line in hexadecimal. */
+uint64_t mp_status_bits(uint32_t id, const char *field);
+
 /* `kind` is a name in /proc/ID/ns. */
 bool mp_shares_namespace(uint32_t id, const char *kind);
 
