@@ -13,6 +13,7 @@ from harness import program, run, state_of, tool, wait_until
 from hosts import assert_whole, await_sealed, captures, dialogue, endings, events
 from hosts import need_namespaces, needs_root, recorded, unharmed
 from searches import INDIRECT, LOST, NO_PTRACE, only_search, reasons, searches
+from test_out_of_memory import cgroup_mounts
 
 SERVER = program("search_server")
 ONE_LIST = {LOST: 1, INDIRECT: 1}
@@ -110,6 +111,27 @@ def test_a_search_that_would_pause_too_long_is_given_up():
         assert "--max-pause" in ask(server, "--max-pause=1us", status=125)
         lose_more(server)
     assert reasons() == ["long-pause", None]
+
+
+def test_no_copy_is_made_in_a_cgroup_that_is_nearly_full():
+    """Files stand in for the cgroup's. What counts is the memory that is not just a cache."""
+    mounts = cgroup_mounts()
+    if not mounts:
+        pytest.skip("no cgroup of version 1 or 2 on this machine")
+    old = 1 in mounts
+    top, _ = mounts[1 if old else 2]
+    limit, usage = ("limit_in_bytes", "usage_in_bytes") if old else ("max", "current")
+    script = "".join(f"mount -t tmpfs none {at}; mkdir -p {own}; " for at, own in mounts.values())
+    script += f"echo {1 << 30} >{mounts[1 if old else 2][1]}/memory.{limit}; "
+    script += f"echo {1 << 30} | tee {top}/memory.{limit} >{top}/memory.{usage}; "
+    script += f'ln -s "$PWD/stat" {top}/memory.stat; exec "$@"'
+    with serving(
+        "serve", around=[*need_namespaces("--mount"), "sh", "-ec", script, "sh"]
+    ) as server:
+        assert "too little memory" in ask(server, status=125)
+        Path("stat").write_text(f"cache 1\n{'total_' * old}inactive_file {1 << 29}\n")
+        ask(server)
+    assert reasons() == ["no-memory", None, None]
 
 
 def test_the_searchers_death_at_any_step_does_no_harm():

@@ -145,6 +145,7 @@ void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
     (void)!write(score, "1000", strlen("1000"));
     mp_os_close(score);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = check_cost, .sa_flags = SA_RESTART}, NULL);
+    check_cost(0);
     mp_search_suspend_limits(false);
     struct timeval period = {.tv_usec = CHECK_PERIOD_US};
     setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
