@@ -89,6 +89,21 @@ def test_and_what_other_allocators_return_when_asked(allocator, flags):
     assert found.returnable_bytes == within_a_tenth(found.returned)
 
 
+@pytest.mark.parametrize("flags", ["-r", "-r -s0", "-r -s64 -m24", "-r -t4 -m12", "-s0"])
+def test_the_spans_of_blocks_that_tcmalloc_caches_are_not_returnable(flags):
+    found = churn(flags, "tcmalloc")
+    assert found.returnable_bytes == approx(found.returned, rel=0.1, abs=2 * MIB)
+    assert found.cached_bytes > 10 * MIB
+
+
+@pytest.mark.parametrize("flags", ["-r -s0", "-r -s64 -m12", "-r -t4 -m12"])
+def test_and_come_back_without_those_caches(flags):
+    found = churn(flags, "tcmalloc")
+    assert found.remedy == "no_thread_cache" and "MarkThreadIdle" in found.remedy_text
+    advised = churn(f"{flags} -i", "tcmalloc", settings=settings_in(found.remedy_text))
+    assert found.before - advised.before > found.returnable_bytes + found.cached_bytes / 2
+
+
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
 def test_the_site_that_pins_is_named_and_moving_it_lowers_rss(allocator):
     found = churn("-p3", allocator)
@@ -217,6 +232,22 @@ def test_objects_that_pin_pythons_arenas_are_found_from_samples(version):
     assert found.returnable_bytes == approx(found.returned, abs=MIB)
     moved = python("20", "apart", version=version)
     assert found.before - moved.before == approx(found.pinned_bytes, rel=0.2)
+
+
+def test_a_child_process_spares_python_what_was_pinned():
+    found = python("20")
+    assert "in a child process" in found.remedy_text
+    assert found.before - python("20", "child").before == approx(found.pinned_bytes, rel=0.2)
+
+
+def test_the_call_that_python_is_advised_to_make_returns_what_was_promised():
+    found = python("100", "large", settings=["TRIM=pass"])
+    assert found.remedy == "malloc_trim" and found.returned < MIB
+    call = re.match(r"Call (\S+) after freeing", found.remedy_text)[1]
+    advised = python("100", "large", settings=[f"TRIM={call}"])
+    assert (
+        found.returnable_bytes == within_a_tenth(advised.returned) and advised.returned > 30 * MIB
+    )
 
 
 def test_objects_too_few_to_be_sampled_are_blamed_on_no_bystander():

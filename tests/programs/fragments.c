@@ -7,7 +7,7 @@
  *   -r    free in a random order         -k    free nothing
  *   -b    first free a large block, after which glibc lets tops grow to twice its size
  *   -v N  first reserve mebibytes, and never touch them
- *   -c    trim once beforehand too
+ *   -c    trim once beforehand too       -i    empty the thread's cache in tcmalloc after freeing
  *   -w N  milliseconds to rest before the trim */
 #include "include/mp/capture.h"
 
@@ -73,6 +73,10 @@ static void churn(void)
         size_t other = option['r'] ? i + (size_t)rand_r(&seed) % (count - i) : i;
         free(blocks[other]);
         blocks[other] = blocks[i];
+    }
+    if (option['i']) {
+        void (*empty_cache)(void) = dlsym(RTLD_DEFAULT, "MallocExtension_MarkThreadIdle");
+        empty_cache();
     }
 }
 
@@ -144,7 +148,7 @@ static void fork_workers(size_t workers)
 
 int main(int argc, char **argv)
 {
-    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:arkbc")) > 0;)
+    for (int flag; (flag = getopt(argc, argv, "m:s:t:f:p:v:w:arkbci")) > 0;)
         option[flag] = optarg ? strtoul(optarg, NULL, 10) : 1;
     if (option['b'])
         free(kept = malloc(30 * MIB));

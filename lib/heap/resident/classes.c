@@ -103,7 +103,7 @@ bool mp_fits_pool(uint64_t address, uint64_t size)
 }
 
 /* The fewest pages that hold a quarter of a batch, and leave at most an eighth unused. */
-static uint64_t tcmalloc_span(uint64_t slot)
+uint64_t mp_tcmalloc_span(uint64_t slot)
 {
     uint64_t least = MP_LOWER(TCMALLOC_BATCH_BYTES / slot, TCMALLOC_MOST_IN_BATCH) / 4;
     uint64_t span = round_up(slot * MP_HIGHER(least, 1), TCMALLOC_PAGE);
@@ -172,7 +172,7 @@ mp_placement mp_place_block(mp_allocator_kind allocator, uint64_t address, uint6
         place.slot_start = place.pinned_start;
         place.slot_end = place.pinned_end = place.slot_start + slot + page;
     } else if (allocator == MP_TCMALLOC && slot < TCMALLOC_BATCH_BYTES) {
-        pin_slab(&place, tcmalloc_span(slot), TCMALLOC_PAGE);
+        pin_slab(&place, mp_tcmalloc_span(slot), TCMALLOC_PAGE);
     } else if (allocator == MP_MIMALLOC &&
                mimalloc_page(slot, platform.has_mimalloc_3) > MIMALLOC_SLICE) {
         /* An address does not tell where such a page starts, so the block is put in its middle. */

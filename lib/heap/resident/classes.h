@@ -38,6 +38,9 @@ void mp_platform_add_library(mp_platform *platform, const char *path);
 /* The bytes that a request takes up, with its header and rounding. */
 uint64_t mp_slot_size(mp_allocator_kind allocator, uint64_t size);
 
+/* The length of the spans from which tcmalloc cuts slots of this size. */
+uint64_t mp_tcmalloc_span(uint64_t slot);
+
 /* Whether one of Python's pools could have an object of this size at this address. */
 bool mp_fits_pool(uint64_t address, uint64_t size);
 

@@ -110,7 +110,7 @@ static mp_spare_part classify_free_pages(const mp_splitter *splitter, const mp_z
     mp_placement place = {0};
     for (uint64_t from = it->start - MP_LOWER(it->start, REACH); place.pinned_end <= it->start;) {
         const mp_cached_block *cached =
-            mp_thread_caches_first(&splitter->zones->caches, splitter->process, from);
+            mp_cached_blocks_first(&splitter->zones->caches.blocks, splitter->process, from);
         if (!cached || cached->address >= UINT64_MAX / 4) {
             place = none_ahead.place;
             break;
@@ -125,6 +125,23 @@ static mp_spare_part classify_free_pages(const mp_splitter *splitter, const mp_z
     uint64_t next = MP_LOWER(place.slot_start, splitter->after.place.slot_start);
     bool is_top = thread_heap && thread_heap->has_top && next - thread_heap->start >= MP_ZONE_SIZE;
     return is_top ? MP_SPARE_TOPS : MP_SPARE_RETURNABLE;
+}
+
+/* Likewise for tcmalloc's spans. */
+static mp_spare_part classify_free_spans(const mp_splitter *splitter, gap_part *it)
+{
+    const mp_cached_blocks *all = &splitter->zones->in_tcmalloc;
+    const mp_cached_block *nearest[] = {mp_cached_blocks_last(all, splitter->process, it->start),
+                                        mp_cached_blocks_first(all, splitter->process, it->start)};
+    for (size_t i = 0; i < 2; i++) {
+        if (!nearest[i])
+            continue;
+        mp_placement place =
+            mp_place_block(MP_TCMALLOC, nearest[i]->address, nearest[i]->size, splitter->platform);
+        if (!is_below(it, place.pinned_start) && is_below(it, place.pinned_end))
+            return MP_SPARE_CACHED;
+    }
+    return MP_SPARE_RETURNABLE;
 }
 
 static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap)
@@ -158,6 +175,8 @@ static gap_part first_part(const mp_splitter *splitter, const mp_page_piece *gap
         it.part = MP_SPARE_PINNED;
     else if (is_glibc)
         it.part = classify_free_pages(splitter, in_thread_heap ? grain.zone : NULL, &it);
+    else if (it.allocator == MP_TCMALLOC)
+        it.part = classify_free_spans(splitter, &it);
     else
         it.part = MP_SPARE_RETURNABLE;
     if (in_thread_heap && it.part != MP_SPARE_ROUNDING && it.part != MP_SPARE_UNKNOWN)

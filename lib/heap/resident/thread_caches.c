@@ -114,19 +114,37 @@ static int compare_blocks(const void *left, const void *right)
                                     : MP_ORDER(a->address, b->address);
 }
 
-const mp_cached_block *mp_thread_caches_first(const mp_thread_caches *all, size_t process,
-                                              uint64_t address)
+void mp_cached_blocks_sort(mp_cached_blocks *blocks)
 {
-    const mp_cached_block *blocks = all->blocks.items, wanted = {process, address, 0};
+    MP_SORT(*blocks, compare_blocks);
+}
+
+static size_t count_below(const mp_cached_blocks *all, size_t process, uint64_t address)
+{
+    const mp_cached_block *blocks = all->items, wanted = {process, address, 0};
     size_t low = 0;
-    for (size_t high = all->blocks.count; low < high;) {
+    for (size_t high = all->count; low < high;) {
         size_t middle = low + (high - low) / 2;
         if (compare_blocks(&blocks[middle], &wanted) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < all->blocks.count && blocks[low].process == process ? &blocks[low] : NULL;
+    return low;
+}
+
+const mp_cached_block *mp_cached_blocks_first(const mp_cached_blocks *all, size_t process,
+                                              uint64_t address)
+{
+    size_t at = count_below(all, process, address);
+    return at < all->count && all->items[at].process == process ? &all->items[at] : NULL;
+}
+
+const mp_cached_block *mp_cached_blocks_last(const mp_cached_blocks *all, size_t process,
+                                             uint64_t address)
+{
+    size_t at = count_below(all, process, address);
+    return at && all->items[at - 1].process == process ? &all->items[at - 1] : NULL;
 }
 
 static void forget_blocks(mp_thread_caches *all)
@@ -151,7 +169,7 @@ void mp_thread_caches_end(mp_thread_caches *all)
                                         ((mp_cached_block){cache->process, cache->blocks[bin][j],
                                                            SMALLEST + bin * BIN_STEP}));
     }
-    MP_SORT(all->blocks, compare_blocks);
+    mp_cached_blocks_sort(&all->blocks);
     forget_blocks(all);
 }
 

@@ -16,12 +16,23 @@ typedef struct {
     uint64_t address, size;
 } mp_cached_block;
 
+typedef MP_VECTOR(mp_cached_block) mp_cached_blocks;
+
+/* By process, and then by address. */
+void mp_cached_blocks_sort(mp_cached_blocks *blocks);
+
+/* A process's first block at or above an address, and its last one below. Each may be NULL. */
+const mp_cached_block *mp_cached_blocks_first(const mp_cached_blocks *all, size_t process,
+                                              uint64_t address);
+const mp_cached_block *mp_cached_blocks_last(const mp_cached_blocks *all, size_t process,
+                                             uint64_t address);
+
 /* Zeroed at first. */
 typedef struct {
     mp_map threads, heaps;               /* indexes of the two lists */
     MP_VECTOR(mp_thread_cache *) caches; /* NULL for a thread that has ended */
     MP_VECTOR(uint8_t *) bins;           /* for each heap, 1 + the bin of the block at each place */
-    MP_VECTOR(mp_cached_block) blocks;   /* at the end, by process and then by address */
+    mp_cached_blocks blocks;             /* at the end, sorted */
     bool failed;                         /* there was no memory */
 } mp_thread_caches;
 
@@ -29,12 +40,8 @@ typedef struct {
  * out of the cache. */
 bool mp_thread_caches_take(mp_thread_caches *all, size_t process, const mp_event *event);
 
-/* Call it after the last event. It keeps only what mp_thread_caches_first needs. */
+/* Call it after the last event. It keeps only `blocks`. */
 void mp_thread_caches_end(mp_thread_caches *all);
-
-/* A process's first cached block at or above an address, or NULL. */
-const mp_cached_block *mp_thread_caches_first(const mp_thread_caches *all, size_t process,
-                                              uint64_t address);
 
 void mp_thread_caches_free(mp_thread_caches *all);
 

@@ -1,5 +1,7 @@
 #include "lib/heap/resident/zones.h"
 
+#include "lib/heap/resident/tcmalloc_caches.h"
+
 enum {
     MOST_ZONES = 1 << 17, /* 8 TiB; pages beyond them belong to no allocator */
     MOST_BALLOTS = 1 << 14,
@@ -66,6 +68,7 @@ typedef struct {
     size_t family; /* whose pages or events are passing by */
     mp_map listed; /* each zone's index, while they are unsorted */
     mp_map heaps;  /* for each thread, the index of the zone of its latest fresh block */
+    MP_VECTOR(mp_tcmalloc_caches *) tcmallocs; /* for each process that has that library */
     bool failed;
 } zoning;
 
@@ -190,6 +193,8 @@ static void take_block(zoning *z, size_t process, const mp_event *event)
 
 static void take_event(zoning *z, size_t process, const mp_event *event)
 {
+    if (z->tcmallocs.items[process])
+        z->failed |= !mp_tcmalloc_caches_take(z->tcmallocs.items[process], event);
     if (event->type == MP_EVENT_THREAD ||
         (event->type == MP_EVENT_FREE && event->kind != MP_CALL_POOL_FREE))
         mp_thread_caches_take(&z->zones->caches, process, event);
@@ -212,21 +217,57 @@ static void find_tops(mp_zones *zones)
     }
 }
 
+static mp_status look_for_tcmalloc(mp_reader *reader, const mp_picture *picture,
+                                   mp_tcmalloc_caches **caches)
+{
+    mp_platform platform = {0};
+    for (size_t i = 0; i < picture->regions.count; i++) {
+        const mp_extent *region = &picture->regions.items[i];
+        mp_status status =
+            region->text ? mp_reader_load_definitions(reader, region->stream) : MP_OK;
+        if (status != MP_OK)
+            return status;
+        const char *name =
+            region->text ? mp_reader_string(reader, region->stream, region->text) : NULL;
+        if (name)
+            mp_platform_add_library(&platform, name);
+    }
+    if (!(platform.loaded >> MP_TCMALLOC & 1))
+        return MP_OK;
+    *caches = mp_tcmalloc_caches_new();
+    return *caches ? MP_OK : MP_NOMEM;
+}
+
+static void end_tcmallocs(zoning *z)
+{
+    for (size_t i = 0; i < z->tcmallocs.count; i++) {
+        mp_tcmalloc_caches *caches = z->tcmallocs.items[i];
+        z->failed |= caches && !mp_tcmalloc_caches_list(caches, i, &z->zones->in_tcmalloc);
+        mp_tcmalloc_caches_free(caches);
+    }
+    MP_CLEAR(NULL, z->tcmallocs);
+    mp_cached_blocks_sort(&z->zones->in_tcmalloc);
+}
+
 mp_status mp_zones_read(mp_zones *zones, mp_reader *reader, const mp_replay *replay,
                         const mp_survey *survey, uint64_t until)
 {
     zoning z = {.zones = zones, .survey = survey};
     *zones = (mp_zones){0};
-    for (size_t i = 0; i < survey->process_count && !z.failed; i++) {
+    mp_status status = MP_EXTEND(z.tcmallocs, survey->process_count) ? MP_OK : MP_NOMEM;
+    for (size_t i = 0; i < survey->process_count && !z.failed && status == MP_OK; i++) {
         const mp_snapshot *snapshot = mp_survey_snapshot(survey, i);
         z.family = survey->processes[i].family;
-        if (snapshot)
-            mp_picture_each_resident(&snapshot->picture, add_zones, &z);
+        if (!snapshot)
+            continue;
+        mp_picture_each_resident(&snapshot->picture, add_zones, &z);
+        status = look_for_tcmalloc(reader, &snapshot->picture, &z.tcmallocs.items[i]);
     }
     mp_map_clear(NULL, &z.listed);
     MP_SORT(zones->list, compare_zones);
     mp_batch batch;
-    mp_status status = z.failed ? MP_NOMEM : mp_reader_select(reader, 0, until, NULL);
+    if (status == MP_OK)
+        status = z.failed ? MP_NOMEM : mp_reader_select(reader, 0, until, NULL);
     while (status == MP_OK && (status = mp_reader_next(reader, &batch)) == MP_OK) {
         size_t process = mp_replay_process_of(replay, batch.stream);
         z.family = survey->processes[process].family;
@@ -235,9 +276,10 @@ mp_status mp_zones_read(mp_zones *zones, mp_reader *reader, const mp_replay *rep
         status = z.failed ? MP_NOMEM : MP_OK;
     }
     mp_thread_caches_end(&zones->caches);
+    end_tcmallocs(&z);
     mp_map_clear(NULL, &z.heaps);
     find_tops(zones);
-    if (zones->caches.failed)
+    if (z.failed || zones->caches.failed)
         return MP_NOMEM;
     return status == MP_END ? mp_reader_select(reader, 0, UINT64_MAX, NULL) : status;
 }
@@ -245,6 +287,7 @@ mp_status mp_zones_read(mp_zones *zones, mp_reader *reader, const mp_replay *rep
 void mp_zones_free(mp_zones *zones)
 {
     free(zones->list.items);
+    free(zones->in_tcmalloc.items);
     mp_thread_caches_free(&zones->caches);
     *zones = (mp_zones){0};
 }

@@ -40,6 +40,7 @@ typedef struct {
     MP_VECTOR(mp_zone) list; /* by family, then by address */
     size_t recent;
     mp_thread_caches caches;
+    mp_cached_blocks in_tcmalloc; /* sorted */
 } mp_zones;
 
 /* Reads the events before `until`, so the survey's replay must not have begun. Fails with MP_NOMEM,

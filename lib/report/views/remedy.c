@@ -138,6 +138,20 @@ static bool has_too_many_arenas(const mp_pass *pass, uint64_t peak)
            saved > mp_spare_total(spare, MP_SPARE_RETURNABLE) * 2 / 3;
 }
 
+static remedy shrink_caches(mp_pass *pass)
+{
+    if (mp_spare_holder(spare_of(pass), MP_SPARE_CACHED) == MP_TCMALLOC)
+        return (remedy){
+            "no_thread_cache",
+            "Run with TCMALLOC_TRANSFER_NUM_OBJ=2 TCMALLOC_AGGRESSIVE_DECOMMIT=1, and let the "
+            "thread that frees call MallocExtension_MarkThreadIdle() afterwards. Each freed block "
+            "that tcmalloc caches keeps its whole span in RAM."};
+    return (remedy){
+        "no_thread_cache",
+        "Run with GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0, and call "
+        "malloc_trim(0) after freeing. Each freed block that a thread caches keeps a page in RAM."};
+}
+
 static remedy look_closer(mp_pass *pass)
 {
     mp_unknown_reason reason = mp_spare_why_unknown(spare_of(pass));
@@ -198,11 +212,7 @@ static remedy choose(mp_pass *pass)
                 "which malloc_trim never does.",
                 amount(pass, mp_spare_total(spare, MP_SPARE_TOPS)))};
     case MP_SPARE_CACHED:
-        return (remedy){
-            "no_thread_cache",
-            "Run with GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0, and call "
-            "malloc_trim(0) after "
-            "freeing. Each freed block that a thread caches keeps a page in RAM."};
+        return shrink_caches(pass);
     default:
         return look_closer(pass);
     }

@@ -58,8 +58,9 @@ void mp_spare_facts(mp_pass *pass)
 static const char *words_of(const mp_pass *pass, mp_spare_part part)
 {
     const mp_spare *spare = &pass->residence->account.spare;
-    /* Only glibc's caches are followed. */
-    if (part == MP_SPARE_RETURNABLE && mp_spare_holder(spare, part) != MP_GLIBC)
+    /* Only the caches of these two are followed. */
+    const mp_allocator_kind holder = mp_spare_holder(spare, part);
+    if (part == MP_SPARE_RETURNABLE && holder != MP_GLIBC && holder != MP_TCMALLOC)
         return "whole free pages, which the allocator can return unless it caches a block there";
     if (part != MP_SPARE_UNKNOWN)
         return part_words[part];
