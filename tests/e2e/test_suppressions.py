@@ -192,7 +192,7 @@ def test_a_capture_without_names_takes_parameters_from_the_binary(subjects):
 
 def test_names_that_were_embedded_without_parameters_take_them_from_the_binary(subjects):
     subject = subjects("g++")
-    run("mpmerge", "--compress=none", subject.capture, "-o", "whole.bin")
+    run("mpmerge", "--compress=none", "--parity=0", subject.capture, "-o", "whole.bin")
     data = Path("whole.bin").read_bytes()
     for record in reversed(records(data)):
         if b"[details] " in data[record.start : record.end]:
