@@ -1,6 +1,8 @@
 #include "lib/symbols/module.h"
 
+#include "lib/base/paths.h"
 #include "lib/symbols/demangle.h"
+#include "lib/symbols/roles.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -109,6 +111,8 @@ static void open_symtab(const mp_module_context *context)
         mp_symtab_load(store, &files->symtab, files->download.elf, SHT_SYMTAB))
         return;
     mp_symtab_load(store, &files->symtab, files->binary.elf, SHT_DYNSYM);
+    if (mp_name_is_among(mp_base_name(context->module->path), "libc.so.6|libc-2.*|"))
+        mp_libc_names_load(&files->libc_names, &files->symtab);
     const char *cause = mp_open_mini_debug_info(files->binary.elf, &files->mini_debug_info);
     if (cause)
         files->symtab_warning = sentence(context,
@@ -126,7 +130,8 @@ static const char *symbol_at(const mp_module_context *context, uint64_t address)
     if (!files->tried_symtab)
         open_symtab(context);
     const char *symbol = mp_symtab_find(&files->symtab, address);
-    return symbol ? symbol : mp_symtab_find(&files->mini_symtab, address);
+    symbol = symbol ? symbol : mp_symtab_find(&files->mini_symtab, address);
+    return symbol ? symbol : mp_libc_names_find(&files->libc_names, address);
 }
 
 /* One warning stands for all of a module's .dwo files, since they mostly go missing together. */

@@ -4,7 +4,7 @@
 
 #include "lib/symbols/files.h"
 #include "lib/symbols/inlines.h"
-#include "lib/symbols/symtab.h"
+#include "lib/symbols/libc_names.h"
 
 typedef struct {
     mp_found_file binary, debug_file, download, shared_file;
@@ -12,6 +12,7 @@ typedef struct {
     mp_elf_image mini_debug_info;
     mp_units units;
     mp_symtab symtab, mini_symtab;
+    mp_libc_names libc_names;
     bool tried_dwarf, tried_symtab;
     /* Each is NULL, or why addresses lack a line, inlined calls or a function. */
     const char *lines_warning, *split_warning, *symtab_warning;

@@ -19,11 +19,14 @@ static const char libc_functions[] =
     "setlocale|_nl_*|*gettext|textdomain|bindtextdomain|bind_textdomain_codeset|"
     "set_binding_values|__wcsmbs_load_conv|__gconv_find_shlib|__gconv_load_*|__gconv_read_conf|"
     "btowc|wctob|mbrtowc|__mbrtowc|mbsrtowcs|mbstowcs|wcrtomb|wcsrtombs|wcstombs|fwide|"
+    "wprintf|fwprintf|swprintf|vwprintf|vfwprintf|vswprintf|*wprintf_chk|fputws|fputwc|putwc*|"
+    "fgetws|fgetwc|getwc*|"
     /* Time zones */
     "tzset*|__tz*|localtime*|gmtime*|ctime*|mktime|strftime*|__strftime*|"
     /* Users, hosts and the like */
     "__nss_*|nss_database_*|__resolv_*|__res_vinit|getpw*|getgr*|gethostby*|getservby*|"
-    "getprotoby*|getlogin*|ttyname|"
+    "getprotoby*|getlogin*|ttyname|getnetby*|getspnam|getmntent|fgetpwent|fgetgrent|gethostent|"
+    "getservent|getprotoent|getutent|getutid|getutline|getutx*|"
     /* The environment, and the texts of errors */
     "setenv|putenv|__add_to_environ|strerror*|strsignal|dlerror|_dlerror_run|dlopen|dlsym|"
     /* Lists of handlers, and threads */

@@ -3,7 +3,8 @@ import re
 import subprocess
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT, run, tool
+from hosts import need_namespaces
 from scripted import report
 
 SOURCES = ROOT / "tests/programs/runtimes"
@@ -65,6 +66,15 @@ def test_what_the_runtime_hands_over_is_the_programs(greeter, what, blocks):
     run("mpreport", "run.bin", "--max-leaked=0", status=1)
     run("mpmerge", "--redact", "run.bin", "-o", "redacted.bin")
     assert leaked() == leaked("redacted.bin") and leaked()[1] == blocks
+
+
+@pytest.mark.parametrize("what, blocks", [("nothing", 0), ("fopen", 1), ("opendir", 1)])
+def test_the_c_library_needs_no_debug_symbols(greeter, what, blocks):
+    hiding = '{ test ! -d /usr/lib/debug || mount -t tmpfs none /usr/lib/debug; } && exec "$@"'
+    without = [*need_namespaces("--mount"), "sh", "-c", hiding, "sh"]
+    command = [*without, tool("mprun"), "--no-find-lost", "-o", "run.bin", greeter, what]
+    done = subprocess.run(command, input="line\n", capture_output=True, text=True, check=True)
+    assert f" in {blocks} block" in done.stderr and leaked()[1] == blocks
 
 
 def test_a_librarys_constructor_is_not_the_loader():

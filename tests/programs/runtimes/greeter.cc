@@ -5,7 +5,9 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <iostream>
+#include <libintl.h>
 #include <locale>
+#include <mntent.h>
 #include <pwd.h>
 #include <thread>
 
@@ -19,7 +21,13 @@ static void use_services()
     std::thread([] { std::cout << "hello" << std::endl; }).join();
     puts("hello");
     getchar();
-    tzset();
+    const time_t now = time(nullptr);
+    kept = localtime(&now);
+    setenv("GREETING", "hello", 1);
+    kept = gettext("hello");
+    FILE *mounts = setmntent("/proc/mounts", "r");
+    kept = getmntent(mounts);
+    endmntent(mounts);
     kept = getpwuid(0);
     kept = dlopen("libm.so.6", RTLD_NOW);
     kept = dlopen("libresolv.so.2", RTLD_NOW);
