@@ -196,7 +196,7 @@ static int by_line(const void *left, const void *right)
     const mp_event *a = left, *b = right;
     if (a->stack != b->stack || a->tid != b->tid)
         return MP_ORDER(mp_map_key(a->stack, a->tid), mp_map_key(b->stack, b->tid));
-    return MP_ORDER(mp_map_key(a->value, a->kind), mp_map_key(b->value, b->kind));
+    return a->value != b->value ? MP_ORDER(a->value, b->value) : MP_ORDER(a->kind, b->kind);
 }
 
 static void join_lines(claim_list *list, uint64_t least)
