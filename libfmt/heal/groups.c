@@ -29,6 +29,7 @@ static bool is_in_next_copy(const mp_parity_group *group, const mp_landmark *tab
 static void list_groups(mp_healer *healer, mp_parity_groups *groups, mp_shards *shards)
 {
     const mp_group_table *table = &shards->table;
+    mp_parity_group *last = NULL;
     for (size_t i = 0; i < healer->landmarks->count && !healer->error; i++) {
         const mp_landmark *record = &healer->landmarks->items[i];
         if (record->kind != MP_LANDMARK_PARITY || !mp_shards_open(healer, shards, record))
@@ -40,13 +41,15 @@ static void list_groups(mp_healer *healer, mp_parity_groups *groups, mp_shards *
                                  .size = table->size,
                                  .reach = (table->parity_shards + 1) * table->shard_size,
                                  .closing = table->closing};
-        mp_parity_group *last = groups->count ? &groups->items[groups->count - 1] : NULL;
         found.follows = last && found.number && found.number - 1 == last->number;
         if (last && last->identity == found.identity && last->number == found.number &&
             !is_in_next_copy(last, record, table->stored))
             last->last_table = record;
-        else if (!MP_PUSH(healer->files->allocator, *groups, found))
+        else if (!MP_RESERVE(healer->files->allocator, *groups, groups->count + 1) ||
+                 !groups->items)
             healer->error = ENOMEM;
+        else
+            *(last = &groups->items[groups->count++]) = found;
     }
 }
 
@@ -149,7 +152,7 @@ static void find_start(mp_healer *healer, mp_parity_group *group, const mp_parit
     group->from_is_sure = mp_shards_try(healer, shards, 0, group->from);
     if (!group->number)
         find_segment_start(healer, group, lowest, limit);
-    else if (!group->from_is_sure && group->follows)
+    else if (!group->from_is_sure && previous && group->follows)
         group->from_is_sure = find_end(healer, previous, limit, &group->from);
     if (!group->from_is_sure && group->follows && group->from != expected)
         group->from = nearest_damage(healer, group->from, group->reach);

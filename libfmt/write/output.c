@@ -76,7 +76,7 @@ static void gather_up_to(mp_output *output, const uint8_t *end)
 
 static void send(mp_output *output, const uint8_t *bytes, size_t size)
 {
-    if (!size || output->error.status != MP_OK)
+    if (!bytes || !size || output->error.status != MP_OK)
         return;
     int error = output->sink.write(output->sink.context, bytes, size);
     if (error)

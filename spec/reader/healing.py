@@ -206,7 +206,7 @@ def flipped(data: bytes) -> Iterator[bytes]:
 
 
 def corrected(data: bytes, is_right: Callable[[bytes], object]) -> bytes | None:
-    return next(filter(is_right, flipped(data)), None)
+    return next((tried for tried in flipped(data) if is_right(tried)), None)
 
 
 def correct_unreadable(rest: bytes) -> bytes:
