@@ -32,10 +32,10 @@ ifeq ($(MAKELEVEL):$(filter-out check% lint% coverage fuzz,$(or $(MAKECMDGOALS),
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-# `make check` leaves this suite to `make check-all`, and runs only these files of tests/e2e/.
-SLOW_SUITES := format_limits
-QUICK_FILES := capture corpus diagnosis frozen html import layers long_runs merge mpcat mprun repair \
-	report_formats report_views resident_report symbols
+# `make check` leaves these suites to `make check-all`, and runs only these files of tests/e2e/.
+SLOW_SUITES := format_limits format_healing_sweeps
+QUICK_FILES := capture corpus diagnosis frozen html import layers long_runs lost_report merge mpcat \
+	mprun repair report_formats report_views resident_report symbols
 
 .PHONY: check check-all check-unit check-e2e programs
 programs: $(PROGRAMS)
@@ -52,11 +52,15 @@ $(B)/tests/%.run: $(B)/tests/%
 PRELOAD_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
 	allocators back_doors cxx host_descriptors host_loader host_processes host_races host_stacks \
 	malloc_checks mimalloc python_* unwind unwind_without_tables))
+# These spend their time in other programs, and lighter files run the same code of ours.
+PEER_TESTS := $(patsubst %,tests/e2e/test_%.py, \
+	fragmentation host_attach_harm host_attach_self host_attach_servers release_tools runtime_blocks \
+	search_peers)
 
 # Many tests wait for other processes, so there is room for more of them than there are cores.
 check-e2e: all programs
 	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q -n $$(($$(nproc) + 1)) $(E2E_FILES) \
-		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS))) $(PYTEST_FLAGS)
+		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS) $(PEER_TESTS))) $(PYTEST_FLAGS)
 
 # The reader's threads and the unwinder, under ThreadSanitizer. mk/host.mk has the preload library.
 .PHONY: check-threads

@@ -21,8 +21,9 @@ cross_flags = CC=$(triplet_$*)-gcc AR=$(triplet_$*)-ar CFLAGS=-O2 \
 
 # The unwinder has its own cross test, in mk/unwind.mk. The suite of limits takes minutes when
 # emulated, so it runs only where the word size gives it something to find. The suites of the
-# preload library run where there is one.
-CROSS_SUITES ?= $(filter-out unwind_% $(if $(filter arm-%,$(CC)),,format_limits) \
+# preload library run where there is one. Healing has a short suite beside its sweeps.
+CROSS_SUITES ?= $(filter-out unwind_% format_healing_sweeps \
+	$(if $(filter arm-%,$(CC)),,format_limits) \
 	$(if $(filter aarch64-%,$(CC)),,capture_%),$(UNIT_SUITES))
 
 .PHONY: check-cross cross-sysroots cross-prerequisites check-emulated
