@@ -28,7 +28,9 @@ mp_leaks mp_site_leaks(const mp_ledger *ledger, const mp_site *site)
     mp_leaks leaks = {0};
     mp_amount *parts = leaks.parts;
     const mp_amount *unreached =
-        site->early ? NULL : mp_ledger_unreached(ledger, (uint32_t)(site - ledger->sites.items));
+        site->early || site->kept_by == MP_KEPT_BY_ALLOCATOR
+            ? NULL
+            : mp_ledger_unreached(ledger, (uint32_t)(site - ledger->sites.items));
     if (unreached) {
         parts[MP_LEAK_LOST] = parts[MP_LEAK_INDIRECT] = unreached[MP_UNREACHED_INDIRECT - 1];
         mp_amount_add(&parts[MP_LEAK_LOST], unreached[MP_UNREACHED_LOST - 1]);

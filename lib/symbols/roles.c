@@ -106,6 +106,11 @@ bool mp_is_runtime_function(const char *function)
     return matches(function, runtime_functions) || matches(function, allocator_functions);
 }
 
+bool mp_is_allocator_module(const char *path)
+{
+    return matches(mp_base_name(path), allocator_modules);
+}
+
 bool mp_is_runtime_module(const char *path)
 {
     return matches(mp_base_name(path), runtime_modules);
@@ -130,8 +135,7 @@ static bool is_allocator(const mp_named_frame *frame)
     for (size_t i = 0; i < sizeof allocator_prefixes / sizeof *allocator_prefixes; i++)
         if (strncmp(name, allocator_prefixes[i], strlen(allocator_prefixes[i])) == 0)
             name += strlen(allocator_prefixes[i]);
-    return matches(name, allocator_functions) ||
-           matches(mp_base_name(module_of(frame)), allocator_modules);
+    return matches(name, allocator_functions) || mp_is_allocator_module(module_of(frame));
 }
 
 /* "grow" in "pool<a::b>::grow<int>", so that a type's name makes no wrapper of its methods. */

@@ -49,4 +49,7 @@ bool mp_is_runtime_function(const char *function);
 /* Whether a module is the C or C++ runtime. */
 bool mp_is_runtime_module(const char *path);
 
+/* Whether it is a library that provides `malloc`, or a profiler's. */
+bool mp_is_allocator_module(const char *path);
+
 #endif

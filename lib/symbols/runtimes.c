@@ -50,8 +50,8 @@ static const char handing_functions[] =
     "*__rust_begin_short_backtrace*|omp_alloc|omp_calloc|omp_realloc|omp_aligned_*|GOMP_alloc|"
     "runtime-function-hands-*|function-hands-*|";
 
-/* The first three are as in mp_kept_by. */
-typedef enum { SAYS_PROGRAM, SAYS_RUNTIME, SAYS_STDIO, SAYS_NOTHING } frame_sign;
+/* The first four are as in mp_kept_by. */
+typedef enum { SAYS_PROGRAM, SAYS_RUNTIME, SAYS_STDIO, SAYS_ALLOCATOR, SAYS_NOTHING } frame_sign;
 
 static frame_sign sign_of_function(const char *function, bool in_runtime_module)
 {
@@ -75,6 +75,10 @@ static mp_status read_sign(const mp_runtime_finder *finder, size_t stream, uint3
         module = mp_reader_module(finder->reader, stream, frame.module);
     if (!module)
         return MP_OK;
+    if (mp_is_allocator_module(module->path)) {
+        *sign = SAYS_ALLOCATOR;
+        return MP_OK;
+    }
     const mp_symbol *symbols;
     size_t count = 0;
     mp_status status =
@@ -99,17 +103,21 @@ mp_status mp_stack_kept_by(mp_runtime_finder *finder, size_t stream, uint32_t st
                            mp_kept_by *kept_by)
 {
     mp_status status = stack ? mp_reader_load_definitions(finder->reader, stream) : MP_OK;
-    frame_sign sign = SAYS_NOTHING;
-    for (uint32_t id; status == MP_OK && sign == SAYS_NOTHING && stack &&
+    frame_sign sign = SAYS_NOTHING, inner = SAYS_NOTHING;
+    for (uint32_t id; status == MP_OK && sign >= SAYS_ALLOCATOR && stack &&
                       mp_reader_stack(finder->reader, stream, stack, &stack, &id);) {
         const mp_map_slot *known = mp_map_get(&finder->frames, mp_map_key(stream, id));
+        inner = sign;
         if (known)
             sign = known->extra;
         else if ((status = read_sign(finder, stream, id, &sign)) == MP_OK &&
                  !mp_map_put(&finder->frames, (mp_map_slot){mp_map_key(stream, id), 1, sign}))
             status = MP_NOMEM;
     }
-    *kept_by = sign == SAYS_NOTHING ? MP_KEPT_BY_PROGRAM : (mp_kept_by)sign;
+    if (sign == SAYS_RUNTIME && inner == SAYS_ALLOCATOR)
+        *kept_by = MP_KEPT_BY_ALLOCATOR;
+    else
+        *kept_by = sign >= SAYS_ALLOCATOR ? MP_KEPT_BY_PROGRAM : (mp_kept_by)sign;
     return status;
 }
 

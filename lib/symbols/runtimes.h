@@ -13,7 +13,8 @@
 typedef enum {
     MP_KEPT_BY_PROGRAM,
     MP_KEPT_BY_RUNTIME,
-    MP_KEPT_BY_STDIO /* a stream's buffer, which is the program's if that opened the stream */
+    MP_KEPT_BY_STDIO,    /* a stream's buffer, which is the program's if that opened the stream */
+    MP_KEPT_BY_ALLOCATOR /* as its library was loaded; its own even if lost, as tcmalloc's is */
 } mp_kept_by;
 
 /* Set the first two members, and zero the rest. Without `names`, only embedded names are used. */

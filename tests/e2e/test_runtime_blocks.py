@@ -40,6 +40,14 @@ def test_c_leaks_nothing():
     assert_leaks_nothing(build("./greeter", "cc", "greeter.c"))
 
 
+def test_an_allocators_start_is_no_leak_though_it_may_lose_a_block():
+    linking = "-Wl,--no-as-needed", "-l:libtcmalloc_minimal.so.4"
+    assert_leaks_nothing(build("./greeter", "cc", "greeter.c", *linking))
+    greeter = build("./greeter", "c++", "greeter.cc", *linking)
+    run("mprun", "--find-lost", "-fo", "run.bin", "--", greeter, "string")
+    assert report("leaks", "run.bin", "--max-lost=0")["totals"]["leaked_blocks"] == 2
+
+
 def test_cxx_leaks_nothing(greeter):
     assert_leaks_nothing(greeter)
 
