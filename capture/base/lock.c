@@ -36,6 +36,8 @@ static __attribute__((noinline)) void probe_stack(void)
     (void)*(volatile char *)deepest; // NOLINT(clang-analyzer-core.*): any value will do
 }
 
+atomic_bool mp_locks_may_ask_for_actions;
+
 /* The kernel drops a SIGCHLD that has no handler only if the parent thread has not blocked it.
  * Otherwise it wakes another thread, whose epoll_wait fails with EINTR. */
 static bool must_block_child_signal(void)
@@ -45,7 +47,7 @@ static bool must_block_child_signal(void)
         void (*handler)(int);
         uint64_t rest[3];
     } action;
-    return (&__libc_single_threaded && __libc_single_threaded) ||
+    return !mp_locks_may_ask_for_actions || (&__libc_single_threaded && __libc_single_threaded) ||
            syscall(SYS_rt_sigaction, SIGCHLD, NULL, &action, sizeof(uint64_t)) != 0 ||
            (action.handler != SIG_DFL && action.handler != SIG_IGN);
 }
@@ -53,7 +55,7 @@ static bool must_block_child_signal(void)
 static uint64_t block_signals(void)
 {
     int error = errno;
-    bool blocks_child = !locks_held && must_block_child_signal();
+    bool blocks_child = locks_held ? !mp_locks_may_ask_for_actions : must_block_child_signal();
     errno = error;
     if (!locks_held)
         probe_stack();

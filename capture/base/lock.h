@@ -51,4 +51,8 @@ static inline void mp_atomic_count_down(_Atomic uint32_t *count)
         continue;
 }
 
+/* Lets locks leave SIGCHLD unblocked if it has no handler. Asking for that is a system call which a
+ * seccomp filter might kill for, so it is set only while attached, when the filters are known. */
+extern __attribute__((visibility("hidden"))) atomic_bool mp_locks_may_ask_for_actions;
+
 #endif

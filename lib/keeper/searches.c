@@ -123,6 +123,11 @@ void mp_searches_remove_watch(mp_searches *all, mp_watch *w)
     mp_stream_tree_retire(&all->streams, w);
 }
 
+bool mp_searches_would_fit(const mp_watch *w, uint64_t nanoseconds)
+{
+    return mp_search_can_fork_within(w->living_tid, nanoseconds);
+}
+
 void mp_searches_request(mp_searches *all, mp_watch *w, mp_search_occasion occasion,
                          uint64_t max_pause, int caller)
 {

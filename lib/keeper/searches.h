@@ -55,4 +55,7 @@ void mp_searches_step(mp_searches *all, mp_watch *const *watches, size_t count);
 /* Searchers that are at work go on, for a forked keeper to hear. */
 void mp_searches_free(mp_searches *all);
 
+/* Whether a search is likely to stop a process that runs on for no longer than this. */
+bool mp_searches_would_fit(const mp_watch *w, uint64_t nanoseconds);
+
 #endif

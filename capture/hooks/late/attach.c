@@ -80,13 +80,14 @@ static void join_run(void)
     }
     if (mp_process.selected && mp_is_late())
         mp_install_late_hooks();
+    mp_locks_may_ask_for_actions = mp_process.run.attached;
     is_attached = true;
 }
 
 static void remove_hooks(void)
 {
     mp_remove_late_hooks();
-    is_attached = false;
+    mp_locks_may_ask_for_actions = is_attached = false;
 }
 
 static void detach(void)

@@ -27,7 +27,7 @@ enum { MOST_DENIALS = 8, MOST_MISSES = 8 };
 enum { MOST_FIRST_FRAMES = 3 };
 
 /* How long threads are tried before more exposed ones are. */
-enum { CHOOSINESS_NS = 100000000 };
+enum { CHOOSINESS_NS = 120000000 };
 
 typedef struct {
     const mp_layout *layout;
@@ -291,6 +291,12 @@ static void try_all_threads(moment_search *search)
     }
 }
 
+/* A parent is so likely to get a signal that even a sleeper which is unfit now gets its time. */
+static bool is_worth_waiting(const moment_search *search)
+{
+    return search->has_tried || (search->accepted == MP_EXPOSED_TO_KILL && search->unfit_count);
+}
+
 int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thread *thread)
 {
     moment_search search = {layout,          thread, new_unwinder(layout), pid, .outcome = EAGAIN,
@@ -302,7 +308,7 @@ int mp_await_safe_moment(const mp_layout *layout, uint32_t pid, mp_borrowed_thre
         if (mp_pid_has_ended(pid, -1) || now > thread->deadline) {
             search.outcome = now > thread->deadline ? ETIMEDOUT : ESRCH;
         } else if (search.accepted < MP_EXPOSED_TO_CHILDREN &&
-                   (!search.has_tried || now > since + CHOOSINESS_NS)) {
+                   (!is_worth_waiting(&search) || now > since + CHOOSINESS_NS)) {
             search.accepted++;
             since = now;
         } else {

@@ -4,8 +4,9 @@
 #include "lib/keeper/attach/status.h"
 #include "lib/keeper/symbols.h"
 
-/* Unless the user has asked for a search, it may stop a process only so long. */
-enum { UNASKED_PAUSE_NS = 10000000 };
+/* Unless the user has asked for a search, one is begun only if it should stop the process briefly.
+ * On a busy machine it is better left to finish than broken off at once. */
+enum { BRIEF_PAUSE_NS = 10000000, LONGEST_UNASKED_PAUSE_NS = 200000000 };
 
 void mp_window_prepare(uint32_t pid)
 {
@@ -21,9 +22,12 @@ void mp_window_scan(mp_keeper *k)
 
 void mp_window_search(mp_keeper *k, bool may_pause)
 {
-    for (size_t i = 0; !k->settings->no_find_lost && i < k->watches.count; i++)
-        mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END,
-                            may_pause ? 0 : UNASKED_PAUSE_NS, -1);
+    for (size_t i = 0; !k->settings->no_find_lost && i < k->watches.count; i++) {
+        mp_watch *w = k->watches.items[i];
+        bool is_brief = mp_searches_would_fit(w, BRIEF_PAUSE_NS);
+        uint64_t unasked = is_brief ? LONGEST_UNASKED_PAUSE_NS : BRIEF_PAUSE_NS;
+        mp_searches_request(&k->searches, w, MP_AT_WINDOW_END, may_pause ? 0 : unasked, -1);
+    }
 }
 
 bool mp_window_is_busy(const mp_keeper *k)
