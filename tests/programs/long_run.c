@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SITE __attribute__((noinline, noclone))
+#define SITE __attribute__((noinline))
 
 enum { CACHE = 2000, TABLE = 500, SPIKE = 3000, TURNS_PER_ROUND = 1000, GENERATIONS = 100 };
 
