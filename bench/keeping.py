@@ -7,6 +7,8 @@ from measure import Command, in_turn, output_of, run_once
 from tables import heading, row
 
 KEEP = "--keep=4M"
+HEAPS = (100_000, 1_000_000, 10_000_000)  # blocks
+SCALE = 1_000_000
 
 
 def longest_wait() -> float:
@@ -16,9 +18,9 @@ def longest_wait() -> float:
     return float(max(r["size"] for r in readings if r["kind"] == "longest_wait_ns")) / 1e6
 
 
-def keep_pause(rounds: int, sizes: tuple[int, ...] = (10**5, 10**6, 10**7)) -> None:
+def keep_pause(rounds: int) -> None:
     heading("Longest wait, 4 threads, with blocks", "`mprun`", f"`{KEEP}`", "Its file")
-    for blocks in sizes:
+    for blocks in HEAPS:
         hoard = Command([PROGRAMS / "hoard", 4, blocks, 3])
         medians = []
         for options in ("-q",), ("-q", KEEP):
@@ -30,12 +32,12 @@ def keep_pause(rounds: int, sizes: tuple[int, ...] = (10**5, 10**6, 10**7)) -> N
         row(f"{blocks:,}", *medians, f"{Path('mp.bin').stat().st_size / 2**20:.1f} MiB")
 
 
-def keep_cost(rounds: int, scale: int = 10**6) -> None:
+def keep_cost(rounds: int) -> None:
     heading("Added CPU", "`mprun -q`", f"`{KEEP}`", "heaptrack", "Ratio")
     works = {
         "sqlite3": SQLITE,
-        "Churn, 2 threads": churn(2, 10 * scale),
-        "A heap that grows": Command([PROGRAMS / "hoard", 2, 5 * scale, 0]),
+        "Churn, 2 threads": churn(2, 10 * SCALE),
+        "A heap that grows": Command([PROGRAMS / "hoard", 2, 5 * SCALE, 0]),
     }
     for title, work in works.items():
         kept = under_mprun(work, "-q", KEEP)
