@@ -128,7 +128,10 @@ void mp_runtime_finder_free(mp_runtime_finder *finder)
 
 const char *mp_runtime_function_tag(const char *function)
 {
-    static const char *const tags[] = {"hands-", "keeps-", "buffers-", ""};
+    static const char *const tags[] = {[SAYS_PROGRAM] = "hands-",
+                                       [SAYS_RUNTIME] = "keeps-",
+                                       [SAYS_STDIO] = "buffers-",
+                                       [SAYS_NOTHING] = ""};
     if (sign_of_function(function, false) == SAYS_RUNTIME)
         return "own-";
     return tags[sign_of_function(function, true)];
