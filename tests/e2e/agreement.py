@@ -104,6 +104,8 @@ def printed_event(line):
         event["value"] = reason or line.get("last") or line.get("cautious")
     if "age" in line:
         event["value"] = nanoseconds(line["age"])
+    if "referrer" in line:
+        event["size"] = int(line["referrer"], 16)
     if "span" in line:
         event["size"] = nanoseconds(line["span"])
     if name != "module":

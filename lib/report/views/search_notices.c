@@ -146,8 +146,9 @@ void mp_search_describe(mp_pass *pass)
     if (pass->search_near || !all_last)
         mp_report_line(report, "Searched", when);
     if (find_open(pass, searched_with_caution).bytes)
-        MP_NOTICE(report, "Some blocks were not recorded, and the search took whatever they may "
-                          "point to for reachable. So more may be lost than it found.");
+        MP_NOTICE(report, "Some blocks were not recorded, or were inherited from a parent with "
+                          "threads or shared memory. The search took whatever they may point to "
+                          "for reachable, so more may be lost than it found.");
 }
 
 void mp_search_warn_of_rest(mp_pass *pass)
@@ -172,6 +173,7 @@ const char *mp_search_doubt(mp_pass *pass, uint64_t room)
     if (hidden <= room - open.bytes)
         return NULL;
     return mp_report_text(pass->report,
-                          "%s may only seem reachable, since some blocks were not recorded",
+                          "%s may only seem reachable, since some blocks were not recorded, or "
+                          "were inherited from a parent with threads or shared memory",
                           mp_text_bytes(hidden).text);
 }
