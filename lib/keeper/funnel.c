@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 /* A reader that takes nothing for so many waits is given up on, if the user asks for an end. */
@@ -22,6 +23,7 @@ struct mp_funnel {
     int copy_fd;
     bool (*waiting)(void *context);
     void *context;
+    const mp_brake *brake;
     mp_rights rights;
     bool begun;
     mp_output output;
@@ -104,6 +106,11 @@ mp_funnel *mp_funnel_new(int fd, unsigned parity, bool will_append, bool (*waiti
     return f;
 }
 
+void mp_funnel_obey(mp_funnel *f, const mp_brake *brake)
+{
+    f->brake = brake;
+}
+
 static int put_record(void *context, const mp_record *record, const uint8_t *bytes)
 {
     mp_funnel *f = context;
@@ -112,7 +119,10 @@ static int put_record(void *context, const mp_record *record, const uint8_t *byt
         keep_copy(f, bytes, MP_HEADER_SIZE + record->stored_size);
     f->output.segment.totals.streams += record->stream && record->number == 0;
     mp_output_copy(&f->output, record, bytes);
-    return flush(f);
+    long delay = flush(f) == 0 && f->brake ? mp_brake_delay(f->brake, record->event_count) : 0;
+    if (delay)
+        nanosleep(&(struct timespec){.tv_nsec = delay}, NULL);
+    return f->error;
 }
 
 typedef struct {

@@ -3,6 +3,7 @@
 #define MP_KEEPER_FUNNEL_H
 
 #include "lib/keeper/append.h"
+#include "lib/keeper/recorder/brake.h"
 
 #include <mp/format.h>
 
@@ -13,6 +14,9 @@ typedef struct mp_funnel mp_funnel;
  * `will_append` it keeps nothing of what has passed, and mp_funnel_append is not for it. */
 mp_funnel *mp_funnel_new(int fd, unsigned parity, bool will_append, bool (*waiting)(void *context),
                          void *context);
+
+/* From now on each record waits as long as the brake says. Takes NULL. */
+void mp_funnel_obey(mp_funnel *f, const mp_brake *brake);
 
 /* Takes a chunk as it would stand in a process's own file. With no file to find, a program
  * cannot know which stream ended with its exec, so that link is added here: `before_exec` is the

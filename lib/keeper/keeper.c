@@ -78,9 +78,12 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
     if (keeps && (stream_fd = mp_recorder_prepare(&k->recorder)) < 0)
         return false;
     k->run.streamed = stream_fd >= 0;
-    return k->presence >= 0 && k->scratch && mp_callers_listen(&k->callers, &k->run) &&
-           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, keeps ? 0 : settings->parity,
-                                                        !keeps, while_waiting, k)));
+    if (k->presence < 0 || !k->scratch || !mp_callers_listen(&k->callers, &k->run))
+        return false;
+    if (stream_fd >= 0 && (k->funnel = mp_funnel_new(stream_fd, keeps ? 0 : settings->parity,
+                                                     !keeps, while_waiting, k)))
+        mp_funnel_obey(k->funnel, k->recorder.brake);
+    return stream_fd < 0 || k->funnel;
 }
 
 /* If address space is short, the other processes' scanners make room for the new one's tail. */

@@ -60,6 +60,11 @@ def files_of(recorder):
     return [512 * path.stat().st_blocks for path in opened]
 
 
+def is_compacting(recorder):
+    with contextlib.suppress(FileNotFoundError):
+        return len(files_of(recorder)) > 1
+
+
 def stop(pid):
     os.kill(pid, signal.SIGSTOP)
     threads = list(Path(f"/proc/{pid}/task").iterdir())
@@ -67,9 +72,9 @@ def stop(pid):
 
 
 @contextlib.contextmanager
-def endless_run(bound="1M", workers=0):
+def endless_run(bound="1M", workers=0, **settings):
     """Gives mprun, and the pids of the program and the recorder, once the file has a history."""
-    command = recorded("mprun", [LONG_RUN, "0", "5", str(workers), "forever"], keep=bound)
+    command = recorded("mprun", [LONG_RUN, "0", "5", str(workers), "forever"], keep=bound, **settings)
     with dialogue(command, start_new_session=True) as talk:
         try:
             pids = [child_named(talk.process.pid, name) for name in ("long_run", "mprun-keep")]
@@ -96,6 +101,12 @@ def small_disk(size, monkeypatch):
         pid = holder.process.stdout.readline().strip()
         monkeypatch.chdir(f"/proc/{pid}/cwd")
         yield f"/proc/{pid}/cwd"
+
+
+def fill_disk():
+    with open("filler", "wb", buffering=0) as filler, pytest.raises(OSError):
+        while True:
+            filler.write(bytes(4096))
 
 
 def test_after_a_kill_the_reports_are_those_of_a_full_capture():
@@ -228,14 +239,42 @@ def test_recording_outlasts_a_disk_that_others_have_filled(monkeypatch):
         with dialogue(recorded("mprun", command, output=f"{disk}/c.bin", keep="2M")) as talk:
             host = child_named(talk.process.pid, "long_run")
             wait_until(history_end)
-            with open("filler", "wb", buffering=0) as filler, pytest.raises(OSError):
-                while True:
-                    filler.write(bytes(4096))
+            fill_disk()
             full = history_end()
             wait_until(lambda: history_end() > full + 0.3)
             os.kill(host, signal.SIGKILL)
             assert talk.finish()[2] == ""
         assert "complete" in report("peak", "c.bin")["capture"]
+
+
+def test_a_file_that_was_moved_away_to_save_it_is_not_cut_to_make_room(monkeypatch):
+    with small_disk("2m", monkeypatch) as disk:
+        command = [LONG_RUN, "0", "5", "0", "forever"]
+        with dialogue(recorded("mprun", command, output=f"{disk}/c.bin", keep="2M")) as talk:
+            host, recorder = (child_named(talk.process.pid, n) for n in ("long_run", "mprun-keep"))
+            wait_until(history_end)
+            while stop(recorder) or len(files_of(recorder)) > 1:
+                os.kill(recorder, signal.SIGCONT)
+            os.rename("c.bin", "saved.bin")
+            saved = Path("saved.bin").read_bytes()
+            fill_disk()
+            os.kill(recorder, signal.SIGCONT)
+            wait_until(lambda: is_compacting(recorder))
+            os.kill(host, signal.SIGKILL)
+            assert "No space left" in talk.finish()[2]
+        assert Path("saved.bin").read_bytes().startswith(saved)
+
+
+def test_much_parity_and_the_names_have_room_whenever_the_run_ends():
+    with endless_run(parity="100") as (talk, host, recorder):
+        sizes = []
+        while sum(after < before for before, after in zip(sizes, sizes[1:])) < 3:
+            size = os.path.getsize("c.bin")
+            sizes += [size] if [size] != sizes[-1:] else []
+            time.sleep(0.001)
+        os.kill(host, signal.SIGKILL)
+        talk.finish()
+    assert max(sizes) < MIB * 0.43 and os.path.getsize("c.bin") <= MIB
 
 
 def test_a_redis_that_outgrows_a_small_disk_is_thinned_and_called_an_estimate(monkeypatch):

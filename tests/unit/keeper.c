@@ -1,5 +1,6 @@
 /* The keeper, with real children that make files and call it as the preload library does. */
 #include "lib/keeper/keeper.h"
+#include "lib/base/clock.h"
 #include "lib/keeper/death.h"
 #include "lib/session/presence.h"
 #include "lib/tail/entry.h"
@@ -146,6 +147,26 @@ START_TEST(a_streamed_run_is_one_sealed_capture)
 }
 END_TEST
 
+START_TEST(the_keeper_serves_the_brake_and_no_backlog_makes_it_longer_than_its_limit)
+{
+    mp_brake brake = {100};
+    ck_assert_int_eq(mp_brake_delay(&brake, EVENTS), 100 * EVENTS);
+    brake.ns_per_event = UINT32_MAX;
+    ck_assert_int_eq(mp_brake_delay(&brake, MP_MAX_EVENTS), MP_LONGEST_BRAKE_NS);
+
+    int fd = memfd_create("stream", 0);
+    begin(dup(fd));
+    mp_funnel_obey(keeper.funnel, &brake);
+    uint64_t start = mp_monotonic_now();
+    kill_program(start_program());
+    ck_assert_uint_ge(mp_monotonic_now() - start, MP_LONGEST_BRAKE_NS);
+    ck_assert_int_eq(mp_keeper_seal_pipe(&keeper), 0);
+    REQUIRE(lseek(fd, 0, SEEK_SET) == 0);
+    expect_whole_capture(fd);
+    end();
+}
+END_TEST
+
 START_TEST(a_stream_whose_reader_has_left_fails)
 {
     int ends[2];
@@ -275,6 +296,7 @@ END_TEST
 
 SUITE("keeper", a_process_killed_before_it_is_heard_loses_nothing_and_leaves_no_tail,
       a_streamed_run_is_one_sealed_capture, a_stream_whose_reader_has_left_fails,
+      the_keeper_serves_the_brake_and_no_backlog_makes_it_longer_than_its_limit,
       a_file_that_took_the_name_of_a_capture_is_left_alone,
       notes_need_the_password_and_are_kept_once_each,
       failures_count_by_message_or_by_page_until_the_process_resumes,

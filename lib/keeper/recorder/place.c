@@ -24,6 +24,13 @@ bool mp_place_open(mp_place_of_file *place, const mp_files *files)
     return place->directory >= 0;
 }
 
+bool mp_place_is_named(const mp_place_of_file *place)
+{
+    struct stat named;
+    return fstatat(place->directory, place->name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           mp_file_is(place->fd, (mp_file_identity){named.st_dev, named.st_ino});
+}
+
 int mp_place_create_next(mp_place_of_file *place)
 {
     int fd = openat(place->directory, ".", O_TMPFILE | O_RDWR, S_IRUSR | S_IWUSR);

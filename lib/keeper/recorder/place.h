@@ -15,6 +15,9 @@ typedef struct {
 /* Takes over the descriptor. False with errno. */
 bool mp_place_open(mp_place_of_file *place, const mp_files *files);
 
+/* False if the user has moved the file away, as one does to save it. */
+bool mp_place_is_named(const mp_place_of_file *place);
+
 /* Gives a descriptor, or -1 with errno. */
 int mp_place_create_next(mp_place_of_file *place);
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 enum { PIPE_SIZE = 256 << 10 };
@@ -16,19 +17,33 @@ enum { INPUT_FD = STDERR_FILENO + 1, ANSWER_FD, FILE_FD, UNUSED_FD };
 
 int mp_recorder_prepare(mp_recorder_process *recorder)
 {
-    /* With packets, each record that is read makes room for one. So a brake slows the program
-     * evenly, however well its events compress. */
+    /* With packets, each record that is read makes room for one. So the pipe holds few events,
+     * however well they compress. */
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_DIRECT) != 0 && pipe2(ends, O_CLOEXEC) != 0)
+    mp_brake *brake =
+        mmap(NULL, sizeof *brake, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (brake == MAP_FAILED ||
+        (pipe2(ends, O_CLOEXEC | O_DIRECT) != 0 && pipe2(ends, O_CLOEXEC) != 0))
         return -1;
     fcntl(ends[1], F_SETPIPE_SZ, PIPE_SIZE);
-    *recorder = (mp_recorder_process){.input = ends[0], .answer = -1};
+    *recorder = (mp_recorder_process){.input = ends[0], .answer = -1, .brake = brake};
     return ends[1];
 }
 
+/* The file ends with a little over half of the recorder's bound, and must then have room for its
+ * names and parity. That lowers the bound only for much parity. */
+static mp_recorder_bounds bounds_of(const mp_settings *settings)
+{
+    uint64_t room = mp_settings_room(settings), size = settings->keep_size;
+    return (mp_recorder_bounds){room / 2 < size / 3 ? room / 2 * 3 : size, settings->keep_time,
+                                settings->codec == MP_STORED_PLAIN  ? MP_CODEC_NONE
+                                : settings->codec == MP_STORED_ZSTD ? MP_CODEC_ZSTD
+                                                                    : MP_CODEC_ZLIB};
+}
+
 /* Whatever ends the program or mprun should leave it the time to finish the file. */
-static _Noreturn void become_recorder(int input, int answer, mp_files *files,
-                                      const mp_settings *settings)
+static _Noreturn void become_recorder(const mp_recorder_process *recorder, int answer,
+                                      mp_files *files, const mp_settings *settings)
 {
     sigset_t all;
     sigfillset(&all);
@@ -36,7 +51,7 @@ static _Noreturn void become_recorder(int input, int answer, mp_files *files,
     setsid();
     prctl(PR_SET_NAME, "mprun-keep");
     (void)!chdir("/");
-    int kept[] = {input, answer, files->fd}, nothing = open("/dev/null", O_RDWR);
+    int kept[] = {recorder->input, answer, files->fd}, nothing = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(nothing, fd);
     for (int i = 0; i < UNUSED_FD - INPUT_FD; i++)
@@ -46,11 +61,7 @@ static _Noreturn void become_recorder(int input, int answer, mp_files *files,
     closefrom(UNUSED_FD);
     files->fd = FILE_FD;
     mp_recorder_result result =
-        mp_recorder_run(INPUT_FD, files,
-                        (mp_recorder_bounds){settings->keep_size, settings->keep_time,
-                                             settings->codec == MP_STORED_PLAIN  ? MP_CODEC_NONE
-                                             : settings->codec == MP_STORED_ZSTD ? MP_CODEC_ZSTD
-                                                                                 : MP_CODEC_ZLIB});
+        mp_recorder_run(INPUT_FD, files, bounds_of(settings), recorder->brake);
     _exit(write(ANSWER_FD, &result, sizeof result) != sizeof result);
 }
 
@@ -68,7 +79,7 @@ void mp_recorder_start(mp_recorder_process *recorder, const mp_run *run, const c
     mp_files_identify(&files);
     pid_t pid = recorder->error || pipe2(answer, O_CLOEXEC) != 0 ? -1 : fork();
     if (pid == 0)
-        become_recorder(recorder->input, answer[1], &files, settings);
+        become_recorder(recorder, answer[1], &files, settings);
     if (pid < 0 && !recorder->error) {
         recorder->error = errno;
         unlink(files.path);

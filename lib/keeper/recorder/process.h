@@ -3,13 +3,15 @@
 #define MP_KEEPER_RECORDER_PROCESS_H
 
 #include "lib/keeper/outcome.h"
+#include "lib/keeper/recorder/brake.h"
 #include "lib/session/run.h"
 #include "lib/session/settings.h"
 
 typedef struct {
-    int input;  /* its end of the pipe, until it is started */
-    int answer; /* where its result comes, from then on; else -1 */
-    int error;  /* why it could not be started */
+    int input;       /* its end of the pipe, until it is started */
+    int answer;      /* where its result comes, from then on; else -1 */
+    int error;       /* why it could not be started */
+    mp_brake *brake; /* shared with it */
     char path[PATH_MAX];
 } mp_recorder_process;
 

@@ -28,8 +28,7 @@ enum {
     /* With more than this in memory, the program is slowed to the pace of compaction. */
     EASY_EVENTS = 2 << 20,
     EASY_BYTES = 8 << 20,
-    BRAKE_NS_PER_EVENT = 100,
-    LONGEST_BRAKE_NS = 20000000
+    BRAKE_NS_PER_EVENT = 100
 };
 
 static const uint64_t NO_BOUND = UINT64_C(1) << 56, SHORTEST_PERIOD_NS = 500000000;
@@ -37,6 +36,7 @@ static const uint64_t NO_BOUND = UINT64_C(1) << 56, SHORTEST_PERIOD_NS = 5000000
 typedef struct {
     int input;
     mp_recorder_bounds bounds;
+    mp_brake *brake;
     mp_sources sources;
 
     /* The compacting thread's own. */
@@ -120,9 +120,8 @@ static void take_record(recorder_state *r, mp_decompressor *decompressor, const 
     uint64_t excess = MP_HIGHER(edition->events_waiting / EASY_EVENTS, bytes_waiting / EASY_BYTES);
     pthread_cond_signal(&r->changed);
     pthread_mutex_unlock(&r->lock);
-    uint64_t brake = MP_LOWER(excess * BRAKE_NS_PER_EVENT * record->event_count, LONGEST_BRAKE_NS);
-    if (brake)
-        nanosleep(&(struct timespec){.tv_nsec = (long)brake}, NULL);
+    atomic_store(&r->brake->ns_per_event,
+                 (uint32_t)MP_LOWER(excess * BRAKE_NS_PER_EVENT, MP_LONGEST_BRAKE_NS));
 }
 
 /* A pipe of packets drops what a read leaves of one. */
@@ -216,11 +215,11 @@ static int catch_up(recorder_state *r, uint64_t compacted, mp_edition *next)
             break;
         }
         uint64_t from = at < compacted ? next->history_end : 0;
-        if (!record.stream || record.last_time < from)
-            continue;
-        error = mp_spool_read(&old->spool, bytes, MP_HEADER_SIZE + record.stored_size, at);
+        bool is_wanted = record.stream && record.last_time >= from;
+        if (is_wanted)
+            error = mp_spool_read(&old->spool, bytes, MP_HEADER_SIZE + record.stored_size, at);
         pthread_mutex_unlock(&r->lock);
-        if (!error)
+        if (is_wanted && !error)
             mp_edition_add(next, record.stream - old->rewriter.shift, &record, bytes, from);
         pthread_mutex_lock(&r->lock);
     }
@@ -252,15 +251,26 @@ static uint64_t room_beside(const recorder_state *r, uint64_t bytes)
     return r->bound - MP_LOWER(bytes, r->bound);
 }
 
+/* Whether the disk would take the rest of the current history, if the file in place had only so
+ * many bytes. */
+static bool history_would_fit(recorder_state *r, uint64_t kept)
+{
+    pthread_mutex_lock(&r->lock);
+    uint64_t size = r->edition->history_size,
+             lacking = size - MP_LOWER(r->edition->spool.stored, size);
+    pthread_mutex_unlock(&r->lock);
+    return kept + size <= r->bound && kept + lacking <= mp_place_capacity(&r->place);
+}
+
 /* Gives the current edition the name, if its file has the history. If not, the file in place gives
- * up its newest events to make room. If that is not enough, it stays for now. */
+ * up its newest events, provided that this makes the room. Otherwise it stays for now. */
 static int publish(recorder_state *r)
 {
     const mp_edition *edition = r->edition;
     if (edition->spool.fd < 0 || edition->spool.fd == r->place.fd)
         return 0;
-    if (!holds_history(r) && r->placed_history &&
-        mp_os_truncate(r->place.fd, r->placed_history) == 0)
+    if (!holds_history(r) && r->placed_history && history_would_fit(r, r->placed_history) &&
+        mp_place_is_named(&r->place) && mp_os_truncate(r->place.fd, r->placed_history) == 0)
         set_room(r, room_beside(r, r->placed_history));
     int error = holds_history(r) ? mp_place_publish(&r->place, edition->spool.fd) : ENOSPC;
     if (!error) {
@@ -342,29 +352,41 @@ static int keep_within_bounds(recorder_state *r)
     }
 }
 
+/* The last resort, where the two files have no room side by side. */
+static int displace(recorder_state *r)
+{
+    mp_spool *spool = &r->edition->spool;
+    if (!history_would_fit(r, 0))
+        return spool->error ? spool->error : EMSGSIZE;
+    if (spool->fd >= 0)
+        return mp_place_publish(&r->place, spool->fd);
+    spool->fd = r->place.fd;
+    return mp_os_truncate(spool->fd, 0) == 0 ? 0 : errno;
+}
+
 /* No file follows this one, so it may take all of the bound, and the space of the one in place. */
 static int finish(recorder_state *r)
 {
     mp_spool *spool = &r->edition->spool;
     mp_rewriter_seal(&r->edition->rewriter);
     int error = errno_of(mp_rewriter_status(&r->edition->rewriter));
-    if (!error && spool->fd != r->place.fd && r->edition->history_size <= r->bound) {
-        mp_os_truncate(r->place.fd, 0);
-        spool->fd = spool->fd < 0 ? r->place.fd : spool->fd;
-        error = spool->fd == r->place.fd ? 0 : mp_place_publish(&r->place, spool->fd);
-    }
+    error = error ? error : publish(r);
+    if (!error && spool->fd != r->place.fd)
+        error = displace(r);
     if (spool->fd == r->place.fd)
         set_room(r, r->bound);
     return error || !spool->waiting.count ? error : spool->error ? spool->error : EMSGSIZE;
 }
 
-mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder_bounds bounds)
+mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder_bounds bounds,
+                                   mp_brake *brake)
 {
     static recorder_state r = {.sources.lock = PTHREAD_MUTEX_INITIALIZER,
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .changed = PTHREAD_COND_INITIALIZER};
     r.input = input;
     r.bounds = bounds;
+    r.brake = brake;
     r.compactor = (mp_compactor){.codec = bounds.codec, .serial = 1};
     if (!mp_place_open(&r.place, files) || !(r.edition = calloc(1, sizeof *r.edition)))
         return (mp_recorder_result){files->identity, errno};

@@ -6,6 +6,7 @@
 #ifndef MP_KEEPER_RECORDER_RECORDER_H
 #define MP_KEEPER_RECORDER_RECORDER_H
 
+#include "lib/keeper/recorder/brake.h"
 #include "lib/session/files.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
 
 /* Reads records from `input` until that ends, and seals the file. It is all that its process does.
  */
-mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder_bounds bounds);
+mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder_bounds bounds,
+                                   mp_brake *brake);
 
 #endif

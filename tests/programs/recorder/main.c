@@ -16,5 +16,5 @@ int main(int argc, char **argv)
         return 125;
     snprintf(files.path, sizeof files.path, "%s", argv[1]);
     mp_recorder_bounds bounds = {.size = strtoull(argv[2], NULL, 10), .codec = MP_CODEC_ZLIB};
-    return mp_recorder_run(STDIN_FILENO, &files, bounds).error;
+    return mp_recorder_run(STDIN_FILENO, &files, bounds, &(mp_brake){0}).error;
 }
