@@ -8,9 +8,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const char *const views[] = {"summary",     "peak",      "leaks",         "live",
-                                    "allocations", "temporary", "timeline",      "growth",
-                                    "tree",        "resident",  "fragmentation", "diff"};
+static const char *const views[] = {"summary",       "peak",     "leaks",    "live", "allocations",
+                                    "temporary",     "timeline", "growth",   "tree", "resident",
+                                    "fragmentation", "diff",     "lifetimes"};
 static const char *const formats[] = {"text", "json", "csv", "folded"};
 enum { VIEW_STRIDE = 3 }; /* an input gets only some views, so that more inputs are tried */
 

@@ -1,7 +1,7 @@
 # The HTML report's page. Building embeds its sources with the shell alone; only lint needs Node.js.
 PAGE := lib/report/html/page
-PAGE_MODULES := data dom units state amounts describe search heading controls chart timeline tree \
-	colours flame sites table main
+PAGE_MODULES := data dom units state address rows amounts selection command describe tables \
+	heading controls tip causes chart timeline tree colours source flame search sites table main
 PAGE_SOURCES := $(PAGE)/page.html $(sort $(wildcard $(PAGE)/*.css)) $(PAGE_MODULES:%=$(PAGE)/%.js)
 
 $(B)/generated/page.c: scripts/embed-page mk/html.mk $(PAGE_SOURCES)

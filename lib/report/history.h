@@ -15,21 +15,45 @@ typedef struct {
     uint64_t time, bytes, rss;
 } mp_point;
 
-enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 7 };
+enum { MP_MOST_SLICES = 160, MP_MOST_LAYERS = 13, MP_MOST_ANSWERS = 3 };
+
+/* The causes of RSS, as far as a chart tells them apart. page/chart.js has them in this order. */
+typedef enum {
+    MP_BAND_PROFILER,
+    MP_BAND_STATIC, /* and stacks */
+    MP_BAND_FILES,
+    MP_BAND_SHARED,
+    MP_BAND_ANONYMOUS,
+    MP_BAND_BLOCKS,
+    MP_BAND_SPARE, /* whatever else is in the allocator's memory */
+    MP_BAND_REMAINDER,
+    MP_BANDS
+} mp_band;
+
+typedef MP_VECTOR(const char *) mp_sentences;
+
+/* The arguments that a report was asked for with, each quoted for a shell. */
+typedef struct {
+    mp_sentences filters;  /* the options that change what counts, or who is blamed */
+    mp_sentences question; /* those that choose the times and the measure */
+    mp_sentences inputs;
+} mp_wording;
 
 /* The allocations of one thread with one named stack. */
 typedef struct {
     uint32_t thread, stack;
+    bool unseen; /* or else its memory that no hook saw */
 } mp_history_cell;
 
 typedef struct {
     uint64_t bytes, blocks; /* changes, in two's complement */
+    double variance;
     uint32_t cell;
     uint8_t layer, born, slice;
 } mp_history_step;
 
 typedef struct {
-    const char *name;
+    const char *name; /* NULL if it is not in use */
     bool has_levels;
     uint64_t levels[MP_MOST_SLICES], times[MP_MOST_SLICES]; /* each slice's highest, and when */
 } mp_layer;
@@ -54,9 +78,14 @@ struct mp_history {
     /* The layer "resident" is the report's highest scan. The layer "scans" has the highest of each
      * slice whose level is not 0. These notices say nothing of the other layers. */
     const char *resident_notices, *scan_notices[MP_MOST_SLICES];
-    bool resident_is_estimate;
+    uint64_t bands[MP_MOST_SLICES][MP_BANDS]; /* of those scans */
+    bool has_scans, resident_is_estimate;
+    unsigned first_search;     /* the slice by whose end one for lost blocks had ended */
+    struct mp_report *answers; /* of other views */
+    size_t answer_count;
+    mp_wording wording; /* the query's */
     bool knows_processes, knows_threads;
-    bool filtered, bounded_start, bounded_end; /* by the query */
+    bool bounded_start, bounded_end; /* by the query */
     /* How the page opens. */
     const char *by;
     bool inverted;

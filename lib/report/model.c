@@ -8,18 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void free_history(mp_history *history)
-{
-    if (!history)
-        return;
-    free(history->points.items);
-    free(history->processes.items);
-    free(history->threads.items);
-    free(history->cells.items);
-    free(history->steps.items);
-    free(history);
-}
-
 static void free_parts(mp_report *report)
 {
     for (size_t i = 0; i < report->grid_count; i++) {
@@ -38,12 +26,27 @@ static void free_parts(mp_report *report)
     free(report->marks.items);
     free(report->gaps.items);
     free(report->modules.list.items);
-    free_history(report->history);
     *report = (mp_report){0};
+}
+
+static void free_history(mp_history *history)
+{
+    if (!history)
+        return;
+    free(history->points.items);
+    free(history->processes.items);
+    free(history->threads.items);
+    free(history->cells.items);
+    free(history->steps.items);
+    for (size_t i = 0; i < history->answer_count; i++)
+        free_parts(&history->answers[i]);
+    free(history->answers);
+    free(history);
 }
 
 void mp_report_free(mp_report *report)
 {
+    free_history(report->history);
     if (report->all)
         free_parts(report->all);
     free(report->all);

@@ -9,6 +9,7 @@
 #include "lib/base/vector.h"
 #include "lib/report/history.h"
 #include "lib/report/modules.h"
+#include "lib/report/sources.h"
 #include "lib/symbols/names.h"
 
 typedef enum {
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
     const char *label, *place; /* either may be NULL */
     const char *remark;        /* a warning about this row, or NULL */
+    const char *source;        /* the text of its line, or NULL */
     uint64_t weight;           /* its part of the table's `whole` */
     uint32_t stack;            /* the heaviest named stack behind it, or 0 */
     uint32_t stacks;           /* how many there are */
@@ -82,6 +84,7 @@ typedef struct {
     uint32_t stack;
     uint64_t bytes, blocks;
     uint64_t bytes_before, blocks_before; /* in a comparison */
+    float variance, variance_before;      /* of the bytes */
 } mp_sample;
 
 typedef struct {
@@ -91,7 +94,6 @@ typedef struct {
 } mp_moment;
 
 typedef MP_VECTOR(mp_moment) mp_moments;
-typedef MP_VECTOR(const char *) mp_sentences;
 
 #define MP_QUALITIES(X)                                                           \
     X(MP_QUALITY_COMPLETE, "complete") /* nothing was lost or missed */           \
@@ -118,9 +120,11 @@ typedef struct mp_report {
     const char *memory;  /* the kind: "heap", "pool", "anonymous", "file" or "all" */
     const char *measure; /* what the profile holds: "peak", "leaked" and so on */
     const mp_names *names;
+    mp_source_rules sources;
     uint64_t origin, start, end; /* the time from which seconds count, and the range */
     unsigned decimals;           /* that times need */
     bool by_count;               /* ranked by blocks, not bytes */
+    bool by_function;            /* so a graph joins the lines of every function */
     bool comparison;             /* the profile has values from before */
     bool quality[MP_QUALITY_KINDS];
     mp_sentences notices;  /* on what the numbers miss */

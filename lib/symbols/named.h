@@ -34,7 +34,7 @@ typedef struct {
     uint32_t line;
     mp_frame_kind kind; /* MP_FRAME_UNKNOWN also stands for a lost definition */
     bool inlined;       /* into the frame that calls it */
-    /* For grouping, the id of the first frame that had the same: label (and file, in Python);
+    /* For grouping, the id of the first frame that had the same: label and file;
      * label, file and line; module, or file if it has none. */
     uint32_t same_function, same_line, same_module;
 } mp_named_frame;

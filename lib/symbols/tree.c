@@ -29,7 +29,6 @@ void mp_name_tree_free(mp_name_tree *tree)
     mp_short_paths_clear(tree->store, &tree->paths);
     mp_map_clear(allocator, &tree->frame_ids);
     mp_map_clear(allocator, &tree->stack_ids);
-    mp_map_clear(allocator, &tree->functions);
     mp_map_clear(allocator, &tree->lines);
     mp_map_clear(allocator, &tree->modules);
     mp_texts_clear(tree->store, &tree->texts);
@@ -120,8 +119,7 @@ uint32_t mp_name_tree_frame(mp_name_tree *tree, mp_named_frame frame)
     /* Text numbers are below 2^31, which leaves a bit to tell the two kinds of key apart. */
     uint64_t in_file = first_with(tree, &tree->lines, (uint64_t)1 << 63 | label << 32 | file, id);
     frame.same_line = first_with(tree, &tree->lines, in_file << 32 | frame.line, id);
-    frame.same_function = first_with(tree, &tree->functions,
-                                     label << 32 | (frame.kind == MP_FRAME_PYTHON ? file : 0), id);
+    frame.same_function = (uint32_t)in_file;
     frame.same_module = first_with(tree, &tree->modules, module ? module : file, id);
     mp_frame_facts facts = facts_of(tree, &frame);
     mp_short_paths_add(tree->store, &tree->paths, frame.file);

@@ -20,7 +20,7 @@ typedef struct {
     MP_VECTOR(mp_named_stack) stacks;
     /* Most stacks have one callee, so only their later ones are in `stack_ids`. */
     MP_VECTOR(mp_callee) first_callees;
-    mp_map frame_ids, stack_ids, functions, lines, modules;
+    mp_map frame_ids, stack_ids, lines, modules;
     mp_map cut_stacks; /* by suspects and kinds of frame, if the options cut stacks */
     mp_id_map imports; /* from a frame that starts a module, to its "import NAME" */
     uint32_t import;   /* the frame of an import whose name is not known, once there is one */

@@ -221,8 +221,11 @@ static int show_round(report_options *options, follower *files, mp_pass **kept)
         resumes ? mp_view_resume(view, query, kept, &report) : mp_view_report(view, query, &report);
     /* One line for each site, or a screen would hold only two or three. */
     bool terse = status == MP_OK && on_screen && options->fills_screen && !query->whole_stacks;
-    for (size_t i = 0; terse && i < report.grid_count; i++)
+    for (size_t i = 0; terse && i < report.grid_count; i++) {
         report.grids[i].callers = false;
+        for (size_t row = 0; row < report.grids[i].rows.count; row++)
+            report.grids[i].rows.items[row].source = NULL;
+    }
     mp_style style = style_for(options, STDOUT_FILENO);
     if (status == MP_END)
         files->must_restart = true;

@@ -1,6 +1,7 @@
 #include "tools/mpreport/options.h"
 
 #include "lib/base/quantities.h"
+#include "lib/base/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/mpreport/usage.h"
@@ -29,6 +30,7 @@ enum { OPERAND = 1, ROWS_FOR_PEOPLE = 10, ROWS_IN_SUMMARY = 5 };
     X(MINE, "mine", required_argument)                       \
     X(STACKS, "stacks", no_argument)                         \
     X(INTERPRETER_FRAMES, "interpreter-frames", no_argument) \
+    X(NO_SOURCE, "no-source", no_argument)                   \
     X(INTERVAL, "interval", required_argument)               \
     X(INVERTED, "inverted", no_argument)                     \
     X(THRESHOLD, "threshold", required_argument)             \
@@ -220,6 +222,67 @@ static int apply(report_options *options, int option, char *value)
     }
 }
 
+static int add_word(mp_sentences *words, const char *name, const char *value)
+{
+    char *quoted = value ? mp_text_escaped(MP_TEXT_SHELL, value) : strdup(""), *word = NULL;
+    const char *lead = name ? "--" : value[0] == '-' && value[1] ? "./" : "";
+    bool ok = quoted && asprintf(&word, "%s%s%s%s", lead, name ? name : "",
+                                 name && value ? "=" : "", quoted) >= 0;
+    free(quoted);
+    if (ok && MP_APPEND(*words)) {
+        words->items[words->count - 1] = word;
+        return EXIT_DONE;
+    }
+    free(ok ? word : NULL);
+    return cli_out_of_memory();
+}
+
+/* A page repeats these in the commands that it suggests. */
+static int note_wording(mp_wording *wording, int option, const char *value)
+{
+    switch (option) {
+    case PID:
+    case TID:
+    case FUNCTION:
+    case SKIP:
+    case MINE:
+    case SUPPRESSIONS:
+    case INTERPRETER_FRAMES:
+    case DEBUG_DIR:
+    case SYSROOT:
+        return add_word(&wording->filters, long_options[option - FROM].name, value);
+    case FROM:
+    case TO:
+    case AT:
+    case MEASURE:
+    case MEMORY:
+    case BY:
+    case SORT:
+        return add_word(&wording->question, long_options[option - FROM].name, value);
+    default:
+        return EXIT_DONE;
+    }
+}
+
+static int note_inputs(report_options *options)
+{
+    mp_sentences *words = &options->query.wording.inputs;
+    int code = EXIT_DONE;
+    for (size_t i = 0; !code && i < options->inputs.count; i++) {
+        if (i && i == options->first_run_inputs && options->inputs.count > 2)
+            code = add_word(words, "vs", NULL);
+        code = code ? code : add_word(words, NULL, options->inputs.items[i]);
+    }
+    return code;
+}
+
+static void free_words(mp_sentences *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free((void *)(uintptr_t)words->items[i]); /* NOLINT(performance*) */
+    free(words->items);
+}
+
 static bool is_view(const report_options *options, const char *name)
 {
     return strcmp(options->view->name, name) == 0;
@@ -292,6 +355,9 @@ static int settle_memory(report_options *options, const bool *seen)
 {
     mp_query *query = &options->query;
     bool has_blocks_only = query->measure == MP_MEASURE_TEMPORARY;
+    if (is_view(options, "lifetimes") && (query->unseen || query->memory > MP_MEMORY_POOL))
+        return cli_usage_error("only blocks have lifetimes, so use --memory=heap or pool");
+    has_blocks_only |= is_view(options, "lifetimes");
     if (query->unseen && has_blocks_only)
         return cli_usage_error("only blocks can be temporary, so leave out --memory=all");
     if (query->memory != MP_MEMORY_HEAP && is_view(options, "fragmentation"))
@@ -336,6 +402,7 @@ static int settle(report_options *options, const bool *seen)
                    (is_view(options, "summary") || is_view(options, "fragmentation"));
     options->fills_screen = seen[FOLLOW] && !seen[TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[STACKS];
+    query->shows_source = options->format->for_people && !seen[NO_SOURCE];
     query->inverted = seen[INVERTED];
     query->has_budget[MP_BUDGET_PEAK] = seen[MAX_PEAK];
     query->has_budget[MP_BUDGET_LEAKED] = seen[MAX_LEAKED];
@@ -375,7 +442,9 @@ bool report_options_parse(int argc, char **argv, report_options *options, int *s
             return false;
         }
         seen[option] = true;
-        *status = apply(options, option, optarg);
+        *status = note_wording(&options->query.wording, option, optarg);
+        if (!*status)
+            *status = apply(options, option, optarg);
     }
     for (int i = optind; !*status && i < argc; i++)
         *status = ADD(options->inputs, argv[i]);
@@ -385,6 +454,8 @@ bool report_options_parse(int argc, char **argv, report_options *options, int *s
         *status = settle_format(options);
     if (!*status)
         *status = settle_memory(options, seen);
+    if (!*status && options->format->needs_history)
+        *status = note_inputs(options);
     return *status == EXIT_DONE;
 }
 
@@ -394,6 +465,9 @@ void report_options_free(report_options *options)
     free(options->query.tids.items);
     free(options->query.functions.items);
     mp_suppressions_free(&options->query.suppressions);
+    free_words(&options->query.wording.filters);
+    free_words(&options->query.wording.question);
+    free_words(&options->query.wording.inputs);
     free(options->skip.items);
     free(options->mine.items);
     free(options->debug_dirs.items);

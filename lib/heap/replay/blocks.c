@@ -160,6 +160,19 @@ static mp_status release_shared(mp_replay *replay, size_t stream, mp_thread_stat
     return mp_sharing_release(replay, process, &place);
 }
 
+/* Threads, generations and searches split a stack's blocks among sites, which must not change what
+ * is temporary. */
+INLINED bool is_of_class(const mp_ledger *ledger, uint64_t class, uint32_t index, uint64_t size)
+{
+    if (class == block_class(index, size))
+        return true;
+    if ((uint32_t) class != (uint32_t)size || !class)
+        return false;
+    const mp_site *site = &ledger->sites.items[index], *other = &ledger->sites.items[class >> 32];
+    return site->stack == other->stack && site->stream == other->stream &&
+           site->early == other->early;
+}
+
 INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t index, uint64_t size,
                              uint64_t weight)
 {
@@ -168,7 +181,7 @@ INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t in
     /* Of Python's sampled objects, nearly each would seem to be freed by the next call. */
     bool is_known =
         !weight || mp_reader_stream(run->replay->reader, run->stream)->header.sample_interval;
-    if (run->thread->latest[memory] == block_class(index, size) && site->counted && is_known)
+    if (is_of_class(ledger, run->thread->latest[memory], index, size) && site->counted && is_known)
         mp_site_add(ledger, site, MP_SUM_TEMPORARY,
                     weight ? mp_amount_of(size, weight, 1) : (mp_amount){size, MP_ONE_BLOCK, 0});
     run->thread->latest[memory] = 0;

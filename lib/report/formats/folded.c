@@ -16,20 +16,32 @@ typedef struct {
     mp_frame_list frames;
 } folder;
 
+/* A native frame is printed with no file, so its namesakes print the same. 0 means no memory. */
+static uint32_t frame_key(const mp_names *names, mp_map *namesakes, uint32_t id)
+{
+    const mp_named_frame *frame = mp_names_frame(names, id);
+    if (frame->kind == MP_FRAME_PYTHON)
+        return frame->same_line + 1;
+    mp_map_slot slot = {(uintptr_t)frame->label, id + 1, 0};
+    const mp_map_slot *first = mp_map_get(namesakes, slot.key);
+    return first ? first->value : mp_map_put(namesakes, slot) ? slot.value : 0;
+}
+
 static bool find_alike(folder *fold)
 {
     const mp_names *names = fold->report->names;
-    mp_map firsts = {0};
+    mp_map firsts = {0}, namesakes = {0};
     bool ok = MP_EXTEND(fold->alike, mp_names_stack_count(names));
     for (uint32_t id = 1; ok && id < fold->alike.count; id++) {
         const mp_named_stack *stack = mp_names_stack(names, id);
-        uint64_t key = mp_map_key(fold->alike.items[stack->parent],
-                                  mp_frame_alike(names, stack->frame, MP_ALIKE_IN_GRAPH));
+        uint32_t frame = frame_key(names, &namesakes, stack->frame);
+        uint64_t key = mp_map_key(fold->alike.items[stack->parent], frame);
         const mp_map_slot *first = mp_map_get(&firsts, key);
         fold->alike.items[id] = first ? first->value : id;
-        ok = first || mp_map_put(&firsts, (mp_map_slot){key, id, 0});
+        ok = frame && (first || mp_map_put(&firsts, (mp_map_slot){key, id, 0}));
     }
     mp_map_clear(NULL, &firsts);
+    mp_map_clear(NULL, &namesakes);
     return ok;
 }
 

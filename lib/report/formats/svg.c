@@ -204,8 +204,9 @@ static void write_box(canvas *svg, const mp_call_node *node, double x)
 {
     const mp_named_frame *frame = mp_names_frame(svg->report->names, node->frame);
     const char *root = node->depth ? node->root : "all";
-    char *label = root
-                      ? strdup(root)
+    char *label = root ? strdup(root)
+                  : svg->report->by_function
+                      ? mp_text_escaped(MP_TEXT_TERMINAL, frame->label)
                       : mp_frame_graph_label(frame, mp_names_short_file(svg->report->names, frame));
     svg->failed |= !label;
     if (!label)
@@ -304,7 +305,9 @@ static void draw(canvas *svg, bool inverted)
 bool mp_write_svg(FILE *out, const mp_report *report, const mp_style *style)
 {
     canvas svg = {.out = out, .report = report};
-    mp_call_tree_options options = {.inverted = style->inverted,
+    mp_call_tree_options options = {.likeness =
+                                        report->by_function ? MP_ALIKE_FUNCTION : MP_ALIKE_IN_GRAPH,
+                                    .inverted = style->inverted,
                                     .from_headline = !style->whole_stacks,
                                     .least_share = NARROWEST_BOX / GRAPH_WIDTH,
                                     .most_depth = UINT32_MAX};

@@ -215,6 +215,12 @@ static void put_row(mp_page *page, layout *table, size_t index)
                  row->label, row->place);
     }
     mp_page_end_line(page);
+    if (row->source) {
+        mp_page_skip_to(page, table->label_start + GAP);
+        mp_page_put(page, INK_FAINT, page->style->unicode ? "│ " : "| ");
+        mp_page_put(page, INK_PLAIN, row->source);
+        mp_page_end_line(page);
+    }
     if (row->remark) {
         mp_page_skip_to(page, table->label_start + GAP);
         mp_page_wrap(page, INK_YELLOW, row->remark);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-/* The JSON has no `<`, so no text in it can end its element. False if there is no memory. */
+/* False if there is no memory. */
 bool mp_html_write_data(FILE *out, const mp_report *report, const mp_digest *digest);
 
 #endif

@@ -84,7 +84,8 @@ static void merge_cells(digester *work)
     for (size_t i = 0; i < work->history->cells.count && digest->status == MP_OK; i++) {
         mp_history_cell cell = work->history->cells.items[i];
         uint32_t thread = find_thread(work, cell.thread);
-        work->cells[i] = intern(digest, &digest->cells, thread, find_site(work, cell.stack));
+        work->cells[i] =
+            intern(digest, &digest->cells, thread * 2 + cell.unseen, find_site(work, cell.stack));
     }
 }
 
@@ -101,6 +102,7 @@ static void merge_steps(digester *work)
         if (known) {
             digest->steps.items[known->value - 1].bytes += step.bytes;
             digest->steps.items[known->value - 1].blocks += step.blocks;
+            digest->steps.items[known->value - 1].variance += step.variance;
         } else if (digest->steps.count == MOST_STEPS) {
             digest->status = MP_LIMIT;
         } else if (MP_APPEND(digest->steps) &&

@@ -27,7 +27,7 @@ typedef struct {
     mp_pair_set sites;     /* stack, headline */
     mp_pair_set processes; /* a process of the history, 0 */
     mp_pair_set threads;   /* a thread of the history, process */
-    mp_pair_set cells;     /* thread, site */
+    mp_pair_set cells;     /* twice the thread, plus 1 for unseen memory; site */
     MP_VECTOR(mp_history_step) steps;
     bool pruned;
     mp_status status;

@@ -231,7 +231,8 @@ void mp_groups_add_profile(mp_groups *groups, mp_pass *pass)
         MP_REPORT_ADD(pass->report, pass->report->profile,
                       (mp_sample){root, entry->stack, entry->amount.bytes,
                                   mp_amount_blocks(entry->amount), entry->before.bytes,
-                                  mp_amount_blocks(entry->before)});
+                                  mp_amount_blocks(entry->before), (float)entry->amount.variance,
+                                  (float)entry->before.variance});
     }
 }
 

@@ -4,13 +4,15 @@
 #include "lib/report/views/pass.h"
 #include "lib/report/views/views.h"
 
-static void add_step(mp_report *report, uint8_t layer, uint64_t bytes, uint64_t blocks)
+static void add_step(mp_report *report, uint8_t layer, uint64_t bytes, uint64_t blocks,
+                     double variance)
 {
     mp_history *history = report->history;
     if (bytes || blocks)
         MP_REPORT_ADD(report, history->steps,
                       (mp_history_step){.bytes = bytes,
                                         .blocks = blocks * MP_ONE_BLOCK,
+                                        .variance = variance,
                                         .cell = (uint32_t)history->cells.count - 1,
                                         .layer = layer});
 }
@@ -32,10 +34,11 @@ static void copy_profile(const mp_query *query, mp_report *report)
                           (mp_history_thread){label, (uint32_t)history->processes.count});
             MP_REPORT_ADD(report, history->processes, label);
         }
-        MP_REPORT_ADD(report, history->cells,
-                      (mp_history_cell){(uint32_t)history->threads.count - 1, sample->stack});
-        add_step(report, 0, sample->bytes, sample->blocks);
-        add_step(report, 1, sample->bytes_before, sample->blocks_before);
+        MP_REPORT_ADD(
+            report, history->cells,
+            (mp_history_cell){(uint32_t)history->threads.count - 1, sample->stack, false});
+        add_step(report, 0, sample->bytes, sample->blocks, sample->variance);
+        add_step(report, 1, sample->bytes_before, sample->blocks_before, sample->variance_before);
     }
 }
 
@@ -47,9 +50,11 @@ mp_status mp_history_add(const mp_query *query, mp_report *report)
     report->history->one_block = MP_ONE_BLOCK;
     report->history->by = mp_grouping_names[query->by];
     report->history->inverted = query->inverted;
-    report->history->filtered = query->pids.count || query->tids.count || query->functions.count;
-    if (!report->comparison && !report->has_own_profile && !query->subjects[0].at_count)
-        return mp_history_replay(query, report);
+    report->history->wording = query->wording;
+    if (!report->comparison && !report->has_own_profile && !query->subjects[0].at_count) {
+        mp_status status = mp_history_replay(query, report);
+        return status == MP_OK ? mp_history_add_answers(query, report) : status;
+    }
     copy_profile(query, report);
     return report->failed ? MP_NOMEM : MP_OK;
 }

@@ -196,7 +196,8 @@ void mp_pass_begin_replay(mp_pass *pass)
                                  .search_near = pass->search_near,
                                  .context = pass,
                                  .new_site = take_site,
-                                 .observe = observe};
+                                 .observe = observe,
+                                 .block_ended = pass->block_ended};
     pass->status = mp_replay_new(pass->reader, &options, &pass->replay);
     if (pass->status == MP_OK)
         pass->ledger = mp_replay_ledger(pass->replay);

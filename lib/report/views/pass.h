@@ -35,6 +35,8 @@ struct mp_residence {
     mp_residence *next; /* another that rides on the same replay; views see only the first */
 };
 
+typedef struct mp_lifetimes mp_lifetimes;
+
 struct mp_pass {
     const mp_query *query;
     const mp_subject *subject;
@@ -57,7 +59,9 @@ struct mp_pass {
     uint64_t search_near;       /* as in mp_replay_options */
     mp_residence *residence;    /* NULL unless the view looks at resident pages */
     mp_unseen *unseen;          /* NULL unless the query needs it */
-    mp_coverage coverage;       /* after mp_quality_assess */
+    mp_lifetimes *lifetimes;    /* NULL unless the view watches them, with this: */
+    void (*block_ended)(void *pass, const mp_lifetime *lifetime);
+    mp_coverage coverage; /* after mp_quality_assess */
     mp_divergence divergence;
     unsigned account_flags;                       /* for the accounts that are begun from now on */
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
@@ -102,6 +106,7 @@ const char *mp_pass_process_name(mp_pass *pass, const mp_process *process); /* i
 void mp_view_ranking(mp_pass *pass);
 void mp_view_leaks(mp_pass *pass);
 void mp_view_lost(mp_pass *pass);
+void mp_view_lifetimes(mp_pass *pass);
 void mp_view_resident(mp_pass *pass);
 void mp_view_fragmentation(mp_pass *pass);
 void mp_view_summary(mp_pass *pass);
@@ -141,6 +146,9 @@ void mp_filters_assess(mp_pass *pass);
 
 /* slices.c: the part of mp_history_add that replays. */
 mp_status mp_history_replay(const mp_query *query, mp_report *report);
+
+/* answers.c: the part that follows it. */
+mp_status mp_history_add_answers(const mp_query *query, mp_report *report);
 
 /* budgets.c */
 bool mp_budgets_given(const mp_query *query);

@@ -70,6 +70,7 @@ typedef struct {
     mp_measure measure; /* MP_MEASURE_LIVE needs a time in `at` */
     mp_grouping by;
     bool by_count, inverted, whole_stacks;
+    bool shows_source;  /* of the blamed lines */
     bool terse;         /* a summary for people, who have not asked for a number of rows */
     bool ignore_stacks; /* only totals are wanted */
     size_t top;         /* rows of a ranking; 0 for all */
@@ -83,6 +84,7 @@ typedef struct {
     uint64_t budget[MP_BUDGETS];
     bool allow_partial; /* budgets go by what was recorded, whatever that misses */
     bool strict;        /* the verdict covers the whole range, even if the view needs less */
+    mp_wording wording;
 } mp_query;
 
 enum { MP_MOST_INTERVALS = 100000 };

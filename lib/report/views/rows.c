@@ -96,6 +96,26 @@ void mp_rows_name_cells(const mp_groups *groups, mp_pass *pass, mp_grid *grid,
     mp_report_cell(report, grid, "name", NULL, mp_text(owner.name));
 }
 
+/* What is gone from the later of two runs has a line of the earlier, which no file shows now. */
+static void add_source(mp_pass *pass, mp_grid *grid, const mp_group *group)
+{
+    const mp_query *query = pass->query;
+    mp_report *report = pass->report;
+    bool is_gone = query->subject_count > 1 && !group->amount.bytes && !group->amount.blocks;
+    if ((query->by != MP_BY_LINE && query->by != MP_BY_STACK) || is_gone || report->failed)
+        return;
+    const mp_named_frame *frame =
+        mp_names_frame(query->names, mp_groups_frame(query, group->stack));
+    mp_source_file source;
+    char line[MP_SOURCE_LINE_SIZE];
+    mp_status status = mp_source_open(&source, report->sources, frame);
+    report->failed |= status == MP_NOMEM;
+    if (status == MP_OK && mp_source_line(&source, frame->line, line) && *line)
+        grid->rows.items[grid->rows.count - 1].source =
+            mp_report_text(report, "%s", line + strspn(line, " "));
+    mp_source_close(&source);
+}
+
 void mp_rows_tabulate(const mp_groups *groups, mp_pass *pass, mp_grid *grid, size_t top,
                       mp_cell_writer *cells, void *context)
 {
@@ -104,6 +124,7 @@ void mp_rows_tabulate(const mp_groups *groups, mp_pass *pass, mp_grid *grid, siz
     for (size_t i = 0; i < shown || i == 0; i++) {
         const mp_group *group = shown ? &groups->entries.items[i] : &blank;
         mp_rows_begin(groups, pass, grid, group);
+        add_source(pass, grid, group);
         cells(pass, grid, group, context);
         mp_rows_name_cells(groups, pass, grid, group);
     }

@@ -3,14 +3,30 @@
  * Each slice is a generation of the replay, so all live blocks of a site were born in one slice. */
 #include "lib/report/history.h"
 #include "lib/report/views/groups.h"
+#include "lib/report/views/lifetimes.h"
+#include "lib/report/views/lost.h"
 #include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/slice_scans.h"
 
-enum { PEAK, LEAKED, DOUBTFUL, ALLOCATED, TEMPORARY, LAYERS, RESIDENT = LAYERS, SCANS };
+/* The first LAYERS are differences of what a site holds. Lifetimes also come from ended blocks. */
+enum {
+    PEAK,
+    LEAKED,
+    LOST,
+    DOUBTFUL,
+    ALLOCATED,
+    TEMPORARY,
+    UNFREED,
+    LAYERS,
+    FREED = LAYERS, /* one for each class of lifetime */
+    RESIDENT = FREED + MP_LIFE_UNFREED,
+    SCANS
+};
 
 typedef struct {
     uint64_t bytes[LAYERS], blocks[LAYERS]; /* after the previous slice */
+    float variance[LAYERS];
     uint32_t cell_plus_one;
     uint8_t born;
 } tracked_site;
@@ -23,7 +39,10 @@ typedef struct {
     mp_map cell_index;
     MP_VECTOR(tracked_site) sites;
     uint64_t serial, previous_serial; /* the ledger's, when this slice and the one before began */
+    uint64_t searches;                /* that have ended */
+    bool has_new_search;
     mp_slice_scans scans;
+    mp_lifetimes lifetimes;
 } recorder;
 
 static uint32_t find_owner(recorder *record, mp_groups *groups, mp_grouping by, size_t site)
@@ -54,8 +73,9 @@ static uint32_t find_thread(recorder *record, size_t site)
 static uint32_t find_cell(recorder *record, size_t site)
 {
     mp_history *history = record->history;
-    mp_history_cell cell = {find_thread(record, site), record->pass->ledger->sites.items[site].tag};
-    uint64_t key = mp_map_key(cell.thread, cell.stack);
+    const mp_site *at = &record->pass->ledger->sites.items[site];
+    mp_history_cell cell = {find_thread(record, site), at->tag, mp_site_is_unseen(at)};
+    uint64_t key = mp_map_key((size_t)cell.thread * 2 + cell.unseen, cell.stack);
     const mp_map_slot *known = mp_map_get(&record->cell_index, key);
     if (known)
         return known->value - 1;
@@ -65,13 +85,25 @@ static uint32_t find_cell(recorder *record, size_t site)
     return (uint32_t)history->cells.count - 1;
 }
 
-/* Most sites rest in most slices. What one held at a peak changes once more after its last event.
- */
+/* Most sites rest in most slices. What one held at a peak changes once more after its last event,
+ * and a search changes what is lost with no event of the site's. */
 static bool is_at_rest(const recorder *record, const mp_site *site, const tracked_site *tracked)
 {
     const mp_ledger *ledger = record->pass->ledger;
     return site->serial < record->previous_serial && !mp_site_doubtful(ledger, site) &&
+           !(site->searched && record->has_new_search) &&
            mp_site_sum(ledger, site, MP_SUM_ALLOCATED).blocks == tracked->blocks[ALLOCATED];
+}
+
+static void add_step(recorder *record, size_t site, unsigned layer, uint8_t slice, mp_amount change)
+{
+    tracked_site *tracked = &record->sites.items[site];
+    if (!tracked->cell_plus_one)
+        tracked->cell_plus_one = find_cell(record, site) + 1;
+    uint8_t born = layer == PEAK || layer == ALLOCATED ? slice : tracked->born;
+    MP_REPORT_ADD(record->pass->report, record->history->steps,
+                  (mp_history_step){change.bytes, change.blocks, change.variance,
+                                    tracked->cell_plus_one - 1, (uint8_t)layer, born, slice});
 }
 
 static void note_site(recorder *record, size_t index, uint8_t slice)
@@ -85,24 +117,50 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
         return;
     mp_amount now[LAYERS] = {[PEAK] = mp_site_at_peak(pass->ledger, site),
                              [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
+                             [LOST] = mp_pass_measure(pass, index, MP_MEASURE_LOST),
+                             [UNFREED] = pass->lifetimes ? mp_lifetimes_running(pass, index)
+                                                         : (mp_amount){0},
                              [DOUBTFUL].bytes = mp_pass_doubtful(pass, index),
                              [ALLOCATED] = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED),
                              [TEMPORARY] = mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY)};
     for (unsigned layer = 0; layer < LAYERS; layer++) {
-        mp_history_step step = {.bytes = now[layer].bytes - tracked->bytes[layer],
-                                .blocks = now[layer].blocks - tracked->blocks[layer],
-                                .layer = (uint8_t)layer,
-                                .born =
-                                    layer == LEAKED || layer == DOUBTFUL ? tracked->born : slice,
-                                .slice = slice};
-        if (!step.bytes && !step.blocks)
+        float variance = (float)now[layer].variance;
+        mp_amount change = {now[layer].bytes - tracked->bytes[layer],
+                            now[layer].blocks - tracked->blocks[layer],
+                            (double)variance - tracked->variance[layer]};
+        if (!change.bytes && !change.blocks)
             continue;
-        if (!tracked->cell_plus_one)
-            tracked->cell_plus_one = find_cell(record, index) + 1;
-        step.cell = tracked->cell_plus_one - 1;
-        MP_REPORT_ADD(pass->report, record->history->steps, step);
+        add_step(record, index, layer, slice, change);
         tracked->bytes[layer] = now[layer].bytes;
         tracked->blocks[layer] = now[layer].blocks;
+        tracked->variance[layer] = variance;
+    }
+}
+
+static void note_ended_blocks(recorder *record, uint8_t slice)
+{
+    for (size_t i = 0; i < record->lifetimes.ended.count && !record->pass->report->failed; i++) {
+        const mp_ended_blocks *ended = &record->lifetimes.ended.items[i];
+        add_step(record, ended->site,
+                 ended->life == MP_LIFE_UNFREED ? UNFREED : FREED + ended->life, slice,
+                 ended->amount);
+    }
+    mp_lifetimes_forget(&record->lifetimes);
+}
+
+static void note_searches(recorder *record, uint8_t slice)
+{
+    const mp_replay *replay = record->pass->replay;
+    mp_history *history = record->history;
+    uint64_t searches = 0;
+    for (size_t i = 0; i < mp_replay_process_count(replay); i++)
+        searches += mp_replay_process(replay, i)->searches.count;
+    record->has_new_search = searches != record->searches;
+    record->searches = searches;
+    if (!history->layers[LOST].name && record->query.memory == MP_MEMORY_HEAP &&
+        mp_lost_is_known(record->pass)) {
+        history->layers[LOST].name = "lost";
+        history->first_search = slice;
     }
 }
 
@@ -131,6 +189,7 @@ static void note_slice(recorder *record, uint8_t slice)
     record->history->layers[PEAK].times[slice] = ledger->levels[memory].peak_time;
     if (!MP_EXTEND(record->sites, ledger->sites.count))
         report->failed = true;
+    note_searches(record, slice);
     uint64_t blocks = 0;
     for (size_t i = 1; i < ledger->sites.count && !report->failed; i++) {
         const mp_site *site = &ledger->sites.items[i];
@@ -138,6 +197,7 @@ static void note_slice(recorder *record, uint8_t slice)
         if (site->counted && site->memory == memory)
             note_site(record, i, slice);
     }
+    note_ended_blocks(record, slice);
     report->failed |= !mp_slice_scans_offer(&record->scans, slice, slice_survey(record), blocks,
                                             record->history->cells.count);
 }
@@ -225,10 +285,24 @@ static void note_scan(recorder *record, uint8_t layer, uint8_t slice, site_amoun
         if (!change.bytes && !change.blocks)
             continue;
         uint32_t cell = find_cell(record, i);
-        MP_REPORT_ADD(report, record->history->steps,
-                      (mp_history_step){change.bytes, change.blocks, cell, layer, 0, slice});
+        MP_REPORT_ADD(
+            report, record->history->steps,
+            (mp_history_step){change.bytes, change.blocks, change.variance, cell, layer, 0, slice});
     }
     record->history->resident_is_estimate |= pass->residence->account.process_count > 1;
+}
+
+static void note_bands(uint64_t bands[MP_BANDS], const mp_account *account)
+{
+    static const mp_band band_of[MP_CAUSE_COUNT] = {
+        [MP_CAUSE_BLOCKS] = MP_BAND_BLOCKS,       [MP_CAUSE_OVERHEAD] = MP_BAND_SPARE,
+        [MP_CAUSE_FREED] = MP_BAND_SPARE,         [MP_CAUSE_UNTRACKED] = MP_BAND_SPARE,
+        [MP_CAUSE_ANONYMOUS] = MP_BAND_ANONYMOUS, [MP_CAUSE_FILES] = MP_BAND_FILES,
+        [MP_CAUSE_SHARED] = MP_BAND_SHARED,       [MP_CAUSE_STATIC] = MP_BAND_STATIC,
+        [MP_CAUSE_STACKS] = MP_BAND_STATIC,       [MP_CAUSE_PROFILER] = MP_BAND_PROFILER,
+        [MP_CAUSE_REMAINDER] = MP_BAND_REMAINDER};
+    for (unsigned cause = 0; cause < MP_CAUSE_COUNT; cause++)
+        bands[band_of[cause]] += mp_whole_bytes(account->causes[cause]);
 }
 
 static void note_scans(recorder *record, mp_residence *const *of_slices)
@@ -244,6 +318,7 @@ static void note_scans(recorder *record, mp_residence *const *of_slices)
         if (!(pass->residence = of_slices[slice]))
             continue;
         note_scan(record, SCANS, (uint8_t)slice, &before);
+        note_bands(history->bands[slice], &pass->residence->account);
         history->scan_notices[slice] = scan_notices(pass);
     }
     pass->residence = highest;
@@ -259,7 +334,7 @@ static void add_resident(recorder *record)
     mp_residence *of_slices[MP_MOST_SLICES] = {0};
     *highest = (mp_layer){.name = "resident", .has_levels = true};
     *scans = (mp_layer){.name = "scans", .has_levels = true};
-    history->layer_count = SCANS + 1;
+    history->has_scans = true;
     record->pass = &scanned;
     mp_pass_free_replay(sliced);
     mp_pass_begin(&scanned, &record->query, 0, sliced->report);
@@ -282,10 +357,14 @@ static void add_resident(recorder *record)
 
 mp_status mp_history_replay(const mp_query *query, mp_report *report)
 {
-    static const char *const names[] = {"peak", "leaked", "doubtful", "allocated", "temporary"};
+    static const char *const names[SCANS + 1] = {[PEAK] = "peak",
+                                                 [LEAKED] = "leaked",
+                                                 [DOUBTFUL] = "doubtful",
+                                                 [ALLOCATED] = "allocated",
+                                                 [TEMPORARY] = "temporary"};
     mp_history *history = report->history;
     history->knows_processes = history->knows_threads = true;
-    for (; history->layer_count < LAYERS; history->layer_count++)
+    for (; history->layer_count <= SCANS; history->layer_count++)
         history->layers[history->layer_count].name = names[history->layer_count];
     history->layers[PEAK].has_levels = true;
 
@@ -293,6 +372,12 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     recorder record = {.pass = pass, .query = *query, .history = history};
     record.query.by = MP_BY_THREAD;
     mp_pass_begin(pass, &record.query, 0, report);
+    if (query->memory <= MP_MEMORY_POOL) {
+        mp_lifetimes_watch(&record.lifetimes, pass);
+        history->layers[UNFREED].name = mp_life_key(MP_LIFE_UNFREED);
+        for (unsigned life = 0; life < MP_LIFE_UNFREED; life++)
+            history->layers[FREED + life].name = mp_life_key(life);
+    }
     mp_residence_survey_along(pass); /* for each slice */
     mp_residence_survey_along(pass); /* for the whole */
     if (pass->status == MP_OK) {
@@ -304,6 +389,7 @@ mp_status mp_history_replay(const mp_query *query, mp_report *report)
     if (pass->status == MP_OK)
         complete_heading(pass);
     free(record.sites.items);
+    mp_lifetimes_forget(&record.lifetimes);
     if (pass->status == MP_OK && pass->residence->survey.level)
         add_resident(&record);
     mp_slice_scans_free(&record.scans);

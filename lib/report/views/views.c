@@ -15,6 +15,7 @@ static const mp_view views[] = {
     {.name = "live", .fill = mp_view_ranking, .measure = MP_MEASURE_LIVE},
     {.name = "allocations", .fill = mp_view_ranking, .measure = MP_MEASURE_ALLOCATED},
     {.name = "temporary", .fill = mp_view_ranking, .measure = MP_MEASURE_TEMPORARY},
+    {.name = "lifetimes", .fill = mp_view_lifetimes, .measure = MP_MEASURE_ALLOCATED},
     {.name = "resident", .fill = mp_view_resident, .measure = MP_MEASURE_RESIDENT},
     {.name = "fragmentation", .fill = mp_view_fragmentation, .measure = MP_MEASURE_RESIDENT},
     {.name = "timeline", .fill = mp_view_timeline, .measure = MP_MEASURE_ALLOCATED},
@@ -40,9 +41,14 @@ static mp_report empty_report(const mp_view *view, const mp_query *query)
             mp_memory_names[query->unseen == MP_UNSEEN_ADDED ? MP_MEMORY_KINDS : query->memory],
         .measure = mp_measure_names[query->measure],
         .names = query->names,
+        .sources =
+            query->shows_source
+                ? mp_source_rules_of(reader, mp_names_options_of(query->names)->resolver.sysroot)
+                : (mp_source_rules){0},
         .origin = mp_reader_origin(reader),
         .decimals = mp_time_decimals(reader),
         .by_count = query->by_count,
+        .by_function = query->by == MP_BY_FUNCTION,
         .quality[MP_QUALITY_COMPLETE] = true};
 }
 

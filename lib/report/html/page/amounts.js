@@ -1,18 +1,20 @@
 // Each cell's bytes and blocks for the chosen measure and range.
 import {
+  LIFETIMES,
   cellStack,
   cellThread,
+  cellUnseen,
   data,
-  graphFrame,
   isComparison,
   layerNamed,
   stackFrame,
   stackParent,
 } from "./data.js";
+import { graphFrames } from "./rows.js";
 import { isInRange, state, watch } from "./state.js";
 
 /** The choices that the amounts depend on. @type {import("./state.js").Choice[]} */
-export const AMOUNT_CHOICES = ["measure", "unit", "from", "to"];
+export const AMOUNT_CHOICES = ["measure", "life", "unit", "from", "to", "rows"];
 
 /** The first slice of the range in which a layer is highest. @param {import("./data.js").Layer} layer */
 function highestSlice({ name, levels }) {
@@ -27,18 +29,54 @@ function highestSlice({ name, levels }) {
 
 /** @param {string} name */
 function addUpLayer(name) {
-  const layer = layerNamed(name) ?? { name, levels: [], steps: [] };
-  const { levels, steps } = layer;
+  const layer = layerNamed(name) ?? { name, levels: [], steps: [], variances: [] };
+  const { levels, steps, variances } = layer;
   const bytes = new Float64Array(cellStack.length);
   const blocks = new Float64Array(cellStack.length);
+  const variance = new Float64Array(cellStack.length);
   const first = levels.length ? 0 : state.from;
   const last = levels.length ? highestSlice(layer) : state.to - 1;
   for (let i = 0; i < steps.length; i += 5) {
     if (steps[i + 1] < first || steps[i + 2] > last) continue;
     bytes[steps[i]] += steps[i + 3];
     blocks[steps[i]] += steps[i + 4] / data.oneBlock;
+    if (variances.length) variance[steps[i]] += variances[i / 5];
   }
-  return { bytes, blocks, time: levels.length ? levels[last][1] : null, name, slice: last };
+  return {
+    bytes,
+    blocks,
+    variance,
+    time: levels.length ? levels[last][1] : null,
+    name,
+    slice: last,
+  };
+}
+
+const LAYER_PARTS = /** @type {const} */ (["bytes", "blocks", "variance"]);
+
+/** One layer for each class. What was allocated and is in no other class was not timed. */
+function addUpLifetimes() {
+  const timed = LIFETIMES.slice(0, -1).map(({ key }) => addUpLayer(key));
+  const rest = addUpLayer("allocated");
+  for (const part of LAYER_PARTS) {
+    for (const layer of timed) layer[part].forEach((value, cell) => (rest[part][cell] -= value));
+  }
+  cellUnseen.forEach((unseen, cell) => {
+    if (!unseen && rest.bytes[cell] > 0 && rest.blocks[cell] > 0) return;
+    for (const part of LAYER_PARTS) rest[part][cell] = 0;
+  });
+  return [...timed, rest];
+}
+
+/** @param {ReturnType<typeof addUpLayer>[]} classes */
+function chosenLifetimes(classes) {
+  const sum = addUpLayer("");
+  classes.forEach((layer, i) => {
+    if (state.life !== "all" && state.life !== LIFETIMES[i].key) return;
+    for (const part of LAYER_PARTS)
+      layer[part].forEach((value, cell) => (sum[part][cell] += value));
+  });
+  return sum;
 }
 
 /** The report's highest scan, unless the range leaves it out and has one of its own. */
@@ -55,6 +93,7 @@ function findTwinCells() {
   const firsts = new Map();
   /** @type {(key: number, index: number) => number} */
   const first = (key, index) => firsts.get(key) ?? (firsts.set(key, index), index);
+  const graphFrame = graphFrames();
   const twinStack = new Int32Array(stackParent.length);
   for (let stack = 1; stack < twinStack.length; stack++) {
     const key = twinStack[stackParent[stack]] * graphFrame.length + graphFrame[stackFrame[stack]];
@@ -79,26 +118,44 @@ function changeSizes(before, after) {
 
 function findAmounts() {
   const layer = state.measure === "resident" ? residentLayer() : state.measure;
-  const now = addUpLayer(isComparison ? data.measure : layer);
+  const classes = state.measure === "lifetimes" ? addUpLifetimes() : [];
+  const now = classes.length
+    ? chosenLifetimes(classes)
+    : addUpLayer(isComparison ? data.measure : layer);
   const before = addUpLayer("before");
   const unit = state.unit === "bytes" ? "bytes" : "blocks";
   let widths = state.measure === "before" ? before[unit] : now[unit];
   if (state.measure === "change") widths = changeSizes(before[unit], now[unit]);
   const doubtful = addUpLayer(state.measure === "leaked" ? "doubtful" : "").bytes;
   const cells = [...cellStack.keys()].filter(
-    (cell) => now.bytes[cell] || now.blocks[cell] || before.blocks[cell] || widths[cell],
+    (cell) =>
+      now.bytes[cell] ||
+      now.blocks[cell] ||
+      before.bytes[cell] ||
+      before.blocks[cell] ||
+      widths[cell],
   );
-  return { now, before, widths, doubtful, cells };
+  return { now, before, widths, doubtful, cells, lives: classes.map((each) => each[unit]) };
 }
 
-/** `cells` are those that have any amount. @type {ReturnType<typeof findAmounts>} */
+/** `cells` are those that have any amount. `lives` has each class of lifetime, for that measure. @type {ReturnType<typeof findAmounts>} */
 export let amounts;
 watch(AMOUNT_CHOICES, () => (amounts = findAmounts()));
 
 /** @param {number[]} cells */
 export function sumOf(cells) {
   const { now, before, widths, doubtful } = amounts;
-  const sum = { width: 0, bytes: 0, blocks: 0, bytesBefore: 0, blocksBefore: 0, doubtful: 0 };
+  const sum = {
+    width: 0,
+    bytes: 0,
+    blocks: 0,
+    bytesBefore: 0,
+    blocksBefore: 0,
+    doubtful: 0,
+    unseen: 0,
+    margin: 0,
+  };
+  let variance = 0;
   for (const cell of cells) {
     sum.width += widths[cell];
     sum.bytes += now.bytes[cell];
@@ -106,9 +163,26 @@ export function sumOf(cells) {
     sum.bytesBefore += before.bytes[cell];
     sum.blocksBefore += before.blocks[cell];
     sum.doubtful += doubtful[cell];
+    sum.unseen += cellUnseen[cell] * now.bytes[cell];
+    variance += now.variance[cell] + before.variance[cell];
   }
+  // The 95% interval of the bytes, or of their change.
+  if (variance > 0 && (sum.bytes || sum.bytesBefore))
+    sum.margin = Math.round(1.96 * Math.sqrt(variance));
   return sum;
 }
+
+/** As in text, a margin under 1% is not worth showing. @type {(margin: number, bytes: number) => boolean} */
+export const marginMatters = (margin, bytes) =>
+  margin > 0 && margin >= Math.floor(Math.abs(bytes) / 100);
+
+/** Whether a change may be nothing but the chance of sampling. @param {Sum} sum */
+export const isNoise = ({ margin, bytes, bytesBefore }) =>
+  isComparison && margin > 0 && Math.abs(bytes - bytesBefore) <= margin;
+
+/** How much of these cells is in each class of lifetime. @param {number[]} cells */
+export const livesOf = (cells) =>
+  amounts.lives.map((values) => cells.reduce((sum, cell) => sum + values[cell], 0));
 
 /** @typedef {ReturnType<typeof sumOf>} Sum */
 

@@ -1,11 +1,13 @@
-// Draws memory over time, with gaps and marks.
+// Draws what was requested above what was in RAM, with gaps and marks.
+import { CAUSES, causesAtPoints } from "./causes.js";
 import { data } from "./data.js";
 import { byId, setChildren, svg } from "./dom.js";
 import { bytesText, secondsText, timeText } from "./units.js";
 
 /** @typedef {import("./data.js").Timeline} Timeline */
 
-const CHART_TOP = 16;
+const PANEL_TOP = 18;
+const WIDEST_SHARED_SCALE = 2;
 const AXIS_HEIGHT = 18;
 const LETTER_WIDTH = 7;
 
@@ -21,31 +23,68 @@ function roundStep(least) {
   return power * ([1, 2, 5].find((step) => step * power >= least) ?? 10);
 }
 
-/** @type {(line: Timeline, width: number, bottom: number) => SVGElement[]} */
-function curves({ points, limit }, width, bottom) {
-  const highest = Math.max(4, limit, ...points.flat());
-  /** @param {number} bytes */
-  const y = (bytes) => (bottom - (bytes / highest) * (bottom - CHART_TOP)).toFixed(1);
-  /** @param {number} series */
-  const stairs = (series) =>
-    points.map((point, i) => `V${y(point[series])}H${((i + 1) / points.length) * width}`).join("");
-  const parts = [svg("path", { class: "level", d: `M0 ${bottom}${stairs(0)}V${bottom}` })];
-  if (points.some(([, rss]) => rss)) {
-    parts.push(svg("path", { class: "rss", d: `M0 ${y(points[0][1])}${stairs(1)}` }));
-  }
-  if (limit) {
-    parts.push(svg("path", { class: "limit", d: `M0 ${y(limit)}H${width}` }));
-    const place = { class: "limit-name", x: 4, y: Number(y(limit)) + 13 };
-    parts.push(svg("text", place, `limit ${bytesText(limit)}`));
-  }
+/** @typedef {{width: number, top: number, bottom: number, highest: number}} Panel */
+
+/** @type {(panel: Panel, bytes: number) => string} */
+const heightOf = ({ top, bottom, highest }, bytes) =>
+  (bottom - (bytes / highest) * (bottom - top - PANEL_TOP)).toFixed(1);
+
+/** @type {(panel: Panel, values: number[], style: string) => SVGElement} */
+function stairs(panel, values, style) {
+  const x = (/** @type {number} */ i) => ((i / values.length) * panel.width).toFixed(1);
+  const steps = values.map((bytes, i) => `V${heightOf(panel, bytes)}H${x(i + 1)}`).join("");
+  return svg("path", { class: style, d: `M0 ${panel.bottom}${steps}V${panel.bottom}` });
+}
+
+/** @type {(panel: Panel, name: string) => SVGElement[]} */
+function scaleOf(panel, name) {
+  const parts = [svg("text", { class: "panel-name", x: 6, y: panel.top + 13 }, name)];
   // A power of two, so that no label is rounded.
-  const step = 2 ** Math.ceil(Math.log2(highest / 4));
-  for (let bytes = 0; bytes <= highest; bytes += step) {
-    const label = bytesText(bytes).replace(".0 ", " ");
-    parts.unshift(svg("path", { class: "rule", d: `M0 ${y(bytes)}H${width}` }));
-    parts.push(svg("text", { class: "size", x: -8, y: y(bytes) }, label));
+  const step = 2 ** Math.ceil(Math.log2(panel.highest / 4));
+  for (let bytes = 0; bytes <= panel.highest; bytes += step) {
+    const y = heightOf(panel, bytes);
+    parts.push(svg("path", { class: "rule", d: `M0 ${y}H${panel.width}` }));
+    parts.push(svg("text", { class: "size", x: -8, y }, bytesText(bytes).replace(".0 ", " ")));
   }
   return parts;
+}
+
+/** @type {(line: Timeline, panel: Panel) => SVGElement[]} */
+function residentCurves(line, panel) {
+  const rss = line.points.map((point) => point[1]);
+  const causes = causesAtPoints(line);
+  const tops = rss.map(() => 0);
+  const bands = CAUSES.map(({ key }, band) => {
+    causes.forEach((scan, point) => (tops[point] += scan?.bytes[band] ?? 0));
+    return stairs(panel, tops, `band ${key}`);
+  });
+  const parts = [
+    stairs(panel, rss, "band unscanned"),
+    ...bands.reverse(),
+    stairs(panel, rss, "rss"),
+  ];
+  if (line.limit) {
+    parts.push(
+      svg("path", { class: "limit", d: `M0 ${heightOf(panel, line.limit)}H${panel.width}` }),
+    );
+  }
+  return parts;
+}
+
+/** Each panel has a scale of its own, unless one suits both. @type {(line: Timeline, name: string, width: number, bottom: number) => SVGElement[]} */
+function curves(line, name, width, bottom) {
+  const levels = line.points.map((point) => point[0]);
+  const level = Math.max(4, ...levels);
+  const rss = Math.max(0, ...line.points.map((point) => point[1]));
+  const inRam = Math.max(rss, line.limit);
+  const both = Math.max(level, inRam);
+  const isShared = both <= WIDEST_SHARED_SCALE * Math.min(level, inRam);
+  const middle = rss ? Math.round(bottom / 2) : bottom;
+  const upper = { width, top: 0, bottom: middle, highest: isShared ? both : level };
+  const parts = [...scaleOf(upper, name), stairs(upper, levels, "level")];
+  if (!rss) return parts;
+  const lower = { width, top: middle, bottom, highest: isShared ? both : inRam };
+  return [...parts, ...scaleOf(lower, "RSS, by cause"), ...residentCurves(line, lower)];
 }
 
 /** @type {(line: Timeline, width: number, bottom: number) => SVGElement[]} */
@@ -72,15 +111,18 @@ function times(line, width, bottom) {
     const name = text.length > 24 ? `${text.slice(0, 23)}…` : text;
     const left = Math.min(x(time) + 4, width - name.length * LETTER_WIDTH);
     if (left < free) continue;
-    parts.push(svg("text", { class: "mark-name", x: left, y: 10 }, name));
+    parts.push(svg("text", { class: "mark-name", x: left, y: 0 }, name));
     free = left + (name.length + 1) * LETTER_WIDTH;
   }
   return parts;
 }
 
-/** @param {Timeline} line */
-export function drawChart(line) {
+/** @type {(line: Timeline, levelName: string) => void} */
+export function drawChart(line, levelName) {
   const { clientWidth: width, clientHeight: height } = byId("plot");
   const bottom = height - AXIS_HEIGHT;
-  setChildren(byId("chart"), [...curves(line, width, bottom), ...times(line, width, bottom)]);
+  setChildren(byId("chart"), [
+    ...curves(line, levelName, width, bottom),
+    ...times(line, width, bottom),
+  ]);
 }

@@ -1,10 +1,13 @@
-// A frame's colour: a hue for each module or Python file, or in a comparison its change.
-import { cellHeadline, frames, isComparison } from "./data.js";
+// A frame's colour: a hue for each module or Python file, or in a comparison its change, or its lifetime.
+import { isNoise, livesOf } from "./amounts.js";
+import { LIFETIMES, cellHeadline, frames, isComparison } from "./data.js";
 import { state } from "./state.js";
 
 const HUES = [60, 240, 155, 305, 15, 110, 200, 275];
 const GREW_HUE = 40;
 const SHRANK_HUE = 250;
+/** As swatches.css has them. */
+const LIFETIME_HUES = [25, 75, 150, 235, 300, 0];
 
 /** @param {import("./data.js").Frame} frame */
 const originOf = (frame) => frame.module || frame.file;
@@ -31,7 +34,15 @@ function scatter(text) {
 }
 
 /** A hue in degrees, and a strength from 0 (grey) to 1. @param {import("./tree.js").Branch} branch */
-export function colourOf({ frame, sum }) {
+export function colourOf({ frame, sum, cells }) {
+  if (state.measure === "lifetimes") {
+    const lives = livesOf(cells);
+    const chosen = LIFETIMES.findIndex(({ key }) => key === state.life);
+    const most = chosen < 0 ? lives.indexOf(Math.max(...lives)) : chosen;
+    const hue = LIFETIME_HUES[most];
+    return { hue, strength: hue && sum.width && lives[most] / sum.width };
+  }
+  if (isNoise(sum)) return { hue: 0, strength: 0 };
   if (isComparison) {
     const [before, after] =
       state.unit === "bytes" ? [sum.bytesBefore, sum.bytes] : [sum.blocksBefore, sum.blocks];

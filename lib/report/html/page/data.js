@@ -2,9 +2,11 @@
 
 /**
  * @typedef {{time: number, span: number, pid: number, text: string}} Moment
- * @typedef {string | {bytes?: number, count?: number, id?: number}} Value
- * @typedef {{cells: Value[], label: string, place: string}} Row
- * @typedef {{title: string, footer: string, columns: string[], rows: Row[]}} Table
+ * @typedef {string | {bytes?: number, count?: number, id?: number, sign: number}} Value
+ * @typedef {{cells: Value[], label: string, place: string, source: string, isSite: boolean}} Row
+ * @typedef {{title: string, notes: string[], columns: string[], rows: Row[]}} Table
+ * @typedef {{label: string, text: string, alarming: boolean}} Line
+ * @typedef {{view: string, notices: string[], lines: Line[], tables: Table[]}} Answer
  *
  * @typedef {object} Timeline Times are seconds since the capture began.
  * @property {number} start
@@ -16,21 +18,26 @@
  * @property {number} slices
  * @property {number} pointsInSlice
  * @property {[level: number, rss: number][]} points
+ * @property {number} firstSearch The slice in which the first search for lost blocks ended.
+ * @property {number[][]} bands For each slice, the bytes of each cause in its scan.
  *
  * @typedef {object} Layer
  * @property {string} name
  * @property {[bytes: number, time: number][]} levels One for each slice, or none.
  * @property {number[]} steps In fives: cell, slice of birth, slice, bytes, blocks.
+ * @property {number[]} variances Of the bytes: one for each step, or none.
  *
  * @typedef {object} Data
  * @property {string} view
  * @property {string} memory
- * @property {boolean} hasUnseen whether the capture has memory that no hook saw, shown or not
+ * @property {string} memoryOption
  * @property {string} measure
  * @property {string} by
  * @property {boolean} byCount
  * @property {boolean} inverted
- * @property {boolean} filtered
+ * @property {string[]} filters Words for a shell, as are the next two.
+ * @property {string[]} question
+ * @property {string[]} inputs
  * @property {boolean} pruned
  * @property {boolean} knowsProcesses
  * @property {boolean} knowsThreads
@@ -41,16 +48,18 @@
  * @property {string} residentNotices
  * @property {string[]} scanNotices For each slice.
  * @property {string[]} overruns
- * @property {{label: string, text: string, alarming: boolean}[]} lines
+ * @property {Line[]} lines
  * @property {Moment[]} gaps
  * @property {Moment[]} marks
  * @property {Table[]} tables
+ * @property {Answer[]} answers Of other views.
+ * @property {[file: string, module: string, lines: Record<number, string>][]} sources
  * @property {Timeline | null} timeline
  * @property {[label: string, file: string, line: number, module: string, python: boolean][]} frames
  * @property {string[]} processes
  * @property {[label: string, process: number][]} threads
  * @property {number[]} stacks In twos: parent, frame. Stack 0 is empty, and parents come first.
- * @property {number[]} cells In threes: thread, stack, the frame to blame.
+ * @property {number[]} cells In fours: thread, stack, the frame to blame, and 1 if no hook saw it.
  * @property {number} oneBlock What a step's blocks are for one whole block.
  * @property {Layer[]} layers
  */
@@ -70,9 +79,20 @@ const memberOf = (list, size, member) =>
 
 export const stackParent = memberOf(data.stacks, 2, 0);
 export const stackFrame = memberOf(data.stacks, 2, 1);
-export const cellThread = memberOf(data.cells, 3, 0);
-export const cellStack = memberOf(data.cells, 3, 1);
-export const cellHeadline = memberOf(data.cells, 3, 2);
+export const cellThread = memberOf(data.cells, 4, 0);
+export const cellStack = memberOf(data.cells, 4, 1);
+export const cellHeadline = memberOf(data.cells, 4, 2);
+export const cellUnseen = memberOf(data.cells, 4, 3);
+
+/** As in lib/report/views/lifetimes.h. All but the last are layers. */
+export const LIFETIMES = [
+  { key: "under_1ms", name: "Under 1 ms", meaning: "freed within 1 ms" },
+  { key: "under_100ms", name: "1 to 100 ms", meaning: "freed after 1 to 100 ms" },
+  { key: "under_10s", name: "0.1 to 10 s", meaning: "freed after 0.1 to 10 s" },
+  { key: "longer", name: "10 s or more", meaning: "freed after 10 s or more" },
+  { key: "unfreed", name: "Not freed", meaning: "not freed by the end" },
+  { key: "untimed", name: "Not timed", meaning: "culled or compacted, so not timed" },
+];
 
 /** @param {string} name */
 export const layerNamed = (name) => data.layers.find((layer) => layer.name === name);
@@ -94,8 +114,3 @@ export function firstAlike(items, keyOf) {
     return firsts.get(key) ?? index;
   });
 }
-
-/** The graph joins the lines of a native function, and keeps Python's apart. */
-export const graphFrame = firstAlike(frames, (frame) =>
-  frame.python ? `${frame.label}\n${frame.file}\n${frame.line}` : frame.label,
-);

@@ -1,18 +1,29 @@
 // Says exactly what the graph and the table show.
-import { AMOUNT_CHOICES, amounts, sumOf } from "./amounts.js";
-import { data, isComparison } from "./data.js";
+import { AMOUNT_CHOICES, amounts, isNoise, marginMatters, sumOf } from "./amounts.js";
+import { commandText } from "./command.js";
+import { LIFETIMES, data, isComparison } from "./data.js";
 import { byId, fill } from "./dom.js";
 import { isInRange, isWholeRun, sliceCount, sliceTime, state, watch } from "./state.js";
-import { blocksText, bytesText, changeText, countText, secondsText, timeText } from "./units.js";
+import { blocksText, bytesText, changeText, countText, timeText } from "./units.js";
 
 /** @param {import("./amounts.js").Sum} sum */
-export function amountText({ bytes, blocks, bytesBefore, blocksBefore }) {
+export function amountText(sum) {
+  const { bytes, blocks, bytesBefore, blocksBefore, margin, unseen } = sum;
+  const isRough = marginMatters(margin, bytes - bytesBefore);
   const shared = state.measure === "resident" && data.residentIsEstimate;
-  const about = shared || data.capture.includes("sampled") ? "about " : "";
-  if (!isComparison) return `${about}${bytesText(bytes)} in ${blocksText(blocks)}`;
+  const about = shared || isRough ? "about " : "";
+  const error = isRough ? ` ± ${bytesText(margin)}` : "";
+  if (!isComparison) {
+    const size = `${about}${bytesText(bytes)}${error}`;
+    if (!unseen) return `${size} in ${blocksText(blocks)}`;
+    return unseen === bytes
+      ? `${size} that no hook saw`
+      : `${size} (no hook saw ${bytesText(unseen)})`;
+  }
   const [before, after, text] =
     state.unit === "bytes" ? [bytesBefore, bytes, bytesText] : [blocksBefore, blocks, countText];
-  return `${about}${changeText(after - before, text)} (${text(before)} → ${text(after)})`;
+  const change = changeText(after - before, text) + (state.unit === "bytes" ? error : "");
+  return `${about}${change} (${text(before)} → ${text(after)})${isNoise(sum) ? ", within noise" : ""}`;
 }
 
 function meaningText() {
@@ -20,14 +31,16 @@ function meaningText() {
   const within = whole ? "" : " in the range";
   const colours = "Orange grew and blue shrank. Widths show";
   const time = timeText(amounts.now.time ?? 0);
+  const life = LIFETIMES.find(({ key }) => key === state.life);
   const held = amounts.now.name === "scans" ? " that the page holds of the range" : "";
   /** @type {Record<string, string>} */
   const meanings = {
     peak: `live at the peak${within}, at ${time}`,
     leaked: whole ? "never freed" : "allocated in the range and not freed by its end",
-    lost: "lost: no pointer to them was left at the search",
+    lost: `lost${within && ", of those allocated in the range"}: no pointer to them was left at the search`,
+    lifetimes: `allocated${within}${life ? ` and ${life.meaning}` : ". A frame has the colour of most of its blocks."}`,
     allocated: `allocated${within}, freed or not`,
-    temporary: `freed${within} by their thread's very next call`,
+    temporary: `${within && "allocated in the range and "}freed by their thread's very next call`,
     resident: data.timeline
       ? `in RAM at the highest scan${held}, at ${time}`
       : "in RAM at the chosen time",
@@ -40,26 +53,13 @@ function meaningText() {
   return meanings[state.measure];
 }
 
-/**
- * The view and the options that give the numbers of a range.
- * @param {{from: number, to: number}} range
- */
-function commandText({ from, to }) {
-  if (!data.timeline) return "";
-  const view = { leaked: "leaks", allocated: "allocations" }[state.measure] ?? state.measure;
-  const { boundedStart, boundedEnd } = data.timeline;
-  const words = ["mpreport", view];
-  const isDefault = data.memory === "all" || (data.memory === "heap" && !data.hasUnseen);
-  if (!isDefault) words.push(`--memory=${data.memory}`);
-  if (from || boundedStart) words.push(`--from=${secondsText(sliceTime(from))}s`);
-  if (to < sliceCount || boundedEnd) words.push(`--to=${secondsText(sliceTime(to))}s`);
-  return words.join(" ") + (data.filtered ? ", with this report's filters" : "");
-}
-
 /** @param {import("./amounts.js").Sum} sum */
 function caveatText({ doubtful }) {
   if (state.measure === "resident" && !isInRange(amounts.now.time ?? 0)) {
     return `That is outside the range, of which the page holds no scan. Try: ${commandText(state)}`;
+  }
+  if (state.measure === "lost" && state.to <= (data.timeline?.firstSearch ?? 0)) {
+    return "No search for lost blocks had ended by then. Move the end of the range to the right.";
   }
   if (doubtful) return `Up to ${bytesText(doubtful)} may be false: its frees may be in a gap.`;
   const afterGap = data.timeline && data.gaps.some((gap) => gap.time <= sliceTime(state.to));
@@ -67,6 +67,11 @@ function caveatText({ doubtful }) {
 }
 
 export function startDescription() {
+  byId("copy").addEventListener("click", () => {
+    getSelection()?.selectAllChildren(byId("command"));
+    // Where the clipboard is out of reach, the text stays selected.
+    navigator.clipboard?.writeText(byId("command").textContent ?? "").catch(() => {});
+  });
   watch(AMOUNT_CHOICES, () => {
     const sum = sumOf(amounts.cells);
     const exact = `${countText(sum.bytes)} bytes in ${blocksText(sum.blocks)}`;

@@ -34,3 +34,12 @@ export function setChildren(parent, children) {
 
 /** @param {number} fraction */
 export const cssPercent = (fraction) => `${fraction * 100}%`;
+
+/** A scroll bar changes a width with no event of the window's. @type {(element: Element, draw: () => void) => void} */
+export function onNewWidth(element, draw) {
+  let width = element.clientWidth;
+  new ResizeObserver(() => {
+    if (width !== element.clientWidth) requestAnimationFrame(draw);
+    width = element.clientWidth;
+  }).observe(element);
+}

@@ -4,9 +4,11 @@ import { startFlame } from "./flame.js";
 import { showHeading } from "./heading.js";
 import { startSearch } from "./search.js";
 import { startTable } from "./table.js";
+import { showTables } from "./tables.js";
 import { startTimeline } from "./timeline.js";
 
 showHeading();
+showTables();
 startControls();
 startDescription();
 startSearch();

@@ -1,28 +1,19 @@
 // The table's rows: what each line, function, module, process or thread accounts for.
 import { amounts, groupCells, sumOf } from "./amounts.js";
-import { cellHeadline, cellStack, firstAlike, frames, stackFrame, stackParent } from "./data.js";
-import { frameMatches, textMatches } from "./search.js";
+import { cellHeadline, cellStack, frames, stackFrame, stackParent } from "./data.js";
+import { isOwnerKind, ownerOf, rowName, rowsOfFrames } from "./rows.js";
+import { frameMatches, textMatches } from "./selection.js";
 import { state } from "./state.js";
-import { ownerLabel, ownerOf } from "./tree.js";
-import { placeText } from "./units.js";
 
 /**
  * @typedef {object} Site
+ * @property {number} row
  * @property {string} label
  * @property {string} place
- * @property {import("./amounts.js").Sum} own What is blamed on it.
+ * @property {number[]} cells Those that are blamed on it.
+ * @property {import("./amounts.js").Sum} own Their sum.
  * @property {number} under The width of all stacks that pass through it.
  */
-
-/** @param {import("./data.js").Frame} frame */
-const moduleOf = (frame) => frame.module || frame.file || "[no module]";
-
-/** @type {Record<string, (frame: import("./data.js").Frame) => string>} */
-const ROW_KEYS = {
-  line: (frame) => `${frame.label}\n${frame.file}\n${frame.line}`,
-  function: (frame) => `${frame.label}\n${frame.python ? frame.file : ""}`,
-  module: moduleOf,
-};
 
 /** Whether no caller of each stack is in the same row, so that recursion counts once. @param {Int32Array} rowOf */
 function findOutermost(rowOf) {
@@ -46,16 +37,13 @@ function findOutermost(rowOf) {
   return outermost;
 }
 
-/** @type {Record<string, {rowOf: Int32Array, outermost: Uint8Array}>} */
-const groupings = {};
+/** @type {Record<string, Uint8Array>} */
+const outermostOfKind = {};
 
 /** @param {string} kind */
 function frameSites(kind) {
-  if (!groupings[kind]) {
-    const rowOf = firstAlike(frames, ROW_KEYS[kind]);
-    groupings[kind] = { rowOf, outermost: findOutermost(rowOf) };
-  }
-  const { rowOf, outermost } = groupings[kind];
+  const rowOf = rowsOfFrames(kind);
+  const outermost = (outermostOfKind[kind] ??= findOutermost(rowOf));
   const underStack = new Float64Array(stackParent.length);
   const underRow = new Float64Array(frames.length);
   for (const cell of amounts.cells) underStack[cellStack[cell]] += amounts.widths[cell];
@@ -64,23 +52,22 @@ function frameSites(kind) {
     if (outermost[stack]) underRow[rowOf[stackFrame[stack]]] += underStack[stack];
   }
   const blamed = groupCells(amounts.cells, (cell) => rowOf[cellHeadline[cell]]);
-  return frames.flatMap((frame, row) => {
-    if (!blamed.has(row) && !underRow[row]) return [];
-    const label = kind === "module" ? moduleOf(frame) : frame.label;
-    if (state.search && !(kind === "module" ? textMatches(label) : frameMatches(frame))) return [];
-    const place = kind === "module" ? "" : placeText(frame, kind === "line");
-    return { label, place, own: sumOf(blamed.get(row) ?? []), under: underRow[row] };
+  const matching = new Set(state.search ? rowOf.filter((_, id) => frameMatches(frames[id])) : []);
+  return frames.flatMap((_, row) => {
+    if ((!blamed.has(row) && !underRow[row]) || (state.search && !matching.has(row))) return [];
+    const cells = blamed.get(row) ?? [];
+    return { row, ...rowName(kind, row), cells, own: sumOf(cells), under: underRow[row] };
   });
 }
 
 /** Only those that match the search. @returns {Site[]} */
 export function findSites() {
   const kind = state.rows;
-  if (kind in ROW_KEYS) return frameSites(kind);
+  if (!isOwnerKind(kind)) return frameSites(kind);
   return [...groupCells(amounts.cells, (cell) => ownerOf(kind, cell))]
-    .map(([owner, cells]) => {
+    .map(([row, cells]) => {
       const own = sumOf(cells);
-      return { label: ownerLabel(kind, owner), place: "", own, under: own.width };
+      return { row, ...rowName(kind, row), cells, own, under: own.width };
     })
     .filter((site) => textMatches(site.label));
 }

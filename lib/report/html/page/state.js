@@ -1,20 +1,57 @@
 // What the reader has chosen, and who draws it.
-import { data, isComparison, layerNamed } from "./data.js";
+import { LIFETIMES, data, isComparison, layerNamed } from "./data.js";
 
 export const sliceCount = data.timeline?.slices ?? 1;
 
-export const state = {
-  /** A layer's name; in a comparison, what a frame's width shows. */
-  measure: isComparison ? "change" : (layerNamed(data.measure) ?? data.layers[0]).name,
+const ownerKinds = [
+  ...(data.knowsProcesses ? ["process"] : []),
+  ...(data.knowsThreads ? ["thread"] : []),
+];
+
+function listMeasures() {
+  if (isComparison) return ["change", "before", "after"];
+  if (!data.timeline) return [data.layers[0].name];
+  const measures = ["peak", "resident", "leaked", "lost", "allocated", "temporary"];
+  return [...measures.filter(layerNamed), ...(layerNamed("unfreed") ? ["lifetimes"] : [])];
+}
+
+/** The values of each choice that has only a few. */
+export const OPTIONS = {
+  measure: listMeasures(),
+  life: ["all", ...LIFETIMES.map(({ key }) => key)],
+  unit: ["bytes", "blocks"],
+  split: ["all", ...ownerKinds],
+  rows: ["line", "function", "module", ...ownerKinds],
+  trend: isComparison ? ["all", "grew", "shrank"] : ["all"],
+  theme: ["system", "light", "dark"],
+};
+
+/** How the page opens. */
+export const FIRST_STATE = {
+  /** In a comparison, what a frame's width shows. */
+  measure: OPTIONS.measure.includes(data.measure) ? data.measure : OPTIONS.measure[0],
+  life: "all",
   unit: data.byCount ? "blocks" : "bytes",
-  split: data.by === "process" || data.by === "thread" ? data.by : "all",
+  split: ownerKinds.includes(data.by) ? data.by : "all",
   inverted: data.inverted,
   rows: data.by === "stack" ? "line" : data.by,
+  /** Which changes the table lists. */
+  trend: "all",
+  /** The column that orders the table, if not the unit's. */
+  sort: "",
+  reversed: false,
   search: "",
+  /** "KIND.ID" of the row whose stacks the graph keeps to. */
+  only: "",
+  /** "CELL.DEPTH": a cell whose stack has the frame, and how deep. That lasts through any range. */
+  zoom: "",
   /** The range is the slices from `from` up to, but not including, `to`. */
   from: 0,
   to: sliceCount,
+  theme: "system",
 };
+
+export const state = { ...FIRST_STATE };
 
 /** @typedef {keyof typeof state} Choice */
 
@@ -31,8 +68,8 @@ export function watch(choices, draw) {
   draw();
 }
 
-/** @param {Partial<typeof state>} wanted */
-export function choose(wanted) {
+/** Changes the view, but is no step of the browser's history. @param {Partial<typeof state>} wanted */
+export function preview(wanted) {
   const old = { ...state };
   Object.assign(state, wanted);
   for (const { choices, draw } of watchers) {

@@ -1,21 +1,24 @@
 // Selects a range of slices, by dragging on the chart or with keys on its two handles.
+import { choose } from "./address.js";
 import { AMOUNT_CHOICES, amounts } from "./amounts.js";
+import { CAUSES, causesAtPoints } from "./causes.js";
 import { chartSpan, drawChart, pointLength } from "./chart.js";
 import { data } from "./data.js";
-import { byId, cssPercent, fill } from "./dom.js";
-import { choose, isWholeRun, sliceCount, sliceTime, state, watch } from "./state.js";
-import { bytesText, durationText, timeText } from "./units.js";
+import { byId, cssPercent, fill, html, onNewWidth } from "./dom.js";
+import { isWholeRun, preview, sliceCount, sliceTime, state, watch } from "./state.js";
+import { hideTip, showTip } from "./tip.js";
+import { bytesText, clamp, durationText, timeText } from "./units.js";
 
 const plot = byId("plot");
 const SHORTEST_DRAG = 3;
 
 const levelName =
-  { all: "Total", pool: "Pool blocks", anonymous: "Anonymous maps", file: "File maps" }[
-    data.memory
-  ] ?? "Heap";
-
-/** @type {(value: number, low: number, high: number) => number} */
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+  {
+    all: "Heap, and what no hook saw",
+    pool: "Pool blocks",
+    anonymous: "Anonymous maps",
+    file: "File maps",
+  }[data.memory] ?? "Heap";
 
 const selectAll = () => choose({ from: 0, to: sliceCount });
 
@@ -25,8 +28,54 @@ function pointAt({ points }, x) {
   return clamp(Math.floor(((x - left) / width) * points.length), 0, points.length - 1);
 }
 
+/** @type {(style: string, name: string, bytes: number) => HTMLElement} */
+const readingRow = (style, name, bytes) =>
+  html("p", { class: `reading ${style}` }, name, html("b", {}, bytesText(bytes)));
+
+/** @type {(line: import("./data.js").Timeline, point: number, scan: ReturnType<typeof causesAtPoints>[0]) => Node[]} */
+function readingAt(line, point, scan) {
+  const [level, rss] = line.points[point];
+  const parts = [
+    html("b", {}, timeText(line.start + point * pointLength(line))),
+    readingRow("", levelName, level),
+  ];
+  if (rss) parts.push(readingRow("", "RSS", rss));
+  if (!rss || !scan) return parts;
+  const causes = CAUSES.flatMap(({ key, name }, i) =>
+    scan.bytes[i] ? readingRow(`swatch ${key}`, name, scan.bytes[i]) : [],
+  );
+  return [
+    ...parts,
+    ...causes.reverse(),
+    html("p", { class: "note" }, `From the scan at ${timeText(scan.time)}`),
+  ];
+}
+
+/** Only the causes that can be seen in the chart. @param {import("./data.js").Timeline} line */
+function showLegend(line) {
+  const rss = Math.max(0, ...line.points.map((point) => point[1]));
+  const seen = CAUSES.filter((_, band) => line.bands.some((bytes) => bytes[band] > rss / 200));
+  const entries = rss
+    ? [
+        ...seen.reverse(),
+        {
+          key: "unscanned",
+          name: data.residentIsEstimate ? "Counted twice, or not scanned" : "Not scanned yet",
+        },
+      ]
+    : [];
+  if (line.limit)
+    entries.push({ key: "limit", name: `The cgroup's limit, ${bytesText(line.limit)}` });
+  if (data.gaps.length) entries.push({ key: "gap", name: "Gap" });
+  byId("legend").append(
+    ...entries.map(({ key, name }) => html("span", { class: `swatch ${key}` }, name)),
+  );
+  plot.classList.toggle("double", rss > 0);
+}
+
 /** @param {import("./data.js").Timeline} line */
 function listenToPointer(line) {
+  const causes = causesAtPoints(line);
   /** @param {number} x */
   const sliceAt = (x) => Math.floor(pointAt(line, x) / line.pointsInSlice);
   /** @type {{x: number, anchor: number, moved: boolean, onHandle: boolean} | null} */
@@ -41,19 +90,17 @@ function listenToPointer(line) {
   });
   plot.addEventListener("pointermove", (event) => {
     const point = pointAt(line, event.clientX);
-    const [level, rss] = line.points[point];
-    const time = timeText(line.start + point * pointLength(line));
-    byId("reading").textContent =
-      `${time}: ${levelName} ${bytesText(level)}${rss ? `, RSS ${bytesText(rss)}` : ""}`;
+    showTip(event, readingAt(line, point, causes[point]));
     if (!drag || !(drag.moved ||= Math.abs(event.clientX - drag.x) >= SHORTEST_DRAG)) return;
     const slice = sliceAt(event.clientX);
-    choose({ from: Math.min(drag.anchor, slice), to: Math.max(drag.anchor, slice) + 1 });
+    preview({ from: Math.min(drag.anchor, slice), to: Math.max(drag.anchor, slice) + 1 });
   });
   plot.addEventListener("lostpointercapture", () => {
     if (drag && !drag.moved && !drag.onHandle) selectAll();
+    else choose({});
     drag = null;
   });
-  plot.addEventListener("pointerleave", () => (byId("reading").textContent = ""));
+  plot.addEventListener("pointerleave", hideTip);
 }
 
 /** @type {(end: "from" | "to", event: KeyboardEvent) => void} */
@@ -62,13 +109,12 @@ function moveHandle(end, event) {
   const far = sliceCount;
   const steps = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 };
   const step = { ...steps, PageDown: -10, PageUp: 10, Home: -far, End: far }[event.key];
-  if (event.key === "Escape") selectAll();
   if (!step) return;
   event.preventDefault();
   const shift = clamp(step, -from, sliceCount - to);
-  if (event.shiftKey) choose({ from: from + shift, to: to + shift });
-  else if (end === "from") choose({ from: clamp(from + step, 0, to - 1) });
-  else choose({ to: clamp(to + step, from + 1, sliceCount) });
+  if (event.shiftKey) choose({ from: from + shift, to: to + shift }, "range");
+  else if (end === "from") choose({ from: clamp(from + step, 0, to - 1) }, "range");
+  else choose({ to: clamp(to + step, from + 1, sliceCount) }, "range");
 }
 
 /** @param {import("./data.js").Timeline} line */
@@ -84,7 +130,7 @@ function showRange(line) {
   byId("shade-after").style.left = place(state.to);
   byId("range").textContent =
     `${timeText(sliceTime(state.from))} to ${timeText(sliceTime(state.to))}`;
-  byId("whole").hidden = isWholeRun();
+  byId("whole").style.visibility = isWholeRun() ? "hidden" : "";
   const { time } = amounts.now;
   byId("instant").hidden = time === null;
   byId("instant").style.left = place(((time ?? 0) - line.start) / line.sliceLength);
@@ -94,12 +140,10 @@ export function startTimeline() {
   const line = data.timeline;
   byId("timeline").hidden = !line;
   if (!line) return;
-  byId("legend-level").textContent = levelName;
-  byId("legend-rss").hidden = !line.points.some(([, rss]) => rss);
-  byId("legend-gap").hidden = !data.gaps.length;
+  showLegend(line);
   byId("resolution").textContent =
-    `Drag to select a range. It snaps to steps of ${durationText(line.sliceLength)}, and counts every ` +
-    `event from its start until just before its end. Curves show the highest value in each ${durationText(pointLength(line))}.`;
+    `Drag to select a range, in steps of ${durationText(line.sliceLength)}. Curves show the ` +
+    `highest value in each ${durationText(pointLength(line))}.`;
   listenToPointer(line);
   byId("from").addEventListener("keydown", (event) => moveHandle("from", event));
   byId("to").addEventListener("keydown", (event) => moveHandle("to", event));
@@ -108,6 +152,6 @@ export function startTimeline() {
     byId("from").focus();
   });
   watch(AMOUNT_CHOICES, () => showRange(line));
-  drawChart(line);
-  addEventListener("resize", () => drawChart(line));
+  drawChart(line, levelName);
+  onNewWidth(plot, () => drawChart(line, levelName));
 }

@@ -1,16 +1,15 @@
 // The call tree of the chosen amounts. A branch is worked out only when it is drawn.
 import { amounts, groupCells, sumOf } from "./amounts.js";
-import {
-  cellHeadline,
-  cellStack,
-  cellThread,
-  data,
-  frames,
-  graphFrame,
-  stackFrame,
-  stackParent,
-} from "./data.js";
-import { state } from "./state.js";
+import { cellHeadline, cellStack, frames, stackFrame, stackParent } from "./data.js";
+import { graphFrames, innermostMarked, ownerOf, rowName } from "./rows.js";
+import { SELECTION_CHOICES, frameMatches, selection, textMatches } from "./selection.js";
+import { state, watch } from "./state.js";
+
+/** The choices that the tree depends on. @type {import("./state.js").Choice[]} */
+export const TREE_CHOICES = [...SELECTION_CHOICES, "split", "inverted"];
+
+/** @type {import("./state.js").Choice[]} */
+export const MATCH_CHOICES = [...TREE_CHOICES, "search"];
 
 /**
  * @typedef {object} Branch
@@ -45,32 +44,32 @@ function ancestorAt(stack, depth) {
 }
 
 /** An inverted stack starts at the frame to blame, not in the allocator. */
-const blamedDepth = cellStack.map((leaf, cell) => {
+const blamedStack = cellStack.map((leaf, cell) => {
   let stack = leaf;
   while (stack && stackFrame[stack] !== cellHeadline[cell]) stack = stackParent[stack];
-  return stackDepth[stack || leaf];
+  return stack || leaf;
 });
 
-/** @type {(kind: string, cell: number) => number} */
-export const ownerOf = (kind, cell) =>
-  kind === "thread" ? cellThread[cell] : data.threads[cellThread[cell]][1];
+const ownerDepth = () => (state.split === "all" ? 0 : 1);
 
-/** @type {(kind: string, owner: number) => string} */
-export const ownerLabel = (kind, owner) =>
-  kind === "thread" ? data.threads[owner][0] : data.processes[owner];
+/** A cell's own frame at a depth of the graph, or null if it has none. @type {(cell: number, depth: number) => number | null} */
+function frameAt(cell, depth) {
+  const calls = depth - ownerDepth();
+  const wanted = state.inverted ? stackDepth[blamedStack[cell]] + 1 - calls : calls;
+  if (calls < 1 || wanted < 1 || wanted > stackDepth[cellStack[cell]]) return null;
+  return stackFrame[ancestorAt(cellStack[cell], wanted)];
+}
 
 /** The key of a cell's branch at a depth, or null if it ends sooner. @type {(cell: number, depth: number) => number | null} */
 function keyAt(cell, depth) {
-  const calls = state.split === "all" ? depth : depth - 1;
-  if (!calls) return -1 - ownerOf(state.split, cell);
-  const wanted = state.inverted ? blamedDepth[cell] + 1 - calls : calls;
-  if (wanted < 1 || wanted > stackDepth[cellStack[cell]]) return null;
-  return graphFrame[stackFrame[ancestorAt(cellStack[cell], wanted)]];
+  if (depth === ownerDepth()) return -1 - ownerOf(state.split, cell);
+  const frame = frameAt(cell, depth);
+  return frame === null ? null : graphFrames()[frame];
 }
 
 /** @returns {Branch} */
 export function newRoot() {
-  const { cells } = amounts;
+  const { cells } = selection;
   return { key: 0, label: "all", frame: null, parent: null, depth: 0, cells, sum: sumOf(cells) };
 }
 
@@ -80,7 +79,7 @@ export function childrenOf(parent) {
   parent.children ??= [...groupCells(parent.cells, (cell) => keyAt(cell, depth))]
     .map(([key, cells]) => {
       const frame = key < 0 ? null : frames[key];
-      const label = frame?.label ?? ownerLabel(state.split, -1 - key);
+      const label = frame?.label ?? rowName(state.split, -1 - key).label;
       return { key, label, frame, parent, depth, cells, sum: sumOf(cells) };
     })
     .filter((child) => child.sum.width > 0)
@@ -95,13 +94,92 @@ export function pathTo(branch) {
   return path.reverse();
 }
 
-/** The branch of a new tree that is most like one of an old tree. @type {(root: Branch, old: Branch) => Branch} */
-export function findAgain(root, old) {
+/** The value of `state.zoom` that stands for a branch. @param {Branch} branch */
+export const zoomOf = ({ cells, depth }) => (depth ? `${cells[0]}.${depth}` : "");
+
+/** The branch that the zoom stands for, or its nearest caller that has a width. @param {Branch} root */
+export function zoomedIn(root) {
+  const [cell, depth] = state.zoom.split(".").map(Number);
   let found = root;
-  for (const { key } of pathTo(old).slice(1)) {
+  while (found.depth < depth && cell in cellStack) {
+    const key = keyAt(cell, found.depth + 1);
     const child = childrenOf(found).find((each) => each.key === key);
     if (!child) break;
     found = child;
   }
   return found;
+}
+
+/** The frames that the search, or else the chosen row, marks; and the parts of stacks that end in one. */
+function findMarks() {
+  const marked = state.search ? frames.map(frameMatches) : selection.marked;
+  const innermost = innermostMarked(marked);
+  const outermost = new Int32Array(innermost.length);
+  innermost.forEach((own, stack) => (outermost[stack] = outermost[stackParent[stack]] || own));
+  return { marked, innermost, outermost };
+}
+
+/** @type {ReturnType<typeof findMarks>} */
+let marks;
+watch(MATCH_CHOICES, () => (marks = findMarks()));
+
+export const hasMarks = () => marks.marked.length > 0;
+
+/** @param {number} cell */
+const ownerMatches = (cell) =>
+  !!state.search &&
+  ownerDepth() > 0 &&
+  textMatches(rowName(state.split, ownerOf(state.split, cell)).label);
+
+/** The first depth of the graph at which a cell is marked, or 0. @param {number} cell */
+export function matchDepth(cell) {
+  if (ownerMatches(cell)) return 1;
+  const top = blamedStack[cell];
+  const stack = state.inverted ? marks.innermost[top] : marks.outermost[cellStack[cell]];
+  if (!stack) return 0;
+  return (
+    ownerDepth() + (state.inverted ? stackDepth[top] + 1 - stackDepth[stack] : stackDepth[stack])
+  );
+}
+
+/** Any line of a function can be the one that is marked. @param {Branch} branch */
+export function isMarked({ cells, depth, frame }) {
+  if (!frame) return depth > 0 && ownerMatches(cells[0]);
+  return cells.some((cell) => marks.marked[frameAt(cell, depth) ?? -1]);
+}
+
+/** Whether a match is in a branch or beneath it. @param {Branch} branch */
+export const leadsToMark = ({ cells, depth }) =>
+  cells.some((cell) => amounts.widths[cell] > 0 && matchDepth(cell) >= depth);
+
+/** A zoom for each branch in which these cells first match, the widest first. @param {number[]} cells */
+export function matchesIn(cells) {
+  /** @type {Map<string, {zoom: string, width: number}>} */
+  const found = new Map();
+  for (const cell of cells.filter((each) => amounts.widths[each] > 0)) {
+    const depth = matchDepth(cell);
+    const path = Array.from({ length: depth }, (_, i) => keyAt(cell, i + 1)).join();
+    const match = found.get(path) ?? { zoom: `${cell}.${depth}`, width: 0 };
+    match.width += amounts.widths[cell];
+    found.set(path, match);
+  }
+  return [...found.values()].sort((a, b) => b.width - a.width).map(({ zoom }) => zoom);
+}
+
+/**
+ * The line that stands for a branch: its widest, of those that are marked if any is. Above the
+ * frames, that of the chosen row or the one that is blamed most.
+ * @param {Branch} branch
+ */
+export function lineOfBranch({ cells, depth, frame }) {
+  /** @param {number} cell */
+  const ownLine = (cell) => {
+    if (frame) return frameAt(cell, depth);
+    const marked = marks.innermost[cellStack[cell]];
+    return marked ? stackFrame[marked] : cellHeadline[cell];
+  };
+  const lines = [...groupCells(cells, ownLine)].map(([id, own]) => {
+    return { id, marked: Number(!!marks.marked[id]), width: sumOf(own).width };
+  });
+  return frames[lines.sort((a, b) => b.marked - a.marked || b.width - a.width)[0]?.id];
 }

@@ -1,7 +1,10 @@
 // Numbers and places in words, as mpreport's text has them.
-import { data } from "./data.js";
+import { data, frames } from "./data.js";
 
 const grouped = new Intl.NumberFormat("en-US");
+
+/** @type {(value: number, low: number, high: number) => number} */
+export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 
 /** @param {number} count */
 export const countText = (count) => grouped.format(Math.round(count) || 0);
@@ -44,11 +47,25 @@ export const durationText = (seconds) =>
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {string} path */
-export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+/** The base names that several files have. */
+const sharedNames = new Set();
+const seenNames = new Set();
+for (const file of new Set(frames.map((frame) => frame.file))) {
+  (seenNames.has(baseName(file)) ? sharedNames : seenNames).add(baseName(file));
+}
+
+/** @param {string} file */
+const shortFile = (file) =>
+  file
+    .split("/")
+    .slice(sharedNames.has(baseName(file)) ? -2 : -1)
+    .join("/");
 
 /** @type {(frame: import("./data.js").Frame, withLine: boolean) => string} */
 export function placeText(frame, withLine) {
-  if (withLine && frame.line) return `${baseName(frame.file)}:${frame.line}`;
-  const place = baseName(frame.file || frame.module);
+  if (withLine && frame.line) return `${shortFile(frame.file)}:${frame.line}`;
+  const place = frame.file ? shortFile(frame.file) : baseName(frame.module);
   return frame.label.startsWith(`${place}+0x`) ? "" : place;
 }
