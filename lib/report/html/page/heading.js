@@ -14,9 +14,8 @@ function findings() {
     ["growth", "Growth"],
     ["fragmentation", "Remedy"],
   ].flatMap(([view, label]) => {
-    const answer = answerOf(view);
-    const line = answer?.lines.find((each) => each.label === label);
-    if (!line || !answer?.tables.length || line.text.startsWith("None")) return [];
+    const line = answerOf(view)?.lines.find((each) => each.label === label);
+    if (!line || /^(None|nothing|cannot tell)/.test(line.text)) return [];
     const item = lineItem(line);
     item.lastElementChild?.append(" ", answerLink(view, "details"));
     return item;
