@@ -5,7 +5,7 @@
 #ifndef MP_REPORT_SOURCES_H
 #define MP_REPORT_SOURCES_H
 
-#include "lib/symbols/named.h"
+#include "lib/symbols/names.h"
 
 #include <mp/reader.h>
 

@@ -238,7 +238,9 @@ def test_gaps_marks_estimates_and_a_missing_end_are_shown(page):
     name = script.alloc(90, 3000, "main late", weight=5000).save("a.bin", reason=None)
     expected = report("leaks", name)
     page.open("leaks", name)
-    assert page.each("#capture .badge") == [f"Capture {word}" for word in expected["capture"]]
+    assert page.each("#capture .badge") == [
+        f"Capture {word}" for word in expected["capture"]
+    ]
     assert "complete" not in expected["capture"]
     assert set(expected["notices"]) <= set(page.each("#notices li"))
     assert len(page.each("#chart .gap")) == len(expected["gaps"]) > 0
@@ -500,10 +502,9 @@ def test_a_search_marks_a_line_a_sliver_or_a_deep_frame_and_enter_goes_there(pag
 
 def test_functions_of_one_name_are_two_frames(page):
     page.open(namesakes(), "--by=function")
-    frames = [
-        (name, width) for _, name, width in page.graph() if name.startswith("init")
-    ]
-    assert frames == [("initdb.c", 98), ("initnet.c", 2)]
+    assert [width for _, _, width in page.graph()[-2:]] == [98, 2]
+    assert page.graph()[-2][1] == "initdb.c"
+    assert "net.c1.0 MiB" in page.hover(page.find("#flame > div:last-child"))
     assert [row[:2] for row in page.table()] == [("init", 40 * MIB), ("init", MIB)]
 
 

@@ -32,7 +32,8 @@ def namesakes():
     for name, mib in ("db", 40), ("net", 1):
         Path(f"{name}.c").write_text(
             "#include <stdlib.h>\n#include <string.h>\n"
-            f"static void *init(void) {{\n\treturn memset(malloc({mib} << 20), 1, {mib} << 20);\n}}\n"
+            "static void *init(void) {\n"
+            f"\treturn memset(malloc({mib} << 20), 1, {mib} << 20);\n}}\n"
             f"void *(*start_{name})(void) = init;\n"
         )
     Path("main.c").write_text(

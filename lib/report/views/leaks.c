@@ -12,7 +12,7 @@ static void add_unseen_left(mp_pass *pass)
     pass->query = &of_unseen;
     mp_grid *grid = mp_ranking_add(pass, MP_MEASURE_LEAKED, "unseen_left", query->top, false);
     grid->title = "Left in RAM where no hook sees";
-    grid->callers = true;
+    grid->callers = grid->beside_profile = true;
     pass->query = query;
 }
 

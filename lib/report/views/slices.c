@@ -115,14 +115,14 @@ static void note_site(recorder *record, size_t index, uint8_t slice)
         tracked->born = slice;
     if (is_at_rest(record, site, tracked))
         return;
-    mp_amount now[LAYERS] = {[PEAK] = mp_site_at_peak(pass->ledger, site),
-                             [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
-                             [LOST] = mp_pass_measure(pass, index, MP_MEASURE_LOST),
-                             [UNFREED] = pass->lifetimes ? mp_lifetimes_running(pass, index)
-                                                         : (mp_amount){0},
-                             [DOUBTFUL].bytes = mp_pass_doubtful(pass, index),
-                             [ALLOCATED] = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED),
-                             [TEMPORARY] = mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY)};
+    mp_amount now[LAYERS] = {
+        [PEAK] = mp_site_at_peak(pass->ledger, site),
+        [LEAKED] = mp_pass_measure(pass, index, MP_MEASURE_LEAKED),
+        [LOST] = record->searches ? mp_pass_measure(pass, index, MP_MEASURE_LOST) : (mp_amount){0},
+        [UNFREED] = pass->lifetimes ? mp_lifetimes_running(pass, index) : (mp_amount){0},
+        [DOUBTFUL].bytes = mp_pass_doubtful(pass, index),
+        [ALLOCATED] = mp_site_sum(pass->ledger, site, MP_SUM_ALLOCATED),
+        [TEMPORARY] = mp_site_sum(pass->ledger, site, MP_SUM_TEMPORARY)};
     for (unsigned layer = 0; layer < LAYERS; layer++) {
         float variance = (float)now[layer].variance;
         mp_amount change = {now[layer].bytes - tracked->bytes[layer],

@@ -8,7 +8,7 @@ import { bytesText, changeText, countText, timeText } from "./units.js";
 export const ANSWERS = [
   { view: "resident", title: "What was in RAM", gist: ["In RAM"] },
   { view: "growth", title: "What keeps growing", gist: ["Growth"] },
-  { view: "fragmentation", title: "Fragmentation", gist: ["Live"] },
+  { view: "fragmentation", title: "Fragmentation", gist: ["Returnable", "Pinned"] },
 ];
 
 /** @param {string} view */
@@ -68,8 +68,9 @@ function nameCell({ label, place, source, isSite }) {
   return html("td", { class: "name" }, name, html("small", {}, place), ...text);
 }
 
-/** Columns with nothing in them are left out. @param {import("./data.js").Table} table */
-function tableParts({ notes, columns, rows }) {
+/** Rows of 0 B and empty columns are left out. @param {import("./data.js").Table} table */
+function tableParts({ notes, columns, rows: all }) {
+  const rows = all.filter(({ cells }) => cells.some((value) => valueText(value) !== "0 B"));
   const shown = [...columns.keys()].filter((i) => rows.some(({ cells }) => cells[i]));
   /** @param {number} i */
   const style = (i) => ({ class: i === shown[0] ? "" : "minor" });
@@ -107,7 +108,7 @@ function answerSection({ view, title, gist }, answer) {
   return html(
     "details",
     { id: `answer-${view}`, ...(isOwn ? { open: "" } : {}) },
-    html("summary", {}, title, html("small", {}, ...sum)),
+    html("summary", {}, title, html("small", {}, sum.join("; "))),
     html("dl", { class: "lines" }, ...lines.map(lineItem)),
     ...notices.map((notice) => html("p", { class: "note" }, notice)),
     ...answer.tables.flatMap((table) => [html("h2", {}, table.title), ...tableParts(table)]),
