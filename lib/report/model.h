@@ -146,9 +146,9 @@ typedef struct mp_report {
     mp_history *history;       /* only after mp_history_add */
     mp_report_modules modules; /* only after mp_modules_add */
     bool has_unseen;           /* in its range, whether or not it is counted */
-    struct mp_report *all;     /* only after mp_view_add_all */
-    MP_VECTOR(char *) texts;
     bool failed;
+    struct mp_report *all; /* only after mp_view_add_all */
+    MP_VECTOR(char *) texts;
 } mp_report;
 
 void mp_report_free(mp_report *report);

@@ -24,6 +24,7 @@ COMMANDS = [
     "mpcat --format=csv --stacks bad.bin",
     "mpreport bad.bin -o out",
     "mpreport tree --inverted --by=thread --format=folded bad.bin -o out",
+    "mpreport lifetimes bad.bin -o out",
     "mpreport diff other.gz bad.bin --by=process --format=json -o out",
 ]
 CLEAR = {

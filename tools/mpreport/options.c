@@ -1,10 +1,10 @@
 #include "tools/mpreport/options.h"
 
 #include "lib/base/quantities.h"
-#include "lib/base/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/mpreport/usage.h"
+#include "tools/mpreport/wording.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -222,21 +222,6 @@ static int apply(report_options *options, int option, char *value)
     }
 }
 
-static int add_word(mp_sentences *words, const char *name, const char *value)
-{
-    char *quoted = value ? mp_text_escaped(MP_TEXT_SHELL, value) : strdup(""), *word = NULL;
-    const char *lead = name ? "--" : value[0] == '-' && value[1] ? "./" : "";
-    bool ok = quoted && asprintf(&word, "%s%s%s%s", lead, name ? name : "",
-                                 name && value ? "=" : "", quoted) >= 0;
-    free(quoted);
-    if (ok && MP_APPEND(*words)) {
-        words->items[words->count - 1] = word;
-        return EXIT_DONE;
-    }
-    free(ok ? word : NULL);
-    return cli_out_of_memory();
-}
-
 /* A page repeats these in the commands that it suggests. */
 static int note_wording(mp_wording *wording, int option, const char *value)
 {
@@ -250,7 +235,7 @@ static int note_wording(mp_wording *wording, int option, const char *value)
     case INTERPRETER_FRAMES:
     case DEBUG_DIR:
     case SYSROOT:
-        return add_word(&wording->filters, long_options[option - FROM].name, value);
+        return wording_add_option(&wording->filters, long_options[option - FROM].name, value);
     case FROM:
     case TO:
     case AT:
@@ -258,7 +243,7 @@ static int note_wording(mp_wording *wording, int option, const char *value)
     case MEMORY:
     case BY:
     case SORT:
-        return add_word(&wording->question, long_options[option - FROM].name, value);
+        return wording_add_option(&wording->question, long_options[option - FROM].name, value);
     default:
         return EXIT_DONE;
     }
@@ -270,17 +255,10 @@ static int note_inputs(report_options *options)
     int code = EXIT_DONE;
     for (size_t i = 0; !code && i < options->inputs.count; i++) {
         if (i && i == options->first_run_inputs && options->inputs.count > 2)
-            code = add_word(words, "vs", NULL);
-        code = code ? code : add_word(words, NULL, options->inputs.items[i]);
+            code = wording_add_option(words, "vs", NULL);
+        code = code ? code : wording_add_file(words, options->inputs.items[i]);
     }
     return code;
-}
-
-static void free_words(mp_sentences *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        free((void *)(uintptr_t)words->items[i]); /* NOLINT(performance*) */
-    free(words->items);
 }
 
 static bool is_view(const report_options *options, const char *name)
@@ -465,9 +443,7 @@ void report_options_free(report_options *options)
     free(options->query.tids.items);
     free(options->query.functions.items);
     mp_suppressions_free(&options->query.suppressions);
-    free_words(&options->query.wording.filters);
-    free_words(&options->query.wording.question);
-    free_words(&options->query.wording.inputs);
+    wording_free(&options->query.wording);
     free(options->skip.items);
     free(options->mine.items);
     free(options->debug_dirs.items);
