@@ -2,7 +2,7 @@
 #ifndef MP_TOOLS_MPREPORT_WORDING_H
 #define MP_TOOLS_MPREPORT_WORDING_H
 
-#include "lib/report/history.h"
+#include "lib/report/views/views.h"
 
 /* These give an exit status. An option's `value` may be NULL. */
 int wording_add_option(mp_sentences *words, const char *name, const char *value);
