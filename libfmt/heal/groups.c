@@ -18,18 +18,35 @@ const mp_landmark *mp_landmark_reaching(const mp_healer *healer, uint64_t offset
 }
 
 /* Copies of a file that cat has joined have the same tables. */
-static bool is_in_next_copy(const mp_parity_group *group, const mp_landmark *table, uint32_t stored)
+static bool is_same_group(const mp_parity_group *group, const mp_parity_group *later)
 {
-    bool apart = table->offset - group->first_table->offset >= (uint64_t)stored + group->size;
-    for (const mp_landmark *mark = group->last_table; !apart && mark < table; mark++)
-        apart = mark->kind == MP_LANDMARK_SIGNATURE || mark->kind == MP_LANDMARK_SEAL;
-    return apart;
+    const mp_landmark *table = later->first_table;
+    bool same = group->identity == later->identity && group->number == later->number &&
+                table->offset - group->first_table->offset < (uint64_t)later->stored + group->size;
+    for (const mp_landmark *mark = group->last_table; same && mark < table; mark++)
+        same = mark->kind != MP_LANDMARK_SIGNATURE && mark->kind != MP_LANDMARK_SEAL;
+    return same;
+}
+
+static bool comes_next(const mp_parity_group *group, const mp_parity_group *later)
+{
+    return later->number && later->number - 1 == group->number;
+}
+
+/* The list must have room for it. */
+static void add_group(mp_parity_groups *groups, mp_parity_group group)
+{
+    mp_parity_group *last = groups->count ? &groups->items[groups->count - 1] : NULL;
+    group.follows = last && comes_next(last, &group);
+    if (last && is_same_group(last, &group))
+        last->last_table = group.last_table;
+    else
+        groups->items[groups->count++] = group;
 }
 
 static void list_groups(mp_healer *healer, mp_parity_groups *groups, mp_shards *shards)
 {
     const mp_group_table *table = &shards->table;
-    mp_parity_group *last = NULL;
     for (size_t i = 0; i < healer->landmarks->count && !healer->error; i++) {
         const mp_landmark *record = &healer->landmarks->items[i];
         if (record->kind != MP_LANDMARK_PARITY || !mp_shards_open(healer, shards, record))
@@ -40,16 +57,54 @@ static void list_groups(mp_healer *healer, mp_parity_groups *groups, mp_shards *
                                  .number = table->number,
                                  .size = table->size,
                                  .reach = (table->parity_shards + 1) * table->shard_size,
+                                 .stored = table->stored,
                                  .closing = table->closing};
-        found.follows = last && found.number && found.number - 1 == last->number;
-        if (last && last->identity == found.identity && last->number == found.number &&
-            !is_in_next_copy(last, record, table->stored))
-            last->last_table = record;
-        else if (!MP_RESERVE(healer->files->allocator, *groups, groups->count + 1) ||
-                 !groups->items)
+        if (!MP_RESERVE(healer->files->allocator, *groups, groups->count + 1) || !groups->items)
             healer->error = ENOMEM;
         else
-            *(last = &groups->items[groups->count++]) = found;
+            add_group(groups, found);
+    }
+}
+
+/* Whether too few of its shards stand around its tables to rebuild it. */
+static bool is_remnant(mp_healer *healer, const mp_parity_group *group, mp_shards *shards)
+{
+    if (!mp_shards_open(healer, shards, group->first_table))
+        return false;
+    unsigned data = shards->table.data_shards, all = data + shards->table.parity_shards;
+    uint64_t table = group->first_table->offset, end = group->last_table->offset + group->stored;
+    uint64_t near = mp_before(table, (uint64_t)group->size + group->stored + group->reach);
+    mp_shards_search(healer, shards, (mp_shard_search){healer->file, near, end, 0, all, data});
+    mp_shards_search(healer, shards,
+                     (mp_shard_search){healer->file, mp_before(near, MP_MAX_GROUP_SIZE),
+                                       near + shards->table.shard_size, 0, all, data});
+    return shards->count < data && mp_healer_spend(healer, 1);
+}
+
+/* Of a group that cannot be rebuilt: whether it still shows where a neighbour starts or ends. */
+static bool bounds_another(const mp_parity_group *before, const mp_parity_group *group,
+                           const mp_parity_group *after)
+{
+    if (before && after &&
+        (is_same_group(before, after) || (!before->closing && comes_next(before, after))))
+        return false;
+    return (before && !before->closing && comes_next(before, group)) ||
+           (after && (comes_next(group, after) || after->identity == group->identity));
+}
+
+/* Damage may be stale blocks of another capture, with a table of that one. It would seem to divide
+ * the group that it lies in. */
+static void drop_strays(mp_healer *healer, mp_parity_groups *groups, mp_shards *shards)
+{
+    size_t count = groups->count;
+    groups->count = 0;
+    for (mp_parity_group *group = groups->items, *end = group + count; group < end; group++) {
+        if (bounds_another(groups->count ? &groups->items[groups->count - 1] : NULL, group,
+                           group + 1 < end ? group + 1 : NULL) ||
+            !is_remnant(healer, group, shards))
+            add_group(groups, *group);
+        else
+            healer->obstacle = "parity.shards";
     }
 }
 
@@ -127,37 +182,6 @@ static bool find_end(mp_healer *healer, const mp_parity_group *group, uint64_t l
     return true;
 }
 
-static void find_start(mp_healer *healer, mp_parity_group *group, const mp_parity_group *previous,
-                       mp_shards *shards)
-{
-    uint64_t expected = previous ? previous->from + previous->size : 0;
-    uint64_t lowest = previous ? mp_before(expected, previous->reach) : 0;
-    uint64_t limit = group->first_table->offset;
-    if (previous && !group->number)
-        lowest = mp_landmark_end(previous->first_table);
-    group->from = expected;
-    group->from_is_sure = mp_shards_open(healer, shards, group->first_table) &&
-                          expected >= lowest && mp_shards_try(healer, shards, 0, expected);
-    if (group->from_is_sure || healer->error)
-        return;
-    /* The short shard proves nothing: it may be a single byte. */
-    unsigned whole = MP_HIGHER(group->size / shards->table.shard_size, 1);
-    mp_shards_search(healer, shards, (mp_shard_search){healer->file, lowest, limit, 0, whole, 1});
-    if (shards->count) {
-        limit = shards->places[shards->latest];
-        group->from = mp_before(limit, (uint64_t)shards->latest * shards->table.shard_size);
-    } else if (!group->follows) {
-        group->from = mp_before(limit, group->size);
-    }
-    group->from_is_sure = mp_shards_try(healer, shards, 0, group->from);
-    if (!group->number)
-        find_segment_start(healer, group, lowest, limit);
-    else if (!group->from_is_sure && previous && group->follows)
-        group->from_is_sure = find_end(healer, previous, limit, &group->from);
-    if (!group->from_is_sure && group->follows && group->from != expected)
-        group->from = nearest_damage(healer, group->from, group->reach);
-}
-
 /* A closing group ends where its own records start, or in the damage that took the first of them.
  */
 static uint64_t start_of_records(mp_healer *healer, const mp_parity_group *group)
@@ -170,10 +194,64 @@ static uint64_t start_of_records(mp_healer *healer, const mp_parity_group *group
     return mp_landmark_is_damage(mark) ? mp_landmark_end(mark) : mark->offset;
 }
 
+/* An earlier segment may hold a closing group's shards too, since a merge has the very records of
+ * its inputs. So a start that is too far from the group's end moves up, if a shard stands in line
+ * with both. */
+static bool pass_earlier_copy(mp_healer *healer, mp_parity_group *group, mp_shards *shards)
+{
+    uint64_t start = group->closing ? mp_before(start_of_records(healer, group), group->size) : 0;
+    uint64_t shard_size = shards->table.shard_size;
+    mp_shards earlier = *shards;
+    for (unsigned i = 0; group->from + group->reach < start && i < group->size / shard_size; i++) {
+        if (mp_shards_try(healer, &earlier, i, group->from + i * shard_size) &&
+            mp_shards_try(healer, shards, i, start + i * shard_size)) {
+            group->from = start;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void find_start(mp_healer *healer, mp_parity_group *group, const mp_parity_group *previous,
+                       mp_shards *shards)
+{
+    uint64_t expected = previous ? previous->from + previous->size : 0;
+    uint64_t lowest = previous ? mp_before(expected, previous->reach) : 0;
+    uint64_t limit = group->first_table->offset;
+    if (previous && !group->number)
+        lowest = mp_landmark_end(previous->first_table);
+    group->from = expected;
+    group->from_is_sure = mp_shards_open(healer, shards, group->first_table) &&
+                          expected >= lowest && mp_shards_try(healer, shards, 0, expected);
+    if (healer->error || (group->from_is_sure && !pass_earlier_copy(healer, group, shards)))
+        return;
+    /* The short shard proves nothing: it may be a single byte. */
+    unsigned whole = MP_HIGHER(group->size / shards->table.shard_size, 1);
+    mp_shards_search(healer, shards, (mp_shard_search){healer->file, lowest, limit, 0, whole, 1});
+    if (shards->count) {
+        limit = shards->places[shards->latest];
+        group->from = mp_before(limit, (uint64_t)shards->latest * shards->table.shard_size);
+        if (pass_earlier_copy(healer, group, shards))
+            limit = shards->places[shards->latest];
+    } else if (!group->follows) {
+        group->from = mp_before(limit, group->size);
+    }
+    group->from_is_sure = mp_shards_try(healer, shards, 0, group->from);
+    if (!group->number)
+        find_segment_start(healer, group, lowest, limit);
+    else if (!group->from_is_sure && previous && group->follows)
+        group->from_is_sure = find_end(healer, previous, limit, &group->from);
+    if (!group->from_is_sure && group->follows && group->from != expected)
+        group->from = nearest_damage(healer, group->from, group->reach);
+}
+
 void mp_find_parity_groups(mp_healer *healer, mp_parity_groups *groups)
 {
     mp_shards shards;
     list_groups(healer, groups, &shards);
+    /* A copy may have the shards that a group lacks here. */
+    if (groups->count > 1 && !healer->copy_count)
+        drop_strays(healer, groups, &shards);
     for (size_t i = 0; i < groups->count; i++) {
         mp_parity_group *group = &groups->items[i];
         find_start(healer, group, i ? group - 1 : NULL, &shards);

@@ -11,6 +11,7 @@ typedef struct {
     const mp_landmark *first_table, *last_table; /* the same, if only one copy is intact */
     uint64_t identity;                           /* the hash of its checks */
     uint32_t number, size, reach;                /* reach: the most that damage may have moved it */
+    uint32_t stored;                             /* the size of its records */
     bool closing;
     bool follows; /* the group before it in the list is the one before it in its segment */
     uint64_t from, to;

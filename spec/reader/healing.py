@@ -69,6 +69,17 @@ def groups_of(layout: Layout) -> list[Group]:
     return groups
 
 
+def without_strays(groups: list[Group]) -> list[Group]:
+    """A group that cannot be rebuilt is of use only to show where a neighbour starts or ends."""
+    kept: list[Group] = []
+    for group, after in zip(groups, [*groups[1:], None]):
+        before = kept[-1] if kept and not kept[-1].table.closing else None
+        bounds = follows(group, before) or (after and follows(after, group))
+        if group.content is not None or (bounds and not (after and follows(after, before))):
+            kept.append(group)
+    return kept
+
+
 def is_new_copy(layout: Layout, group: Group, table: Intact) -> bool:
     return any(group.table_offset < offset < table.offset for offset in layout.signatures)
 
@@ -181,7 +192,7 @@ def keeps(layout: Layout, group: Group, healed: bytes) -> bool:
 
 def by_parity(data: bytes, was_rebuilt: bool) -> bytes:
     layout = Layout(data, was_rebuilt)
-    groups = groups_of(layout)
+    groups = without_strays(groups_of(layout))
     place(layout, groups)
     fresh = False
     for group, after in reversed(list(zip(groups, [*groups[1:], None]))):
@@ -191,7 +202,10 @@ def by_parity(data: bytes, was_rebuilt: bool) -> bytes:
             end, fresh = ending_of(layout, group, limit) if group.table.closing else (end, False)
         if group.content is not None:
             healed = data[: group.start] + group.content + data[end:]
-            data = healed if fresh or keeps(layout, group, healed) else data
+            table = group.table
+            most = table.size + (len(table.checks) - table.data_shards + 1) * table.shard_size
+            is_waived = fresh and group.end - group.start <= most
+            data = healed if is_waived or keeps(layout, group, healed) else data
     return data
 
 

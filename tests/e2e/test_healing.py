@@ -249,6 +249,26 @@ def test_both_readers_heal_a_frozen_file(name):
     assert assert_mpcat_agrees("hurt") == events
 
 
+def test_both_readers_heal_stale_blocks_that_hold_a_table_of_another_capture():
+    name = FROZEN / "mpmerge-zstd-parity.bin"
+    data, other = name.read_bytes(), (FROZEN / "good-parity-masked.bin").read_bytes()
+    table = records(other, encoder.PARITY)[0]
+    events = assert_mpcat_agrees(name)
+    assert_heals(name, data[:900] + other[table.start : table.end] + data[900:])
+    assert assert_mpcat_agrees("hurt") == events
+
+
+@pytest.mark.parametrize("offset", [20, 2000])
+def test_a_capture_that_was_joined_between_another_and_its_merge_is_not_healed_away(offset):
+    for name in "a.bin", "b.bin":
+        run("mprun", "-qo", name, "--parity=0", "ls")
+    run("mpmerge", "a.bin", "-o", "merged.bin")
+    parts = [Path(name).read_bytes() for name in ("a.bin", "b.bin", "merged.bin")]
+    parts[2] = damaged(parts[2], "overwritten", offset, 30)
+    run("mprepair", saved("joined.bin", b"".join(parts)), "-o", "fixed.bin")
+    assert set(content("fixed.bin")) >= {*content("a.bin"), *content("b.bin")}
+
+
 @pytest.mark.parametrize("rule", ["table", "shards", "checks", "keeps"])
 def test_mpcheck_names_the_rule_that_keeps_a_file_from_healing(rule):
     cases = [case for name, case in CASES.items() if name.startswith(f"bad-parity-{rule}-")]

@@ -74,7 +74,9 @@ def stop(pid):
 @contextlib.contextmanager
 def endless_run(bound="1M", workers=0, **settings):
     """Gives mprun, and the pids of the program and the recorder, once the file has a history."""
-    command = recorded("mprun", [LONG_RUN, "0", "5", str(workers), "forever"], keep=bound, **settings)
+    command = recorded(
+        "mprun", [LONG_RUN, "0", "5", str(workers), "forever"], keep=bound, **settings
+    )
     with dialogue(command, start_new_session=True) as talk:
         try:
             pids = [child_named(talk.process.pid, name) for name in ("long_run", "mprun-keep")]

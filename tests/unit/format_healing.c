@@ -102,6 +102,28 @@ START_TEST(damage_that_took_a_whole_segment_is_not_passed_as_healed)
 }
 END_TEST
 
+START_TEST(a_run_of_stale_blocks_with_the_table_of_another_capture_heals)
+{
+    enum { RUN = 4096 };
+    blob other = noise_capture(30000, 500, 1);
+    size_t stale = other.size - RUN / 2;
+    append_parity(&other, MP_PARITY_DEFAULT);
+    const size_t sizes[] = {40000, 9 << 20};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        blob file = noise_capture(sizes[i], sizes[i] / 80, 2);
+        append_parity(&file, MP_PARITY_DEFAULT);
+        for (size_t at = i ? sizes[i] / 2 : 1000, n = 0; at < sizes[i] - RUN;
+             at += sizes[i] / (i ? 2 : 9)) {
+            blob hurt = copy_of(&file);
+            blob_splice(&hurt, at, n++ % 2 * RUN, other.data + stale, RUN);
+            ck_assert_msg(heals(hurt, NULL), "at %zu of %zu", at, file.size);
+        }
+        blob_free(&file);
+    }
+    blob_free(&other);
+}
+END_TEST
+
 START_TEST(parity_that_spells_a_header_is_masked)
 {
     mp_protection state = {.percent = MP_PARITY_DEFAULT};
@@ -228,6 +250,7 @@ SUITE("format healing", a_frozen_file_heals, whole_records_that_are_missing_or_r
       a_bit_in_each_table_and_one_in_the_data_heal,
       several_deletions_and_insertions_in_one_record_heal,
       damage_that_took_a_whole_segment_is_not_passed_as_healed,
+      a_run_of_stale_blocks_with_the_table_of_another_capture_heals,
       parity_that_spells_a_header_is_masked, copies_that_are_hurt_in_one_record_heal_each_other,
       copies_pool_their_shards_where_both_lack_the_same_bytes,
       healing_fails_cleanly_at_each_allocation_and_read)
