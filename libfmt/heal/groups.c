@@ -23,7 +23,8 @@ static bool is_same_group(const mp_parity_group *group, const mp_parity_group *l
     const mp_landmark *table = later->first_table;
     bool same = group->identity == later->identity && group->number == later->number &&
                 table->offset - group->first_table->offset < (uint64_t)later->stored + group->size;
-    for (const mp_landmark *mark = group->last_table; same && mark < table; mark++)
+    for (const mp_landmark *mark = group->last_table; same && group->closing && mark < table;
+         mark++)
         same = mark->kind != MP_LANDMARK_SIGNATURE && mark->kind != MP_LANDMARK_SEAL;
     return same;
 }
@@ -212,6 +213,22 @@ static bool pass_earlier_copy(mp_healer *healer, mp_parity_group *group, mp_shar
     return false;
 }
 
+/* A misdirected write puts shards where they never stood, and they imply a start before the
+ * search's. Goes on to the first that does not. If there is none, much was deleted. */
+static void pass_misplaced_shards(mp_healer *healer, mp_shards *shards, mp_shard_search search)
+{
+    mp_shards later = *shards;
+    uint64_t lowest = search.from;
+    while (later.places[later.latest] < lowest + (uint64_t)later.latest * later.table.shard_size) {
+        search.from = later.places[later.latest] + 1;
+        search.enough = later.count + 1;
+        mp_shards_search(healer, &later, search);
+        if (later.count < search.enough)
+            return;
+    }
+    *shards = later;
+}
+
 static void find_start(mp_healer *healer, mp_parity_group *group, const mp_parity_group *previous,
                        mp_shards *shards)
 {
@@ -227,7 +244,16 @@ static void find_start(mp_healer *healer, mp_parity_group *group, const mp_parit
         return;
     /* The short shard proves nothing: it may be a single byte. */
     unsigned whole = MP_HIGHER(group->size / shards->table.shard_size, 1);
-    mp_shards_search(healer, shards, (mp_shard_search){healer->file, lowest, limit, 0, whole, 1});
+    mp_shard_search search = {healer->file, lowest, limit, 0, whole, 1};
+    /* The first shard tells best. But after a closing group it is a table, which stands twice. */
+    if (previous && group->follows && !previous->closing) {
+        uint64_t farthest = MP_LOWER(expected + 2 * (uint64_t)previous->reach, limit);
+        mp_shards_search(healer, shards,
+                         (mp_shard_search){healer->file, lowest, farthest, 0, 1, 1});
+    }
+    mp_shards_search(healer, shards, search);
+    if (group->follows && shards->count)
+        pass_misplaced_shards(healer, shards, search);
     if (shards->count) {
         limit = shards->places[shards->latest];
         group->from = mp_before(limit, (uint64_t)shards->latest * shards->table.shard_size);

@@ -282,7 +282,7 @@ static void heal_group(group_healer *job, mp_parity_group *group, size_t rank,
         if (is_last && group->closing)
             end = judge_ending(job, group, next ? next->from : job->healer->file->size);
         /* More than a run's worth of intact records may be all that is left of another capture. */
-        bool vouched_for = job->fresh && group->from_is_sure && group->to_is_sure &&
+        bool vouched_for = job->fresh && (fits || (group->from_is_sure && group->to_is_sure)) &&
                            group->to - group->from <= (uint64_t)group->size + group->reach;
         if (!vouched_for && !((damaged || fits) && keeps_intact_records(job, group)))
             obstacle = "parity.keeps";

@@ -81,6 +81,8 @@ def without_strays(groups: list[Group]) -> list[Group]:
 
 
 def is_new_copy(layout: Layout, group: Group, table: Intact) -> bool:
+    if not group.table.closing:
+        return table.offset - group.table_offset >= group.table.size + group.table.stored
     return any(group.table_offset < offset < table.offset for offset in layout.signatures)
 
 

@@ -124,6 +124,24 @@ START_TEST(a_run_of_stale_blocks_with_the_table_of_another_capture_heals)
 }
 END_TEST
 
+START_TEST(a_misdirected_write_between_two_groups_heals)
+{
+    enum { RUN = 64 << 10, JOINT = MP_GROUP_SIZE };
+    const struct {
+        size_t at, replaced, source;
+    } writes[] = {
+        {JOINT - 5000, 0, 5 << 20}, {JOINT - 70000, 0, JOINT + 4000}, {JOINT - 5000, RUN, 0}};
+    blob file = noise_capture(9 << 20, 20000, 1);
+    append_parity(&file, MP_PARITY_DEFAULT);
+    for (size_t i = 0; i < sizeof writes / sizeof *writes; i++) {
+        blob hurt = copy_of(&file);
+        blob_splice(&hurt, writes[i].at, writes[i].replaced, file.data + writes[i].source, RUN);
+        ck_assert_msg(heals(hurt, NULL), "write %zu", i);
+    }
+    blob_free(&file);
+}
+END_TEST
+
 START_TEST(parity_that_spells_a_header_is_masked)
 {
     mp_protection state = {.percent = MP_PARITY_DEFAULT};
@@ -250,6 +268,7 @@ SUITE("format healing", a_frozen_file_heals, whole_records_that_are_missing_or_r
       a_bit_in_each_table_and_one_in_the_data_heal,
       several_deletions_and_insertions_in_one_record_heal,
       damage_that_took_a_whole_segment_is_not_passed_as_healed,
+      a_misdirected_write_between_two_groups_heals,
       a_run_of_stale_blocks_with_the_table_of_another_capture_heals,
       parity_that_spells_a_header_is_masked, copies_that_are_hurt_in_one_record_heal_each_other,
       copies_pool_their_shards_where_both_lack_the_same_bytes,
