@@ -118,6 +118,7 @@ def test_blocks_that_a_history_has_only_as_a_total_are_not_called_free():
     script.add("gap", 0, compacted, size=9 * 10**9, thread=0)
     script.scan(2, (RESIDENT, 0, 40 * PAGES), rss=40 * PAGES, step=RESTART)
     script.add(total, 5000, live, "b", address=MALLOC, size=32 * 9000, value=9000 << 16)
+    script.scan(5500, rss=40 * PAGES)
     path = script.save("c.bin", end=9000)
     early, late = (report("fragmentation", path, f"--at={t}")["totals"] for t in (4, 6))
     assert (early["returnable_bytes"], late["returnable_bytes"]) == (40 * MIB - PAGE, None)
