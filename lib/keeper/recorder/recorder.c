@@ -360,6 +360,8 @@ static int displace(recorder_state *r)
         return spool->error ? spool->error : EMSGSIZE;
     if (spool->fd >= 0)
         return mp_place_publish(&r->place, spool->fd);
+    if (!mp_place_is_named(&r->place))
+        return ENOENT;
     spool->fd = r->place.fd;
     return mp_os_truncate(spool->fd, 0) == 0 ? 0 : errno;
 }
