@@ -56,6 +56,8 @@ int mp_place_publish(mp_place_of_file *place, int next)
     /* Whatever the user has made of its rights holds on. */
     bool has_group = fchown(next, own.st_uid, own.st_gid) == 0;
     fchmod(next, own.st_mode & (has_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+    /* Else a power cut could keep the rename and lose the history. */
+    fdatasync(next);
     snprintf(link, sizeof link, "/proc/self/fd/%d", next);
     if (!place->next_is_named &&
         linkat(AT_FDCWD, link, place->directory, place->next_name, AT_SYMLINK_FOLLOW) != 0)
