@@ -18,7 +18,8 @@ enum {
     MOST_THREADS = 4096,
     PATIENCE_NS = 1000000000,
     /* The last flush of stdio could be waiting for the thread that is kept. */
-    LONGEST_KEPT_SECONDS = 2
+    LONGEST_KEPT_SECONDS = 2,
+    LEAST_KEPT_NS = 100000000
 };
 
 /* As the kernel has it. glibc's sigaction refuses this signal. */
@@ -78,8 +79,8 @@ static void on_signal(int number, siginfo_t *information, void *context)
     halted->stopped[index] = true;
     while (!is_over)
         syscall(SYS_futex, &is_over, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
-    if (failed)
-        syscall(SYS_ppoll, NULL, 0L, &(struct timespec){.tv_sec = LONGEST_KEPT_SECONDS}, NULL, 0L);
+    struct timespec kept = {failed ? LONGEST_KEPT_SECONDS : 0, LEAST_KEPT_NS};
+    syscall(SYS_ppoll, NULL, 0L, &kept, NULL, 0L);
     errno = error;
 }
 

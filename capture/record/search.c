@@ -22,6 +22,7 @@ enum {
      * only a run's first few get one unasked. */
     LONG_ENOUGH_NS = 200000000,
     SHORT_ONES_SEARCHED = 16,
+    MOST_LATE_SIGNALS = 1024,
     /* Waits at marks may take 1/MARK_SHARE of the time, and this much more in a burst. */
     MARK_SHARE = 10,
     MARK_ALLOWANCE_NS = 2000000000
@@ -101,10 +102,21 @@ void mp_search_await_results(void)
     await_search(true, UINT64_MAX);
 }
 
-/* Does what the searcher needs, until that lets the thread go. */
-static void serve(mp_search_words *words, bool may_halt)
+/* The process would have been gone by the time that they came, and their handlers' data is. Those
+ * by which a user ends or stops it still count. */
+static void drop_late_signals(uint64_t blocked_by_program)
 {
-    bool consented = false;
+    uint64_t late = ~(blocked_by_program | BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM) |
+                      BIT(SIGTSTP) | BIT(SIGCONT));
+    for (int i = 0; i < MOST_LATE_SIGNALS; i++)
+        if (syscall(SYS_rt_sigtimedwait, &late, NULL, &(struct timespec){0}, sizeof late) < 0)
+            break;
+}
+
+/* Does what the searcher needs, until that lets the thread go. */
+static void serve(mp_search_words *words, bool is_ending, uint64_t blocked_by_program)
+{
+    bool consented = false, wants_quiet = false;
     for (uint32_t state; (state = words->state) != MP_ASK_NONE && state != MP_ASK_RELEASED;) {
         if (!mp_search_is_pending()) {
             mp_asking_move(words, state, MP_ASK_GIVEN_UP);
@@ -112,20 +124,26 @@ static void serve(mp_search_words *words, bool may_halt)
         }
         if (state == MP_ASK_FOR_CONSENT)
             consent_to(words->searcher);
-        else if (state == MP_ASK_FOR_HALT && may_halt)
+        else if (state == MP_ASK_FOR_HALT && is_ending)
             mp_halt_threads(&facts);
         else if (state == MP_ASK_FOR_SNAPSHOT)
             words->snapshot = mp_snapshot_take(words->searcher);
         consented |= state == MP_ASK_FOR_CONSENT;
+        wants_quiet |= state == MP_ASK_FOR_QUIET;
         /* Any other state belongs to a later search. */
         if (state < MP_ASK_WAITING || words->asker != mp_thread.tid)
             break;
         if (state == MP_ASK_WAITING || mp_asking_move(words, state, MP_ASK_WAITING))
             mp_asking_wait(words, MP_ASK_WAITING);
     }
-    mp_halt_end();
     if (consented)
         consent_to(tracer_pid == mp_host.pid ? tracer : 0);
+    if (!is_ending)
+        return;
+    mp_search_await_results();
+    if (wants_quiet)
+        drop_late_signals(blocked_by_program);
+    mp_halt_end();
 }
 
 /* Begins a search from MP_ASK_NONE, or joins one from MP_ASK_FOR_HELP. False if the state was
@@ -140,6 +158,7 @@ static bool ask(mp_lane *lane, mp_search_origin origin, mp_search_state from,
     if (has_turn) {
         mp_culling_release_all(lane);
         mp_find_caller_roots(&facts.asker, origin);
+        facts.is_ending = origin == MP_FROM_EXIT;
         words->asker = mp_thread.tid;
         words->blocked_signals = blocked;
         words->occasion = occasion;
@@ -147,7 +166,7 @@ static bool ask(mp_lane *lane, mp_search_origin origin, mp_search_state from,
         bool is_heard = from != MP_ASK_NONE || mp_wake_keeper() ||
                         !mp_asking_move(words, MP_ASK_WAITING, MP_ASK_NONE);
         if (is_heard)
-            serve(words, origin == MP_FROM_EXIT);
+            serve(words, origin == MP_FROM_EXIT, blocked);
         if (!is_heard || words->state == MP_ASK_GIVEN_UP)
             skip(lane, MP_SKIPPED_NO_KEEPER);
     }

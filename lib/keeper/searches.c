@@ -7,6 +7,7 @@
 #include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/ranges.h"
 #include "lib/keeper/search/searcher.h"
+#include "lib/keeper/search/threads.h"
 #include "lib/tail/asking.h"
 #include "lib/tail/entry.h"
 
@@ -22,6 +23,8 @@
 enum {
     /* Those that nobody asked for go one at a time, to stay within mprun's memory. */
     MOST_FORCED = 8,
+    /* More than that may be started, only to stop the threads of processes that are exiting. */
+    MOST_SEARCHERS = 128,
     /* The first process apart, they may take 1/SHARE of a core, and this much more in a burst. */
     SHARE = 32,
     ALLOWANCE_NS = 1000000000,
@@ -65,7 +68,9 @@ static void end_searcher(mp_searches *all, const mp_search_task *task)
 {
     /* Until it is reaped, the number is still its own. But mprun reaps any child. */
     if (waitpid(task->searcher, NULL, WNOHANG) == 0) {
-        kill(task->searcher, SIGKILL);
+        /* One that is done may be keeping threads stopped until their process has exited. */
+        if (!task->is_done)
+            kill(task->searcher, SIGKILL);
         (void)MP_PUSH(NULL, all->unreaped, task->searcher);
     }
     mp_os_close(task->socket);
@@ -259,13 +264,21 @@ static unsigned start(mp_searches *all, mp_search_task *task)
     return 0;
 }
 
-static bool has_turn(const mp_searches *all, const mp_search_task *task)
+static bool has_room(const mp_searches *all, const mp_search_task *task)
 {
     size_t running = 0;
-    for (size_t i = 0; i < all->tasks.count; i++)
-        running += all->tasks.items[i].searcher && all->tasks.items[i].forced == task->forced;
-    if (running >= (task->forced ? MOST_FORCED : 1))
-        return false;
+    for (size_t i = 0; i < all->tasks.count; i++) {
+        const mp_search_task *other = &all->tasks.items[i];
+        running += other->searcher && !other->is_early && other->forced == task->forced;
+    }
+    return running < (task->forced ? MOST_FORCED : 1);
+}
+
+static bool may_start(const mp_searches *all, mp_search_task *task)
+{
+    task->is_early = !has_room(all, task);
+    if (task->is_early)
+        return task->is_urgent && task - all->tasks.items < MOST_SEARCHERS;
     mp_search_words *words = &task->watch->drain.tail->search;
     if (task->has_asker)
         return true;
@@ -276,7 +289,7 @@ static bool has_turn(const mp_searches *all, const mp_search_task *task)
     return mp_asking_move(words, MP_ASK_PREPARING, MP_ASK_WAITING);
 }
 
-static void begin(mp_searches *all, const mp_search_task *task)
+static void begin(mp_searches *all, mp_search_task *task)
 {
     mp_known_stream *own = mp_stream_tree_of(&all->streams, task->watch);
     own->searches++;
@@ -284,11 +297,26 @@ static void begin(mp_searches *all, const mp_search_task *task)
     for (const mp_known_stream *at = own; at; at = mp_stream_tree_before(&all->streams, at))
         if (at->watch)
             mp_watch_drain(at->watch);
+    task->has_begun = true;
+    if (!task->is_early)
+        send(task->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* For a searcher that was started early. False if the budget has been spent meanwhile. */
+static bool give_turn(mp_searches *all, mp_search_task *task, uint64_t now)
+{
+    task->is_early = false;
+    task->start = now;
+    if (!task->forced && !is_affordable(all, task, mp_stream_tree_of(&all->streams, task->watch))) {
+        task->watch->drain.tail->search.cost = 0;
+        return false;
+    }
     send(task->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return true;
 }
 
 /* True once the search is over. A searcher that ends in silence has left its reason in the tail. */
-static bool hear(mp_searches *all, const mp_search_task *task, unsigned *reason)
+static bool hear(mp_searches *all, mp_search_task *task, unsigned *reason)
 {
     uint64_t words[MP_REPORT_WORDS];
     for (int packet = 0; packet < PACKETS_PER_STEP; packet++) {
@@ -341,10 +369,14 @@ static bool advance(mp_searches *all, mp_search_task *task, uint64_t now, unsign
     *reason = MP_SKIPPED_NO_KEEPER;
     if (w->over || w->drain.tail->search.state == MP_ASK_GIVEN_UP)
         return true;
-    if (task->searcher)
-        return is_told_to_end(task, now) || hear(all, task, reason) ||
-               (w->dead && (*reason = MP_SKIPPED_NO_KEEPER));
-    return w->dead || (has_turn(all, task) && (*reason = start(all, task)));
+    if (!task->searcher)
+        return w->dead || (may_start(all, task) && (*reason = start(all, task)));
+    if (is_told_to_end(task, now))
+        return true;
+    *reason = MP_SKIPPED_TOO_COSTLY;
+    bool is_due = task->is_early && task->has_begun && has_room(all, task);
+    task->is_done = (is_due && !give_turn(all, task, now)) || hear(all, task, reason);
+    return task->is_done || (w->dead && (*reason = MP_SKIPPED_NO_KEEPER));
 }
 
 static void add_task_if_wanted(mp_searches *all, mp_watch *w, uint64_t now)
@@ -359,6 +391,8 @@ static void add_task_if_wanted(mp_searches *all, mp_watch *w, uint64_t now)
         w->is_being_searched = all->tasks.count > count;
         if (w->is_being_searched) {
             all->tasks.items[count].has_asker = true;
+            all->tasks.items[count].is_urgent =
+                words->occasion == MP_AT_EXIT && mp_threads_count(w->living_tid) > 1;
             all->tasks.items[count].forced =
                 all->settings->find_lost || words->occasion != MP_AT_EXIT;
         }

@@ -15,6 +15,9 @@ typedef struct {
     uint64_t max_pause;
     bool has_asker; /* the process itself began it */
     bool forced;
+    bool is_urgent; /* the process is exiting, and its other threads should stop at once */
+    bool is_early;  /* so the searcher was started before its turn, for which it waits */
+    bool has_begun, is_done;
     int caller;     /* who asked for it from outside, and awaits the answer; or -1 */
     pid_t searcher; /* 0 until it starts */
     int socket;     /* to the searcher, to be polled; or -1 */

@@ -37,6 +37,7 @@ typedef struct {
     mp_thread_roots asker;
     uint64_t halted, halted_count; /* an array of mp_thread_roots, after MP_ASK_FOR_HALT */
     uint64_t resizing_offset;      /* from a thread pointer, of a byte that is 1 in mid-realloc */
+    uint64_t is_ending;            /* the asker has run the exit handlers, and is about to exit */
     /* The rest are addresses. */
     uint64_t arena_changes, arena_change_count; /* an array, and a uint32_t */
     uint64_t has_python;                        /* a byte */

@@ -167,7 +167,8 @@ typedef enum {
     MP_ASK_WAITING, /* in this and the rest, an asker holds still */
     MP_ASK_FOR_CONSENT,
     MP_ASK_FOR_HALT,
-    MP_ASK_FOR_SNAPSHOT
+    MP_ASK_FOR_SNAPSHOT,
+    MP_ASK_FOR_QUIET
 } mp_search_state;
 
 typedef enum { MP_IN_MID_RUN, MP_AT_WINDOW_END, MP_AT_EXIT } mp_search_occasion;

@@ -30,10 +30,7 @@ def test_the_head_of_a_list_is_lost_and_so_is_one_block_of_a_cycle():
 
 def test_cxx_objects_are_reachable_through_their_usual_pointers():
     unharmed("mprun", [program("search_objects"), "with an empty array"])
-    assert Counter(kind for kind, _ in only_search().found.elements()) == {
-        "lost": 2,
-        "indirect": 6,
-    }
+    assert Counter(kind for kind, _ in only_search().found.elements()) == {"lost": 2, "indirect": 6}
 
 
 @pytest.mark.parametrize("name", THREADED)
@@ -79,6 +76,12 @@ def test_other_allocators_hide_nothing(library, name):
     assert only_search().lost() == LOSSES[name]
 
 
+@pytest.mark.parametrize("library", ["", *ALLOCATORS])
+def test_pointers_in_the_room_that_malloc_usable_size_tells_of_count(library):
+    unharmed("mprun", [program("search_slack")], around=["env", f"LD_PRELOAD={library}"])
+    assert only_search().lost() == {LOST: 1, INDIRECT: 1}
+
+
 def test_our_exit_handler_may_be_the_one_that_needs_a_new_block_of_them():
     library = "LD_PRELOAD=" + program("libsearch_handlers.so")
     for count in 63, 64, 65:
@@ -89,6 +92,12 @@ def test_our_exit_handler_may_be_the_one_that_needs_a_new_block_of_them():
 def test_a_child_is_searched_with_what_it_inherited():
     unharmed("mprun", case("forked"))
     assert [search.lost() for search in searches()] == [{LOST: 2, INDIRECT: 2}, {}]
+
+
+def test_the_main_thread_too_may_be_left_behind_by_a_fork():
+    unharmed("mprun", case("forked_from_other_thread"))
+    child, _ = searches()
+    assert child.cautious and child.lost() == {LOST: 1}
 
 
 def test_what_other_threads_held_at_a_fork_is_not_lost_in_the_child():
@@ -108,12 +117,7 @@ def test_the_way_of_recording_changes_nothing(setting):
 
 @pytest.mark.parametrize("library", ["", ALLOCATORS[0]])
 def test_blocks_that_sampling_leaves_out_still_keep_others_reachable(library):
-    unharmed(
-        "mprun",
-        case("large_blocks"),
-        around=["env", f"LD_PRELOAD={library}"],
-        sample="2K",
-    )
+    unharmed("mprun", case("large_blocks"), around=["env", f"LD_PRELOAD={library}"], sample="2K")
     search = only_search()
     assert search.cautious and set(search.lost()) <= set(LOSSES["large_blocks"])
     # jemalloc's own records point to each large block, and cannot be told from unrecorded blocks.
@@ -137,12 +141,7 @@ lose()
 
 @pytest.mark.parametrize("objects", ["sampled", "all", "none"])
 def test_python_is_searched_before_it_shuts_down(objects):
-    unharmed(
-        "mprun",
-        ["/usr/bin/python3", "-c", PYTHON],
-        python_objects=objects,
-        find_lost=True,
-    )
+    unharmed("mprun", ["/usr/bin/python3", "-c", PYTHON], python_objects=objects, find_lost=True)
     search = only_search()
     # Stale words hide a few.
     assert search.lost()[70001] >= 15 and set(search.lost()) == {70001}

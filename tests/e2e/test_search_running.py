@@ -20,6 +20,8 @@ ONE_LIST = {LOST: 1, INDIRECT: 1}
 # A loaded machine may take any time.
 PATIENT = "60s"
 NOBODY = 65534
+# Their search takes long, and more memory than an unforced one may have.
+MANY = "3000000"
 
 
 def children(pid, name):
@@ -182,12 +184,7 @@ def test_marks_are_searched_if_asked(around):
     unharmed("mprun", [SERVER, "marks"], around=around)
     assert reasons() == [None]
     unharmed(
-        "mprun",
-        [SERVER, "marks"],
-        around=around,
-        force=True,
-        find_lost=True,
-        max_pause=PATIENT,
+        "mprun", [SERVER, "marks"], around=around, force=True, find_lost=True, max_pause=PATIENT
     )
     found = [(search.last, search.lost()[LOST], search.lost()[INDIRECT]) for search in searches()]
     assert found == [(False, 1, 0), (False, 2, 2), (True, 3, 6)]
@@ -213,6 +210,57 @@ def test_a_window_that_a_signal_ends_is_searched():
         os.kill(server.pid, signal.SIGUSR1)
         await_sealed()
     assert only_search().last and only_search().lost() == ONE_LIST
+
+
+def test_what_was_in_epoll_at_the_moment_of_the_copy_counts():
+    with serving("polling", no_find_lost=True) as server:
+        for _ in range(3):
+            ask(server)
+    assert [search.lost() for search in searches()[:3]] == [ONE_LIST] * 3
+
+
+def is_held(pid):
+    """Whether the process's second thread is stopped by ptrace, or in the handler of signal 33."""
+    (tid,) = set(os.listdir(f"/proc/{pid}/task")) - {str(pid)}
+    call = Path(f"/proc/{tid}/syscall").read_text().split()
+    return state_of(tid) == "t" or call[2:4] == ["0x80", "0x0"]  # FUTEX_WAIT_PRIVATE
+
+
+@pytest.mark.parametrize("around, forced", [([], True), ([], False), (NO_PTRACE, True)])
+def test_no_thread_or_handler_runs_after_the_exit_handlers(around, forced):
+    settings = {"find_lost": True} if forced else {}
+    with dialogue([*around, *recorded("mprun", [SERVER, "ending", MANY], **settings)]) as server:
+        pid = int(server.process.stdout.readline())
+        wait_until(lambda: is_held(pid))
+        os.kill(pid, signal.SIGALRM)
+        server.resume()
+        assert server.finish() == (0, "", "")
+    assert reasons() == [None if forced else "too-costly"]
+
+
+def test_threads_are_stopped_while_their_process_waits_for_its_turn():
+    script = f"{SERVER} ending {MANY} <&3 & read line <&4; {SERVER} ending 1 <&3; wait"
+    go, going = os.pipe()
+    command = recorded("mprun", ["bash", "-c", f"exec 3<&0 4<&{go}; {script}"])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, pass_fds=[go], **pipes) as job:
+        first = int(job.stdout.readline())
+        wait_until(lambda: is_held(first))
+        (searcher,) = children(job.pid, "mp-search")
+        os.kill(searcher, signal.SIGSTOP)
+        os.close(going)
+        second = int(job.stdout.readline())
+        wait_until(lambda: is_held(second))
+        assert len(children(job.pid, "mp-search")) == 2
+        os.kill(searcher, signal.SIGCONT)
+        assert job.wait() == 0
+    os.close(go)
+
+
+@pytest.mark.parametrize("around", [[], NO_PTRACE])
+def test_threads_go_on_if_the_last_flush_needs_them(around):
+    unharmed("mprun", [SERVER, "flushing"], around=around, find_lost=True)
+    assert only_search().lost() == {LOST: 1, INDIRECT: 29999}
 
 
 def test_a_signal_ends_a_program_that_waits_for_its_last_search():

@@ -304,6 +304,22 @@ static void forked_from_threads(void)
     await_success(child);
 }
 
+static void *fork_and_lose(void *unused)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        lose(1);
+        _exit(0);
+    }
+    await_success(child);
+    return unused;
+}
+
+static void forked_from_other_thread(void)
+{
+    pthread_join(start_thread(fork_and_lose, NULL), NULL);
+}
+
 static void exit_on_signal(int number)
 {
     exit(!number);
@@ -359,8 +375,8 @@ static void many_blocks(void)
 
 static void strict_sandbox(void)
 {
-    static const unsigned unusual[] = {SYS_rt_sigaction, SYS_rt_tgsigqueueinfo, SYS_sigaltstack,
-                                       SYS_rt_sigpending, SYS_clone};
+    static const unsigned unusual[] = {SYS_rt_sigaction,  SYS_rt_tgsigqueueinfo, SYS_sigaltstack,
+                                       SYS_rt_sigpending, SYS_rt_sigtimedwait,   SYS_clone};
     await_threads(juggle, 1);
     for (size_t i = 0; i < COUNT(unusual); i++)
         forbid(unusual[i], SECCOMP_RET_KILL_PROCESS);
@@ -398,14 +414,14 @@ static void without_ptrace(void)
 int main(int argc, char **argv)
 {
     static const scenario all[] = {
-        SCENARIO(shapes),           SCENARIO(only_in_epoll), SCENARIO(undumpable),
-        SCENARIO(blocked_in_write), SCENARIO(large_blocks),  SCENARIO(odd_memory),
-        SCENARIO(interior),         SCENARIO(freed_holders), SCENARIO(resized),
-        SCENARIO(exit_in_call),     SCENARIO(mappings),      SCENARIO(thread_locals),
-        SCENARIO(ended_thread),     SCENARIO(registers),     SCENARIO(busy_threads),
-        SCENARIO(main_ends_first),  SCENARIO(forked),        SCENARIO(forked_from_threads),
-        SCENARIO(signal_stack),     SCENARIO(coroutine),     SCENARIO(many_blocks),
-        SCENARIO(strict_sandbox),   SCENARIO(without_ptrace)};
+        SCENARIO(shapes),           SCENARIO(only_in_epoll),  SCENARIO(undumpable),
+        SCENARIO(blocked_in_write), SCENARIO(large_blocks),   SCENARIO(odd_memory),
+        SCENARIO(interior),         SCENARIO(freed_holders),  SCENARIO(resized),
+        SCENARIO(exit_in_call),     SCENARIO(mappings),       SCENARIO(thread_locals),
+        SCENARIO(ended_thread),     SCENARIO(registers),      SCENARIO(busy_threads),
+        SCENARIO(main_ends_first),  SCENARIO(forked),         SCENARIO(forked_from_threads),
+        SCENARIO(signal_stack),     SCENARIO(coroutine),      SCENARIO(many_blocks),
+        SCENARIO(strict_sandbox),   SCENARIO(without_ptrace), SCENARIO(forked_from_other_thread)};
     (void)argc;
     sem_init(&ready, 0, 0);
     /* The first call of memset goes through the loader, which leaves registers on the stack. */

@@ -126,6 +126,76 @@ static void large(void)
     serve();
 }
 
+static void *use_destroyed_state(void *unused)
+{
+    REQUIRE(read(STDIN_FILENO, &(char){0}, 1) == 1);
+    abort();
+    return unused;
+}
+
+static void *read_all(void *unused)
+{
+    for (char bytes[4096]; read(wake[0], bytes, sizeof bytes) > 0;)
+        continue;
+    return unused;
+}
+
+/* It exits with a thread that must not get input any more, and with so many blocks to search. */
+static void ending(void)
+{
+    for (long left = strtol(arguments[2], NULL, 10); left; left--) {
+        void **next = malloc(8);
+        *next = kept;
+        kept = next;
+    }
+    signal(SIGALRM, refuse_signal);
+    start_thread(use_destroyed_state, NULL);
+    printf("%d\n", getpid());
+    fflush(stdout);
+}
+
+/* The last flush is of more than a pipe holds, and another thread reads that. */
+static void flushing(void)
+{
+    static char buffer[2 * LARGE];
+    REQUIRE(pipe(wake) == 0);
+    start_thread(read_all, NULL);
+    start_thread(juggle, NULL);
+    FILE *file = fdopen(wake[1], "w");
+    REQUIRE(file && setvbuf(file, buffer, _IOFBF, sizeof buffer) == 0);
+    fprintf(file, "%*s", LARGE, "");
+    lose(30000);
+}
+
+/* Each block is first in epoll alone, and then in a list. */
+static void polling(void)
+{
+    enum { ENTRIES = 8 };
+    REQUIRE(pipe(wake) == 0);
+    struct epoll_event events[ENTRIES];
+    int poller = epoll_create1(0), fds[ENTRIES];
+    for (int i = 0; i < ENTRIES; i++)
+        fds[i] = dup(wake[1]);
+    pthread_t server = start_thread(serve_and_wake, NULL);
+    while (!is_over) {
+        static void *list;
+        for (int i = 0; i < ENTRIES; i++) {
+            events[0] = (struct epoll_event){EPOLLOUT, {.ptr = block(REACHABLE)}};
+            REQUIRE(epoll_ctl(poller, EPOLL_CTL_ADD, fds[i], events) == 0);
+        }
+        usleep(300);
+        REQUIRE(epoll_wait(poller, events, ENTRIES, -1) == ENTRIES);
+        for (int i = 0; i < ENTRIES; i++) {
+            *(void **)events[i].data.ptr = list;
+            list = events[i].data.ptr;
+            REQUIRE(epoll_ctl(poller, EPOLL_CTL_DEL, fds[i], NULL) == 0);
+        }
+        ESCAPE(&list);
+        memset(events, 0, sizeof events);
+    }
+    pthread_join(server, NULL);
+}
+
 static void unforkable(void)
 {
     forbid(SYS_clone, SECCOMP_RET_KILL_PROCESS);
@@ -175,7 +245,8 @@ int main(int argc, char **argv)
 {
     static const scenario all[] = {SCENARIO(serve),   SCENARIO(waiting),    SCENARIO(busy),
                                    SCENARIO(ticking), SCENARIO(unforkable), SCENARIO(uncopied),
-                                   SCENARIO(large),   SCENARIO(marks),      SCENARIO(windows)};
+                                   SCENARIO(large),   SCENARIO(marks),      SCENARIO(windows),
+                                   SCENARIO(ending),  SCENARIO(flushing),   SCENARIO(polling)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

@@ -134,6 +134,41 @@ uint64_t mp_layout_export(const mp_layout *layout, const mp_mapped_object *objec
                            : find_by_old_hash(layout, &tables, name);
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return MP_ORDER(((const Elf64_Sym *)left)->st_name, ((const Elf64_Sym *)right)->st_name);
+}
+
+/* The newer table leaves the imports out, and they come first. Their names are read in order. */
+bool mp_layout_imports_any(const mp_layout *layout, const mp_mapped_object *object,
+                           bool (*matches)(const char *name))
+{
+    enum { MOST_SYMBOLS = 1 << 18, WINDOW = 4096 };
+    export_tables tables;
+    if (!find_tables(layout, object, &tables))
+        return false;
+    size_t count = entry_at(layout, tables.gnu_hash ? tables.gnu_hash : tables.old_hash, 1);
+    Elf64_Sym *symbols = count && count <= MOST_SYMBOLS ? calloc(count, sizeof *symbols) : NULL;
+    if (symbols &&
+        mp_remote_read(&layout->remote, tables.symbols, symbols, count * sizeof *symbols))
+        qsort(symbols, count, sizeof *symbols, compare_names);
+    char text[WINDOW + 1] = "";
+    bool found = false;
+    for (uint64_t i = 0, end = 0; symbols && !found && i < count; i++) {
+        const uint64_t name = tables.names + symbols[i].st_name;
+        if (symbols[i].st_shndx != SHN_UNDEF || !symbols[i].st_name)
+            continue;
+        if (name + LONGEST_NAME > end) {
+            end = name + WINDOW;
+            /* A read that the mapping's end cuts short still has the names. */
+            (void)mp_remote_read(&layout->remote, name, text, WINDOW);
+        }
+        found = matches(text + (name + WINDOW - end));
+    }
+    free(symbols);
+    return found;
+}
+
 static bool is_named(const mp_mapped_object *object, const char *start)
 {
     return strncmp(strrchr(object->path, '/') + 1, start, strlen(start)) == 0;

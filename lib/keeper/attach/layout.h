@@ -51,6 +51,10 @@ uint64_t mp_layout_export(const mp_layout *layout, const mp_mapped_object *objec
 /* The same for the C library, which before glibc 2.34 is in several parts. */
 uint64_t mp_layout_c_function(const mp_layout *layout, const char *name);
 
+/* Whether `matches` accepts the name of any of an object's imports. Long names are cut short. */
+bool mp_layout_imports_any(const mp_layout *layout, const mp_mapped_object *object,
+                           bool (*matches)(const char *name));
+
 /* Executable bytes that belong to nothing, after the code of an object that stays. Or 0. */
 uint64_t mp_layout_spare_code(const mp_layout *layout, size_t size);
 

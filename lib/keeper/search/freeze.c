@@ -18,6 +18,7 @@ enum {
     STOP_PATIENCE_NS = 2000000000,
     HELP_PATIENCE_NS = 2000000000,
     TRANSFER_PATIENCE_NS = 200000000,
+    EXIT_PATIENCE_NS = 2000000000,
     MOST_STOPS = 20,
     MOST_OPENINGS = 500,
     NAP_NS = 200000,
@@ -33,6 +34,12 @@ static mp_search_words *words_of(const mp_frozen_process *p)
 static bool is_exiting(const mp_frozen_process *p)
 {
     return p->job->occasion == MP_AT_EXIT;
+}
+
+/* Not so at Python's shutdown, after which the other threads may have work to do. */
+static bool is_ending(const mp_frozen_process *p)
+{
+    return is_exiting(p) && p->facts.is_ending;
 }
 
 static unsigned reason_for(int error, unsigned otherwise)
@@ -53,16 +60,27 @@ static bool await_asker(const mp_frozen_process *p, mp_search_state state, uint6
     return atomic_load(&words_of(p)->state) == MP_ASK_WAITING;
 }
 
+typedef struct {
+    uint32_t process, inner_id, found;
+} thread_query;
+
+static bool try_thread(void *context, uint32_t task)
+{
+    thread_query *query = context;
+    if (mp_task_inner_id(query->process, task) == query->inner_id)
+        query->found = task;
+    return query->found == MP_NOT_IN_PROC;
+}
+
 static uint32_t find_asker(const mp_frozen_process *p)
 {
     uint32_t tid = words_of(p)->asker;
     if (p->job->shares_ids && p->job->can_trace)
         return tid;
-    mp_map tasks = {0};
-    mp_tasks_by_inner_id(p->job->proc_id, &tasks);
-    size_t found = tid ? mp_map_find(&tasks, tid) : MP_NOWHERE;
-    mp_map_clear(NULL, &tasks);
-    return found == MP_NOWHERE ? MP_NOT_IN_PROC : (uint32_t)found;
+    thread_query query = {p->job->proc_id, tid, MP_NOT_IN_PROC};
+    if (tid)
+        mp_tasks_visit(query.process, try_thread, &query);
+    return query.found;
 }
 
 /* Has the waiting thread do something. False if there is none, or if it has given up. */
@@ -146,7 +164,8 @@ static int have_threads_halted(mp_frozen_process *p)
 static bool await_transfers(const mp_frozen_process *p)
 {
     const mp_search_job *job = p->job;
-    uint64_t deadline = mp_monotonic_now() + MP_LOWER(TRANSFER_PATIENCE_NS, job->max_pause / 2);
+    uint64_t patience = is_ending(p) ? 0 : MP_LOWER(TRANSFER_PATIENCE_NS, job->max_pause / 2);
+    uint64_t deadline = mp_monotonic_now() + patience;
     while (mp_threads_are_in_transfer(job->proc_id, p->asker, true)) {
         if (mp_monotonic_now() > deadline)
             return job->forced && !mp_threads_are_in_transfer(job->proc_id, p->asker, false);
@@ -159,12 +178,12 @@ static int stop_threads(mp_frozen_process *p)
 {
     const mp_search_job *job = p->job;
     const bool is_alone = p->asker && mp_threads_count(job->proc_id) == 1;
+    if (!read_facts(p))
+        return EIO;
     if (!is_alone && !await_transfers(p))
         return EBUSY;
     p->start = job->has_asker ? job->start : mp_monotonic_now();
     p->deadline = p->start + job->max_pause;
-    if (!read_facts(p))
-        return EIO;
     int error = is_alone                                       ? 0
                 : job->can_trace && p->asker != MP_NOT_IN_PROC ? trace_threads(p)
                                                                : EPERM;
@@ -222,6 +241,8 @@ unsigned mp_freeze_stop(mp_frozen_process *p)
     error = stop_threads(p);
     if (error == EPERM && mp_threads_count(job->proc_id) == 1 && get_help(p))
         error = stop_threads(p);
+    if (is_ending(p))
+        request(p, MP_ASK_FOR_QUIET);
     mp_search_suspend_limits(false);
     if (error == ETIMEDOUT && !is_exiting(p))
         return MP_SKIPPED_LONG_PAUSE;
@@ -314,7 +335,8 @@ bool mp_freeze_release(mp_frozen_process *p)
 {
     if (p->released)
         return true;
-    mp_threads_release(&p->tracees);
+    if (!is_ending(p))
+        mp_threads_release(&p->tracees);
     mp_search_limit_time(0);
     words_of(p)->reason = MP_SKIPPED_NO_MEMORY;
     p->released = mp_asking_move(words_of(p), MP_ASK_WAITING, MP_ASK_RELEASED);
@@ -323,9 +345,18 @@ bool mp_freeze_release(mp_frozen_process *p)
     return p->released;
 }
 
+void mp_freeze_await_exit(const mp_frozen_process *p)
+{
+    if (!is_ending(p))
+        return;
+    mp_search_limit_time(mp_monotonic_now() + EXIT_PATIENCE_NS);
+    mp_threads_await_exit(&p->tracees, p->asker);
+}
+
 void mp_freeze_end(mp_frozen_process *p)
 {
     mp_freeze_release(p);
+    mp_threads_release(&p->tracees);
     mp_space_close(&p->space);
     MP_CLEAR(NULL, p->threads);
     MP_CLEAR(NULL, p->own);

@@ -2,7 +2,10 @@
  *
  * Its threads are stopped by ptrace, or else by the one that waits for the search. A process that
  * is to run on is then forked, and released while the copy is read. Where that cannot be, it is
- * read in place, and the searcher is killed when the pause has lasted as long as it may. */
+ * read in place, and the searcher is killed when the pause has lasted as long as it may.
+ *
+ * Once a process has run its exit handlers, what its other threads use may be destroyed. They would
+ * have ended within microseconds, so they are stopped at once, and not let go if that can be. */
 #ifndef MP_KEEPER_SEARCH_FREEZE_H
 #define MP_KEEPER_SEARCH_FREEZE_H
 
@@ -37,7 +40,11 @@ bool mp_freeze_release(mp_frozen_process *p);
 /* Reads a flag of the preload library's. */
 bool mp_freeze_flag_at(const mp_frozen_process *p, uint64_t address);
 
-/* Releases the process too. */
+/* Keeps the threads of a process that is ending stopped until it has, or needs them. Its asker must
+ * be free to go on. Safe in a signal handler. */
+void mp_freeze_await_exit(const mp_frozen_process *p);
+
+/* Releases the process too, with all its threads. */
 void mp_freeze_end(mp_frozen_process *p);
 
 #endif

@@ -32,7 +32,7 @@ typedef struct {
 /* The searcher sends packets of words. Each is an event's type and kind, and its address or value.
  * An `unreached` of kind 0 is no event: it has the size of the next one, in the same packet.
  * The keeper answers a `begin` with one byte once it has published it, and with another once the
- * captures of the lineage hold all that came before. */
+ * captures of the lineage hold all that came before, and it is the searcher's turn. */
 enum { MP_REPORT_WORDS = 2048 };
 
 static inline uint64_t mp_report_word(unsigned type, unsigned kind, uint64_t number)

@@ -34,6 +34,7 @@ enum {
 static mp_cgroups groups;    /* only the program's */
 static uint64_t most_memory; /* 0 if the search is forced */
 static _Atomic uint32_t *verdict;
+static void (*last_step)(void);
 
 bool mp_search_looks_cheap(uint64_t events, uint64_t bytes)
 {
@@ -121,6 +122,7 @@ static void check_cost(int number)
                                                          : 0;
     if (reason) {
         *verdict = reason;
+        last_step();
         _exit(0);
     }
     errno = error;
@@ -135,11 +137,12 @@ void mp_search_suspend_limits(bool suspended)
 }
 
 void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
-                          _Atomic uint32_t *reason)
+                          _Atomic uint32_t *reason, void (*before_end)(void))
 {
     mp_cgroups_follow(&groups, &(mp_cgroup_member){0}, proc_id, mp_monotonic_now());
     most_memory = forced ? 0 : BASE_MEMORY + program_peak / SHARE_OF_PROGRAM;
     verdict = reason;
+    last_step = before_end;
     /* Should memory run out all the same, this is the process to go. */
     int score = mp_os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
     (void)!write(score, "1000", strlen("1000"));

@@ -18,9 +18,10 @@ bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds);
 
 /* Ends this process when the machine or the program's control group is about to run out of memory.
  * Unless `forced`, it also ends once it has used MP_SEARCH_MOST_NS, or too much memory beside a
- * program whose peak RSS is given. It leaves an MP_SKIPPED_* in *reason first. */
+ * program whose peak RSS is given. First it leaves an MP_SKIPPED_* in *reason, and calls
+ * `before_end` from a signal handler. */
 void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
-                          _Atomic uint32_t *reason);
+                          _Atomic uint32_t *reason, void (*before_end)(void));
 
 /* Puts those checks off, for steps that must not be left half done. */
 void mp_search_suspend_limits(bool suspended);

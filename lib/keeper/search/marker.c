@@ -255,6 +255,15 @@ static int compare_indexes(const void *left, const void *right)
     return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
+static uint64_t used_end_of(const mp_marker *m, size_t index)
+{
+    const mp_marked_block *block = &m->blocks.items[index];
+    if (!m->usable_size)
+        return block->start + block->size;
+    uint64_t end = block->start + m->usable_size(m->memory.context, block->start, block->size);
+    return index + 1 < m->blocks.count ? MP_LOWER(end, block[1].start) : end;
+}
+
 /* Breadth first, and each level by address, since reading another process costs by the page. */
 static void scan_pending(mp_marker *m)
 {
@@ -266,8 +275,7 @@ static void scan_pending(mp_marker *m)
         MP_SORT(level, compare_indexes);
         for (size_t i = 0; i < level.count; i++) {
             m->scanned = level.items[i];
-            const mp_marked_block *block = &m->blocks.items[m->scanned];
-            scan(m, block->start, block->start + block->size);
+            scan(m, m->blocks.items[m->scanned].start, used_end_of(m, m->scanned));
         }
     }
 }

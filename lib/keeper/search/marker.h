@@ -49,6 +49,8 @@ typedef struct {
 /* Zero at first, but for the members down to `python_integers`. */
 typedef struct {
     mp_marked_memory memory;
+    /* How much of a block its owner may have used, or NULL if only what it asked for. */
+    uint64_t (*usable_size)(void *memory_context, uint64_t start, uint64_t size);
     bool python_integers; /* ctypes keeps addresses in them */
 
     MP_VECTOR(mp_marked_block) blocks; /* ascending */

@@ -24,8 +24,17 @@ static bool add_entries(mp_polled_words *words, uint32_t proc_id, uint64_t fd)
     return ok;
 }
 
-bool mp_polled_words_read(mp_polled_words *words, uint32_t proc_id)
+bool mp_polled_words_read(mp_polled_words *words, const mp_pollers *pollers, uint32_t proc_id)
 {
+    bool ok = true;
+    for (size_t i = 0; ok && i < pollers->count; i++)
+        ok = add_entries(words, proc_id, pollers->items[i]);
+    return ok;
+}
+
+bool mp_pollers_find(mp_pollers *pollers, uint32_t proc_id)
+{
+    pollers->count = 0;
     const char wanted[] = "anon_inode:[eventpoll]";
     char path[MP_PROC_PATH_MAX], target[sizeof wanted];
     DIR *descriptors = opendir(mp_proc_path(path, proc_id, "fd"));
@@ -33,7 +42,7 @@ bool mp_polled_words_read(mp_polled_words *words, uint32_t proc_id)
     for (const struct dirent *entry; ok && descriptors && (entry = readdir(descriptors));) {
         ssize_t size = readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target);
         if (size == sizeof wanted - 1 && memcmp(target, wanted, sizeof wanted - 1) == 0)
-            ok = add_entries(words, proc_id, mp_parse_decimal(entry->d_name, NULL));
+            ok = MP_PUSH(NULL, *pollers, mp_parse_decimal(entry->d_name, NULL));
     }
     if (descriptors)
         closedir(descriptors);

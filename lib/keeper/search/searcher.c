@@ -6,12 +6,14 @@
 #include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/polled.h"
 #include "lib/keeper/search/roots.h"
+#include "lib/keeper/search/slack.h"
 #include "lib/tail/entry.h"
 #include "lib/tail/space.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum { KEEPER_PATIENCE_NS = 2000000000, NAP_MS = 100 };
 /* Only for a machine that is overloaded, or a searcher that is stopped. */
@@ -23,29 +25,44 @@ typedef struct {
     mp_stack_survey stacks;
     mp_live_set live;
     mp_marker marker;
+    mp_pollers pollers;
     mp_polled_words polled;
 } searcher;
 
-static bool report(const searcher *s, const uint64_t *words, size_t count)
+static const mp_frozen_process *searched; /* for a signal handler */
+
+static bool keeper_is_ready(const searcher *s, short events)
 {
+    uint64_t deadline = mp_monotonic_now() + KEEPER_PATIENCE_NS;
+    while (poll(&(struct pollfd){s->job->socket, events, 0}, 1, NAP_MS) <= 0)
+        if (mp_monotonic_now() > deadline)
+            return false;
+    return true;
+}
+
+/* A keeper that is stopped must not keep the process stopped. */
+static bool report(searcher *s, const uint64_t *words, size_t count)
+{
+    if (s->process.released && !keeper_is_ready(s, POLLOUT))
+        mp_threads_release(&s->process.tracees);
     return send(s->job->socket, words, count * sizeof *words, MSG_NOSIGNAL) > 0;
 }
 
-static bool report_one(const searcher *s, unsigned kind, uint64_t value)
+static bool report_one(searcher *s, unsigned kind, uint64_t value)
 {
     uint64_t word = mp_report_word(MP_EVENT_SEARCH, kind, value);
     return report(s, &word, 1);
 }
 
-/* A keeper that is stopped must not keep the process stopped. */
+/* An exit may have to wait for its turn. Its asker gives up on a keeper that is stopped. */
 static bool await_keeper(const searcher *s)
 {
-    struct pollfd answer = {s->job->socket, POLLIN, 0};
-    uint64_t deadline = mp_monotonic_now() + KEEPER_PATIENCE_NS;
-    while (poll(&answer, 1, NAP_MS) <= 0)
-        if (!s->process.released && mp_monotonic_now() > deadline)
+    const mp_search_job *job = s->job;
+    while (!keeper_is_ready(s, POLLIN))
+        if (!s->process.released &&
+            (job->occasion != MP_AT_EXIT || job->tail->search.state != MP_ASK_WAITING))
             return false;
-    return recv(answer.fd, &(char){0}, 1, 0) == 1;
+    return recv(job->socket, &(char){0}, 1, 0) == 1;
 }
 
 /* Young blocks are not in the capture yet. An asker has published those that it knew of. */
@@ -62,6 +79,8 @@ static bool has_parked_blocks(const mp_tail *tail)
 static unsigned begin(searcher *s)
 {
     mp_frozen_process *process = &s->process;
+    if (s->job->occasion != MP_AT_EXIT && !mp_pollers_find(&s->pollers, s->job->proc_id))
+        return MP_SKIPPED_NO_MEMORY;
     mp_live_set_await_own_time(&s->live, s->job);
     unsigned reason = mp_freeze_stop(process);
     uint64_t dropped = 0;
@@ -75,6 +94,9 @@ static unsigned begin(searcher *s)
     s->live.incomplete = process->is_resizing || has_parked_blocks(s->job->tail);
     if (!await_keeper(s))
         return MP_SKIPPED_NO_KEEPER;
+    /* A copy has no descriptors, and the process changes its entries once it goes on. */
+    if (!mp_polled_words_read(&s->polled, &s->pollers, s->job->proc_id))
+        return MP_SKIPPED_NO_MEMORY;
     reason = mp_freeze_swap_for_copy(process);
     return reason || await_keeper(s) ? reason : MP_SKIPPED_NO_KEEPER;
 }
@@ -96,7 +118,8 @@ static unsigned mark(searcher *s)
     mp_frozen_process *process = &s->process;
     mp_address_space *space = &process->space;
     const bool forked = s->job->tail->search.is_forked;
-    if (!mp_polled_words_read(&s->polled, s->job->proc_id))
+    if (!mp_pollers_find(&s->pollers, s->job->proc_id) ||
+        !mp_polled_words_read(&s->polled, &s->pollers, s->job->proc_id))
         return MP_SKIPPED_NO_MEMORY;
     int error = mp_space_find_pages(space, s->job->proc_id, process->copy, &process->own);
     if (error)
@@ -107,6 +130,7 @@ static unsigned mark(searcher *s)
     s->live.python = s->marker.python_integers =
         mp_freeze_flag_at(process, process->facts.has_python);
     s->marker.memory = (mp_marked_memory){mp_space_read, mp_space_is_vtable, space};
+    s->marker.usable_size = mp_may_use_slack(space) ? mp_usable_size : NULL;
     unsigned reason = mp_live_set_replay(&s->live, s->job, &s->marker);
     if (reason)
         return reason;
@@ -127,7 +151,7 @@ static unsigned mark(searcher *s)
     return mp_freeze_release(process) ? 0 : MP_SKIPPED_NO_KEEPER;
 }
 
-static void report_blocks(const searcher *s)
+static void report_blocks(searcher *s)
 {
     static const unsigned kinds[] = {[MP_BLOCK_LOST] = MP_UNREACHED_LOST,
                                      [MP_BLOCK_INDIRECT] = MP_UNREACHED_INDIRECT,
@@ -155,18 +179,27 @@ static void report_blocks(const searcher *s)
     report(s, words, count);
 }
 
+/* The keeper lets the asker go once the socket has closed. */
+static void finish(void)
+{
+    mp_search_suspend_limits(true);
+    close(searched->job->socket);
+    mp_freeze_await_exit(searched);
+}
+
 void mp_searcher_run(const mp_search_job *job)
 {
     searcher s = {.job = job, .process.job = job};
     mp_search_words *words = &job->tail->search;
     words->reason = job->forced ? MP_SKIPPED_NO_MEMORY : MP_SKIPPED_TOO_COSTLY;
-    mp_search_limit_cost(job->proc_id, job->forced, job->peak_rss, &words->reason);
+    searched = &s.process;
+    mp_search_limit_cost(job->proc_id, job->forced, job->peak_rss, &words->reason, finish);
     if (!job->forced)
         mp_search_limit_time(mp_monotonic_now() + LONGEST_UNFORCED_NS);
     unsigned reason = begin(&s);
     if (!reason)
         reason = mark(&s);
-    mp_freeze_end(&s.process);
+    mp_freeze_release(&s.process);
     words->cost = mp_clock_read(CLOCK_PROCESS_CPUTIME_ID);
     if (reason)
         report_one(&s, MP_SEARCH_SKIPPED, reason);
@@ -175,5 +208,9 @@ void mp_searcher_run(const mp_search_job *job)
     mp_marker_free(&s.marker);
     mp_live_set_free(&s.live);
     MP_CLEAR(NULL, s.stacks.dead);
+    MP_CLEAR(NULL, s.pollers);
     MP_CLEAR(NULL, s.polled);
+    finish();
+    mp_freeze_end(&s.process);
+    searched = NULL;
 }

@@ -138,6 +138,16 @@ static bool add_ended(const ended_threads *e, const mp_space_mapping *mapping, b
     return true;
 }
 
+static bool is_main_stack_in_use(const mp_address_space *space, const mp_thread_list *threads)
+{
+    for (size_t i = 0; i < threads->count; i++) {
+        const mp_space_mapping *stack = mp_space_mapping_at(space, threads->items[i].stack_pointer);
+        if (stack && stack->is_stack)
+            return true;
+    }
+    return false;
+}
+
 bool mp_stacks_survey(mp_stack_survey *survey, mp_address_space *space,
                       const mp_thread_list *threads, bool forked)
 {
@@ -147,6 +157,8 @@ bool mp_stacks_survey(mp_stack_survey *survey, mp_address_space *space,
         ok = add_living(survey, space, &threads->items[i]);
         e.all_at_rest &= mp_thread_is_at_rest(space, &threads->items[i]);
     }
+    /* The main thread's descriptor is in no stack. */
+    survey->has_orphans = forked && !is_main_stack_in_use(space, threads);
 #ifndef __x86_64__
     /* Descriptors cannot be recognised, so there is no telling. */
     survey->has_orphans = forked;

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -17,7 +18,7 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-enum { PATIENCE_NS = 1000000000, NAP_NS = 1000000 };
+enum { PATIENCE_NS = 1000000000, NAP_NS = 1000000, EXIT_NAP_NS = 200000 };
 
 static bool has_ended(uint32_t proc_id)
 {
@@ -233,6 +234,20 @@ bool mp_thread_stop_again(mp_tracee *tracee, uint64_t deadline)
     tracee->stopped = false;
     ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     return await_stop(tracee, deadline, &unused) == 0 && tracee->stopped;
+}
+
+/* The program's own locks are private futexes, and the tail's word is a shared one. */
+static bool waits_for_program(uint32_t tid)
+{
+    mp_system_call call;
+    return mp_thread_peek((pid_t)tid, &call) && call.was_blocked &&
+           (call.number != SYS_futex || (int)call.arguments[1] != FUTEX_WAIT);
+}
+
+void mp_threads_await_exit(const mp_tracees *tracees, uint32_t exiting)
+{
+    while (tracees->count && !has_ended(exiting) && !waits_for_program(exiting))
+        nanosleep(&(struct timespec){.tv_nsec = EXIT_NAP_NS}, NULL);
 }
 
 /* A thread that has not stopped yet may still have a call to be made again, so it is waited for,

@@ -41,6 +41,10 @@ int mp_threads_stop(mp_tracees *tracees, pid_t pid, pid_t spared, uint64_t deadl
 /* For one that has been continued. */
 bool mp_thread_stop_again(mp_tracee *tracee, uint64_t deadline);
 
+/* Returns once `exiting` has ended the process, or waits for something other than the keeper, which
+ * may be one of the stopped threads. Safe in a signal handler. */
+void mp_threads_await_exit(const mp_tracees *tracees, uint32_t exiting);
+
 void mp_threads_release(mp_tracees *tracees);
 
 #endif
