@@ -67,6 +67,14 @@ def test_a_signal_that_comes_while_the_thread_is_borrowed_still_ends_its_call(ca
         assert target.finish() == (0, "-1 EINTR 1\n", "")
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sequence is in assembly")
+def test_a_thread_is_not_borrowed_inside_a_restartable_sequence():
+    with running(program("attach_sequence")) as target:
+        for _ in range(4):
+            run("mprun", "-qfo", "c.bin", "--duration=1ms", "--no-find-lost", "-p", target.pid)
+        assert target.finish() == (0, "", "")
+
+
 def need_breakpoints():
     kind, size, disabled_and_user_only, execute = 5, 72, 0x61, 4
     event = struct.pack(

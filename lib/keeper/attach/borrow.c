@@ -58,6 +58,25 @@ mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid)
     return tid == pid ? MP_EXPOSED_TO_KILL : MP_NOT_EXPOSED;
 }
 
+mp_sequence_place mp_thread_sequence(pid_t tid, const mp_remote *remote, uint64_t pc)
+{
+    const long get_configuration = 0x420f;
+    struct {
+        uint64_t area, unused[2];
+    } registration;
+    struct {
+        uint64_t unused, start, size;
+    } sequence = {0};
+    uint64_t current = 0;
+    if (syscall(SYS_ptrace, get_configuration, (long)tid, sizeof registration, &registration) < 0)
+        return MP_SEQUENCE_UNKNOWN;
+    if (registration.area &&
+        (!mp_remote_read(remote, registration.area + sizeof current, &current, sizeof current) ||
+         (current && !mp_remote_read(remote, current, &sequence, sizeof sequence))))
+        return MP_SEQUENCE_UNKNOWN;
+    return pc - sequence.start < sequence.size ? MP_IN_SEQUENCE : MP_OUTSIDE_SEQUENCES;
+}
+
 #if MP_RAW_OFFSETS
 
 enum { RED_ZONE = 128, FRAME_ALIGNMENT = 64, RECHECK_NS = 20000000, BREAKPOINT_NS = 10000000 };

@@ -7,6 +7,7 @@
 #define MP_KEEPER_ATTACH_BORROW_H
 
 #include "lib/keeper/attach/machine.h"
+#include "lib/keeper/running/remote.h"
 
 typedef struct {
     pid_t tid;
@@ -29,6 +30,11 @@ bool mp_call_may_end_short(const mp_system_call *call);
  * child's end to the thread that forked it. So those are best stopped last, or not at all. */
 typedef enum { MP_NOT_EXPOSED, MP_EXPOSED_TO_KILL, MP_EXPOSED_TO_CHILDREN } mp_exposure;
 mp_exposure mp_thread_exposure(uint32_t pid, uint32_t tid);
+
+/* Where a stopped thread is. The kernel would not abort a restartable sequence that the thread was
+ * led out of and put back into. */
+typedef enum { MP_OUTSIDE_SEQUENCES, MP_IN_SEQUENCE, MP_SEQUENCE_UNKNOWN } mp_sequence_place;
+mp_sequence_place mp_thread_sequence(pid_t tid, const mp_remote *remote, uint64_t pc);
 
 /* Returns 0 or an errno: EAGAIN if a signal came first, ETIMEDOUT if it has yet to stop. */
 int mp_thread_stop(mp_borrowed_thread *thread, const mp_system_call *before);

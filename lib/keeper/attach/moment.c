@@ -215,6 +215,9 @@ static bool is_at_safe_point(moment_search *search)
     mp_code_role role = mp_layout_role_at(search->layout, thread->context.pc);
     bool is_hopeless = role != MP_CODE_PROGRAM && thread->call.number < 0;
     search->way_out = search->depth = 0;
+    if (mp_thread_sequence(thread->tid, &search->layout->remote, thread->context.pc) ==
+        MP_IN_SEQUENCE)
+        return false;
     if (is_hopeless && search->misses++ < MOST_MISSES)
         return false;
     search->awaited = thread->tid;

@@ -3,6 +3,7 @@
 #if defined __x86_64__ && defined __LP64__
 
 #include "lib/base/clock.h"
+#include "lib/keeper/attach/borrow.h"
 #include "lib/keeper/attach/filters.h"
 
 #include <signal.h>
@@ -11,31 +12,17 @@
 #include <sys/user.h>
 #include <unistd.h>
 
-enum { GET_RSEQ_CONFIGURATION = 0x420f, SYSCALL_SIZE = 2, NAP_NS = 100000 };
+enum { SYSCALL_SIZE = 2, NAP_NS = 100000 };
 
 static long trace(long request, pid_t tid, uint64_t address, uint64_t data)
 {
     return syscall(SYS_ptrace, request, (long)tid, address, data);
 }
 
-/* The kernel would not abort a restartable sequence that the thread left and came back to. Kernels
- * that cannot tell (before 5.13) may also give the wrong signal mask, so they get no detour. */
+/* Kernels that cannot tell (before 5.13) may also give the wrong signal mask, so get no detour. */
 static bool is_outside_sequences(pid_t tid, const mp_address_space *space, uint64_t pc)
 {
-    struct {
-        uint64_t area, unused[2];
-    } registration;
-    struct {
-        uint64_t unused, start, size;
-    } sequence = {0};
-    uint64_t current = 0;
-    if (trace(GET_RSEQ_CONFIGURATION, tid, sizeof registration, (uintptr_t)&registration) < 0)
-        return false;
-    if (registration.area &&
-        (!mp_space_peek(space, registration.area + sizeof current, &current, sizeof current) ||
-         (current && !mp_space_peek(space, current, &sequence, sizeof sequence))))
-        return false;
-    return pc - sequence.start >= sequence.size;
+    return mp_thread_sequence(tid, &(mp_remote){.fd = space->fd}, pc) == MP_OUTSIDE_SEQUENCES;
 }
 
 static bool may_fork(pid_t tid)
