@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MP_BUILD", ROOT / "build"))
 LIBRARY = BUILD / "lib" / "libmpcapture.so"
 ENVIRONMENTS = ROOT / "build" / "environments"
+# For PYTHONPATH, where a child imports mp_profiler.
+PACKAGES = ROOT / "python"
 HANG_SECONDS = 180
 
 
