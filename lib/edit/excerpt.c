@@ -82,7 +82,7 @@ static mp_stream_header header_for(const cutter *cut, bool early)
     } else {
         header.link = MP_LINK_NONE;
         header.linked_stream = header.fork_token = 0;
-        header.flags |= process->blind ? MP_STREAM_LATE_START : 0;
+        header.flags |= process->blind || (early && cut->range.only_new) ? MP_STREAM_LATE_START : 0;
     }
     return header;
 }
@@ -188,7 +188,9 @@ static void each_selected(cutter *cut, uint64_t from, uint64_t to,
 static void write_prelude(cutter *cut, size_t process)
 {
     mp_status status =
-        mp_holdings_rebuild(cut->replay, process, cut->prelude_time, add_holding, cut);
+        cut->range.only_new
+            ? MP_OK
+            : mp_holdings_rebuild(cut->replay, process, cut->prelude_time, add_holding, cut);
     if (cut->copier.status == MP_OK)
         cut->copier.status = status;
     add_state(cut, process);

@@ -7,6 +7,7 @@
 typedef struct {
     uint64_t from, to;  /* from <= time < to; 0 and UINT64_MAX leave a side open */
     const bool *wanted; /* for each stream, or NULL for all */
+    bool only_new;      /* it is a window, with no block from before `from` */
 } mp_excerpt_range;
 
 /* Writes, under new ids, each stream that ran in the range: what it held at the start, its gaps,

@@ -1,4 +1,4 @@
-"""From a clone, the tarball and the Debian package alike, mp works once its build tree is gone.
+"""From a clone, the tarball, the Debian package and pip alike, mp works once its build tree is gone.
 
 The extra builds are not optimised, to save time. Nothing is installed in the system."""
 import json
@@ -11,13 +11,18 @@ from pathlib import Path
 import pytest
 from harness import ROOT
 from manual import TOOLS, library_example
+from pythons import SYSTEM, VERSIONS, interpreter
 from test_build import files_under, shell
+from wheels import assert_package_works, assert_stands_alone, new_environment, pip
 
 IS_CHECKOUT = (ROOT / ".git").exists()
 QUICKLY = ["-s", f"-j{len(os.sched_getaffinity(0))}", "CFLAGS=-O0", "WERROR=1"]
 needs_sources = pytest.mark.skipif(
     not IS_CHECKOUT and not (ROOT / "packaging/contents").exists(),
     reason="this tree is neither a git checkout nor an unpacked tarball, so it cannot be packed",
+)
+needs_checkout = pytest.mark.skipif(
+    not IS_CHECKOUT, reason="this tree is no git checkout, so it cannot be cloned"
 )
 
 
@@ -46,6 +51,25 @@ def from_tarball(tmp_path_factory):
     (package,) = tree.glob("build/*.deb")
     package.rename(work / "mp.deb")
     shutil.rmtree(tree)
+    return work
+
+
+@pytest.fixture(scope="module")
+def from_clone(tmp_path_factory):
+    """One build gives prefix/, the virtual environment venv/, a wheel and a source distribution."""
+    work = tmp_path_factory.mktemp("clone")
+    clone = work / "clone"
+    shell("git", "clone", "--quiet", ROOT.as_uri(), clone)
+    shell("make", "-C", clone, *QUICKLY, "CC=gcc", "install", f"PREFIX={work}/prefix")
+    python = new_environment(work / "venv")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(clone)
+        pip(python, "install", ".")
+        pip(python, "wheel", ".", "--wheel-dir", work)
+        source = f"import wheel_backend; wheel_backend.build_sdist({str(work)!r})"
+        shell(python, "-c", source, PYTHONPATH="packaging")
+    assert shell("git", "-C", clone, "status", "--porcelain").stdout == ""
+    shutil.rmtree(clone)
     return work
 
 
@@ -98,13 +122,64 @@ def assert_works(prefix):
     assert "/lib/mp/libmpcapture.so" in overview and "@" not in overview
 
 
-@pytest.mark.skipif(not IS_CHECKOUT, reason="this tree is no git checkout, so it cannot be cloned")
-def test_a_clone_installs_and_works(tmp_path):
-    shell("git", "clone", "--quiet", ROOT.as_uri(), "clone")
-    shell("make", "-C", "clone", *QUICKLY, "CC=gcc", "install", f"PREFIX={tmp_path}/prefix")
-    assert shell("git", "-C", "clone", "status", "--porcelain").stdout == ""
-    shutil.rmtree("clone")
-    assert_works(tmp_path / "prefix")
+@needs_checkout
+def test_a_clone_installs_and_works(from_clone):
+    assert_works(from_clone / "prefix")
+
+
+def assert_pip_gave_everything(prefix):
+    assert_does_the_main_job(prefix)
+    assert_stands_alone(prefix)
+    assert_package_works(prefix)
+
+
+@needs_checkout
+def test_pip_installs_a_checkout(from_clone):
+    assert_pip_gave_everything(from_clone / "venv")
+
+
+@needs_checkout
+def test_pip_installs_from_a_git_url(tmp_path):
+    pip(new_environment(tmp_path / "venv"), "install", f"git+{ROOT.as_uri()}", CFLAGS="-O0")
+    assert_pip_gave_everything(tmp_path / "venv")
+
+
+@needs_checkout
+def test_pip_installs_and_removes_the_wheel(from_clone, tmp_path):
+    (wheel,) = from_clone.glob("mp_profiler-*-py3-none-manylinux_2_*.whl")
+    prefix = tmp_path / "venv"
+    python = new_environment(prefix, SYSTEM, "--system-site-packages", "--without-pip")
+    before = set(files_under(prefix))
+    pip(python, "install", wheel)
+    assert_pip_gave_everything(prefix)
+
+    Path("test_limit.py").write_text(
+        "import pytest\n@pytest.mark.limit_memory('1 MB')\ndef test_it(): bytearray(2 << 20)\n"
+    )
+    assert (
+        "but held 2.0 MiB" in shell(python, "-m", "pytest", "--mp", "--mp-dir=.", status=1).stdout
+    )
+    pip(python, "uninstall", "--yes", "mp-profiler")
+    assert set(files_under(prefix)) == before
+
+
+@needs_checkout
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_one_wheel_serves_every_python(from_clone, tmp_path, version):
+    python = interpreter(version)
+    fresh = new_environment(tmp_path / "venv", python, "--without-pip")
+    pip(python, "--python", fresh, "install", "--no-compile", *from_clone.glob("*.whl"))
+    assert_package_works(tmp_path / "venv")
+
+
+@needs_checkout
+def test_the_source_distribution_has_what_pip_builds_from(from_clone):
+    (sdist,) = from_clone.glob("mp_profiler-*.tar.gz")
+    tree = unpack(sdist, Path())
+    assert "Name: mp-profiler\n" in (tree / "PKG-INFO").read_text()
+    tracked = shell("git", "-C", ROOT, "ls-tree", "-r", "--name-only", "HEAD").stdout.splitlines()
+    assert set(files_under(tree)) == {*tracked, "PKG-INFO", "packaging/contents"}
+    assert os.access(tree / "scripts/missing", os.X_OK)
 
 
 @needs_sources

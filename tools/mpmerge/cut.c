@@ -62,7 +62,7 @@ static int write_excerpt(mp_reader *reader, const mp_excerpt_range *range,
 int cut_write(mp_reader *reader, const cut_request *cut, const mp_writer_options *options,
               const mp_sink *sink, size_t *streams)
 {
-    mp_excerpt_range range = {0};
+    mp_excerpt_range range = {.only_new = cut->only_new};
     int code = flags_range(reader, cut->from, cut->to, &range.from, &range.to);
     if (code != EXIT_DONE)
         return code;

@@ -9,6 +9,7 @@
 typedef struct {
     const char *from, *to; /* as typed, or NULL */
     mp_ids pids;
+    bool only_new;
 } cut_request;
 
 /* Writes the excerpt. Says what is wrong itself, and returns the exit code. */

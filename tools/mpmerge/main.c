@@ -32,6 +32,7 @@ static const char usage[] =
     "      --parity=N      spend N percent on parity, which heals damage; default 3, or 0 for "
     "none\n"
     "      --from=T        keep only what happens from this time on, and the blocks live then\n"
+    "      --only-new      with --from, leave those blocks out, as if recording began then\n"
     "      --to=T          keep only what happens before this time\n"
     "      --pid=N[,N...]  keep only these processes\n"
     "      --embed-symbols store the names of native frames, so that OUT needs no binaries\n"
@@ -69,17 +70,18 @@ static bool parse_codec(const char *name, mp_codec *codec)
     return *codec != MP_CODEC_DEFAULT;
 }
 
-enum { COMPRESS = 256, PARITY, FROM, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
+enum { COMPRESS = 256, PARITY, FROM, ONLY_NEW, TO, PID, EMBED, REDACT, DEBUG_DIR, SYSROOT, STRICT };
 
 /* False if the option is not one of this tool's own. */
 static bool set_switch(merge_options *wish, int option)
 {
-    bool *flag = option == 'f'      ? &wish->output.force
-                 : option == 'v'    ? &wish->verbose
-                 : option == EMBED  ? &wish->embed
-                 : option == REDACT ? &wish->redact
-                 : option == STRICT ? &wish->strict
-                                    : NULL;
+    bool *flag = option == 'f'        ? &wish->output.force
+                 : option == 'v'      ? &wish->verbose
+                 : option == ONLY_NEW ? &wish->cut.only_new
+                 : option == EMBED    ? &wish->embed
+                 : option == REDACT   ? &wish->redact
+                 : option == STRICT   ? &wish->strict
+                                      : NULL;
     if (flag)
         *flag = true;
     return flag != NULL;
@@ -124,6 +126,7 @@ static int parse_arguments(int argc, char **argv, merge_options *wish)
                                             {"compress", required_argument, NULL, COMPRESS},
                                             {"parity", required_argument, NULL, PARITY},
                                             {"from", required_argument, NULL, FROM},
+                                            {"only-new", no_argument, NULL, ONLY_NEW},
                                             {"to", required_argument, NULL, TO},
                                             {"pid", required_argument, NULL, PID},
                                             {"embed-symbols", no_argument, NULL, EMBED},
@@ -146,6 +149,8 @@ static int parse_arguments(int argc, char **argv, merge_options *wish)
     }
     if ((wish->search.sysroot || wish->search.debug_dir_count) && !wish->embed && !wish->redact)
         return cli_usage_error("--debug-dir and --sysroot are for --embed-symbols and --redact");
+    if (wish->cut.only_new && !wish->cut.from)
+        return cli_usage_error("--only-new needs --from");
     wish->output.inputs = argv + optind;
     wish->output.input_count = (size_t)(argc - optind);
     return wish->output.path ? KEEP_GOING : cli_usage_error("name the output with -o");

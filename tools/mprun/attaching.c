@@ -28,7 +28,7 @@ typedef struct {
     uint32_t pid;
     mp_agent agent;
     bool can_be_reached;
-    bool is_ready, was_refused, agent_has_ended;
+    bool is_ready, was_refused, has_had_enough, agent_has_ended;
 } attached_run;
 
 static bool identify_target(uint32_t *pid, char *name, size_t size)
@@ -103,7 +103,8 @@ static bool start_agent(attached_run *a, const char *library)
     bool replaces = a->options->force && !is_streamed(a->k);
     bool has_output = setenv("MP_OUTPUT", a->k->pinned, 1) == 0;
     list_settings(variables);
-    if ((replaces || settings->start_above) && !can_attach(a, library, variables))
+    if ((replaces || settings->start_above) && !a->options->volunteer_fd &&
+        !can_attach(a, library, variables))
         return false;
     /* Now, so that the process need not wait for it. */
     if (replaces) {
@@ -112,7 +113,8 @@ static bool start_agent(attached_run *a, const char *library)
     }
     a->can_be_reached = mp_callers_listen_beside(&a->k->callers, &a->k->run, a->pid);
     const mp_agent_orders orders = {
-        a->pid, !settings->no_children, settings->start_above, a->k->run, library, variables};
+        a->pid,    !settings->no_children,  settings->start_above, a->k->run, library,
+        variables, a->options->volunteer_fd};
     if (!has_output || !mp_agent_start(&a->agent, &orders)) {
         cli_say("cannot start a process: %s", strerror(errno));
         return false;
@@ -130,7 +132,7 @@ static void announce(const attached_run *a, uint32_t count)
     char more[48] = "";
     if (count > 1)
         snprintf(more, sizeof more, " and %u more", count - 1);
-    if (a->options->quiet)
+    if (a->options->quiet || a->options->volunteer_fd)
         return;
     if (settings->duration)
         cli_say("recording process %u%s for %s", a->pid, more,
@@ -157,6 +159,9 @@ static void take_report(attached_run *a, const mp_agent_report *report)
         a->is_ready = true;
         announce(a, report->count);
         break;
+    case MP_AGENT_ENOUGH:
+        a->has_had_enough = true;
+        break;
     case MP_AGENT_STILL_HOOKED:
         cli_say("process %u records no more, but its calls still pass through idle hooks: %s",
                 report->pid, report->why);
@@ -178,7 +183,7 @@ static void record(attached_run *a)
 {
     uint64_t duration = a->options->settings.duration, now = mp_monotonic_now();
     uint64_t end = duration ? now + duration : UINT64_MAX;
-    for (; now < end && !signals_interrupted(); now = mp_monotonic_now()) {
+    for (; now < end && !signals_interrupted() && !a->has_had_enough; now = mp_monotonic_now()) {
         if (!a->k->watches.count && mp_pid_has_ended(a->pid, -1))
             return;
         step(a, (int)MP_LOWER((end - now) / MILLISECOND + 1, STEP_MS));
@@ -236,6 +241,8 @@ static int finish(const attached_run *a)
     signals_exit_if_interrupted(0, quiet ? NULL
                                          : "mprun: summary cut short; mpreport has the figures\n");
     closing_embed_symbols(k);
+    /* A block has a peak of its own, so growth is not the view to suggest. */
+    k->run.attached = !a->options->volunteer_fd;
     if (!k->outcomes.count && !a->is_ready && !a->was_refused)
         cli_say("nothing was recorded: the run ended before process %u was attached to", a->pid);
     else if (!k->outcomes.count && !a->was_refused)

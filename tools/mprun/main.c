@@ -215,6 +215,19 @@ static int run(const run_options *options, mp_keeper *k)
     return signals_end_like(status);
 }
 
+/* A volunteer must not find mprun among the children that it waits for or signals. */
+static bool leave_parent(void)
+{
+    pid_t child = fork();
+    if (child > 0)
+        _exit(0);
+    if (child < 0)
+        cli_say("cannot start a process: %s", strerror(errno));
+    else
+        setsid();
+    return child == 0;
+}
+
 int main(int argc, char **argv)
 {
     cli_start("mprun", MPRUN_USAGE);
@@ -225,6 +238,8 @@ int main(int argc, char **argv)
         return status == EXIT_DONE ? cli_finish(status) : status;
     if (options.searched_pid)
         return find_lost_in(&options);
+    if (options.volunteer_fd && !leave_parent())
+        return EXIT_MPRUN_FAILED;
     static mp_keeper k;
     mp_keeper_init(&k, (mp_keeper_hooks){signals_relay, signals_interrupted, replace_earlier_run});
     status = options.attached_pid ? attach_and_record(&options, &k) : run(&options, &k);

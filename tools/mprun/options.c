@@ -59,7 +59,7 @@ const char MPRUN_USAGE[] =
     "\n"
     "Ends as COMMAND does; 125 if mprun failed, 126 or 127 if COMMAND could not be run.\n";
 
-enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, FIRST_SETTING, OWN_OPTIONS = 8 };
+enum { OUTPUT_FD = 256, WAIT, FIND_LOST_IN, VOLUNTEER_FD, FIRST_SETTING, OWN_OPTIONS = 9 };
 
 /* A file takes whole blocks of its file system. */
 enum { MOST_ROUNDING = 16 << 10 };
@@ -82,15 +82,15 @@ static int apply(const mp_setting *setting, const char *value)
     return EXIT_MPRUN_FAILED;
 }
 
-static int parse_descriptor(run_options *options, const char *text)
+static int parse_descriptor(int *parsed, const char *option, const char *text)
 {
     const char *end;
     uint64_t fd = mp_parse_decimal(text, &end);
     if (end == text || *end || end - text > 9) {
-        cli_usage_error("--output-fd is \"%s\", but must be a descriptor's number", text);
+        cli_usage_error("%s is \"%s\", but must be a descriptor's number", option, text);
         return EXIT_MPRUN_FAILED;
     }
-    options->output_fd = (int)fd;
+    *parsed = (int)fd;
     return -1;
 }
 
@@ -111,7 +111,9 @@ static int take_option(run_options *options, int option, char **argv)
     if (option >= FIRST_SETTING)
         return apply(&mp_setting_table[option - FIRST_SETTING], optarg ? optarg : "1");
     if (option == OUTPUT_FD)
-        return parse_descriptor(options, optarg);
+        return parse_descriptor(&options->output_fd, "--output-fd", optarg);
+    if (option == VOLUNTEER_FD)
+        return parse_descriptor(&options->volunteer_fd, "--volunteer-fd", optarg);
     if (option == FIND_LOST_IN)
         return parse_pid(&options->searched_pid, "--find-lost-in", optarg);
     if (option == 'p')
@@ -136,6 +138,10 @@ static const char *find_conflict(const run_options *options)
         return "give either --find-lost or --no-find-lost";
     if (options->attached_pid && options->command[0])
         return "give either -p or a command";
+    if (options->volunteer_fd &&
+        (settings->paused || settings->delay || settings->toggle_signal || settings->start_above))
+        return "a block is recorded from its start; leave out --paused, --delay, --start-above and "
+               "--toggle-signal";
     if (options->attached_pid && (settings->paused || settings->delay || settings->toggle_signal))
         return "-p records from now on; leave out --paused, --delay and --toggle-signal";
     if (!options->command[0] && !options->attached_pid)
@@ -165,6 +171,7 @@ int run_options_parse(run_options *options, int argc, char **argv)
         {"wait", no_argument, NULL, WAIT},
         {"output-fd", required_argument, NULL, OUTPUT_FD},
         {"find-lost-in", required_argument, NULL, FIND_LOST_IN},
+        {"volunteer-fd", required_argument, NULL, VOLUNTEER_FD},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'}};
     for (int i = 0; i < MP_SETTING_COUNT; i++) {

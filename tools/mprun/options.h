@@ -13,6 +13,7 @@ typedef struct {
     int output_fd;         /* or -1 */
     uint32_t searched_pid; /* with no command, or else 0 */
     uint32_t attached_pid; /* the same */
+    int volunteer_fd;      /* from mp_profiler.track, with -p; or else 0 */
     bool force, quiet, wait;
 } run_options;
 

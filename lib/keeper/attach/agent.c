@@ -5,6 +5,7 @@
 #include "lib/base/os.h"
 #include "lib/keeper/attach/layout.h"
 #include "lib/keeper/attach/status.h"
+#include "lib/keeper/attach/volunteer.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/running/tasks.h"
 #include "lib/tail/owner.h"
@@ -20,7 +21,8 @@
 #include <sys/wait.h>
 
 /* Looking for new processes takes at most one part in SHARE of the time. */
-enum { PERIOD_MS = 100, SHARE = 100, MILLISECOND = 1000000, MOST_VARIABLES = 60, MPRUN_FD = 3 };
+enum { PERIOD_MS = 100, SHARE = 100, MILLISECOND = 1000000, MOST_VARIABLES = 60 };
+enum { MPRUN_FD = 3, VOLUNTEER_FD };
 
 typedef struct {
     uint32_t pid;
@@ -113,7 +115,14 @@ static mp_injection ask(const agent_state *agent, uint32_t pid, mp_attach_reques
     for (size_t i = 0; i < MOST_VARIABLES && orders->variables[i]; i++)
         variables[i + 1] = orders->variables[i];
     mp_injection injection = {pid, request, variables, .library = orders->library};
-    mp_inject(&injection);
+    if (!orders->volunteer_fd)
+        mp_inject(&injection);
+    else if (pid == orders->target)
+        mp_volunteer_ask(&injection, VOLUNTEER_FD, agent->mprun);
+    else
+        injection = (mp_injection){.outcome = MP_INJECTION_REFUSED,
+                                   .why = "it is no fork of the tracked block; run the whole "
+                                          "program under mprun"};
     return injection;
 }
 
@@ -159,6 +168,23 @@ static bool attach_to_all(agent_state *agent)
     return true;
 }
 
+/* The descendants that it has already are no part of its window, and nobody misses them. */
+static bool attach_to_volunteer(agent_state *agent)
+{
+    add_relative(agent, agent->orders->target);
+    for (size_t i = 0; i < agent->family.count; i++) {
+        relative *one = &agent->family.items[i];
+        one->program = program_of(one->pid);
+        one->is_settled = true;
+        add_children(agent, one->pid);
+    }
+    mp_injection done = ask(agent, agent->orders->target, MP_ATTACH);
+    if (done.outcome != MP_INJECTED)
+        report(MP_AGENT_REFUSED, agent->orders->target, 0,
+               done.outcome == MP_INJECTION_REFUSED ? done.why : "it has ended");
+    return done.outcome == MP_INJECTED;
+}
+
 static bool has_hooks(uint32_t pid)
 {
     mp_layout layout;
@@ -190,15 +216,21 @@ static void attach_to_new_programs(agent_state *agent)
 /* Until mprun has dismissed the agent, or has died. */
 static void stand_by(agent_state *agent)
 {
+    struct pollfd heard[] = {{MPRUN_FD, POLLIN, 0},
+                             {agent->orders->volunteer_fd ? VOLUNTEER_FD : -1, POLLIN, 0}};
     for (int wait_ms = PERIOD_MS;;) {
         uint32_t pid;
-        if (poll(&(struct pollfd){MPRUN_FD, POLLIN, 0}, 1, wait_ms) == 0) {
+        if (poll(heard, 2, wait_ms) == 0) {
             struct timespec before, after;
             clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
             attach_to_new_programs(agent);
             clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
             uint64_t spent = mp_nanoseconds_in(after) - mp_nanoseconds_in(before);
             wait_ms = (int)MP_HIGHER(PERIOD_MS, spent * SHARE / MILLISECOND);
+        } else if (heard[1].revents) {
+            recv(VOLUNTEER_FD, &pid, sizeof pid, 0);
+            heard[1].fd = -1;
+            report(MP_AGENT_ENOUGH, agent->orders->target, 0, "");
         } else if (recv(MPRUN_FD, &pid, sizeof pid, 0) == sizeof pid) {
             add_relative(agent, pid);
         } else {
@@ -224,13 +256,19 @@ static _Noreturn void serve(const mp_agent_orders *orders, pid_t mprun, int fd)
 {
     setsid();
     prctl(PR_SET_NAME, "mp-agent");
+    int volunteer = fcntl(orders->volunteer_fd, F_DUPFD, VOLUNTEER_FD + 1);
     dup2(fd, MPRUN_FD);
-    closefrom(MPRUN_FD + 1);
+    dup2(volunteer, VOLUNTEER_FD);
+    closefrom(orders->volunteer_fd ? VOLUNTEER_FD + 1 : VOLUNTEER_FD);
     int nothing = open("/dev/null", O_RDWR);
     for (int standard = 0; standard < MPRUN_FD; standard++)
         dup2(nothing, standard);
     agent_state agent = {.orders = orders, .mprun = mprun};
-    if (await_size(&agent) && attach_to_all(&agent)) {
+    if (orders->volunteer_fd && attach_to_volunteer(&agent)) {
+        report(MP_AGENT_READY, orders->target, 1, "");
+        stand_by(&agent);
+        ask(&agent, orders->target, MP_DETACH);
+    } else if (!orders->volunteer_fd && await_size(&agent) && attach_to_all(&agent)) {
         report(MP_AGENT_READY, orders->target, agent.recorded, "");
         stand_by(&agent);
         detach_from_all(&agent);

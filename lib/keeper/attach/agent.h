@@ -13,6 +13,7 @@ typedef enum {
     MP_AGENT_REFUSED,      /* the target cannot be recorded, and the agent ends */
     MP_AGENT_OMITTED,      /* a descendant cannot */
     MP_AGENT_READY,        /* all that were running are attached to */
+    MP_AGENT_ENOUGH,       /* a volunteer asks for the window's end */
     MP_AGENT_STILL_HOOKED, /* a process could not be detached from */
     MP_AGENT_ENDED
 } mp_agent_news;
@@ -31,6 +32,7 @@ typedef struct {
     mp_run run;
     const char *library;
     char *const *variables; /* the settings */
+    int volunteer_fd;       /* the socket of volunteer.h, or else 0 */
 } mp_agent_orders;
 
 typedef struct {
