@@ -10,7 +10,7 @@ import shlex
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, Callable, Generator
+from typing import Any, Callable, Generator, TypeVar
 
 import pytest
 
@@ -24,6 +24,13 @@ _MARKERS: dict[str, type[MemoryLimit] | type[LeakLimit]] = {
     "limit_memory": MemoryLimit,
     "limit_leaks": LeakLimit,
 }
+_Hook = TypeVar("_Hook")
+
+
+def _hook(**options: Any) -> Callable[[_Hook], _Hook]:
+    """Older versions of pytest.hookimpl have no types."""
+    hookimpl: Callable[..., Callable[[_Hook], _Hook]] = getattr(pytest, "hookimpl")
+    return hookimpl(**options)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,7 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mp", "as --mp", type="bool")
 
 
-@pytest.hookimpl(trylast=True)
+@_hook(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
     records_all = bool(config.getoption("mp") or config.getini("mp"))
     # It acts on the same markers, with or without its flag.
@@ -71,7 +78,7 @@ class Recorder:
         self._latest: tuple[int, list[str]] | None = None
         self._peaks: dict[str, tuple[int, list[str]]] = {}
 
-    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    @_hook(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """Wraps the item's own method, so that an overrun is a failure like any other."""
         if not self._records_all and not any(map(item.get_closest_marker, _MARKERS)):
@@ -141,7 +148,7 @@ class Recorder:
         if not keep and not self._kept:
             shutil.rmtree(capture.parent, ignore_errors=True)
 
-    @pytest.hookimpl(hookwrapper=True)
+    @_hook(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         """xdist carries a report's attributes from the workers."""
         report = (yield).get_result()

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from attachees import ATTACHEE, running
-from harness import HANG_SECONDS, program, rows, run, wait_until
+from harness import HANG_SECONDS, PACKAGES, program, rows, run, wait_until
 from manual import PAGES, blocks_of, man_examples
+from pythons import SYSTEM
 from stand_ins import furnish, provide_inputs
 from test_build import make, plain_build_only
 
@@ -23,6 +24,7 @@ LEFT_OUT = {
     r"(\S+=\S+ )*make .*\b(check|lint|bench|cross|fuzz|coverage)": "it runs tests or benchmarks",
     r"(sudo )?make( |$)": "test_build.py and tests/ship/ do the same in a directory of their own",
     r"sudo apt install ": "it changes the system; tests/ship/ unpacks the package instead",
+    r"pip (install|wheel) ": "tests/ship/ does the same in virtual environments",
     r"npm ci ": "the lint stage runs it",
 }
 
@@ -30,6 +32,7 @@ LEFT_OUT = {
 NOT_COMMANDS = {
     "program --hooks-->": "a diagram",
     "mpimport: ": "a message",
+    "%": "a notebook's cell; test_python_magic.py runs it",
     "# Loaded once": "a suppression file, which the budgets are run with",
     "#include <inttypes.h>": "total.c, which the commands of its page build and run",
 }
@@ -205,7 +208,25 @@ def test_a_c_program_steers_its_capture(block, bash, prefix):
     ]
 
 
-@each(PYTHON_PARTS)
+def python_parts(start):
+    return [block for block in PYTHON_PARTS if block.text.startswith(start)]
+
+
+@each(python_parts("import mp_profiler\n\nwith "))
+def test_a_python_program_tracks_a_block(block, bash):
+    Path("user.py").write_text(block.text)
+    bash(f"PYTHONPATH={PACKAGES} python3 -B user.py")
+    assert "user.py:4" in bash("mpreport live --at loaded load.bin")
+
+
+@each(python_parts("import pytest"))
+def test_a_suite_keeps_its_limits(block, bash):
+    Path("test_user.py").write_text(block.text)
+    command = f"PYTHONPATH={PACKAGES} {SYSTEM} -B -m pytest -p mp_profiler.pytest_plugin --mp"
+    assert "20.0 MiB  test_user.py::test_parse" in bash(command)
+
+
+@each(python_parts("import ctypes"))
 def test_a_python_program_marks_its_capture(block, bash):
     Path("user.py").write_text(block.text)
     bash("python3 user.py && mprun -o a.bin python3 user.py")

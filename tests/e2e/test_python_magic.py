@@ -6,16 +6,19 @@ import subprocess
 
 import browser
 import pytest
-from harness import HANG_SECONDS, PACKAGES, environment, run, wait_until
+from harness import HANG_SECONDS, PACKAGES, ROOT, environment, run, wait_until
+from manual import blocks_of
 from pythons import PROGRAMS
 
+LOAD, EXAMPLE = [b.text for b in blocks_of(ROOT / "docs/python-package.md") if b.text[0] == "%"]
 CELLS = {
     "earlier": "old = bytearray(70 << 20)",
-    "load": "%load_ext mp_profiler",
+    "load": LOAD,
     "first": "%%mp\n\nsize = 30 << 20\ndata = bytearray(size)\nprint('<b>')\nlen(old) >> 20",
     "failing": "%%mp -o 'my cell.bin' --stacks=python\nmore = bytearray(9 << 20)\n1 / 0",
     "refused": "%%mp --sample=big\nran = True",
     "later": "len(data) >> 20, 'ran' in globals()",
+    "example": EXAMPLE,
 }
 
 
@@ -56,6 +59,10 @@ def test_a_failing_cell_fails_and_still_has_its_report(notebook):
     assert (failing["status"], failing["error"]["ename"]) == ("error", "ZeroDivisionError")
     assert "In[4]:2" in failing["display_data"]["data"]["text/plain"]
     assert "9.0 MiB" in run("mpreport", "peak", notebook["directory"] / "my cell.bin").stdout
+
+
+def test_the_manuals_cell_works(notebook):
+    assert "In[7]:2" in notebook["example"]["display_data"]["data"]["text/plain"]
 
 
 def test_a_bad_option_is_refused(notebook):

@@ -1,4 +1,4 @@
-"""From a clone, the tarball, the Debian package and pip alike, mp works once its build tree is gone.
+"""From a clone, the tarball, the .deb and pip alike, mp works once its build tree is gone.
 
 The extra builds are not optimised, to save time. Nothing is installed in the system."""
 import json
