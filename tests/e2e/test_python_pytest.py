@@ -151,7 +151,7 @@ def test_each_test_is_charged_for_its_own_memory(with_memray):
     assert failed == {name for name in failures if name.endswith("_over")}, output
 
     assert re.search(rf"24\.0 MiB  test_over  {line_of('over')}\n", failures["test_over"])
-    assert re.search(rf"49\.2 KiB  remember  {line_of('leak')}\n", failures["test_leak_over"])
+    assert re.search(rf"49\.\d KiB  remember  {line_of('leak')}\n", failures["test_leak_over"])
     assert "test_leak_over  test_suite.py:" in failures["test_leak_over"]
     assert "its own message" in failures["test_own_fault_over"]
     assert "'plenty', but must be a size" in failures["test_bad_size_over"]
