@@ -4,6 +4,7 @@
 #include "lib/base/os.h"
 #include "lib/heap/out_of_memory.h"
 #include "lib/keeper/death.h"
+#include "lib/keeper/parity.h"
 #include "lib/keeper/resources.h"
 #include "lib/keeper/symbols.h"
 #include "lib/session/messages.h"
@@ -61,7 +62,8 @@ void mp_keeper_init(mp_keeper *k, mp_keeper_hooks hooks)
 bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
-    k->searches = (mp_searches){.settings = settings, .run = &k->run, .pinned = k->pinned};
+    k->searches = (mp_searches){
+        .settings = settings, .run = &k->run, .pinned = k->pinned, .kept_path = k->recorder.path};
     k->roster.to_say = &k->notes;
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
@@ -77,7 +79,8 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
         return false;
     k->run.streamed = stream_fd >= 0;
     return k->presence >= 0 && k->scratch && mp_callers_listen(&k->callers, &k->run) &&
-           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, !keeps, while_waiting, k)));
+           (stream_fd < 0 || (k->funnel = mp_funnel_new(stream_fd, keeps ? 0 : settings->parity,
+                                                        !keeps, while_waiting, k)));
 }
 
 /* If address space is short, the other processes' scanners make room for the new one's tail. */
@@ -88,6 +91,16 @@ static mp_watch *new_watch(mp_keeper *k, const mp_peer *process, mp_files *files
     return MP_RESERVE(NULL, k->watches, k->watches.count + 1)
                ? mp_watch_new(process, files, k->scratch, k->funnel)
                : NULL;
+}
+
+/* So that no compaction has a child's first events without the fork before them. */
+static void drain_parent(mp_keeper *k, const mp_watch *child)
+{
+    uint64_t parent = child->drain.tail ? child->drain.tail->search.linked_stream : 0;
+    for (size_t i = 0; parent && i < k->watches.count; i++)
+        if (k->watches.items[i]->drain.tail &&
+            k->watches.items[i]->drain.constants.stream_id == parent)
+            mp_watch_drain(k->watches.items[i]);
 }
 
 /* A new stream means that the process's earlier ones are over. */
@@ -121,6 +134,8 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
     w->before_exec = before_exec;
     w->has_no_tail_on_disk = mp_settings_keep(k->settings);
     w->cgroups = &k->cgroups;
+    if (mp_settings_keep(k->settings))
+        drain_parent(k, w);
     k->watches.items[k->watches.count++] = w;
     mp_searches_add_watch(&k->searches, w);
     uint64_t now = k->run.origin + (mp_monotonic_now() - k->run.monotonic_origin);
@@ -228,7 +243,9 @@ static bool hear(void *context, int caller)
     bool heard = mp_message_receive(caller, &message, &files);
     if (!heard && errno == EAGAIN)
         return false;
-    if (heard && message.password == k->run.password && mp_peer_identify(&process, caller)) {
+    bool is_admitted =
+        heard && (message.password == k->run.password || message.kind == MP_MESSAGE_SEARCH);
+    if (is_admitted && mp_peer_identify(&process, caller)) {
         uint32_t pid = process.pid;
         if (message.kind == MP_MESSAGE_WATCH)
             start_watching(k, &process, &files, message.value != MP_LINK_NONE);
@@ -323,12 +340,12 @@ static void embed_in_background(mp_keeper *k)
     if (k->first_unembedded == k->outcomes.count || (k->embedder = fork()) < 0)
         return;
     if (k->embedder == 0)
-        closefrom(0);
+        mp_symbols_close_others();
     for (; k->first_unembedded < k->outcomes.count; k->first_unembedded++) {
         mp_outcome *file = &files[k->first_unembedded];
         if (k->embedder == 0 && awaits_symbols(file)) {
-            mp_run_roster_append(&k->roster, file, k->settings->max_size);
-            mp_append_symbols(file, k->settings->max_size);
+            mp_run_roster_append(&k->roster, file, k->settings);
+            mp_append_symbols(file, k->settings);
         }
         file->has_symbols |= awaits_symbols(file);
     }
@@ -410,18 +427,12 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
             mp_watch_finish(w, mp_ending_from_status(k->program_status));
         else
             mp_watch_finish(w, mp_pid_ending(w->pid, w->pid_fd));
+        mp_watch_add_parity(w, k->settings->parity);
     }
     if (!k->settings->no_resident)
         mp_scans_step(&k->scans, k->watches.items, k->watches.count);
     retire_all_that_are_over(k);
     embed_in_background(k);
-}
-
-void mp_keeper_search(mp_keeper *k, uint32_t pid)
-{
-    for (size_t i = 0; i < k->watches.count; i++)
-        if (k->watches.items[i]->pid == pid)
-            mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END, 0, -1);
 }
 
 bool mp_keeper_is_searching(const mp_keeper *k)
@@ -547,8 +558,10 @@ void mp_keeper_store_end_of_run(mp_keeper *k, size_t earlier_outcomes)
     k->roster.status = (mp_run_status){k->run.address, true};
     while (earlier_outcomes--) {
         const mp_outcome *file = &k->outcomes.items[earlier_outcomes];
-        if (file->path && mp_run_roster_append(&k->roster, file, k->settings->max_size))
+        if (file->path && mp_run_roster_append(&k->roster, file, k->settings)) {
+            mp_append_parity(file, k->settings);
             break;
+        }
     }
 }
 
@@ -557,7 +570,7 @@ void mp_keeper_store_rosters(mp_keeper *k)
     for (size_t i = 0; i < k->outcomes.count; i++) {
         const mp_outcome *file = &k->outcomes.items[i];
         if (file->path && !file->has_symbols)
-            mp_run_roster_append(&k->roster, file, k->settings->max_size);
+            mp_run_roster_append(&k->roster, file, k->settings);
     }
 }
 
@@ -566,7 +579,7 @@ mp_error mp_keeper_embed_symbols(mp_keeper *k, size_t index)
     const mp_outcome *file = &k->outcomes.items[index];
     mp_error verdict = {.status = MP_OK};
     if (file->path && !file->has_symbols)
-        verdict = mp_append_symbols(file, k->settings->max_size);
+        verdict = mp_append_symbols(file, k->settings);
     if (index + 1 == k->outcomes.count)
         mp_release_shared_resolver();
     return verdict;

@@ -9,6 +9,7 @@
 #include "lib/keeper/untrusted.h"
 #include "lib/session/files.h"
 #include "lib/session/resident/scanner.h"
+#include "libfmt/parity.h"
 
 typedef struct {
     uint32_t pid;
@@ -24,12 +25,16 @@ typedef struct {
     bool dead;
     uint64_t alive_until; /* on CLOCK_MONOTONIC */
     bool over;            /* nothing more will be written */
+    /* While either holds, the stream stays open past the end of its window. */
+    bool is_being_searched, ends_with_search;
 
     mp_funnel *funnel;
     uint64_t before_exec;     /* the stream that the funnel is to link this one to, or 0 */
     bool has_no_tail_on_disk; /* and its last events matter most, so it is drained at each step */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
+    mp_protection protection;
+    uint64_t next_parity; /* the length at which a group that failed is tried again */
     mp_gauges gauges;
     mp_cgroups *cgroups; /* the keeper's, or NULL */
     mp_cgroup_member cgroup;
@@ -41,9 +46,6 @@ typedef struct {
     uint64_t last_scan;  /* when it ended, or else when the watch began */
     uint32_t answering;  /* the process's latest request that the scan under way will satisfy */
     uint32_t sampled_request; /* the process's latest request for a scan that got a sample */
-
-    /* While either holds, the stream stays open past the end of its window. */
-    bool is_being_searched, ends_with_search;
 } mp_watch;
 
 /* Takes over the capture's descriptor, and sets it to -1 in `files`. `funnel` is NULL unless the

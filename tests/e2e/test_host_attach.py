@@ -1,6 +1,7 @@
 """mprun -p records a running process as a window does, and leaves it as it was."""
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,6 +37,7 @@ from hosts import (
 )
 from pythons import PROGRAMS, SYSTEM, each_python
 from tables import assert_planted_first
+from test_build import shell
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -57,9 +59,7 @@ def check_a_window(target, *options):
     assert (count(CHURN), count(SAVED)) == (2 * BLOCKS, BLOCKS)
     live = run("mpreport", "leaks", "--format=folded", "c.bin").stdout
     own = [
-        line
-        for line in live.splitlines()
-        if re.search(r"(_blocks|_pointers|obey|main) \d", line)
+        line for line in live.splitlines() if re.search(r"(_blocks|_pointers|obey|main) \d", line)
     ]
     assert sum(int(line.split()[-1]) for line in own) == 2 * BLOCKS * LEAK, live
     assert events("note") == []
@@ -82,9 +82,7 @@ def test_any_way_of_linking_will_do(flags):
         check_a_window(target)
 
 
-@pytest.mark.parametrize(
-    "library", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"]
-)
+@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"])
 def test_calls_go_on_to_the_allocator_that_the_program_has(library):
     with running(ATTACHEE, "serve", LD_PRELOAD=library) as target:
         assert library in Path(f"/proc/{target.pid}/maps").read_text()
@@ -102,24 +100,48 @@ def test_another_users_process_needs_no_right_to_the_library_or_the_directory(tm
     assert innermost(LEAK) == ["leak_blocks"] * 2 * BLOCKS
 
 
-def test_a_container_needs_no_copy_of_the_library():
+@pytest.mark.parametrize(
+    "user", [[], pytest.param(NOBODY, marks=needs_root)], ids=["same", "other"]
+)
+def test_a_container_needs_no_copy_of_the_library_and_its_own_program_gets_names(user):
     unshare = need_namespaces("--mount", "--net", "--pid", "--fork", "--mount-proc")
-    hidden = [Path(tool("mprun")).parents[1] / "lib", "/dev/shm", os.getcwd()]
-    script = (
-        "".join(f"mount -t tmpfs none '{place}' && " for place in hidden)
-        + 'exec "$0" serve'
-    )
-    with running(*unshare, "--kill-child", "sh", "-c", script, ATTACHEE) as outside:
+    hidden = [Path(tool("mprun")).parents[1] / "lib", os.getcwd(), "/dev/shm"]
+    script = "".join(f"mount -t tmpfs none '{place}' && " for place in hidden)
+    script += 'cp "$0" /dev/shm/inside && exec "$@" /dev/shm/inside serve'
+    with running(*unshare, "--kill-child", "sh", "-c", script, ATTACHEE, *user) as outside:
         [pid] = children_of(outside.pid)
-        for name in "c1.bin", "c2.bin":
-            with attached(pid, "--find-lost", output=name):
-                outside.do("leak", "fork", "lose")
+        with attached(pid, "--find-lost", output="c1.bin"):
+            outside.do("leak", "fork", "lose")
         assert os.listdir(f"/proc/{pid}/root{os.getcwd()}") == []
-        assert outside.finish() == (0, "", "")
+        with attached(pid, output="c2.bin") as mprun:
+            outside.do("leak", "fork")
+            assert outside.finish() == (0, "", "")
+            mprun.wait(HANG_SECONDS)
     assert len(captures()) == 4 and tails() == []
     run("mpcheck", "--strict", *captures())
     assert innermost(LEAK) == ["leak_blocks"] * 4 * BLOCKS
     assert len(events("unreached", files=["c1.bin"])) >= BLOCKS - 2
+
+
+def test_a_program_whose_files_have_been_replaced_since_it_started():
+    shutil.copy(ATTACHEE, "attachee")
+    shutil.copy(shell("cc", "-print-file-name=libc.so.6").stdout.strip(), "libc.so.6")
+    with running("./attachee", "serve", LD_LIBRARY_PATH=os.getcwd()) as target:
+        os.unlink("attachee")
+        os.unlink("libc.so.6")
+        target.do("idler")
+        with attached(target.pid):
+            target.do("leak")
+        assert target.finish() == (0, "", "")
+    assert count(LEAK) == BLOCKS
+
+
+def test_a_process_with_one_thread_is_never_given_a_second():
+    """The C library would lock in each malloc from then on."""
+    with running(ATTACHEE, "serve") as target:
+        with attached(target.pid):
+            target.do("leak")
+        target.do("alone")
 
 
 def test_each_attachment_has_its_own_settings():
@@ -146,9 +168,7 @@ def test_a_duration_ends_it_and_the_default_name_is_the_programs():
         assert os.listdir() == [name] and endings([name]) == [("stop", 0)]
 
 
-@pytest.mark.parametrize(
-    "ending", [("exit", 0), ("signal", signal.SIGKILL)], ids=["exit", "kill"]
-)
+@pytest.mark.parametrize("ending", [("exit", 0), ("signal", signal.SIGKILL)], ids=["exit", "kill"])
 def test_the_end_of_the_process_ends_it(ending):
     with running(ATTACHEE, "serve") as target, attached(target.pid) as mprun:
         target.do("leak")
@@ -187,10 +207,7 @@ def test_with_a_threshold_the_process_is_left_alone_until_it_passes_that():
             assert "libmpcapture" not in Path(f"/proc/{target.pid}/maps").read_text()
             target.do("main", "main")
             assert mprun.finish()[0] == 0
-    assert (
-        min(gauge["size"] for gauge in events("gauge") if gauge["kind"] == "rss")
-        > 35 << 20
-    )
+    assert min(gauge["size"] for gauge in events("gauge") if gauge["kind"] == "rss") > 35 << 20
 
 
 def test_a_program_that_it_goes_on_to_is_recorded_too():
@@ -210,10 +227,7 @@ def test_the_window_ends_with_a_search_among_the_blocks_that_it_saw():
         assert target.finish() == (0, "", "")
     lost = {event["address"] for event in events("unreached")}
     # A register or a dead part of the stack may still hold the last.
-    assert (
-        lost <= {event["address"] for event in allocations(LOST)}
-        and len(lost) >= BLOCKS - 2
-    )
+    assert lost <= {event["address"] for event in allocations(LOST)} and len(lost) >= BLOCKS - 2
 
 
 def test_a_process_that_is_paused_under_mprun_goes_back_to_that_run():
@@ -259,4 +273,4 @@ def test_a_python_line_that_keeps_objects_comes_first(python):
             target.do("main", "thread")
         target.do("after")
         assert target.finish() == (0, "", "")
-    assert_planted_first(["c.bin"], source, 400_000 * (sys.getsizeof("0" * 60) + 8))
+    assert_planted_first(["c.bin"], source, 400_000 * sys.getsizeof("0" * 60))

@@ -1,8 +1,10 @@
 """What the runtimes keep for themselves is no leak, and what they hand to the program is."""
+import re
 import subprocess
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT, run, tool
+from hosts import need_namespaces
 from scripted import report
 
 SOURCES = ROOT / "tests/programs/runtimes"
@@ -66,7 +68,25 @@ def test_what_the_runtime_hands_over_is_the_programs(greeter, what, blocks):
     assert leaked() == leaked("redacted.bin") and leaked()[1] == blocks
 
 
+@pytest.mark.parametrize("what, blocks", [("nothing", 0), ("fopen", 1), ("opendir", 1)])
+def test_the_c_library_needs_no_debug_symbols(greeter, what, blocks):
+    hiding = '{ test ! -d /usr/lib/debug || mount -t tmpfs none /usr/lib/debug; } && exec "$@"'
+    without = [*need_namespaces("--mount"), "sh", "-c", hiding, "sh"]
+    command = [*without, tool("mprun"), "--no-find-lost", "-o", "run.bin", greeter, what]
+    done = subprocess.run(command, input="line\n", capture_output=True, text=True, check=True)
+    assert f" in {blocks} block" in done.stderr and leaked()[1] == blocks
+
+
 def test_a_librarys_constructor_is_not_the_loader():
     library = build("./libgreeter.so", "cc", "greeter.c", "-DLIBRARY", "-shared", "-fPIC")
     record(build("./greeter", "cc", "greeter.c", "-Wl,--no-as-needed", library))
     assert leaked() == (6, 1)
+
+
+def test_what_a_search_finds_lost_is_the_programs_whoever_allocated_it(greeter):
+    said = run("mprun", "--find-lost", "-o", "run.bin", "--", greeter, "locale").stderr
+    totals = report("leaks", "run.bin", "--max-lost=0", status=1)["totals"]
+    assert totals["lost_bytes"] == totals["leaked_bytes"] > totals["indirect_bytes"] > 0
+    assert re.search(rf"KiB, lost [\d.]+ KiB in {totals['lost_blocks']} blocks, \d+ alloc", said)
+    assert "not searched" not in said
+    assert "not searched for lost blocks, as the search was turned off" in record(greeter, "strdup")

@@ -160,6 +160,9 @@ static void obey(const char *command, const char *self)
         CHECK(waitpid(child, NULL, 0) == child);
     } else if (is(command, "exec")) {
         execl(self, self, "serve", NULL);
+    } else if (is(command, "alone")) {
+        extern char __libc_single_threaded __attribute__((weak));
+        CHECK(!&__libc_single_threaded || __libc_single_threaded);
     } else if (is(command, "linkage")) {
         show_linkage();
     } else if (is(command, "kill-socket") || is(command, "kill-reboot")) {
@@ -261,7 +264,7 @@ static void *allocate(void *number)
 static void *load(void *number)
 {
     while (!is_over)
-        free(use_plugin((intptr_t)number % 2, PLUGIN, true));
+        free(use_plugin((int)((intptr_t)number % 2), PLUGIN, true));
     return NULL;
 }
 
@@ -406,6 +409,31 @@ static void write_much(void)
     say("correct");
 }
 
+static void *poll_input(void *unused)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int poller = epoll_create(1);
+    epoll_ctl(poller, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+    say("ready");
+    CHECK(epoll_wait(poller, &event, 1, -1) == 1);
+    is_over = true;
+    return unused;
+}
+
+static void reap_children(void)
+{
+    start(poll_input, 0, NULL);
+    while (!is_over) {
+        if (fork() == 0)
+            _exit(usleep(500));
+        while (is(argument, "busy") && waitpid(-1, NULL, WNOHANG) == 0)
+            for (int i = 0; i < 1000; i++)
+                free(malloc(CHURN));
+        CHECK(is(argument, "busy") || wait(NULL) > 0);
+    }
+    say("correct");
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[1], *directory = getenv("PLUGINS");
@@ -424,6 +452,8 @@ int main(int argc, char **argv)
         fork_under_loaders_lock();
     else if (is(mode, "exec"))
         exec_until_input_ends(argv[0]);
+    else if (is(mode, "reap"))
+        reap_children();
     else if (is(mode, "write"))
         write_much();
     else if (is(mode, "callback"))

@@ -111,6 +111,7 @@ static bool start_agent(attached_run *a, const char *library)
         mp_keeper_will_replace(a->k);
         mp_keeper_settle_replacement(a->k, true);
     }
+    mp_window_prepare(a->pid);
     a->can_be_reached = mp_callers_listen_beside(&a->k->callers, &a->k->run, a->pid);
     const mp_agent_orders orders = {
         a->pid,    !settings->no_children,  settings->start_above, a->k->run, library,
@@ -203,7 +204,7 @@ static void take_last_readings(attached_run *a)
     mp_window_scan(a->k);
     step_while_busy(a, mp_monotonic_now() + (uint64_t)LAST_SCAN_MS * MILLISECOND);
     if (!signals_interrupted())
-        mp_window_search(a->k);
+        mp_window_search(a->k, a->k->settings->find_lost || getenv("MP_MAX_PAUSE"));
     step_while_busy(a, UINT64_MAX);
 }
 

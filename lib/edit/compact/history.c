@@ -58,6 +58,7 @@ static bool choose_blocks(historian *h)
 {
     const mp_plan *plan = h->draft->plan;
     uint64_t seed = mp_digest_next(h->drafted->source->header.id, plan->input.until);
+    h->blocks.count = 0;
     bool ok = mp_thin(&h->drafted->blocks, h->detail->interval, seed, &h->blocks);
     size_t count = h->ends.count = 0;
     for (size_t i = 0; ok && i < h->blocks.count; i++) {
@@ -193,6 +194,12 @@ static void write_stream(historian *h)
                    .kind = MP_GAP_COMPACTED});
     for (uint32_t moment = 0; moment < plan->moments.count; moment++)
         write_moment(h, moment);
+    /* The results of searches go with the blocks that they name. */
+    if (h->drafted->input == SIZE_MAX)
+        write_at(h, 0,
+                 (mp_event){.value = MP_SKIPPED_UNKNOWN_BLOCKS,
+                            .type = MP_EVENT_SEARCH,
+                            .kind = MP_SEARCH_SKIPPED});
     mp_rewriter_flush(h->to);
     if (h->drafted->ending.time)
         mp_rewriter_end(h->to, h->stream, h->drafted->ending);

@@ -47,10 +47,7 @@ static bool is_worth_awaiting(const mp_injection *injection, uint64_t deadline)
 static bool may_trace_anyone(void)
 {
     enum { TRACE_CAPABILITY = 19 };
-    char text[4096];
-    mp_os_read_text("/proc/self/status", text, sizeof text);
-    const char *line = strstr(text, "CapEff:");
-    return line && strtoull(line + strlen("CapEff:"), NULL, 16) >> TRACE_CAPABILITY & 1;
+    return mp_status_bits(0, "CapEff") >> TRACE_CAPABILITY & 1;
 }
 
 static uint64_t other_tracer(uint32_t pid)
@@ -198,11 +195,10 @@ static bool run_job(mp_injection *injection, mp_job *job)
 {
     mp_borrowed_thread thread = {.deadline = patience_from_now()};
     int error = mp_await_safe_moment(job->layout, injection->pid, &thread);
-    if (error)
-        fail(injection, error);
-    else if (!(error = finish_job(job, &thread)))
+    bool has_begun = !error;
+    if (has_begun && !(error = finish_job(job, &thread)))
         return judge_result(injection, job);
-    else if (error == ESRCH)
+    if (!has_begun || error == ESRCH)
         fail(injection, error);
     else if (error == ETIMEDOUT)
         refuse(injection,

@@ -1,9 +1,17 @@
 #include "lib/keeper/attach/window.h"
 
 #include "lib/base/clock.h"
+#include "lib/keeper/attach/status.h"
+#include "lib/keeper/symbols.h"
 
 /* Unless the user has asked for a search, it may stop a process only so long. */
 enum { UNASKED_PAUSE_NS = 10000000 };
+
+void mp_window_prepare(uint32_t pid)
+{
+    if (!mp_shares_namespace(pid, "mnt") || !mp_sees_same_file(pid, "/"))
+        mp_symbols_look_under(pid);
+}
 
 void mp_window_scan(mp_keeper *k)
 {
@@ -11,11 +19,11 @@ void mp_window_scan(mp_keeper *k)
         mp_scans_ask(k->watches.items[i]);
 }
 
-void mp_window_search(mp_keeper *k)
+void mp_window_search(mp_keeper *k, bool may_pause)
 {
     for (size_t i = 0; !k->settings->no_find_lost && i < k->watches.count; i++)
         mp_searches_request(&k->searches, k->watches.items[i], MP_AT_WINDOW_END,
-                            k->settings->find_lost ? 0 : UNASKED_PAUSE_NS, -1);
+                            may_pause ? 0 : UNASKED_PAUSE_NS, -1);
 }
 
 bool mp_window_is_busy(const mp_keeper *k)

@@ -1,5 +1,6 @@
 #include "lib/keeper/recorder/recorder.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/os.h"
 #include "lib/edit/compact/compact.h"
 #include "lib/keeper/recorder/edition.h"
@@ -23,7 +24,7 @@ enum {
 enum {
     SLACK = 32 << 10, /* for the file system's rounding */
     LEAST_BOUND = 512 << 10,
-    IDLE_NS = 20000000,
+    IDLE_NS = 250000000,
     /* With more than this in memory, the program is slowed to the pace of compaction. */
     EASY_EVENTS = 2 << 20,
     EASY_BYTES = 8 << 20,
@@ -41,7 +42,8 @@ typedef struct {
     /* The compacting thread's own. */
     mp_place_of_file place;
     mp_compactor compactor;
-    uint64_t bound;          /* as far as the disk allows */
+    uint64_t bound; /* as far as the disk allows */
+    uint64_t next_look_at_disk;
     uint64_t placed_history; /* the size of that of the file in place */
 
     pthread_mutex_t lock; /* of the rest */
@@ -57,6 +59,10 @@ static uint64_t part(const recorder_state *r, unsigned percent)
 
 static void settle_bound(recorder_state *r)
 {
+    uint64_t now = mp_monotonic_now();
+    if (now < r->next_look_at_disk)
+        return;
+    r->next_look_at_disk = now + IDLE_NS;
     uint64_t bound =
         MP_LOWER(r->bounds.size ? r->bounds.size : NO_BOUND, mp_place_capacity(&r->place));
     uint64_t limit = mp_file_size_limit();
@@ -112,8 +118,7 @@ static void take_record(recorder_state *r, mp_decompressor *decompressor, const 
     uint64_t bytes_waiting = MP_LOWER(edition->spool.waiting.count,
                                       mp_spool_size(&edition->spool) - edition->history_size);
     uint64_t excess = MP_HIGHER(edition->events_waiting / EASY_EVENTS, bytes_waiting / EASY_BYTES);
-    if (edition->spool.waiting.count)
-        pthread_cond_signal(&r->changed);
+    pthread_cond_signal(&r->changed);
     pthread_mutex_unlock(&r->lock);
     uint64_t brake = MP_LOWER(excess * BRAKE_NS_PER_EVENT * record->event_count, LONGEST_BRAKE_NS);
     if (brake)
@@ -191,7 +196,7 @@ static int write_history(recorder_state *r, uint64_t size, uint64_t end, mp_edit
     mp_reader_free(input.reader);
     next->rewriter.output.sink = mp_spool_sink(&next->spool);
     next->history_size = next->spool.waiting.count;
-    next->latest = next->history_end = input.until;
+    next->latest = next->history_end = end;
     return errno_of(status);
 }
 
@@ -369,8 +374,11 @@ mp_recorder_result mp_recorder_run(int input, const mp_files *files, mp_recorder
     mp_rewriter_open(&r.edition->rewriter, &r.sources, r.compactor.serial, 0, bounds.codec, &sink);
     /* An arena for each thread would take 64 MiB of an address space that may be capped. */
     mallopt(M_ARENA_MAX, 1);
+    /* Else the large tables of a compaction end up in the heap, where they leave holes. */
+    mallopt(M_MMAP_THRESHOLD, MP_MAX_PAYLOAD);
     pthread_t intake;
     int error = pthread_create(&intake, NULL, take_input, &r);
+    error = error ? error : pthread_detach(intake);
     error = error ? error : keep_within_bounds(&r);
     error = error ? error : finish(&r);
     mp_place_withdraw(&r.place);

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     mp_tail *tail;
-    uint64_t tail_inode;
+    mp_tail_constants constants; /* as the keeper has checked them */
     int socket;
     uint32_t pid, proc_id; /* the latter is that of a living thread */
     bool shares_ids;       /* the process is in the keeper's pid namespace */
@@ -23,12 +23,14 @@ typedef struct {
     uint64_t start;     /* when the keeper took it up */
     uint64_t max_pause; /* unless the process is exiting */
     uint64_t peak_rss;
+    const char *kept_path; /* under --keep, the file to read in place of the lineage's; else NULL */
     const mp_ancestor *lineage;
     size_t generations;
     uint32_t earlier_searches; /* that began in this stream */
 } mp_search_job;
 
 /* The searcher sends packets of words. Each is an event's type and kind, and its address or value.
+ * An `unreached` of kind 0 is no event: it has the size of the next one, in the same packet.
  * The keeper answers a `begin` with one byte once it has published it, and with another once the
  * captures of the lineage hold all that came before. */
 enum { MP_REPORT_WORDS = 2048 };

@@ -41,6 +41,11 @@ typedef struct {
 
 typedef MP_VECTOR(uint32_t) mp_block_indexes;
 
+/* A pointer from one lost block to another, by their indexes. */
+typedef struct {
+    uint32_t from, to;
+} mp_lost_link;
+
 /* Zero at first, but for the members down to `python_integers`. */
 typedef struct {
     mp_marked_memory memory;
@@ -54,6 +59,10 @@ typedef struct {
     mp_block_indexes pending, level;
     mp_block_class giving; /* the class that pointers now pass on */
     size_t leader;         /* of the group that is being gathered */
+    size_t scanned;        /* the block that is being read */
+    /* In the end by `to`. Each indirect block has one at least; a dense web has not all. */
+    MP_VECTOR(mp_lost_link) links;
+    size_t spare_links; /* how many more may be kept beyond those */
     bool in_malloc_state;
     bool failed; /* memory ran out */
 } mp_marker;
@@ -67,6 +76,9 @@ void mp_marker_begin(mp_marker *marker);
  * lists of free chunks. A chunk's address is 16 bytes before its block, and so may be inside the
  * previous block. */
 void mp_marker_add_root(mp_marker *marker, uint64_t start, uint64_t end, bool malloc_state);
+
+/* For code that was generated at run time, which has pointers at any offset. */
+void mp_marker_add_code(mp_marker *marker, uint64_t start, uint64_t end);
 
 void mp_marker_add_registers(mp_marker *marker, const uint64_t *words, size_t count);
 

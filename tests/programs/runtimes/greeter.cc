@@ -5,7 +5,9 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <iostream>
+#include <libintl.h>
 #include <locale>
+#include <mntent.h>
 #include <pwd.h>
 #include <thread>
 
@@ -19,7 +21,13 @@ static void use_services()
     std::thread([] { std::cout << "hello" << std::endl; }).join();
     puts("hello");
     getchar();
-    tzset();
+    const time_t now = time(nullptr);
+    kept = localtime(&now);
+    setenv("GREETING", "hello", 1);
+    kept = gettext("hello");
+    FILE *mounts = setmntent("/proc/mounts", "r");
+    kept = getmntent(mounts);
+    endmntent(mounts);
     kept = getpwuid(0);
     kept = dlopen("libm.so.6", RTLD_NOW);
     kept = dlopen("libresolv.so.2", RTLD_NOW);
@@ -42,6 +50,9 @@ static void leak(const std::string &what)
         kept = realpath("/", nullptr);
     } else if (what == "string") {
         kept = new std::string(100, 'x');
+    } else if (what == "locale") {
+        std::thread([] { kept = new std::locale("C.UTF-8"); }).join();
+        kept = nullptr;
     } else if (what == "fopen" || what == "streams") {
         for (int i = what == "fopen" ? 1 : 10; i > 0; i--)
             fputs("hello", fopen("/dev/null", "w"));
