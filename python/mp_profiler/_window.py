@@ -10,6 +10,7 @@ import os
 
 # Not from `socket`, which gevent and test fixtures replace.
 from _socket import AF_UNIX, MSG_NOSIGNAL, SOCK_SEQPACKET, socketpair
+from select import poll
 from subprocess import DEVNULL, Popen
 from typing import Sequence
 
@@ -20,16 +21,15 @@ _PR_SET_PTRACER = 0x59616D61
 _MOST_BYTES = 1 << 16
 _ANSWERS = [bytes([result]) for result in range(8)]
 _libc = ctypes.PyDLL(None)
-_keeper = 0
+_open_window: Window | None = None
 
 
-def _let_keeper_read() -> None:
-    """Under Yama only an ancestor may read a process's memory, unless that names another."""
-    if _keeper:
-        _libc.prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (_keeper, 0, 0, 0)))
+def _prepare_child() -> None:
+    if _open_window:
+        _open_window.let_keeper_read()
 
 
-os.register_at_fork(after_in_child=_let_keeper_read)
+os.register_at_fork(after_in_child=_prepare_child)
 
 
 def _identify(fd: int) -> tuple[int, int] | None:
@@ -74,12 +74,20 @@ class Window:
             pass_fds=[fd],
         ).wait()
 
+    def let_keeper_read(self) -> None:
+        """Under Yama only an ancestor may read a process's memory, unless that names another."""
+        hangup = poll()
+        hangup.register(self._socket, 0)
+        # In a child that has outlived the block, the number may be another process's by now.
+        if self._identify_both() == self._identities and not hangup.poll(0):
+            _libc.prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self._keeper, 0, 0, 0)))
+
     def _attach(self) -> None:
-        global _keeper
+        global _open_window
         words = self._hear().split(b"\0")[:-1]
         if words:
-            self._keeper = _keeper = int(words[0])
-            _let_keeper_read()
+            self._keeper, _open_window = int(words[0]), self
+            self.let_keeper_read()
             self._variables = (ctypes.c_char_p * len(words))(*words[1:])
             result = self._library.attach(self._variables)
             self._say(_ANSWERS[result])
@@ -101,10 +109,10 @@ class Window:
             return b""
 
     def _detach(self) -> None:
-        global _keeper
+        global _open_window
         if self._keeper:
             self._library.detach(self._variables)
-        _keeper = 0
+        _open_window = None
 
     def _await_keeper(self) -> str:
         """Returns what it said."""

@@ -157,7 +157,9 @@ def test_each_test_is_charged_for_its_own_memory(with_memray):
     assert "'plenty', but must be a size" in failures["test_bad_size_over"]
 
     commands = re.findall(r"(?m)^Next: (.*)", "\n".join(filter(None, failures.values())))
-    assert len(commands) == len(list(Path("scratch").glob("mp-*"))) == len(failed) - 2
+    kept = {str(path) for path in Path.cwd().glob("scratch/mp-*/*") if "expected" not in path.name}
+    assert {shlex.split(command)[-1] for command in commands} == kept
+    assert len(kept) == len(failed - {"test_own_fault_over", "test_bad_size_over"})
     command = shlex.split(failures["test_over"].split("Next: ")[1])
     assert json.loads(run(*command, "--format=json").stdout)["rows"][0]["bytes"] >> 20 == 24
 

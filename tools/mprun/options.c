@@ -139,6 +139,8 @@ static const char *find_conflict(const run_options *options)
         return "give either --find-lost or --no-find-lost";
     if (options->attached_pid && options->command[0])
         return "give either -p or a command";
+    if (options->volunteer_fd && !options->attached_pid)
+        return "--volunteer-fd is for mp_profiler.track, which also gives -p";
     if (options->volunteer_fd &&
         (settings->paused || settings->delay || settings->toggle_signal || settings->start_above))
         return "a block is recorded from its start; leave out --paused, --delay, --start-above and "
