@@ -9,8 +9,7 @@ import ctypes
 import os
 
 # Not from `socket`, which gevent and test fixtures replace.
-from _socket import AF_UNIX, MSG_NOSIGNAL, SOCK_SEQPACKET, socketpair
-from select import poll
+from _socket import AF_UNIX, MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, SOCK_SEQPACKET, socketpair
 from subprocess import DEVNULL, Popen
 from typing import Sequence
 
@@ -74,12 +73,17 @@ class Window:
             pass_fds=[fd],
         ).wait()
 
+    def _is_under_way(self) -> bool:
+        try:
+            self._socket.recv(1, MSG_PEEK | MSG_DONTWAIT)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
     def let_keeper_read(self) -> None:
         """Under Yama only an ancestor may read a process's memory, unless that names another."""
-        hangup = poll()
-        hangup.register(self._socket, 0)
         # In a child that has outlived the block, the number may be another process's by now.
-        if self._identify_both() == self._identities and not hangup.poll(0):
+        if self._identify_both() == self._identities and self._is_under_way():
             _libc.prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self._keeper, 0, 0, 0)))
 
     def _attach(self) -> None:

@@ -247,10 +247,11 @@ def test_a_program_that_the_block_starts_is_named_as_missing():
 def test_it_needs_no_ptrace():
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
-    start = ["strace", "--seccomp-bpf", "-f", "-qq", "-e", "trace=ptrace,execve", "-o", "calls"]
+    start = ["strace", "--seccomp-bpf", "-f", "-qq", "-e", "trace=ptrace,prctl", "-o", "calls"]
     script("with track('x.bin'): a = take(2)", start)
     calls = Path("calls").read_text()
-    assert "/mprun" in calls and "ptrace(" not in calls and left("x.bin") == [2]
+    assert "mp-agent" in calls and "PR_SET_PTRACER" in calls
+    assert "ptrace(" not in calls and left("x.bin") == [2]
 
 
 def test_a_mark_outside_any_capture_loads_nothing():
