@@ -1,11 +1,11 @@
 #include "tools/common/follow.h"
 
 #include "lib/base/clock.h"
+#include "lib/diagnose/siblings.h"
 #include "lib/diagnose/tail_search.h"
 #include "lib/tail/entry.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
-#include "tools/common/siblings.h"
 #include "tools/common/writers.h"
 
 #include <errno.h>
@@ -78,14 +78,14 @@ static bool survey(follower *f)
         uint64_t size = stat(file->path, &status) == 0 ? (uint64_t)status.st_size : 0;
         bool was_read = is_read(file);
         if (size != file->size && !file->origin) {
-            file->origin = siblings_origin(file->path);
+            file->origin = mp_siblings_origin(file->path);
             file->foreign = file->origin && !is_of_a_named_run(f, file->origin);
         }
         bool resized = size != file->size;
         file->size = size;
         changed |= resized && (was_read || is_read(file));
         if (file->named && file->origin)
-            siblings_visit(file->path, add_file, f);
+            mp_siblings_visit(file->path, add_file, f);
     }
     return changed;
 }

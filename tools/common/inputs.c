@@ -1,15 +1,13 @@
 #include "tools/common/inputs.h"
 
-#include "lib/diagnose/contents.h"
-#include "lib/diagnose/healing.h"
-#include "lib/diagnose/refusal.h"
+#include "lib/diagnose/complaint.h"
+#include "lib/diagnose/finding.h"
 #include "lib/diagnose/tail_search.h"
 #include "libfmt/evidence.h"
 #include "tools/common/cli.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 
-#include <inttypes.h>
 #include <malloc.h>
 #include <sched.h>
 #include <string.h>
@@ -70,27 +68,14 @@ mp_status inputs_add(mp_reader *reader, const char *name)
     return status;
 }
 
-static int say_refusal(mp_reader *reader, size_t input, mp_error error)
-{
-    mp_check_finding found;
-    mp_refusal_explain(reader, input, error, &found);
-    cli_say("%s: %s: %s%s%s", mp_reader_input(reader, input)->name,
-            error.status == MP_IO ? "cannot read" : mp_status_name(error.status), found.message,
-            found.advice[0] ? "; " : "", found.advice);
-    return cli_exit_code(error.status);
-}
-
 int inputs_failed(const mp_reader *reader)
 {
     size_t input;
     mp_error error = mp_reader_error(reader, &input);
-    if (error.status == MP_NOMEM)
-        return cli_out_of_memory();
-    /* Explaining may read a few bytes more, which changes nothing that the caller can see. */
-    if (input < mp_reader_input_count(reader))
-        return say_refusal((mp_reader *)reader, input, error);
-    cli_say("%s", error.sys_errno ? strerror(error.sys_errno) : mp_status_name(error.status));
-    return EXIT_USAGE;
+    mp_complaint complaint;
+    mp_complain_of_reader(&complaint, reader);
+    cli_say("%s", complaint.text);
+    return input < mp_reader_input_count(reader) ? cli_exit_code(error.status) : EXIT_USAGE;
 }
 
 static int add_or_say(mp_reader *reader, const char *name)
@@ -126,62 +111,18 @@ int inputs_copy(mp_reader *reader, const mp_writer_options *options)
     return output_errno() ? output_failed(output_errno()) : inputs_failed(reader);
 }
 
-static void say_unfinished(const mp_reader *reader, size_t index)
-{
-    const mp_input_report *input = mp_reader_input(reader, index);
-    mp_found_tail tail;
-    mp_tail_assess(reader, index, &tail);
-    uint64_t news = 0;
-    bool unsure =
-        tail.state == TAIL_ORPHANED && mp_tail_count_new_events(reader, &tail, &news).status;
-    if (news || unsure)
-        cli_say("%s: unfinished: %s are still in %s; to get them, run: mprepair %s -o fixed.bin",
-                input->name, news > 1 ? mp_contents_events(news).text : "events", tail.path,
-                mp_command_word_of(input->name).text);
-    else if (tail.state == TAIL_LIVE)
-        cli_say("%s: unfinished: process %" PRIu32 " is still writing it; it has %s so far",
-                input->name, tail.facts.pid, mp_contents_events(input->events).text);
-    else if (!input->size)
-        cli_say("%s: unfinished: it is empty", input->name);
-    else
-        cli_say("%s: unfinished: it breaks off after %s; to learn why, run: mpcheck %s",
-                input->name, mp_contents_events(input->events).text,
-                mp_command_word_of(input->name).text);
-}
-
-static void say_corrupt(const mp_reader *reader, size_t index)
-{
-    const mp_input_report *input = mp_reader_input(reader, index);
-    mp_found_tail tail;
-    mp_tail_assess(reader, index, &tail);
-    mp_command_word word = mp_command_word_of(input->name);
-    if (tail.state == TAIL_ORPHANED)
-        cli_say("%s: corrupt at offset %" PRIu64 " [%s], and more events may be in %s; to get "
-                "them, run: mprepair %s -o fixed.bin",
-                input->name, input->verdict.offset, input->verdict.rule, tail.path, word.text);
-    else
-        cli_say("%s: corrupt at offset %" PRIu64 " [%s]: only what is intact%s was used; to "
-                "learn more, run: mpcheck %s",
-                input->name, input->verdict.offset, input->verdict.rule,
-                input->healed ? " or was healed" : "", word.text);
-}
-
 static int judge(mp_reader *reader, size_t index, bool strict)
 {
     const mp_input_report *input = mp_reader_input(reader, index);
+    mp_complaint complaint;
+    for (int part = 0; part < MP_COMPLAINT_PARTS; part++)
+        if (mp_complain_of_input(&complaint, reader, index, part))
+            cli_say("%s", complaint.text);
     if (mp_refuses(input->verdict.status))
-        return input->verdict.status == MP_NOMEM ? cli_out_of_memory()
-                                                 : say_refusal(reader, index, input->verdict);
-    if (input->after_healing.status == MP_CORRUPT) {
-        say_corrupt(reader, index);
+        return cli_exit_code(input->verdict.status);
+    if (input->after_healing.status == MP_CORRUPT)
         return EXIT_CORRUPT;
-    }
-    if (input->healed)
-        cli_say("%s: healed its damage at offset %" PRIu64 ": %s", input->name,
-                input->verdict.offset, mp_healing_gain(reader, index).text);
-    if (input->after_healing.status == MP_TRUNCATED)
-        say_unfinished(reader, index);
-    else if (strict && !input->lossless)
+    if (strict && !input->lossless && input->after_healing.status != MP_TRUNCATED)
         cli_say("%s: valid, but events are missing from it; to learn more, run: mpcheck %s",
                 input->name, mp_command_word_of(input->name).text);
     return strict && !input->lossless ? EXIT_INCOMPLETE : EXIT_DONE;

@@ -84,20 +84,6 @@ static int set_format(cat_options *options, const char *name)
     return cli_usage_error("--format: '%s' is not text, csv or jsonl", name);
 }
 
-static int add_events(filter_rules *rules, char *list)
-{
-    rules->chose_types = true;
-    for (const char *name; (name = strsep(&list, ","));) {
-        bool known = false, all = strcmp(name, "all") == 0;
-        for (unsigned type = 0; type < EVENT_TYPES; type++)
-            if (mp_event_type_name(type) && (all || strcmp(name, mp_event_type_name(type)) == 0))
-                known = rules->types[type] = true;
-        if (!known)
-            return cli_usage_error("--events: no event is called '%s'", name);
-    }
-    return EXIT_DONE;
-}
-
 static int apply(cat_options *options, int option, char *value)
 {
     filter_rules *rules = &options->rules;
@@ -105,7 +91,8 @@ static int apply(cat_options *options, int option, char *value)
     case FORMAT:
         return set_format(options, value);
     case EVENTS:
-        return add_events(rules, value);
+        rules->chose_types = true;
+        return flags_events(value, rules->types);
     case PID:
         return flags_ids("--pid", value, &rules->pids);
     case TID:
@@ -172,8 +159,7 @@ bool cat_options_parse(int argc, char **argv, cat_options *options, int *status)
     if (!*status && rules->min_size > rules->max_size)
         *status = cli_usage_error("--min-size is above --max-size");
     if (!rules->chose_types)
-        rules->types[MP_EVENT_ALLOC] = rules->types[MP_EVENT_FREE] = rules->types[MP_EVENT_MAP] =
-            rules->types[MP_EVENT_UNMAP] = rules->types[MP_EVENT_GAP] = true;
+        mp_argument_default_events(rules->types);
     options->inputs = argv + optind;
     options->input_count = (size_t)(argc - optind);
     return *status == EXIT_DONE;

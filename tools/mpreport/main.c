@@ -1,12 +1,10 @@
 /* mpreport replays captures and says where their memory went. */
-#include "lib/base/text.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"
 #include "tools/common/inputs.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
-#include "tools/common/siblings.h"
 #include "tools/mpreport/options.h"
 #include "tools/mpreport/screen.h"
 
@@ -17,82 +15,47 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { LARGEST_SUPPRESSIONS = 1 << 20, NARROWEST = 20, WIDEST = 10000 };
+enum { NARROWEST = 20, WIDEST = 10000 };
 
-static int load_suppressions(const char *path, mp_suppressions *suppressions)
+static int open_subject(mp_request *options, size_t first, size_t count)
 {
-    static char text[LARGEST_SUPPRESSIONS + 1];
-    FILE *file = fopen(path, "rbe");
-    size_t size = file ? fread(text, 1, sizeof text, file) : 0, line;
-    int cause = !file || ferror(file) ? errno : 0;
-    if (file)
-        fclose(file);
-    if (cause || size > LARGEST_SUPPRESSIONS) {
-        cli_say("%s: cannot read suppressions: %s", path,
-                cause ? strerror(cause) : "it is over 1 MiB");
-        return EXIT_USAGE;
-    }
-    mp_status status = mp_suppressions_parse(suppressions, text, size, &line);
-    if (status == MP_NOMEM)
-        return cli_out_of_memory();
-    if (status != MP_OK)
-        cli_say("%s:%zu: not a suppression; write leak:PATTERN, or # before a comment", path, line);
-    return status == MP_OK ? EXIT_DONE : EXIT_USAGE;
+    mp_reader *reader;
+    int code = inputs_open(count ? options->inputs.items + first : NULL, count, false, &reader);
+    if (code != EXIT_DONE)
+        return code;
+    return flags_outcome(mp_request_add_subject(options, reader), &options->complaint, reader);
 }
 
-static int open_subject(const report_options *options, size_t first, size_t count,
-                        mp_subject *subject)
-{
-    int code =
-        inputs_open(count ? options->inputs.items + first : NULL, count, false, &subject->reader);
-    if (code == EXIT_DONE && !siblings_list_unnamed(subject->reader, &subject->unnamed))
-        code = cli_out_of_memory();
-    if (code == EXIT_DONE)
-        code =
-            flags_range(subject->reader, options->from, options->to, &subject->from, &subject->to);
-    for (size_t i = 0; code == EXIT_DONE && i < options->at.count; i++) {
-        const char *text = options->at.items[i];
-        uint64_t *time = &subject->at[subject->at_count++];
-        code = flags_time(subject->reader, "--at", text, time);
-        if (code == EXIT_DONE && (*time < subject->from || *time >= subject->to))
-            code = cli_usage_error("--at %s is not between --from and --to", text);
-        else if (code == EXIT_DONE && *time < subject->at[0])
-            code = cli_usage_error("--at %s is earlier than --at %s", text, options->at.items[0]);
-    }
-    return code;
-}
-
-static int prepare(report_options *options)
+static int prepare(mp_request *options)
 {
     mp_query *query = &options->query;
-    int code = EXIT_DONE;
-    for (size_t i = 0; code == EXIT_DONE && i < options->suppression_files.count; i++)
-        code = load_suppressions(options->suppression_files.items[i], &query->suppressions);
+    mp_status status = mp_request_load_suppressions(options);
+    if (status != MP_OK) {
+        cli_say("%s", status == MP_NOMEM ? "out of memory" : options->complaint.text);
+        return EXIT_USAGE;
+    }
     size_t first = options->first_run_inputs;
-    if (code == EXIT_DONE && first)
-        code = open_subject(options, 0, first, &query->subjects[query->subject_count++]);
+    int code = first ? open_subject(options, 0, first) : EXIT_DONE;
     if (code == EXIT_DONE && !options->follow)
-        code = open_subject(options, first, options->inputs.count - first,
-                            &query->subjects[query->subject_count++]);
+        code = open_subject(options, first, options->inputs.count - first);
     options->names.resolver.warn = cli_warn;
     if (code == EXIT_DONE && mp_names_new(&options->names, &query->names) != MP_OK)
         code = cli_out_of_memory();
     return code;
 }
 
-static int explain(const mp_query *query, mp_status status)
+static int explain(mp_request *options, mp_status status)
 {
+    const mp_query *query = &options->query;
     for (size_t i = 0; i < query->subject_count; i++)
         if (mp_reader_error(query->subjects[i].reader, NULL).status == status)
             return inputs_failed(query->subjects[i].reader);
     if (status == MP_LIMIT)
-        return cli_usage_error(
-            "--interval gives over %s rows; use a longer one, or --from and --to",
-            mp_text_count(MP_MOST_INTERVALS).text);
+        return flags_outcome(mp_request_refuse_interval(options), &options->complaint, NULL);
     return cli_out_of_memory();
 }
 
-static mp_style style_for(const report_options *options, int fd)
+static mp_style style_for(const mp_request *options, int fd)
 {
     const char *columns = getenv("COLUMNS"), *no_colour = getenv("NO_COLOR"),
                *term = getenv("TERM");
@@ -111,7 +74,7 @@ static mp_style style_for(const report_options *options, int fd)
 }
 
 /* Standard output is checked at the end, by cli_finish. */
-static int write_report(const report_options *options, const mp_report *report, int fd)
+static int write_report(const mp_request *options, const mp_report *report, int fd)
 {
     mp_style style = style_for(options, fd);
     if (strcmp(options->output, "-") == 0)
@@ -128,7 +91,7 @@ static int write_report(const report_options *options, const mp_report *report, 
     return EXIT_USAGE;
 }
 
-static int conclude(const report_options *options, const mp_report *report)
+static int conclude(const mp_request *options, const mp_report *report)
 {
     char quality[MP_QUALITY_TEXT_SIZE];
     mp_quality_text(quality, report);
@@ -151,7 +114,7 @@ static int conclude(const report_options *options, const mp_report *report)
     return code;
 }
 
-static int run(const report_options *options)
+static int run(mp_request *options)
 {
     output_request request = {.path = options->output,
                               .force = options->force,
@@ -179,8 +142,7 @@ static int run(const report_options *options)
     if (status == MP_MISUSE && report.notices.count)
         cli_say("%s", report.notices.items[report.notices.count - 1]);
     else
-        code =
-            status == MP_OK ? write_report(options, &report, fd) : explain(&options->query, status);
+        code = status == MP_OK ? write_report(options, &report, fd) : explain(options, status);
     if (code == EXIT_DONE)
         code = output_commit() ? conclude(options, &report) : EXIT_USAGE;
     else
@@ -190,7 +152,7 @@ static int run(const report_options *options)
 }
 
 /* Once the run is over nothing is live, so the last word is what was left. */
-static int show_round(report_options *options, follower *files, mp_pass **kept)
+static int show_round(mp_request *options, follower *files, mp_pass **kept)
 {
     mp_query *query = &options->query;
     mp_subject *subject = &query->subjects[0];
@@ -227,7 +189,7 @@ static int show_round(report_options *options, follower *files, mp_pass **kept)
     if (status == MP_END)
         files->must_restart = true;
     else if (status != MP_OK)
-        code = explain(query, status);
+        code = explain(options, status);
     else if (on_screen ? !screen_show(options->format, &report, &style, files)
                        : !options->format->write(stdout, &report, &style))
         code = cli_out_of_memory();
@@ -248,7 +210,7 @@ static void forget_reader(mp_query *query, mp_pass **kept)
 
 /* The last report comes from a reader and a replay of its own, so it is that of the finished files
  * in whatever order their events came. */
-static int follow(report_options *options)
+static int follow(mp_request *options)
 {
     mp_query *query = &options->query;
     follower files = {.waits = mp_view_can_resume(options->view, query)};
@@ -275,16 +237,14 @@ static int follow(report_options *options)
 
 int main(int argc, char **argv)
 {
-    report_options options;
+    mp_request options;
     int code;
     if (report_options_parse(argc, argv, &options, &code) &&
         (code = prepare(&options)) == EXIT_DONE)
         code = options.follow ? follow(&options) : run(&options);
     mp_names_free(options.query.names);
-    for (size_t i = 0; i < options.query.subject_count; i++) {
+    for (size_t i = 0; i < options.query.subject_count; i++)
         mp_reader_free(options.query.subjects[i].reader);
-        mp_roster_free(&options.query.subjects[i].unnamed);
-    }
-    report_options_free(&options);
+    mp_request_free(&options);
     return cli_finish(code);
 }

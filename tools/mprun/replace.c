@@ -1,10 +1,10 @@
 #include "tools/mprun/replace.h"
 
 #include "lib/base/os.h"
+#include "lib/diagnose/siblings.h"
 #include "lib/session/naming.h"
 #include "lib/tail/recover.h"
 #include "tools/common/cli.h"
-#include "tools/common/siblings.h"
 #include "tools/mprun/provenance.h"
 
 #include <errno.h>
@@ -92,7 +92,7 @@ static void note_if_first_process_goes_on(void *context, const char *sibling)
 static bool first_process_goes_on(earlier_run *run)
 {
     if (run->first.pid)
-        siblings_visit(run->path, note_if_first_process_goes_on, run);
+        mp_siblings_visit(run->path, note_if_first_process_goes_on, run);
     return run->goes_on || is_being_written(run->path);
 }
 
@@ -172,5 +172,5 @@ void replace_earlier_run(const char *path, uint64_t own_origin)
         return;
     remove_capture(path);
     if (run.first.origin)
-        siblings_visit(path, remove_if_of_run, &run);
+        mp_siblings_visit(path, remove_if_of_run, &run);
 }

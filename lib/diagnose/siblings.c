@@ -1,4 +1,4 @@
-#include "tools/common/siblings.h"
+#include "lib/diagnose/siblings.h"
 
 #include "lib/base/hash.h"
 #include "lib/base/map.h"
@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-void siblings_visit(const char *path, void (*visit)(void *context, const char *sibling),
-                    void *context)
+void mp_siblings_visit(const char *path, void (*visit)(void *context, const char *sibling),
+                       void *context)
 {
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
@@ -50,7 +50,7 @@ static mp_reader *open_sibling(const char *path)
     return NULL;
 }
 
-uint64_t siblings_origin(const char *path)
+uint64_t mp_siblings_origin(const char *path)
 {
     mp_reader *reader = open_sibling(path);
     uint64_t origin = reader ? mp_reader_origin(reader) : 0;
@@ -90,7 +90,7 @@ static void list_if_unnamed(void *context, const char *path)
     mp_reader_free(reader);
 }
 
-bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
+bool mp_siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
 {
     const mp_stream *first = mp_reader_stream(reader, 0);
     if (!first || !is_as_recorded(first))
@@ -101,7 +101,7 @@ bool siblings_list_unnamed(const mp_reader *reader, mp_roster *found)
         if (mp_map_find(&search.named, key) == MP_NOWHERE)
             search.failed |= !mp_map_add(NULL, &search.named, key, i);
     }
-    siblings_visit(mp_reader_input(reader, first->input)->name, list_if_unnamed, &search);
+    mp_siblings_visit(mp_reader_input(reader, first->input)->name, list_if_unnamed, &search);
     mp_map_clear(NULL, &search.named);
     return !search.failed;
 }
