@@ -3,7 +3,8 @@ HEAP_SONAME := libmpheap.so.0
 
 all: $(B)/lib/libmpheap.so
 
-$(B)/lib/$(HEAP_SONAME): $(call objects,lib/heap lib/symbols) $(FMT_OBJECTS) $(B)/lib/libmptail.a
+$(B)/lib/$(HEAP_SONAME): $(call objects,lib/report/tables lib/heap lib/symbols) $(FMT_OBJECTS) \
+		$(patsubst %,$(B)/lib/libmp%.a,report diagnose session tail)
 	$(call step,LD)
 	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) -shared $^ $(REPORT_LIBS) $(FMT_LIBS) \
 		-Wl,--gc-sections,--exclude-libs,ALL,-soname,$(HEAP_SONAME) -o $@

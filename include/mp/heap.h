@@ -1,7 +1,8 @@
 /* Replays a capture: what is live at a time, each block's lifetime, and the names of stacks.
+ * The second part gives captures as Arrow tables.
  *
  * These calls are in libmpheap, which also holds all of libmpfmt. The conventions are those of
- * <mp/format.h>, but this header is not settled yet, and may change with the next release.
+ * <mp/format.h>, as are the promises to programs. The structs of columns may grow at their ends.
  *
  * Results come by column: an array for each member, with `count` items. A visitor's batch is valid
  * during that call, in which only mp_heap_stack may be used. A visitor that gives another status
@@ -102,6 +103,54 @@ MP_API mp_status mp_heap_stack(mp_heap *heap, uint32_t stack, mp_frame_columns *
 /* The verdict of a report's Capture line, on what has been replayed: 0 is complete. */
 enum { MP_VERDICT_PARTIAL = 1, MP_VERDICT_CUT = 2, MP_VERDICT_DAMAGED = 4 };
 MP_API mp_status mp_heap_verdict(mp_heap *heap, unsigned *verdict);
+
+/* Tables, as streams of Arrow's C interface. docs/tables.md has their columns and options.
+ *
+ * Unlike other objects, these may be used from any number of threads at once, and freed in any
+ * order. A stream, and each array that it gave, stays valid until its own release. */
+typedef struct mp_dataset mp_dataset;
+typedef struct mp_table mp_table;
+struct ArrowArrayStream;
+
+/* A tool's long option without the dashes, such as {"min-size", "1M"}. The value of one that takes
+ * none is NULL. Options are copied. */
+typedef struct {
+    const char *name, *value;
+} mp_option;
+
+/* Why a call failed: the line that a tool would print, which names the file or the option. */
+typedef struct {
+    int sys_errno; /* of MP_IO, or 0 */
+    char text[4096];
+} mp_problem;
+
+/* Opens captures as one timeline, and checks their hashes. Fails as mp_reader_add_path does, or
+ * with MP_MISUSE for an option. Those are debug-dir, sysroot, skip, mine and interpreter-frames.
+ * The paths are opened again if two streams are read at once. */
+MP_API mp_status mp_dataset_open(const char *const *paths, size_t path_count,
+                                 const mp_option *options, size_t option_count,
+                                 mp_dataset **dataset, mp_problem *problem);
+MP_API void mp_dataset_free(mp_dataset *dataset); /* takes NULL */
+
+/* The name is "events", "blocks", "stacks", "streams" or a view of mpreport. A view is worked out
+ * here. The first three are as they are read, after one replay for the whole dataset that finds the
+ * blamed lines and the verdict. Fails with MP_MISUSE for a name or an option, with MP_NOMEM, or as
+ * the reader does. */
+MP_API mp_status mp_table_new(mp_dataset *dataset, const char *name, const mp_option *options,
+                              size_t option_count, mp_table **table, mp_problem *problem);
+MP_API void mp_table_free(mp_table *table); /* takes NULL */
+
+/* The words of a report's Capture line, such as "complete, sampled"; and its notices, by index
+ * until NULL. "streams" has only the notices on damaged files. Texts live as long as the table. */
+MP_API const char *mp_table_verdict(const mp_table *table);
+MP_API const char *mp_table_notice(const mp_table *table, size_t index);
+
+/* Starts a stream at the first row. Fails with MP_NOMEM. */
+MP_API mp_status mp_table_stream(mp_table *table, struct ArrowArrayStream *stream);
+
+/* The same as a new PyCapsule, which frees a stream that nobody took. Only for a caller that holds
+ * Python's lock; NULL comes with an exception. The library does not link to Python. */
+MP_API void *mp_table_capsule(mp_table *table);
 
 #ifdef __cplusplus
 }

@@ -92,7 +92,7 @@ static void put_body(target *to, mp_text_style style, const char *text)
         uint32_t code;
         size_t length = decode(text, &code);
         const char *form = quoted_form(style, code);
-        if (length && !form && !is_control(code)) {
+        if (length && !form && (style == MP_TEXT_UTF8 || !is_control(code))) {
             text += length;
             continue;
         }

@@ -1,7 +1,8 @@
 /* Makes users' text safe to print, and numbers easy to read.
  *
- * In every style, control characters, characters that reorder or break a line on display, and
- * bytes that are not UTF-8 are spelled with a backslash, so that text stays on one line. */
+ * In every style but the last, control characters, characters that reorder or break a line on
+ * display, and bytes that are not UTF-8 are spelled with a backslash, so that text stays on one
+ * line. */
 #ifndef MP_BASE_TEXT_H
 #define MP_BASE_TEXT_H
 
@@ -13,7 +14,8 @@ typedef enum {
     MP_TEXT_TERMINAL, /* \n, \r, \t and \xNN; escaping twice changes nothing more */
     MP_TEXT_CSV,      /* the same as one RFC 4180 field, which no spreadsheet takes for a formula */
     MP_TEXT_JSON,     /* a string with its quotes; a byte that is not UTF-8 becomes the text \xNN */
-    MP_TEXT_SHELL     /* one word of a command that the user may paste */
+    MP_TEXT_SHELL,    /* one word of a command that the user may paste */
+    MP_TEXT_UTF8      /* for data: only the bytes that are not UTF-8 are spelled, as \xNN */
 } mp_text_style;
 
 /* DuckDB learns a CSV's dialect from its first 20,480 rows. If it sees no quotes there, it fails at

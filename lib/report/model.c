@@ -130,7 +130,8 @@ void mp_report_cell(mp_report *report, mp_grid *grid, const char *key, const cha
         return;
     if (grid->rows.count == 1) {
         assert(grid->column_count < MP_MOST_COLUMNS);
-        grid->columns[grid->column_count++] = (mp_column){key, title};
+        grid->columns[grid->column_count++] =
+            (mp_column){key, title, value.type ? value.type : value.would_be};
     }
     MP_REPORT_ADD(report, grid->cells, value);
 }

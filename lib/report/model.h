@@ -25,13 +25,15 @@ typedef struct {
     uint64_t number;
     const char *text;
     mp_value_type type;
+    mp_value_type would_be; /* if there is no value */
     int sign;               /* of a change: 1 or -1, with the number its size; otherwise 0 */
     bool only_for_programs; /* in a table, people see an empty cell */
 } mp_value;
 
 typedef struct {
-    const char *key;   /* for programs; NULL if the column is only for people */
-    const char *title; /* for people; NULL if the column is only for programs */
+    const char *key;    /* for programs; NULL if the column is only for people */
+    const char *title;  /* for people; NULL if the column is only for programs */
+    mp_value_type type; /* of its first cell, whether or not that has a value */
 } mp_column;
 
 /* For people, a row ends in its label and place. Programs get the same from columns. */
@@ -201,7 +203,7 @@ static inline mp_value mp_number(mp_value_type type, uint64_t number)
 /* As mp_number, but 0 means that there is no value. */
 static inline mp_value mp_known(mp_value_type type, uint64_t number)
 {
-    return mp_number(number ? type : MP_VALUE_NONE, number);
+    return (mp_value){.type = number ? type : MP_VALUE_NONE, .would_be = type, .number = number};
 }
 
 static inline mp_value mp_change(mp_value_type type, uint64_t before, uint64_t after)
@@ -213,7 +215,9 @@ static inline mp_value mp_change(mp_value_type type, uint64_t before, uint64_t a
 
 static inline mp_value mp_text(const char *text)
 {
-    return (mp_value){.type = text && *text ? MP_VALUE_TEXT : MP_VALUE_NONE, .text = text};
+    return (mp_value){.type = text && *text ? MP_VALUE_TEXT : MP_VALUE_NONE,
+                      .would_be = MP_VALUE_TEXT,
+                      .text = text};
 }
 
 /* "complete, sampled". */

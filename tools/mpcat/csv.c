@@ -113,7 +113,7 @@ static inline char *put_sizes(char *at, const mp_event *event, unsigned members)
 
 static void row(printer *p, const mp_event *event, uint32_t named)
 {
-    unsigned members = event_members[event->type];
+    unsigned members = mp_event_members[event->type];
     const call_words *words = words_for(p, event);
     char *at = put_context(put_word(buffer_begin(&p->out), &words->type), p, event);
     at = PUT_LITERAL(put_word(at, &words->kind), ",");

@@ -3,37 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { SHOW_RANGE = SHOW_ADDRESS | SHOW_SIZE, SHOW_BLOCK = SHOW_RANGE | SHOW_WEIGHT | SHOW_STACK };
-
-const uint8_t event_members[EVENT_TYPES] = {
-    [MP_EVENT_ALLOC] = SHOW_BLOCK | SHOW_DETAILS,
-    [MP_EVENT_FREE] = SHOW_ADDRESS,
-    [MP_EVENT_MAP] = SHOW_BLOCK | SHOW_DETAILS,
-    [MP_EVENT_UNMAP] = SHOW_RANGE | SHOW_WEIGHT,
-    [MP_EVENT_FAILED] = SHOW_SIZE | SHOW_STACK | SHOW_DETAILS,
-    [MP_EVENT_GAP] = SHOW_DETAILS,
-    [MP_EVENT_EXEC] = SHOW_DETAILS,
-    [MP_EVENT_EXEC_FAILED] = SHOW_DETAILS,
-    [MP_EVENT_THREAD] = SHOW_DETAILS,
-    [MP_EVENT_MODULE] = SHOW_RANGE | SHOW_DETAILS,
-    [MP_EVENT_GAUGE] = SHOW_SIZE,
-    [MP_EVENT_MARK] = SHOW_DETAILS,
-    [MP_EVENT_NOTE] = SHOW_DETAILS,
-    [MP_EVENT_HELD] = SHOW_BLOCK | SHOW_DETAILS,
-    [MP_EVENT_HELD_MAP] = SHOW_BLOCK | SHOW_DETAILS,
-    [MP_EVENT_CULLED] = SHOW_SIZE | SHOW_WEIGHT | SHOW_STACK | SHOW_DETAILS,
-    [MP_EVENT_REGION] = SHOW_RANGE | SHOW_DETAILS,
-    [MP_EVENT_PAGES] = SHOW_RANGE,
-    [MP_EVENT_RUNNING] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
-    [MP_EVENT_SEARCH] = SHOW_DETAILS,
-    [MP_EVENT_UNREACHED] = SHOW_ADDRESS | SHOW_DETAILS,
-    [MP_EVENT_TOTAL] = SHOW_SIZE | SHOW_STACK | SHOW_DETAILS,
-    [MP_EVENT_TERRITORY] = SHOW_RANGE,
-    [MP_EVENT_CLAIM] = SHOW_RANGE | SHOW_STACK | SHOW_DETAILS,
-    [MP_EVENT_START] = SHOW_DETAILS,
-    [MP_EVENT_END] = SHOW_DETAILS,
-};
-
 static event_detail *add(event_details *details, const char *key)
 {
     event_detail *detail = &details->items[details->count++];
@@ -140,7 +109,7 @@ static void describe_numbers(const mp_event *event, event_details *details)
 mp_status event_describe(mp_reader *reader, size_t stream, const mp_event *event,
                          event_details *details)
 {
-    static const char *const text_keys[EVENT_TYPES] = {
+    static const char *const text_keys[MP_EVENT_TYPES] = {
         [MP_EVENT_MAP] = "path",    [MP_EVENT_HELD_MAP] = "path", [MP_EVENT_EXEC] = "path",
         [MP_EVENT_THREAD] = "name", [MP_EVENT_MARK] = "name",     [MP_EVENT_REGION] = "name",
         [MP_EVENT_NOTE] = "message"};

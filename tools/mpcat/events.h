@@ -2,14 +2,8 @@
 #ifndef MP_TOOLS_MPCAT_EVENTS_H
 #define MP_TOOLS_MPCAT_EVENTS_H
 
+#include "lib/report/event_filter.h"
 #include "libfmt/times.h"
-
-enum { EVENT_TYPES = 256 };
-
-/* The members that a type has. SHOW_DETAILS stands for the rest. */
-enum { SHOW_ADDRESS = 1, SHOW_SIZE = 2, SHOW_WEIGHT = 4, SHOW_STACK = 8, SHOW_DETAILS = 16 };
-
-extern const uint8_t event_members[EVENT_TYPES];
 
 typedef struct {
     const char *key;

@@ -72,7 +72,7 @@ static void add_stack(printer *p, uint32_t named)
 
 static void row(printer *p, const mp_event *event, uint32_t named)
 {
-    unsigned members = event_members[event->type];
+    unsigned members = mp_event_members[event->type];
     const call_words *words = words_for(p, event);
     char *at = PUT_LITERAL(buffer_begin(&p->out), "{\"event\":\"");
     at = put_context(put_word(at, &words->type), p, event);

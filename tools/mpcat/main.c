@@ -21,8 +21,8 @@ typedef struct {
     mp_reader *reader;
     mp_names *names;
     printer *printer;
-    filter_matches matches;
-    uint64_t hidden[EVENT_TYPES];
+    mp_filter_matches matches;
+    uint64_t hidden[MP_EVENT_TYPES];
     recent_stack recent[RECENT_STACKS];
 } session;
 
@@ -64,17 +64,17 @@ static int select_events(session *s)
 
 static mp_status look_up(session *s, size_t stream, uint32_t stack, recent_stack *found)
 {
-    const filter_rules *rules = &s->options->rules;
+    const mp_filter_rules *rules = &s->options->rules;
     *found = (recent_stack){(uint32_t)stream + 1, stack, 0, true};
     mp_status status = mp_names_resolve(s->names, s->reader, stream, stack, &found->named);
     if (status == MP_OK && rules->function_count)
-        status = filter_takes_stack(rules, &s->matches, s->names, found->named, &found->taken);
+        status = mp_filter_takes_stack(rules, &s->matches, s->names, found->named, &found->taken);
     return status;
 }
 
 static mp_status print_batch(session *s, mp_batch *batch)
 {
-    const filter_rules *rules = &s->options->rules;
+    const mp_filter_rules *rules = &s->options->rules;
     bool filtered = rules->by_size || rules->tids.count || rules->function_count;
     printer *p = s->printer;
     printer_set_stream(p, batch->stream);
@@ -87,9 +87,9 @@ static mp_status print_batch(session *s, mp_batch *batch)
             s->hidden[event->type]++;
             continue;
         }
-        if (filtered && !filter_takes_event(rules, event))
+        if (filtered && !mp_filter_takes_event(rules, event))
             continue;
-        if (!(event_members[event->type] & SHOW_STACK)) {
+        if (!(mp_event_members[event->type] & SHOW_STACK)) {
             p->format->row(p, event, 0);
             continue;
         }

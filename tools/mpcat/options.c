@@ -86,7 +86,7 @@ static int set_format(cat_options *options, const char *name)
 
 static int apply(cat_options *options, int option, char *value)
 {
-    filter_rules *rules = &options->rules;
+    mp_filter_rules *rules = &options->rules;
     switch (option) {
     case FORMAT:
         return set_format(options, value);
@@ -155,7 +155,7 @@ bool cat_options_parse(int argc, char **argv, cat_options *options, int *status)
         }
         *status = apply(options, option, optarg);
     }
-    filter_rules *rules = &options->rules;
+    mp_filter_rules *rules = &options->rules;
     if (!*status && rules->min_size > rules->max_size)
         *status = cli_usage_error("--min-size is above --max-size");
     if (!rules->chose_types)

@@ -2,14 +2,14 @@
 #ifndef MP_TOOLS_MPCAT_OPTIONS_H
 #define MP_TOOLS_MPCAT_OPTIONS_H
 
-#include "tools/mpcat/filter.h"
+#include "lib/report/event_filter.h"
 #include "tools/mpcat/printer.h"
 
 typedef struct {
     const row_format *format;
     const char *from, *to; /* NULL: no bound */
     bool stacks, strict, follow;
-    filter_rules rules;
+    mp_filter_rules rules;
     mp_names_options names;
     const char **debug_dirs;
     char *const *inputs;

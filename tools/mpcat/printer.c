@@ -99,6 +99,6 @@ void printer_describe(printer *p, const mp_event *event, event_details *details)
 {
     details->count = 0;
     bool plain_block = event->type == MP_EVENT_ALLOC && !event->value;
-    if (!plain_block && event_members[event->type] & SHOW_DETAILS && p->status == MP_OK)
+    if (!plain_block && mp_event_members[event->type] & SHOW_DETAILS && p->status == MP_OK)
         p->status = event_describe(p->reader, p->stream, event, details);
 }

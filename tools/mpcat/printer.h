@@ -107,7 +107,8 @@ static inline void printer_add_frame(printer *p, uint32_t frame, frame_role role
 
 static inline uint64_t weight_of(const mp_event *event)
 {
-    return event->weight && event_members[event->type] & SHOW_STACK ? event->weight : event->size;
+    return event->weight && mp_event_members[event->type] & SHOW_STACK ? event->weight
+                                                                       : event->size;
 }
 
 #endif

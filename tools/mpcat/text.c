@@ -70,7 +70,7 @@ static bool write_frame(FILE *to, const mp_named_frame *frame, uint32_t id, fram
 static void add_details(printer *p, const mp_event *event)
 {
     event_details details;
-    if (event_members[event->type] & SHOW_WEIGHT && weight_of(event) != event->size) {
+    if (mp_event_members[event->type] & SHOW_WEIGHT && weight_of(event) != event->size) {
         char *at = PUT_LITERAL(buffer_begin(&p->out), "  weight=");
         buffer_end(&p->out, put_decimal(at, weight_of(event)));
     }
@@ -85,7 +85,7 @@ static void add_details(printer *p, const mp_event *event)
 
 static void row(printer *p, const mp_event *event, uint32_t named)
 {
-    unsigned members = event_members[event->type];
+    unsigned members = mp_event_members[event->type];
     const call_words *words = words_for(p, event);
     char *at = put_word(put_context(buffer_begin(&p->out), p, event), &words->type);
     at = put_word(PUT_LITERAL(at, " "), &words->kind);

@@ -122,6 +122,8 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
         pass->status = mp_unseen_take(pass->unseen, stream, event);
     if (pass->residence && pass->status == MP_OK)
         pass->status = observe_residences(pass, stream, event);
+    if (pass->watch && pass->status == MP_OK)
+        pass->status = pass->watch(pass, stream, event);
     if (event->type == MP_EVENT_END) {
         name_new_sites(pass);
         mp_names_release(pass->query->names, pass->reader, stream);

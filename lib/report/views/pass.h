@@ -59,6 +59,8 @@ struct mp_pass {
     mp_unseen *unseen;          /* NULL unless the query needs it */
     mp_coverage coverage;       /* after mp_quality_assess */
     mp_divergence divergence;
+    /* If set, it is called as the replay's `observe` is. */
+    mp_status (*watch)(mp_pass *pass, size_t stream, const mp_event *event);
     unsigned account_flags;                       /* for the accounts that are begun from now on */
     MP_VECTOR(bool) wanted_stacks, wanted_frames; /* the named ones that match --function */
     MP_VECTOR(mp_amount) left_earlier; /* each site's leaks before the time of mp_pass_run_at */
