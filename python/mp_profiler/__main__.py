@@ -4,11 +4,13 @@ from __future__ import annotations
 import argparse
 import sys
 
+from . import _parquet
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m mp_profiler")
     # Each command's parser sets `run`, which takes the arguments and returns the exit status.
-    parser.add_subparsers(metavar="COMMAND", required=True)
+    _parquet.add_command(parser.add_subparsers(metavar="COMMAND", required=True))
     arguments = parser.parse_args()
     status: int = arguments.run(arguments)
     return status

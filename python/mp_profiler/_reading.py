@@ -47,10 +47,14 @@ class Table:
         return _arrow.dictionaries(self._rows)
 
     def to_pandas(self) -> Any:
-        """Needs pandas and pyarrow."""
+        """Needs pandas and pyarrow. Names are categories, and the rest stays in Arrow's memory."""
+        import pandas
         import pyarrow
 
-        return pyarrow.table(self).to_pandas(split_blocks=True, self_destruct=True)
+        def dtype(kind: Any) -> Any:
+            return None if pyarrow.types.is_dictionary(kind) else pandas.ArrowDtype(kind)
+
+        return pyarrow.table(self).to_pandas(types_mapper=dtype)
 
     def __repr__(self) -> str:
         return f"<mp_profiler.Table {self._name}: use to_pandas(), rows() or any reader of Arrow>"
