@@ -9,6 +9,7 @@ from attaching import attach
 from capturing import native, python, sampling
 from keeping import keep_cost, keep_pause
 from healing import parity, zstd
+from dataframes import fleet, frames, streaming
 from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
@@ -33,6 +34,9 @@ GROUPS: dict[str, Callable[[int], None]] = {
         attach,
         search,
         search_pause,
+        frames,
+        streaming,
+        fleet,
         keep_pause,
         keep_cost,
     )

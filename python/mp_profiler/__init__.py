@@ -5,7 +5,16 @@ from ._reading import open as open  # noqa: F401 (not in __all__, where it would
 from ._tools import ToolError
 from .tracking import Tracker, mark, track
 
-__all__ = ["Capture", "CaptureError", "CaptureWarning", "Table", "ToolError", "Tracker", "mark", "track"]
+__all__ = [
+    "Capture",
+    "CaptureError",
+    "CaptureWarning",
+    "Table",
+    "ToolError",
+    "Tracker",
+    "mark",
+    "track",
+]
 
 
 def load_ipython_extension(shell: object) -> None:

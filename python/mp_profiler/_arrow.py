@@ -99,7 +99,9 @@ def dictionaries(rows: Rows) -> Iterator[dict[str, Any]]:
         while True:
             with _released(_Array()) as array:
                 if errno := stream.get_next(byref(stream), byref(array)):
-                    raise OSError(errno, stream.get_last_error(byref(stream)).decode(errors="replace"))
+                    raise OSError(
+                        errno, stream.get_last_error(byref(stream)).decode(errors="replace")
+                    )
                 if not array.release:
                     return
                 yield from _values(schema, array)

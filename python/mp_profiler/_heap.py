@@ -58,7 +58,9 @@ def _encoded(text: str) -> bytes:
 
 def _make(owner: object, make: Any, free: Any, *arguments: Any, options: Options) -> c_void_p:
     """Calls a constructor, and frees the result when its owner goes."""
-    pairs = [(_encoded(name), None if value is None else _encoded(value)) for name, value in options]
+    pairs = [
+        (_encoded(name), None if value is None else _encoded(value)) for name, value in options
+    ]
     handle, problem = c_void_p(), _Problem()
     finalizer: Any = weakref.finalize(owner, free, handle)
     finalizer.atexit = False  # another thread may still be reading then

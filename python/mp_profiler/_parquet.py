@@ -96,7 +96,9 @@ def _write(arguments: argparse.Namespace) -> int:
         _say(notice)
     if not (families := sort_into_families(files)):
         raise CaptureError("no process is recorded in these files")
-    naming = spell({key: getattr(arguments, key) for key in ("skip", "mine", "debug_dir", "sysroot")})
+    naming = spell(
+        {key: getattr(arguments, key) for key in ("skip", "mine", "debug_dir", "sysroot")}
+    )
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=output) as scratch:
         damaged = [_write_family(one, naming, arguments.tables, Path(scratch)) for one in families]

@@ -11,8 +11,10 @@ from attachees import ATTACHEE, running
 from harness import HANG_SECONDS, PACKAGES, program, rows, run, wait_until
 from manual import PAGES, blocks_of, man_examples
 from pythons import SYSTEM
+from scripted import Script
 from stand_ins import furnish, provide_inputs
 from test_build import make, plain_build_only
+from test_package_tables import with_libraries
 
 pytestmark = plain_build_only
 BLOCKS = [block for page in PAGES for block in blocks_of(page)] + list(man_examples())
@@ -25,6 +27,7 @@ LEFT_OUT = {
     r"(sudo )?make( |$)": "test_build.py and tests/ship/ do the same in a directory of their own",
     r"sudo apt install ": "it changes the system; tests/ship/ unpacks the package instead",
     r"pip (install|wheel) ": "tests/ship/ does the same in virtual environments",
+    r"python -m mp_profiler parquet ": "it needs pyarrow, so it has a test of its own below",
     r"npm ci ": "the lint stage runs it",
 }
 
@@ -203,6 +206,22 @@ def test_a_suite_keeps_its_limits(block, bash):
     Path("test_user.py").write_text(block.text)
     command = f"PYTHONPATH={PACKAGES} {SYSTEM} -B -m pytest -p mp_profiler.pytest_plugin --mp"
     assert "20.0 MiB  test_user.py::test_parse" in bash(command)
+
+
+@each(python_parts(("import duckdb", "import mp_profiler.dask")))
+def test_a_query_finds_the_leak(block):
+    for pid in 1, 2:
+        Script(pid).alloc(1, 4000, "main:3 cache_page:20").save(f"web{pid}.bin")
+    Path("user.py").write_text(block.text)
+    assert re.search(r"cache_page\W+app.c\W+20\W+8000", with_libraries(None, "user.py").stdout)
+
+
+@each([block for block in BLOCKS if block.text.startswith("python -m mp_profiler parquet")])
+def test_captures_become_a_data_set(block):
+    provide_inputs("train.bin")
+    os.rename("train.bin", "web.bin")
+    with_libraries(None, *shlex.split(block.text)[1:])
+    assert len(list(Path().glob("tables/*/family=*/part-0.parquet"))) == 4
 
 
 @each(python_parts("import ctypes"))
