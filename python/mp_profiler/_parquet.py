@@ -65,7 +65,7 @@ def _write_family(family: Family, naming: Options, tables: list[str], root: Path
             reader = streams.append_column("verdict", verdicts).to_reader()
         directory = root / name / f"family={family.name}"
         directory.mkdir(parents=True)
-        # Without Arrow's own schema, names are read as plain strings, whatever each file's dictionary.
+        # Without Arrow's own schema, names are read back as plain strings.
         with (directory / "part-0.parquet").open("wb") as file, pyarrow.parquet.ParquetWriter(
             file, reader.schema, compression="zstd", store_schema=False
         ) as writer:

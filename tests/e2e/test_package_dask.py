@@ -43,13 +43,14 @@ if __name__ == "__main__":
         client.register_plugin(Doom())
         totals = records(totals)
         client.wait_for_workers(3)
+        site = ["function", "file", "line"]
         few = mp_profiler.dask.open("web1?.bin", "web.real*.bin")
         print(json.dumps(dict(
             refusal=refusal,
             totals=totals,
             killed=len(before - workers(client)),
             families=sorted(len(family.paths) for family in fleet.families),
-            blocks=records(few.blocks().groupby(["function", "file", "line"])["weight"].sum().reset_index()),
+            blocks=records(few.blocks().groupby(site)["weight"].sum().reset_index()),
             allocations=records(few.report("allocations", memory="heap")),
             events=len(few.events()),
             hosts=sorted(set(few.streams()["host"].compute())),

@@ -264,7 +264,7 @@ LIBRARIES = """\
 import duckdb, json, mp_profiler, pandas, polars, pyarrow, sys
 capture = mp_profiler.open(sys.argv[1:])
 for table in (capture.events(events="all", min_size=4096), capture.stacks(by="process"),
-              capture.streams(), capture.report(), capture.report("timeline"), capture.blocks(pid=1)):
+              capture.streams(), capture.report(), capture.report("tree"), capture.blocks(pid=1)):
     whole = pyarrow.table(table)
     whole.validate(full=True)
     (count,) = duckdb.sql('select count(*) from "table"').fetchone()
@@ -307,8 +307,9 @@ def test_parquet_has_a_partition_for_each_family(files):
     source = """if True:
         import duckdb, json, pyarrow.dataset
         blocks = pyarrow.dataset.dataset("out/blocks", partitioning="hive").to_table()
+        sites = blocks.group_by(["host", "function", "file", "line"])
         print(json.dumps([
-            blocks.group_by(["host", "function", "file", "line"]).aggregate([("weight", "sum")]).to_pylist(),
+            sites.aggregate([("weight", "sum")]).to_pylist(),
             duckdb.sql("select sum(leaked_bytes) from 'out/stacks/*/*.parquet'").fetchone()[0],
             duckdb.sql("select count(*), min(verdict) from 'out/streams/*/*.parquet' "
                        "group by family order by 1").fetchall()]))"""
