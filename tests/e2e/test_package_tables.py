@@ -262,6 +262,7 @@ def test_every_python_reads_with_no_other_package(python):
 
 LIBRARIES = """\
 import duckdb, json, mp_profiler, pandas, polars, pyarrow, sys
+duckdb.sql("set enable_progress_bar = false")
 capture = mp_profiler.open(sys.argv[1:])
 for table in (capture.events(events="all", min_size=4096), capture.stacks(by="process"),
               capture.streams(), capture.report(), capture.report("tree"), capture.blocks(pid=1)):
@@ -306,6 +307,7 @@ def test_parquet_has_a_partition_for_each_family(files):
     assert sorted(os.listdir("out")) == ["blocks", "events", "stacks", "streams"]
     source = """if True:
         import duckdb, json, pyarrow.dataset
+        duckdb.sql("set enable_progress_bar = false")
         blocks = pyarrow.dataset.dataset("out/blocks", partitioning="hive").to_table()
         sites = blocks.group_by(["host", "function", "file", "line"])
         print(json.dumps([
