@@ -15,6 +15,8 @@ assert mp_profiler.__file__.startswith(sys.prefix)
 with mp_profiler.track("block.bin", stacks="python"):
     data = bytearray(7 << 20)
     mp_profiler.mark("full")
+(block,) = mp_profiler.open("block.bin").blocks(min_size="1M").rows()
+assert (block["line"], block["size"] >> 20) == (7, 7)
 """
 
 
