@@ -115,8 +115,9 @@ class Fleet:
 
         `sum_of_peaks` adds what each family held at its own peak, whenever that was."""
         keys = [by] if isinstance(by, str) else list(by)
-        sums = self.stacks(by="process", **filters).groupby(keys)[_SUMS].sum().reset_index()
-        return sums.rename(columns={"peak_bytes": "sum_of_peaks"})
+        # The result is small. Dask would otherwise shuffle between every pair of partitions.
+        sums = self.stacks(by="process", **filters).groupby(keys)[_SUMS].sum(split_out=1)
+        return sums.reset_index().rename(columns={"peak_bytes": "sum_of_peaks"})
 
     def verdicts(self) -> Any:
         """Replays each family, and gives a pandas DataFrame of how far to trust it."""

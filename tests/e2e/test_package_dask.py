@@ -50,7 +50,7 @@ if __name__ == "__main__":
             totals=totals,
             killed=len(before - workers(client)),
             families=sorted(len(family.paths) for family in fleet.families),
-            blocks=records(few.blocks().groupby(site)["weight"].sum().reset_index()),
+            blocks=records(few.blocks().groupby(site)["weight"].sum(split_out=1).reset_index()),
             allocations=records(few.report("allocations", memory="heap")),
             events=len(few.events()),
             hosts=sorted(set(few.streams()["host"].compute())),
