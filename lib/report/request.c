@@ -245,6 +245,9 @@ static mp_status settle_memory(mp_request *request, const bool *seen)
 {
     mp_query *query = &request->query;
     bool has_blocks_only = query->measure == MP_MEASURE_TEMPORARY;
+    if (is_view(request, "lifetimes") && (query->unseen || query->memory > MP_MEMORY_POOL))
+        return REFUSE("only blocks have lifetimes, so use --memory=heap or pool");
+    has_blocks_only |= is_view(request, "lifetimes");
     if (query->unseen && has_blocks_only)
         return REFUSE("only blocks can be temporary, so leave out --memory=all");
     if (query->memory != MP_MEMORY_HEAP && is_view(request, "fragmentation"))
@@ -290,6 +293,7 @@ static mp_status settle(mp_request *request, const bool *seen)
     request->fills_screen =
         seen[MP_FLAG_FOLLOW] && !seen[MP_FLAG_TOP] && query->top == ROWS_FOR_PEOPLE;
     query->whole_stacks = seen[MP_FLAG_STACKS];
+    query->shows_source = request->format->for_people && !seen[MP_FLAG_NO_SOURCE];
     query->inverted = seen[MP_FLAG_INVERTED];
     query->has_budget[MP_BUDGET_PEAK] = seen[MP_FLAG_MAX_PEAK];
     query->has_budget[MP_BUDGET_LEAKED] = seen[MP_FLAG_MAX_LEAKED];

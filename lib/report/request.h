@@ -27,6 +27,7 @@
     X(MINE, "mine", true)                              \
     X(STACKS, "stacks", false)                         \
     X(INTERPRETER_FRAMES, "interpreter-frames", false) \
+    X(NO_SOURCE, "no-source", false)                   \
     X(INTERVAL, "interval", true)                      \
     X(INVERTED, "inverted", false)                     \
     X(THRESHOLD, "threshold", true)                    \

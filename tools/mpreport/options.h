@@ -6,5 +6,6 @@
 
 /* False if the program should end now, with `status`. Free the request either way. */
 bool report_options_parse(int argc, char **argv, mp_request *request, int *status);
+void report_options_free(mp_request *request);
 
 #endif
