@@ -19,7 +19,7 @@ static void place(mp_cell *cells, unsigned bits, uint64_t key, uint64_t value)
 
 /* Others may still be reading the old cells. So those stay mapped, and give up their memory: a
  * reader then sees zeros, and misses. */
-static bool grow(mp_table *table, size_t shard, unsigned old_bits)
+static bool grow(mp_id_table *table, size_t shard, unsigned old_bits)
 {
     unsigned bits = old_bits ? old_bits + 1 : FIRST_BITS;
     mp_cell *cells = bits < MP_SHARD_GENERATIONS ? mp_os_map(sizeof *cells << bits, -1) : NULL;
@@ -36,7 +36,7 @@ static bool grow(mp_table *table, size_t shard, unsigned old_bits)
     return true;
 }
 
-bool mp_table_insert(mp_table *table, uint32_t scope, uint64_t key, uint32_t id)
+bool mp_table_insert(mp_id_table *table, uint32_t scope, uint64_t key, uint32_t id)
 {
     size_t shard = mp_table_hash(scope, key) >> (64 - MP_SHARD_BITS);
     unsigned bits = table->shards[shard] & 63;
@@ -48,7 +48,7 @@ bool mp_table_insert(mp_table *table, uint32_t scope, uint64_t key, uint32_t id)
     return true;
 }
 
-void mp_table_clear(mp_table *table)
+void mp_table_clear(mp_id_table *table)
 {
     for (size_t shard = 0; shard < MP_SHARDS; shard++) {
         if (!table->shards[shard])

@@ -20,7 +20,7 @@ typedef struct {
     _Atomic uintptr_t shards[MP_SHARDS];
     uint32_t counts[MP_SHARDS];
     mp_cell *generations[MP_SHARDS][MP_SHARD_GENERATIONS];
-} mp_table;
+} mp_id_table;
 
 static inline uint64_t mp_table_hash(uint32_t scope, uint64_t key)
 {
@@ -28,7 +28,7 @@ static inline uint64_t mp_table_hash(uint32_t scope, uint64_t key)
 }
 
 /* 0 if absent. It may miss an entry while another thread inserts. */
-static inline uint32_t mp_table_find(const mp_table *table, uint32_t scope, uint64_t key)
+static inline uint32_t mp_table_find(const mp_id_table *table, uint32_t scope, uint64_t key)
 {
     uint64_t hash = mp_table_hash(scope, key);
     uintptr_t shard =
@@ -48,9 +48,9 @@ static inline uint32_t mp_table_find(const mp_table *table, uint32_t scope, uint
 }
 
 /* One thread at a time. Neither key nor id is 0. False if memory is short. */
-bool mp_table_insert(mp_table *table, uint32_t scope, uint64_t key, uint32_t id);
+bool mp_table_insert(mp_id_table *table, uint32_t scope, uint64_t key, uint32_t id);
 
 /* Only while nobody else uses the table. */
-void mp_table_clear(mp_table *table);
+void mp_table_clear(mp_id_table *table);
 
 #endif

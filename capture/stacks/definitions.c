@@ -9,7 +9,7 @@
 #define SCOPE(table) (UINT32_MAX - (table))
 #define HIGHEST_ID (UINT32_MAX >> 2)
 
-mp_table mp_definitions;
+mp_id_table mp_definitions;
 _Atomic uint32_t mp_definitions_serial;
 static uint32_t last_ids[MP_TABLE_STACK + 1];
 static uint8_t body[MP_MAX_DEFINITION];

@@ -9,7 +9,7 @@
 
 #include <mp/format.h>
 
-extern MP_HIDDEN mp_table mp_definitions;
+extern MP_HIDDEN mp_id_table mp_definitions;
 
 /* Counts the resets. */
 extern MP_HIDDEN _Atomic uint32_t mp_definitions_serial;

@@ -64,7 +64,7 @@ def _make(owner: object, make: Any, free: Any, *arguments: Any, options: Options
     handle, problem = c_void_p(), _Problem()
     finalizer: Any = weakref.finalize(owner, free, handle)
     finalizer.atexit = False  # another thread may still be reading then
-    array = (_Option * len(pairs))(*pairs)
+    array = (_Option * len(pairs))(*(_Option(*pair) for pair in pairs))
     status = make(*arguments, array, len(pairs), byref(handle), byref(problem))
     if not status:
         return handle

@@ -2,7 +2,7 @@
 #ifndef MP_REPORT_TABLES_READING_H
 #define MP_REPORT_TABLES_READING_H
 
-#include "lib/report/tables/table.h"
+#include "lib/report/tables/kind.h"
 
 /* Adds fields. False if there is no memory. */
 bool mp_table_add_fields(mp_table *table, const mp_field_spec *fields, size_t count);

@@ -1,6 +1,6 @@
 /* A table is a question to a dataset, and never changes. A reading is one stream of its rows. */
-#ifndef MP_REPORT_TABLES_TABLE_H
-#define MP_REPORT_TABLES_TABLE_H
+#ifndef MP_REPORT_TABLES_KIND_H
+#define MP_REPORT_TABLES_KIND_H
 
 #include "lib/report/tables/arrow_abi.h"
 #include "lib/report/tables/dataset.h"
