@@ -42,7 +42,6 @@ if __name__ == "__main__":
         totals, before = fleet.totals(memory="heap"), workers(client)
         client.register_plugin(Doom())
         totals = records(totals)
-        client.wait_for_workers(3)
         site = ["function", "file", "line"]
         few = mp_profiler.dask.open("web1?.bin", "web.real*.bin")
         print(json.dumps(dict(
