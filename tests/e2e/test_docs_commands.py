@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 from attachees import ATTACHEE, running
-from harness import HANG_SECONDS, program, rows, run, wait_until
+from harness import HANG_SECONDS, PACKAGES, program, rows, run, wait_until
 from manual import PAGES, blocks_of, man_examples
+from pythons import SYSTEM
+from scripted import Script
 from stand_ins import furnish, provide_inputs
 from test_build import make, plain_build_only
+from test_package_tables import with_libraries
 
 pytestmark = plain_build_only
 BLOCKS = [block for page in PAGES for block in blocks_of(page)] + list(man_examples())
@@ -23,6 +26,8 @@ LEFT_OUT = {
     r"(\S+=\S+ )*make .*\b(check|lint|bench|cross|fuzz|coverage)": "it runs tests or benchmarks",
     r"(sudo )?make( |$)": "test_build.py and tests/ship/ do the same in a directory of their own",
     r"sudo apt install ": "it changes the system; tests/ship/ unpacks the package instead",
+    r"pip (install|wheel) ": "tests/ship/ does the same in virtual environments",
+    r"python -m mp_profiler parquet ": "it needs pyarrow, so it has a test of its own below",
     r"npm ci ": "the lint stage runs it",
 }
 
@@ -30,6 +35,7 @@ LEFT_OUT = {
 NOT_COMMANDS = {
     "program --hooks-->": "a diagram",
     "mpimport: ": "a message",
+    "%": "a notebook's cell; test_python_magic.py runs it",
     "# Loaded once": "a suppression file, which the budgets are run with",
     "#include <inttypes.h>": "total.c, which the commands of its page build and run",
 }
@@ -184,7 +190,41 @@ def test_a_c_program_steers_its_capture(block, bash, prefix):
     assert [row["size"] or row["function"] for row in events][-3:] == ["7001", "loaded", "7002"]
 
 
-@each(PYTHON_PARTS)
+def python_parts(start):
+    return [block for block in PYTHON_PARTS if block.text.startswith(start)]
+
+
+@each(python_parts("import mp_profiler\n\nwith "))
+def test_a_python_program_tracks_a_block(block, bash):
+    Path("user.py").write_text(block.text)
+    bash(f"PYTHONPATH={PACKAGES} python3 -B user.py")
+    assert "user.py:4" in bash("mpreport live --at loaded load.bin")
+
+
+@each(python_parts("import pytest"))
+def test_a_suite_keeps_its_limits(block, bash):
+    Path("test_user.py").write_text(block.text)
+    command = f"PYTHONPATH={PACKAGES} {SYSTEM} -B -m pytest -p mp_profiler.pytest_plugin --mp"
+    assert "20.0 MiB  test_user.py::test_parse" in bash(command)
+
+
+@each(python_parts(("import duckdb", "import mp_profiler.dask")))
+def test_a_query_finds_the_leak(block):
+    for pid in 1, 2:
+        Script(pid).alloc(1, 4000, "main:3 cache_page:20").save(f"web{pid}.bin")
+    Path("user.py").write_text(block.text)
+    assert re.search(r"cache_page\W+app.c\W+20\W+8000", with_libraries(None, "user.py").stdout)
+
+
+@each([block for block in BLOCKS if block.text.startswith("python -m mp_profiler parquet")])
+def test_captures_become_a_data_set(block):
+    provide_inputs("train.bin")
+    os.rename("train.bin", "web.bin")
+    with_libraries(None, *shlex.split(block.text)[1:])
+    assert len(list(Path().glob("tables/*/family=*/part-0.parquet"))) == 4
+
+
+@each(python_parts("import ctypes"))
 def test_a_python_program_marks_its_capture(block, bash):
     Path("user.py").write_text(block.text)
     bash("python3 user.py && mprun -o a.bin python3 user.py")
