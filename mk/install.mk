@@ -24,7 +24,7 @@ pc_libdir = $(if $(findstring ^$(PREFIX)/,^$(LIBDIR)),$(subst ^$(PREFIX)/,$${pre
 # Installs the template $(1) as $(2).
 sed_text = $(subst |,\|,$(subst &,\&,$(1)))
 install_filled = sed -e 's|@prefix@|$(call sed_text,$(PREFIX))|g' \
-	-e 's|@docdir@|$(call sed_text,$(DOCDIR))|g' -e 's|@version@|$(VERSION)|' -e 's|@libs@|$(FMT_LIBS)|' \
+	-e 's|@docdir@|$(call sed_text,$(DOCDIR))|g' -e 's|@version@|$(VERSION)|' -e 's|@libs@|$(filter-out -lisal,$(FMT_LIBS))|' \
 	-e 's|@libdir@|$(call sed_text,$(pc_libdir))|' $(1) >$(2) && chmod 644 $(2)
 
 shared_files = lib$(1).so lib$(1).so.0 lib$(1).so.$(VERSION) pkgconfig/$(1).pc
@@ -36,13 +36,20 @@ install_shared = $(INSTALL) -m 644 $(B)/lib/lib$(1).so.0 $(lib_dir)/lib$(1).so.$
 refresh_loader = PATH=$$PATH:/sbin; if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ] && \
 	ldconfig -vNX 2>/dev/null | cut -d : -f 1 | grep -qxF $(lib_dir); then ldconfig; fi
 
+# The static library that is installed does without ISA-L. libfmt/parity/plain.h says why.
+all: $(B)/lib/static/libmpfmt.a
+$(B)/lib/static/libmpfmt.a: $(filter-out %/parity/code.o,$(FMT_OBJECTS)) $(B)/static/code.o
+$(B)/static/code.o: libfmt/parity/code.c libfmt/parity/plain.h $(B)/obj/libfmt/parity/code.o
+	$(call step,CC)
+	$(Q)$(CC) $(MP_CPPFLAGS) -DMP_WITHOUT_ISAL $(CPPFLAGS) $(MP_CFLAGS) $(CFLAGS) -c $< -o $@
+
 .PHONY: install uninstall
 install: all
 	$(Q)$(INSTALL) -d $(bin_dir) $(preload_dir) $(lib_dir)/pkgconfig $(header_dir) $(man_dir)/man1 \
 		$(man_dir)/man7 $(completion_dir) $(doc_dir)/docs $(doc_dir)/spec
 	$(Q)$(INSTALL) -m 755 $(addprefix $(B)/bin/,$(TOOLS)) $(bin_dir)
 	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpcapture.so $(preload_dir)
-	$(Q)$(INSTALL) -m 644 $(B)/lib/libmpfmt.a $(lib_dir)
+	$(Q)$(INSTALL) -m 644 $(B)/lib/static/libmpfmt.a $(lib_dir)
 	$(Q)$(foreach name,$(SHARED_LIBRARIES),$(call install_shared,$(name)) &&) :
 	$(Q)$(INSTALL) -m 644 $(PUBLIC_HEADERS) $(header_dir)
 	$(Q)$(foreach page,$(MAN_PAGES),$(call install_filled,$(page),$(call installed_page,$(page))) &&) :

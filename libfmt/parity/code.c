@@ -1,7 +1,11 @@
 #include "libfmt/parity/code.h"
 
+#ifdef MP_WITHOUT_ISAL
+#include "libfmt/parity/plain.h"
+#else
 #include <isa-l/crc64.h>
 #include <isa-l/erasure_code.h>
+#endif
 #include <string.h>
 
 enum { TABLE_BYTES = 32 }; /* that ISA-L keeps for each coefficient */

@@ -32,6 +32,7 @@ BASIC_EVENTS = (
 ).split()
 EVENT_TYPES = {name: code for code, name in enumerate(BASIC_EVENTS, 1)}
 EVENT_TYPES |= {"running": 80, "search": 81, "unreached": 82}
+EVENT_TYPES |= {"total": 96, "territory": 97, "claim": 98}
 COLUMNS = "times threads heads stacks numbers codes deltas references".split()
 
 

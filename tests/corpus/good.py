@@ -34,6 +34,10 @@ EVERY_EVENT = [
     Event("search", 6, 1, value=1, thread=0),
     Event("unreached", 6, 1, 0x2000, thread=0),
     Event("search", 6, 2, value=1, thread=0),
+    Event("total", 6, 2, MALLOC, size=4800, stack=2, weight=96, value=100 << 16),
+    Event("territory", 6, 0, 0x1000, size=8192, thread=0),
+    Event("claim", 6, 1, 0x7F00_0000, size=4096, stack=1, weight=4096, value=1),
+    Event("claim", 6, 4, thread=0),
     Event("module", 7, 2, 0x5555_0000_0000, size=0x4000, value=1),
     Event("thread", 7, 3),
 ]

@@ -11,12 +11,18 @@ TOOLS = ["mpcat", "mpcheck", "mpimport", "mpmerge", "mprepair", "mpreport", "mpr
 LIBRARY_USER = """
 #include <mp/writer.h>
 #include <stdio.h>
+static int put(void *file, const void *data, size_t size)
+{
+    return fwrite(data, 1, size, file) != size;
+}
 int main(int argc, char **argv)
 {
     mp_reader *reader;
-    if (argc != 2 || mp_reader_new(NULL, &reader) || mp_reader_add_path(reader, argv[1]))
+    if (argc != 3 || mp_reader_new(NULL, &reader) || mp_reader_add_path(reader, argv[1]))
         return 1;
     puts(mp_status_name(mp_reader_input(reader, 0)->verdict.status));
+    mp_sink sink = {put, fopen(argv[2], "w")};
+    return mp_reader_start(reader) || mp_merge(reader, &(mp_writer_options){.parity = 3}, &sink);
 }
 """
 
@@ -67,14 +73,21 @@ def test_a_staged_install_works_where_it_is_and_uninstalls_cleanly(tmp_path):
 def test_programs_link_to_the_installed_library_through_pkg_config(tmp_path):
     prefix = tmp_path / "prefix"
     make("install", f"PREFIX={prefix}")
-    shell(prefix / "bin/mprun", "-o", "a.bin", "--", program("churn"), 1, 100)
+    shell(prefix / "bin/mprun", "-o", "a.bin", "--", program("churn"), 1, 20000)
+    whole = Path("a.bin").read_bytes()
+    Path("hole.bin").write_bytes(whole[:9000] + bytes(3000) + whole[12000:])
     Path("user.c").write_text(LIBRARY_USER)
+    copies = set()
     for linking in [], ["--static"]:
         query = ["pkg-config", *linking, "--cflags", "--libs", "mpfmt"]
         flags = shell(*query, PKG_CONFIG_PATH=str(prefix / "lib/pkgconfig")).stdout.split()
         shell("cc", *linking, "user.c", *flags, "-o", "user")
         search = "" if linking else str(prefix / "lib")
-        assert shell("./user", "a.bin", LD_LIBRARY_PATH=search).stdout == "valid\n"
+        for name, verdict in ("a.bin", "valid\n"), ("hole.bin", "corrupt\n"):
+            assert shell("./user", name, "copy.bin", LD_LIBRARY_PATH=search).stdout == verdict
+            copies.add(Path("copy.bin").read_bytes())
+    # The static library has arithmetic of its own, which must heal and make parity alike.
+    assert len(copies) == 1
 
 
 @plain_build_only

@@ -167,6 +167,7 @@ def test_recording_ends_when_mprun_is_killed(with_agent):
         assert target.linkage() == before
 
 
+@pytest.mark.timeout(900)
 def test_a_thousand_cycles_on_threads_that_allocate_fork_and_load_libraries():
     def size_of(pid):
         lines = Path(f"/proc/{pid}/maps").read_text().splitlines()

@@ -29,7 +29,7 @@ NOBODY = 65534
 # Hands its keeper one file, opened with the given flags, under the name of another.
 MISLEADER = f"""
 import os, socket, struct, sys
-*_, address, password, _ = os.environ["MP_RUN"].split(":")
+*_, address, password, _, _, _ = os.environ["MP_RUN"].split(":")
 opened, flags, named = sys.argv[1:]
 fd = os.open(opened, int(flags))
 if os.geteuid() == 0:
@@ -106,7 +106,7 @@ def test_mprun_survives_a_truncated_tail():
 def test_another_user_who_takes_a_dead_keepers_name_is_told_nothing():
     command = ["sh", "-c", 'echo "$MP_RUN"; exec "$@"', "sh", *STEADY]
     with dialogue(recorded("mprun", command)) as talk:
-        address = talk.process.stdout.readline().split(":")[-3]
+        address = talk.process.stdout.readline().split(":")[-5]
         talk.reach("half")
         talk.process.kill()
         talk.process.wait()

@@ -59,7 +59,7 @@ def test_their_tables_stay_exact_without_locks(settings):
     assert_whole()
     found = totals()
     # The rest are the C library's, one for each thread.
-    assert found["leaked_blocks"] == found["allocated_blocks"] - 800000 <= 4
+    assert found["leaked_blocks"] == 0 and 0 <= found["allocated_blocks"] - 800000 <= 4
 
 
 @pytest.mark.parametrize("scenario", ["stopped_writing", "stopped_defining"])

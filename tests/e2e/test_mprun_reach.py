@@ -140,7 +140,7 @@ def test_the_named_socket_goes_with_the_run_even_if_mprun_is_killed():
     for killed in (False, True):
         command = mprun(False, "-f", "sh", "-c", 'echo "$MP_RUN"; read line; exec true')
         with dialogue(command) as talk:
-            name = Path("/dev/shm/mprun-" + talk.process.stdout.readline().split(":")[-3])
+            name = Path("/dev/shm/mprun-" + talk.process.stdout.readline().split(":")[-5])
             assert name.is_socket()
             if killed:
                 talk.process.send_signal(signal.SIGKILL)
