@@ -28,6 +28,7 @@ VALUE_KEYS = {
     "exec-failed": "errno",
     "gap": "lost",
     "culled": "blocks",
+    "total": "blocks",
     "region": "offset",
     "running": "file_kib",
 }
@@ -85,8 +86,11 @@ def expected_event(capture, event):
     shown["pid"] = capture.streams[event["stream"] - 1].info.number("pid")
     shown["kind"] = KIND_NAMES[name].get(kind, kind) if kind != "0" else None
     shown["text"] = printable(event.get("text", ""))
-    if name in ("fork", "module"):
+    if name in ("fork", "module", "claim"):
         shown["value"] = 0
+    if name == "total":
+        call = KIND_NAMES["alloc"].get(str(shown.pop("address", 0) & 0xFF))
+        shown |= {"call": call, "value": (event.get("value", 0) + 0x8000) >> 16, "weight": 0}
     if name in ("alloc", "map", "unmap", "held", "held-map", "culled"):
         shown.setdefault("weight", event.get("size"))
     return without_zeros(shown)
@@ -104,6 +108,9 @@ def printed_event(line):
         event["value"] = reason or line.get("last") or line.get("cautious")
     if "age" in line:
         event["value"] = nanoseconds(line["age"])
+    event["call"] = line.get("call")
+    if "resident" in line:
+        event["weight"] = line["resident"]
     if "referrer" in line:
         event["size"] = int(line["referrer"], 16)
     if "span" in line:

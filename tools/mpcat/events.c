@@ -91,7 +91,7 @@ static void describe_numbers(const mp_event *event, event_details *details)
         add_text(details, "referrer", event->size ? details->made_text : NULL);
         break;
     case MP_EVENT_TOTAL:
-        add_text(details, "function", mp_event_kind_name(MP_EVENT_ALLOC, event->address & 0xff));
+        add_text(details, "call", mp_event_kind_name(MP_EVENT_ALLOC, event->address & 0xff));
         add_number(details, "blocks", (event->value >> 16) + (event->value >> 15 & 1));
         break;
     case MP_EVENT_CLAIM:
