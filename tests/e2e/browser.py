@@ -27,9 +27,7 @@ def start(profile):
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    driver = webdriver.Chrome(
-        service=Service(shutil.which("chromedriver")), options=options
-    )
+    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
     driver.set_page_load_timeout(HANG_SECONDS)
     return driver
 
@@ -59,9 +57,7 @@ class Page:
         self.driver = driver
 
     def open(self, *args, status=0):
-        run(
-            "mpreport", *args, "--format=html", "-f", "-o", "report.html", status=status
-        )
+        run("mpreport", *args, "--format=html", "-f", "-o", "report.html", status=status)
         self.driver.get(Path("report.html").resolve().as_uri())
         return self
 

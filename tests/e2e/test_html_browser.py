@@ -14,9 +14,7 @@ from test_resident_report import PAGE, RESIDENT, RESTART, Scanned, rise_and_fall
 from test_source_lines import namesakes, python_run
 
 if os.environ.get("MP_SANITIZED"):
-    pytest.skip(
-        "the browser tests run in the plain build only", allow_module_level=True
-    )
+    pytest.skip("the browser tests run in the plain build only", allow_module_level=True)
 if not (shutil.which("chromium") and shutil.which("chromedriver")):
     pytest.skip("needs chromium and chromedriver", allow_module_level=True)
 Keys = pytest.importorskip("selenium.webdriver").Keys
@@ -52,13 +50,9 @@ in_both = pytest.mark.parametrize(
 
 @pytest.fixture
 def shop():
-    script = (
-        Script().alloc(0, 500, "main:1 load:2 parse:3").alloc(10, 100, "main:1 load:9")
-    )
+    script = Script().alloc(0, 500, "main:1 load:2 parse:3").alloc(10, 100, "main:1 load:9")
     script.alloc(20, 300, "main:4 serve:5 parse:3", thread=101)
-    script.alloc(30, 50, "main:4 serve:6", thread=101).alloc(
-        40, 50, "main:4 serve:6", thread=101
-    )
+    script.alloc(30, 50, "main:4 serve:6", thread=101).alloc(40, 50, "main:4 serve:6", thread=101)
     return script.save("shop.bin", end=99)
 
 
@@ -70,9 +64,7 @@ def assert_page_agrees(page):
         assert expected["view"] == view
         totals = expected["totals"]
         assert page.total() == (totals[f"{measure}_bytes"], totals[f"{measure}_blocks"])
-        rows = [
-            (row["function"], row["bytes"], row["blocks"]) for row in expected["rows"]
-        ]
+        rows = [(row["function"], row["bytes"], row["blocks"]) for row in expected["rows"]]
         assert sorted(row[:3] for row in page.table()) == sorted(rows)
         if measure == "peak":
             assert page.text("#meaning").endswith(f"at {totals['peak_time']:.3f} s")
@@ -86,9 +78,7 @@ def test_a_dragged_range_shows_what_mpreport_gives_for_it(page):
         for time in range(end):
             until = chance.choice([None, time, min(end, time + chance.randrange(400))])
             frames = f"main f{chance.randrange(3)} g{chance.randrange(4)}"
-            script.alloc(
-                time, chance.randrange(1, 9999), frames, until, thread=100 + time % 3
-            )
+            script.alloc(time, chance.randrange(1, 9999), frames, until, thread=100 + time % 3)
         files.append(script.save(f"{pid}.bin", end=end))
     page.open(*files)
     assert "steps of 10 ms" in page.text("#resolution")
@@ -176,10 +166,7 @@ def test_the_table_sorts_and_groups(page, shop):
         *[("main", 1000), ("parse", 800), ("load", 600), ("serve", 400)]
     ]
     page.click("th", "With callees")
-    assert (
-        page.table()[0][0] == "serve"
-        and page.text("[aria-sort=ascending]") == "With callees"
-    )
+    assert page.table()[0][0] == "serve" and page.text("[aria-sort=ascending]") == "With callees"
     page.click("th button", "Name")
     assert [row[0] for row in page.table()] == [
         "load",
@@ -197,9 +184,7 @@ def test_keys_alone_reach_the_theme_the_range_the_measure_and_the_graph(page, sh
     before = page.open(shop) and background()
     page.press(Keys.TAB, Keys.ENTER)
     assert background() != before
-    page.press(
-        Keys.TAB, Keys.PAGE_UP, Keys.RIGHT, Keys.TAB, Keys.HOME, *[Keys.PAGE_UP] * 2
-    )
+    page.press(Keys.TAB, Keys.PAGE_UP, Keys.RIGHT, Keys.TAB, Keys.HOME, *[Keys.PAGE_UP] * 2)
     page.press(Keys.TAB, Keys.TAB, Keys.RIGHT)
     assert page.text("#command") == "mpreport leaks --from=0.011s --to=0.032s shop.bin"
     assert page.total() == (350, 2)
@@ -222,33 +207,25 @@ def test_a_diff_shows_what_grew_and_what_vanished_but_not_what_moved(page):
         250,
     ]
     rows = report("diff", "a.bin", "b.bin", "--by=function")["rows"]
-    assert [row[:2] for row in page.table()] == [
-        (r["function"], r["change"]) for r in rows
-    ]
+    assert [row[:2] for row in page.table()] == [(r["function"], r["change"]) for r in rows]
     page.choose(measure="after")
     assert page.graph()[2:] == [(2, "grew", 85), (2, "moved", 15)]
 
 
 def test_gaps_marks_estimates_and_a_missing_end_are_shown(page):
-    script = Script(fields=[(SAMPLE_INTERVAL, 4096)]).alloc(
-        0, 3000, "main early", weight=5000
-    )
+    script = Script(fields=[(SAMPLE_INTERVAL, 4096)]).alloc(0, 3000, "main early", weight=5000)
     script.add("mark", 20, text="warm")
     script.add("gap", 40, 3, size=10_000_000, value=9, thread=0)
     name = script.alloc(90, 3000, "main late", weight=5000).save("a.bin", reason=None)
     expected = report("leaks", name)
     page.open("leaks", name)
-    assert page.each("#capture .badge") == [
-        f"Capture {word}" for word in expected["capture"]
-    ]
+    assert page.each("#capture .badge") == [f"Capture {word}" for word in expected["capture"]]
     assert "complete" not in expected["capture"]
     assert set(expected["notices"]) <= set(page.each("#notices li"))
     assert len(page.each("#chart .gap")) == len(expected["gaps"]) > 0
     assert page.text(".mark-name") == "warm"
     assert page.text("#total") == "about 9.8 KiB ± 8.6 KiB in 3 blocks"
-    assert "may be false" in page.text("#caveat") and "may be false" in page.text(
-        "#sites"
-    )
+    assert "may be false" in page.text("#caveat") and "may be false" in page.text("#sites")
 
 
 def test_odd_names_stay_text(page):
@@ -297,9 +274,7 @@ def test_a_stack_ten_thousand_deep_can_be_followed_to_its_end(page):
     for _ in range(2):
         page.find("#deeper").click()
     page.press(Keys.END, Keys.ENTER)
-    assert page.text("#current") == "leaf" and page.each("#current", "e.ariaLevel") == [
-        "10001"
-    ]
+    assert page.text("#current") == "leaf" and page.each("#current", "e.ariaLevel") == ["10001"]
     page.find("#invert").click()
     assert [name for _, name, _ in page.graph()[1:]] == frames[::-1]
 
@@ -405,9 +380,7 @@ def test_temporary_blocks_across_steps_and_threads_are_those_of_the_command(page
 
 def test_filters_are_named_and_the_command_runs_as_pasted(page):
     for pid in 1, 2:
-        script = (
-            Script(pid).alloc(0, 100, "main load wrap").alloc(5, 20, "main load known")
-        )
+        script = Script(pid).alloc(0, 100, "main load wrap").alloc(5, 20, "main load known")
         script.alloc(9, 3, "main other").save(f"run {pid}.bin", end=50)
     Path("it's.txt").write_text("leak:known\n")
     filters = "--suppressions=it's.txt", "--skip=wrap", "--function=lo*", "--pid=2"
@@ -424,9 +397,7 @@ def test_filters_are_named_and_the_command_runs_as_pasted(page):
         "--measure=leaked",
         filters[0],
     )
-    assert page.pasted()["totals"]["change_bytes"] == 103 and "+103 B" in page.text(
-        "#total"
-    )
+    assert page.pasted()["totals"]["change_bytes"] == 103 and "+103 B" in page.text("#total")
 
 
 def test_samples_have_the_margins_of_the_text_and_noise_is_not_growth(page):
@@ -439,16 +410,11 @@ def test_samples_have_the_margins_of_the_text_and_noise_is_not_growth(page):
 
     def assert_margins():
         errors = [f"± {row['error'] / 1024:.1f} KiB" for row in page.pasted()["rows"]]
-        assert (
-            page.each("td.margin") == errors and page.find("td.margin").is_displayed()
-        )
+        assert page.each("td.margin") == errors and page.find("td.margin").is_displayed()
 
     page.open("allocations", "b.bin").drag(0.1, 0.5)
     assert_margins()
-    assert (
-        f"± {page.pasted()['totals']['allocated_error'] / 1024:.1f} KiB"
-        in page.text("#total")
-    )
+    assert f"± {page.pasted()['totals']['allocated_error'] / 1024:.1f} KiB" in page.text("#total")
     page.open("diff", "a.bin", "b.bin")
     assert_margins()
     assert ["within noise" in row for row in page.each("#sites tbody tr")] == [
@@ -460,11 +426,7 @@ def test_samples_have_the_margins_of_the_text_and_noise_is_not_growth(page):
 
 
 def test_a_rows_name_leads_to_just_its_stacks(page):
-    script = (
-        Script()
-        .alloc(0, 50, "<module>.py:1")
-        .alloc(0, 30, "<module>.py:12", thread=101)
-    )
+    script = Script().alloc(0, 50, "<module>.py:1").alloc(0, 30, "<module>.py:12", thread=101)
     page.open(script.save("a.bin"))
     page.click("#sites tbody button", "<module>")
     assert page.graph()[1:] == [(1, "<module><module>.py:1", 100)]
@@ -480,14 +442,10 @@ def test_a_rows_name_leads_to_just_its_stacks(page):
 @in_both
 def test_a_search_marks_a_line_a_sliver_or_a_deep_frame_and_enter_goes_there(page):
     script = Script().alloc(0, 10**6, "main load:3").alloc(0, 10**5, "main load:7")
-    script.alloc(0, 10**5, "main other:70").alloc(0, 2, "main a tiny").alloc(
-        0, 1, "main b tiny"
-    )
+    script.alloc(0, 10**5, "main other:70").alloc(0, 2, "main a tiny").alloc(0, 1, "main b tiny")
     page.open(script.alloc(0, 10**5, "main " + "down " * 200 + "deep").save("a.bin"))
     page.press("/", "app.c:7")
-    assert page.each(".match") == ["load"] and page.table() == [
-        ("load", 10**5, 1, 10**5)
-    ]
+    assert page.each(".match") == ["load"] and page.table() == [("load", 10**5, 1, 10**5)]
     page.press(Keys.ESCAPE, "tiny")
     assert min(page.each(".match", "e.offsetWidth")) >= 4
     for caller in "aba":
@@ -519,10 +477,7 @@ def test_the_source_of_a_frame_has_the_bytes_of_each_line(page):
     page.click("#sites tbody button", "<module>")
     assert page.text("#source .here .code") == "more = bytearray(1 << 20)"
     page.open("a.bin", "--no-source")
-    assert (
-        not page.find("#holds-source").is_displayed()
-        and not page.find("#source").is_displayed()
-    )
+    assert not page.find("#holds-source").is_displayed() and not page.find("#source").is_displayed()
 
 
 def test_a_diff_by_function_shows_no_line_that_only_moved(page):
@@ -530,16 +485,16 @@ def test_a_diff_by_function_shows_no_line_that_only_moved(page):
     python_run("b.bin", top="added = bytearray(3 << 20)\n")
     page.open("diff", "a.bin", "b.bin", "--by=function")
     assert [row[0] for row in page.table() if abs(row[1]) > MIB] == ["<module>"]
-    assert [
-        name for _, name, width in page.graph() if "app.py" in name and width > 10
-    ] == ["<module>app.py"]
+    assert [name for _, name, width in page.graph() if "app.py" in name and width > 10] == [
+        "<module>app.py"
+    ]
 
 
 def test_a_diff_lists_what_shrank_and_a_long_name_is_whole_on_hover(page):
     name = "store_" + "very_long_" * 15 + "name"
-    Script().alloc(0, 100, "main a").alloc(0, 50, "main b").alloc(
-        0, 90, ["main", name]
-    ).save("a.bin")
+    Script().alloc(0, 100, "main a").alloc(0, 50, "main b").alloc(0, 90, ["main", name]).save(
+        "a.bin"
+    )
     Script().alloc(0, 900, "main a").alloc(0, 10, "main b").save("b.bin")
     page.open("diff", "a.bin", "b.bin").choose(trend="shrank")
     assert [row[:2] for row in page.table()] == [(name, -90), ("b", -40)]
@@ -592,10 +547,7 @@ def test_lost_blocks_are_a_measure(page):
 def test_rss_is_drawn_by_cause_and_the_default_page_has_the_other_answers(page):
     page.open(freed(2000, 10_000))
     reading = page.hover(page.find("#plot"))
-    assert (
-        "Allocator's spare, or unrecorded64.0 MiB" in reading
-        and "Live blocks24 B" in reading
-    )
+    assert "Allocator's spare, or unrecorded64.0 MiB" in reading and "Live blocks24 B" in reading
     (remedy,) = (
         line
         for line in run("mpreport", "fragmentation", "c.bin").stdout.splitlines()
@@ -611,14 +563,8 @@ def test_rss_is_drawn_by_cause_and_the_default_page_has_the_other_answers(page):
 def test_a_small_rss_is_readable_beside_a_huge_reservation_and_under_its_limit(page):
     script = Scanned().block(1, "reserve", 0, 5 << 30)
     script.add("gauge", 1, 13, size=6000 * PAGE, thread=0)
-    page.open(
-        script.scan(2, (RESIDENT, 0, 5000), rss=5000, step=RESTART).save(
-            "a.bin", end=99
-        )
-    )
-    assert (
-        min(page.each("#chart :is(.level, .rss, .blocks)", "e.getBBox().height")) > 50
-    )
+    page.open(script.scan(2, (RESIDENT, 0, 5000), rss=5000, step=RESTART).save("a.bin", end=99))
+    assert min(page.each("#chart :is(.level, .rss, .blocks)", "e.getBBox().height")) > 50
     assert page.box("#chart .limit")[1] < page.box("#chart .rss")[1]
     assert "The cgroup's limit, 23.4 MiB" in page.text("#legend")
 
@@ -631,10 +577,7 @@ def test_a_narrow_window_has_names_beside_sizes_and_a_steady_chart(page):
         assert "RSS" in page.hover(page.find("#plot")) and page.box("#plot") == place
         page.drag(0.2, 0.6)
         assert page.box("#plot") == place
-        assert (
-            page.box("#sites tbody td")[0] >= 0
-            and page.box("#sites tbody .name")[2] <= 400
-        )
+        assert page.box("#sites tbody td")[0] >= 0 and page.box("#sites tbody .name")[2] <= 400
         assert page.each("html", "e.scrollWidth <= e.clientWidth") == [True]
     finally:
         page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})

@@ -35,7 +35,4 @@ def test_culled_blocks_are_not_given_a_lifetime():
 
 def test_mappings_have_no_lifetimes():
     name = Script().save("a.bin")
-    assert (
-        "only blocks"
-        in run("mpreport", "lifetimes", name, "--memory=file", status=2).stderr
-    )
+    assert "only blocks" in run("mpreport", "lifetimes", name, "--memory=file", status=2).stderr

@@ -47,9 +47,7 @@ def namesakes():
 
 def shows(line, *args):
     """Text and page must agree."""
-    text, page = (
-        run("mpreport", *args, f"--format={each}").stdout for each in ("text", "html")
-    )
+    text, page = (run("mpreport", *args, f"--format={each}").stdout for each in ("text", "html"))
     assert (line in text) == (line.replace("<", r"\u003c") in page)
     return line in text
 
@@ -91,9 +89,7 @@ def test_another_machines_source_needs_a_sysroot_and_stays_text():
     os.utime("root/srv/app.py", (1, 1))
     Script().alloc(0, 9, "/srv/app.py:1").alloc(0, 5, "/srv/app.py:99").save("a.bin")
     assert not shows("x = '", "a.bin")
-    (line,) = re.findall(
-        r"x = .*", run("mpreport", "peak", "a.bin", "--sysroot=root").stdout
-    )
+    (line,) = re.findall(r"x = .*", run("mpreport", "peak", "a.bin", "--sysroot=root").stdout)
     assert re.fullmatch(r"x = '\\x1b\[31m\\xff' \+ é+\.\.\.", line)
 
 
