@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-enum { THREADS_FIELD = 20, EXIT_CODE_FIELD = 52 };
+enum { THREADS_FIELD = 20, MAPPED_FIELD = 23, EXIT_CODE_FIELD = 52 };
 
 /* The first version of struct pidfd_info. Linux keeps the status in it from 6.15 on. */
 typedef struct {
@@ -32,8 +32,10 @@ bool mp_pid_has_ended(uint32_t pid, int pid_fd)
 
 uint32_t mp_pid_living_thread(uint32_t pid)
 {
-    char path[MP_PROC_PATH_MAX];
+    char path[MP_PROC_PATH_MAX], state;
     uint32_t main_thread = mp_proc_id(pid), found = main_thread;
+    if (mp_proc_stat_field(pid, MAPPED_FIELD, &state))
+        return found;
     DIR *threads = opendir(mp_proc_path(path, main_thread, "task"));
     if (!threads)
         return found;

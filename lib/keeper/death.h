@@ -10,7 +10,8 @@ bool mp_pid_has_ended(uint32_t pid, int pid_fd);
 /* MP_END_UNKNOWN if its parent has reaped it and the kernel has not kept the status. */
 mp_ending mp_pid_ending(uint32_t pid, int pid_fd);
 
-/* The number in /proc of a thread other than the process's main one, or else of that one. */
+/* The number in /proc of the main thread, which is the least likely to end soon; or, once that has
+ * ended, of another. */
 uint32_t mp_pid_living_thread(uint32_t pid);
 
 mp_ending mp_ending_from_status(int status);

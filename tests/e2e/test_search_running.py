@@ -66,6 +66,13 @@ def test_a_server_is_searched_from_outside_as_often_as_asked():
     assert_whole()
 
 
+def test_a_server_whose_threads_come_and_go_is_searched_every_time():
+    with serving("relaying") as server:
+        for _ in range(10):
+            ask(server)
+        assert [search.lost() for search in searches()] == [ONE_LIST] * 10
+
+
 @pytest.mark.parametrize("call", ["epoll_wait", "epoll_pwait", "poll", "ppoll"])
 def test_calls_that_wait_go_on_waiting(call):
     with serving("waiting", call) as server:

@@ -110,6 +110,25 @@ static void busy(void)
         pthread_join(others[i], NULL);
 }
 
+static void *take_over(void *predecessor)
+{
+    if (predecessor)
+        pthread_join((pthread_t)predecessor, NULL);
+    free(block(10));
+    usleep(200);
+    if (!is_over)
+        start_thread(take_over, (void *)pthread_self());
+    return NULL;
+}
+
+/* As with a thread for each request, none but the main one lasts. */
+static void relaying(void)
+{
+    start_thread(take_over, NULL);
+    serve();
+    is_over = true;
+}
+
 /* It has one thread, which allocates now and then. */
 static void ticking(void)
 {
@@ -246,7 +265,8 @@ int main(int argc, char **argv)
     static const scenario all[] = {SCENARIO(serve),   SCENARIO(waiting),    SCENARIO(busy),
                                    SCENARIO(ticking), SCENARIO(unforkable), SCENARIO(uncopied),
                                    SCENARIO(large),   SCENARIO(marks),      SCENARIO(windows),
-                                   SCENARIO(ending),  SCENARIO(flushing),   SCENARIO(polling)};
+                                   SCENARIO(ending),  SCENARIO(flushing),   SCENARIO(polling),
+                                   SCENARIO(relaying)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
