@@ -57,7 +57,8 @@ static void cut(mp_reader *reader, uint64_t from, uint64_t to)
     mp_writer *writer;
     size_t streams;
     MUST(mp_writer_new(NULL, &sink, &writer));
-    if (succeeded(mp_excerpt(reader, &(mp_excerpt_range){from, to, NULL}, writer, &streams))) {
+    if (succeeded(
+            mp_excerpt(reader, &(mp_excerpt_range){.from = from, .to = to}, writer, &streams))) {
         MUST(mp_writer_finish(writer));
         MUST(verdict_of(&file).status);
     }

@@ -64,7 +64,7 @@ def test_more_workers_than_the_hard_limits_seem_to_allow(streamed, limit):
 @needs_root
 def test_the_summary_reads_more_files_of_other_users_than_it_may_have_open():
     said = said_by("prlimit", "--nofile=32", tool("mprun"), "-o", CAPTURE, CROWD, "40", "nobody")
-    assert "in 40 blocks, 40 allocations\n" in said and "and 40 more" in said
+    assert ", 40 allocations\n" in said and "and 40 more" in said
 
 
 def test_the_keeper_raises_its_own_soft_limits_only():

@@ -243,7 +243,7 @@ def test_a_program_that_the_block_starts_is_named_as_missing():
     assert "partial" in report("peak", "x.bin")["capture"]
 
 
-@pytest.mark.skipif(os.environ.get("MP_SANITIZED"), reason="a sanitizer uses ptrace itself")
+@pytest.mark.skipif(bool(os.environ.get("MP_SANITIZED")), reason="a sanitizer uses ptrace itself")
 def test_it_needs_no_ptrace():
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")

@@ -243,7 +243,7 @@ START_TEST(an_excerpt_of_a_random_family_has_the_peak_of_its_range)
         for (size_t i = 0; i < HISTORY_STREAMS; i++)
             some[i] = (i + seed) % 5;
         const bool *wanted = seed % 4 ? NULL : some;
-        blob excerpt = cut(t.reader, &(mp_excerpt_range){t.from, t.to, wanted});
+        blob excerpt = cut(t.reader, &(mp_excerpt_range){t.from, t.to, wanted, false});
         ck_assert_int_eq(verdict_of(&excerpt).status, MP_OK);
         mp_reader *reader = read_blobs(&excerpt, 1, READ_LAZILY);
         history_outcome expected, at_end, whole;
