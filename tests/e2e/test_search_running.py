@@ -73,6 +73,14 @@ def test_a_server_whose_threads_come_and_go_is_searched_every_time():
         assert [search.lost() for search in searches()] == [ONE_LIST] * 10
 
 
+def test_pages_that_a_fork_shares_are_not_copied_by_a_search():
+    with serving("sharing", "dontfork") as server:
+        (server.pid,) = children(server.pid, "search_server")
+        ask(server)
+        sums = Path(f"/proc/{server.pid}/smaps_rollup").read_text()
+        assert int(sums.split("Shared_Dirty:")[1].split()[0]) >= 64 << 10
+
+
 @pytest.mark.parametrize("call", ["epoll_wait", "epoll_pwait", "poll", "ppoll"])
 def test_calls_that_wait_go_on_waiting(call):
     with serving("waiting", call) as server:
@@ -267,7 +275,8 @@ def test_threads_are_stopped_while_their_process_waits_for_its_turn():
 @pytest.mark.parametrize("around", [[], NO_PTRACE])
 def test_threads_go_on_if_the_last_flush_needs_them(around):
     unharmed("mprun", [SERVER, "flushing"], around=around, find_lost=True)
-    assert only_search().lost() == {LOST: 1, INDIRECT: 29999}
+    # A thread that was draining has some blocks' addresses on its stack.
+    assert 29900 < only_search().lost()[LOST] <= 30000
 
 
 def test_a_signal_ends_a_program_that_waits_for_its_last_search():

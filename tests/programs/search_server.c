@@ -183,7 +183,8 @@ static void flushing(void)
     FILE *file = fdopen(wake[1], "w");
     REQUIRE(file && setvbuf(file, buffer, _IOFBF, sizeof buffer) == 0);
     fprintf(file, "%*s", LARGE, "");
-    lose(30000);
+    for (int i = 0; i < 30000; i++)
+        lose(1);
 }
 
 /* Each block is first in epoll alone, and then in a list. */
@@ -235,6 +236,19 @@ static void uncopied(void)
     serve();
 }
 
+/* The child shares 64 MiB with its parent, and is read in place. */
+static void sharing(void)
+{
+    static void *volatile shared;
+    shared = memset(malloc(64 << 20), 1, 64 << 20);
+    if (fork() == 0) {
+        hide_from_forks();
+        serve();
+    }
+    wait(NULL);
+    free(shared);
+}
+
 static void marks(void)
 {
     lose(1);
@@ -262,11 +276,11 @@ static void windows(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {SCENARIO(serve),   SCENARIO(waiting),    SCENARIO(busy),
-                                   SCENARIO(ticking), SCENARIO(unforkable), SCENARIO(uncopied),
-                                   SCENARIO(large),   SCENARIO(marks),      SCENARIO(windows),
-                                   SCENARIO(ending),  SCENARIO(flushing),   SCENARIO(polling),
-                                   SCENARIO(relaying)};
+    static const scenario all[] = {SCENARIO(serve),    SCENARIO(waiting),    SCENARIO(busy),
+                                   SCENARIO(ticking),  SCENARIO(unforkable), SCENARIO(uncopied),
+                                   SCENARIO(large),    SCENARIO(marks),      SCENARIO(windows),
+                                   SCENARIO(ending),   SCENARIO(flushing),   SCENARIO(polling),
+                                   SCENARIO(relaying), SCENARIO(sharing)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }

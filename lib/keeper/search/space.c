@@ -8,8 +8,6 @@
 #include <mp/format.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/uio.h>
 
 enum { WORD = 8, LINE = 4096, LINES = 2048, MOST_LINES_AHEAD = 32 };
 
@@ -19,7 +17,8 @@ static int open_in_proc(uint32_t proc_id, const char *name)
     return mp_os_open(mp_proc_path(path, proc_id, name), O_RDONLY, 0);
 }
 
-/* Unlike process_vm_readv, this file reads protected pages too, and containers allow it. */
+/* process_vm_readv would be faster than this file, but it pins pages, and so makes the kernel copy
+ * each one that a fork has left shared. Nor does it read protected pages. */
 int mp_space_open(mp_address_space *space, uint32_t proc_id)
 {
     int fd = open_in_proc(proc_id, "mem");
@@ -185,8 +184,6 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
         choose_originals(space);
         error = add_pages(space, proc_id, true, ignored);
     }
-    /* A seccomp filter might kill for that call. */
-    space->direct = !prctl(PR_GET_SECCOMP) && mp_proc_id(copy) == copy ? (pid_t)copy : 0;
     space->cache = malloc((size_t)LINES * LINE);
     space->tags = calloc(LINES, sizeof *space->tags);
     return error ? error : space->cache && space->tags ? 0 : ENOMEM;
@@ -239,14 +236,8 @@ static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64
     space->lines_ahead = MP_LOWER(MP_HIGHER(space->lines_ahead, wanted), MOST_LINES_AHEAD);
     size_t lines = (size_t)MP_LOWER(MP_LOWER(space->lines_ahead, LINES - slot),
                                     MP_LOWER(end, mapping->end) / LINE - line);
-    struct iovec here = {data, lines * LINE},
-                 there = {(void *)(uintptr_t)(line * LINE), lines * LINE};
-    ssize_t size = space->direct && !mapping->in_original
-                       ? process_vm_readv(space->direct, &here, 1, &there, 1, 0)
-                       : 0;
-    if (size < LINE)
-        size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
-                     (off_t)(line * LINE));
+    ssize_t size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
+                         (off_t)(line * LINE));
     /* EIO is a page that the process could not read either, such as one past a file's end. */
     space->has_failed |= size == 0 || (size < 0 && errno != EIO);
     if (size < LINE)

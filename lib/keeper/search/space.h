@@ -24,7 +24,6 @@ typedef struct {
     MP_VECTOR(mp_space_mapping) mappings; /* ascending */
     mp_search_ranges present;             /* in those that may hold pointers */
     int fd, original_fd;
-    pid_t direct; /* for process_vm_readv, which is faster than `fd`; or 0 */
     uint64_t *cache, *tags;
     uint64_t next_line, lines_ahead;
     bool has_failed;
