@@ -14,7 +14,8 @@ int mp_capture_flush(char *path, size_t size)
     mp_real_resolve();
     mp_open_stream_if_due();
     mp_visit visit;
-    bool is_recorded = mp_visit_begin(&visit, false);
+    /* A child that has outlived a window would not learn of its end until its next timer. */
+    bool is_recorded = mp_visit_begin(&visit, false) && !mp_run_is_abandoned();
     if (size)
         *path = 0;
     if (is_recorded) {
