@@ -48,10 +48,11 @@ void mp_heal_flips(mp_healer *healer);
 static inline const uint8_t *mp_healer_view(mp_healer *healer, const mp_file *file, uint64_t offset,
                                             size_t size)
 {
+    enum { AHEAD = 4096 }; /* so that holes side by side do not take a read each */
     const uint8_t *view = NULL;
     if (!healer->error && offset <= file->size && size <= file->size - offset)
         healer->error =
-            mp_window_view(healer->files, &healer->window, file, offset, size, 0, &view);
+            mp_window_view(healer->files, &healer->window, file, offset, size, AHEAD, &view);
     return healer->error ? NULL : view;
 }
 

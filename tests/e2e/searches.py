@@ -1,7 +1,9 @@
 """The cases for the search for lost blocks, and reading its results out of captures."""
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 
+import pytest
 from harness import program
 from hosts import events
 
@@ -10,7 +12,9 @@ LOST, INDIRECT, POSSIBLE, REACHABLE = range(201, 205)
 LARGE = 1 << 20
 
 CASES = program("search_cases")
-NO_PTRACE = [CASES, "without_ptrace", "refuse"]
+# A sanitized mprun would use ptrace to look for leaks of its own.
+WITHOUT_PTRACE = ["env", "LSAN_OPTIONS=detect_leaks=0", CASES, "without_ptrace"]
+NO_PTRACE = [*WITHOUT_PTRACE, "refuse"]
 
 # The sizes of the blocks that each case loses, directly or not.
 LOSSES = {
@@ -31,6 +35,12 @@ LOSSES = {
     "signal_stack": {LOST: 1},
     "coroutine": {LOST: 1, INDIRECT: 1},
 }
+
+
+def allocator(library):
+    if library and os.environ.get("MP_SANITIZED"):
+        pytest.skip("a sanitizer cannot share mprun with another allocator")
+    return ["env", f"LD_PRELOAD={library}"]
 
 
 def case(name):

@@ -7,7 +7,7 @@ import pytest
 from harness import program, run
 from hosts import assert_whole, events, execute, need_namespaces, recorded, unharmed
 from searches import CASES, INDIRECT, LARGE, LOSSES, LOST, NO_PTRACE, POSSIBLE
-from searches import case, only_search, reasons, searches
+from searches import WITHOUT_PTRACE, allocator, case, only_search, reasons, searches
 
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 
@@ -40,7 +40,7 @@ def test_threads_are_stopped_without_ptrace(name):
 
 
 def test_a_filter_that_kills_for_ptrace_is_as_one_that_refuses():
-    unharmed("mprun", case("thread_locals"), around=[CASES, "without_ptrace", "kill"])
+    unharmed("mprun", case("thread_locals"), around=[*WITHOUT_PTRACE, "kill"])
     assert only_search().lost() == LOSSES["thread_locals"]
 
 
@@ -72,13 +72,13 @@ def test_a_sandbox_of_the_programs_own_sees_no_new_calls(around, reason):
 @pytest.mark.parametrize("library", ALLOCATORS)
 @pytest.mark.parametrize("name", ["large_blocks", "freed_holders", "mappings", "thread_locals"])
 def test_other_allocators_hide_nothing(library, name):
-    unharmed("mprun", case(name), around=["env", f"LD_PRELOAD={library}"])
+    unharmed("mprun", case(name), around=allocator(library))
     assert only_search().lost() == LOSSES[name]
 
 
 @pytest.mark.parametrize("library", ["", *ALLOCATORS])
 def test_pointers_in_the_room_that_malloc_usable_size_tells_of_count(library):
-    unharmed("mprun", [program("search_slack")], around=["env", f"LD_PRELOAD={library}"])
+    unharmed("mprun", [program("search_slack")], around=allocator(library))
     assert only_search().lost() == {LOST: 1, INDIRECT: 1}
 
 
@@ -117,7 +117,7 @@ def test_the_way_of_recording_changes_nothing(setting):
 
 @pytest.mark.parametrize("library", ["", ALLOCATORS[0]])
 def test_blocks_that_sampling_leaves_out_still_keep_others_reachable(library):
-    unharmed("mprun", case("large_blocks"), around=["env", f"LD_PRELOAD={library}"], sample="2K")
+    unharmed("mprun", case("large_blocks"), around=allocator(library), sample="2K")
     search = only_search()
     assert search.cautious and set(search.lost()) <= set(LOSSES["large_blocks"])
     # jemalloc's own records point to each large block, and cannot be told from unrecorded blocks.

@@ -12,7 +12,7 @@ import pytest
 from harness import program, run, state_of, tool, wait_until
 from hosts import assert_whole, await_sealed, captures, dialogue, endings, events
 from hosts import need_namespaces, needs_root, recorded, unharmed
-from searches import INDIRECT, LOST, NO_PTRACE, only_search, reasons, searches
+from searches import INDIRECT, LOST, NO_PTRACE, allocator, only_search, reasons, searches
 from test_out_of_memory import cgroup_mounts
 
 SERVER = program("search_server")
@@ -91,7 +91,7 @@ def test_calls_that_wait_go_on_waiting(call):
 
 @pytest.mark.parametrize("library", ["", "libjemalloc.so.2"])
 def test_busy_threads_lose_nothing_and_compute_the_same(library):
-    with serving("busy", around=["env", f"LD_PRELOAD={library}"]) as server:
+    with serving("busy", around=allocator(library)) as server:
         for _ in range(10):
             ask(server)
     assert [search.lost() for search in searches()] == [ONE_LIST] * 11
