@@ -1,5 +1,7 @@
+#include "lib/tail/asking.h"
 #include "lib/tail/entry.h"
 #include "libfmt/payloads.h"
+#include "tests/support/forge.h"
 #include "tests/support/reading.h"
 #include "tests/support/rig.h"
 #include "tests/support/sample.h"
@@ -411,6 +413,38 @@ START_TEST(a_weight_is_the_size_over_its_chance)
 }
 END_TEST
 
+START_TEST(a_record_of_the_file_is_inserted_until_the_stream_has_ended)
+{
+    enum { SKIPPABLE = 200 };
+    blob record = {0};
+    forge_record(&record, (mp_record){.type = SKIPPABLE}, "inserted", 8);
+    rig *r = rig_new(0);
+    mp_drain *outside = &r->drains[MP_PARTY_OUTSIDE];
+    publish_numbered(r, 0, 10);
+    rig_drain(r, MP_PARTY_HOST, false);
+    ck_assert(mp_drain_insert(outside, record.data, record.size));
+    publish_numbered(r, 10, 20);
+    REQUIRE(rig_drain(r, MP_PARTY_HOST, true) == MP_DRAIN_ENDED);
+    ck_assert(!mp_drain_insert(outside, record.data, record.size));
+    blob file = rig_file(r);
+    ck_assert_ptr_nonnull(memmem(file.data, file.size, record.data, record.size));
+    ck_assert_uint_eq(numbered_contents(file).count, 20);
+    blob_free(&record);
+    rig_free(r);
+}
+END_TEST
+
+START_TEST(a_turn_of_a_search_is_taken_only_from_its_own_state)
+{
+    mp_search_words words = {.state = MP_ASK_WAITING};
+    ck_assert(!mp_asking_move(&words, MP_ASK_FOR_HELP, MP_ASK_FOR_HALT));
+    mp_asking_wait(&words, MP_ASK_WAITING);
+    ck_assert_uint_eq(words.state, MP_ASK_WAITING);
+    ck_assert(mp_asking_move(&words, MP_ASK_WAITING, MP_ASK_FOR_HALT));
+    ck_assert_uint_eq(words.state, MP_ASK_FOR_HALT);
+}
+END_TEST
+
 SUITE("drain", a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing,
       either_party_may_be_stopped_or_killed_while_both_drain,
       a_late_entry_comes_next_and_time_does_not_step_back,
@@ -420,4 +454,6 @@ SUITE("drain", a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing,
       a_late_write_does_not_spoil_the_ending_that_replaced_it,
       any_60_kib_may_be_lost_without_losing_a_definition,
       a_log_wraps_and_a_damaged_entry_costs_only_itself,
-      a_tail_with_damaged_constants_or_state_is_refused, a_weight_is_the_size_over_its_chance)
+      a_tail_with_damaged_constants_or_state_is_refused, a_weight_is_the_size_over_its_chance,
+      a_record_of_the_file_is_inserted_until_the_stream_has_ended,
+      a_turn_of_a_search_is_taken_only_from_its_own_state)
