@@ -8,9 +8,11 @@ FROZEN = sorted((ROOT / "tests" / "corpus" / "frozen").glob("*.bin"))
 
 
 def assert_same(name, *arguments):
-    native = execute(tool(name), *arguments)
+    # A big-endian program cannot load this machine's locales, which choose how tables are drawn.
+    plainly = "env", "LC_ALL=C"
+    native = execute(*plainly, tool(name), *arguments)
     assert native[1], native
-    assert execute(*EMULATOR, FOREIGN / "bin" / name, *arguments) == native
+    assert execute(*plainly, *EMULATOR, FOREIGN / "bin" / name, *arguments) == native
 
 
 @pytest.fixture(scope="module")
