@@ -7,6 +7,7 @@ static void handler(void)
 
 __attribute__((constructor)) static void start(void)
 {
-    for (long count = strtol(getenv("HANDLERS"), NULL, 10); count; count--)
+    const char *wanted = getenv("HANDLERS");
+    for (long count = wanted ? strtol(wanted, NULL, 10) : 0; count; count--)
         atexit(handler);
 }

@@ -22,6 +22,10 @@ static inline void **block(size_t size)
     void **made = calloc(1, size);
     REQUIRE(made);
     ESCAPE(made);
+#ifdef __clang_analyzer__ /* these programs leak on purpose */
+    static void *volatile latest;
+    latest = made;
+#endif
     return made;
 }
 

@@ -13,7 +13,7 @@ static int wake[2];
 
 static void refuse_signal(int number)
 {
-    REQUIRE(!number);
+    _exit(number);
 }
 
 /* Loses a list for each line of input. */
