@@ -48,13 +48,23 @@ class Table:
 
     def to_pandas(self) -> Any:
         """Needs pandas and pyarrow. Names are categories, and the rest stays in Arrow's memory."""
+        import numpy
         import pandas
         import pyarrow
 
-        def dtype(kind: Any) -> Any:
-            return None if pyarrow.types.is_dictionary(kind) else pandas.ArrowDtype(kind)
+        def convert(column: Any) -> Any:
+            if not pyarrow.types.is_dictionary(column.type):
+                return pandas.arrays.ArrowExtensionArray(column)
+            # All batches have the same dictionary, which pyarrow would take long to find out.
+            names = column.chunk(0).dictionary.to_pylist() if column.num_chunks else []
+            narrow = numpy.min_scalar_type(-len(names) - 2)
+            parts = [chunk.indices.to_numpy() for chunk in column.chunks] or [[]]
+            codes = numpy.concatenate(parts, dtype=narrow, casting="unsafe")
+            return pandas.Categorical.from_codes(codes, names)
 
-        return pyarrow.table(self).to_pandas(types_mapper=dtype)
+        table = pyarrow.table(self)
+        columns = dict(zip(table.column_names, map(convert, table.columns)))
+        return pandas.DataFrame(columns, copy=False)
 
     def __repr__(self) -> str:
         return f"<mp_profiler.Table {self._name}: use to_pandas(), rows() or any reader of Arrow>"
