@@ -10,7 +10,7 @@ from tables import heading, row
 
 ENVIRONMENT = BUILD / "environments/tables"
 PYTHON = ENVIRONMENT / "bin/python"
-FLEET_SIZE = 200
+FLEET_SIZE, FLEET_PAIRS = 200, 200_000
 
 
 def reading(python: Path, *words: object) -> list[object]:
@@ -64,8 +64,8 @@ def fleet(rounds: int) -> None:
         return
     names = [f"node{number}.bin" for number in range(FLEET_SIZE)]
     for name in names:
-        run_once(mp("mprun", "-q", "-o", name, *churn(1, 1_000_000).words))
-    alone = FLEET_SIZE * 2 / run_once(mp("mpreport", "leaks", *names)).wall
+        run_once(mp("mprun", "-q", "-o", name, *churn(1, FLEET_PAIRS).words))
+    alone = FLEET_SIZE * 2 * FLEET_PAIRS / 1e6 / run_once(mp("mpreport", "leaks", *names)).wall
     heading(
         f"Totals of {FLEET_SIZE} captures", "Million events a second", "To one", "To `mpreport`"
     )
