@@ -1,0 +1,102 @@
+#include "capture/stacks/cache.h"
+
+#include "capture/stacks/definitions.h"
+#include "capture/stacks/python/frames.h"
+#include "lib/base/os.h"
+
+enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
+
+/* Added to an address to make its key. It changes when code there is unloaded. Regions that share
+ * an element only get their frames defined again. */
+static _Atomic uint64_t salts[REGIONS];
+
+void mp_stacks_note_unload(uintptr_t start, uintptr_t end)
+{
+    size_t first = start >> REGION_BITS;
+    for (size_t region = first; region <= end >> REGION_BITS && region - first < REGIONS; region++)
+        atomic_fetch_add(&salts[region % REGIONS], 0x9e3779b97f4a7c15u);
+    mp_code_epoch++;
+}
+
+static inline uint64_t key_of(uintptr_t pc)
+{
+    return pc + atomic_load_explicit(&salts[(pc >> REGION_BITS) % REGIONS], memory_order_relaxed);
+}
+
+static uint32_t native_frame(uint64_t key, uintptr_t pc)
+{
+    uint32_t id = mp_known_frame(key);
+    if (id)
+        return id;
+    const mp_loaded_module *module = mp_module_at(pc);
+    mp_frame frame = {.kind = MP_FRAME_NATIVE, .module = module ? mp_define_module(module) : 0};
+    if (mp_python.identified && mp_process.settings.python_stacks &&
+        mp_in_range(&mp_python.module, pc))
+        frame.kind = MP_FRAME_INTERPRETER;
+    frame.address = module && frame.module ? pc - module->object.bias : pc;
+    return mp_define_frame(key, &frame);
+}
+
+uint32_t mp_cut_stack(void)
+{
+    uint32_t id = mp_known_stack(0, CUT_KEY);
+    if (id)
+        return id;
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    uint32_t frame = mp_known_frame(CUT_KEY);
+    frame = frame ? frame : mp_define_frame(CUT_KEY, &(mp_frame){.kind = MP_FRAME_CUT});
+    id = mp_define_stack(0, CUT_KEY, frame);
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+/* Below a new stack all are new, so the lock is taken once. */
+static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
+                                                         uint32_t from, uint32_t to)
+{
+    if (!mp_lock_take(&mp_host.definitions_lock))
+        return 0;
+    for (; from < to; cache->ids[from++] = id) {
+        uintptr_t pc = cache->trace.frames[from].pc;
+        uint64_t key = key_of(pc);
+        id = mp_define_stack(id, key, native_frame(key, pc));
+        if (!id)
+            break;
+    }
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
+uint32_t mp_add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to)
+{
+    const mp_native_frame *frames = cache->trace.frames;
+    uint32_t *ids = cache->ids;
+    for (size_t i = from; i < to; i++) {
+        uint32_t next = mp_known_stack(id, key_of(frames[i].pc));
+        if (MP_UNLIKELY(!next))
+            return define_natives(cache, id, (uint32_t)i, to);
+        ids[i] = id = next;
+    }
+    return id;
+}
+
+uint32_t mp_native_stack_id(mp_stack_cache *cache)
+{
+    const mp_trace *trace = &cache->trace;
+    uint32_t known = trace->kept < cache->known ? trace->kept : cache->known;
+    known = trace->cut == cache->root ? known : 0;
+    cache->root = trace->cut;
+    uint32_t id = known ? cache->ids[known - 1] : trace->cut ? mp_cut_stack() : 0;
+    id = mp_add_natives(cache, id, known, trace->depth);
+    cache->known = id ? trace->depth : 0;
+    return id;
+}
+
+bool mp_walk_natives(mp_stack_cache *cache, const mp_registers *from)
+{
+    if (MP_UNLIKELY(!cache->ids) && !(cache->ids = mp_os_map(MP_MAX_DEPTH * sizeof(uint32_t), -1)))
+        return false;
+    mp_unwind(&cache->trace, *from);
+    return true;
+}
