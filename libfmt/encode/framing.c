@@ -1,12 +1,11 @@
 #include "libfmt/encode/framing.h"
 #include "lib/base/hash.h"
+#include "lib/base/memory.h"
 
 #include <string.h>
 
 #define ZSTD_STATIC_LINKING_ONLY /* for a context that allocates nothing */
 #include <zstd.h>
-
-enum { QUICK_LEVEL = 3, THOROUGH_LEVEL = 15 };
 
 static size_t compress_lz4(void *state, const uint8_t *raw, size_t size, uint8_t *out,
                            size_t capacity)
@@ -20,25 +19,36 @@ mp_compressor mp_lz4_compressor(LZ4_stream_t *state)
     return (mp_compressor){MP_STORED_LZ4, compress_lz4, state};
 }
 
-static size_t compress_zstd(ZSTD_CCtx *context, int level, const uint8_t *raw, size_t size,
-                            uint8_t *out, size_t capacity)
-{
-    size_t stored = context ? ZSTD_compressCCtx(context, out, capacity, raw, size, level) : 0;
-    return ZSTD_isError(stored) ? 0 : stored;
-}
-
+/* A payload's columns differ, so short blocks, each with its own code tables, come out smaller. */
 static size_t compress_quickly(void *state, const uint8_t *raw, size_t size, uint8_t *out,
                                size_t capacity)
 {
-    return compress_zstd(ZSTD_initStaticCCtx(state, sizeof(mp_zstd_quick_state)), QUICK_LEVEL, raw,
-                         size, out, capacity);
+    enum { LEVEL = 6, SHORTEST_MATCH = 4, HASH_BITS = 17, BLOCK_SIZE = 16 << 10 };
+    ZSTD_CCtx *context = ZSTD_initStaticCCtx(state, sizeof(mp_zstd_quick_state));
+    if (!context)
+        return 0;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, SHORTEST_MATCH);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, HASH_BITS);
+    ZSTD_CCtx_setPledgedSrcSize(context, size);
+    ZSTD_outBuffer frame = {out, capacity, 0};
+    for (ZSTD_inBuffer taken = {raw, 0, 0}; taken.size < size;) {
+        taken.size = MP_LOWER(size, taken.size + BLOCK_SIZE);
+        if (ZSTD_compressStream2(context, &frame, &taken,
+                                 taken.size == size ? ZSTD_e_end : ZSTD_e_flush))
+            return 0;
+    }
+    return frame.pos;
 }
 
+/* At this level zstd finds the best blocks itself. */
 static size_t compress_thoroughly(void *state, const uint8_t *raw, size_t size, uint8_t *out,
                                   size_t capacity)
 {
-    return compress_zstd(ZSTD_initStaticCCtx(state, sizeof(mp_zstd_thorough_state)), THOROUGH_LEVEL,
-                         raw, size, out, capacity);
+    enum { LEVEL = 15 };
+    ZSTD_CCtx *context = ZSTD_initStaticCCtx(state, sizeof(mp_zstd_thorough_state));
+    size_t stored = context ? ZSTD_compressCCtx(context, out, capacity, raw, size, LEVEL) : 0;
+    return ZSTD_isError(stored) ? 0 : stored;
 }
 
 mp_compressor mp_zstd_compressor(void *state, bool thorough)
