@@ -1,66 +1,85 @@
 """What a capture adds to a program, beside the peers."""
+import contextlib
 import ctypes.util
+import json
 import statistics
+import tempfile
 from pathlib import Path
 
 import commands
-from commands import PYWORK, SQLITE, churn, under_mprun
-from measure import Command, instructions, run_once
+from commands import IMPORT_TORCH, PYWORK, SQLITE, churn, mp, under_memray, under_mprun
+from measure import Command, Cost, in_turn, instructions, output_of, run_once
 from tables import heading, row
 
-TURNS_A_ROUND = 3
+TURNS_A_ROUND = 2
+COLUMNS = "`mprun`", "Its share", "After the exit", "The peer's file", "Ours"
 
 
-def added_cpu(rounds: int, work: Command, options: list[str], peer: Command) -> list[float]:
-    """Medians of the program alone, and of what the peer, mprun and mprun -q add to it.
+def seconds_after_exit(run: Cost) -> float:
+    """The exit begins with the search for lost blocks, or with the word that there is none."""
+    events = output_of(*mp("mpcat", "--format=jsonl", "--events=search", "mp.bin").words)
+    return run.wall - float(json.loads(events.splitlines()[0])["time"])
 
-    What we add is less than the program's own drift. So each of our runs is held against the plain
-    run next to it, and there are several to a round."""
-    turn = [under_mprun(work, *options), work, under_mprun(work, "-q", *options)]
+
+def compare(rounds: int, title: str, work: Command, peer: Command, *options: str) -> None:
+    """What we add is less than the program's own drift. So each of our runs is held against the
+    plain run next to it, and there are several to a round."""
     samples = []
     for _ in range(rounds):
         theirs = run_once(peer).cpu
         for _ in range(TURNS_A_ROUND):
-            default, alone, quiet = (run_once(command).cpu for command in turn)
-            samples.append((alone, theirs - alone, default - alone, quiet - alone))
-    return [statistics.median(column) for column in zip(*samples)]
-
-
-def compare(rounds: int, title: str, work: Command, options: list[str], peer: Command) -> None:
-    alone, peer_added, *ours_added = added_cpu(rounds, work, options, peer)
-    times = [
-        f"{added:+.2f} s, " + (f"1/{peer_added / added:.1f}" if added > 0 else "in the noise")
-        for added in ours_added
-    ]
-    events = commands.capture_facts()["events"]
+            alone, ours = run_once(work).cpu, run_once(under_mprun(work, *options))
+            samples.append((alone, theirs - alone, ours.cpu - alone, seconds_after_exit(ours)))
+    alone, peer_added, added, wait = (statistics.median(column) for column in zip(*samples))
+    share = f"1/{peer_added / added:.1f}" if added > 0 else "in the noise"
     files = [commands.peer_capture(), Path("mp.bin")]
-    sizes = [f"{file.stat().st_size / events:.3f}" for file in files]
-    row(title, f"{alone:.2f} s", f"{peer_added:+.2f} s", *times, *sizes)
+    sizes = [f"{file.stat().st_size / 1e6:.2f} MB" for file in files]
+    costs = f"{alone:.2f} s", f"{peer_added:+.2f} s", f"{added:+.2f} s"
+    row(title, *costs, share, f"{wait:.2f} s", *sizes)
 
 
 def native(rounds: int) -> None:
-    heading("Added CPU", "Alone", "heaptrack", "`mprun`", "`mprun -q`", "Its B/event", "Ours")
+    heading("Added CPU", "Alone", "heaptrack", *COLUMNS)
     for title, work in (
+        ("`cc1plus`", commands.compiling()),
+        ("`clang-tidy`", commands.CLANG_TIDY),
+        ("`big_heap`", commands.BIG_HEAP),
         ("`churn 1 5000000`", churn(1, 5_000_000)),
         ("`churn 48 104167`", churn(48, 104_167)),
         ("`rows.sql`", SQLITE),
     ):
-        compare(rounds, title, work, [], commands.under_heaptrack(work))
+        compare(rounds, title, work, commands.under_heaptrack(work))
 
 
 def python(rounds: int) -> None:
     if not commands.has_memray():
         return
+    heading("Added CPU", "Alone", "memray", *COLUMNS)
     objects = "--trace-python-allocators"
-    heading("`pywork.py 100`", "Alone", "memray", "`mprun`", "`mprun -q`", "Its B/event", "Ours")
     modes: list[tuple[str, list[str], list[str]]] = [
-        ("Python stacks", ["--stacks=python", "--python-objects=none"], []),
-        ("the defaults", [], []),
-        ("and objects", ["--stacks=python", "--python-objects"], [objects]),
-        ("and native stacks", ["--python-objects"], [objects, "--native"]),
+        ("`pywork.py 100`", [], []),
+        (
+            "with every object, and Python stacks",
+            ["--stacks=python", "--python-objects"],
+            [objects],
+        ),
+        ("with every object, and native stacks", ["--python-objects"], [objects, "--native"]),
     ]
     for title, ours, theirs in modes:
-        compare(rounds, title, PYWORK, ours, commands.pywork_under_memray(*theirs))
+        compare(rounds, title, PYWORK, under_memray(PYWORK, *theirs), *ours)
+    if commands.has_torch():
+        compare(rounds, "`import torch`", IMPORT_TORCH, under_memray(IMPORT_TORCH))
+
+
+def short(rounds: int) -> None:
+    count = 300
+    work = Command(["sh", "-c", f"for i in $(seq {count}); do cat /dev/null; done"])
+    heading(f"Each of {count} `cat`s", "Alone", "Added CPU", "Added wall time")
+    for title, place in ("To the disk", "."), ("To tmpfs", "/dev/shm"):
+        with tempfile.TemporaryDirectory(dir=place) as scratch, contextlib.chdir(scratch):
+            alone, ours = in_turn(rounds * TURNS_A_ROUND, work, under_mprun(work))
+        seconds = alone.cpu, ours.cpu - alone.cpu, ours.wall - alone.wall
+        row(title, *(f"{1e3 * each / count:.2f} ms" for each in seconds))
 
 
 def sampling(rounds: int) -> None:

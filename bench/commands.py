@@ -14,6 +14,19 @@ MEMRAY_PYTHON = Path(os.environ.get("MEMRAY_PYTHON", BUILD / "environments/memra
 SQLITE = Command(["sqlite3", ":memory:"], WORKLOADS / "rows.sql")
 PYWORK_SCRIPT: list[object] = [WORKLOADS / "pywork.py", 100]
 PYWORK = Command([MEMRAY_PYTHON, *PYWORK_SCRIPT])
+TORCH_PYTHON = BUILD / "environments/torch/bin/python"
+IMPORT_TORCH = Command([TORCH_PYTHON, "-c", "import torch"])
+BIG_HEAP = Command([PROGRAMS / "big_heap"])
+CLANG_TIDY = Command(
+    ["clang-tidy", "-checks=bugprone-*,modernize-*", WORKLOADS / "small.cpp", "--"]
+)
+
+
+def compiling(source: str = "templates.cpp") -> Command:
+    """The compiler proper, as one process."""
+    output_of("g++", "-E", WORKLOADS / source, "-o", f"{source}.ii")
+    compiler = output_of("g++", "-print-prog-name=cc1plus").strip()
+    return Command([compiler, "-quiet", "-fpreprocessed", f"{source}.ii", "-o", os.devnull])
 
 
 def churn(threads: int, pairs_each: int) -> Command:
@@ -40,14 +53,22 @@ def memray(*words: object, leaves: str = "") -> Command:
     return Command([MEMRAY_PYTHON, "-m", "memray", *words], leaves=leaves)
 
 
-def pywork_under_memray(*options: str) -> Command:
-    return memray("run", "-q", "-o", "peer.bin", *options, *PYWORK_SCRIPT, leaves="peer*")
+def under_memray(work: Command, *options: str) -> Command:
+    python, *script = work.words
+    words = [python, "-m", "memray", "run", "-q", "-o", "peer.bin", *options, *script]
+    return Command(words, leaves="peer*")
 
 
 def has_memray() -> bool:
     if not MEMRAY_PYTHON.exists():
         print("\nSkipped memray: set MEMRAY_PYTHON to an interpreter that has it.")
     return MEMRAY_PYTHON.exists()
+
+
+def has_torch() -> bool:
+    if not TORCH_PYTHON.exists():
+        print("\nSkipped torch: scripts/bootstrap bench installs it, with micromamba.")
+    return TORCH_PYTHON.exists()
 
 
 def peer_capture() -> Path:

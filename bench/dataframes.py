@@ -34,7 +34,7 @@ def frames(rounds: int) -> None:
     if not has_libraries() or not commands.has_memray():
         return
     run_once(under_mprun(PYWORK, "--stacks=python", "--python-objects"))
-    run_once(commands.pywork_under_memray("--trace-python-allocators"))
+    run_once(commands.under_memray(commands.PYWORK, "--trace-python-allocators"))
     packages = next(ENVIRONMENT.glob("lib/python3.??/site-packages"))
     peers = [
         rate(rounds, MEMRAY_PYTHON, way, "peer.bin", packages)

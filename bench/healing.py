@@ -1,12 +1,11 @@
 """What parity and healing cost, and how small zstd makes a capture."""
 import os
 import random
-import shutil
 from pathlib import Path
 
 import commands
 from commands import mp, under_mprun
-from measure import Command, in_turn, output_of, peak_mib_and_seconds, run_once
+from measure import Command, in_turn, peak_mib_and_seconds, run_once
 from tables import heading, row
 
 # 1 GB at this many pairs. The variable is for trying the code out.
@@ -65,17 +64,11 @@ def parity(rounds: int) -> None:
 
 def zstd(rounds: int) -> None:
     heading("Size", "LZ4", "`mprun`, zstd", "`mpmerge`, zstd", "heaptrack", "Ratios to it")
-    source = commands.WORKLOADS / "templates.cc"
-    run_once(Command(["g++", "-E", source, "-o", "templates.ii"]))
-    compiler = output_of("g++", "-print-prog-name=cc1plus").strip()
     workloads = {
-        "`cc1plus`": Command(
-            [compiler, "-quiet", "-fpreprocessed", "templates.ii", "-o", os.devnull]
-        )
+        "`cc1plus`": commands.compiling(),
+        "`clang-tidy`": commands.CLANG_TIDY,
+        "`cc1plus` on `instances.cc`": commands.compiling("instances.cc"),
     }
-    if tidy := shutil.which("clang-tidy"):
-        checks = "--checks=-*,performance-*"
-        workloads["`clang-tidy`"] = Command([tidy, "--quiet", checks, source, "--", "-std=c++17"])
     for title, work in workloads.items():
         sizes = []
         for codec in "lz4", "zstd":

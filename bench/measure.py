@@ -26,11 +26,15 @@ class Cost:
     wall: float
 
 
+def remove_leavings(command: Command) -> None:
+    for stale in Path().glob(command.leaves) if command.leaves else ():
+        stale.unlink()
+
+
 def run_once(command: Command) -> Cost:
     # Peers leave helpers behind that nobody waits for, and their time counts too.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for stale in Path().glob(command.leaves) if command.leaves else ():
-        stale.unlink()
+    remove_leavings(command)
     words = [str(word) for word in command.words]
     actions = [
         (os.POSIX_SPAWN_OPEN, 0, str(command.stdin), os.O_RDONLY, 0),

@@ -1,10 +1,9 @@
 """The time and memory of the tools that read captures."""
-import os
 from pathlib import Path
 
 import commands
 from commands import PROGRAMS, PYWORK, SQLITE, mp, under_mprun
-from measure import Command, in_turn, output_of, peak_mib_and_seconds, run_once
+from measure import Command, in_turn, peak_mib_and_seconds, run_once
 from tables import heading, row
 
 READERS = {
@@ -32,7 +31,7 @@ def tools(rounds: int) -> None:
     if not commands.has_memray():
         return
     run_once(under_mprun(PYWORK, "--stacks=python", "--python-objects"))
-    run_once(commands.pywork_under_memray("--trace-python-allocators"))
+    run_once(commands.under_memray(commands.PYWORK, "--trace-python-allocators"))
     size = f"{commands.capture_facts()['events'] / 1e6:.1f} M events"
     for name, verb in (("mpreport", "stats"), ("mpcheck", "stats"), ("mpcat", "parse")):
         peer = commands.memray(verb, "peer.bin")
@@ -75,10 +74,7 @@ def against_heaptrack(rounds: int, title: str, work: Command) -> None:
 
 def stacks(rounds: int) -> None:
     heading("Peak RSS and time", "`mpreport`", "`heaptrack_print`", "Our speed", "Our memory")
-    run_once(Command(["g++", "-E", commands.WORKLOADS / "templates.cc", "-o", "templates.ii"]))
-    compiler = output_of("g++", "-print-prog-name=cc1plus").strip()
-    compiling = Command([compiler, "-quiet", "-fpreprocessed", "templates.ii", "-o", os.devnull])
-    against_heaptrack(rounds, "`cc1plus`, `templates.cc`", compiling)
+    against_heaptrack(rounds, "`cc1plus`", commands.compiling())
     against_heaptrack(rounds, "A million stacks", Command([PROGRAMS / "many_stacks", 20]))
 
     page = mp("mpreport", "--format=html", "-o", "out", "mp.bin", leaves="out")

@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Callable
 
 from attaching import attach
-from capturing import native, python, sampling
+from capturing import native, python, sampling, short
+from footprint import footprint
 from keeping import keep_cost, keep_pause
 from healing import parity, zstd
 from dataframes import fleet, frames, streaming
@@ -14,12 +15,16 @@ from live_set import blocks, forks
 from long_runs import pauses, scans, steady
 from reading import scale, stacks, tools
 from searching import search, search_pause
+from serving import redis
 
 GROUPS: dict[str, Callable[[int], None]] = {
     group.__name__: group
     for group in (
         native,
         python,
+        short,
+        redis,
+        footprint,
         sampling,
         tools,
         scale,
@@ -52,7 +57,7 @@ def main() -> None:
         parser.error(f"no such group: {', '.join(unknown)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    needed = ("g++", "heaptrack", "par2", "sqlite3", "time", "valgrind", "xxhsum")
+    needed = "clang-tidy g++ heaptrack par2 redis-check-rdb sqlite3 time valgrind xxhsum".split()
     if missing := [name for name in needed if not shutil.which(name)]:
         parser.error(f"{', '.join(missing)} not found; scripts/bootstrap bench installs the peers")
     with tempfile.TemporaryDirectory(prefix="mp-bench-") as scratch:

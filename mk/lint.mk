@@ -1,7 +1,7 @@
 # `make lint` checks every source file. clang-tidy is slow, so it leaves a stamp for each file.
 SOURCE_TREES := $(filter-out build/,$(wildcard */)) .ci
 find_sources = $(sort $(shell find $(SOURCE_TREES) -name node_modules -prune -o -type f \( $(1) \) -print))
-C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc')
+C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 PYTHON_FILES = $(call find_sources,-name '*.py')
 SHELL_FILES = $(sort $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude='*.py' --exclude='*.md' --exclude-dir=node_modules \
 	$(SOURCE_TREES)))
