@@ -112,6 +112,10 @@ void mp_reader_stop_at_damage(mp_reader *reader, bool stop);
 mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t size,
                                 const char *name);
 
+/* Definitions that are loaded from now on may leave out the stacks whose ids are above `most`.
+ * A parent's id is below its child's. */
+void mp_reader_limit_stacks(mp_reader *reader, uint32_t most);
+
 /* The lowest defined frame id above `id`, or 0. Needs the stream's definitions. */
 uint32_t mp_reader_next_frame(const mp_reader *reader, size_t stream, uint32_t id);
 

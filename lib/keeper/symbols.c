@@ -2,6 +2,7 @@
 
 #include "lib/base/os.h"
 #include "lib/symbols/embed.h"
+#include "libfmt/evidence.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -33,6 +34,7 @@ static mp_status embed(void *context, mp_reader *reader, mp_writer *writer)
 {
     (void)context;
     const mp_resolver_options options = {.sysroot = root_fd < 0 ? NULL : root_path};
+    mp_reader_limit_stacks(reader, 0); /* only frames have names */
     mp_status status = resolver ? MP_OK : mp_resolver_new(&options, &resolver);
     return status == MP_OK ? mp_embed_symbols(resolver, reader, writer) : status;
 }

@@ -124,6 +124,7 @@ struct mp_reader {
     bool misses_streams;
 
     uint64_t from, to;
+    uint32_t stack_limit; /* the lowest id that is not loaded, or 0 */
     unsigned threads;
     struct mp_ahead *ahead;
     struct mp_timeline *timeline;

@@ -111,6 +111,10 @@ static mp_status load(mp_reader *reader, mp_catalog_entry *stream)
         if (status != MP_OK)
             return status;
         for (mp_definition_decoder entry = {.payload = payload.raw}; mp_next_definition(&entry);) {
+            if (entry.table == MP_TABLE_STACK && entry.id > reader->stack_limit - 1) {
+                entry.run.next = entry.run.end;
+                continue;
+            }
             if (!define(reader->allocator, all, &entry))
                 return mp_fail_memory(reader);
             define_dense_stacks(all, &entry);
@@ -175,6 +179,11 @@ mp_status mp_reader_load_definitions(mp_reader *reader, size_t stream)
             status = mp_streams_refresh(reader);
     }
     return status;
+}
+
+void mp_reader_limit_stacks(mp_reader *reader, uint32_t most)
+{
+    reader->stack_limit = most + 1;
 }
 
 void mp_reader_unload_definitions(mp_reader *reader, size_t stream)

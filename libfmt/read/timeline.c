@@ -10,6 +10,7 @@ enum { BATCH_EVENTS = 256 };
 typedef struct {
     uint64_t time;
     size_t rank;
+    const mp_stream_header *header;
     mp_stream_cursor *cursor;
 } waiting;
 
@@ -20,9 +21,16 @@ struct mp_timeline {
     waiting *heap;
 };
 
+/* As by rank, but that a followed file's stream gets its rank when it comes. */
+static bool wins_tie(const waiting *a, const waiting *b)
+{
+    return a->header->start != b->header->start ? a->header->start < b->header->start
+                                                : a->header->id < b->header->id;
+}
+
 static bool is_earlier(const waiting *a, const waiting *b)
 {
-    return a->time != b->time ? a->time < b->time : a->rank < b->rank;
+    return a->time != b->time ? a->time < b->time : wins_tie(a, b);
 }
 
 /* The earlier child, or 0. */
@@ -59,7 +67,8 @@ mp_status mp_timeline_resume(mp_reader *reader)
     for (; timeline->streams < reader->ranked.count; timeline->streams++) {
         const mp_catalog_entry *stream = reader->ranked.items[timeline->streams];
         if (!stream->unwanted && reader->from < reader->to)
-            heap[timeline->count++] = (waiting){stream->facts.first_time, timeline->streams, NULL};
+            heap[timeline->count++] =
+                (waiting){stream->facts.first_time, timeline->streams, &stream->facts.header, NULL};
     }
     for (size_t at = timeline->count / 2; at--;)
         sift_down(timeline, at);
@@ -114,7 +123,7 @@ static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, uint64
         mp_cursor_begin(reader, top->cursor, reader->ranked.items[top->rank], top->time);
     }
     const waiting *rival = &timeline->heap[first_child(timeline, 0)];
-    uint64_t before = rival == top ? UINT64_MAX : rival->time + (top->rank < rival->rank);
+    uint64_t before = rival == top ? UINT64_MAX : rival->time + wins_tie(top, rival);
     batch->stream = top->rank;
     batch->events = timeline->batch;
     mp_status status = mp_cursor_next(reader, top->cursor, MP_LOWER(before, until), timeline->batch,

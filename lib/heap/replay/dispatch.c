@@ -16,7 +16,7 @@ mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_
     if (options)
         replay->options = *options;
     /* Processes point at each other, so they cannot move. Doubling makes new starts rare. */
-    size_t room = replay->stream_room = 2 * count + SPARE_STREAMS;
+    size_t room = replay->stream_room = 2 * count + SPARE_STREAMS + replay->options.spare_streams;
     replay->streams = calloc(room + 1, sizeof *replay->streams);
     replay->processes = calloc(room + 1, sizeof *replay->processes);
     replay->ledger.shares = calloc(room + 1, sizeof *replay->ledger.shares);

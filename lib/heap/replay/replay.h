@@ -43,7 +43,10 @@ typedef struct {
     /* If not 0, a process's results are those of its search that began nearest to this time, and
      * it has none unless it ran then. Otherwise they are its latest. */
     uint64_t search_near;
+    size_t spare_streams; /* room for so many more, beyond the usual, for mp_replay_refresh */
     void *context;
+    /* Asked before a stack gets a site. If it refuses, the stack is taken for 0. */
+    bool (*keeps_stack)(void *context, uint32_t stack);
     /* Called once for each site of a counted stream, and may set the caller's own members and clear
      * `counted`. */
     mp_status (*new_site)(void *context, mp_site *site, const mp_event *first);
@@ -159,6 +162,10 @@ void mp_replay_begin_generation(mp_replay *replay, uint64_t time);
 
 const mp_ledger *mp_replay_ledger(const mp_replay *replay);
 const mp_journal *mp_replay_journal(const mp_replay *replay);
+
+/* The bytes that a replay takes for its live blocks, and for its sites, roughly. */
+uint64_t mp_replay_block_memory(const mp_replay *replay);
+uint64_t mp_replay_site_memory(const mp_replay *replay);
 
 /* For setting the members that are the caller's own. */
 mp_site *mp_replay_site(mp_replay *replay, size_t index);

@@ -37,6 +37,7 @@ static bool takes_blocks(const mp_ledger *ledger, mp_site *site)
     return !site->closed && !site->sealed;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): once at most */
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,
                      uint64_t age, mp_status *status)
 {
@@ -50,6 +51,12 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     uint32_t index = mp_id_map_get(sites, key);
     if (index && takes_blocks(&replay->ledger, &replay->ledger.sites.items[index]))
         return index;
+    if (event->stack && options->keeps_stack &&
+        !options->keeps_stack(options->context, event->stack)) {
+        mp_event stackless = *event;
+        stackless.stack = 0;
+        return mp_site_for(replay, stream, memory, &stackless, age, status);
+    }
 
     bool of_python = event->kind >= MP_CALL_PY_MALLOC && event->kind <= MP_CALL_PY_REALLOC;
     mp_site site = {.kind = of_python ? MP_SITE_OBJECTS : MP_SITE_BLOCKS,
