@@ -277,12 +277,12 @@ static void protect_again(mp_edit *edit)
 }
 
 /* The writable pages grow to cover each word, so that a table takes only a few system calls. */
-static bool make_writable(mp_edit *edit, uintptr_t word)
+static bool make_writable(mp_edit *edit, uintptr_t word, size_t size)
 {
-    if (word >= edit->start && word + sizeof word <= edit->end)
+    if (word >= edit->start && word + size <= edit->end)
         return true;
     uintptr_t page_size = getauxval(AT_PAGESZ), start = word & ~(page_size - 1);
-    uintptr_t end = (word + sizeof word + page_size - 1) & ~(page_size - 1);
+    uintptr_t end = (word + size + page_size - 1) & ~(page_size - 1);
     long protection = protection_of(&edit->object, word, page_size);
     if (protection & PROT_WRITE)
         return true;
@@ -302,10 +302,18 @@ static bool make_writable(mp_edit *edit, uintptr_t word)
 
 void mp_edit_word(mp_edit *edit, void *word, uintptr_t value)
 {
-    if (make_writable(edit, (uintptr_t)word))
+    if (make_writable(edit, (uintptr_t)word, sizeof value))
         memcpy(word, &value, sizeof value);
     else
         edit->refused = true;
+}
+
+/* Names are scattered over the table, so the writable pages would grow many times. */
+static void open_exports(mp_edit *edit)
+{
+    ElfW(Sym) *symbols = dynamic_table(&edit->object, DT_SYMTAB);
+    symbol_range all = candidates(&edit->object, NULL);
+    make_writable(edit, (uintptr_t)&symbols[all.first], (all.end - all.first) * sizeof *symbols);
 }
 
 bool (*mp_export_edit_gate)(ElfW(Sym) * symbol, const char *name, const void *original,
@@ -317,11 +325,15 @@ void mp_edit_export(mp_edit *edit, const char *name, const void *original, const
     const uintptr_t bias = edit->object.bias;
     const char *names = dynamic_table(&edit->object, DT_STRTAB);
     symbol_range left = candidates(&edit->object, name);
-    for (ElfW(Sym) * symbol; (symbol = next_export(&edit->object, name, &left));)
-        if (is_function(symbol) && bias + symbol->st_value == (uintptr_t)original &&
-            (!mp_export_edit_gate ||
-             mp_export_edit_gate(symbol, names + symbol->st_name, original, function)))
-            mp_edit_word(edit, &symbol->st_value, function ? (uintptr_t)function - bias : 0);
+    for (ElfW(Sym) * symbol; (symbol = next_export(&edit->object, name, &left));) {
+        if (!is_function(symbol) || bias + symbol->st_value != (uintptr_t)original ||
+            (mp_export_edit_gate &&
+             !mp_export_edit_gate(symbol, names + symbol->st_name, original, function)))
+            continue;
+        if (!edit->end)
+            open_exports(edit);
+        mp_edit_word(edit, &symbol->st_value, function ? (uintptr_t)function - bias : 0);
+    }
 }
 
 typedef struct {

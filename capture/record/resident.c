@@ -144,7 +144,8 @@ static bool is_too_small_to_scan(uint64_t now)
     read_gauges();
     bool inherited =
         gauges.values[MP_GAUGE_RSS_ANON] < inherited_size + LEAST_GROWTH && inherited_size;
-    return mp_too_slight_to_scan(now - mp_process.stream_start, &gauges, inherited);
+    return mp_too_slight_to_scan(now - mp_process.stream_start, mp_gauges_in_ram(&gauges),
+                                 inherited);
 }
 
 static mp_scan_result scan_slice(mp_lane *lane)
@@ -236,9 +237,13 @@ static void charge(uint64_t start)
         MP_HIGHER(budget_spent_until, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
 }
 
-void mp_resident_scan_now(mp_lane *lane, bool is_last)
+void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss)
 {
-    if (mp_process.settings.no_resident)
+    /* The run's first process always gets a last scan; a script's short commands do not. */
+    bool may_skip = is_last && mp_host.pid != mp_process.run.first_pid;
+    if (mp_process.settings.no_resident ||
+        (may_skip && rss &&
+         mp_too_slight_to_scan(mp_monotonic_now() - mp_process.stream_start, rss, false)))
         return;
     for (unsigned attempt = 0; !enter(); attempt++) {
         if (!is_last || attempt == MOST_ATTEMPTS)
@@ -247,8 +252,7 @@ void mp_resident_scan_now(mp_lane *lane, bool is_last)
     }
     uint64_t now = mp_monotonic_now();
     if (is_last) {
-        /* The run's first process always gets a last scan; a script's short commands do not. */
-        if (!is_too_small_to_scan(now) || mp_host.pid == mp_process.run.first_pid)
+        if (!is_too_small_to_scan(now) || !may_skip)
             scan_wholly(lane, now, UINT64_MAX);
     } else if (can_afford(now)) {
         read_gauges();

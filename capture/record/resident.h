@@ -16,8 +16,8 @@ void mp_resident_note_fork(bool recording);
 /* Does at most one slice. */
 void mp_resident_scan_if_due(mp_lane *lane, uint64_t now);
 
-/* Has a whole scan done, and waits for it for a bounded time. */
-void mp_resident_scan_now(mp_lane *lane, bool is_last);
+/* Has a whole scan done, and waits for it for a bounded time. `rss` has just been read, or is 0. */
+void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss);
 
 /* A peak often ends with the release of one large block, between two periodic scans. So that is a
  * moment to scan, if RSS is higher than at any scan before. */

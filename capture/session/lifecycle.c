@@ -15,6 +15,7 @@
 #include "capture/session/threshold.h"
 #include "capture/session/timer.h"
 #include "lib/base/clock.h"
+#include "lib/session/presence.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -390,7 +391,8 @@ void mp_lifecycle_exit(int status)
         mp_tail_expect_ending(mp_output_tail, MP_END_EXIT, code);
     }
     /* The keeper can wait for the very end, and so gets what other threads still do. */
-    if (mp_mode_now() != MP_MODE_RECORDING || !mp_output_is_kept() || !mp_wake_keeper()) {
+    if (mp_mode_now() != MP_MODE_RECORDING || !mp_output_is_kept() ||
+        !(mp_presence_keeper_listens(&mp_process.run) || mp_wake_keeper())) {
         if (mp_mode_now() != MP_MODE_RECORDING && mp_output_tail)
             mp_stream_close(MP_END_STOP, 0);
         close_stream(MP_END_EXIT, code, MP_MODE_OFF);

@@ -39,12 +39,14 @@ void mp_successor_announce(pid_t pid)
     if (!mp_process.run.keeper_pid || mp_process.settings.no_children)
         return;
     int error = errno;
-    bool own = mp_may_lock();
-    if (own)
-        mp_descriptors_lock();
-    mp_tell_keeper(&mp_process.run, MP_MESSAGE_STARTING, (uint32_t)pid, NULL);
-    if (own)
-        mp_descriptors_unlock();
+    if (!mp_presence_announce((uint32_t)(pid ? pid : getpid()))) {
+        bool own = mp_may_lock();
+        if (own)
+            mp_descriptors_lock();
+        mp_tell_keeper(&mp_process.run, MP_MESSAGE_STARTING, (uint32_t)pid, NULL);
+        if (own)
+            mp_descriptors_unlock();
+    }
     errno = error;
 }
 

@@ -2,7 +2,9 @@
 
 #include "lib/base/os.h"
 #include "lib/keeper/resources.h"
+#include "lib/session/presence.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -60,6 +62,14 @@ static void keep_waiting(mp_callers *all, int caller, mp_caller_listener hear, v
     }
 }
 
+/* An accept that finds nobody makes a socket all the same, and so costs far more than a poll. */
+static int take_call(int listener)
+{
+    if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) == 0)
+        return -1;
+    return accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
 void mp_callers_hear(mp_callers *all, mp_caller_listener hear, void *context)
 {
     size_t kept = 0;
@@ -73,7 +83,7 @@ void mp_callers_hear(mp_callers *all, mp_caller_listener hear, void *context)
     for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++) {
         /* Bounded, so that a flood of calls does not hold up the other work. */
         for (int i = 0; i < SOMAXCONN; i++) {
-            int caller = accept4(all->listeners[kind], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+            int caller = take_call(all->listeners[kind]);
             if (caller < 0)
                 break;
             if (hear(context, caller))
@@ -86,6 +96,8 @@ void mp_callers_hear(mp_callers *all, mp_caller_listener hear, void *context)
 
 void mp_callers_refuse(mp_callers *all)
 {
+    if (mp_presence_page)
+        atomic_store(&mp_presence_page->refusing, 1);
     for (int kind = 0; kind < MP_ADDRESS_KINDS; kind++)
         shutdown(all->listeners[kind], SHUT_RDWR);
 }

@@ -53,14 +53,26 @@ mp_ending mp_ending_from_status(int status)
     return (mp_ending){MP_END_EXIT, (uint32_t)WEXITSTATUS(status), 0};
 }
 
+/* Known once the process has been waited for. */
+static bool read_status(int pid_fd, int *status)
+{
+    pid_information information = {.mask = HAS_EXIT_CODE};
+    if (ioctl(pid_fd, GET_PID_INFORMATION, &information) != 0 ||
+        !(information.mask & HAS_EXIT_CODE))
+        return false;
+    *status = information.exit_code;
+    return true;
+}
+
 mp_ending mp_pid_ending(uint32_t pid, int pid_fd)
 {
+    int status;
+    if (read_status(pid_fd, &status))
+        return mp_ending_from_status(status);
     /* A zombie shows its status, but shows 0 to whoever may not see it. */
     char state;
-    int status = (int)(mp_proc_stat_field(pid, EXIT_CODE_FIELD, &state) & 0xffff);
-    pid_information information = {.mask = HAS_EXIT_CODE};
-    if (ioctl(pid_fd, GET_PID_INFORMATION, &information) == 0 && information.mask & HAS_EXIT_CODE)
-        return mp_ending_from_status(information.exit_code);
-    return state == 'Z' && status ? mp_ending_from_status(status)
-                                  : (mp_ending){MP_END_UNKNOWN, 0, 0};
+    status = (int)(mp_proc_stat_field(pid, EXIT_CODE_FIELD, &state) & 0xffff);
+    return read_status(pid_fd, &status) || (state == 'Z' && status)
+               ? mp_ending_from_status(status)
+               : (mp_ending){MP_END_UNKNOWN, 0, 0};
 }

@@ -22,6 +22,8 @@ enum {
     PERIOD_MS = 50,
     MILLISECOND = 1000000,
     START_PATIENCE_MS = 5000,
+    /* Most commands of a script are over by then, and have read their own gauges. */
+    FIRST_GAUGES_MS = 5,
     /* Reading one process's gauges takes some 20 us, so this keeps them near 1% of a core. */
     GAUGE_NS_PER_PROCESS = 2000000,
     /* Once the program has ended the user is waiting, so deaths are polled this much more often. */
@@ -135,6 +137,8 @@ static void start_watching(mp_keeper *k, const mp_peer *process, mp_files *files
         return;
     }
     w->before_exec = before_exec;
+    if (pid != k->run.first_pid && w->drain.tail && !w->drain.tail->search.is_forked)
+        w->next_gauges = k->first_gauges = mp_monotonic_now() + FIRST_GAUGES_MS * MILLISECOND;
     w->has_no_tail_on_disk = mp_settings_keep(k->settings);
     w->cgroups = &k->cgroups;
     if (mp_settings_keep(k->settings))
@@ -287,6 +291,11 @@ static void hear_all(mp_keeper *k)
     if (mp_presence_page) {
         uint32_t failures = atomic_exchange(&mp_presence_page->failures, 0);
         mp_run_roster_count_unrecorded(&k->roster, failures, atomic_load(&mp_presence_page->error));
+        for (size_t i = 0; i < MP_PRESENCE_STARTERS; i++) {
+            uint32_t pid = atomic_exchange(&mp_presence_page->starters[i], 0);
+            if (pid && pid <= INT32_MAX)
+                await_start(k, pid);
+        }
     }
     mp_callers_hear(&k->callers, hear, k);
 }
@@ -414,6 +423,8 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
 {
     uint64_t gauge_period =
         MP_HIGHER(PERIOD_MS * MILLISECOND, k->watches.count * GAUGE_NS_PER_PROCESS);
+    if (k->first_gauges > mp_monotonic_now())
+        most_ms = MP_LOWER(most_ms, FIRST_GAUGES_MS);
     wait_for_work(k, other_fd, k->scans.under_way ? 0 : mp_samples_wait(&k->samples, most_ms));
     find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */

@@ -56,6 +56,7 @@ typedef struct {
     mp_sample_schedule samples;
     mp_searches searches;
     uint64_t next_death_poll;                    /* of the processes that have no pid_fd */
+    uint64_t first_gauges;                       /* when the newest watch has them read */
     mp_starting_process starters[MOST_STARTERS]; /* the latest ones */
     size_t starters_seen;
     uint64_t start_ticks;    /* mprun's own, as /proc counts them */

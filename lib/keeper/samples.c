@@ -90,7 +90,7 @@ static uint64_t charge(mp_sample_schedule *schedule, uint64_t since, uint64_t mo
 void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, size_t count,
                      const mp_settings *settings)
 {
-    uint64_t now = mp_monotonic_now(), cpu = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t now = mp_monotonic_now(), cpu = 0;
     schedule->next_affordable =
         MP_HIGHER(schedule->next_affordable, now - MP_LOWER(now, MOST_SAVED_NS));
     bool affordable = now >= schedule->next_affordable;
@@ -102,6 +102,7 @@ void mp_samples_step(mp_sample_schedule *schedule, mp_watch *const *watches, siz
             continue;
         bool is_its_turn = affordable && now >= mp_sampler_due(w->sampler);
         if (take_request(w) || is_its_turn) {
+            cpu = cpu ? cpu : mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
             sample(w, settings, now);
             cpu = charge(schedule, cpu, overhead);
             overhead = 0;

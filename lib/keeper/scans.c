@@ -59,10 +59,16 @@ bool mp_scans_are_owed(const mp_watch *w)
     return can_be_scanned(w) && has_asked(w);
 }
 
+static bool is_too_slight(const mp_watch *w, uint64_t now)
+{
+    return mp_too_slight_to_scan(now - w->last_scan, mp_gauges_in_ram(&w->gauges),
+                                 w->drain.tail->forked);
+}
+
 static bool is_due(mp_watch *w, uint64_t now)
 {
     if (!w->scanner)
-        return !mp_too_slight_to_scan(now - w->last_scan, &w->gauges, w->drain.tail->forked);
+        return !is_too_slight(w, now);
     mp_scan_target target = target_of(w);
     return mp_scanner_is_due(w->scanner, &target, now);
 }
@@ -72,9 +78,7 @@ static bool is_at_peak(const mp_watch *w, uint64_t now)
     uint64_t rss = w->sampler ? mp_sampler_plateau(w->sampler) : 0;
     uint64_t highest = atomic_load(&w->drain.tail->highest_scanned);
     return rss >= MP_LEAST_PEAK && rss - rss / PEAK_DIVISOR > highest &&
-           mp_sampler_polled(w->sampler) > w->last_scan &&
-           (w->scanner ||
-            !mp_too_slight_to_scan(now - w->last_scan, &w->gauges, w->drain.tail->forked));
+           mp_sampler_polled(w->sampler) > w->last_scan && (w->scanner || !is_too_slight(w, now));
 }
 
 typedef enum { NOT_WANTED, DUE, AT_PEAK, UNDER_WAY, ASKED } urgency;
@@ -140,11 +144,12 @@ static void scan_slice(mp_watch *w)
 
 void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count)
 {
-    uint64_t now = mp_monotonic_now(), start = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t now = mp_monotonic_now();
     mp_watch *w = choose(schedule, watches, count, now);
     schedule->under_way = w;
     if (!w)
         return;
+    uint64_t start = mp_clock_read(CLOCK_THREAD_CPUTIME_ID);
     scan_slice(w);
     uint64_t work = mp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
     if (schedule->is_for_peak)

@@ -13,6 +13,12 @@ typedef struct {
     char text[4096];  /* of /proc/PID/status, where the list of groups may be cut */
 } mp_gauges;
 
+/* The kernel's RSS leaves reserved huge pages out. */
+static inline uint64_t mp_gauges_in_ram(const mp_gauges *gauges)
+{
+    return gauges->values[MP_GAUGE_RSS] + gauges->values[MP_GAUGE_HUGETLB];
+}
+
 /* `proc_id` is from mp_proc_id, or 0 for this process. Values that cannot be read stay as they
  * were. False if none could. */
 bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id);

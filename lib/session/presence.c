@@ -23,6 +23,12 @@ static void map_page(int fd)
         mp_presence_page = page;
 }
 
+static uint64_t own_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
 int mp_presence_create(void)
 {
     int fd = (int)syscall(SYS_memfd_create, NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -30,6 +36,8 @@ int mp_presence_create(void)
     if (fd >= 0 && ftruncate(fd, sizeof *mp_presence_page) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         map_page(fd);
+    if (mp_presence_page)
+        mp_presence_page->pid_namespace = own_pid_namespace();
     return fd;
 }
 
@@ -65,6 +73,24 @@ void mp_presence_show(const mp_run *run)
     flock(fd, LOCK_SH | LOCK_NB);
     map_page(fd);
     mp_os_close(fd);
+}
+
+bool mp_presence_keeper_listens(const mp_run *run)
+{
+    return mp_presence_page && !atomic_load(&mp_presence_page->refusing) &&
+           mp_presence_is_in_sight(run);
+}
+
+bool mp_presence_announce(uint32_t pid)
+{
+    mp_presence *page = mp_presence_page;
+    /* Only a message tells the keeper its own number for a process of another namespace. */
+    if (!page || !page->pid_namespace || page->pid_namespace != own_pid_namespace())
+        return false;
+    for (size_t i = 0; i < MP_PRESENCE_STARTERS; i++)
+        if (atomic_compare_exchange_strong(&page->starters[i], &(uint32_t){0}, pid))
+            return true;
+    return false;
 }
 
 void mp_presence_note_unwatched(void)

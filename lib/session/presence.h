@@ -9,6 +9,8 @@
 
 #include <stdatomic.h>
 
+enum { MP_PRESENCE_STARTERS = 16 };
+
 typedef struct {
     _Atomic uint64_t heartbeat; /* when the keeper was last at work, on CLOCK_MONOTONIC */
     _Atomic uint32_t replacing; /* the files of an earlier run are yet to be removed */
@@ -16,6 +18,9 @@ typedef struct {
     _Atomic uint32_t failures;  /* processes that are not recorded, and could not say so */
     _Atomic uint32_t error;     /* the errno of one of them */
     _Atomic uint32_t short_searches; /* how many short processes have wanted a search */
+    _Atomic uint32_t refusing;       /* 1 once the keeper takes no more messages */
+    uint64_t pid_namespace;          /* the keeper's, or 0 */
+    _Atomic uint32_t starters[MP_PRESENCE_STARTERS]; /* pids that the keeper is yet to take, or 0 */
 } mp_presence;
 
 /* NULL if this process could not map it. */
@@ -30,6 +35,12 @@ bool mp_presence_is_held(int fd);
 bool mp_presence_is_in_sight(const mp_run *run);
 
 void mp_presence_show(const mp_run *run);
+
+/* These two spare a short process a message, and the keeper its waking. False if the page cannot
+ * stand in for one. The first tells that the keeper is there, and will see what the tail holds by
+ * now. The second is MP_MESSAGE_STARTING. */
+bool mp_presence_keeper_listens(const mp_run *run);
+bool mp_presence_announce(uint32_t pid);
 
 void mp_presence_note_unwatched(void);
 void mp_presence_count_failure(int error);

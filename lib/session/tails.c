@@ -49,8 +49,18 @@ static bool suits_a_mapping(int fd)
     return known && has_free(&system, 4 * sizeof(mp_tail));
 }
 
+/* A write could fill a whole huge page, or find space for only a part of a larger page. */
+static bool has_small_pages(int fd)
+{
+    struct stat status;
+    return getpagesize() == MP_SPACE_UNIT && fstat(fd, &status) == 0 &&
+           status.st_blksize <= MP_SPACE_UNIT;
+}
+
 static bool reserve_base(int fd)
 {
+    if (has_small_pages(fd))
+        return mp_tail_write_base(fd);
     mp_tail *tail = mp_tail_map(fd);
     bool reserved = tail && mp_tail_reserve_base(tail);
     mp_os_unmap(tail, sizeof *tail);

@@ -1,9 +1,11 @@
 #include "lib/tail/space.h"
 
 #include "lib/base/memory.h"
+#include "lib/base/os.h"
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +23,9 @@ enum {
     /* Any chunk of the fewest events fits in this, so a trim never leaves the drain stuck. */
     KEPT_CHUNK = 48 << 10,
     FIRST_SLOT = 1,
-    FIRST_CHUNK = MP_MAX_STREAM_HEADER + 1024
+    FIRST_CHUNK = MP_MAX_STREAM_HEADER + 1024,
+    LONGEST_WRITE = 32 << 10,
+    UNITS = offsetof(mp_tail, parked) / MP_SPACE_UNIT
 };
 
 /* Units, from the first to before the last. */
@@ -127,29 +131,66 @@ int mp_tail_borrow_block(mp_tail *tail, mp_block *block, uint64_t head)
     return error;
 }
 
+static void add_to_base(uint64_t holes[MP_SPACE_WORDS], size_t start, size_t size)
+{
+    for (size_t unit = start / MP_SPACE_UNIT; unit * MP_SPACE_UNIT < start + size; unit++)
+        holes[unit / 64] &= ~bit_of(unit);
+}
+
+static void list_first_holes(uint64_t holes[MP_SPACE_WORDS])
+{
+    memset(holes, 0xff, MP_SPACE_WORDS * sizeof *holes);
+    add_to_base(holes, 0, offsetof(mp_tail, logs[MP_PARTY_HOST]) + BASE_LOG);
+    add_to_base(holes, offsetof(mp_tail, blocks), sizeof(mp_block));
+    add_to_base(holes, offsetof(mp_tail, blocks[MP_OUTSIDE_BLOCKS]),
+                BASE_HOST_BLOCKS * sizeof(mp_block));
+    for (size_t i = 0; i < 2 * MP_PARTIES; i++) {
+        size_t slot = offsetof(mp_tail, slots) + i * sizeof(mp_drain_slot);
+        add_to_base(holes, slot, offsetof(mp_drain_state, releases));
+        add_to_base(holes, slot + offsetof(mp_drain_slot, chunk),
+                    i == FIRST_SLOT ? FIRST_CHUNK : BASE_CHUNK);
+    }
+    add_to_base(holes, offsetof(mp_tail, own), BASE_OWN_RANGES * sizeof(uint64_t));
+}
+
+static bool is_in_base(const uint64_t holes[MP_SPACE_WORDS], size_t unit)
+{
+    return !(holes[unit / 64] & bit_of(unit));
+}
+
 bool mp_tail_reserve_base(mp_tail *tail)
 {
-    if (!touch(tail, 0))
-        return false;
-    for (size_t word = 0; word < MP_SPACE_WORDS; word++)
-        tail->holes[word] = word ? UINT64_MAX : ~bit_of(0);
-    for (size_t i = 0; i < 2 * MP_PARTIES; i++)
-        if (mp_tail_reserve(tail, &tail->slots[i], offsetof(mp_drain_state, releases)) ||
-            mp_tail_reserve(tail, tail->slots[i].chunk, BASE_CHUNK))
+    uint64_t holes[MP_SPACE_WORDS];
+    list_first_holes(holes);
+    for (size_t unit = 0; unit < UNITS; unit++)
+        if (is_in_base(holes, unit) && !touch(tail, unit))
             return false;
-    return !mp_tail_reserve(tail, tail->header, sizeof tail->header) &&
-           !mp_tail_reserve(tail, tail->slots[FIRST_SLOT].chunk, FIRST_CHUNK) &&
-           !mp_tail_reserve(tail, tail->logs[MP_PARTY_HOST], BASE_LOG) &&
-           !mp_tail_reserve(tail, tail->blocks, sizeof(mp_block)) &&
-           !mp_tail_reserve(tail, tail->blocks + MP_OUTSIDE_BLOCKS,
-                            BASE_HOST_BLOCKS * sizeof(mp_block)) &&
-           !mp_tail_reserve(tail, (void *)tail->own, BASE_OWN_RANGES * sizeof *tail->own);
+    for (size_t word = 0; word < MP_SPACE_WORDS; word++)
+        tail->holes[word] = holes[word];
+    return true;
+}
+
+bool mp_tail_write_base(int fd)
+{
+    static char zeros[LONGEST_WRITE]; /* not const, which would put them in the library's file */
+    uint64_t holes[MP_SPACE_WORDS];
+    list_first_holes(holes);
+    for (size_t unit = 0; unit < UNITS;) {
+        size_t start = unit * MP_SPACE_UNIT, size = 0;
+        for (; size < sizeof zeros && is_in_base(holes, unit); unit++)
+            size += MP_SPACE_UNIT;
+        if (!size)
+            unit++;
+        else if (mp_os_pwrite(fd, zeros, size, start) != (long)size)
+            return false;
+    }
+    return mp_os_pwrite(fd, holes, sizeof holes, offsetof(mp_tail, holes)) == sizeof holes;
 }
 
 size_t mp_tail_reserved_size(const mp_tail *tail)
 {
     size_t size = 0;
-    for (size_t unit = 0; unit < offsetof(mp_tail, parked) / MP_SPACE_UNIT; unit++)
+    for (size_t unit = 0; unit < UNITS; unit++)
         size += is_listed(tail->holes, unit) ? 0 : MP_SPACE_UNIT;
     return size;
 }

@@ -18,6 +18,9 @@
 /* For a new file. Reserves the base, and lists the rest as holes. False if there is no space. */
 bool mp_tail_reserve_base(mp_tail *tail);
 
+/* The same in half the time, for a file whose pages are each one unit. */
+bool mp_tail_write_base(int fd);
+
 /* Around any use of logs and chunks, and of blocks that the caller has not borrowed. They nest. */
 void mp_tail_pin(mp_tail *tail);
 void mp_tail_unpin(mp_tail *tail);

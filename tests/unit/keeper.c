@@ -225,6 +225,42 @@ START_TEST(failures_count_by_message_or_by_page_until_the_process_resumes)
 }
 END_TEST
 
+START_TEST(the_keeper_stays_for_a_program_that_is_announced_in_the_page)
+{
+    begin(-1);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        pause();
+        _exit(1);
+    }
+    ck_assert(!mp_keeper_is_needed(&keeper));
+    for (int i = 0; i < MP_PRESENCE_STARTERS; i++)
+        ck_assert(mp_presence_announce((uint32_t)child));
+    ck_assert(!mp_presence_announce((uint32_t)child));
+    ck_assert(mp_keeper_is_needed(&keeper));
+    ck_assert(mp_presence_announce((uint32_t)child));
+    mp_presence_page->pid_namespace++;
+    ck_assert(!mp_presence_announce((uint32_t)child));
+    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    ck_assert(!mp_keeper_is_needed(&keeper));
+    end();
+}
+END_TEST
+
+START_TEST(the_page_shows_no_keeper_that_has_given_up_or_let_go)
+{
+    begin(-1);
+    ck_assert(mp_presence_keeper_listens(&keeper.run));
+    mp_keeper_give_up(&keeper, EAGAIN);
+    ck_assert(!mp_presence_keeper_listens(&keeper.run));
+    mp_presence_page->refusing = 0;
+    mp_keeper_let_go(&keeper);
+    ck_assert(!mp_presence_keeper_listens(&keeper.run));
+    end();
+}
+END_TEST
+
 START_TEST(an_earlier_run_is_removed_once_and_only_when_the_new_one_has_begun)
 {
     begin(-1);
@@ -300,6 +336,8 @@ SUITE("keeper", a_process_killed_before_it_is_heard_loses_nothing_and_leaves_no_
       a_file_that_took_the_name_of_a_capture_is_left_alone,
       notes_need_the_password_and_are_kept_once_each,
       failures_count_by_message_or_by_page_until_the_process_resumes,
+      the_keeper_stays_for_a_program_that_is_announced_in_the_page,
+      the_page_shows_no_keeper_that_has_given_up_or_let_go,
       an_earlier_run_is_removed_once_and_only_when_the_new_one_has_begun,
       the_status_of_a_zombie_is_known_without_reaping_it,
       a_truncated_tail_ends_its_watch_and_spares_the_keeper)

@@ -152,6 +152,26 @@ START_TEST(the_base_alone_records_everything)
 }
 END_TEST
 
+START_TEST(writing_the_base_takes_the_same_space_as_reserving_it)
+{
+    begin();
+    int fd = memfd_create("tail", 0);
+    REQUIRE(ftruncate(fd, (off_t)mp_tail_file_size(false)) == 0);
+    ck_assert(mp_tail_write_base(fd));
+    mp_tail *written = mmap(NULL, sizeof *written, PROT_READ, MAP_SHARED, fd, 0);
+    REQUIRE(written != MAP_FAILED);
+    ck_assert_mem_eq((void *)written->holes, (void *)tail->holes, sizeof tail->holes);
+    ck_assert_uint_eq(mp_tail_reserved_size(written), 264 << 10);
+    for (off_t at = 0; at < (off_t)mp_tail_file_size(false); at += MP_SPACE_UNIT)
+        if (mp_tail_is_reserved(written, (char *)written + at, 1))
+            ck_assert_int_eq(lseek(fd, at, SEEK_DATA), at);
+    munmap(written, sizeof *written);
+    close(fd);
+    ck_assert(!mp_tail_write_base(fd));
+    rig_free(r);
+}
+END_TEST
+
 START_TEST(without_space_for_a_large_chunk_it_makes_small_ones)
 {
     begin();
@@ -239,6 +259,7 @@ START_TEST(a_damaged_list_of_holes_hides_nothing_from_a_repair)
 END_TEST
 
 SUITE("tail space", the_base_alone_records_everything,
+      writing_the_base_takes_the_same_space_as_reserving_it,
       without_space_for_a_large_chunk_it_makes_small_ones,
       a_quiet_tail_gives_its_space_back_and_can_grow_again,
       a_trim_spares_what_is_borrowed_or_not_drained, a_pinned_tail_is_not_trimmed,

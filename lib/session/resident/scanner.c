@@ -154,19 +154,14 @@ static uint64_t distance(uint64_t a, uint64_t b)
     return a > b ? a - b : b - a;
 }
 
-static uint64_t rss_of(const mp_gauges *gauges)
+bool mp_too_slight_to_scan(uint64_t age, uint64_t rss, bool inherited)
 {
-    return gauges->values[MP_GAUGE_RSS] + gauges->values[MP_GAUGE_HUGETLB];
-}
-
-bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges, bool inherited)
-{
-    return age < SLIGHT_AGE_NS && (inherited || rss_of(gauges) < SLIGHT_RSS);
+    return age < SLIGHT_AGE_NS && (inherited || rss < SLIGHT_RSS);
 }
 
 bool mp_scanner_is_due(mp_scanner *s, const mp_scan_target *target, uint64_t now)
 {
-    uint64_t moved = distance(rss_of(target->gauges), s->scanned_rss) +
+    uint64_t moved = distance(mp_gauges_in_ram(target->gauges), s->scanned_rss) +
                      distance(target->gauges->values[MP_GAUGE_SWAP], s->scanned_swap);
     if (moved >= MP_HIGHER(LEAST_MOVEMENT, s->scanned_rss / MOVEMENT_DIVISOR))
         return true;
@@ -291,7 +286,7 @@ static bool end_walk(mp_scanner *s, const mp_scan_target *target)
         return false;
     values[MP_GAUGE_PSS] = read_pss(s, target);
     values[MP_GAUGE_PROFILER] = s->walk.profiler;
-    s->scanned_rss = rss_of(target->gauges);
+    s->scanned_rss = mp_gauges_in_ram(target->gauges);
     s->lasting_rss = MP_LOWER(s->lasting_rss, values[MP_GAUGE_RSS]);
     s->scanned_swap = values[MP_GAUGE_SWAP];
     s->next_mapping = mp_spans_first(&s->mappings);

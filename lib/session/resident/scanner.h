@@ -52,6 +52,6 @@ mp_scan_result mp_scanner_slice(mp_scanner *scanner, const mp_scan_target *targe
 
 /* Whether a process is so young and small that a scan would be much of its cost, and dull.
  * `inherited`: its RSS may be a parent's, as between a fork and an exec. */
-bool mp_too_slight_to_scan(uint64_t age, const mp_gauges *gauges, bool inherited);
+bool mp_too_slight_to_scan(uint64_t age, uint64_t rss, bool inherited);
 
 #endif
