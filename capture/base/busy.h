@@ -23,6 +23,12 @@ static inline void mp_busy_set(mp_busy state)
     mp_thread.busy = (uint8_t)state;
 }
 
+/* &errno, without the call into the C library. */
+static inline int *mp_errno_place(void)
+{
+    return MP_LIKELY(mp_thread.error) ? mp_thread.error : (mp_thread.error = &errno);
+}
+
 /* A stretch of our own work. Its end restores the thread's state and errno. Scopes may nest. */
 typedef struct {
     int error;

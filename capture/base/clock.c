@@ -69,7 +69,9 @@ bool mp_clock_may_read_counter(void)
 bool mp_clock_leave_counter(void)
 {
     reader = ask_kernel;
-    return atomic_exchange(&counter_allowed, false);
+    bool was_allowed = atomic_exchange(&counter_allowed, false);
+    mp_host.soloist = NULL;
+    return was_allowed;
 }
 
 void mp_clock_note_step(uint64_t nanoseconds)

@@ -22,8 +22,12 @@ static mp_skip skip_for_now(void)
 /* Checks again, since another thread may be changing the other input. */
 static void update_skip(void)
 {
-    for (mp_skip skip; (skip = skip_for_now()) != atomic_load(&mp_host.skip);)
+    mp_skip skip;
+    do {
+        skip = skip_for_now();
         atomic_store(&mp_host.skip, (uint8_t)skip);
+        atomic_store(&mp_host.skip_mask, skip == MP_SKIP_NONE ? 0 : UINTPTR_MAX);
+    } while (skip != skip_for_now());
 }
 
 void mp_set_mode(mp_mode mode)

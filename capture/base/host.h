@@ -38,6 +38,8 @@ typedef struct {
     _Alignas(MP_LARGEST_PAGE) _Atomic uint8_t mode;
     _Atomic uint8_t skip;
     uint32_t pid;
+    _Atomic uintptr_t skip_mask;  /* all ones, unless `skip` is MP_SKIP_NONE */
+    const void *_Atomic soloist;  /* the thread that stamps without a fence: see lanes.h */
     _Atomic uint64_t dropped;     /* events that the tail has not been told of yet */
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */
 
@@ -82,6 +84,7 @@ typedef struct {
     uint32_t tid;
     uint32_t stream; /* the serial number of the stream that knows this thread */
     struct mp_lane *lane;
+    int *error; /* for mp_errno_place */
     uint64_t fork_stream, fork_token;
     uint64_t until_sample, random;
 } mp_host_thread;

@@ -14,23 +14,20 @@ static inline bool enter(uintptr_t caller, const void *released)
 
 /* Out of line, so that passing a call on costs no stack frame. As a tail call it has the hook's
  * caller for its own. */
-static __attribute__((noinline)) void *record_malloc(size_t size, uintptr_t caller)
+static __attribute__((noinline)) void *record_malloc(size_t size)
 {
-    if (!enter(caller, NULL))
-        return mp_real.malloc(size);
-    void *block = mp_real.malloc(size);
-    mp_leave_allocated(MP_CALL_MALLOC, block, size, &MP_CALLER_REGISTERS());
-    return block;
+    MP_RECORD_ALLOCATED_VIA(enter, MP_CALL_MALLOC, size, mp_real.malloc(size));
 }
 
 MP_HOOK void *malloc(size_t size)
 {
     if (mp_skips_allocation(size, MP_CALLER))
         return mp_real.malloc(size);
-    return record_malloc(size, MP_CALLER);
+    return record_malloc(size);
 }
 
-static __attribute__((noinline)) void record_free(void *block, mp_call call, uintptr_t caller)
+static inline __attribute__((always_inline)) void release(void *block, mp_call call,
+                                                          uintptr_t caller)
 {
     bool recording = block && enter(caller, block);
     if (recording)
@@ -40,17 +37,17 @@ static __attribute__((noinline)) void record_free(void *block, mp_call call, uin
         mp_leave();
 }
 
-static inline void release(void *block, mp_call call, uintptr_t caller)
+static __attribute__((noinline)) void record_free(void *block)
 {
-    if (mp_skips_release(block, caller))
-        mp_real.free(block);
-    else
-        record_free(block, call, caller);
+    release(block, MP_CALL_FREE, MP_CALLER);
 }
 
 MP_HOOK void free(void *block)
 {
-    release(block, MP_CALL_FREE, MP_CALLER);
+    if (mp_skips_release(block, MP_CALLER))
+        mp_real.free(block);
+    else
+        record_free(block);
 }
 
 /* C23 lets the sized frees act as free, and older C libraries have neither. */
@@ -59,6 +56,8 @@ static void release_sized(void *block, mp_call call, uintptr_t caller)
     mp_real_resolve();
     if (mp_program_has_malloc)
         free(block);
+    else if (mp_skips_release(block, caller))
+        mp_real.free(block);
     else
         release(block, call, caller);
 }
@@ -78,18 +77,32 @@ MP_HOOK void free_aligned_sized(void *block, size_t alignment, size_t size)
     release_sized(block, MP_CALL_FREE_ALIGNED_SIZED, MP_CALLER);
 }
 
-MP_HOOK void *calloc(size_t count, size_t size)
+static __attribute__((noinline)) void *record_calloc(size_t count, size_t size)
 {
-    MP_RETURN_ALLOCATED_VIA(enter, MP_CALL_CALLOC, mp_product(count, size),
+    MP_RECORD_ALLOCATED_VIA(enter, MP_CALL_CALLOC, mp_product(count, size),
                             mp_real.calloc(count, size));
 }
 
-MP_HOOK void *realloc(void *old, size_t size)
+MP_HOOK void *calloc(size_t count, size_t size)
+{
+    if (mp_skips_allocation(mp_product(count, size), MP_CALLER))
+        return mp_real.calloc(count, size);
+    return record_calloc(count, size);
+}
+
+static __attribute__((noinline)) void *record_realloc(void *old, size_t size)
 {
     /* If this is the first allocation, the capture must have started before it is entered. */
     if (MP_UNLIKELY(!old))
         mp_real_resolve();
-    MP_RETURN_RESIZED_VIA(enter, MP_CALL_REALLOC, old, size, mp_real.realloc(old, size));
+    MP_RECORD_RESIZED_VIA(enter, MP_CALL_REALLOC, old, size, mp_real.realloc(old, size));
+}
+
+MP_HOOK void *realloc(void *old, size_t size)
+{
+    if (mp_skips_resize(old, size, MP_CALLER))
+        return mp_real.realloc(old, size);
+    return record_realloc(old, size);
 }
 
 /* glibc's own calls realloc, which would count the bytes again, and which may be the program's. */

@@ -5,25 +5,39 @@
 
 #include "capture/session/events.h"
 
-#define MP_RETURN_ALLOCATED_VIA(enter, call, size, real_call)                \
-    do {                                                                     \
-        if (mp_skips_allocation(size, MP_CALLER) || !enter(MP_CALLER, NULL)) \
-            return real_call;                                                \
-        void *allocated = real_call;                                         \
-        mp_leave_allocated(call, allocated, size, &MP_CALLER_REGISTERS());   \
-        return allocated;                                                    \
+/* These two are for a call that is not skipped. */
+#define MP_RECORD_ALLOCATED_VIA(enter, call, size, real_call)              \
+    do {                                                                   \
+        if (!enter(MP_CALLER, NULL))                                       \
+            return real_call;                                              \
+        void *allocated = real_call;                                       \
+        mp_leave_allocated(call, allocated, size, &MP_CALLER_REGISTERS()); \
+        return allocated;                                                  \
     } while (0)
 
-#define MP_RETURN_RESIZED_VIA(enter, call, old, size, real_call)                          \
-    do {                                                                                  \
-        if ((mp_skips_release(old, MP_CALLER) && mp_skips_allocation(size, MP_CALLER)) || \
-            !enter(MP_CALLER, old))                                                       \
-            return real_call;                                                             \
-        mp_pending pending;                                                               \
-        mp_begin_resize(&pending, call, old);                                             \
-        void *resized = real_call;                                                        \
-        mp_leave_resized(&pending, call, resized, size, &MP_CALLER_REGISTERS());          \
-        return resized;                                                                   \
+#define MP_RECORD_RESIZED_VIA(enter, call, old, size, real_call)                 \
+    do {                                                                         \
+        if (!enter(MP_CALLER, old))                                              \
+            return real_call;                                                    \
+        mp_pending pending;                                                      \
+        mp_begin_resize(&pending, call, old);                                    \
+        void *resized = real_call;                                               \
+        mp_leave_resized(&pending, call, resized, size, &MP_CALLER_REGISTERS()); \
+        return resized;                                                          \
+    } while (0)
+
+#define MP_RETURN_ALLOCATED(call, size, real_call)                \
+    do {                                                          \
+        if (mp_skips_allocation(size, MP_CALLER))                 \
+            return real_call;                                     \
+        MP_RECORD_ALLOCATED_VIA(mp_enter, call, size, real_call); \
+    } while (0)
+
+#define MP_RETURN_RESIZED(call, old, size, real_call)                \
+    do {                                                             \
+        if (mp_skips_resize(old, size, MP_CALLER))                   \
+            return real_call;                                        \
+        MP_RECORD_RESIZED_VIA(mp_enter, call, old, size, real_call); \
     } while (0)
 
 #define MP_RELEASE(call, block, real_call)                                                   \
@@ -36,9 +50,6 @@
         real_call;                                                                           \
         mp_leave();                                                                          \
     } while (0)
-
-#define MP_RETURN_ALLOCATED(...) MP_RETURN_ALLOCATED_VIA(mp_enter, __VA_ARGS__)
-#define MP_RETURN_RESIZED(...) MP_RETURN_RESIZED_VIA(mp_enter, __VA_ARGS__)
 
 typedef struct {
     uint64_t until_sample;

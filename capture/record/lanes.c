@@ -1,5 +1,6 @@
 #include "capture/record/lanes.h"
 
+#include "capture/base/clock.h"
 #include "capture/stacks/definitions.h"
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
@@ -18,6 +19,9 @@ enum { YIELDS_BEFORE_SPARE = 4 };
 /* An abandoned lane is never used again, so spare ones must not replace them without end. */
 enum { MOST_ABANDONED = 1024 };
 
+/* Threads that run side by side should seldom try for a solo, which disturbs them all. */
+enum { STREAK_FOR_SOLO = 4 };
+
 /* A value of `held` that lasts only until the holder lets go. */
 enum { STUCK = 2 };
 
@@ -28,12 +32,16 @@ typedef struct lane_set {
 
 #define FOR_EACH_LANE(lane)                               \
     for (lane_set *set = &ordinary; set; set = set->next) \
-        for (mp_lane * (lane) = set->lanes; (lane) < set->lanes + MP_LANES; (lane)++)
+        for (mp_lane * (lane) = set->lanes; (lane) < set->lanes + reach_of(set); (lane)++)
 
 static lane_set ordinary;
 static _Atomic uint32_t threads_seen, lanes_abandoned;
 static atomic_bool gathering; /* from mp_lanes_take_all until they are released */
 static uint32_t stream_serial;
+
+/* Ordinary lanes from this number on have never been taken, so their pages stay untouched. The
+ * other is its value when the latest gathering began. */
+static _Atomic uint32_t reach, gathered_reach;
 
 /* Publishes for the spare lanes, under mp_host.spare_lock. */
 static mp_lane spare_writer;
@@ -46,10 +54,18 @@ static bool is_spare(const mp_lane *lane)
     return (uintptr_t)lane - (uintptr_t)ordinary.lanes >= sizeof ordinary.lanes;
 }
 
+static uint32_t reach_of(const lane_set *set)
+{
+    return set == &ordinary ? reach : MP_LANES;
+}
+
 static mp_lane *take_from(lane_set *set, size_t first)
 {
     for (size_t i = 0; i < MP_LANES; i++) {
-        mp_lane *lane = &set->lanes[(first + i) % MP_LANES];
+        uint32_t index = (first + i) % MP_LANES;
+        mp_lane *lane = &set->lanes[index];
+        if (index >= reach_of(set))
+            mp_atomic_raise_to(&reach, index + 1);
         if (!atomic_load_explicit(&lane->held, memory_order_relaxed) && mp_lane_try(lane))
             return lane;
     }
@@ -77,8 +93,10 @@ static mp_lane *take_any(void)
                                   : atomic_fetch_add(&threads_seen, 1);
     for (unsigned attempt = 0;;) {
         mp_lane *lane = take_from(&ordinary, first);
-        if (lane)
+        if (lane && (!gathering || lane < ordinary.lanes + gathered_reach))
             return lane;
+        if (lane)
+            mp_lane_release(lane);
         if (gathering) {
             if (!mp_lock_take(&mp_host.session_lock))
                 return NULL;
@@ -132,6 +150,36 @@ mp_lane *mp_lane_find(bool *stream_ended)
     return lane;
 }
 
+static bool another_is_held(const mp_lane *own)
+{
+    FOR_EACH_LANE(lane)
+    {
+        if (lane != own && lane->held)
+            return true;
+    }
+    return false;
+}
+
+/* Whoever takes a lane after the store sees it, and whoever took one before is seen. */
+static void begin_solo(const mp_lane *lane)
+{
+    mp_host.soloist = &mp_thread;
+    if (!mp_clock_may_read_counter() || (!mp_alone() && another_is_held(lane)))
+        mp_host.soloist = NULL;
+    else
+        mp_read_stamp_counter(true); /* for its fence */
+}
+
+static void consider_solo(mp_lane *lane)
+{
+    static const mp_lane *_Atomic latest;
+    if (mp_host.soloist == &mp_thread || !mp_stamps_use_counter(mp_output_tail))
+        return;
+    lane->streak = atomic_exchange(&latest, lane) == lane ? lane->streak + 1 : 1;
+    if (lane->streak % STREAK_FOR_SOLO == 0 || mp_alone())
+        begin_solo(lane);
+}
+
 bool mp_lane_refill(mp_lane *lane)
 {
     if (is_spare(lane) && lane != &spare_writer)
@@ -141,6 +189,7 @@ bool mp_lane_refill(mp_lane *lane)
         return false;
     lane->position = atomic_load_explicit(&lane->block->head, memory_order_relaxed);
     lane->room = MP_BLOCK_ENTRIES;
+    consider_solo(lane);
     return true;
 }
 
@@ -200,6 +249,7 @@ bool mp_lanes_take_all(void)
     if (now > deadline)
         return false;
     gathering = true;
+    gathered_reach = reach;
     FOR_EACH_LANE(lane)
     {
         for (unsigned attempt = 0; !(lane->gathered = mp_lane_try(lane)) && !lane->abandoned;
@@ -245,6 +295,7 @@ void mp_lanes_wait_for_holders(void)
 void mp_lanes_reset(void)
 {
     stream_serial++;
+    mp_host.soloist = NULL;
     spare_writer = (mp_lane){0};
     FOR_EACH_LANE(lane)
     {

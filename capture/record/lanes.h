@@ -5,7 +5,12 @@
  * that nothing is being recorded.
  *
  * A holder can be suspended, so nobody waits for a lane to come free. When all are held, a thread
- * takes a spare lane, of which more are made as needed. Spare lanes share one block. */
+ * takes a spare lane, of which more are made as needed. Spare lanes share one block.
+ *
+ * A stamp needs a fence, or it may be read before the thread has seen another's effect, and so
+ * precede its cause. But most programs allocate on one thread at a time. Such a thread becomes the
+ * soloist, at a moment when no other lane is held, and needs no fence until another thread's event
+ * ends that. The soloist learns of this no later than of anything else that the other does next. */
 #ifndef MP_CAPTURE_LANES_H
 #define MP_CAPTURE_LANES_H
 
@@ -20,6 +25,7 @@ typedef struct mp_lane {
     _Alignas(128) _Atomic uint32_t held;
     uint32_t tid; /* of the last thread to hold it */
     uint32_t room;
+    uint8_t streak;        /* blocks that it has filled in a row, with no other lane's between */
     atomic_bool abandoned; /* its holder has jumped out of its event */
     bool gathered;         /* by mp_lanes_take_all */
     mp_block *block;
@@ -68,19 +74,35 @@ static inline bool mp_lane_ensure_room(mp_lane *lane)
     return lane->room || mp_lane_refill(lane);
 }
 
-static inline void mp_lane_append(mp_lane *lane, mp_entry entry)
+static inline uint64_t mp_lane_stamp(mp_lane *lane)
 {
-    entry.stamp = lane->last_stamp = mp_stamp(mp_output_tail, !mp_alone());
+    const void *soloist = atomic_load_explicit(&mp_host.soloist, memory_order_acquire);
+    if (MP_LIKELY(soloist == &mp_thread))
+        return lane->last_stamp = mp_read_stamp_counter(false);
+    if (MP_UNLIKELY(soloist))
+        mp_host.soloist = NULL;
+    return lane->last_stamp = mp_stamp(mp_output_tail, true);
+}
+
+/* The lane has room, and the entry its stamp. */
+static inline void mp_lane_append_stamped(mp_lane *lane, mp_entry entry)
+{
     mp_entry *place = lane->block->entries + MP_BLOCK_ENTRIES - lane->room--;
     mp_prefetch_entry(place, 6);
     mp_publish(lane->block, place, lane->position++, entry);
+}
+
+static inline __attribute__((always_inline)) void mp_lane_append(mp_lane *lane, mp_entry entry)
+{
+    entry.stamp = mp_lane_stamp(lane);
+    mp_lane_append_stamped(lane, entry);
 }
 
 void mp_lane_publish_without_room(mp_lane *lane, uint32_t label, uint64_t address, uint64_t size,
                                   uint32_t stack, uint32_t extra);
 
 /* Stamps the entry, and makes it part of the capture whatever happens to the process next. */
-static inline void mp_lane_publish(mp_lane *lane, mp_entry entry)
+static inline __attribute__((always_inline)) void mp_lane_publish(mp_lane *lane, mp_entry entry)
 {
     if (MP_LIKELY(lane->room))
         mp_lane_append(lane, entry);

@@ -22,9 +22,11 @@ static inline bool mp_samples_only_objects(void)
 /* How many sampled blocks hash to each element. One that reaches 255 stays there. */
 extern MP_HIDDEN _Atomic uint8_t mp_sample_filter[1 << MP_FILTER_BITS];
 
+/* With so small a factor an element covers about 120 bytes, and neighbouring blocks share a cache
+ * line of the filter. It is odd, so that aligned blocks are spread too. */
 static inline _Atomic uint8_t *mp_filter_for(uintptr_t address)
 {
-    return &mp_sample_filter[(uint32_t)address * 0x9e3779b1u >> (32 - MP_FILTER_BITS)];
+    return &mp_sample_filter[(uint32_t)address * 139 >> (32 - MP_FILTER_BITS)];
 }
 
 static inline bool mp_may_be_sampled(const void *block)

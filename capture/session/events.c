@@ -34,6 +34,34 @@ static inline void end_event(mp_lane *lane)
         mp_lifecycle_run_timer();
 }
 
+static __attribute__((noinline)) void run_timer_and_become(mp_busy next)
+{
+    mp_busy_run(mp_lifecycle_run_timer);
+    mp_busy_set(next);
+}
+
+/* Nearly every event is plain: it needs its entry and nothing else, and leaves errno alone. NULL if
+ * this one needs more, and must go by begin_event. */
+static inline mp_lane *begin_plain_event(void)
+{
+    mp_busy_set(MP_IN_RECORD);
+    mp_lane *lane = mp_lane_retake();
+    if (!lane || MP_LIKELY(lane->room && !mp_modules_need_publishing(lane)))
+        return lane;
+    mp_lane_release(lane);
+    return NULL;
+}
+
+static inline void end_plain_event(mp_lane *lane, mp_busy next)
+{
+    uint64_t stamp = lane->last_stamp;
+    mp_lane_release(lane);
+    if (MP_UNLIKELY(stamp >= atomic_load_explicit(&mp_host.timer_stamp, memory_order_relaxed)))
+        run_timer_and_become(next);
+    else
+        mp_busy_set(next);
+}
+
 bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examiner *examine)
 {
     mp_busy busy = mp_busy_now();
@@ -104,7 +132,8 @@ static inline void publish_block(mp_lane *lane, mp_call call, uintptr_t address,
         mp_lane_publish(lane, entry);
 }
 
-void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from)
+static __attribute__((noinline)) void record_any_allocation(mp_call call, const void *block,
+                                                            size_t size, const mp_registers *from)
 {
     int error = errno;
     mp_lane *lane = begin_event();
@@ -116,6 +145,36 @@ void mp_record_allocation(mp_call call, const void *block, size_t size, const mp
     end_event(lane);
     errno = error;
     mp_leave();
+}
+
+static inline bool is_plain_block(mp_call call, const void *block, size_t size)
+{
+    return MP_LIKELY(block && !(size >> MP_LARGE_BLOCK_BITS) && !is_thinned(call));
+}
+
+static inline __attribute__((always_inline)) mp_entry allocation_entry(mp_lane *lane, mp_call call,
+                                                                       const void *block,
+                                                                       size_t size,
+                                                                       const mp_registers *from)
+{
+    int error = *mp_errno_place();
+    uint32_t stack = mp_stack_id(&lane->stack, from);
+    *mp_thread.error = error;
+    return (mp_entry){.label = mp_own_label(MP_EVENT_ALLOC, call),
+                      .address = (uintptr_t)block,
+                      .size = size,
+                      .stack = stack};
+}
+
+void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from)
+{
+    mp_lane *lane = is_plain_block(call, block, size) ? begin_plain_event() : NULL;
+    if (MP_UNLIKELY(!lane)) {
+        record_any_allocation(call, block, size, from);
+        return;
+    }
+    mp_lane_publish(lane, allocation_entry(lane, call, block, size, from));
+    end_plain_event(lane, MP_IDLE);
 }
 
 /* Blocks that culling holds back are published first, or the shutdown would free them unseen. */
@@ -191,13 +250,9 @@ static __attribute__((noinline)) void publish_thinned_free(mp_lane *lane, mp_ent
     confirm_release(&pending);
 }
 
-void mp_record_free(mp_call call, const void *block)
+static __attribute__((noinline)) void record_any_free(mp_call call, const void *block)
 {
-    /* The allocator is about to touch the block and its header. The wait overlaps with our work. */
-    __builtin_prefetch((const char *)block - sizeof(size_t), 1);
-    __builtin_prefetch(block, 1);
     int error = errno;
-    mp_watch_for_python_shutdown();
     mp_lane *lane = begin_event();
     if (MP_LIKELY(lane)) {
         mp_resident_before_free(lane, (uintptr_t)block);
@@ -213,12 +268,32 @@ void mp_record_free(mp_call call, const void *block)
     mp_busy_set(MP_IN_CALL);
 }
 
+void mp_record_free(mp_call call, const void *block)
+{
+    /* The allocator is about to touch the block and its header. The wait overlaps with our work. */
+    __builtin_prefetch((const char *)block - sizeof(size_t), 1);
+    __builtin_prefetch(block, 1);
+    mp_watch_for_python_shutdown();
+    bool is_plain =
+        !is_thinned(call) && mp_large_block_at((uintptr_t)block)->address != (uintptr_t)block;
+    mp_lane *lane = MP_LIKELY(is_plain) ? begin_plain_event() : NULL;
+    if (MP_UNLIKELY(!lane)) {
+        record_any_free(call, block);
+        return;
+    }
+    mp_lane_append(
+        lane, (mp_entry){.label = mp_own_label(MP_EVENT_FREE, call), .address = (uintptr_t)block});
+    end_plain_event(lane, MP_IN_CALL);
+}
+
 static void begin_release(mp_pending *pending, mp_event_type type, mp_call call, const void *start,
                           size_t size)
 {
-    int error = errno;
+    int error = *mp_errno_place();
     mp_watch_for_python_shutdown();
-    *pending = (mp_pending){.lane = begin_event()};
+    pending->lane = begin_event();
+    pending->release.label = pending->young.label = 0;
+    pending->announced = pending->sampled = false;
     if (pending->lane && start) {
         if (call == MP_CALL_MUNMAP)
             mp_resident_before_release(pending->lane, size);
@@ -235,7 +310,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
         mp_lane_publish(pending->lane, notice);
         pending->announced = true;
     }
-    errno = error;
+    *mp_thread.error = error;
     mp_busy_set(MP_IN_CALL);
 }
 
@@ -266,8 +341,9 @@ static mp_lane *settle_release(mp_pending *pending, bool succeeded)
     return pending->lane;
 }
 
-void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size_t size,
-                      const mp_registers *from)
+static __attribute__((noinline)) void leave_any_resize(mp_pending *pending, mp_call call,
+                                                       const void *block, size_t size,
+                                                       const mp_registers *from)
 {
     int error = errno;
     mp_lane *lane = settle_release(pending, block || !size);
@@ -280,6 +356,29 @@ void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size
     end_event(lane);
     errno = error;
     mp_leave();
+}
+
+void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size_t size,
+                      const mp_registers *from)
+{
+    mp_lane *lane = pending->lane;
+    if (MP_UNLIKELY(!lane || lane->room < 2 || !is_plain_block(call, block, size) ||
+                    mp_mode_now() != MP_MODE_RECORDING)) {
+        leave_any_resize(pending, call, block, size, from);
+        return;
+    }
+    mp_busy_set(MP_IN_RECORD);
+    mp_entry allocation = allocation_entry(lane, call, block, size, from);
+    /* A signal handler that forked meanwhile has left its child's lane with no room. */
+    if (MP_LIKELY(lane->room)) {
+        /* Entries of one block stay in order, so they can share a stamp. */
+        allocation.stamp = pending->release.stamp = mp_lane_stamp(lane);
+        if (pending->release.label)
+            mp_lane_append_stamped(lane, pending->release);
+        mp_lane_append_stamped(lane, allocation);
+    }
+    mp_is_resizing = false;
+    end_plain_event(lane, MP_IDLE);
 }
 
 void mp_leave_unmapped(mp_pending *pending, bool succeeded)

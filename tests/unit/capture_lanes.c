@@ -97,9 +97,86 @@ START_TEST(a_stream_that_has_ended_is_reported_and_drops_nothing)
 }
 END_TEST
 
+static void fill_blocks(mp_lane *lane, size_t count)
+{
+    for (size_t i = 0; i < count * MP_BLOCK_ENTRIES; i++)
+        mp_lane_publish(lane, freeing(16));
+}
+
+static void *publish_and_hold(void *held)
+{
+    *(mp_lane **)held = take_another();
+    return NULL;
+}
+
+/* Its first event is its introduction. */
+static mp_lane *held_by_another_thread(void)
+{
+    pthread_t thread;
+    mp_lane *held;
+    REQUIRE(!pthread_create(&thread, NULL, publish_and_hold, (void *)&held));
+    pthread_join(thread, NULL);
+    return held;
+}
+
+START_TEST(a_solo_lasts_until_another_thread_has_an_event_and_waits_for_its_end)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    const void *own = mp_stamps_use_counter(mp_output_tail) ? &mp_thread : NULL;
+    fill_blocks(lane, 10);
+    ck_assert_ptr_eq(mp_host.soloist, own);
+    mp_lane *other = held_by_another_thread();
+    ck_assert_ptr_null(mp_host.soloist);
+    fill_blocks(lane, 10);
+    ck_assert_ptr_null(mp_host.soloist);
+    mp_lane_release(other);
+    fill_blocks(lane, 10);
+    ck_assert_ptr_eq(mp_host.soloist, own);
+}
+END_TEST
+
+START_TEST(there_is_no_solo_once_the_counter_is_forbidden)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    fill_blocks(lane, 10);
+    mp_lifecycle_leave_counter();
+    ck_assert_ptr_null(mp_host.soloist);
+    fill_blocks(lane, 10);
+    ck_assert_ptr_null(mp_host.soloist);
+}
+END_TEST
+
+static void *find_a_lane(void *found)
+{
+    bool stream_ended;
+    mp_lane *lane = mp_lane_find(&stream_ended);
+    *(_Atomic int *)found = mp_host.session_lock.holder ? -1 : lane != NULL;
+    return NULL;
+}
+
+START_TEST(a_lane_that_was_never_used_is_not_handed_out_during_a_gathering)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    mp_lane_release(lane);
+    REQUIRE(mp_lock_take(&mp_host.session_lock) && mp_lanes_take_all());
+    pthread_t thread;
+    _Atomic int found = 0;
+    REQUIRE(!pthread_create(&thread, NULL, find_a_lane, (void *)&found));
+    /* Time for it to go wrong. */
+    usleep(20000);
+    mp_lanes_release_all();
+    mp_lock_release(&mp_host.session_lock);
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(found, 1);
+}
+END_TEST
+
 SUITE("lanes", nothing_is_recorded_before_a_capture_starts,
       a_thread_is_introduced_once_and_returns_to_its_lane,
       a_full_block_is_exchanged_and_stamps_keep_rising,
       when_all_lanes_are_held_a_spare_one_publishes,
       gathering_gives_up_on_a_held_lane_and_keeps_none, gathering_passes_an_abandoned_lane_by,
-      a_stream_that_has_ended_is_reported_and_drops_nothing)
+      a_stream_that_has_ended_is_reported_and_drops_nothing,
+      a_solo_lasts_until_another_thread_has_an_event_and_waits_for_its_end,
+      there_is_no_solo_once_the_counter_is_forbidden,
+      a_lane_that_was_never_used_is_not_handed_out_during_a_gathering)

@@ -1,4 +1,4 @@
-#include "capture/record/sampling.h"
+#include "capture/session/events.h"
 #include "tests/support/blob.h"
 #include "tests/support/suite.h"
 
@@ -77,6 +77,24 @@ START_TEST(a_forked_child_draws_its_own_samples)
 }
 END_TEST
 
+/* Were the count left where the pause ran it down to, nearly every first call would be picked. */
+START_TEST(the_first_call_after_a_pause_has_its_usual_chance)
+{
+    enum { PAUSES = 2000, SIZE = 64 };
+    mp_process.settings.sample_interval = INTERVAL;
+    size_t picked = 0;
+    for (size_t pause = 0; pause < PAUSES; pause++) {
+        mp_set_mode(MP_MODE_PAUSED);
+        for (size_t call = 0; call < 1000; call++)
+            REQUIRE(mp_skips_allocation(SIZE, MP_CALLER));
+        mp_set_mode(MP_MODE_RECORDING);
+        picked += !mp_skips_allocation(SIZE, MP_CALLER) && mp_sampling_pick(16, SIZE);
+    }
+    ck_assert_uint_lt(picked, 3 * PAUSES * SIZE / INTERVAL);
+}
+END_TEST
+
 SUITE("sampling", a_block_is_picked_as_if_each_byte_had_the_same_chance,
       only_a_picked_block_is_remembered_and_only_once, a_saturated_filter_hides_no_block,
-      threads_outgrow_the_first_level_and_lose_no_block, a_forked_child_draws_its_own_samples)
+      threads_outgrow_the_first_level_and_lose_no_block, a_forked_child_draws_its_own_samples,
+      the_first_call_after_a_pause_has_its_usual_chance)
