@@ -2,63 +2,140 @@
 
 #include "lib/base/os.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-enum { FIRST_BITS = 8 };
+/* Cells of this size are split in shards. Each of those then fills whole pages of any size. */
+enum { SPLIT_BITS = 18 };
 
-static void place(mp_cell *cells, unsigned bits, uint64_t key, uint64_t value)
+static size_t array_size(uintptr_t array)
 {
-    uint64_t hash = mp_table_hash((uint32_t)(value >> 32), key);
-    size_t at = hash << MP_SHARD_BITS >> (64 - bits);
-    while (atomic_load_explicit(&cells[at].value, memory_order_relaxed))
-        at = (at + 1) & ((1ul << bits) - 1);
-    atomic_store_explicit(&cells[at].key, key, memory_order_relaxed);
-    atomic_store_explicit(&cells[at].value, value, memory_order_release);
+    return sizeof(mp_id_word) << mp_array_bits(array);
 }
 
-/* Others may still be reading the old cells. So those stay mapped, and give up their memory: a
- * reader then sees zeros, and misses. */
-static bool grow(mp_id_table *table, size_t shard, unsigned old_bits)
+/* Others may still be reading the array. So it stays mapped: a reader sees zeros, and misses. */
+static bool wipe(uintptr_t array)
 {
-    unsigned bits = old_bits ? old_bits + 1 : FIRST_BITS;
-    mp_cell *cells = bits < MP_SHARD_GENERATIONS ? mp_os_map(sizeof *cells << bits, -1) : NULL;
+    return syscall(SYS_madvise, mp_array_words(array), array_size(array), MADV_DONTNEED) == 0;
+}
+
+static bool is_mapped(uintptr_t cells)
+{
+    return mp_array_bits(cells) > MP_FIRST_CELL_BITS;
+}
+
+static mp_id_word *map_words(mp_id_table *table, unsigned bits)
+{
+    bool has_room = table->mapping_count < sizeof table->mappings / sizeof *table->mappings;
+    mp_id_word *words = has_room ? mp_os_map(sizeof *words << bits, -1) : NULL;
+    if (words) {
+        /* In this order, since a fork may copy the table at any point. */
+        table->mappings[table->mapping_count] = (uintptr_t)words + bits;
+        table->mapping_count++;
+    }
+    return words;
+}
+
+static void place(mp_id_word *cells, unsigned bits, uint64_t cell)
+{
+    size_t at = cell >> (64 - bits);
+    while (atomic_load_explicit(&cells[at], memory_order_relaxed))
+        at = (at + 1) & (((size_t)1 << bits) - 1);
+    atomic_store_explicit(&cells[at], cell, memory_order_release);
+}
+
+/* A page that is first read and then written takes two faults. */
+static void touch_pages(mp_id_word *words, unsigned bits)
+{
+    for (size_t i = 0; i < (size_t)1 << bits; i += 4096 / sizeof *words)
+        atomic_store_explicit(&words[i], 0, memory_order_relaxed);
+}
+
+/* Doubles a shard's cells, as one part or as a part for each shard. */
+static bool grow(mp_id_table *table, size_t shard)
+{
+    uintptr_t old = table->shards[shard];
+    unsigned old_bits = mp_array_bits(old);
+    mp_id_word *cells = map_words(table, old_bits + 1);
     if (!cells)
         return false;
-    mp_cell *old = table->generations[shard][old_bits];
-    for (size_t i = 0; old && i < (size_t)1 << old_bits; i++)
-        if (old[i].value)
-            place(cells, bits, old[i].key, old[i].value);
-    table->generations[shard][bits] = cells;
-    atomic_store(&table->shards[shard], (uintptr_t)cells + bits);
-    if (old)
-        syscall(SYS_madvise, old, sizeof *old << old_bits, MADV_DONTNEED);
+    touch_pages(cells, old_bits + 1);
+    unsigned part_bits = !table->shard_mask && old_bits == SPLIT_BITS ? MP_SHARD_BITS : 0;
+    unsigned bits = old_bits + 1 - part_bits;
+    uint32_t part_mask = (1u << part_bits) - 1;
+    table->counts[shard] = 0;
+    for (size_t i = 0; i < (size_t)1 << old_bits; i++) {
+        uint64_t cell = atomic_load_explicit(&mp_array_words(old)[i], memory_order_relaxed);
+        size_t part = cell >> 32 & part_mask;
+        if (cell) {
+            place(cells + (part << bits), bits, cell);
+            table->counts[shard + part]++;
+        }
+    }
+    for (size_t part = 0; part <= part_mask; part++)
+        table->shards[shard + part] = (uintptr_t)(cells + (part << bits)) + bits;
+    table->shard_mask |= part_mask;
+    if (is_mapped(old))
+        wipe(old);
     return true;
 }
 
-bool mp_table_insert(mp_id_table *table, uint32_t scope, uint64_t key, uint32_t id)
+static bool add_cell(mp_id_table *table, uint32_t tag, uint32_t id)
 {
-    size_t shard = mp_table_hash(scope, key) >> (64 - MP_SHARD_BITS);
-    unsigned bits = table->shards[shard] & 63;
-    if (table->counts[shard] >= ((size_t)1 << bits) / 8 * 5 && !grow(table, shard, bits))
+    size_t shard = tag & table->shard_mask;
+    size_t most = ((size_t)1 << mp_array_bits(table->shards[shard])) / 8 * 5;
+    if (table->counts[shard] >= most && !grow(table, shard))
         return false;
-    bits = table->shards[shard] & 63;
-    place(table->generations[shard][bits], bits, key, (uint64_t)scope << 32 | id);
+    shard = tag & table->shard_mask;
+    uintptr_t cells = table->shards[shard];
+    place(mp_array_words(cells), mp_array_bits(cells), (uint64_t)tag << 32 | id);
     table->counts[shard]++;
     return true;
 }
 
+bool mp_table_insert(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
+{
+    if (!table->shards[0]) {
+        table->shards[0] = (uintptr_t)table->first_cells + MP_FIRST_CELL_BITS;
+        table->keys[0] = table->first_keys;
+        touch_pages(table->first_cells, MP_FIRST_CELL_BITS);
+    }
+    unsigned bits = mp_segment_bits(id);
+    if (!table->keys[bits - MP_FIRST_KEY_BITS])
+        table->keys[bits - MP_FIRST_KEY_BITS] = map_words(table, bits);
+    mp_id_word *word = mp_table_key_at(table, id);
+    if (!word)
+        return false;
+    bool follows_parent = id == parent + 1;
+    atomic_store_explicit(word, follows_parent ? key : ~key, memory_order_release);
+    return follows_parent || add_cell(table, mp_table_tag(parent, key), id);
+}
+
+void mp_table_forget(mp_id_table *table)
+{
+    for (size_t shard = 0; shard <= table->shard_mask; shard++)
+        if (is_mapped(table->shards[shard]) && wipe(table->shards[shard]))
+            table->counts[shard] = 0;
+    for (unsigned segment = 1; segment < MP_KEY_SEGMENTS; segment++)
+        if (table->keys[segment])
+            wipe((uintptr_t)table->keys[segment] + MP_FIRST_KEY_BITS + segment);
+}
+
 void mp_table_clear(mp_id_table *table)
 {
-    for (size_t shard = 0; shard < MP_SHARDS; shard++) {
-        if (!table->shards[shard])
-            continue;
-        for (unsigned bits = FIRST_BITS; bits < MP_SHARD_GENERATIONS; bits++) {
-            /* Forgotten first: a child forked meanwhile would unmap whatever is there by then. */
-            mp_cell *cells = table->generations[shard][bits];
-            table->generations[shard][bits] = NULL;
-            mp_os_unmap(cells, sizeof *cells << bits);
-        }
-        table->shards[shard] = table->counts[shard] = 0;
+    if (!table->shards[0])
+        return;
+    /* Forgotten first: a child forked meanwhile would unmap whatever is there by then. */
+    while (table->mapping_count) {
+        uintptr_t array = table->mappings[--table->mapping_count];
+        mp_os_unmap(mp_array_words(array), array_size(array));
     }
+    memset(table->first_keys, 0, sizeof table->first_keys);
+    memset(table->first_cells, 0, sizeof table->first_cells);
+    memset(table->keys, 0, sizeof table->keys);
+    memset(table->counts, 0, sizeof table->counts);
+    table->shard_mask = 0;
+    for (size_t shard = MP_SHARDS; shard--;)
+        atomic_store_explicit(&table->shards[shard], 0, memory_order_release);
 }

@@ -2,6 +2,7 @@
 
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/frames.h"
+#include "lib/base/memory.h"
 #include "lib/base/os.h"
 
 enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
@@ -51,34 +52,50 @@ uint32_t mp_cut_stack(void)
     return id;
 }
 
+/* Follows the frames from *from for as long as their stacks are known. */
+static inline uint32_t find_natives(mp_stack_cache *cache, uint32_t id, uint32_t *from, uint32_t to)
+{
+    const mp_native_frame *frames = cache->trace.frames;
+    uint32_t *ids = cache->ids, i = *from;
+    for (uint32_t next; i < to && (next = mp_known_stack(id, key_of(frames[i].pc))); i++)
+        ids[i] = id = next;
+    *from = i;
+    return id;
+}
+
+/* Needs the lock. */
+static uint32_t define_chain(mp_stack_cache *cache, uint32_t parent, uint32_t from, uint32_t count)
+{
+    static mp_keyed_frame chain[MP_LONGEST_CHAIN];
+    for (uint32_t i = 0; i < count; i++) {
+        uintptr_t pc = cache->trace.frames[from + i].pc;
+        chain[i].key = key_of(pc);
+        if (!(chain[i].frame = native_frame(chain[i].key, pc)))
+            return 0;
+    }
+    uint32_t first = mp_define_chain(parent, chain, count);
+    for (uint32_t i = 0; i < count; i++)
+        cache->ids[from + i] = first + i;
+    return first ? first + count - 1 : 0;
+}
+
 /* Below a new stack all are new, so the lock is taken once. */
 static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
                                                          uint32_t from, uint32_t to)
 {
     if (!mp_lock_take(&mp_host.definitions_lock))
         return 0;
-    for (; from < to; cache->ids[from++] = id) {
-        uintptr_t pc = cache->trace.frames[from].pc;
-        uint64_t key = key_of(pc);
-        id = mp_define_stack(id, key, native_frame(key, pc));
-        if (!id)
-            break;
-    }
+    id = find_natives(cache, id, &from, to);
+    while (from < to && (id = define_chain(cache, id, from, MP_LOWER(to - from, MP_LONGEST_CHAIN))))
+        from += MP_LONGEST_CHAIN;
     mp_lock_release(&mp_host.definitions_lock);
     return id;
 }
 
 uint32_t mp_add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to)
 {
-    const mp_native_frame *frames = cache->trace.frames;
-    uint32_t *ids = cache->ids;
-    for (size_t i = from; i < to; i++) {
-        uint32_t next = mp_known_stack(id, key_of(frames[i].pc));
-        if (MP_UNLIKELY(!next))
-            return define_natives(cache, id, (uint32_t)i, to);
-        ids[i] = id = next;
-    }
-    return id;
+    id = find_natives(cache, id, &from, to);
+    return from < to ? define_natives(cache, id, from, to) : id;
 }
 
 uint32_t mp_native_stack_id(mp_stack_cache *cache)

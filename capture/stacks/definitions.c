@@ -5,30 +5,52 @@
 #include "lib/base/hash.h"
 #include "libfmt/payloads.h"
 
-/* A stack's scope is its parent's id. The other tables use scopes that no id reaches. */
-#define SCOPE(table) (UINT32_MAX - (table))
-#define HIGHEST_ID (UINT32_MAX >> 2)
+mp_id_table mp_stack_table;
+static mp_id_table strings, modules, frames; /* nothing in these has a parent */
+static mp_id_table *const tables[] = {[MP_TABLE_STRING] = &strings,
+                                      [MP_TABLE_MODULE] = &modules,
+                                      [MP_TABLE_FRAME] = &frames,
+                                      [MP_TABLE_STACK] = &mp_stack_table};
 
-mp_id_table mp_definitions;
 _Atomic uint32_t mp_definitions_serial;
 static uint32_t last_ids[MP_TABLE_STACK + 1];
 static uint8_t body[MP_MAX_DEFINITION];
 
+_Static_assert(sizeof body / MP_LONGEST_CHAIN >= 2 * MP_MAX_UVAR, "a chain fits one entry");
+
 void mp_definitions_reset(void)
 {
     mp_definitions_serial++;
-    mp_table_clear(&mp_definitions);
+    for (size_t table = MP_TABLE_STRING; table <= MP_TABLE_STACK; table++)
+        mp_table_clear(tables[table]);
     memset(last_ids, 0, sizeof last_ids);
 }
 
-/* Others can find the id only once it is in the log, so no event gets ahead of its definitions. */
-static uint32_t define(uint8_t table, uint32_t scope, uint64_t key, const uint8_t *end)
+/* Modules are few, and events tell them apart by their ids. */
+void mp_definitions_forget(void)
 {
-    uint32_t id = last_ids[table] + 1;
-    if (id > HIGHEST_ID || !mp_output_define(table, id, body, (size_t)(end - body)))
+    mp_table_forget(&strings);
+    mp_table_forget(&frames);
+    mp_table_forget(&mp_stack_table);
+}
+
+/* Logs the definitions in `body`, and returns the first one's id. Others may find an id only once
+ * it is in the log, so that no event gets ahead of its definitions. */
+static uint32_t log_body(uint8_t table, uint32_t count, const uint8_t *end)
+{
+    uint32_t first = last_ids[table] + 1;
+    if (last_ids[table] + count > MP_HIGHEST_ID ||
+        !mp_output_define(table, first, body, (size_t)(end - body)))
         return 0;
-    last_ids[table] = id;
-    mp_table_insert(&mp_definitions, scope, key, id);
+    last_ids[table] += count;
+    return first;
+}
+
+static uint32_t define(uint8_t table, uint64_t key, const uint8_t *end)
+{
+    uint32_t id = log_body(table, 1, end);
+    if (id)
+        mp_table_insert(tables[table], 0, key, id);
     return id;
 }
 
@@ -38,10 +60,10 @@ uint32_t mp_define_string(const char *text, size_t size)
         return 0;
     size = size < sizeof body - MP_MAX_UVAR ? size : sizeof body - MP_MAX_UVAR;
     uint64_t key = mp_hash(text, size) | 1;
-    uint32_t id = mp_table_find(&mp_definitions, SCOPE(MP_TABLE_STRING), key);
+    uint32_t id = mp_table_find(&strings, 0, key);
     if (id)
         return id;
-    return define(MP_TABLE_STRING, SCOPE(MP_TABLE_STRING), key, mp_put_blob(body, text, size));
+    return define(MP_TABLE_STRING, key, mp_put_blob(body, text, size));
 }
 
 uint32_t mp_string_id(const char *text)
@@ -55,31 +77,40 @@ uint32_t mp_string_id(const char *text)
 
 uint32_t mp_define_module(const mp_loaded_module *loaded)
 {
-    uint32_t id = mp_table_find(&mp_definitions, SCOPE(MP_TABLE_MODULE), loaded->serial);
+    uint32_t id = mp_table_find(&modules, 0, loaded->serial);
     if (id || strlen(loaded->path) > sizeof body - MP_PAYLOAD_OVERHEAD)
         return id;
     mp_module module = {
         .path = loaded->path, .bias = loaded->object.bias, .build_id_size = loaded->build_id_size};
     memcpy(module.build_id, loaded->build_id, loaded->build_id_size);
-    return define(MP_TABLE_MODULE, SCOPE(MP_TABLE_MODULE), loaded->serial,
-                  mp_put_module(body, &module));
+    return define(MP_TABLE_MODULE, loaded->serial, mp_put_module(body, &module));
 }
 
 uint32_t mp_known_frame(uint64_t key)
 {
-    return mp_table_find(&mp_definitions, SCOPE(MP_TABLE_FRAME), key);
+    return mp_table_find(&frames, 0, key);
 }
 
 uint32_t mp_define_frame(uint64_t key, const mp_frame *frame)
 {
-    return define(MP_TABLE_FRAME, SCOPE(MP_TABLE_FRAME), key, mp_put_frame(body, frame));
+    return define(MP_TABLE_FRAME, key, mp_put_frame(body, frame));
+}
+
+uint32_t mp_define_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
+{
+    uint32_t first = last_ids[MP_TABLE_STACK] + 1;
+    uint8_t *end = body;
+    for (uint32_t i = 0; i < count; i++)
+        end = mp_put_stack(end, first + i, i ? first + i - 1 : parent, chain[i].frame);
+    if (!log_body(MP_TABLE_STACK, count, end))
+        return 0;
+    for (uint32_t i = 0; i < count; i++)
+        mp_table_insert(&mp_stack_table, i ? first + i - 1 : parent, chain[i].key, first + i);
+    return first;
 }
 
 uint32_t mp_define_stack(uint32_t parent, uint64_t key, uint32_t frame)
 {
     uint32_t id = mp_known_stack(parent, key);
-    if (id || !frame)
-        return id;
-    id = last_ids[MP_TABLE_STACK] + 1;
-    return define(MP_TABLE_STACK, parent, key, mp_put_stack(body, id, parent, frame));
+    return id || !frame ? id : mp_define_chain(parent, &(mp_keyed_frame){key, frame}, 1);
 }

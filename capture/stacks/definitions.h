@@ -9,7 +9,7 @@
 
 #include <mp/format.h>
 
-extern MP_HIDDEN mp_id_table mp_definitions;
+extern MP_HIDDEN mp_id_table mp_stack_table;
 
 /* Counts the resets. */
 extern MP_HIDDEN _Atomic uint32_t mp_definitions_serial;
@@ -20,7 +20,7 @@ void mp_definitions_reset(void);
 /* A `key` is any number but 0 that stands for one frame for as long as the stream lasts. */
 static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
 {
-    return mp_table_find(&mp_definitions, parent, key);
+    return mp_table_find(&mp_stack_table, parent, key);
 }
 
 uint32_t mp_known_frame(uint64_t key);
@@ -36,5 +36,20 @@ uint32_t mp_define_module(const mp_loaded_module *module);
 
 uint32_t mp_define_frame(uint64_t key, const mp_frame *frame);
 uint32_t mp_define_stack(uint32_t parent, uint64_t key, uint32_t frame);
+
+typedef struct {
+    uint64_t key;
+    uint32_t frame;
+} mp_keyed_frame;
+
+enum { MP_LONGEST_CHAIN = 64 };
+
+/* Defines stacks that are not known, each the parent of the next. Their ids count up from the
+ * result. */
+uint32_t mp_define_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count);
+
+/* Gives back the memory of the tables, while others may be looking up. Ids stay valid, and what is
+ * met again is defined again. */
+void mp_definitions_forget(void);
 
 #endif

@@ -112,6 +112,17 @@ static uint8_t *put_run(uint8_t *out, uint8_t table, uint32_t first_id, const ui
     return out + size;
 }
 
+/* A stack is two numbers, and each ends in a byte below 128. */
+static uint32_t definitions_in(const uint8_t *entry)
+{
+    if (entry[KIND_AT] != MP_TABLE_STACK)
+        return 1;
+    uint32_t numbers = 0;
+    for (size_t i = 0, size = body_size(entry); i < size; i++)
+        numbers += entry[MP_LOG_ENTRY_OVERHEAD + i] < 0x80;
+    return numbers / 2;
+}
+
 static uint8_t *put_table(uint8_t *out, uint8_t table, mp_log_scratch *scratch, size_t size)
 {
     uint32_t first_id = 0;
@@ -130,7 +141,7 @@ static uint8_t *put_table(uint8_t *out, uint8_t table, mp_log_scratch *scratch, 
         }
         memcpy(scratch->run + run_size, entry + MP_LOG_ENTRY_OVERHEAD, body_size(entry));
         run_size += body_size(entry);
-        next_id = id + 1;
+        next_id = id + definitions_in(entry);
     }
     return put_run(out, table, first_id, scratch->run, run_size);
 }

@@ -8,8 +8,9 @@
 /* What mp_log_encode can be asked to take at once; it never writes more than it takes. */
 enum { MP_LOG_BATCH = 48 << 10, MP_LOG_SMALL_BATCH = 12 << 10, MP_LOG_ENTRY_OVERHEAD = 12 };
 
-/* `body` is the entry as a DEFINITIONS payload holds it: at most MP_MAX_DEFINITION bytes.
- * `repeated` is the drain's progress as the caller last saw it. False if there is no room. */
+/* `body` is one definition as a DEFINITIONS payload holds it, or several stacks whose ids count up
+ * from `id`: at most MP_MAX_DEFINITION bytes. `repeated` is the drain's progress as the caller last
+ * saw it. False if there is no room. */
 bool mp_log_append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
                    const uint8_t *body, size_t size);
 

@@ -384,6 +384,26 @@ START_TEST(a_log_wraps_and_a_damaged_entry_costs_only_itself)
 }
 END_TEST
 
+START_TEST(an_entry_may_hold_many_stacks)
+{
+    enum { END = 1 + 60 * 61 / 2 };
+    rig *r = rig_new(0);
+    for (uint32_t first = 1, count = 1; first < END; first += count++) {
+        uint8_t body[MP_MAX_DEFINITION], *end = body;
+        for (uint32_t id = first; id < first + count; id++)
+            end = mp_put_stack(end, id, id / 2, id * 2654435761u);
+        if (count != 2) /* as if that entry were damaged */
+            ck_assert(mp_log_append(&r->memory->tail, MP_PARTY_HOST, 0, MP_TABLE_STACK, first, body,
+                                    (size_t)(end - body)));
+    }
+    rig_drain(r, MP_PARTY_OUTSIDE, true);
+    blob file = rig_file(r);
+    ck_assert_uint_eq(rig_count_stacks(&file, END), END - 1 - 2);
+    blob_free(&file);
+    rig_free(r);
+}
+END_TEST
+
 START_TEST(a_tail_with_damaged_constants_or_state_is_refused)
 {
     rig *r = rig_new(0);
@@ -453,7 +473,7 @@ SUITE("drain", a_kill_at_any_step_of_a_drain_loses_and_repeats_nothing,
       a_full_disk_or_a_limit_ends_the_file_validly_with_its_reason,
       a_late_write_does_not_spoil_the_ending_that_replaced_it,
       any_60_kib_may_be_lost_without_losing_a_definition,
-      a_log_wraps_and_a_damaged_entry_costs_only_itself,
+      a_log_wraps_and_a_damaged_entry_costs_only_itself, an_entry_may_hold_many_stacks,
       a_tail_with_damaged_constants_or_state_is_refused, a_weight_is_the_size_over_its_chance,
       a_record_of_the_file_is_inserted_until_the_stream_has_ended,
       a_turn_of_a_search_is_taken_only_from_its_own_state)
