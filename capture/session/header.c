@@ -47,7 +47,10 @@ mp_instant mp_header_first_instant(void)
 static uint32_t stream_flags(void)
 {
     const mp_settings *settings = &mp_process.settings;
+    bool trims =
+        settings->native_stacks && settings->python_stacks && !settings->interpreter_frames;
     return (settings->native_stacks ? MP_STREAM_NATIVE_STACKS : 0u) |
+           (trims ? MP_STREAM_NO_INTERPRETER_FRAMES : 0u) |
            (settings->python_stacks ? MP_STREAM_PYTHON_STACKS : 0u) |
            (settings->python_objects ? MP_STREAM_PYTHON_OBJECTS : 0u) |
            (mp_process.late_start ? MP_STREAM_LATE_START : 0u);

@@ -98,6 +98,17 @@ uint32_t mp_add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint3
     return from < to ? define_natives(cache, id, from, to) : id;
 }
 
+uint32_t mp_add_native(uint32_t parent, uintptr_t pc)
+{
+    uint64_t key = key_of(pc);
+    uint32_t id = mp_known_stack(parent, key);
+    if (id || !mp_lock_take(&mp_host.definitions_lock))
+        return id;
+    id = mp_define_stack(parent, key, native_frame(key, pc));
+    mp_lock_release(&mp_host.definitions_lock);
+    return id;
+}
+
 uint32_t mp_native_stack_id(mp_stack_cache *cache)
 {
     const mp_trace *trace = &cache->trace;

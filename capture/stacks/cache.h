@@ -13,7 +13,7 @@ typedef struct {
     uint32_t root;  /* how that stack began; another beginning voids the ids */
     uint32_t walks;
     struct mp_shortcuts *shortcuts;
-    struct mp_python_cache *python;
+    struct mp_python_path *python;
 } mp_stack_cache;
 
 /* Walks into the cache's trace. False if memory is short. */
@@ -24,6 +24,9 @@ uint32_t mp_native_stack_id(mp_stack_cache *cache);
 
 /* The stack `id` with these frames of the trace below it. It sets their ids in the cache. */
 uint32_t mp_add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to);
+
+/* The stack `parent` with one native frame below it. */
+uint32_t mp_add_native(uint32_t parent, uintptr_t pc);
 
 /* The root of stacks whose outer frames are missing. */
 uint32_t mp_cut_stack(void);

@@ -246,7 +246,8 @@ enum {
     MP_STREAM_REDACTED = 0x020,
     MP_STREAM_MADE_UP_ADDRESSES = 0x040,
     MP_STREAM_UNKNOWN_THREADS = 0x080,
-    MP_STREAM_COARSE_TIME = 0x100
+    MP_STREAM_COARSE_TIME = 0x100,
+    MP_STREAM_NO_INTERPRETER_FRAMES = 0x200
 };
 
 /* The fields of a STREAM record. A reader gives "" for absent text, MP_LINK_NONE for an unknown

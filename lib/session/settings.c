@@ -145,6 +145,7 @@ static bool parse_signal(mp_settings *settings, const char *text)
         return test;                                          \
     }
 PARSER(parse_no_children, parse_switch(text, &settings->no_children))
+PARSER(parse_interpreter_frames, parse_switch(text, &settings->interpreter_frames))
 PARSER(parse_no_resident, parse_switch(text, &settings->no_resident))
 PARSER(parse_find_lost, parse_switch(text, &settings->find_lost))
 PARSER(parse_no_find_lost, parse_switch(text, &settings->no_find_lost))
@@ -165,6 +166,7 @@ const mp_setting mp_setting_table[] = {
     {"only", "MP_ONLY", "a program's name, without its directory", .parse = parse_only},
     {"no-children", "MP_NO_CHILDREN", NULL, .parse = parse_no_children},
     {"stacks", "MP_STACKS", "all, native or python", .parse = parse_stacks},
+    {"interpreter-frames", "MP_INTERPRETER_FRAMES", NULL, .parse = parse_interpreter_frames},
     {"python-objects", "MP_PYTHON_OBJECTS", "all, sampled or none", .parse = parse_python_objects,
      .may_be_bare = true},
     {"no-resident", "MP_NO_RESIDENT", NULL, .parse = parse_no_resident},

@@ -23,7 +23,7 @@ typedef struct {
     uint64_t keep_size, keep_time;
     int toggle_signal;
     mp_object_mode python_objects;
-    bool native_stacks, python_stacks;
+    bool native_stacks, python_stacks, interpreter_frames;
     bool no_children, no_resident, paused;
     uint8_t codec;   /* as a record stores it */
     unsigned parity; /* in percent */
@@ -53,7 +53,7 @@ typedef struct {
     bool may_be_bare; /* the option needs no value, and then has the value 1, as a switch does */
 } mp_setting;
 
-enum { MP_SETTING_COUNT = 22 };
+enum { MP_SETTING_COUNT = 23 };
 extern const mp_setting mp_setting_table[MP_SETTING_COUNT];
 
 /* Returns the first setting whose value is bad, or NULL. An empty variable counts as unset. */

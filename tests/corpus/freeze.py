@@ -28,6 +28,7 @@ CASES = [
     "good-roster-and-notes",
     "good-scans-of-two-scanners",
     "good-streams-every-field",
+    "good-streams-every-flag",
     "good-streams-interleaved",
 ]
 SCRIPT = """\

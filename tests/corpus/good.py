@@ -454,6 +454,9 @@ def stream_fields():
     file.seal()
     yield "streams-every-field", Case(file.data, complete=False)
 
+    stream = Stream(File()).begin((14, 0x3FF))
+    yield "streams-every-flag", finish(stream, stream.events(block(1)))
+
 
 def several_streams():
     file = File(streams=3)

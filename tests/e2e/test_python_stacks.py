@@ -10,6 +10,7 @@ from pythons import (
     PROGRAMS,
     SYSTEM,
     VERSIONS,
+    captures_in,
     each_python,
     embedding,
     events,
@@ -73,7 +74,7 @@ def test_so_do_those_of_a_program_that_embeds_python(tmp_path, version):
 def test_python_frames_lie_between_the_same_native_frames(tmp_path, python):
     (tmp_path / "native").mkdir()
     scenes = ["calls", "coroutines", "callback"]
-    mixed = play(tmp_path, python, *scenes)
+    mixed = play(tmp_path, python, *scenes, options=["--interpreter-frames"])
     native = play(tmp_path / "native", python, *scenes, options=["--stacks=native"])
     assert sorted(map(native_frames, mixed)) == sorted(map(native_frames, native))
     for event in mixed:
@@ -85,6 +86,36 @@ def test_python_frames_lie_between_the_same_native_frames(tmp_path, python):
     names = functions(mixed[-1])
     sort = next(index for index, name in enumerate(names) if "qsort" in name)
     assert names.index("probe") < sort < names.index("callback")
+
+
+@each_python
+def test_reports_show_the_same_stacks_without_the_interpreters_frames(tmp_path, python):
+    def stacks(name, *options):
+        (tmp_path / name).mkdir()
+        play(tmp_path / name, python, "calls", "callback", options=options)
+        shown = events(captures_in(tmp_path / name), *PROBES)
+        stored = events(captures_in(tmp_path / name), "--interpreter-frames", *PROBES)
+        return sorted(str(e["frames"]) for e in shown), sum(len(e["frames"]) for e in stored)
+
+    (shown, stored), (wanted, all_stored) = stacks("few"), stacks("all", "--interpreter-frames")
+    assert shown == wanted
+    assert stored < all_stored
+
+
+def test_asking_for_interpreter_frames_that_were_left_out_names_the_option(tmp_path):
+    def hints(*options, command=(SYSTEM, "-Sc", "kept = bytes(30000000)")):
+        _, captures = record(tmp_path, *command, options=["-f", *options])
+        (tmp_path / "known").write_text("leak:PyBytes_NoSuchFunction\n")
+        texts = [
+            run("mpcat", "--interpreter-frames", *PROBES, *captures).stderr,
+            run("mpreport", "--interpreter-frames", *captures).stdout,
+            run("mpreport", "leaks", "--suppressions", tmp_path / "known", *captures).stdout,
+            run("mpreport", *captures).stdout,
+        ]
+        return ["mprun --interpreter-frames" in " ".join(text.split()) for text in texts]
+
+    assert hints() == [True, True, True, False]
+    assert hints("--interpreter-frames") == hints(command=["ls"]) == [False] * 4
 
 
 @each_python

@@ -1,5 +1,6 @@
 /* mpcat prints the events of captures. */
 #include "lib/diagnose/contents.h"
+#include "lib/symbols/interpreter.h"
 #include "tools/common/cli.h"
 #include "tools/common/flags.h"
 #include "tools/common/follow.h"
@@ -119,6 +120,8 @@ static void say_what_is_not_shown(const session *s)
         cli_say("whole processes %s missing; mpcheck tells more", streams ? "are" : "may be");
     if (s->hidden[MP_EVENT_CULLED] && s->options->rules.types[MP_EVENT_ALLOC])
         cli_say("short-lived blocks have no rows; --events=culled shows their totals");
+    if (s->options->names.keep_interpreter && mp_lacks_interpreter_frames(s->reader))
+        cli_say("%s", MP_INTERPRETER_FRAMES_HINT);
 }
 
 /* Prints those that have not been printed. */

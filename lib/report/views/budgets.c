@@ -1,6 +1,7 @@
 /* Limits that a run must keep to, and the leaks that do not count against them. */
 #include "lib/base/text.h"
 #include "lib/report/views/lost.h"
+#include "lib/symbols/interpreter.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -185,6 +186,9 @@ void mp_budgets_list_suppressed(mp_pass *pass)
         mp_report_cell(report, grid, "blocks", "BLOCKS",
                        mp_number(MP_VALUE_COUNT, mp_amount_blocks(amount)));
         mp_report_cell(report, grid, "pattern", NULL, mp_text(pattern));
+        if (!amount.blocks && strstr(pattern, "Py") && mp_lacks_interpreter_frames(pass->reader))
+            MP_NOTICE(report, "The pattern %s hid nothing, but %s.", pattern,
+                      MP_INTERPRETER_FRAMES_HINT);
     }
     free(hidden);
     mp_amount_add(&total, excused);

@@ -1,6 +1,7 @@
 /* Says what a capture lacks, and what that does to the numbers. */
 #include "lib/base/text.h"
 #include "lib/report/views/pass.h"
+#include "lib/symbols/interpreter.h"
 #include "libfmt/evidence.h"
 
 #include <ctype.h>
@@ -323,4 +324,7 @@ void mp_quality_assess(mp_pass *pass)
     assess_processes(pass);
     assess_times(pass);
     assess_stacks(pass);
+    if (pass->query->names && mp_names_options_of(pass->query->names)->keep_interpreter &&
+        mp_lacks_interpreter_frames(pass->reader))
+        MP_NOTICE(pass->report, "Stacks are shown as recorded: %s.", MP_INTERPRETER_FRAMES_HINT);
 }
