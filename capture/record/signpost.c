@@ -31,7 +31,7 @@ static void point_to_python(void)
     if (runtime == atomic_load(&signpost->runtime))
         return;
     signpost->code_type = mp_python.code_type;
-    signpost->code_epoch = (uintptr_t)&mp_code_epoch;
+    signpost->code_salts = (uintptr_t)mp_code_salts;
     signpost->minor = mp_python.layout.minor;
     signpost->free_threaded = mp_python.layout.free_threaded;
     signpost->tid_offset = find_tid_offset();

@@ -13,6 +13,9 @@ enum { MOST_SAVED_NS = 500000000 };
  * 1/PEAK_SHARE of a core apart, since fast growth uses up the usual share before its peak. */
 enum { PEAK_DIVISOR = 20, PEAK_SHARE = 32, MOST_SAVED_FOR_PEAKS_NS = 2000000000 };
 
+/* A scan that follows a fresh one adds little, so it must fit in this smaller share. */
+enum { REFINEMENT_SHARE = 512 };
+
 static bool publish(void *context, mp_entry entry)
 {
     return mp_watch_publish(context, entry);
@@ -65,10 +68,12 @@ static bool is_too_slight(const mp_watch *w, uint64_t now)
                                  w->drain.tail->forked);
 }
 
-static bool is_due(mp_watch *w, uint64_t now)
+static bool is_due(const mp_scan_schedule *schedule, mp_watch *w, uint64_t now)
 {
     if (!w->scanner)
         return !is_too_slight(w, now);
+    if (now < schedule->next_refinement && mp_scanner_is_fresh(w->scanner, &w->gauges, now))
+        return false;
     mp_scan_target target = target_of(w);
     return mp_scanner_is_due(w->scanner, &target, now);
 }
@@ -94,7 +99,8 @@ static urgency urgency_of(const mp_scan_schedule *schedule, mp_watch *w, bool ma
         return UNDER_WAY;
     if (now >= schedule->next_peak && is_at_peak(w, now))
         return AT_PEAK;
-    return may_be_due && now >= schedule->next_affordable && is_due(w, now) ? DUE : NOT_WANTED;
+    return may_be_due && now >= schedule->next_affordable && is_due(schedule, w, now) ? DUE
+                                                                                      : NOT_WANTED;
 }
 
 /* Among equals, the one whose last scan is oldest. */
@@ -142,6 +148,12 @@ static void scan_slice(mp_watch *w)
         atomic_store(&tail->scans_refused, 1);
 }
 
+/* Time that has gone unused counts, up to `most_saved`. */
+static void spend(uint64_t *paid_at, uint64_t now, uint64_t most_saved, uint64_t time)
+{
+    *paid_at = MP_HIGHER(*paid_at, now - MP_LOWER(now, most_saved)) + time;
+}
+
 void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t count)
 {
     uint64_t now = mp_monotonic_now();
@@ -153,11 +165,10 @@ void mp_scans_step(mp_scan_schedule *schedule, mp_watch *const *watches, size_t 
     scan_slice(w);
     uint64_t work = mp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
     if (schedule->is_for_peak)
-        schedule->next_peak =
-            MP_HIGHER(schedule->next_peak, now - MP_LOWER(now, MOST_SAVED_FOR_PEAKS_NS)) +
-            PEAK_SHARE * work;
+        spend(&schedule->next_peak, now, MOST_SAVED_FOR_PEAKS_NS, PEAK_SHARE * work);
     else
-        schedule->next_affordable =
-            MP_HIGHER(schedule->next_affordable, now - MP_LOWER(now, MOST_SAVED_NS)) +
-            MP_SCAN_SHARE * work;
+        spend(&schedule->next_affordable, now, MOST_SAVED_NS, MP_SCAN_SHARE * work);
+    spend(&schedule->next_refinement, now, MOST_SAVED_FOR_PEAKS_NS, REFINEMENT_SHARE * work);
+    /* The other scans may keep it in debt, but only while they go on. */
+    schedule->next_refinement = MP_LOWER(schedule->next_refinement, now + MOST_SAVED_FOR_PEAKS_NS);
 }

@@ -9,6 +9,7 @@
 typedef struct {
     uint64_t next_affordable; /* when the work so far will have been within the share */
     uint64_t next_peak;       /* the same, for the scans of peaks */
+    uint64_t next_refinement; /* the same, for scans that follow a fresh one */
     bool is_for_peak;         /* which share pays for the scan under way */
     bool under_way;           /* so step again without waiting */
 } mp_scan_schedule;

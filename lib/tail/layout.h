@@ -149,7 +149,7 @@ typedef struct {
 typedef struct {
     _Atomic uint64_t runtime; /* the interpreter's _PyRuntime, or 0; set after the rest */
     uint64_t code_type;
-    uint64_t code_epoch; /* of a word that changes whenever a code object is freed */
+    uint64_t code_salts; /* of words that change when code objects are freed */
     uint16_t minor, free_threaded;
     uint32_t tid_offset; /* of a thread's id, in what its pthread_t points to */
 } mp_python_signpost;

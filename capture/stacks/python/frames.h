@@ -8,8 +8,9 @@
 
 #include "capture/stacks/python/interpreter.h"
 #include "lib/base/python_lines.h"
+#include "lib/session/python/objects.h"
 
-enum { MP_CODE_SALT_BITS = 12, MP_MEMO_BITS = 13 };
+enum { MP_MEMO_BITS = 13 };
 
 /* The id of a frame that Python itself does not show. */
 #define MP_HIDDEN_FRAME UINT32_MAX
@@ -28,11 +29,6 @@ extern MP_HIDDEN _Atomic uint64_t mp_code_salts[1 << MP_CODE_SALT_BITS];
 
 /* Changes whenever any code dies, Python's or native. */
 extern MP_HIDDEN _Atomic uint64_t mp_code_epoch;
-
-static inline uint64_t mp_code_hash(uintptr_t code)
-{
-    return code * 0x9e3779b97f4a7c15u;
-}
 
 /* Adding a position to it makes a frame's key. */
 static inline uint64_t mp_code_key(uintptr_t code)

@@ -206,7 +206,10 @@ void mp_fault_sampler_follow_threads(mp_fault_sampler *s, const mp_sample_target
         s->threads[i].is_listed = false;
         s->threads[i].silent_rise += rise;
     }
-    mp_tasks_visit(s->process, visit_thread, s);
+    if (s->count == 1 && s->threads[0].task == s->process && mp_tasks_count(s->process) == 1)
+        s->threads[0].is_listed = true;
+    else
+        mp_tasks_visit(s->process, visit_thread, s);
     mp_fault_sampler_collect(s, target);
     for (size_t i = s->count; i--;) {
         sampled_thread thread = s->threads[i];

@@ -53,7 +53,7 @@ bool mp_python_reader_open(mp_python_reader *r, const mp_python_signpost *signpo
     r->remote = remote;
     r->definer = definer;
     r->code_type = signpost->code_type;
-    r->code_epoch = signpost->code_epoch;
+    r->code_salts = signpost->code_salts;
     r->tid_offset = signpost->tid_offset;
     r->layout = runtime ? mp_python_layout_of(signpost->minor, signpost->free_threaded) : NULL;
     if (r->layout && (runtime != r->runtime || !r->interpreter_threads)) {
@@ -140,6 +140,7 @@ size_t mp_python_reader_threads(const mp_python_reader *r,
 static bool read_chain(const mp_python_reader *r, uint64_t state_address, frame_chain *chain)
 {
     uint8_t state[LARGEST_OBJECT];
+    mp_remote_cache_empty(r->remote->cache);
     if (!read_state(r, state_address, state))
         return false;
     uint64_t address = innermost_frame(r, state);
@@ -150,6 +151,8 @@ static bool read_chain(const mp_python_reader *r, uint64_t state_address, frame_
         address = mp_word_at((uintptr_t)frame->bytes, r->layout->frame_previous);
     }
     chain->cut = address;
+    /* A page may be older than the frames that lead to it. */
+    mp_remote_cache_empty(r->remote->cache);
     return true;
 }
 
@@ -244,11 +247,12 @@ static uint32_t learn_frame(mp_python_reader *r, const frame_copy *frame)
     return mp_definer_frame(r->definer, &named);
 }
 
-static uint32_t frame_id(mp_python_reader *r, const frame_copy *frame)
+static uint32_t frame_id(mp_python_reader *r, const frame_copy *frame, const uint64_t *salts)
 {
     if (is_entry_frame(r->layout, frame))
         return HIDDEN;
-    uint64_t key = place_of(r->layout, frame);
+    uint64_t salt = salts[mp_code_hash(code_of(r->layout, frame)) >> (64 - MP_CODE_SALT_BITS)];
+    uint64_t key = mp_digest_next(place_of(r->layout, frame), salt);
     const mp_map_slot *known = mp_map_get(&r->frames, key);
     uint32_t id = known ? known->value : learn_frame(r, frame);
     if (id && !known)
@@ -261,14 +265,16 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool settles_for_
 {
     static frame_chain first, second;
     static uint32_t ids[MOST_FRAMES];
-    uint64_t epoch = mp_remote_word(r->remote, r->code_epoch);
-    if (epoch != r->epoch || r->frames.count > MOST_KNOWN_FRAMES)
+    static uint64_t salts[1 << MP_CODE_SALT_BITS];
+    if (r->frames.count > MOST_KNOWN_FRAMES)
         mp_map_clear(NULL, &r->frames);
-    r->epoch = epoch;
-    if (!read_chain(r, state, &first))
+    /* The salts come first, so that what is learnt of code that dies meanwhile is not used again.
+     */
+    if (!mp_remote_read(r->remote, r->code_salts, salts, sizeof salts) ||
+        !read_chain(r, state, &first))
         return 0;
     for (size_t i = first.count; i--;)
-        ids[i] = frame_id(r, &first.frames[i]);
+        ids[i] = frame_id(r, &first.frames[i], salts);
     if (!read_chain(r, state, &second))
         return 0;
     size_t agreed = count_agreed(r->layout, &first, &second), start = first.count;
@@ -285,10 +291,16 @@ static uint32_t try_stack(mp_python_reader *r, uint64_t state, bool settles_for_
 
 uint32_t mp_python_reader_stack(mp_python_reader *r, const mp_remote_thread *thread)
 {
+    static mp_remote_cache cache;
+    const mp_remote *direct = r->remote;
+    mp_remote cached = *direct;
+    cached.cache = &cache;
+    r->remote = &cached;
     uint32_t id = 0;
     r->line_bytes_left = MOST_LINE_BYTES;
     for (int attempt = 1; !id && attempt <= MOST_ATTEMPTS; attempt++)
         id = try_stack(r, thread->state, attempt > 1);
+    r->remote = direct;
     return id;
 }
 

@@ -17,10 +17,9 @@ typedef struct {
     const mp_python_layout *layout; /* NULL until it is opened */
     const mp_remote *remote;
     mp_definer *definer;
-    uint64_t runtime, code_type, code_epoch, tid_offset;
+    uint64_t runtime, code_type, code_salts, tid_offset;
     uint64_t interpreters, interpreter_next, interpreter_threads;
-    mp_map frames;            /* from a code's address and a position to a frame's id */
-    uint64_t epoch;           /* the host's count of dead code objects when `frames` was filled */
+    mp_map frames;            /* from a code's address, its salt and a position to a frame's id */
     uint64_t line_bytes_left; /* of line tables, that the present stack may still read */
 } mp_python_reader;
 

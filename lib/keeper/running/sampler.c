@@ -26,9 +26,9 @@ enum {
 
 struct mp_sampler {
     int statm_fd, memory_fd;
-    uint32_t statm_id;
-    uint64_t rss; /* when it last moved */
-    bool rose;    /* at the latest poll */
+    uint32_t statm_id, process; /* as /proc numbers them, or 0 */
+    uint64_t rss;               /* when it last moved */
+    bool rose;                  /* at the latest poll */
     uint64_t last_poll, period, alert_until;
     uint64_t cpu_time, last_active, last_rise;
     bool tried_faults, tried_memory;
@@ -125,7 +125,9 @@ static mp_culprit find_culprit(mp_sampler *s, const mp_sample_target *target, bo
 {
     char path[MP_PROC_PATH_MAX];
     mp_tail *tail = target->tail;
-    uint32_t process = mp_proc_id(target->pid);
+    if (!s->process || s->process == MP_NOT_IN_PROC)
+        s->process = mp_proc_id(target->pid);
+    uint32_t process = s->process;
     if (target->is_filtered && !s->tried_memory && s->memory_fd < 0)
         s->memory_fd =
             target->hold(mp_os_open(mp_proc_path(path, target->proc_id, "mem"), O_RDONLY, 0));

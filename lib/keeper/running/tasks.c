@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MINOR_FIELD = 10, MAJOR_FIELD = 12, THREADS_FIELD = 20, MOST_WAITERS = 4096 };
 
@@ -83,6 +84,15 @@ mp_wait_kind mp_task_wait(uint32_t process, uint32_t task, const mp_remote *remo
     if (is_semaphore(call, remote))
         return MP_WAIT_IDLE;
     return call.timeout ? MP_WAIT_WITH_TIME : MP_WAIT_NATIVE;
+}
+
+size_t mp_tasks_count(uint32_t process)
+{
+    enum { OWN_LINKS = 2 };
+    char path[MP_PROC_PATH_MAX];
+    struct stat status;
+    bool ok = stat(mp_proc_path(path, process, "task"), &status) == 0;
+    return ok && status.st_nlink > OWN_LINKS ? (size_t)status.st_nlink - OWN_LINKS : 0;
 }
 
 void mp_tasks_visit(uint32_t process, bool (*visit)(void *context, uint32_t task), void *context)

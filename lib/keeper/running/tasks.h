@@ -26,6 +26,9 @@ typedef enum {
 
 mp_wait_kind mp_task_wait(uint32_t process, uint32_t task, const mp_remote *remote);
 
+/* Far cheaper than a visit. 0 if it is not known. */
+size_t mp_tasks_count(uint32_t process);
+
 /* Calls `visit` with each thread's id until it returns false. */
 void mp_tasks_visit(uint32_t process, bool (*visit)(void *context, uint32_t task), void *context);
 

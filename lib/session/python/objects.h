@@ -9,6 +9,15 @@
 
 enum { MP_LONGEST_PYTHON_NAME = 4096, MP_LONGEST_CHARACTER = 4 };
 
+/* The host has a table of salts. The one at the top bits of a code object's hash changes when that
+ * code dies. */
+enum { MP_CODE_SALT_BITS = 12 };
+
+static inline uint64_t mp_code_hash(uint64_t code)
+{
+    return code * 0x9e3779b97f4a7c15u;
+}
+
 typedef struct {
     const uint8_t *data;
     size_t length, width; /* in characters, and the bytes of each */

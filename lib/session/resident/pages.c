@@ -32,6 +32,9 @@ enum { EXCLUSIVE_BIT = 56, GUARD_BIT = 58, FILE_BIT = 61, SWAPPED_BIT = 62, PRES
  * So both are limited, and the range widens only through what has shown nothing. */
 enum { MOST_PAGES = 8192, FIRST_STRIDE_PAGES = 32768, MOST_DOUBLINGS = 2, MOST_RESULTS = 128 };
 
+/* The words of this many pages cost less than one more call. */
+enum { SHORT_GAP_PAGES = 128 };
+
 static bool has_file(const mp_span *region)
 {
     return region->kind == MP_REGION_FILE || region->kind == MP_REGION_SHARED;
@@ -88,29 +91,54 @@ static uint64_t read_words(mp_page_walk *walk, int fd, const mp_span *region, ui
 }
 
 /* PAGEMAP_SCAN does not tell whether others map a page, so where they may, pagemap is asked. */
-static bool add_result(mp_page_walk *walk, int fd, const mp_span *region, const uint64_t *result,
-                       uint64_t *words, size_t capacity)
+static bool needs_words(const mp_page_walk *walk, const mp_span *region, const uint64_t *result)
 {
-    uint64_t at = result[RESULT_START], end = result[RESULT_END];
-    bool present = result[RESULT_CATEGORIES] & IS_PRESENT;
-    if (result[RESULT_CATEGORIES] & IS_ZERO)
-        return true;
-    if (present && (walk->forked || has_file(region))) {
+    return (result[RESULT_CATEGORIES] & (IS_PRESENT | IS_ZERO)) == IS_PRESENT &&
+           (walk->forked || has_file(region));
+}
+
+static void add_result(mp_page_walk *walk, const mp_span *region, const uint64_t *result)
+{
+    uint64_t categories = result[RESULT_CATEGORIES];
+    uint8_t state = categories & IS_PRESENT ? MP_PAGES_RESIDENT
+                    : categories & IS_GUARD ? STATE_GUARD
+                                            : MP_PAGES_SWAPPED;
+    if (!(categories & IS_ZERO))
+        add(walk, region,
+            (mp_span){.start = result[RESULT_START], .end = result[RESULT_END], .kind = state});
+}
+
+/* The buffer begins with the results, and the rest is for words. */
+static bool add_results(mp_page_walk *walk, int fd, const mp_span *region, size_t count,
+                        uint64_t buffer[MP_PAGE_WORDS])
+{
+    const size_t used = (size_t)MOST_RESULTS * RESULT_WORDS;
+    const uint64_t *last = buffer + count * RESULT_WORDS;
+    for (const uint64_t *result = buffer; result < last;) {
+        if (!needs_words(walk, region, result)) {
+            add_result(walk, region, result);
+            result += RESULT_WORDS;
+            continue;
+        }
+        uint64_t at = result[RESULT_START], end = at;
+        for (; result < last && needs_words(walk, region, result) &&
+               result[RESULT_START] - end <= SHORT_GAP_PAGES * walk->page_size;
+             result += RESULT_WORDS)
+            end = result[RESULT_END];
         while (at && at < end)
-            at = read_words(walk, fd, region, at, end, words, capacity);
-        return at;
+            at = read_words(walk, fd, region, at, end, buffer + used, MP_PAGE_WORDS - used);
+        if (!at)
+            return false;
     }
-    uint8_t state = present                                ? MP_PAGES_RESIDENT
-                    : result[RESULT_CATEGORIES] & IS_GUARD ? STATE_GUARD
-                                                           : MP_PAGES_SWAPPED;
-    add(walk, region, (mp_span){.start = at, .end = end, .kind = state});
     return true;
 }
 
 uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64_t at,
                        uint64_t buffer[MP_PAGE_WORDS])
 {
-    if (walk->plain_only)
+    /* Most of a program's mappings are the small parts of its libraries. */
+    if (walk->plain_only ||
+        (region->kind == MP_REGION_FILE && region->end - at <= SHORT_GAP_PAGES * walk->page_size))
         return read_words(walk, fd, region, at, region->end, buffer, MP_PAGE_WORDS);
     if (at == region->start)
         walk->strides = 0;
@@ -136,12 +164,7 @@ uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64
         return at;
     }
     walk->strides = count ? 0 : MP_LOWER(walk->strides + 1, MOST_DOUBLINGS);
-    const size_t used = (size_t)MOST_RESULTS * RESULT_WORDS;
-    for (long i = 0; i < count; i++)
-        if (!add_result(walk, fd, region, buffer + i * RESULT_WORDS, buffer + used,
-                        MP_PAGE_WORDS - used))
-            return 0;
-    return request.walk_end;
+    return add_results(walk, fd, region, (size_t)count, buffer) ? request.walk_end : 0;
 }
 
 bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes, uint64_t swapped_bytes)

@@ -36,10 +36,9 @@ void mp_regions_begin(mp_region_parser *parser, const mp_tail *tail)
 
 static uint64_t take_hex(const char **text)
 {
-    static const char digits[] = "0123456789abcdef";
     uint64_t value = 0;
-    for (const char *digit; **text && (digit = strchr(digits, **text)); ++*text)
-        value = value << 4 | (uint64_t)(digit - digits);
+    for (char c; ((c = **text) >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); ++*text)
+        value = value << 4 | (uint64_t)(c <= '9' ? c - '0' : c - 'a' + 10);
     *text += **text != 0;
     return value;
 }

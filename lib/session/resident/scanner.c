@@ -20,6 +20,7 @@ enum {
     MOVEMENT_DIVISOR = 128,
     LEAST_MOVEMENT = 256 << 10,
     SLOW_PERIOD_NS = 1000000000,
+    STALE_DIVISOR = 8,
     SLIGHT_AGE_NS = 100000000,
     SLIGHT_RSS = 16 << 20,
     /* The kernel sums PSS in one go, which for more than this would outlast a slice. */
@@ -46,7 +47,7 @@ struct mp_scanner {
     uint64_t changes; /* since the last restart */
 
     uint64_t lasting_rss; /* the lower of the readings before and after the walk */
-    uint64_t scanned_rss, scanned_swap, scanned_faults, next_slow_look;
+    uint64_t scanned_rss, scanned_swap, scanned_faults, next_slow_look, fresh_until;
 
     int maps_fd;
     mp_file_identity maps_identity;
@@ -159,10 +160,20 @@ bool mp_too_slight_to_scan(uint64_t age, uint64_t rss, bool inherited)
     return age < SLIGHT_AGE_NS && (inherited || rss < SLIGHT_RSS);
 }
 
+static uint64_t movement(const mp_scanner *s, const mp_gauges *gauges)
+{
+    return distance(mp_gauges_in_ram(gauges), s->scanned_rss) +
+           distance(gauges->values[MP_GAUGE_SWAP], s->scanned_swap);
+}
+
+bool mp_scanner_is_fresh(const mp_scanner *s, const mp_gauges *gauges, uint64_t now)
+{
+    return now < s->fresh_until && movement(s, gauges) < s->scanned_rss / STALE_DIVISOR;
+}
+
 bool mp_scanner_is_due(mp_scanner *s, const mp_scan_target *target, uint64_t now)
 {
-    uint64_t moved = distance(mp_gauges_in_ram(target->gauges), s->scanned_rss) +
-                     distance(target->gauges->values[MP_GAUGE_SWAP], s->scanned_swap);
+    uint64_t moved = movement(s, target->gauges);
     if (moved >= MP_HIGHER(LEAST_MOVEMENT, s->scanned_rss / MOVEMENT_DIVISOR))
         return true;
     if (now < s->next_slow_look)
@@ -351,7 +362,7 @@ static bool end(mp_scanner *s, const mp_scan_target *target)
     s->found = old;
     if (s->restarting)
         s->changes = 0;
-    s->next_slow_look = mp_monotonic_now() + SLOW_PERIOD_NS;
+    s->fresh_until = s->next_slow_look = mp_monotonic_now() + SLOW_PERIOD_NS;
     s->phase = IDLE;
     return publish_step(target, MP_SCAN_END);
 }

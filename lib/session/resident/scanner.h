@@ -40,6 +40,9 @@ void mp_scanner_forget(mp_scanner *scanner);
 /* Whether the process has changed enough for a scan, going by the target's gauges as they are. */
 bool mp_scanner_is_due(mp_scanner *scanner, const mp_scan_target *target, uint64_t now);
 
+/* Whether the last scan is under a second old, and RSS still within an eighth of what it was. */
+bool mp_scanner_is_fresh(const mp_scanner *scanner, const mp_gauges *gauges, uint64_t now);
+
 bool mp_scanner_is_busy(const mp_scanner *scanner);
 
 /* Has the next slice begin a scan, even if one is under way. */
