@@ -271,18 +271,6 @@ static mp_rule split_columns(mp_cursor payload, const mp_record *record, decoder
     return broken ? broken : check_threads(d->columns[MP_COLUMN_THREADS], record);
 }
 
-static inline void enter_runs(mp_events *events)
-{
-    if (events->next == events->time_run_end) {
-        events->time += mp_get_uvar(&events->times) * events->tick;
-        events->time_run_end += (uint32_t)mp_get_uvar(&events->times);
-    }
-    if (events->next == events->thread_run_end) {
-        events->tid += (uint32_t)mp_unzigzag(mp_get_uvar(&events->threads));
-        events->thread_run_end += (uint32_t)mp_get_uvar(&events->threads);
-    }
-}
-
 mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scratch,
                            const mp_record *record, mp_cursor payload, mp_events *events,
                            mp_rule *broken)
@@ -301,6 +289,7 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
     if (!MP_RESERVE(allocator, events->addresses, count) ||
         !MP_RESERVE(allocator, events->shape_of, count) ||
         !MP_RESERVE(allocator, events->shapes, shapes) ||
+        !MP_RESERVE(allocator, events->notes, shapes) ||
         !MP_RESERVE(allocator, events->runs, times + threads) ||
         !MP_RESERVE(allocator, *scratch, count))
         return MP_NOMEM;
@@ -313,8 +302,10 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
     events->times = mp_cursor_over(events->runs.items, times);
     events->threads = mp_cursor_over(events->runs.items + times, threads);
     events->count = record->event_count;
+    events->shapes.count = (size_t)d.shape_count;
+    events->notes_tag = 0;
     events->time = record->first_time;
-    enter_runs(events);
+    mp_events_move_to(events, 0);
     return MP_OK;
 }
 
@@ -322,33 +313,20 @@ size_t mp_events_take(mp_events *events, uint64_t before, mp_event *out, size_t 
 {
     const uint32_t first = events->next;
     const uint32_t stop = first + (uint32_t)MP_LOWER(capacity, events->count - first);
-    const mp_event *shapes = events->shapes.items;
-    const uint16_t *shape_of = events->shape_of.items;
-    const uint64_t *addresses = events->addresses.items;
     while (events->next < stop && events->time < before) {
-        uint32_t run_end = MP_LOWER(events->time_run_end, events->thread_run_end);
-        uint32_t end = MP_LOWER(run_end, stop), tid = events->tid;
-        uint64_t time = events->time;
-        for (uint32_t i = events->next; i < end; i++, out++) {
-            const mp_event *shape = &shapes[shape_of[i]];
-            uint64_t address = shape->address & addresses[i];
-            *out = *shape;
-            out->time = time;
-            out->address = address;
-            out->tid = tid;
-        }
-        events->next = end;
-        enter_runs(events);
+        const mp_events run = *events; /* a copy, which the stores cannot alias */
+        const uint32_t end = MP_LOWER(mp_events_run_end(events), stop);
+        for (uint32_t i = run.next; i < end; i++)
+            mp_events_build(&run, i, out++);
+        mp_events_move_to(events, end);
     }
     return events->next - first;
 }
 
 void mp_events_skip(mp_events *events, uint64_t before)
 {
-    while (mp_events_left(events) && events->time < before) {
-        events->next = MP_LOWER(events->time_run_end, events->thread_run_end);
-        enter_runs(events);
-    }
+    while (mp_events_left(events) && events->time < before)
+        mp_events_move_to(events, mp_events_run_end(events));
 }
 
 void mp_events_clear(const mp_allocator *allocator, mp_events *events)
@@ -356,6 +334,7 @@ void mp_events_clear(const mp_allocator *allocator, mp_events *events)
     mp_release(allocator, events->addresses.items);
     mp_release(allocator, events->shape_of.items);
     mp_release(allocator, events->shapes.items);
+    mp_release(allocator, events->notes.items);
     mp_release(allocator, events->runs.items);
     *events = (mp_events){0};
 }

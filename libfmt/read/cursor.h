@@ -26,6 +26,15 @@ typedef struct {
 void mp_cursor_begin(const mp_reader *reader, mp_stream_cursor *cursor, mp_catalog_entry *stream,
                      uint64_t start);
 
+/* The cursor's record, if its next event comes from there and before a time; or NULL. Whoever moves
+ * on in it leaves the cursor's time behind, until the next call of mp_cursor_next. */
+static inline mp_events *mp_cursor_record(mp_stream_cursor *cursor, uint64_t before)
+{
+    bool is_next = cursor->stage == MP_AT_RECORDS && !cursor->has_gap &&
+                   mp_events_left(&cursor->events) && cursor->events.time < before;
+    return is_next ? &cursor->events : NULL;
+}
+
 /* Gives events that come before a time, which is above the cursor's. It may give none, and only
  * move on. MP_END when the stream has no more; its buffers are freed then. */
 mp_status mp_cursor_next(mp_reader *reader, mp_stream_cursor *cursor, uint64_t before,

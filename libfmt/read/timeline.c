@@ -1,6 +1,7 @@
 #include "libfmt/read/timeline.h"
 
 #include "libfmt/read/cursor.h"
+#include "libfmt/read/loan.h"
 #include "libfmt/read/streams.h"
 
 /* A batch and its reader's own tables should fit the first-level cache together. */
@@ -113,7 +114,7 @@ mp_status mp_reader_select(mp_reader *reader, uint64_t from, uint64_t to, const 
 
 /* Lets the earliest stream run until another is due. */
 static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, uint64_t until,
-                         mp_batch *batch)
+                         mp_batch *batch, mp_loan *loan)
 {
     waiting *top = &timeline->heap[0];
     if (!top->cursor) {
@@ -126,8 +127,14 @@ static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, uint64
     uint64_t before = rival == top ? UINT64_MAX : rival->time + wins_tie(top, rival);
     batch->stream = top->rank;
     batch->events = timeline->batch;
-    mp_status status = mp_cursor_next(reader, top->cursor, MP_LOWER(before, until), timeline->batch,
-                                      BATCH_EVENTS, &batch->count);
+    before = MP_LOWER(before, until);
+    if (loan) {
+        loan->before = MP_LOWER(before, reader->to);
+        if ((loan->events = mp_cursor_record(top->cursor, loan->before)))
+            return MP_OK;
+    }
+    mp_status status =
+        mp_cursor_next(reader, top->cursor, before, timeline->batch, BATCH_EVENTS, &batch->count);
     top->time = top->cursor->time;
     if (status == MP_END) {
         waiting done = *top, *last = &timeline->heap[--timeline->count];
@@ -145,7 +152,7 @@ static mp_status advance(mp_reader *reader, struct mp_timeline *timeline, uint64
     return status;
 }
 
-mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *batch)
+static mp_status next_before(mp_reader *reader, uint64_t until, mp_batch *batch, mp_loan *loan)
 {
     *batch = (mp_batch){0};
     mp_status status = mp_require_started(reader);
@@ -153,11 +160,22 @@ mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *bat
         status = mp_streams_refresh(reader);
     if (status == MP_OK && !reader->timeline)
         status = begin(reader);
-    while (status == MP_OK && !batch->count)
+    while (status == MP_OK && !batch->count && !(loan && loan->events))
         status = reader->timeline && reader->timeline->count && reader->timeline->heap->time < until
-                     ? advance(reader, reader->timeline, until, batch)
+                     ? advance(reader, reader->timeline, until, batch, loan)
                      : MP_END;
     return status;
+}
+
+mp_status mp_reader_lend_before(mp_reader *reader, uint64_t until, mp_batch *batch, mp_loan *loan)
+{
+    *loan = (mp_loan){0};
+    return next_before(reader, until, batch, loan);
+}
+
+mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *batch)
+{
+    return next_before(reader, until, batch, NULL);
 }
 
 mp_status mp_reader_next(mp_reader *reader, mp_batch *batch)

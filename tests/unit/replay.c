@@ -182,6 +182,89 @@ START_TEST(the_inner_loop_keeps_the_same_ledger_as_the_general_way)
 }
 END_TEST
 
+/* Three spans have blocks 32, 16 and 8 bytes apart, and a rare address fits none of those. Sizes
+ * are few, so that shapes repeat, and one large class makes small sums overflow. */
+static mp_event busy_event(uint64_t *seed, bool live[3][512], uint64_t time)
+{
+    const uint64_t dice = sample_random(seed), span = dice % 3, slot = dice / 3 % 512;
+    const uint64_t rare = sample_random(seed) % 4000;
+    static const uint32_t sizes[] = {0, 24, 24, 100, 4094, 4095, 1 << 30};
+    mp_event event = {.time = time,
+                      .address = ((span + 1) << 20) + (slot << (5 - span)),
+                      .tid = 1 + (time / HISTORY_TICK % 3 ? 0 : dice % 7 / 6),
+                      .type = live[span][slot] != (rare < 20) ? MP_EVENT_FREE : MP_EVENT_ALLOC};
+    if (rare == 20 && time > SAMPLE_ORIGIN + 100 * HISTORY_TICK)
+        event.address += 1 + dice % 20;
+    else
+        live[span][slot] = event.type == MP_EVENT_ALLOC;
+    if (event.type == MP_EVENT_ALLOC) {
+        event.size = sizes[sample_random(seed) % (rare < 400 ? LENGTH(sizes) : 5)];
+        event.stack = 1 + sample_random(seed) % 3;
+        event.weight = rare == 21 ? 2 * event.size : 0;
+    }
+    return event;
+}
+
+static void write_stream(mp_writer *writer, mp_stream_header header, const mp_event *events,
+                         size_t count, uint64_t end)
+{
+    header.origin = SAMPLE_ORIGIN;
+    header.tick = 1;
+    MUST(mp_writer_begin_stream(writer, &header));
+    MUST(mp_writer_events(writer, events, count));
+    MUST(mp_writer_end_stream(writer, &(mp_ending){MP_END_EXIT, 0, end}));
+}
+
+/* The child runs beside its parent, and begins with its blocks. */
+static blob busy_family(uint64_t seed)
+{
+    enum { TICKS = 120, EVENTS_IN_TICK = 900, FORK_TICK = 60 };
+    bool live[2][3][512] = {0};
+    blob file = {0}, events[2] = {0};
+    const uint64_t forked = SAMPLE_ORIGIN + FORK_TICK * HISTORY_TICK;
+    uint64_t time = SAMPLE_ORIGIN;
+    for (int tick = 0; tick < TICKS; tick++, time += HISTORY_TICK) {
+        if (time == forked) {
+            blob_append(events, &(mp_event){.time = time, .type = MP_EVENT_FORK}, sizeof(mp_event));
+            memcpy(live[1], live[0], sizeof live[0]);
+        }
+        for (int i = 0; i < EVENTS_IN_TICK; i++) {
+            const int process = time > forked && i % 3 == 0;
+            const mp_event event = busy_event(&seed, live[process], time);
+            blob_append(&events[process], &event, sizeof event);
+        }
+    }
+    const mp_stream_header headers[] = {
+        {.id = 1, .start = SAMPLE_ORIGIN},
+        {.id = 2, .start = forked + 1, .link = MP_LINK_FORK, .linked_stream = 1}};
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    for (int i = 0; i < 2; i++) {
+        write_stream(writer, headers[i], (mp_event *)events[i].data,
+                     events[i].size / sizeof(mp_event), time);
+        blob_free(&events[i]);
+    }
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    return file;
+}
+
+START_TEST(so_it_does_on_a_busy_heap_with_faults_and_odd_addresses)
+{
+    static const int seeds[] = {0, 4, 8, 5, 12};
+    for (size_t i = 0; i < LENGTH(seeds); i++) {
+        trial t = {busy_family(i + 1), .from = i % 2 ? SAMPLE_ORIGIN + 30 * HISTORY_TICK : 0};
+        t.reader = read_blobs(&t.file, 1, READ_LAZILY);
+        blob quick = log_replay(&t, seeds[i], false), general = log_replay(&t, seeds[i], true);
+        ck_assert_msg(blob_equal(&quick, &general), "they differ for seed %d", seeds[i]);
+        blob_free(&quick);
+        blob_free(&general);
+        end_trial(&t);
+    }
+}
+END_TEST
+
 typedef struct {
     mp_replay *replay;
     uint64_t bytes[HISTORY_STREAMS];
@@ -260,16 +343,6 @@ START_TEST(an_excerpt_of_a_random_family_has_the_peak_of_its_range)
     }
 }
 END_TEST
-
-static void write_stream(mp_writer *writer, mp_stream_header header, const mp_event *events,
-                         size_t count, uint64_t end)
-{
-    header.origin = SAMPLE_ORIGIN;
-    header.tick = 1;
-    MUST(mp_writer_begin_stream(writer, &header));
-    MUST(mp_writer_events(writer, events, count));
-    MUST(mp_writer_end_stream(writer, &(mp_ending){MP_END_EXIT, 0, end}));
-}
 
 /* Copies of this heap would take 3 GB. */
 START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
@@ -447,6 +520,7 @@ END_TEST
 SUITE("replay", each_block_of_a_random_family_ends_once, a_lifetime_ends_with_the_last_holder,
       random_families_replay_as_the_naive_model_does,
       the_inner_loop_keeps_the_same_ledger_as_the_general_way,
+      so_it_does_on_a_busy_heap_with_faults_and_odd_addresses,
       an_excerpt_of_a_random_family_has_the_peak_of_its_range,
       a_thousand_children_share_a_big_heap_after_their_parent_exits,
       the_heap_check_finds_each_fault_and_knows_its_excuses,

@@ -5,6 +5,9 @@
 
 enum { LEAST_LIMIT = 4, CACHED_SLOTS = 1 << 19, LEAST_SHRUNK = 1 << 16, WASTEFUL = 16 };
 
+/* The C library's blocks are at least 32 bytes apart, and no allocator's are closer than 8. */
+enum { COARSEST_GRAIN = 7, USUAL_GRAIN = 5, FINEST_ASKED_GRAIN = 3 };
+
 /* With small pages, nearly every probe of a large set would miss the TLB. So its larger arrays are
  * cut from slabs of huge pages, one after another. A slab is freed with its last array. */
 struct mp_slab {
@@ -62,20 +65,61 @@ static uint32_t slots_for(const mp_block_set *set, uint32_t limit)
     return set->slots <= 16 * CACHED_SLOTS ? 2 * limit : limit + limit / 2;
 }
 
+static uint32_t direct_slots(const mp_block_span *span)
+{
+    return 1u << (MP_SPAN_BITS - span->grain);
+}
+
+/* The coarsest that keeps two offsets apart. */
+static uint8_t grain_between(uint32_t offset, uint32_t other)
+{
+    return (uint8_t)(31 - __builtin_clz(offset ^ other));
+}
+
+/* False if `to` is direct and too coarse, which `from` then remembers. */
+static bool copy_blocks(mp_block_span *from, const mp_block_span *to)
+{
+    for (uint32_t i = 0; i < from->size; i++) {
+        const mp_block_slot block = from->slots[i];
+        if (!block.value)
+            continue;
+        mp_block_slot *slot = mp_block_span_probe(to, block.offset);
+        if (slot->value) {
+            from->grain = grain_between(slot->offset, block.offset);
+            return false;
+        }
+        *slot = block;
+    }
+    return true;
+}
+
 static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit)
 {
-    mp_block_span old = *span, next = old;
-    next.limit = MP_HIGHER(limit, LEAST_LIMIT);
-    next.size = slots_for(set, next.limit);
-    if (!make_slots(set, &next))
-        return false;
-    for (uint32_t i = 0; i < span->size; i++)
-        if (span->slots[i].value)
-            *mp_block_span_probe(&next, span->slots[i].offset) = span->slots[i];
-    mp_block_span_discard(set, &old);
-    set->slots += next.size;
+    mp_block_span next;
+    for (bool copied = false; !copied;) {
+        next = *span;
+        next.limit = MP_HIGHER(MP_HIGHER(limit, span->count), LEAST_LIMIT);
+        const uint32_t hashed = slots_for(set, next.limit);
+        next.is_direct = direct_slots(span) <= hashed;
+        next.size = next.is_direct ? direct_slots(span) : hashed;
+        if (!make_slots(set, &next))
+            return false;
+        set->slots += next.size;
+        copied = copy_blocks(span, &next);
+        mp_block_span_discard(set, copied ? span : &next);
+    }
     *span = next;
     return true;
+}
+
+void mp_block_span_make_direct(mp_block_set *set, mp_block_span *span)
+{
+    if (span->is_direct || span->grain < FINEST_ASKED_GRAIN)
+        return;
+    set->changes++;
+    span->grain = MP_LOWER(span->grain, USUAL_GRAIN);
+    set->shrink_at += 2 * (size_t)direct_slots(span); /* or the next growth would undo it */
+    resize_span(set, span, direct_slots(span) / slots_for(set, 1) + 1);
 }
 
 static void refill_index(mp_block_set *set)
@@ -131,27 +175,46 @@ static mp_block_span *add_span(mp_block_set *set, uint64_t address)
     if (set->spans.count == room_for_spans(set->index_bits) && !reserve_spans(set))
         return NULL;
     mp_block_span *span = &set->spans.items[set->spans.count];
-    *span = (mp_block_span){.start = address & ~(uint64_t)MP_SPAN_MASK};
+    *span = (mp_block_span){.start = address & ~(uint64_t)MP_SPAN_MASK, .grain = COARSEST_GRAIN};
     if (!resize_span(set, span, 0))
         return NULL;
     set->spans.count++;
     return *mp_block_set_place(set, address) = span;
 }
 
-mp_block_span *mp_block_set_grow(mp_block_set *set, uint64_t address)
+static bool grow_span(mp_block_set *set, mp_block_span *span, uint64_t address)
 {
-    set->growths++;
-    if (set->slots > set->shrink_at + LEAST_SHRUNK || set->abandoned > set->slots / 4)
-        shrink_spans(set);
-    mp_block_span *span = mp_block_set_span(set, address);
-    if (!span)
-        return add_span(set, address);
+    uint32_t limit = span->count + span->count / 2;
+    mp_block_span grown = *span;
+    if (span->is_direct)
+        grown.grain =
+            grain_between(mp_block_span_first(span, address)->offset, address & MP_SPAN_MASK);
     /* A heap mostly grows upwards and evenly, so the span below tells how full this will get. */
     const mp_block_span *below = mp_block_set_span(set, span->start - 1);
-    uint32_t limit = span->count + span->count / 2;
-    if (below && below->count > span->count && below->count / WASTEFUL < span->count)
+    if (below && below->count > span->count && below->count / WASTEFUL < span->count) {
         limit = below->count + below->count / 8;
-    return resize_span(set, span, limit) ? span : NULL;
+        grown.grain = below->is_direct ? MP_LOWER(grown.grain, below->grain) : grown.grain;
+    }
+    if (!resize_span(set, &grown, limit))
+        return false;
+    *span = grown;
+    return true;
+}
+
+mp_block_span *mp_block_set_room(mp_block_set *set, uint64_t address)
+{
+    mp_block_span *span = mp_block_set_span(set, address);
+    if (span && mp_block_span_has_room(span, address))
+        return span;
+    set->changes++;
+    if (set->slots > set->shrink_at + LEAST_SHRUNK || set->abandoned > set->slots / 4)
+        shrink_spans(set);
+    if (!(span = mp_block_set_span(set, address)))
+        return add_span(set, address);
+    while (!mp_block_span_has_room(span, address))
+        if (!grow_span(set, span, address))
+            return NULL;
+    return span;
 }
 
 mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_slot block)

@@ -2,25 +2,16 @@
  *
  * Most blocks are *plain*: of the heap, exact, and small enough to need no detail. The compiler
  * makes a copy of the same code for them, in which the other cases fall away. */
-#include "lib/heap/replay/state.h"
+#include "lib/heap/replay/steps.h"
 
 #define INLINED static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
-/* The slots of this many events are found and fetched first, so that the cache misses overlap. */
-enum { MOST_FETCHED = 64 };
+/* Slots are fetched so many events ahead, so that the cache misses overlap. */
+enum { FETCHED_AHEAD = 24 };
 
-/* Where the search for an event's address begins. Both are NULL if its span has had no block. */
-typedef struct {
-    mp_block_span *span;
-    mp_block_slot *home;
-} block_home;
-
-INLINED block_home home_in(mp_block_span *span, uint64_t address)
-{
-    return (block_home){span, span ? &span->slots[mp_block_span_home(span, address & MP_SPAN_MASK)]
-                                   : NULL};
-}
+/* Busy spans get direct tables while the young sets of all processes have fewer slots. */
+enum { MOST_SLOTS_TO_SPARE = 1 << 21 };
 
 /* What stays the same through a run of one stream's events, and the latest event's thread. */
 typedef struct {
@@ -31,20 +22,13 @@ typedef struct {
     bool shares; /* it has forked, or was forked */
     bool details;
     uint32_t tid_mask, site_tag;
+    uint64_t plain_sizes; /* no block is plain from this size on */
 } block_run;
 
 static mp_memory memory_of(const mp_event *event)
 {
     bool of_pool = event->kind == MP_CALL_POOL_ALLOC || event->kind == MP_CALL_POOL_FREE;
     return of_pool ? MP_MEMORY_POOL : MP_MEMORY_HEAP;
-}
-
-/* A free is that of a temporary block if its thread's previous call allocated one of the same
- * class: the same site and size. That is heaptrack's rule, and its files hold no addresses by which
- * to apply a stricter one. Never 0. */
-static uint64_t block_class(uint32_t site, uint64_t size)
-{
-    return (uint64_t)site << 32 | (uint32_t)size;
 }
 
 static void report_fault(mp_replay *replay, size_t stream, mp_heap_fault_kind kind,
@@ -106,7 +90,7 @@ static bool attach_detail(mp_replay *replay, const mp_event *event, bool all, mp
 
 /* The span has room. */
 INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_event *event,
-                           block_home at, bool plain)
+                           mp_block_span *span, bool plain)
 {
     mp_replay *replay = run->replay;
     const uint64_t size = plain ? event->size & MP_HAS_DETAIL : event->size;
@@ -114,9 +98,9 @@ INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_even
     mp_status status = find_site(run, memory, event, plain, &index);
     if (status != MP_OK)
         return status;
-    mp_block_slot *slot = mp_block_span_probe_from(at.span, at.home, event->address);
+    mp_block_slot *slot = mp_block_span_probe(span, event->address);
     if (LIKELY(!slot->value)) {
-        at.span->count++;
+        span->count++;
         if (run->shares)
             status = replace_shared(replay, run->stream, event);
     } else {
@@ -138,7 +122,7 @@ INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_even
         mp_ledger_count(&replay->ledger, site, memory, amount, size);
         /* A survivor of culling is written late, so it says nothing about what came next. */
         run->thread->latest[memory] =
-            (plain || !event->value) && replay->in_range ? block_class(index, size) : 0;
+            (plain || !event->value) && replay->in_range ? mp_block_class(index, size) : 0;
     }
     return status;
 }
@@ -160,17 +144,11 @@ static mp_status release_shared(mp_replay *replay, size_t stream, mp_thread_stat
     return mp_sharing_release(replay, process, &place);
 }
 
-/* Threads, generations and searches split a stack's blocks among sites, which must not change what
- * is temporary. */
-INLINED bool is_of_class(const mp_ledger *ledger, uint64_t class, uint32_t index, uint64_t size)
+INLINED bool is_of_class(const mp_site *sites, uint64_t class, uint32_t index, uint64_t size)
 {
-    if (class == block_class(index, size))
-        return true;
-    if ((uint32_t) class != (uint32_t)size || !class)
-        return false;
-    const mp_site *site = &ledger->sites.items[index], *other = &ledger->sites.items[class >> 32];
-    return site->stack == other->stack && site->stream == other->stream &&
-           site->early == other->early;
+    return class == mp_block_class(index, size) ||
+           ((uint32_t) class == (uint32_t)size && class &&
+            mp_sites_are_alike(&sites[index], &sites[class >> 32]));
 }
 
 INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t index, uint64_t size,
@@ -181,22 +159,22 @@ INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t in
     /* Of Python's sampled objects, nearly each would seem to be freed by the next call. */
     bool is_known =
         !weight || mp_reader_stream(run->replay->reader, run->stream)->header.sample_interval;
-    if (is_of_class(ledger, run->thread->latest[memory], index, size) && site->counted && is_known)
+    if (is_of_class(ledger->sites.items, run->thread->latest[memory], index, size) &&
+        site->counted && is_known)
         mp_site_add(ledger, site, MP_SUM_TEMPORARY,
                     weight ? mp_amount_of(size, weight, 1) : (mp_amount){size, MP_ONE_BLOCK, 0});
     run->thread->latest[memory] = 0;
 }
 
-INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event,
-                          block_home at)
+INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event)
 {
     mp_replay *replay = run->replay;
-    mp_block_slot *slot =
-        at.span ? mp_block_span_probe_from(at.span, at.home, event->address) : NULL;
-    if (!LIKELY(slot && slot->value))
+    mp_block_span *span = mp_block_set_span(&run->process->heaps[memory].young, event->address);
+    mp_block_slot *slot = span ? mp_block_span_probe(span, event->address) : NULL;
+    if (!LIKELY(slot && mp_block_is_at(*slot, event->address)))
         return release_shared(replay, run->stream, run->thread, event);
     const mp_block_slot block = *slot;
-    mp_block_span_remove(at.span, slot);
+    mp_block_span_remove(span, slot);
     if (LIKELY(block.size != MP_HAS_DETAIL)) {
         count_temporary(run, memory, block.value, block.size, 0);
         mp_ledger_lower(&replay->ledger, &replay->ledger.sites.items[block.value], memory,
@@ -225,81 +203,182 @@ static bool widen_territory(const block_run *run, const mp_event *event)
                             (mp_address_range){event->address & ~mask, last + (last < UINT64_MAX)});
 }
 
-static __attribute__((noinline)) mp_status replay_any_block(block_run run, const mp_event *event)
+static __attribute__((noinline)) mp_status replay_any_block(const block_run *run,
+                                                            const mp_event *event)
 {
     const mp_memory memory = memory_of(event);
-    mp_block_set *young = &run.process->heaps[memory].young;
     if (event->type == MP_EVENT_FREE)
-        return release(&run, memory, event,
-                       home_in(mp_block_set_span(young, event->address), event->address));
-    mp_block_span *span = mp_block_set_room(young, event->address);
+        return release(run, memory, event);
+    mp_block_span *span = mp_block_set_room(&run->process->heaps[memory].young, event->address);
     if (!span)
         return MP_NOMEM;
     bool reaches_out = !span->count || event->size > MP_SPAN_MASK - (event->address & MP_SPAN_MASK);
-    if (reaches_out && run.replay->options.territory && memory == MP_MEMORY_HEAP &&
-        !widen_territory(&run, event))
+    if (reaches_out && run->replay->options.territory && memory == MP_MEMORY_HEAP &&
+        !widen_territory(run, event))
         return MP_NOMEM;
-    return allocate(&run, memory, event, home_in(span, event->address), false);
+    return allocate(run, memory, event, span, false);
 }
 
-/* Counts the block events with which `events` begins. */
-static __attribute__((noinline)) size_t fetch_homes(const mp_block_set *of, const mp_event *events,
-                                                    size_t count, block_home *restrict homes)
+INLINED bool is_heap_free(const mp_event *event)
 {
-    const mp_block_set set = *of;
-    size_t i = 0;
-    for (; i < count && mp_is_block_event(&events[i]); i++) {
-        homes[i] = home_in(mp_block_set_span(&set, events[i].address), events[i].address);
-        __builtin_prefetch(homes[i].home);
-        __builtin_prefetch(
-            (const void *)((uintptr_t)homes[i].home + 32)); /* NOLINT(performance*) */
-    }
-    return i;
+    return event->type == MP_EVENT_FREE && memory_of(event) == MP_MEMORY_HEAP;
+}
+
+INLINED bool is_plain_alloc(const block_run *run, const mp_event *event)
+{
+    return event->type == MP_EVENT_ALLOC && memory_of(event) == MP_MEMORY_HEAP &&
+           event->size < run->plain_sizes && !(event->weight | event->value);
+}
+
+static __attribute__((noinline)) void speed_up(const mp_replay *replay, mp_block_set *set,
+                                               mp_block_span *span)
+{
+    size_t slots = 0;
+    for (size_t i = 0; i < replay->process_count; i++)
+        slots += replay->processes[i].heaps[MP_MEMORY_HEAP].young.slots;
+    span->uses = 0;
+    if (slots < MOST_SLOTS_TO_SPARE)
+        mp_block_span_make_direct(set, span);
+}
+
+/* Gives the span of an address, if that has room for a block there. */
+INLINED mp_block_span *span_with_room(const block_run *run, uint64_t address)
+{
+    mp_block_set *young = &run->process->heaps[MP_MEMORY_HEAP].young;
+    mp_block_span *span = mp_block_set_span(young, address);
+    if (span && !span->is_direct && ++span->uses >= MP_USES_OF_BUSY_SPAN)
+        speed_up(run->replay, young, span);
+    return span && mp_block_span_has_room(span, address) ? span : NULL;
+}
+
+INLINED mp_status replay_block(const block_run *run, const mp_event *event)
+{
+    if (is_heap_free(event))
+        return release(run, MP_MEMORY_HEAP, event);
+    mp_block_span *span = is_plain_alloc(run, event) ? span_with_room(run, event->address) : NULL;
+    return span ? allocate(run, MP_MEMORY_HEAP, event, span, true) : replay_any_block(run, event);
+}
+
+static block_run begin_run(mp_replay *replay, size_t stream)
+{
+    const mp_replay_options *options = &replay->options;
+    mp_lineage *process = mp_lineage_of(replay, stream);
+    const bool details = options->details || options->block_ended;
+    return (block_run){.replay = replay,
+                       .stream = stream,
+                       .process = process,
+                       .shares = process->parent || process->epoch,
+                       .details = details,
+                       .tid_mask = options->by_thread ? UINT32_MAX : 0,
+                       .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range,
+                       .plain_sizes = details || options->by_call ? 0 : MP_HAS_DETAIL};
+}
+
+INLINED mp_status enter_thread(block_run *run, uint32_t tid)
+{
+    mp_status status = MP_OK;
+    if ((!run->thread || run->thread->facts.tid != tid) &&
+        !(run->thread = mp_known_thread(run->replay, run->process->index, tid)))
+        run->thread = mp_thread_for(run->replay, run->stream, tid, &status);
+    return status;
 }
 
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done)
 {
-    const mp_replay_options *options = &replay->options;
-    mp_lineage *process = mp_lineage_of(replay, stream);
-    const mp_block_store *heap = &process->heaps[MP_MEMORY_HEAP];
+    block_run run = begin_run(replay, stream);
     mp_status status = MP_OK;
-    uint32_t tid = events->tid;
-    block_run run = {.replay = replay,
-                     .stream = stream,
-                     .process = process,
-                     .thread = mp_thread_for(replay, stream, tid, &status),
-                     .shares = process->parent || process->epoch,
-                     .details = options->details || options->block_ended,
-                     .tid_mask = options->by_thread ? UINT32_MAX : 0,
-                     .site_tag = ((uint32_t)stream + 1) * 2 + replay->in_range};
-    const uint64_t plain_sizes = run.details || options->by_call ? 0 : MP_HAS_DETAIL;
-    block_home homes[MOST_FETCHED];
-    count = MP_LOWER(count, MOST_FETCHED);
-    if (heap->shared.slots)
-        fetch_homes(&heap->shared, events, count, homes);
-    const mp_event *event = events, *end = events + fetch_homes(&heap->young, events, count, homes);
-    const size_t growths = heap->young.growths;
-    mp_status result = status;
-    for (const block_home *at = homes; result == MP_OK && event < end; event++, at++) {
-        if (!LIKELY(event->tid == tid) &&
-            !(run.thread = mp_known_thread(replay, process->index, tid = event->tid)))
-            break;
-        const bool of_heap = memory_of(event) == MP_MEMORY_HEAP;
-        if (event->type == MP_EVENT_FREE && LIKELY(of_heap)) {
-            result = release(&run, MP_MEMORY_HEAP, event, *at);
-        } else if (LIKELY(event->type == MP_EVENT_ALLOC && of_heap && event->size < plain_sizes &&
-                          !(event->weight | event->value) && at->span &&
-                          at->span->count < at->span->limit)) {
-            result = allocate(&run, MP_MEMORY_HEAP, event, *at, true);
-        } else {
-            result = replay_any_block(run, event);
-            if (heap->young.growths != growths)
-                end = event + 1;
+    const mp_block_store *heap = &run.process->heaps[MP_MEMORY_HEAP];
+    size_t i = 0;
+    for (size_t fetched = 0; status == MP_OK && i < count && mp_is_block_event(&events[i]); i++) {
+        for (; fetched < MP_LOWER(count, i + FETCHED_AHEAD); fetched++) {
+            mp_block_set_fetch(&heap->young, events[fetched].address);
+            mp_block_set_fetch(&heap->shared, events[fetched].address);
         }
+        if ((status = enter_thread(&run, events[i].tid)) == MP_OK)
+            status = replay_block(&run, &events[i]);
     }
-    *done = (size_t)(event - events);
-    return result;
+    *done = i;
+    return status;
+}
+
+static mp_status replay_and_note(const block_run *run, mp_events *events, uint32_t position)
+{
+    mp_event event;
+    mp_events_build(events, position, &event);
+    mp_status status = replay_block(run, &event);
+    uint64_t *note = &events->notes.items[events->shape_of.items[position]];
+    /* After a plain block this is its site, or 0 before the range. */
+    const uint32_t site = (uint32_t)(run->thread->latest[MP_MEMORY_HEAP] >> 32);
+    if (run->tid_mask || !run->plain_sizes || !run->process->facts.counted)
+        return status;
+    if (is_heap_free(&event))
+        *note = MP_NOTE_OF_FREE;
+    else if (site && is_plain_alloc(run, &event) && run->replay->ledger.sites.items[site].counted)
+        *note = mp_note_of_alloc(site, (uint32_t)event.size);
+    return status;
+}
+
+static bool has_block_next(mp_loan loan)
+{
+    return mp_events_left(loan.events) && loan.events->time < loan.before &&
+           mp_is_block_event(mp_events_shape(loan.events, loan.events->next));
+}
+
+/* Replays up to `count` events, and at least one. */
+static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
+{
+    mp_replay *replay = run->replay;
+    mp_events *events = loan.events;
+    const mp_block_set *young = &run->process->heaps[MP_MEMORY_HEAP].young;
+    const size_t changes = young->changes;
+    const uint32_t first = events->next, end = first + count;
+    mp_step steps[MP_MOST_STEPS];
+    mp_steps_prepare(replay, run->process, events, count, steps);
+    mp_status status;
+    do {
+        replay->latest = MP_HIGHER(replay->latest, events->time);
+        status = enter_thread(run, events->tid);
+        const uint32_t stop = MP_LOWER(mp_events_run_end(events), end);
+        uint32_t at = events->next;
+        while (status == MP_OK && at < stop && young->changes == changes) {
+            const mp_step *step = &steps[at - first];
+            if (step->note)
+                at += (uint32_t)(mp_steps_take(&replay->ledger, run->thread, events->time, step,
+                                               &steps[stop - first]) -
+                                 step);
+            if (at == stop || !mp_is_block_event(mp_events_shape(events, at)))
+                break;
+            status = replay_and_note(run, events, at++);
+        }
+        mp_events_move_to(events, at);
+    } while (status == MP_OK && events->next < end && young->changes == changes &&
+             has_block_next(loan));
+    return status;
+}
+
+mp_status mp_blocks_replay_loan(mp_replay *replay, size_t stream, mp_loan loan)
+{
+    mp_events *events = loan.events;
+    if (events->notes_tag != replay->notes_tag)
+        memset(events->notes.items, 0, events->shapes.count * sizeof *events->notes.items);
+    events->notes_tag = replay->notes_tag;
+    block_run run = begin_run(replay, stream);
+    mp_status status = MP_OK;
+    /* Steps are wasted when another event, another stream or a change of the set comes between. So
+     * their number follows how many were taken. */
+    for (uint32_t count = MP_MOST_STEPS / 8; status == MP_OK && has_block_next(loan);) {
+        const uint32_t first = events->next;
+        status = replay_steps(&run, loan, MP_LOWER(count, events->count - first));
+        count = MP_LOWER(2 * (events->next - first), MP_MOST_STEPS);
+    }
+    return status;
+}
+
+void mp_blocks_forget_sites(mp_replay *replay)
+{
+    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
+    replay->notes_tag++;
 }
 
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event)

@@ -2,7 +2,6 @@
 #include "lib/heap/replay/state.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { SPARE_STREAMS = 64 };
 
@@ -13,6 +12,7 @@ mp_status mp_replay_new(mp_reader *reader, const mp_replay_options *options, mp_
         return MP_NOMEM;
     size_t count = mp_reader_stream_count(reader);
     replay->reader = reader;
+    replay->notes_tag = 1;
     if (options)
         replay->options = *options;
     /* Processes point at each other, so they cannot move. Doubling makes new starts rare. */
@@ -117,17 +117,40 @@ mp_status mp_replay_apply(mp_replay *replay, size_t stream, const mp_event *even
     return status;
 }
 
+static mp_status apply_batch(mp_replay *replay, mp_batch batch)
+{
+    replay->took_late_events |= batch.events->time < replay->latest_before_refresh;
+    replay->latest = MP_HIGHER(replay->latest, batch.events[batch.count - 1].time);
+    return mp_replay_apply(replay, batch.stream, batch.events, batch.count);
+}
+
+/* Only the events that are not about blocks are built. */
+mp_status mp_replay_apply_loan(mp_replay *replay, size_t stream, mp_loan loan)
+{
+    mp_status status = MP_OK;
+    replay->took_late_events |= loan.events->time < replay->latest_before_refresh;
+    while (status == MP_OK && mp_events_left(loan.events) && loan.events->time < loan.before) {
+        mp_event event;
+        if (mp_is_block_event(mp_events_shape(loan.events, loan.events->next)))
+            status = mp_blocks_replay_loan(replay, stream, loan);
+        else if (mp_events_take(loan.events, loan.before, &event, 1))
+            status =
+                apply_batch(replay, (mp_batch){.stream = stream, .events = &event, .count = 1});
+    }
+    return status;
+}
+
 static mp_status advance(mp_replay *replay, uint64_t until)
 {
     /* Whoever has run the replay this far may have used the reader since. */
     if (until <= replay->reached)
         return MP_OK;
     mp_batch batch;
+    mp_loan loan;
     mp_status status;
-    while ((status = mp_reader_next_before(replay->reader, until, &batch)) == MP_OK) {
-        replay->took_late_events |= batch.events->time < replay->latest_before_refresh;
-        replay->latest = MP_HIGHER(replay->latest, batch.events[batch.count - 1].time);
-        status = mp_replay_apply(replay, batch.stream, batch.events, batch.count);
+    while ((status = mp_reader_lend_before(replay->reader, until, &batch, &loan)) == MP_OK) {
+        status = loan.events ? mp_replay_apply_loan(replay, batch.stream, loan)
+                             : apply_batch(replay, batch);
         if (status != MP_OK)
             return status;
     }
@@ -162,6 +185,7 @@ mp_status mp_replay_run(mp_replay *replay, uint64_t until)
         if (status != MP_OK)
             return status;
         replay->in_range = true;
+        replay->notes_tag++;
         mp_ledger_begin_range(&replay->ledger, replay->process_count, from);
         mp_journal_begin_range(replay);
     }
@@ -172,6 +196,7 @@ mp_status mp_replay_run(mp_replay *replay, uint64_t until)
 void mp_replay_begin_interval(mp_replay *replay)
 {
     mp_ledger_begin_interval(&replay->ledger);
+    replay->notes_tag++;
     replay->journal.rss_high = replay->journal.rss;
 }
 
@@ -185,7 +210,7 @@ void mp_replay_restart_peaks(mp_replay *replay)
 void mp_replay_begin_generation(mp_replay *replay, uint64_t time)
 {
     mp_ledger_begin_generation(&replay->ledger, time);
-    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
+    mp_blocks_forget_sites(replay);
 }
 
 const mp_ledger *mp_replay_ledger(const mp_replay *replay)

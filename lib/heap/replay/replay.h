@@ -8,6 +8,7 @@
 
 #include "lib/heap/replay/ledger.h"
 #include "lib/heap/replay/territory.h"
+#include "libfmt/read/loan.h"
 
 #include <mp/reader.h>
 
@@ -133,6 +134,9 @@ mp_status mp_replay_run(mp_replay *replay, uint64_t until);
 
 /* For a caller that takes the events from the reader itself, after a run up to time 0. */
 mp_status mp_replay_apply(mp_replay *replay, size_t stream, const mp_event *events, size_t count);
+
+/* The same for all the events of a loan, in half the time. */
+mp_status mp_replay_apply_loan(mp_replay *replay, size_t stream, mp_loan loan);
 
 /* Makes what is live the peak so far, of each kind of memory. */
 void mp_replay_restart_peaks(mp_replay *replay);

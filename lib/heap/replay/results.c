@@ -40,7 +40,7 @@ static void begin(mp_replay *replay, mp_lineage *process, const mp_event *event)
         .time = event->time, .is_open = true, .is_last = event->value & MP_SEARCH_IS_LAST};
     for (const mp_lineage *owner = process; owner; owner = ended_parent(owner))
         seal(replay, owner);
-    memset(replay->recent_sites, 0, sizeof replay->recent_sites);
+    mp_blocks_forget_sites(replay);
 }
 
 static mp_block_slot *find_block(const mp_replay *replay, const mp_lineage *process,

@@ -170,6 +170,7 @@ struct mp_replay {
     MP_VECTOR(mp_partly_freed) partly_freed;
     uint32_t mappings_made;
     uint32_t unused_detail, unused_record;
+    uint64_t notes_tag; /* changes whenever what is noted of a record's shapes may be stale */
     uint32_t recent_details[MP_RECENT_DETAILS];
     /* Of the heap. `extra` tells the stream and `early`. */
     mp_map_slot recent_sites[MP_RECENT_SITES];
@@ -239,9 +240,32 @@ static inline bool mp_is_block_event(const mp_event *event)
            event->type == MP_EVENT_HELD;
 }
 
+/* A free is that of a temporary block if its thread's previous call allocated one of the same
+ * class: the same site and size. That is heaptrack's rule, and its files hold no addresses by which
+ * to apply a stricter one. Never 0. */
+static inline uint64_t mp_block_class(uint32_t site, uint64_t size)
+{
+    return (uint64_t)site << 32 | (uint32_t)size;
+}
+
+/* Threads, generations and searches split a stack's blocks among sites, which must not change what
+ * is temporary. */
+static inline bool mp_sites_are_alike(const mp_site *site, const mp_site *other)
+{
+    return site->stack == other->stack && site->stream == other->stream &&
+           site->early == other->early;
+}
+
+/* A span's table is made direct after so many blocks, if there is memory to spare. */
+enum { MP_USES_OF_BUSY_SPAN = 1 << 13 };
+
 /* Replays block events from the first on, at least one, and counts them. */
 mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *events, size_t count,
                            size_t *done);
+/* Likewise those of a loan, up to its end or its first other event. */
+mp_status mp_blocks_replay_loan(mp_replay *replay, size_t stream, mp_loan loan);
+/* Call it when sites stop taking blocks. */
+void mp_blocks_forget_sites(mp_replay *replay);
 mp_status mp_blocks_cull(mp_replay *replay, size_t stream, const mp_event *event);
 
 /* details.c. The first two give false if there is no memory. */

@@ -1,0 +1,35 @@
+/* The quick way through allocations and frees of plain blocks, which most events are.
+ *
+ * The first event of each shape in a record goes the general way, and leaves a *note* of all that
+ * the later ones have in common. Those become *steps*, a hundred or so at a time, whose slots are
+ * found together so that the cache misses overlap. The loop that then takes the steps makes no
+ * call. It stops before anything out of the ordinary, and leaves that event to blocks.c. */
+#ifndef MP_HEAP_REPLAY_STEPS_H
+#define MP_HEAP_REPLAY_STEPS_H
+
+#include "lib/heap/replay/state.h"
+
+/* A note is 0, or this for a free of the heap, or else what mp_note_of_alloc gives. */
+enum { MP_NOTE_OF_FREE = 1 };
+
+/* For plain blocks whose site is counted and active, within the range. */
+uint64_t mp_note_of_alloc(uint32_t site, uint32_t size);
+
+enum { MP_MOST_STEPS = 128 };
+
+typedef struct {
+    uint64_t note;
+    mp_block_span *span;
+    mp_block_slot *first; /* where the search in it begins */
+    uint32_t offset;
+} mp_step;
+
+/* Makes steps of the next `count` events. They last until the young set `changes`. */
+void mp_steps_prepare(const mp_replay *replay, const mp_lineage *process, const mp_events *events,
+                      size_t count, mp_step *steps);
+
+/* Takes steps of one thread and time, and gives the first that it has not taken. */
+const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_t time,
+                             const mp_step *first, const mp_step *end);
+
+#endif
