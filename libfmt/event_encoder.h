@@ -12,27 +12,37 @@ enum {
     MP_ENCODER_SLOTS = 2 * MP_MAX_EVENTS
 };
 
-/* An event's stack, type and kind in one word, which one comparison tells apart. */
-static inline uint64_t mp_traits(uint32_t stack, uint8_t type, uint8_t kind)
+/* A block event is an alloc or a free that has an address, no weight or value, a kind below 32 and
+ * a size below this limit: nearly every event. Its shape fits one word, its key. */
+enum { MP_BLOCK_SIZE_LIMIT = 1 << 21 };
+
+/* `call` is 32 x type + kind. */
+static inline uint64_t mp_block_key(uint32_t stack, uint32_t size, uint32_t call)
 {
-    return (uint64_t)stack << 32 | (uint32_t)type << 8 | kind;
+    return (uint64_t)stack << 32 | size << 10 | call;
 }
 
-/* What nearly every look-up needs of a shape. */
 typedef struct {
-    uint64_t size, traits;
-} mp_shape_key;
-
-typedef struct {
-    uint64_t weight, value;
-    uint32_t slot, text;
-} mp_shape_rest;
-
-/* An alloc or a free that has an address, and no weight or value: nearly every event. */
-typedef struct {
-    uint64_t address, size, traits;
+    uint64_t address, key;
     uint32_t tid;
 } mp_block_event;
+
+/* All that an event needs of its shape. */
+typedef struct {
+    uint32_t code; /* in mode 0, as stored */
+    uint8_t code_size;
+    uint8_t bin; /* 0 unless it is an alloc's */
+} mp_shape_use;
+
+typedef struct {
+    uint64_t key; /* UINT64_MAX unless it is a block event's */
+    mp_shape_use use;
+} mp_shape_head;
+
+typedef struct {
+    uint64_t size, traits, weight, value;
+    uint32_t slot, text;
+} mp_shape_rest;
 
 typedef struct {
     uint32_t count;
@@ -52,12 +62,10 @@ typedef struct {
     uint8_t bin[MP_MAX_EVENTS];
 
     /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
-    uint32_t sighting_of_address[MP_ENCODER_SLOTS]; /* 2^16 x tag + position */
-    uint32_t generation;                            /* in the high half, as a part of the tags */
+    uint16_t position_in_slot[MP_ENCODER_SLOTS]; /* where an address was last seen */
     uint16_t shape_in_slot[MP_ENCODER_SLOTS];
-    mp_shape_key shape_keys[MP_MAX_EVENTS];
+    mp_shape_head shape_heads[MP_MAX_EVENTS];
     mp_shape_rest shape_rests[MP_MAX_EVENTS];
-    uint8_t bin_of_shape[MP_MAX_EVENTS]; /* 0 unless it is an alloc's */
     uint8_t columns[MP_COLUMNS][MP_EVENTS_PAYLOAD_MAX];
 } mp_event_encoder;
 

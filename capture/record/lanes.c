@@ -299,7 +299,7 @@ void mp_lanes_reset(void)
     spare_writer = (mp_lane){0};
     FOR_EACH_LANE(lane)
     {
-        lane->tid = lane->room = 0;
+        lane->tid = lane->room = lane->plain_calls = 0;
         lane->block = NULL;
     }
 }

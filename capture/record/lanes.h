@@ -25,6 +25,7 @@ typedef struct mp_lane {
     _Alignas(128) _Atomic uint32_t held;
     uint32_t tid; /* of the last thread to hold it */
     uint32_t room;
+    uint32_t plain_calls;  /* for session/events.c; 0 at the start of a stream */
     uint8_t streak;        /* blocks that it has filled in a row, with no other lane's between */
     atomic_bool abandoned; /* its holder has jumped out of its event */
     bool gathered;         /* by mp_lanes_take_all */

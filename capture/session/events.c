@@ -15,12 +15,39 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* Sets of calls, with a bit for each. */
+enum {
+    OBJECT_CALLS = (2 << MP_CALL_PY_FREE) - (1 << MP_CALL_PY_MALLOC),
+    POOL_CALLS = 1 << MP_CALL_POOL_ALLOC | 1 << MP_CALL_POOL_FREE
+};
+
+/* Such a call's blocks are remembered if they are recorded, since a free does not tell the size. */
+static inline bool is_of_sampled_objects(mp_call call)
+{
+    return OBJECT_CALLS >> call & 1 && mp_samples_only_objects();
+}
+
+/* A pool's blocks lie inside others, whose addresses they may share. So all are recorded. */
+static inline uint32_t thinned_calls(void)
+{
+    if (mp_process.settings.sample_interval | mp_process.settings.minimum_lifetime)
+        return ~(uint32_t)POOL_CALLS;
+    return mp_samples_only_objects() ? OBJECT_CALLS : 0;
+}
+
+static inline bool is_thinned(mp_call call)
+{
+    return thinned_calls() >> call & 1;
+}
+
 static inline mp_lane *begin_event(void)
 {
     mp_busy_set(MP_IN_RECORD);
     mp_lane *lane = mp_lifecycle_take_lane();
     if (MP_UNLIKELY(mp_modules_need_publishing(lane)))
         mp_publish_modules(lane);
+    else if (lane)
+        lane->plain_calls = ~thinned_calls();
     return lane;
 }
 
@@ -42,11 +69,11 @@ static __attribute__((noinline)) void run_timer_and_become(mp_busy next)
 
 /* Nearly every event is plain: it needs its entry and nothing else, and leaves errno alone. NULL if
  * this one needs more, and must go by begin_event. */
-static inline mp_lane *begin_plain_event(void)
+static inline mp_lane *begin_plain_event(mp_call call)
 {
     mp_busy_set(MP_IN_RECORD);
     mp_lane *lane = mp_lane_retake();
-    if (!lane || MP_LIKELY(lane->room && !mp_modules_need_publishing(lane)))
+    if (!lane || MP_LIKELY(lane->room && lane->plain_calls >> call & 1 && !mp_modules_changed()))
         return lane;
     mp_lane_release(lane);
     return NULL;
@@ -78,20 +105,6 @@ bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examin
     errno = error;
     mp_busy_set(busy == MP_IDLE ? MP_IN_CALL : busy);
     return busy == MP_IDLE;
-}
-
-/* Such a call's blocks are remembered if they are recorded, since a free does not tell the size. */
-static inline bool is_of_sampled_objects(mp_call call)
-{
-    return call >= MP_CALL_PY_MALLOC && call <= MP_CALL_PY_FREE && mp_samples_only_objects();
-}
-
-/* A pool's blocks lie inside others, whose addresses they may share. So all are recorded. */
-static inline bool is_thinned(mp_call call)
-{
-    if (mp_process.settings.sample_interval | mp_process.settings.minimum_lifetime)
-        return call != MP_CALL_POOL_ALLOC && call != MP_CALL_POOL_FREE;
-    return is_of_sampled_objects(call);
 }
 
 /* The type of entry for a block of a thinned call, or 0 if it is left out. */
@@ -147,9 +160,9 @@ static __attribute__((noinline)) void record_any_allocation(mp_call call, const 
     mp_leave();
 }
 
-static inline bool is_plain_block(mp_call call, const void *block, size_t size)
+static inline bool is_plain_block(const void *block, size_t size)
 {
-    return MP_LIKELY(block && !(size >> MP_LARGE_BLOCK_BITS) && !is_thinned(call));
+    return MP_LIKELY(block && !(size >> MP_LARGE_BLOCK_BITS));
 }
 
 static inline __attribute__((always_inline)) mp_entry allocation_entry(mp_lane *lane, mp_call call,
@@ -168,7 +181,7 @@ static inline __attribute__((always_inline)) mp_entry allocation_entry(mp_lane *
 
 void mp_record_allocation(mp_call call, const void *block, size_t size, const mp_registers *from)
 {
-    mp_lane *lane = is_plain_block(call, block, size) ? begin_plain_event() : NULL;
+    mp_lane *lane = is_plain_block(block, size) ? begin_plain_event(call) : NULL;
     if (MP_UNLIKELY(!lane)) {
         record_any_allocation(call, block, size, from);
         return;
@@ -274,9 +287,8 @@ void mp_record_free(mp_call call, const void *block)
     __builtin_prefetch((const char *)block - sizeof(size_t), 1);
     __builtin_prefetch(block, 1);
     mp_watch_for_python_shutdown();
-    bool is_plain =
-        !is_thinned(call) && mp_large_block_at((uintptr_t)block)->address != (uintptr_t)block;
-    mp_lane *lane = MP_LIKELY(is_plain) ? begin_plain_event() : NULL;
+    bool is_large = mp_large_block_at((uintptr_t)block)->address == (uintptr_t)block;
+    mp_lane *lane = MP_UNLIKELY(is_large) ? NULL : begin_plain_event(call);
     if (MP_UNLIKELY(!lane)) {
         record_any_free(call, block);
         return;
@@ -362,7 +374,7 @@ void mp_leave_resized(mp_pending *pending, mp_call call, const void *block, size
                       const mp_registers *from)
 {
     mp_lane *lane = pending->lane;
-    if (MP_UNLIKELY(!lane || lane->room < 2 || !is_plain_block(call, block, size) ||
+    if (MP_UNLIKELY(!lane || lane->room < 2 || !is_plain_block(block, size) || is_thinned(call) ||
                     mp_mode_now() != MP_MODE_RECORDING)) {
         leave_any_resize(pending, call, block, size, from);
         return;

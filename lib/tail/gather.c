@@ -193,6 +193,29 @@ static void encode_ordinary(mp_gather *g)
     g->ordinary_count = 0;
 }
 
+_Static_assert(MP_EVENT_FREE == MP_EVENT_ALLOC + 1, "one comparison finds both types");
+
+/* Stops at the first entry that is not a sound block event, or is stamped after `limit`. */
+static __attribute__((noinline)) size_t copy_ordinary(const mp_entry *entries, size_t count,
+                                                      uint64_t position, uint64_t limit,
+                                                      mp_block_event *out)
+{
+    const mp_entry *next = entries;
+    for (const mp_entry *end = entries + count; next < end; next++, out++, position++) {
+        mp_prefetch_entry(next, 16);
+        const mp_entry entry = *next;
+        const uint32_t call = entry.label % 1024;
+        if (entry.stamp > limit || call - 32 * MP_EVENT_ALLOC >= 64 || entry.extra ||
+            !entry.address || entry.size >= MP_BLOCK_SIZE_LIMIT ||
+            entry.check != mp_entry_check(&entry, position))
+            break;
+        *out =
+            (mp_block_event){entry.address, mp_block_key(entry.stack, (uint32_t)entry.size, call),
+                             mp_label_tid(entry.label)};
+    }
+    return (size_t)(next - entries);
+}
+
 /* Takes as many of `count` entries as are ordinary allocs and frees of one tick, and says how many.
  * `position` is the first one's number. Busy threads take turns every few entries, so these wait
  * for those of other blocks. */
@@ -205,19 +228,7 @@ static inline size_t take_ordinary(mp_gather *g, const mp_entry *entries, size_t
     const size_t room = mp_event_encoder_room(g->encoder) - g->ordinary_count;
     count = MP_LOWER(count, room);
     mp_block_event *out = g->ordinary + g->ordinary_count;
-    size_t taken = 0;
-    for (; taken < count; taken++) {
-        mp_prefetch_entry(entries + taken, 16);
-        const mp_entry entry = entries[taken];
-        const uint8_t type = mp_label_type(entry.label);
-        if (entry.stamp > limit || (type != MP_EVENT_ALLOC && type != MP_EVENT_FREE) ||
-            entry.extra || !entry.address ||
-            entry.check != mp_entry_check(&entry, position + taken))
-            break;
-        out[taken] = (mp_block_event){entry.address, entry.size,
-                                      mp_traits(entry.stack, type, mp_label_kind(entry.label)),
-                                      mp_label_tid(entry.label)};
-    }
+    size_t taken = copy_ordinary(entries, count, position, limit, out);
     g->ordinary_count += taken;
     if (taken == room)
         encode_ordinary(g);

@@ -9,8 +9,7 @@
 enum { MAX_EVENT_BYTES = 96, SLOT_BITS = 17 };
 _Static_assert(MP_ENCODER_SLOTS == 1 << SLOT_BITS, "slots are indexed by a hash's top bits");
 
-/* Traits that no block event has. */
-enum { LACKS_ADDRESS = 1 << 16, HAS_MORE_NUMBERS = 1 << 17 };
+static const uint64_t NO_KEY = UINT64_MAX;
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -28,19 +27,12 @@ static inline uint32_t slot_of(uint64_t key)
     return (uint32_t)(key * 0x9e3779b97f4a7c15u >> (64 - SLOT_BITS));
 }
 
-/* Where an address's latest position is kept, and the tag that it is kept with. */
-typedef struct {
-    uint32_t slot, tag;
-} sighting;
-
-/* Neighbouring blocks get neighbouring slots: they never collide, and they share cache lines. The
- * tag spares a cache miss where the slot holds another address, or is from another record. */
-static inline sighting sighting_of(uint64_t address, uint32_t generation)
+/* Neighbouring blocks get neighbouring slots: they never collide, and they share cache lines. */
+static inline uint32_t slot_of_address(uint64_t address)
 {
-    uint64_t units = address / MP_STEP_UNIT;
-    uint64_t region = (units >> SLOT_BITS) * 0x9e3779b97f4a7c15u;
-    return (sighting){(uint32_t)(units + (region >> (64 - SLOT_BITS))) % MP_ENCODER_SLOTS,
-                      ((uint32_t)region << 16) + generation};
+    uint32_t region = (uint32_t)(address / MP_STEP_UNIT >> SLOT_BITS);
+    return ((uint32_t)address / MP_STEP_UNIT + (region * 0x9e3779b1u >> (32 - SLOT_BITS))) %
+           MP_ENCODER_SLOTS;
 }
 
 static inline void put(mp_event_encoder *e, int column, uint64_t value)
@@ -82,7 +74,6 @@ static size_t column_size(const mp_event_encoder *e, int column)
 void mp_event_encoder_begin(mp_event_encoder *e, uint64_t tick, uint32_t max_events)
 {
     memset(e, 0, offsetof(mp_event_encoder, spare_below));
-    e->generation = (e->generation | UINT16_MAX) + 1;
     e->tick = tick;
     e->max_events = max_events;
     for (int column = 0; column < MP_COLUMNS; column++)
@@ -159,20 +150,33 @@ static inline bool uses_even_bins(uint8_t kind)
 
 static inline uint64_t traits_of(const mp_event *event)
 {
-    return mp_traits(event->stack, event->type, event->kind) |
-           (event->address ? 0 : LACKS_ADDRESS) |
-           (event->weight | event->value | event->text ? HAS_MORE_NUMBERS : 0);
+    return (uint64_t)event->stack << 32 | (uint32_t)!event->address << 16 |
+           (uint32_t)event->type << 8 | event->kind;
 }
 
-static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_event *event,
-                                                uint32_t slot)
+static inline uint64_t key_of(const mp_event *event)
+{
+    bool is_block = (event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_FREE) &&
+                    event->address && event->kind < 32 && event->size < MP_BLOCK_SIZE_LIMIT &&
+                    !(event->weight | event->value | event->text);
+    return is_block ? mp_block_key(event->stack, (uint32_t)event->size,
+                                   (uint32_t)event->type << 5 | event->kind)
+                    : NO_KEY;
+}
+
+/* Gives its use by the event that brings it, whose code has no number. */
+static __attribute__((noinline)) mp_shape_use add_shape(mp_event_encoder *e, const mp_event *event,
+                                                        uint32_t slot)
 {
     uint32_t index = e->shape_count++;
-    e->shape_in_slot[slot] = (uint16_t)index;
-    e->shape_keys[index] = (mp_shape_key){event->size, traits_of(event)};
-    e->shape_rests[index] = (mp_shape_rest){event->weight, event->value, slot, event->text};
-    e->bin_of_shape[index] =
+    uint8_t bin =
         event->type == MP_EVENT_ALLOC ? mp_alloc_bin(event->size, uses_even_bins(event->kind)) : 0;
+    uint8_t code[sizeof(uint32_t)] = {0};
+    uint8_t code_size = (uint8_t)(put_number(code, (index + 1) << 2) - code);
+    e->shape_in_slot[slot] = (uint16_t)index;
+    e->shape_heads[index] = (mp_shape_head){key_of(event), {mp_load32(code), code_size, bin}};
+    e->shape_rests[index] = (mp_shape_rest){
+        event->size, traits_of(event), event->weight, event->value, slot, event->text};
 
     unsigned mask = event->address ? MP_HAS_ADDRESS : 0;
     if (event->type == MP_EVENT_ALLOC && uses_even_bins(event->kind))
@@ -192,92 +196,93 @@ static __attribute__((noinline)) void add_shape(mp_event_encoder *e, const mp_ev
     const uint8_t head[] = {event->type, event->kind, (uint8_t)mask};
     memcpy(e->end[MP_COLUMN_HEADS], head, sizeof head);
     e->end[MP_COLUMN_HEADS] += sizeof head;
+    return (mp_shape_use){0, 1, bin};
 }
 
-static inline uint32_t home_of_shape(uint64_t numbers, uint64_t traits)
-{
-    return slot_of(numbers * 0x2545f491 + traits);
-}
-
-/* A shape's number is 0 if it is new. */
-typedef struct {
-    uint16_t number;
-    uint8_t bin;
-} found_shape;
-
-static __attribute__((noinline)) found_shape shape_of(mp_event_encoder *e, const mp_event *event)
+static __attribute__((noinline)) mp_shape_use search_shape(mp_event_encoder *e,
+                                                           const mp_event *event, uint64_t key)
 {
     uint64_t traits = traits_of(event);
     uint64_t numbers = event->size + event->weight + event->value + event->text;
-    for (uint32_t slot = home_of_shape(numbers, traits);; slot = (slot + 1) % MP_ENCODER_SLOTS) {
+    uint32_t slot = slot_of(key == NO_KEY ? numbers * 0x2545f491 + traits : key);
+    for (;; slot = (slot + 1) % MP_ENCODER_SLOTS) {
         uint32_t index = e->shape_in_slot[slot];
-        const mp_shape_key *key = &e->shape_keys[index];
         const mp_shape_rest *rest = &e->shape_rests[index];
-        if (index >= e->shape_count || rest->slot != slot) {
-            add_shape(e, event, slot);
-            return (found_shape){0, e->bin_of_shape[e->shape_count - 1]};
-        }
-        if (key->size == event->size && key->traits == traits && rest->weight == event->weight &&
+        if (index >= e->shape_count || rest->slot != slot)
+            return add_shape(e, event, slot);
+        if (rest->size == event->size && rest->traits == traits && rest->weight == event->weight &&
             rest->value == event->value && rest->text == event->text)
-            return (found_shape){(uint16_t)(index + 1), e->bin_of_shape[index]};
+            return e->shape_heads[index].use;
     }
 }
 
-static __attribute__((noinline)) found_shape search_shape_of_block(mp_event_encoder *e,
-                                                                   const mp_block_event *event)
+static __attribute__((noinline)) mp_shape_use search_block_shape(mp_event_encoder *e, uint64_t key)
 {
-    return shape_of(e, &(mp_event){.address = event->address,
-                                   .size = event->size,
-                                   .stack = (uint32_t)(event->traits >> 32),
-                                   .type = (uint8_t)(event->traits >> 8),
-                                   .kind = (uint8_t)event->traits});
+    const mp_event event = {.address = 1,
+                            .size = (uint32_t)key >> 10,
+                            .stack = (uint32_t)(key >> 32),
+                            .type = key >> 5 & 31,
+                            .kind = key & 31};
+    return search_shape(e, &event, key);
 }
 
-static inline void find_shape_of_block(mp_event_encoder *e, const mp_block_event *event,
-                                       found_shape *found)
+static ALWAYS_INLINE void find_block_shape(mp_event_encoder *e, uint64_t key, mp_shape_use *use)
 {
-    size_t index = e->shape_in_slot[home_of_shape(event->size, event->traits)];
-    if (LIKELY(index < e->shape_count && e->shape_keys[index].size == event->size &&
-               e->shape_keys[index].traits == event->traits))
-        *found = (found_shape){(uint16_t)(index + 1), e->bin_of_shape[index]};
+    size_t index = e->shape_in_slot[slot_of(key)];
+    if (LIKELY(index < e->shape_count && e->shape_heads[index].key == key))
+        *use = e->shape_heads[index].use;
     else
-        *found = search_shape_of_block(e, event);
+        *use = search_block_shape(e, key);
+}
+
+/* Notes the address at a position, and gives the position at which it may have been seen last. */
+static ALWAYS_INLINE uint16_t sight(mp_event_encoder *e, size_t position, uint64_t address)
+{
+    uint16_t *slot = &e->position_in_slot[slot_of_address(address)], earlier = *slot;
+    *slot = (uint16_t)position;
+    e->address[position] = address;
+    __builtin_prefetch(&e->address[earlier]);
+    __builtin_prefetch(&e->bin[earlier]);
+    return earlier;
+}
+
+/* How far back the next event's address was seen, or 0. */
+static ALWAYS_INLINE uint32_t distance_to(const mp_event_encoder *e, const progress *at,
+                                          uint64_t address, uint32_t earlier)
+{
+    return e->address[earlier] == address && LIKELY(earlier < at->count) ? at->count - earlier : 0;
 }
 
 /* The stored form of a step, or UINT64_MAX if the addresses are not whole units apart. */
 static inline uint64_t step_between(uint64_t from, uint64_t to)
 {
     uint64_t difference = to - from;
-    if (difference % MP_STEP_UNIT)
-        return UINT64_MAX;
-    uint64_t sign = 0 - (difference >> 63);
-    return mp_zigzag(difference >> 4 | sign << 60) + 1;
+    return LIKELY(difference % MP_STEP_UNIT == 0) ? mp_zigzag(difference) / MP_STEP_UNIT + 1
+                                                  : UINT64_MAX;
 }
 
-/* How far back from a position the address was last seen, or 0. `seen` is from its slot. */
-static inline uint32_t distance_to(const mp_event_encoder *e, uint32_t position, uint64_t address,
-                                   uint32_t seen, uint32_t tag)
+static ALWAYS_INLINE unsigned put_reference(progress *at, uint32_t distance)
 {
-    uint32_t earlier = seen ^ tag;
-    return earlier < position && LIKELY(e->address[earlier] == address) ? position - earlier : 0;
+    at->references = put_small_number(at->references, distance);
+    return MP_MODE_EARLIER;
 }
 
 static ALWAYS_INLINE unsigned put_step_or_reference(mp_event_encoder *e, progress *at,
-                                                    uint64_t address, uint8_t bin,
-                                                    uint32_t distance)
+                                                    uint64_t address, size_t bin, uint32_t distance)
 {
     uint64_t bin_step = step_between(e->latest[bin], address);
     uint64_t plain_step = step_between(at->literal, address);
     uint64_t step = bin_step <= plain_step ? bin_step : plain_step;
-    if (distance && step >= 0x80 && distance < step) {
-        at->references = put_small_number(at->references, distance);
-        return MP_MODE_EARLIER;
-    }
-    if (step == UINT64_MAX) {
+    if (step < 0x80) {
+        *at->deltas++ = (uint8_t)step;
+    } else if (distance && distance < step) {
+        return put_reference(at, distance);
+    } else if (LIKELY(step != UINT64_MAX)) {
+        at->deltas = put_number(at->deltas, step);
+    } else {
         *at->deltas++ = 0;
-        step = address;
+        at->deltas = mp_put_uvar(at->deltas, address);
     }
-    at->deltas = put_number(at->deltas, step);
     at->literal = e->latest[bin] = address;
     return bin_step <= plain_step ? MP_MODE_BIN_STEP : MP_MODE_STEP;
 }
@@ -295,75 +300,87 @@ static ALWAYS_INLINE unsigned put_free_of(mp_event_encoder *e, progress *at, uin
     return MP_MODE_EARLIER + (distance > from_target);
 }
 
-/* Gives the mode. Only an alloc has a bin. */
-static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at, uint64_t address,
-                                          sighting place, uint8_t bin, bool frees)
+/* Gives the mode, for the address that was sighted at this position. Only an alloc has a bin. */
+static ALWAYS_INLINE unsigned put_address(mp_event_encoder *e, progress *at, uint32_t earlier,
+                                          size_t bin, bool frees)
 {
-    uint32_t seen = e->sighting_of_address[place.slot];
-    e->sighting_of_address[place.slot] = place.tag | at->count;
-    e->address[at->count] = address;
-    e->bin[at->count] = bin;
+    uint64_t address = e->address[at->count];
+    e->bin[at->count] = (uint8_t)bin;
     if (!bin) {
-        uint32_t distance = distance_to(e, at->count, address, seen, place.tag);
+        uint32_t distance = distance_to(e, at, address, earlier);
         return distance && frees ? put_free_of(e, at, distance)
                                  : put_step_or_reference(e, at, address, 0, distance);
     }
     uint32_t top = e->spare_top[bin];
     unsigned mode = MP_MODE_PREDICTED;
-    if (top && e->address[top - 1] == address)
+    if (top && e->address[top - 1] == address) {
         e->spare_top[bin] = e->spare_below[top - 1];
-    else
-        mode = put_step_or_reference(e, at, address, bin,
-                                     distance_to(e, at->count, address, seen, place.tag));
+    } else {
+        uint32_t distance = distance_to(e, at, address, earlier);
+        /* Distances repeat more than steps do, except in the pools that have even bins. */
+        mode = distance && bin < MP_BINS / 2 ? put_reference(at, distance)
+                                             : put_step_or_reference(e, at, address, bin, distance);
+    }
     e->latest[bin] = address;
     return mode;
+}
+
+/* It stores 4 bytes for any code. */
+static ALWAYS_INLINE void put_code(progress *at, const mp_shape_use *shape, unsigned mode)
+{
+    uint32_t bits = htole32(shape->code | mode);
+    memcpy(at->codes, &bits, sizeof bits);
+    at->codes += shape->code_size;
+    at->count++;
 }
 
 void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
 {
     progress at = begin_run(e, event->time, event->tid);
-    found_shape shape = shape_of(e, event);
+    uint64_t key = key_of(event);
+    mp_shape_use shape;
+    if (key == NO_KEY)
+        shape = search_shape(e, event, key);
+    else
+        find_block_shape(e, key, &shape);
     unsigned mode = 0;
     if (event->address)
-        mode = put_address(e, &at, event->address, sighting_of(event->address, e->generation),
-                           shape.bin, event->type == MP_EVENT_FREE);
+        mode = put_address(e, &at, sight(e, at.count, event->address), shape.bin,
+                           event->type == MP_EVENT_FREE);
     else
         e->address[at.count] = 0;
-    at.codes = put_small_number(at.codes, (uint32_t)shape.number << 2 | mode);
-    at.count++;
+    put_code(&at, &shape, mode);
     end_run(e, &at);
 }
 
 typedef struct {
-    uint64_t address;
-    sighting place;
-    found_shape shape;
-    uint32_t tid;
+    mp_shape_use shape;
+    uint16_t earlier;
 } prepared_block;
 
-/* The look-ups that miss the cache come first, in a loop with no hard branch, so that they overlap.
- */
+/* The look-ups that miss the cache, in a loop with no hard branch, so that they overlap. */
+static __attribute__((noinline)) void
+prepare_blocks(mp_event_encoder *e, const mp_block_event *events, size_t count, prepared_block *out)
+{
+    size_t position = e->count;
+    for (const mp_block_event *end = events + count; events < end; events++, out++, position++) {
+        if (!LIKELY(events->tid == e->tid))
+            switch_thread(e, (uint32_t)position, events->tid);
+        out->earlier = sight(e, position, events->address);
+        find_block_shape(e, events->key, &out->shape);
+    }
+}
+
 void mp_event_encoder_add_blocks(mp_event_encoder *e, uint64_t time, const mp_block_event *events,
                                  size_t count)
 {
-    prepared_block run[MP_ENCODER_RUN], *end = run + count;
-    if (end <= run)
+    prepared_block run[MP_ENCODER_RUN];
+    if (!count)
         return;
-    const uint32_t generation = e->generation;
-    for (prepared_block *next = run; next < end; next++, events++) {
-        next->address = events->address;
-        next->tid = events->tid;
-        next->place = sighting_of(events->address, generation);
-        __builtin_prefetch(&e->sighting_of_address[next->place.slot]);
-        find_shape_of_block(e, events, &next->shape);
-    }
-    progress at = begin_run(e, time, run->tid);
-    for (prepared_block *next = run; next < end; next++, at.count++) {
-        if (next->tid != e->tid)
-            switch_thread(e, at.count, next->tid);
-        unsigned mode = put_address(e, &at, next->address, next->place, next->shape.bin, true);
-        at.codes = put_small_number(at.codes, (uint32_t)next->shape.number << 2 | mode);
-    }
+    progress at = begin_run(e, time, events->tid);
+    prepare_blocks(e, events, count, run);
+    for (const prepared_block *next = run; next < run + count; next++)
+        put_code(&at, &next->shape, put_address(e, &at, next->earlier, next->shape.bin, true));
     end_run(e, &at);
 }
 

@@ -16,7 +16,7 @@ static mp_event make_event(uint64_t *seed, bool wild)
     uint64_t random = sample_random(seed), other = sample_random(seed);
     if (wild)
         return (mp_event){.address = random << 32 | other | 1,
-                          .size = ~other,
+                          .size = MP_BLOCK_SIZE_LIMIT - 1 - other % 1000,
                           .stack = (uint32_t)random,
                           .type = MP_EVENT_ALLOC,
                           .kind = MP_CALL_MALLOC};
@@ -41,8 +41,10 @@ static void add_run(uint64_t *seed, uint64_t time, bool wild)
         event.time = time;
         event.tid = (uint32_t)sample_random(seed) % (wild ? UINT32_MAX : 2);
         mp_event_encoder_add(&singly, &event);
-        run[i] = (mp_block_event){event.address, event.size,
-                                  mp_traits(event.stack, event.type, event.kind), event.tid};
+        run[i] = (mp_block_event){
+            event.address,
+            mp_block_key(event.stack, (uint32_t)event.size, 32u * event.type + event.kind),
+            event.tid};
     }
     mp_event_encoder_add_blocks(&in_runs, time, run, count);
 }
@@ -66,10 +68,8 @@ static size_t expect_the_same_record(uint64_t seed, uint32_t max_events, bool wi
 START_TEST(what_earlier_records_left_in_the_tables_changes_nothing)
 {
     memset(&in_runs, 0xff, sizeof in_runs);
-    for (uint64_t seed = 1; seed <= 12; seed++) {
+    for (uint64_t seed = 1; seed <= 12; seed++)
         expect_the_same_record(seed / 2, seed % 3 ? 3000 : MP_MAX_EVENTS, false);
-        in_runs.generation -= 1 << 16; /* the next record gets the same tags */
-    }
 }
 END_TEST
 
@@ -80,6 +80,46 @@ START_TEST(the_longest_events_stop_just_short_of_the_largest_payload)
         ck_assert_uint_le(size, MP_EVENTS_PAYLOAD_MAX);
         ck_assert_uint_gt(size, MP_EVENTS_PAYLOAD_MAX / 10 * 9);
     }
+}
+END_TEST
+
+/* Each differs from a block event, or from the one before, in what a key has no room for. */
+START_TEST(shapes_at_the_limits_of_a_key_stay_apart)
+{
+    static uint8_t payload[MP_EVENTS_PAYLOAD_MAX];
+    const mp_event shapes[] = {
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16},
+        {.type = MP_EVENT_ALLOC, .kind = 1},
+        {.type = MP_EVENT_ALLOC, .kind = 33, .address = 16},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16, .weight = 1},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16, .size = MP_BLOCK_SIZE_LIMIT - 1},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16, .size = MP_BLOCK_SIZE_LIMIT},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16, .size = 1 << 22},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = 16, .size = UINT64_C(1) << 32},
+        {.type = MP_EVENT_ALLOC, .kind = 1, .address = UINT64_C(1) << 63, .stack = 1},
+        {.type = MP_EVENT_FREE, .kind = 1, .address = 16}};
+    mp_event_encoder_begin(&singly, 1, MP_MAX_EVENTS);
+    for (size_t i = 0; i < 2 * LENGTH(shapes); i++)
+        mp_event_encoder_add(&singly, &shapes[i % LENGTH(shapes)]);
+    ck_assert_uint_eq(singly.shape_count, LENGTH(shapes));
+    uint32_t size = (uint32_t)mp_event_encoder_finish(&singly, payload);
+    const mp_record record = {.event_count = singly.count, .raw_size = size, .stored_size = size};
+    const mp_allocator heap = {0};
+    mp_event_scratch scratch = {0};
+    mp_events events = {0};
+    mp_rule broken;
+    REQUIRE(mp_events_decode(&heap, &scratch, &record, mp_cursor_over(payload, size), &events,
+                             &broken) == MP_OK);
+    for (size_t i = 0; i < 2 * LENGTH(shapes); i++) {
+        const mp_event *given = &shapes[i % LENGTH(shapes)];
+        mp_event read;
+        REQUIRE(mp_events_take(&events, UINT64_MAX, &read, 1));
+        ck_assert(read.type == given->type && read.kind == given->kind &&
+                  read.address == given->address && read.size == given->size &&
+                  read.weight == given->weight && read.stack == given->stack);
+    }
+    mp_events_clear(&heap, &events);
+    MP_CLEAR(&heap, scratch);
 }
 END_TEST
 
@@ -130,4 +170,5 @@ END_TEST
 
 SUITE("format encoder", what_earlier_records_left_in_the_tables_changes_nothing,
       the_longest_events_stop_just_short_of_the_largest_payload,
+      shapes_at_the_limits_of_a_key_stay_apart,
       how_well_a_record_compressed_changes_neither_events_nor_verdict)
