@@ -105,23 +105,23 @@ typedef struct {
     uint64_t time;
     uint64_t live, ceiling; /* both count as the level does */
     uint64_t latest;        /* the thread's, as a slot with no offset */
-} stepper;
+} step_state;
 
-INLINED void settle(const stepper *at)
+INLINED void settle(const step_state *at)
 {
     mp_level *level = &at->ledger->levels[MP_MEMORY_HEAP];
     at->share->live += at->live - level->live;
     level->live = at->live;
 }
 
-INLINED void find_ceiling(stepper *at)
+INLINED void find_ceiling(step_state *at)
 {
     const uint64_t recent = at->share->recent, room = recent - MP_LOWER(recent, at->share->live);
     at->ceiling = MP_LOWER(at->ledger->levels[MP_MEMORY_HEAP].recent, at->live + room);
 }
 
 /* These change nothing if they give false. */
-INLINED bool allocate(stepper *at, const mp_step *step, mp_block_slot *slot)
+INLINED bool allocate(step_state *at, const mp_step *step, mp_block_slot *slot)
 {
     mp_level *level = &at->ledger->levels[MP_MEMORY_HEAP];
     const uint64_t note = step->note, size = part(note, SIZE);
@@ -150,7 +150,7 @@ INLINED bool allocate(stepper *at, const mp_step *step, mp_block_slot *slot)
 }
 
 /* The caller empties the slot. */
-INLINED bool release(stepper *at, const mp_step *step, const mp_block_slot *slot)
+INLINED bool release(step_state *at, const mp_step *step, const mp_block_slot *slot)
 {
     const uint64_t block = load(slot) ^ offset_of(step), size = part(block, SIZE);
     if (!LIKELY(!(block & OFFSET)) || !LIKELY(size != MP_HAS_DETAIL))
@@ -176,7 +176,7 @@ INLINED bool release(stepper *at, const mp_step *step, const mp_block_slot *slot
     return true;
 }
 
-INLINED bool take_direct(stepper *at, const mp_step *step)
+INLINED bool take_direct(step_state *at, const mp_step *step)
 {
     if (step->note != MP_NOTE_OF_FREE)
         return allocate(at, step, step->first);
@@ -186,7 +186,7 @@ INLINED bool take_direct(stepper *at, const mp_step *step)
     return true;
 }
 
-INLINED bool take_hashed(stepper *at, const mp_step *step)
+INLINED bool take_hashed(step_state *at, const mp_step *step)
 {
     mp_block_span *span = step->span;
     mp_block_slot *slot = mp_block_span_probe_from(span, step->first, step->offset);
@@ -203,13 +203,13 @@ const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_
                              const mp_step *first, const mp_step *end)
 {
     uint64_t *class = &thread->latest[MP_MEMORY_HEAP];
-    stepper at = {.ledger = ledger,
-                  .sites = ledger->sites.items,
-                  .share = &ledger->shares[thread->facts.process][MP_MEMORY_HEAP],
-                  .time = time,
-                  .live = ledger->levels[MP_MEMORY_HEAP].live,
-                  .latest = word_of_block(0, MP_LOWER(*class & UINT32_MAX, MP_HAS_DETAIL),
-                                          (uint32_t)(*class >> 32))};
+    step_state at = {.ledger = ledger,
+                     .sites = ledger->sites.items,
+                     .share = &ledger->shares[thread->facts.process][MP_MEMORY_HEAP],
+                     .time = time,
+                     .live = ledger->levels[MP_MEMORY_HEAP].live,
+                     .latest = word_of_block(0, MP_LOWER(*class & UINT32_MAX, MP_HAS_DETAIL),
+                                             (uint32_t)(*class >> 32))};
     find_ceiling(&at);
     const mp_step *step = first;
     while (step < end && LIKELY(step->note) &&
