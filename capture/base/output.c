@@ -11,7 +11,6 @@
 #include <fcntl.h>
 
 enum {
-    FULL_BLOCKS_TO_DRAIN = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2,
     KEEPER_PATIENCE_NS = 2000000000,
     LONGEST_SILENCE_NS = 150000000, /* of a keeper that is at work */
     ATTEMPTS_PER_CALL = 64,         /* of mp_back_off, before the keeper is called again */
@@ -85,6 +84,7 @@ static void become_thrifty(void)
 
 static void count_filled_block(void)
 {
+    atomic_fetch_add(&mp_output_tail->blocks_filled, 1);
     uint32_t left = thrifty_blocks_left;
     if (left && atomic_compare_exchange_strong(&thrifty_blocks_left, &left, left - 1) && left == 1)
         mp_output_tail->log_limit = 0;
@@ -222,7 +222,7 @@ static bool let_keeper_drain(void)
         view.commit = 0;
         read_drain_state(&view);
         mp_lock_release(&mp_host.keeper_view_lock);
-        if (ended || mp_blocks_full() < FULL_BLOCKS_TO_DRAIN)
+        if (ended || mp_blocks_full() < MP_RECORD_BLOCKS)
             return true;
     }
     return false;
@@ -258,7 +258,9 @@ void mp_output_catch_up(void)
 {
     bool stale = atomic_load(&mp_output_tail->commit) != seen_commit;
     bool thrifty = thrifty_blocks_left;
-    uint32_t enough = thrifty ? THRIFTY_BLOCKS_TO_DRAIN : FULL_BLOCKS_TO_DRAIN;
+    uint32_t enough = thrifty                       ? THRIFTY_BLOCKS_TO_DRAIN
+                      : mp_output_tail->is_relieved ? MP_RELIEVED_BLOCKS
+                                                    : MP_RECORD_BLOCKS;
     if ((!stale && mp_blocks_full() < enough) || !mp_lock_try(&mp_host.drain_lock))
         return;
     uint64_t start = mp_monotonic_now();

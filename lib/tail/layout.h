@@ -24,6 +24,10 @@ enum {
     MP_SPACE_WORDS = 64
 };
 
+/* The host drains when so many of its blocks are full: enough for a record, or more while the
+ * keeper means to do it. */
+enum { MP_RECORD_BLOCKS = MP_MAX_EVENTS / MP_BLOCK_ENTRIES + 2, MP_RELIEVED_BLOCKS = 560 };
+
 /* Each has its own log and its own two slots. */
 typedef enum { MP_PARTY_HOST, MP_PARTY_OUTSIDE, MP_PARTIES } mp_party;
 
@@ -232,6 +236,10 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
 
     _Alignas(256) mp_search_words search;
 
+    /* Hints, for the keeper to drain a busy host. */
+    _Alignas(256) _Atomic uint64_t blocks_filled; /* by the host, ever */
+    _Atomic uint32_t is_relieved;
+
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];
     mp_block blocks[MP_BLOCKS];
@@ -251,6 +259,7 @@ static inline size_t mp_tail_file_size(bool culling)
 
 _Static_assert(sizeof(mp_entry) == 40 && sizeof(mp_block) == 8192 &&
                    offsetof(mp_tail, python) == 2304 && offsetof(mp_tail, search) == 2560 &&
+                   offsetof(mp_tail, blocks_filled) == 2816 &&
                    offsetof(mp_tail, blocks) == 1085440 && offsetof(mp_tail, parked) == 9609216,
                "spec/tail.md gives these");
 _Static_assert(offsetof(mp_tail, gate) == 1024 &&
