@@ -13,7 +13,7 @@ static mp_id_table *const tables[] = {[MP_TABLE_STRING] = &strings,
                                       [MP_TABLE_STACK] = &mp_stack_table};
 
 _Atomic uint32_t mp_definitions_serial;
-static uint32_t last_ids[MP_TABLE_STACK + 1];
+static _Atomic uint32_t last_ids[MP_TABLE_STACK + 1];
 static uint8_t body[MP_MAX_DEFINITION];
 
 _Static_assert(sizeof body / MP_LONGEST_CHAIN >= 2 * MP_MAX_UVAR, "a chain fits one entry");
@@ -21,9 +21,15 @@ _Static_assert(sizeof body / MP_LONGEST_CHAIN >= 2 * MP_MAX_UVAR, "a chain fits 
 void mp_definitions_reset(void)
 {
     mp_definitions_serial++;
-    for (size_t table = MP_TABLE_STRING; table <= MP_TABLE_STACK; table++)
+    for (size_t table = MP_TABLE_STRING; table <= MP_TABLE_STACK; table++) {
         mp_table_clear(tables[table]);
-    memset(last_ids, 0, sizeof last_ids);
+        last_ids[table] = 0;
+    }
+}
+
+uint32_t mp_definitions_count(uint8_t table)
+{
+    return atomic_load_explicit(&last_ids[table], memory_order_relaxed);
 }
 
 /* Modules are few, and events tell them apart by their ids. */
@@ -39,10 +45,10 @@ void mp_definitions_forget(void)
 static uint32_t log_body(uint8_t table, uint32_t count, const uint8_t *end)
 {
     uint32_t first = last_ids[table] + 1;
-    if (last_ids[table] + count > MP_HIGHEST_ID ||
+    if (first - 1 + count > MP_HIGHEST_ID ||
         !mp_output_define(table, first, body, (size_t)(end - body)))
         return 0;
-    last_ids[table] += count;
+    atomic_store_explicit(&last_ids[table], first - 1 + count, memory_order_relaxed);
     return first;
 }
 

@@ -23,6 +23,9 @@ static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
     return mp_table_find(&mp_stack_table, parent, key);
 }
 
+/* How many ids a table has given out. The latest is this number. */
+uint32_t mp_definitions_count(uint8_t table);
+
 uint32_t mp_known_frame(uint64_t key);
 
 /* Defines the string if it is new. It takes the lock itself. */

@@ -8,16 +8,52 @@
 
 enum { LONG_TABLE = 1024 };
 
+/* A program may keep making code with new names. Once so many frames are of code that has died, all
+ * definitions are forgotten. So what is defined twice stays in proportion to such code. */
+enum { MOST_DEAD_FRAMES = 1 << 15, COUNT_BITS = 16, COUNT_MASK = (1 << COUNT_BITS) - 1 };
+
 typedef void destructor(void *object);
 
 _Atomic uint64_t mp_code_salts[1 << MP_CODE_SALT_BITS], mp_code_epoch = 1;
 static const mp_python_layout *const layout = &mp_python.layout;
 static destructor *real_destructor;
 
+/* For each salt, the latest code that had a frame defined: its address, and below that how many. */
+static _Atomic uint64_t frames_defined[1 << MP_CODE_SALT_BITS];
+static _Atomic uint32_t dead_frames;
+
+static size_t salt_index(uintptr_t code)
+{
+    return mp_code_hash(code) >> (64 - MP_CODE_SALT_BITS);
+}
+
+static uint32_t frames_defined_for(uintptr_t code)
+{
+    uint64_t count = frames_defined[salt_index(code)] ^ (uint64_t)code << COUNT_BITS;
+    return count <= COUNT_MASK ? (uint32_t)count : 0;
+}
+
+/* Needs the definitions lock. */
+static void count_new_frame(uintptr_t code)
+{
+    uint32_t count = frames_defined_for(code);
+    atomic_store_explicit(&frames_defined[salt_index(code)],
+                          (uint64_t)code << COUNT_BITS | (count + (count < COUNT_MASK)),
+                          memory_order_relaxed);
+    if (dead_frames >= MOST_DEAD_FRAMES) {
+        dead_frames = 0;
+        mp_definitions_forget();
+    }
+}
+
 static void destroy_code(void *code)
 {
-    atomic_fetch_add(&mp_code_salts[mp_code_hash((uintptr_t)code) >> (64 - MP_CODE_SALT_BITS)],
-                     SALT_STEP);
+    uint32_t count = frames_defined_for((uintptr_t)code);
+    if (count) {
+        frames_defined[salt_index((uintptr_t)code)] = 0;
+        dead_frames += count;
+    }
+    atomic_fetch_add(&mp_code_salts[salt_index((uintptr_t)code)], SALT_STEP);
     mp_code_epoch++;
     real_destructor(code);
 }
@@ -63,8 +99,10 @@ static uint32_t define_text(mp_python_text name)
     return mp_define_string((const char *)utf8, (size_t)(end - utf8));
 }
 
-static uint32_t frame_id(mp_python_text function, mp_python_text file, uint32_t line)
+static uint32_t frame_id(uintptr_t code, uint32_t line)
 {
+    mp_python_text function = text_of(mp_word_at(code, layout->code_name));
+    mp_python_text file = text_of(mp_word_at(code, layout->code_file));
     const uint64_t parts[] = {hash_of(function), hash_of(file), line};
     uint64_t key = mp_hash(parts, sizeof parts) | 1;
     uint32_t id = mp_known_frame(key);
@@ -72,6 +110,7 @@ static uint32_t frame_id(mp_python_text function, mp_python_text file, uint32_t 
         return id;
     id = mp_known_frame(key);
     if (!id) {
+        count_new_frame(code);
         mp_frame frame = {.kind = MP_FRAME_PYTHON, .function = define_text(function), .line = line};
         frame.file = define_text(file);
         id = mp_define_frame(key, &frame);
@@ -114,6 +153,5 @@ uint32_t mp_python_learn_frame(mp_frame_memo *memo, uintptr_t frame)
     int64_t offset = offset_in_code(frame, code);
     if (mp_python_is_half_built(layout, frame, code, offset))
         return MP_HIDDEN_FRAME;
-    return frame_id(text_of(mp_word_at(code, layout->code_name)),
-                    text_of(mp_word_at(code, layout->code_file)), line_of(memo, code, offset));
+    return frame_id(code, line_of(memo, code, offset));
 }

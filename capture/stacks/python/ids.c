@@ -7,6 +7,9 @@
 /* A survey gives a stack's id, or this plus the stack's evidence of Python. No id is as high. */
 #define EVIDENCE_BASE (UINT32_MAX - MP_STARTED_BY_PYTHON)
 
+/* New stacks come in runs, in which trying and learning shortcuts is wasted. */
+enum { WALKS_AFTER_NEW_STACK = 4 };
+
 static __attribute__((noinline)) void renew_path(mp_stack_cache *cache)
 {
     cache->root = cache->known = 0;
@@ -109,8 +112,14 @@ static __attribute__((noinline)) uint32_t walk_mixed_stack(mp_stack_cache *cache
 {
     if (!mp_walk_natives(cache, from))
         return 0;
+    mp_python_path *path = cache->python;
+    uint32_t latest = mp_definitions_count(MP_TABLE_STACK);
     uint32_t id = mp_find_mixed_stack(cache, thread, seed);
-    if (seed)
+    if (id > latest)
+        path->walks_due = WALKS_AFTER_NEW_STACK;
+    else if (path->walks_due)
+        path->walks_due--;
+    else if (seed)
         mp_shortcuts_learn(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace, from, seed,
                            id);
     return id;
@@ -130,8 +139,10 @@ uint32_t mp_mixed_stack_id(mp_stack_cache *cache, const mp_registers *from)
     if (MP_UNLIKELY(!is_near_python))
         return native_id;
     uint64_t seed = mp_python_digest(&thread, mp_epoch_digest() + 1);
-    id =
-        mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from, seed);
+    id = MP_UNLIKELY(cache->python->walks_due)
+             ? 0
+             : mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from,
+                                 seed);
     return MP_LIKELY(id) ? id : walk_mixed_stack(cache, from, &thread, seed);
 }
 

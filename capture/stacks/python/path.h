@@ -21,10 +21,11 @@ typedef struct {
 
 /* Zero is a valid first state. */
 typedef struct mp_python_path {
-    uint32_t serial; /* of the definitions that the ids here belong to */
-    uint32_t depth;  /* of the levels */
-    uint64_t digest; /* of the Python frames that they were made from */
-    uintptr_t call;  /* as in the thread's state then */
+    uint32_t serial;    /* of the definitions that the ids here belong to */
+    uint32_t depth;     /* of the levels */
+    uint64_t digest;    /* of the Python frames that they were made from */
+    uintptr_t call;     /* as in the thread's state then */
+    uint32_t walks_due; /* before shortcuts are used again */
     mp_frame_memo memo;
     mp_python_level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
     mp_python_step steps[MP_MAX_PYTHON_STEPS + 1];

@@ -1,0 +1,63 @@
+"""What a Python program does only once does not stay in the preload library's tables."""
+import pytest
+from harness import program
+from pythons import SYSTEM, events, functions, python_frames, record
+
+MEASURE = """
+import re
+def anonymous_kib():
+    return int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+NEW_CODE = """
+import sys
+code = compile("bytearray(1000)\\n" * 20 + "bytearray(size)", "", "exec")
+most = [0, 0]
+for number in range(16000):
+    name = number if sys.argv[1] == "new" else 0
+    piece = code.replace(co_name=f"make_{name}", co_filename=f"<piece {name}>")
+    exec(piece, {"size": 30010 if number % 4000 == 3999 else 0})
+    if number % 100 == 0:
+        most[number >= 4000] = max(most[number >= 4000], anonymous_kib())
+print(most[1] - most[0])
+"""
+
+LOADING = """
+import ctypes, sys
+before = anonymous_kib()
+ctypes.CDLL(sys.argv[1])
+print(anonymous_kib() - before)
+"""
+KEPT = ["--events=alloc", "--min-size=30011", "--max-size=30011"]
+
+
+@pytest.mark.parametrize("names", ["new", "same"])
+def test_code_that_keeps_being_made_takes_bounded_memory_and_keeps_its_names(tmp_path, names):
+    """Remembering the last 240,000 frames would take over 10 MiB."""
+    done, captures = record(tmp_path, SYSTEM, "-Sc", MEASURE + NEW_CODE, names)
+    assert int(done.stdout) < 3 << 10
+    numbers = [n if names == "new" else 0 for n in range(3999, 16000, 4000)]
+    assert [python_frames(e) for e in events(captures, *KEPT)] == [
+        [[f"make_{n}", f"<piece {n}>", 21], ["<module>", "<string>", 12]] for n in numbers
+    ]
+
+
+def load(directory, **variables):
+    command = [SYSTEM, "-Sc", MEASURE + LOADING, program("libconstructors.so")]
+    done, captures = record(directory, *command, options=["--no-find-lost"], **variables)
+    return int(done.stdout), events(captures, *KEPT)
+
+
+def test_the_stacks_of_a_librarys_constructors_are_whole_and_are_not_remembered(tmp_path):
+    """Remembering their 520,000 nodes would take over 8 MiB."""
+    added_kib, kept = load(tmp_path)
+    assert added_kib < 5 << 10
+    assert len({event["stack"] for event in kept}) == 32
+    for event in kept:
+        assert functions(event)[:15] == ["branch"] * 14 + ["construct"]
+        assert python_frames(event)[-1] == ["<module>", "<string>", 8]
+
+
+def test_a_constructor_that_loops_does_not_keep_defining_its_stacks(tmp_path):
+    stacks = [event["stack"] for event in load(tmp_path, CONSTRUCTOR_LOOPS="4")[1]]
+    assert len(stacks) == 16 and stacks[-4:] == stacks[-8:-4]

@@ -1,0 +1,38 @@
+/* Its constructor allocates from many stacks: in 32 places that run once each, or under
+ * CONSTRUCTOR_LOOPS=N in 4 places that run N times. Each place leaves one block. */
+#include <stdlib.h>
+
+enum { DEPTH = 13, KEPT_SIZE = 30011 };
+
+static void *volatile block;
+static volatile int returns;
+
+static __attribute__((noinline)) void branch(int depth, size_t last_size)
+{
+    if (depth) {
+        branch(depth - 1, 0);
+        returns++;
+        branch(depth - 1, last_size);
+    } else {
+        block = malloc(last_size ? last_size : 1);
+        if (!last_size)
+            free(block);
+    }
+    returns++;
+}
+
+#define FOUR(statement) statement statement statement statement
+#define PLACE                 \
+    branch(DEPTH, KEPT_SIZE); \
+    returns++;
+
+static __attribute__((constructor)) void construct(void)
+{
+    const char *loops = getenv("CONSTRUCTOR_LOOPS");
+    if (!loops) {
+        FOUR(FOUR(PLACE PLACE))
+    }
+    for (volatile int left = loops ? atoi(loops) : 0; left > 0; left--) {
+        FOUR(PLACE)
+    }
+}
