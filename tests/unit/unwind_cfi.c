@@ -135,6 +135,29 @@ START_TEST(a_full_cache_forgets_but_never_confuses_rules)
 }
 END_TEST
 
-SUITE("unwind_cfi", each_address_gets_its_own_row, cut_tables_give_no_row,
-      the_plt_expression_follows_the_push, expressions_load_and_keep_their_operands_in_order,
-      bad_expressions_are_refused, a_full_cache_forgets_but_never_confuses_rules)
+START_TEST(the_cache_grows_until_it_holds_many_rules_and_large_frames)
+{
+    enum { KEYS = 20000 };
+    const uintptr_t base = 0x7f1234560000;
+    ck_assert(mp_rules_init());
+    size_t misses = 0;
+    for (int round = 0; round < 3; round++) {
+        misses = 0;
+        for (uintptr_t key = 0; key < KEYS; key++) {
+            mp_frame_rule rule = (mp_frame_rule)key << MP_RULE_OFFSET_SHIFT | MP_RULE_SIMPLE;
+            if (!mp_rules_find(base + key * 4)) {
+                misses++;
+                mp_rules_add(base + key * 4, rule);
+            }
+            mp_frame_rule found = mp_rules_find(base + key * 4);
+            ck_assert(found == rule || found == MP_RULE_UNKNOWN);
+        }
+    }
+    ck_assert_uint_eq(misses, 0);
+}
+END_TEST
+
+SUITE("unwind_cfi", the_cache_grows_until_it_holds_many_rules_and_large_frames,
+      each_address_gets_its_own_row, cut_tables_give_no_row, the_plt_expression_follows_the_push,
+      expressions_load_and_keep_their_operands_in_order, bad_expressions_are_refused,
+      a_full_cache_forgets_but_never_confuses_rules)

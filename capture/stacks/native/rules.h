@@ -1,7 +1,10 @@
 /* The cache from an address to the rule for leaving its frame.
  *
  * An entry is one atomic word that holds both key and rule, so it needs no lock and a fork cannot
- * tear it. The table has a fixed size, and a full set evicts. */
+ * tear it. A full set evicts. The table starts small, and is twice replaced by a larger, empty one.
+ * The fewer sets it has, the more bits the key takes, so a small one holds no rule of a large
+ * frame.
+ */
 #ifndef MP_UNWIND_RULES_H
 #define MP_UNWIND_RULES_H
 
@@ -28,33 +31,46 @@ enum { MP_RULE_UNKNOWN = 0, MP_RULE_FRAME_POINTER = 2, MP_RULE_DEAD_END = 4 };
 
 enum { MP_RULE_SET_BITS = 15, MP_RULE_SETS = 1 << MP_RULE_SET_BITS, MP_RULE_WAYS = 4 };
 typedef _Atomic uint64_t mp_rule_set[MP_RULE_WAYS];
-extern __attribute__((visibility("hidden"))) mp_rule_set *mp_rule_sets;
+
+typedef struct {
+    mp_rule_set *sets;
+    uintptr_t mask; /* for the number of a set */
+} mp_rule_cache;
+
+extern __attribute__((visibility("hidden"))) const mp_rule_cache *_Atomic mp_rules;
 
 bool mp_rules_init(void);
 void mp_rules_add(uintptr_t pc, mp_frame_rule rule);
+
+/* For a rule that might not be found again. It goes in the largest table, which is not replaced. */
+void mp_rules_keep(uintptr_t pc, mp_frame_rule rule);
+
 void mp_rules_forget(uintptr_t start, uintptr_t end);
 
 /* MP_RULE_UNKNOWN unless the row, whose wanted register is the frame pointer, is simple. */
 mp_frame_rule mp_rule_from_row(const mp_cfi_row *row);
 
-static inline _Atomic uint64_t *mp_rule_set_of(uintptr_t pc)
+static inline _Atomic uint64_t *mp_rule_set_of(const mp_rule_cache *cache, uintptr_t pc)
 {
-    return mp_rule_sets[(pc >> MP_INSTRUCTION_SHIFT) % MP_RULE_SETS];
+    return cache->sets[pc >> MP_INSTRUCTION_SHIFT & cache->mask];
 }
 
-static inline uint64_t mp_rule_tag(uintptr_t pc)
+/* The bits of an address that its set does not tell. An entry has them above the rule. */
+static inline uint64_t mp_rule_tag(const mp_rule_cache *cache, uintptr_t pc)
 {
-    return pc >> (MP_INSTRUCTION_SHIFT + MP_RULE_SET_BITS);
+    return pc >> MP_INSTRUCTION_SHIFT & ~cache->mask;
 }
 
 static inline mp_frame_rule mp_rules_find(uintptr_t pc)
 {
-    _Atomic uint64_t *set = mp_rule_set_of(pc);
+    const mp_rule_cache *cache = atomic_load_explicit(&mp_rules, memory_order_acquire);
+    _Atomic uint64_t *set = mp_rule_set_of(cache, pc);
+    const uint64_t tag = mp_rule_tag(cache, pc);
 #pragma GCC unroll 4
     for (unsigned way = 0; way < MP_RULE_WAYS; way++) {
         uint64_t entry = atomic_load_explicit(&set[way], memory_order_relaxed);
-        if (__builtin_expect(entry >> MP_RULE_BITS == mp_rule_tag(pc), true))
-            return entry & ((1U << MP_RULE_BITS) - 1);
+        if (__builtin_expect((entry >> MP_RULE_OFFSET_SHIFT ^ tag) <= cache->mask, true))
+            return (mp_frame_rule)(entry ^ tag << MP_RULE_OFFSET_SHIFT);
     }
     return MP_RULE_UNKNOWN;
 }

@@ -240,7 +240,7 @@ static bool leave_without_data(stepper *s)
                            : found == MP_INFERRED_FRAME_POINTER ? MP_RULE_FRAME_POINTER
                                                                 : MP_RULE_DEAD_END;
     if (rule == MP_RULE_UNKNOWN && learnt != MP_RULE_UNKNOWN)
-        mp_rules_add(pc, learnt);
+        mp_rules_keep(pc, learnt);
     if (found == MP_INFERRED_ROW)
         return follow_row(s, &row);
     return found == MP_INFERRED_FRAME_POINTER && follow_frame_pointer(s);
