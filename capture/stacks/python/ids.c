@@ -101,7 +101,7 @@ uint32_t mp_python_stack_id(mp_stack_cache *cache, const mp_registers *from)
     uint64_t digest = mp_python_digest(&thread, mp_epoch_digest());
     mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
     if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
-        *known = (mp_shortcut){digest, mp_find_python_stack(path, &thread)};
+        *known = (mp_shortcut){.digest = digest, .id = mp_find_python_stack(path, &thread)};
     return known->id;
 }
 

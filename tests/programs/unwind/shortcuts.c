@@ -90,9 +90,38 @@ static void a_moved_stack_does_not_make_up_for_another_seed(void)
     }
 }
 
+/* Seeds stand for stacks that differ only in their return addresses. A lane that has changed hands
+ * learns some a second time, perhaps with new ids. */
+FRAME static void learn_many(void)
+{
+    enum { STACKS = 40, BITS = MP_NATIVE_SHORTCUT_BITS };
+    mp_shortcuts *all = map_guarded(sizeof *all);
+    const mp_registers from = MP_CALLER_REGISTERS();
+    mp_unwind(&trace, from);
+    for (uint32_t stack = 1; stack <= STACKS; stack++) {
+        EXPECT(!mp_shortcuts_find(all, BITS, &trace.own, &from, mp_digest(0, stack)));
+        EXPECT(mp_shortcuts_learn(all, BITS, &trace, &from, mp_digest(0, stack), stack + 1000));
+        EXPECT(mp_shortcuts_learn(all, BITS, &trace, &from, mp_digest(0, stack), stack));
+        EXPECT(mp_shortcuts_find(all, BITS, &trace.own, &from, mp_digest(0, stack)) == stack);
+    }
+    unsigned found = 0;
+    for (uint32_t stack = 1; stack <= STACKS; stack++) {
+        uint32_t id = mp_shortcuts_find(all, BITS, &trace.own, &from, mp_digest(0, stack));
+        EXPECT(!id || id == stack);
+        found += id != 0;
+    }
+    EXPECT(found > STACKS / 2);
+}
+
+static void one_footprint_serves_many_stacks(void)
+{
+    recurse(3, learn_many);
+}
+
 const scenario shortcut_scenarios[] = {
     SCENARIO(known_stacks_are_found_in_any_thread),
     SCENARIO(a_stack_that_adjoins_a_threads_own_may_be_replaced),
     SCENARIO(a_moved_stack_does_not_make_up_for_another_seed),
+    SCENARIO(one_footprint_serves_many_stacks),
     {0},
 };
