@@ -1,6 +1,5 @@
 #include "lib/heap/totals.h"
 
-#include "lib/heap/resident/unseen.h"
 #include "lib/symbols/runtimes.h"
 #include "lib/symbols/startup.h"
 
@@ -75,11 +74,6 @@ static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *tota
     return status;
 }
 
-static mp_status follow_unseen(void *unseen, size_t stream, const mp_event *event)
-{
-    return mp_unseen_take(*(mp_unseen **)unseen, stream, event);
-}
-
 static uint64_t unseen_at_peak(const mp_ledger *ledger)
 {
     uint64_t bytes = 0;
@@ -89,35 +83,18 @@ static uint64_t unseen_at_peak(const mp_ledger *ledger)
     return bytes;
 }
 
-mp_status mp_totals_read(mp_reader *reader, mp_totals *totals)
+mp_status mp_totals_of_replay(mp_reader *reader, mp_replay *replay, mp_totals *totals)
 {
-    *totals = (mp_totals){0};
-    mp_replay *replay;
-    mp_unseen *unseen = NULL;
-    mp_replay_options options = {.territory = true, .context = &unseen, .observe = follow_unseen};
-    mp_status status = mp_replay_new(reader, &options, &replay);
-    if (status == MP_OK &&
-        !(unseen = mp_unseen_new(replay, &(mp_unseen_options){.adds_to_heap = true})))
-        status = MP_NOMEM;
-    if (status == MP_OK)
-        status = mp_replay_run(replay, UINT64_MAX);
-    if (status == MP_OK) {
-        const mp_ledger *ledger = mp_replay_ledger(replay);
-        const mp_journal *journal = mp_replay_journal(replay);
-        mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
-        *totals = (mp_totals){.peak = heap.peak,
-                              .unseen = unseen_at_peak(ledger),
-                              .rss = mp_replay_program_rss(replay).bytes,
-                              .allocated = heap.allocated,
-                              .lost_events = journal->lost_events};
-        add_processes(reader, replay, totals);
-        status = add_leaks(reader, replay, totals);
-    }
+    const mp_ledger *ledger = mp_replay_ledger(replay);
+    const mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
+    *totals = (mp_totals){.peak = heap.peak,
+                          .unseen = unseen_at_peak(ledger),
+                          .rss = mp_replay_program_rss(replay).bytes,
+                          .allocated = heap.allocated,
+                          .lost_events = mp_replay_journal(replay)->lost_events};
+    add_processes(reader, replay, totals);
+    mp_status status = add_leaks(reader, replay, totals);
     if (status == MP_OK)
         status = mp_coverage_of_files(&totals->coverage, reader, NULL, NULL);
-    if (status == MP_OK)
-        status = mp_coverage_of_replay(&totals->coverage, reader, replay);
-    mp_unseen_free(unseen);
-    mp_replay_free(replay);
-    return status;
+    return status == MP_OK ? mp_coverage_of_replay(&totals->coverage, reader, replay) : status;
 }

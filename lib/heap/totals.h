@@ -19,6 +19,10 @@ typedef struct {
     size_t processes;
     size_t interrupted;   /* killed, cut or stopped: their "leaks" are what was live then */
     bool sampled, culled; /* all blocks were, at the user's wish */
+    /* These three are from the bounds of tally.h. */
+    bool thinned;          /* the peak and the leaks are estimates */
+    bool misses_lost;      /* a search found lost blocks, and none is among the samples */
+    bool overstates_leaks; /* some have no stack, by which to tell a runtime's or start-up's */
     mp_coverage coverage;
 } mp_totals;
 
@@ -28,8 +32,8 @@ static inline bool mp_is_far_above(uint64_t high, uint64_t low)
     return high > low && high - low >= 32 << 20 && high - low > low / 2;
 }
 
-/* Reads a started reader from its beginning. Fails with MP_NOMEM, or as the reader does.
- * Whatever it gives, free the coverage. */
-mp_status mp_totals_read(mp_reader *reader, mp_totals *totals);
+/* For a replay that has run to its end. Fails with MP_NOMEM, or as the reader does. Whatever it
+ * gives, free the coverage. */
+mp_status mp_totals_of_replay(mp_reader *reader, mp_replay *replay, mp_totals *totals);
 
 #endif

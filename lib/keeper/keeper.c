@@ -64,8 +64,12 @@ void mp_keeper_init(mp_keeper *k, mp_keeper_hooks hooks)
 bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
 {
     k->settings = settings;
-    k->searches = (mp_searches){
-        .settings = settings, .run = &k->run, .pinned = k->pinned, .kept_path = k->recorder.path};
+    k->searches = (mp_searches){.settings = settings,
+                                .run = &k->run,
+                                .pinned = k->pinned,
+                                .kept_path = k->recorder.path,
+                                .following = &k->following};
+    mp_following_init(&k->following, settings, &k->run, &k->searches.streams);
     k->roster.to_say = &k->notes;
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
@@ -429,6 +433,7 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
     find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */
     hear_all(k);
+    mp_following_step(&k->following, k->watches.items, k->watches.count);
     mp_searches_step(&k->searches, k->watches.items, k->watches.count);
 
     if (!k->settings->no_resident)
@@ -517,6 +522,7 @@ void mp_keeper_give_up(mp_keeper *k, int error)
 
 void mp_keeper_let_go(mp_keeper *k)
 {
+    mp_following_catch_up(&k->following);
     mp_searches_free(&k->searches);
     for (size_t i = 0; i < k->watches.count; i++)
         mp_watch_free(k->watches.items[i], NULL);
@@ -532,6 +538,7 @@ void mp_keeper_let_go(mp_keeper *k)
 
 void mp_keeper_close(mp_keeper *k)
 {
+    mp_following_end(&k->following);
     mp_keeper_let_go(k);
     if (k->funnel)
         mp_funnel_abandon(k->funnel);

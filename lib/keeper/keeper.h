@@ -5,6 +5,7 @@
 
 #include "lib/base/vector.h"
 #include "lib/keeper/callers.h"
+#include "lib/keeper/following.h"
 #include "lib/keeper/notes.h"
 #include "lib/keeper/recorder/process.h"
 #include "lib/keeper/roster.h"
@@ -55,6 +56,7 @@ typedef struct {
     mp_scan_schedule scans;
     mp_sample_schedule samples;
     mp_searches searches;
+    mp_following following;
     uint64_t next_death_poll;                    /* of the processes that have no pid_fd */
     uint64_t first_gauges;                       /* when the newest watch has them read */
     mp_starting_process starters[MOST_STARTERS]; /* the latest ones */

@@ -172,6 +172,8 @@ static void close_all_but(const mp_search_job *job)
 {
     mp_search_ranges kept = {0};
     bool ok = mp_ranges_add(&kept, (uint64_t)job->socket, (uint64_t)job->socket + 1);
+    if (job->requests >= 0)
+        ok &= mp_ranges_add(&kept, (uint64_t)job->requests, (uint64_t)job->requests + 1);
     for (size_t i = 0; !job->kept_path && i < job->generations; i++)
         ok &= mp_ranges_add(&kept, (uint64_t)job->lineage[i].fd, (uint64_t)job->lineage[i].fd + 1);
     mp_ranges_sort(&kept);
@@ -199,7 +201,9 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
         if ((ancestor.fd < 0 && !*all->kept_path) || !MP_PUSH(NULL, lineage, ancestor))
             break;
     }
-    mp_search_job job = {.tail = w->drain.tail,
+    mp_search_job job = {.requests = task->is_followed ? all->following->requests : -1,
+                         .may_replay = task->may_replay,
+                         .tail = w->drain.tail,
                          .constants = w->drain.constants,
                          .socket = socket,
                          .pid = w->pid,
@@ -223,16 +227,23 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
     _exit(0);
 }
 
-static bool is_affordable(const mp_searches *all, const mp_search_task *task,
-                          const mp_known_stream *own)
+/* Chooses who is to replay. False if the search would cost too much either way. */
+static bool plan(const mp_searches *all, mp_search_task *task, const mp_known_stream *own)
 {
     mp_watch *w = task->watch;
-    if (w->pid != all->run->first_pid &&
+    if (!task->forced && w->pid != all->run->first_pid &&
         all->spent_until > task->start + (uint64_t)ALLOWANCE_NS * SHARE)
         return false;
+    const uint64_t events = mp_stream_tree_events(&all->streams, own);
+    const uint64_t backlog = mp_following_backlog(all->following);
+    task->is_followed = backlog < events;
+    task->may_replay = true;
+    if (task->forced)
+        return true;
     mp_watch_read_gauges(w);
-    return mp_search_looks_cheap(mp_stream_tree_events(&all->streams, own),
-                                 w->gauges.values[MP_GAUGE_RSS_ANON]);
+    const uint64_t bytes = w->gauges.values[MP_GAUGE_RSS_ANON];
+    task->may_replay = mp_search_looks_cheap(events, bytes);
+    return mp_search_looks_cheap(MP_LOWER(events, backlog), bytes);
 }
 
 /* Returns 0 or an MP_SKIPPED_*. */
@@ -244,7 +255,7 @@ static unsigned start(mp_searches *all, mp_search_task *task)
     w->is_being_searched = true;
     if (!own)
         return MP_SKIPPED_UNKNOWN_BLOCKS;
-    if (!task->forced && !is_affordable(all, task, own))
+    if (!plan(all, task, own))
         return MP_SKIPPED_TOO_COSTLY;
     int ends[2];
     if (!mp_watch_map_whole_tail(w) ||
@@ -307,7 +318,7 @@ static bool give_turn(mp_searches *all, mp_search_task *task, uint64_t now)
 {
     task->is_early = false;
     task->start = now;
-    if (!task->forced && !is_affordable(all, task, mp_stream_tree_of(&all->streams, task->watch))) {
+    if (!task->forced && !plan(all, task, mp_stream_tree_of(&all->streams, task->watch))) {
         task->watch->drain.tail->search.cost = 0;
         return false;
     }

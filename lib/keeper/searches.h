@@ -3,6 +3,7 @@
 #ifndef MP_KEEPER_SEARCHES_H
 #define MP_KEEPER_SEARCHES_H
 
+#include "lib/keeper/following.h"
 #include "lib/keeper/search/job.h"
 #include "lib/keeper/stream_tree.h"
 #include "lib/session/run.h"
@@ -17,6 +18,7 @@ typedef struct {
     bool forced;
     bool is_urgent; /* the process is exiting, and its other threads should stop at once */
     bool is_early;  /* so the searcher was started before its turn, for which it waits */
+    bool is_followed, may_replay; /* see `requests` and `may_replay` in mp_search_job */
     bool has_begun, is_done;
     int caller;     /* who asked for it from outside, and awaits the answer; or -1 */
     pid_t searcher; /* 0 until it starts */
@@ -24,12 +26,13 @@ typedef struct {
     uint64_t start;
 } mp_search_task;
 
-/* Zero at first, but for the first four. */
+/* Zero at first, but for the first five. */
 typedef struct {
     const mp_settings *settings;
     const mp_run *run;
     const char *pinned;    /* the template of the run's file names */
     const char *kept_path; /* of the one file of --keep; empty without that */
+    const mp_following *following;
     mp_stream_tree streams;
     MP_VECTOR(mp_search_task) tasks;
     MP_VECTOR(pid_t) unreaped;

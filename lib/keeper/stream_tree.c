@@ -47,6 +47,7 @@ void mp_stream_tree_retire(mp_stream_tree *all, const mp_watch *w)
     if (stream) {
         stream->watch = NULL;
         stream->events = w->drain.state.position.event;
+        all->retired_events += stream->events;
     }
 }
 

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     MP_VECTOR(mp_known_stream) streams;
     mp_map by_id;
+    uint64_t retired_events; /* of all that are over */
 } mp_stream_tree;
 
 /* For each new watch, and before it is freed. */

@@ -203,6 +203,8 @@ static void drain(mp_watch *w, mp_drain_goal goal)
     goal.now = mp_instant_now(w->drain.tail);
     mp_drain_result result = mp_drain_run(&w->drain, &goal);
     w->seen_generation = w->drain.state.generation;
+    if (result == MP_DRAIN_DONE)
+        w->drained_at = goal.now.nanoseconds;
     w->over = result == MP_DRAIN_ENDED || result == MP_DRAIN_BROKEN;
     /* A stream that ended unsealed goes on after an exec, and its tail's name is the next one's. */
     if (result == MP_DRAIN_ENDED &&

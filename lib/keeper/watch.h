@@ -33,6 +33,7 @@ typedef struct {
     bool has_no_tail_on_disk; /* and its last events matter most, so it is drained at each step */
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
+    uint64_t drained_at; /* when the keeper last wrote all that had been published */
     mp_protection protection;
     uint64_t next_parity; /* the length at which a group that failed is tried again */
     mp_gauges gauges;

@@ -2,7 +2,7 @@
 #include "lib/base/memory.h"
 #include "lib/edit/excerpt.h"
 #include "lib/heap/heap_check.h"
-#include "lib/heap/totals.h"
+#include "lib/heap/tally.h"
 #include "tests/support/history.h"
 #include "tests/support/reading.h"
 #include "tests/support/sample.h"
@@ -374,7 +374,7 @@ START_TEST(a_thousand_children_share_a_big_heap_after_their_parent_exits)
     mp_writer_free(writer);
     mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
     mp_totals totals;
-    MUST(mp_totals_read(reader, &totals));
+    MUST(mp_tally_all(reader, false, &totals));
     ck_assert_uint_eq(totals.peak.bytes, BLOCKS * 10 + CHILDREN);
     ck_assert_uint_eq(totals.leaked.bytes, (BLOCKS - CHILDREN) * 10 + CHILDREN);
     ck_assert_uint_eq(mp_amount_blocks(totals.allocated), BLOCKS + CHILDREN);
@@ -508,7 +508,7 @@ START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
     mp_writer_free(writer);
     mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
     mp_totals totals;
-    MUST(mp_totals_read(reader, &totals));
+    MUST(mp_tally_all(reader, false, &totals));
     ck_assert_uint_eq(totals.peak.bytes, peak);
     ck_assert_uint_eq(totals.leaked.bytes, live);
     mp_reader_free(reader);

@@ -1,7 +1,7 @@
 #include "tools/mprun/closing.h"
 
 #include "lib/base/text.h"
-#include "lib/heap/totals.h"
+#include "lib/heap/tally.h"
 #include "lib/session/presence.h"
 #include "tools/common/cli.h"
 #include "tools/common/inputs.h"
@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MOST_LOSS_LINES = 5, LOSS_TEXT_MAX = 256 };
 
@@ -24,7 +25,7 @@ static void learn_from_file(mp_outcome *file)
     if (inputs_new_reader(false, &reader) != MP_OK)
         return;
     if (mp_outcome_add_to_reader(file, reader) && mp_reader_start(reader) == MP_OK &&
-        mp_reader_stream_count(reader) && mp_totals_read(reader, &totals) == MP_OK) {
+        mp_reader_stream_count(reader) && mp_tally_all(reader, false, &totals) == MP_OK) {
         file->ending = mp_reader_stream(reader, mp_reader_stream_count(reader) - 1)->ending;
         file->dropped = totals.lost_events;
     }
@@ -151,9 +152,10 @@ static void add_amount(char text[LEAKS_TEXT_MAX], const mp_totals *totals, const
 {
     size_t used = strlen(text);
     uint64_t blocks = mp_amount_blocks(amount);
-    snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s in %s block%s", used ? ", " : "", what,
-             about(totals, mp_amount_is_rough(amount)), mp_text_bytes(amount.bytes).text,
-             mp_text_count(blocks).text, mp_text_plural(blocks));
+    snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s%s in %s block%s", used ? ", " : "",
+             what, totals->overstates_leaks ? "at most " : "",
+             about(totals, totals->thinned || mp_amount_is_rough(amount)),
+             mp_text_bytes(amount.bytes).text, mp_text_count(blocks).text, mp_text_plural(blocks));
 }
 
 static void describe_leaks(char text[LEAKS_TEXT_MAX], const mp_totals *totals)
@@ -162,9 +164,10 @@ static void describe_leaks(char text[LEAKS_TEXT_MAX], const mp_totals *totals)
     *text = 0;
     const uint64_t lost = totals->leaks.parts[MP_LEAK_LOST].bytes;
     const bool by_python = totals->of_python && mp_python_leaks_lead(totals->leaked.bytes, lost);
-    if (!totals->searched || !totals->leaked.blocks || by_python) {
+    const bool has_parts = totals->searched && !totals->misses_lost;
+    if (!has_parts || !totals->leaked.blocks || by_python) {
         add_amount(text, totals, totals->interrupted ? "still live" : "leaked", totals->leaked);
-        if (totals->searched && by_python)
+        if (has_parts && by_python)
             snprintf(text + strlen(text), LEAKS_TEXT_MAX - strlen(text),
                      " (%s lost, %s still reachable)", mp_text_bytes(lost).text,
                      mp_text_bytes(totals->leaks.parts[MP_LEAK_REACHABLE].bytes).text);
@@ -190,7 +193,8 @@ static void say_totals(const mp_totals *totals)
     else if (totals->unseen)
         snprintf(aside, sizeof aside, " (%s that no hook saw)", mp_text_bytes(totals->unseen).text);
     cli_say("peak %s%s%s%s%s, %s, %s%s allocation%s%s", totals->unseen ? "" : "heap ",
-            totals->culled ? "at least " : "", about(totals, mp_amount_is_rough(totals->peak)),
+            totals->culled ? "at least " : "",
+            about(totals, totals->thinned || mp_amount_is_rough(totals->peak)),
             mp_text_bytes(totals->peak.bytes).text, aside, leaks,
             about(totals, mp_amount_error(totals->allocated)), mp_text_count(calls).text,
             mp_text_plural(calls),
@@ -203,13 +207,32 @@ static void say_totals(const mp_totals *totals)
                 totals->searched ? " at its end" : "", totals->missing.why, totals->missing.advice);
 }
 
+/* For a run that no follower has added up. False if there are no figures. */
+static bool replay_files(const mp_keeper *k, mp_totals *totals)
+{
+    mp_reader *reader;
+    if (mp_reader_new(&(mp_reader_options){.progress = progress_update}, &reader) != MP_OK)
+        return false;
+    progress_begin("adding up", NULL);
+    size_t count = 0;
+    for (size_t i = 0; i < k->outcomes.count; i++)
+        count += mp_outcome_add_to_reader(&k->outcomes.items[i], reader);
+    bool done = count && mp_reader_start(reader) == MP_OK &&
+                mp_tally_all(reader, k->settings->find_lost, totals) == MP_OK;
+    progress_end();
+    mp_reader_free(reader);
+    return done;
+}
+
 /* Files that are still being written are known to be left out. */
-static void add_up(mp_reader *reader, bool more_to_come)
+static void add_up(mp_keeper *k, bool more_to_come)
 {
     mp_totals totals = {0};
-    progress_begin("adding up", NULL);
-    bool done = mp_reader_start(reader) == MP_OK && mp_totals_read(reader, &totals) == MP_OK;
-    progress_end();
+    bool done = mp_following_totals(&k->following, k->outcomes.items, k->outcomes.count, &totals);
+    if (!done) {
+        mp_following_end(&k->following);
+        done = replay_files(k, &totals);
+    }
     for (size_t i = 0; done && !more_to_come && i < totals.coverage.omission_count; i++)
         if (!totals.coverage.omissions[i].noted)
             cli_say("%s", totals.coverage.omissions[i].text);
@@ -226,28 +249,42 @@ static void say_next(const mp_keeper *k, char *files)
     free(files);
 }
 
-static void say_files(const mp_keeper *k, const mp_reader *reader, size_t count, bool more_to_come)
+typedef struct {
+    size_t count;
+    uint64_t size;
+    const char *first; /* the shortest name */
+} written_files;
+
+static written_files find_files(const mp_keeper *k)
 {
-    uint64_t size = 0;
-    const char *first = NULL;
-    for (size_t i = 0; i < mp_reader_input_count(reader); i++) {
-        const mp_input_report *input = mp_reader_input(reader, i);
-        size += input->size;
-        if (input->size && (!first || strlen(input->name) < strlen(first)))
-            first = input->name;
+    written_files all = {0};
+    for (size_t i = 0; i < k->outcomes.count; i++) {
+        const mp_outcome *file = &k->outcomes.items[i];
+        struct stat facts;
+        if (!file->path || stat(file->path, &facts) != 0 || !facts.st_size ||
+            (file->foreign && facts.st_ino != file->identity.inode))
+            continue;
+        all.count++;
+        all.size += (uint64_t)facts.st_size;
+        if (!all.first || strlen(file->path) < strlen(all.first))
+            all.first = file->path;
     }
-    if (!first)
-        return;
-    first = cli_short_path(first);
-    if (count == 1)
-        cli_say("wrote %s (%s)", first, mp_text_bytes(size).text);
-    else
-        cli_say("wrote %s and %zu more (%s in all)", first, count - 1, mp_text_bytes(size).text);
-    say_next(k, count == 1 && !more_to_come ? mp_text_escaped(MP_TEXT_SHELL, first)
-                                            : patterns_for_run(k->pinned, k->run.origin));
+    return all;
 }
 
-void closing_summary(const mp_keeper *k, size_t running)
+static void say_files(const mp_keeper *k, written_files all, bool more_to_come)
+{
+    const char *first = cli_short_path(all.first);
+    if (all.count == 1)
+        cli_say("wrote %s (%s)", first, mp_text_bytes(all.size).text);
+    else
+        cli_say("wrote %s and %zu more (%s in all)", first, all.count - 1,
+                mp_text_bytes(all.size).text);
+    say_next(k, all.count == 1 && !more_to_come ? mp_text_escaped(MP_TEXT_SHELL, first)
+                                                : patterns_for_run(k->pinned, k->run.origin));
+}
+
+void closing_summary(mp_keeper *k, size_t running)
 {
     if (running)
         cli_say("%zu process%s still running, and still being recorded", running,
@@ -259,15 +296,10 @@ void closing_summary(const mp_keeper *k, size_t running)
     if (unwatched)
         cli_say("some processes were out of mprun's reach, and write their own files; these "
                 "figures leave them out, but mpreport's do not");
-    mp_reader *reader;
-    if (mp_reader_new(NULL, &reader) != MP_OK)
-        return;
-    size_t count = 0;
-    for (size_t i = 0; i < k->outcomes.count; i++)
-        count += mp_outcome_add_to_reader(&k->outcomes.items[i], reader);
-    if (count) {
-        add_up(reader, goes_on);
-        say_files(k, reader, count, goes_on || unwatched);
+    const written_files files = find_files(k);
+    if (files.count) {
+        add_up(k, goes_on);
+        say_files(k, files, goes_on || unwatched);
     } else if (goes_on && mp_settings_keep(k->settings) && *k->recorder.path) {
         say_next(k, mp_text_escaped(MP_TEXT_SHELL, cli_short_path(k->recorder.path)));
     } else if (unwatched) {
@@ -276,5 +308,4 @@ void closing_summary(const mp_keeper *k, size_t running)
                !k->stream_failed) {
         cli_say("streamed the capture; next: mpreport on the other end");
     }
-    mp_reader_free(reader);
 }

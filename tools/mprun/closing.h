@@ -12,6 +12,6 @@ void closing_finish_files(mp_keeper *k);
 void closing_embed_symbols(mp_keeper *k);
 
 /* Says what the files hold, and what to run next. `running`: how many streams go on. */
-void closing_summary(const mp_keeper *k, size_t running);
+void closing_summary(mp_keeper *k, size_t running);
 
 #endif

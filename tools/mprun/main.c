@@ -127,6 +127,8 @@ static _Noreturn void keep_detached(mp_keeper *k)
 /* Leaves the processes that still run to a detached keeper, and returns how many streams go on. */
 static size_t detach(mp_keeper *k, int signal_fd, bool quiet)
 {
+    /* Its figures would include the processes that go on. */
+    mp_following_end(&k->following);
     pid_t keeper_pid = fork();
     int error = errno;
     if (keeper_pid == 0)
@@ -212,6 +214,7 @@ static int run(const run_options *options, mp_keeper *k)
         explain_empty_run(options);
     else if (!options->quiet)
         closing_summary(k, running);
+    mp_following_end(&k->following);
     return signals_end_like(status);
 }
 
@@ -242,6 +245,7 @@ int main(int argc, char **argv)
         return EXIT_MPRUN_FAILED;
     static mp_keeper k;
     mp_keeper_init(&k, (mp_keeper_hooks){signals_relay, signals_interrupted, replace_earlier_run});
+    k.following.is_wanted = !options.quiet;
     status = options.attached_pid ? attach_and_record(&options, &k) : run(&options, &k);
     mp_keeper_close(&k);
     return status;

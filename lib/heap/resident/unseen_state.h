@@ -68,7 +68,7 @@ typedef struct {
     uint64_t heap_in_rises;            /* the live bytes whose pages may have come already */
 } mp_unseen_process;
 
-typedef struct {
+typedef struct mp_unseen {
     mp_replay *replay;
     mp_charges charges;
     bool filtered;

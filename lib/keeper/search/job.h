@@ -14,6 +14,8 @@ typedef struct {
     mp_tail *tail;
     mp_tail_constants constants; /* as the keeper has checked them */
     int socket;
+    int requests;    /* to the follower, if that has less to replay than the searcher; else -1 */
+    bool may_replay; /* should the follower not answer */
     uint32_t pid, proc_id; /* the latter is that of a living thread */
     bool shares_ids;       /* the process is in the keeper's pid namespace */
     bool can_trace;        /* so is /proc */

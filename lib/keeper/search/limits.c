@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
+#include "lib/keeper/attach/status.h"
 #include "lib/keeper/cgroups.h"
 
 #include <errno.h>
@@ -19,7 +20,9 @@ enum {
     BASE_MEMORY = 52 << 20,
     SHARE_OF_PROGRAM = 10,
     CHECK_PERIOD_US = 10000,
-    /* Memory is short below 1/RESERVE_SHARE of a limit, or below MOST_RESERVE of a large one. */
+    /* Memory is short below 1/RESERVE_SHARE of a limit, or below MOST_RESERVE of a large one. It is
+     * getting short at EARLY times that. */
+    EARLY = 4,
     RESERVE_SHARE = 16,
     MOST_RESERVE = 128 << 20,
     NS_PER_EVENT = 25,
@@ -53,8 +56,7 @@ static uint64_t number_after(const char *text, const char *label)
 bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds)
 {
     char path[MP_PROC_PATH_MAX], text[TEXT_MAX];
-    mp_os_read_text(mp_proc_path(path, proc_id, "status"), text, sizeof text);
-    const uint64_t tables = number_after(text, "\nVmPTE:") * KIB;
+    const uint64_t tables = mp_status_number(proc_id, "VmPTE") * KIB;
     const uint64_t most = nanoseconds / FORK_NS_PER_TABLE_BYTE;
     if (tables <= most)
         return true;
@@ -63,9 +65,10 @@ bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds)
     return tables - MP_LOWER(tables, unused - unused / HUGE_FORK_SHARE) <= most;
 }
 
-static bool is_short(uint64_t used, uint64_t limit)
+static bool is_short(uint64_t used, uint64_t limit, unsigned reserves)
 {
-    return limit && used + MP_LOWER(limit / RESERVE_SHARE, (uint64_t)MOST_RESERVE) > limit;
+    return limit &&
+           used + reserves * MP_LOWER(limit / RESERVE_SHARE, (uint64_t)MOST_RESERVE) > limit;
 }
 
 static void read_in_group(char *path, char *directory_end, const char *name, char text[TEXT_MAX])
@@ -75,7 +78,7 @@ static void read_in_group(char *path, char *directory_end, const char *name, cha
 }
 
 /* Tries each from the program's up. The kernel gives up cached files before it kills. */
-static bool group_is_short(const mp_cgroup *group)
+static bool group_is_short(const mp_cgroup *group, unsigned reserves)
 {
     char path[PATH_MAX + NAME_MAX], text[TEXT_MAX];
     const bool old = group->is_version_1;
@@ -86,24 +89,42 @@ static bool group_is_short(const mp_cgroup *group)
         uint64_t limit = number_after(text, "");
         read_in_group(path, end, old ? "/memory.usage_in_bytes" : "/memory.current", text);
         uint64_t used = number_after(text, "");
-        if (!is_short(used, limit))
+        if (!is_short(used, limit, reserves))
             continue;
         read_in_group(path, end, "/memory.stat", text);
         uint64_t cache = number_after(text, old ? "\ntotal_active_file " : "\nactive_file ") +
                          number_after(text, old ? "\ntotal_inactive_file " : "\ninactive_file ");
-        if (is_short(used - MP_LOWER(used, cache), limit))
+        if (is_short(used - MP_LOWER(used, cache), limit, reserves))
             return true;
     }
     return false;
 }
 
-static bool memory_is_short(void)
+static bool memory_is_short(unsigned reserves)
 {
     char text[TEXT_MAX];
     mp_os_read_text("/proc/meminfo", text, sizeof text);
     uint64_t total = number_after(text, "MemTotal:") * KIB;
-    return is_short(total - number_after(text, "MemAvailable:") * KIB, total) ||
-           (groups.count && groups.items->limit && group_is_short(groups.items));
+    return is_short(total - number_after(text, "MemAvailable:") * KIB, total, reserves) ||
+           (groups.count && groups.items->limit && group_is_short(groups.items, reserves));
+}
+
+bool mp_memory_is_getting_short(void)
+{
+    return memory_is_short(EARLY);
+}
+
+void mp_memory_give_way(uint32_t proc_id)
+{
+    mp_cgroups_follow(&groups, &(mp_cgroup_member){0}, proc_id, mp_monotonic_now());
+    int score = mp_os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
+    (void)!write(score, "1000", strlen("1000"));
+    mp_os_close(score);
+}
+
+uint64_t mp_search_most_memory(uint64_t program_peak)
+{
+    return BASE_MEMORY + program_peak / SHARE_OF_PROGRAM;
 }
 
 static bool has_cost_too_much(void)
@@ -118,7 +139,7 @@ static void check_cost(int number)
     (void)number;
     int error = errno;
     unsigned reason = most_memory && has_cost_too_much() ? MP_SKIPPED_TOO_COSTLY
-                      : memory_is_short()                ? MP_SKIPPED_NO_MEMORY
+                      : memory_is_short(1)               ? MP_SKIPPED_NO_MEMORY
                                                          : 0;
     if (reason) {
         *verdict = reason;
@@ -139,14 +160,10 @@ void mp_search_suspend_limits(bool suspended)
 void mp_search_limit_cost(uint32_t proc_id, bool forced, uint64_t program_peak,
                           _Atomic uint32_t *reason, void (*before_end)(void))
 {
-    mp_cgroups_follow(&groups, &(mp_cgroup_member){0}, proc_id, mp_monotonic_now());
-    most_memory = forced ? 0 : BASE_MEMORY + program_peak / SHARE_OF_PROGRAM;
+    mp_memory_give_way(proc_id);
+    most_memory = forced ? 0 : mp_search_most_memory(program_peak);
     verdict = reason;
     last_step = before_end;
-    /* Should memory run out all the same, this is the process to go. */
-    int score = mp_os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
-    (void)!write(score, "1000", strlen("1000"));
-    mp_os_close(score);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = check_cost, .sa_flags = SA_RESTART}, NULL);
     check_cost(0);
     mp_search_suspend_limits(false);

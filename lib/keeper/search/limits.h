@@ -1,4 +1,5 @@
-/* What a searcher may cost. It is a process of its own, so it keeps to a limit by ending. */
+/* What a searcher or the follower may cost. Each is a process of its own, and keeps to a limit by
+ * ending. */
 #ifndef MP_KEEPER_SEARCH_LIMITS_H
 #define MP_KEEPER_SEARCH_LIMITS_H
 
@@ -15,6 +16,16 @@ bool mp_search_looks_cheap(uint64_t events, uint64_t bytes);
 
 /* Whether a fork of a process is likely to take no longer. It cannot be broken off. */
 bool mp_search_can_fork_within(uint32_t proc_id, uint64_t nanoseconds);
+
+/* The bytes that such a search may take, beside a program with this peak RSS. */
+uint64_t mp_search_most_memory(uint64_t program_peak);
+
+/* Makes this process the first to be killed for memory, and has it watch the control group of
+ * another, or with 0 its own. */
+void mp_memory_give_way(uint32_t proc_id);
+
+/* After that: whether the machine or the group has little left, well before a searcher must end. */
+bool mp_memory_is_getting_short(void);
 
 /* Ends this process when the machine or the program's control group is about to run out of memory.
  * Unless `forced`, it also ends once it has used MP_SEARCH_MOST_NS, or too much memory beside a

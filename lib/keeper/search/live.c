@@ -2,7 +2,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
-#include "lib/heap/replay/replay.h"
+#include "lib/keeper/search/limits.h"
+#include "lib/keeper/search/listing.h"
 
 #include <string.h>
 
@@ -13,7 +14,7 @@ typedef struct {
     const mp_search_job *job;
     mp_marker *marker;
     mp_replay *replay;
-    size_t stream, process;
+    size_t stream;
     uint32_t searches;
     bool has_begun; /* the search's own event has come */
     unsigned verdict;
@@ -37,33 +38,25 @@ void mp_live_set_await_own_time(mp_live_set *live, const mp_search_job *job)
     sleep_for(2 * slack);
 }
 
-static mp_status tag_site(void *context, mp_site *site, const mp_event *first)
+static bool take(void *context, mp_listed item)
 {
     const live_replay *r = context;
-    site->tag =
-        r->live->python && first->kind >= MP_CALL_PY_MALLOC && first->kind <= MP_CALL_PY_REALLOC;
-    return MP_OK;
-}
-
-static mp_status take_block(void *context, uint32_t site_index, const mp_event *held)
-{
-    live_replay *r = context;
-    const mp_site *site = &mp_replay_ledger(r->replay)->sites.items[site_index];
-    unsigned traits = site->tag ? MP_TRAIT_HEADED : 0;
-    if (r->live->trust_inherited && site->process != r->process)
+    mp_live_set *live = r->live;
+    if (item.flags & MP_LISTED_END) {
+        live->incomplete |= (item.flags & MP_LISTED_BLIND) != 0;
+        live->cost = item.address;
+        mp_ranges_sort(&live->mappings);
+        return true;
+    }
+    if (item.flags & MP_LISTED_MAPPING)
+        return mp_ranges_add(&live->mappings, item.address, item.address + item.size);
+    unsigned traits = live->python && item.flags & MP_LISTED_OBJECT ? MP_TRAIT_HEADED : 0;
+    if (live->trust_inherited && item.flags & MP_LISTED_INHERITED)
         traits |= MP_TRAIT_ROOT;
-    mp_marker_add_block(r->marker, held->address, held->size, traits);
-    uint64_t page = held->address / PAGE * PAGE;
-    bool noted = !held->weight || mp_ranges_add(&r->live->sampled, page, page + PAGE);
-    return noted && !r->marker->failed ? MP_OK : MP_NOMEM;
-}
-
-static mp_status take_mapping(void *context, uint32_t site, const mp_event *held)
-{
-    (void)site;
-    live_replay *r = context;
-    return mp_ranges_add(&r->live->mappings, held->address, held->address + held->size) ? MP_OK
-                                                                                        : MP_NOMEM;
+    mp_marker_add_block(r->marker, item.address, item.size, traits);
+    uint64_t page = item.address / PAGE * PAGE;
+    return !r->marker->failed &&
+           (!(item.flags & MP_LISTED_SAMPLE) || mp_ranges_add(&live->sampled, page, page + PAGE));
 }
 
 /* Ends the replay at the search's own event. */
@@ -77,18 +70,11 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
                            : r->searches++ < r->job->earlier_searches))
         return MP_OK;
     r->has_begun = true;
-    r->process = mp_replay_process_of(r->replay, stream);
-    const mp_process *process = mp_replay_process(r->replay, r->process);
-    /* A block whose free is missing would pass for lost. */
-    if (process->lost_events || mp_replay_journal(r->replay)->missed_blocks.count)
-        return MP_END;
-    r->live->incomplete |= process->blind;
-    mp_status status =
-        mp_replay_each_block(r->replay, r->process, MP_MEMORY_HEAP, 0, take_block, r);
-    if (status == MP_OK)
-        status = mp_replay_each_mapping(r->replay, r->process, 0, take_mapping, r);
-    mp_ranges_sort(&r->live->mappings);
-    r->verdict = status == MP_OK ? 0 : MP_SKIPPED_NO_MEMORY;
+    const size_t process = mp_replay_process_of(r->replay, stream);
+    if (mp_listing_is_possible(r->replay, process))
+        r->verdict = mp_listing_give(r->replay, process, r->live->python, take, r)
+                         ? 0
+                         : MP_SKIPPED_NO_MEMORY;
     return MP_END;
 }
 
@@ -154,7 +140,6 @@ static mp_status replay(live_replay *r)
                                                     .ignore_stacks = true,
                                                     .by_call = r->live->python,
                                                     .context = r,
-                                                    .new_site = tag_site,
                                                     .observe = observe},
                                &r->replay);
     }
@@ -166,9 +151,28 @@ static mp_status replay(live_replay *r)
     return status;
 }
 
-/* Another process writes the file of --keep, and may be a moment behind. */
-unsigned mp_live_set_replay(mp_live_set *live, const mp_search_job *job, mp_marker *marker)
+static bool ask_follower(mp_live_set *live, const mp_search_job *job, mp_marker *marker)
 {
+    const mp_listing_request request = {
+        job->lineage[0].stream_id, job->forced ? UINT64_MAX : mp_search_most_memory(job->peak_rss),
+        job->earlier_searches, live->python};
+    live_replay r = {live, job, .marker = marker};
+    if (mp_listing_fetch(job->requests, &request, take, &r)) {
+        live->incomplete |= job->constants.sample_interval != 0;
+        return true;
+    }
+    mp_live_set_free(live);
+    mp_marker_forget_blocks(marker);
+    return false;
+}
+
+unsigned mp_live_set_learn(mp_live_set *live, const mp_search_job *job, mp_marker *marker)
+{
+    if (job->requests >= 0 && ask_follower(live, job, marker))
+        return 0;
+    if (!job->may_replay)
+        return MP_SKIPPED_TOO_COSTLY;
+    /* Another process writes the file of --keep, and may be a moment behind. */
     for (uint64_t wait = FIRST_WAIT_NS;; wait *= 4) {
         live_replay r = {live, job, marker, .stream = SIZE_MAX,
                          .verdict = MP_SKIPPED_UNKNOWN_BLOCKS};

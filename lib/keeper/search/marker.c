@@ -29,6 +29,11 @@ void mp_marker_add_block(mp_marker *m, uint64_t start, uint64_t size, unsigned t
                  (count % BLOCKS_PER_SIGNPOST == 0 && !MP_PUSH(NULL, m->signposts, start));
 }
 
+void mp_marker_forget_blocks(mp_marker *m)
+{
+    m->blocks.count = m->signposts.count = 0;
+}
+
 static void promote(mp_marker *m, size_t index, mp_block_class class)
 {
     m->blocks.items[index].class = class & 3;

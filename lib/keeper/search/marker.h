@@ -72,6 +72,9 @@ typedef struct {
 /* In ascending order. A block that starts inside the previous one is left out. */
 void mp_marker_add_block(mp_marker *marker, uint64_t start, uint64_t size, unsigned traits);
 
+/* For a list of blocks that broke off. */
+void mp_marker_forget_blocks(mp_marker *marker);
+
 void mp_marker_begin(mp_marker *marker);
 
 /* The blocks that lie in the range are not part of the root. With `malloc_state` it holds glibc's

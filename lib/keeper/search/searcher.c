@@ -131,7 +131,7 @@ static unsigned mark(searcher *s)
         mp_freeze_flag_at(process, process->facts.has_python);
     s->marker.memory = (mp_marked_memory){mp_space_read, mp_space_is_vtable, space};
     s->marker.usable_size = mp_may_use_slack(space) ? mp_usable_size : NULL;
-    unsigned reason = mp_live_set_replay(&s->live, s->job, &s->marker);
+    unsigned reason = mp_live_set_learn(&s->live, s->job, &s->marker);
     if (reason)
         return reason;
     mp_marker_begin(&s->marker);
@@ -200,7 +200,7 @@ void mp_searcher_run(const mp_search_job *job)
     if (!reason)
         reason = mark(&s);
     mp_freeze_release(&s.process);
-    words->cost = mp_clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    words->cost = mp_clock_read(CLOCK_PROCESS_CPUTIME_ID) + s.live.cost;
     if (reason)
         report_one(&s, MP_SEARCH_SKIPPED, reason);
     else
