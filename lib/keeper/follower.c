@@ -38,7 +38,7 @@ typedef struct {
     int answer;
     size_t listed;
     mp_listed packet[MP_LISTED_PER_PACKET];
-} follower;
+} follower_state;
 
 static _Noreturn void quit(void)
 {
@@ -51,7 +51,7 @@ static void require(bool condition)
         quit();
 }
 
-static uint32_t searches_in(const follower *f, size_t stream)
+static uint32_t searches_in(const follower_state *f, size_t stream)
 {
     const mp_map_slot *known = mp_map_get(&f->searches, stream);
     return known ? known->value : 0;
@@ -59,7 +59,7 @@ static uint32_t searches_in(const follower *f, size_t stream)
 
 static bool send_listed(void *context, mp_listed item)
 {
-    follower *f = context;
+    follower_state *f = context;
     const bool is_last = item.flags & MP_LISTED_END;
     if (is_last)
         item.address = mp_clock_read(CLOCK_PROCESS_CPUTIME_ID);
@@ -73,7 +73,7 @@ static bool send_listed(void *context, mp_listed item)
 
 static mp_status observe(void *context, size_t stream, const mp_event *event)
 {
-    follower *f = context;
+    follower_state *f = context;
     if (event->type != MP_EVENT_SEARCH || event->kind != MP_SEARCH_BEGIN)
         return MP_OK;
     const uint32_t earlier = searches_in(f, stream);
@@ -88,7 +88,7 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     quit();
 }
 
-static void add_file(follower *f, const char *path)
+static void add_file(follower_state *f, const char *path)
 {
     const uint64_t hash = mp_hash(path, strlen(path));
     if (mp_map_get(&f->paths, hash))
@@ -99,7 +99,7 @@ static void add_file(follower *f, const char *path)
     require(mp_reader_follow_path(f->reader, path) != MP_NOMEM);
 }
 
-static void hear_keeper(follower *f)
+static void hear_keeper(follower_state *f)
 {
     mp_follower_order order;
     ssize_t size;
@@ -114,7 +114,7 @@ static void hear_keeper(follower *f)
 }
 
 /* It ends once a file has been deleted, replaced or cut, and so keeps no such file's space. */
-static void refresh(follower *f)
+static void refresh(follower_state *f)
 {
     const mp_settings *settings = f->job->settings;
     const mp_tally_options options = {.unbounded = settings->find_lost,
@@ -134,7 +134,7 @@ static void refresh(follower *f)
 
 /* A lister is a fork of the follower. It runs ahead to a search's `begin`, whatever other processes
  * may have yet to write, which the follower must not do. */
-static _Noreturn void be_lister(follower *f, const mp_listing_request *request, int answer)
+static _Noreturn void be_lister(follower_state *f, const mp_listing_request *request, int answer)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(f->job->orders);
@@ -147,7 +147,7 @@ static _Noreturn void be_lister(follower *f, const mp_listing_request *request, 
     quit();
 }
 
-static bool leaves_room_for_search(const follower *f, const mp_listing_request *request)
+static bool leaves_room_for_search(const follower_state *f, const mp_listing_request *request)
 {
     const mp_replay *replay = f->tally.replay;
     return !replay ||
@@ -155,7 +155,7 @@ static bool leaves_room_for_search(const follower *f, const mp_listing_request *
                request->most_memory;
 }
 
-static void hear_searchers(follower *f)
+static void hear_searchers(follower_state *f)
 {
     mp_listing_request request;
     for (int answer; (answer = mp_listing_hear(f->job->requests, &request)) >= 0; close(answer)) {
@@ -171,7 +171,7 @@ static void hear_searchers(follower *f)
         continue;
 }
 
-static void run_slice(follower *f)
+static void run_slice(follower_state *f)
 {
     if (f->has_caught_up && f->until == f->ordered_until)
         return;
@@ -188,7 +188,7 @@ static void run_slice(follower *f)
 }
 
 /* A followed file is not healed, so any fault leaves the figures to a reader of finished files. */
-static void require_sound_files(const follower *f)
+static void require_sound_files(const follower_state *f)
 {
     for (size_t i = 0; i < mp_reader_input_count(f->reader); i++) {
         const mp_input_report *input = mp_reader_input(f->reader, i);
@@ -196,7 +196,7 @@ static void require_sound_files(const follower *f)
     }
 }
 
-static _Noreturn void report(follower *f)
+static _Noreturn void report(follower_state *f)
 {
     static mp_follower_report result;
     refresh(f);
@@ -217,7 +217,7 @@ static _Noreturn void report(follower *f)
 }
 
 /* The program has the first claim to memory. */
-static void check_memory(follower *f)
+static void check_memory(follower_state *f)
 {
     const uint64_t now = mp_monotonic_now();
     if (now < f->next_memory_check || f->until == UINT64_MAX)
@@ -228,7 +228,7 @@ static void check_memory(follower *f)
 
 void mp_follower_run(const mp_follower_job *job)
 {
-    static follower f;
+    static follower_state f;
     f.job = job;
     f.has_caught_up = true;
     require(mp_reader_new(NULL, &f.reader) == MP_OK);

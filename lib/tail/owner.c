@@ -8,12 +8,12 @@
 
 enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22 };
 
-uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
+uint64_t mp_stat_field_of_proc_id(uint32_t proc_id, unsigned field, char *state)
 {
     char path[MP_PROC_PATH_MAX];
     char text[1200];
     *state = 0;
-    mp_os_read_text(mp_proc_path(path, pid ? mp_proc_id(pid) : 0, "stat"), text, sizeof text);
+    mp_os_read_text(mp_proc_path(path, proc_id, "stat"), text, sizeof text);
     /* The name before it may hold spaces and brackets. */
     const char *at = strrchr(text, ')');
     if (!at || !at[1])
@@ -22,6 +22,11 @@ uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
     for (unsigned i = STATE_FIELD; at && i <= field; i++)
         at = strchr(at + 1, ' ');
     return at ? mp_parse_decimal(at + 1, NULL) : 0;
+}
+
+uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
+{
+    return mp_stat_field_of_proc_id(pid ? mp_proc_id(pid) : 0, field, state);
 }
 
 /* /proc shifts a start time by the reader's time namespace, which an exec can change. */

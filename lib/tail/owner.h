@@ -14,4 +14,7 @@ bool mp_owner_alive(const mp_owner *owner);
  */
 uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state);
 
+/* The same for a process or a thread by its number in /proc. */
+uint64_t mp_stat_field_of_proc_id(uint32_t proc_id, unsigned field, char *state);
+
 #endif

@@ -94,7 +94,7 @@ def is_writing_to_stderr(pid):
 
 @pytest.mark.parametrize("options", [[], ["--no-find-lost"], ["--rotate=64K"]])
 def test_the_figures_are_the_followers(options):
-    """A full pipe holds mprun at its line. Had it replayed the files, the follower would be gone."""
+    """A full pipe holds mprun at its line. Had it replayed, the follower would be gone by then."""
     out, full = os.pipe()
     filling = os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
     command = mprun(

@@ -5,6 +5,7 @@
 #include "lib/keeper/attach/borrow.h"
 #include "lib/keeper/attach/status.h"
 #include "lib/keeper/running/tasks.h"
+#include "lib/tail/owner.h"
 
 #include <dirent.h>
 #include <elf.h>
@@ -22,10 +23,9 @@ enum { PATIENCE_NS = 1000000000, NAP_NS = 1000000, EXIT_NAP_NS = 200000 };
 
 static bool has_ended(uint32_t proc_id)
 {
-    char path[MP_PROC_PATH_MAX], text[128];
-    mp_os_read_text(mp_proc_path(path, proc_id, "stat"), text, sizeof text);
-    const char *name_end = strrchr(text, ')');
-    return !name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X';
+    char state;
+    mp_stat_field_of_proc_id(proc_id, 0, &state);
+    return !state || state == 'Z' || state == 'X';
 }
 
 static DIR *open_threads(uint32_t proc_id)
