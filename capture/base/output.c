@@ -327,6 +327,15 @@ void mp_output_drain_all(void)
     mp_lock_release(&mp_host.drain_lock);
 }
 
+void mp_output_write_first(void)
+{
+    if (!mp_lock_try(&mp_host.drain_lock))
+        return;
+    while (drain_once(&(mp_drain_goal){.only_staged = true}) == MP_DRAIN_MORE)
+        ;
+    mp_lock_release(&mp_host.drain_lock);
+}
+
 bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal)
 {
     mp_drain_goal goal = {.end = true, .seal = seal, .ending = {reason, code, mp_monotonic_now()}};

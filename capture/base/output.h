@@ -47,6 +47,10 @@ uint64_t mp_output_drained_at(void);
 /* Writes all that has been published. Returns at once if another thread is writing. */
 void mp_output_drain_all(void);
 
+/* Writes a new stream's first chunk. A process that never builds another is spared the memory for
+ * that. */
+void mp_output_write_first(void);
+
 /* Writes everything and ends the stream, unless it has ended. True if the file is complete. */
 bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal);
 

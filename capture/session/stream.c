@@ -263,7 +263,11 @@ int mp_stream_open(uint64_t lost_since)
     mp_definitions_reset();
     mp_lanes_reset();
     mp_output_use_tail(is_watched);
-    mp_output_drain_all();
+    /* The gap is written with the header. */
+    if (lost_since)
+        mp_output_drain_all();
+    else
+        mp_output_write_first();
     error = check_first_write();
     /* Later files get numbered names. */
     if (!error)

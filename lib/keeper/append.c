@@ -8,8 +8,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+
+enum { SMALL_FILE = 64 << 10 };
 
 static int read_file(void *context, void *buffer, size_t size, uint64_t offset)
 {
@@ -22,24 +25,45 @@ mp_source mp_descriptor_source(int *fd)
     return (mp_source){read_file, fd, fstat(*fd, &facts) == 0 ? (uint64_t)facts.st_size : 0};
 }
 
+static int read_copy(void *context, void *buffer, size_t size, uint64_t offset)
+{
+    const mp_buffer *copy = context;
+    if (offset > copy->count || size > copy->count - offset)
+        return EIO;
+    memcpy(buffer, copy->items + offset, size);
+    return 0;
+}
+
+/* The file as it is now. Readers take a record at a time, so a small one is copied first. */
+static mp_source quick_source(int *fd, mp_buffer *copy)
+{
+    mp_source file = mp_descriptor_source(fd);
+    if (!file.size || file.size > SMALL_FILE || !MP_RESERVE(NULL, *copy, (size_t)file.size))
+        return file;
+    copy->count = mp_os_read_at(*fd, copy->items, (size_t)file.size, 0);
+    return copy->count == file.size ? (mp_source){read_copy, copy, file.size} : file;
+}
+
 /* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
 static mp_buffer encode(int fd, bool continuing, const mp_addition *more, mp_input_report *report)
 {
-    mp_buffer buffer = {0};
+    mp_buffer buffer = {0}, copy = {0};
     mp_sink sink = mp_memory_sink(&buffer);
+    mp_source file = quick_source(&fd, &copy);
     mp_reader *reader = NULL;
     mp_writer *writer = NULL;
     mp_status status =
         mp_reader_new(&(mp_reader_options){.use_index = more->only_headers}, &reader);
     if (status == MP_OK)
-        status = mp_reader_add_fd(reader, fd, "capture");
+        status = file.read == read_copy ? mp_reader_add_source(reader, &file, "capture")
+                                        : mp_reader_add_fd(reader, fd, "capture");
     if (reader && mp_reader_input_count(reader))
         *report = *mp_reader_input(reader, 0);
+    file.size = report->size;
     if (status == MP_OK)
         status = mp_reader_start(reader);
     if (status == MP_OK && continuing)
-        status =
-            mp_writer_continue(NULL, &(mp_source){read_file, &fd, report->size}, &sink, &writer);
+        status = mp_writer_continue(NULL, &file, &sink, &writer);
     else if (status == MP_OK)
         status = mp_writer_new(NULL, &sink, &writer);
     if (status == MP_OK)
@@ -50,6 +74,7 @@ static mp_buffer encode(int fd, bool continuing, const mp_addition *more, mp_inp
         MP_CLEAR(NULL, buffer);
     mp_writer_free(writer);
     mp_reader_free(reader);
+    MP_CLEAR(NULL, copy);
     return buffer;
 }
 
@@ -70,6 +95,22 @@ static mp_files open_outcome(const mp_outcome *file)
                       .identity = file->identity};
 }
 
+static void append_parity(mp_files *files, const mp_settings *settings)
+{
+    mp_buffer bytes = {0}, copy = {0};
+    mp_sink sink = mp_memory_sink(&bytes);
+    mp_source source = quick_source(&files->fd, &copy);
+    mp_writer *writer;
+    if (mp_writer_continue(&(mp_writer_options){.parity = settings->parity}, &source, &sink,
+                           &writer) == MP_OK &&
+        mp_writer_finish(writer) == MP_OK &&
+        (!settings->max_size || source.size + bytes.count <= settings->max_size))
+        append_whole(files, bytes, source.size);
+    mp_writer_free(writer);
+    MP_CLEAR(NULL, bytes);
+    MP_CLEAR(NULL, copy);
+}
+
 mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more,
                            const mp_settings *settings)
 {
@@ -85,31 +126,12 @@ mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more,
         if (bytes.count > MP_SEAL_RECORD_SIZE && fits)
             append_whole(&files, bytes, report.size);
         MP_CLEAR(NULL, bytes);
+        mp_status verdict = report.verdict.status;
+        if (more->is_last && settings->parity && (verdict == MP_OK || verdict == MP_NOMEM))
+            append_parity(&files, settings);
     }
     mp_os_close(files.fd);
     return report.verdict;
-}
-
-void mp_append_parity(const mp_outcome *file, const mp_settings *settings)
-{
-    if (!settings->parity)
-        return;
-    mp_files files = open_outcome(file);
-    if (mp_file_is(files.fd, file->identity)) {
-        flock(files.fd, LOCK_EX);
-        mp_buffer bytes = {0};
-        mp_sink sink = mp_memory_sink(&bytes);
-        mp_source source = mp_descriptor_source(&files.fd);
-        mp_writer *writer;
-        if (mp_writer_continue(&(mp_writer_options){.parity = settings->parity}, &source, &sink,
-                               &writer) == MP_OK &&
-            mp_writer_finish(writer) == MP_OK &&
-            (!settings->max_size || source.size + bytes.count <= settings->max_size))
-            append_whole(&files, bytes, source.size);
-        mp_writer_free(writer);
-        MP_CLEAR(NULL, bytes);
-    }
-    mp_os_close(files.fd);
 }
 
 mp_buffer mp_append_as_capture(int fd, const mp_addition *more)

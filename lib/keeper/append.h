@@ -15,6 +15,7 @@ typedef struct {
     void *context;
     mp_rights rights;
     bool only_headers; /* so the capture need not be read through */
+    bool is_last;      /* so parity follows, for all of the file that has none yet */
 } mp_addition;
 
 /* Leaves the file as it is if that fails, or would leave its parity no room within the size cap.
@@ -22,9 +23,6 @@ typedef struct {
  * file's. */
 mp_error mp_append_to_file(const mp_outcome *file, const mp_addition *more,
                            const mp_settings *settings);
-
-/* Covers all of a sealed file that has no parity yet. It follows the last addition. */
-void mp_append_parity(const mp_outcome *file, const mp_settings *settings);
 
 /* The file as it is now. The descriptor must outlive the source. */
 mp_source mp_descriptor_source(int *fd);

@@ -48,10 +48,10 @@ void mp_keeper_store_end_of_run(mp_keeper *k, size_t earlier_outcomes)
     k->roster.status = (mp_run_status){k->run.address, true};
     while (earlier_outcomes--) {
         const mp_outcome *file = &k->outcomes.items[earlier_outcomes];
-        if (file->path && mp_run_roster_append(&k->roster, file, k->settings)) {
-            mp_append_parity(file, k->settings);
+        mp_addition roster = mp_run_roster_addition(&k->roster, file->rights);
+        roster.is_last = true;
+        if (file->path && mp_append_to_file(file, &roster, k->settings).status != MP_IO)
             break;
-        }
     }
 }
 

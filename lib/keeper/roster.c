@@ -98,11 +98,11 @@ mp_addition mp_run_roster_addition(mp_run_roster *roster, mp_rights least)
     return (mp_addition){write_roster, roster, least, .only_headers = true};
 }
 
-bool mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file,
+void mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file,
                           const mp_settings *settings)
 {
     mp_addition more = mp_run_roster_addition(roster, file->rights);
-    return mp_append_to_file(file, &more, settings).status != MP_IO;
+    mp_append_to_file(file, &more, settings);
 }
 
 void mp_run_roster_free(mp_run_roster *roster)

@@ -35,8 +35,7 @@ typedef struct {
 mp_run_roster_sentence mp_run_roster_describe_unrecorded(const mp_run_roster *roster);
 
 mp_addition mp_run_roster_addition(mp_run_roster *roster, mp_rights least);
-/* False if the file is gone. */
-bool mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file,
+void mp_run_roster_append(mp_run_roster *roster, const mp_outcome *file,
                           const mp_settings *settings);
 
 void mp_run_roster_free(mp_run_roster *roster);

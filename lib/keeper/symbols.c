@@ -50,10 +50,8 @@ mp_addition mp_symbols_addition(mp_rights least)
 mp_error mp_append_symbols(const mp_outcome *file, const mp_settings *settings)
 {
     mp_addition symbols = mp_symbols_addition(file->rights);
-    mp_error verdict = mp_append_to_file(file, &symbols, settings);
-    if (verdict.status == MP_OK || verdict.status == MP_NOMEM)
-        mp_append_parity(file, settings);
-    return verdict;
+    symbols.is_last = true;
+    return mp_append_to_file(file, &symbols, settings);
 }
 
 void mp_release_shared_resolver(void)

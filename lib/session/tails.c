@@ -57,10 +57,17 @@ static bool has_small_pages(int fd)
            status.st_blksize <= MP_SPACE_UNIT;
 }
 
+static bool can_be_mapped(int fd)
+{
+    void *page = mp_os_map(MP_SPACE_UNIT, fd);
+    mp_os_unmap(page, MP_SPACE_UNIT);
+    return page;
+}
+
 static bool reserve_base(int fd)
 {
     if (has_small_pages(fd))
-        return mp_tail_write_base(fd);
+        return mp_tail_write_base(fd) && can_be_mapped(fd);
     mp_tail *tail = mp_tail_map(fd);
     bool reserved = tail && mp_tail_reserve_base(tail);
     mp_os_unmap(tail, sizeof *tail);

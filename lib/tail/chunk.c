@@ -97,6 +97,14 @@ static bool put_new_definitions(builder *b)
     return false;
 }
 
+static bool lacks_second_copies(const mp_drain_state *state)
+{
+    for (mp_party party = 0; party < MP_PARTIES; party++)
+        if (state->logs[party].repeated < state->logs[party].written)
+            return true;
+    return false;
+}
+
 /* One batch of the second copies that are due, or of all. True if more may be left. */
 static bool put_second_copies(builder *b, bool all)
 {
@@ -111,7 +119,7 @@ static bool put_second_copies(builder *b, bool all)
         }
         if (log->repeated < log->due && length >= log->due_length) {
             put_definitions(b, party, &log->repeated, log->due);
-            return true;
+            return !all || lacks_second_copies(b->state);
         }
     }
     return false;

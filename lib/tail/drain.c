@@ -271,7 +271,7 @@ static mp_drain_result step(mp_drain *drain, const mp_drain_goal *goal)
     if (!mp_drain_refresh(drain))
         return MP_DRAIN_BROKEN;
     mp_drain_result result = write_staged(drain);
-    if (result == MP_DRAIN_DONE) {
+    if (result == MP_DRAIN_DONE && !goal->only_staged) {
         result = stage_next(drain, goal);
         mp_drain_result written = drain->commit ? write_staged(drain) : MP_DRAIN_DONE;
         result = written == MP_DRAIN_DONE ? result : written;

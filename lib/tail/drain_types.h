@@ -45,6 +45,7 @@ typedef struct {
 
 typedef struct {
     mp_instant now;
+    bool only_staged; /* write the chunk that is committed, and build no other */
     bool everything;  /* the host is gone, so take entries with any stamp */
     bool free_logs;   /* write second copies now, to make room */
     bool free_chunk;  /* commit even an empty chunk, so that the latest is no longer kept */

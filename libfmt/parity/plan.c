@@ -115,6 +115,9 @@ void mp_plan_group(const mp_protection *state, size_t size, bool closing, mp_gro
     shape best = {.stored = UINT32_MAX};
     for (uint32_t shard_size = MP_MIN_SHARD_SIZE; shard_size <= MP_MAX_SHARD_SIZE;
          shard_size += shard_size < 8 * SHARD_STEP ? SHARD_STEP / 4 : SHARD_STEP) {
+        /* From here on, all cost too much. */
+        if ((uint64_t)FEWEST_PARITY_SHARDS * shard_size > MP_HIGHER(allowance, best.stored))
+            break;
         shape tried = shape_for(table, shard_size, run, allowance);
         if (tried.stored && is_better(tried, best, allowance))
             best = tried;
