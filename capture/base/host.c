@@ -26,7 +26,8 @@ static void update_skip(void)
     do {
         skip = skip_for_now();
         atomic_store(&mp_host.skip, (uint8_t)skip);
-        atomic_store(&mp_host.skip_mask, skip == MP_SKIP_NONE ? 0 : UINTPTR_MAX);
+        __atomic_store_n(&mp_host.sampling_mask, skip == MP_SKIP_UNSAMPLED ? UINTPTR_MAX : 0,
+                         __ATOMIC_SEQ_CST);
     } while (skip != skip_for_now());
 }
 

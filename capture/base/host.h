@@ -38,7 +38,9 @@ typedef struct {
     _Alignas(MP_LARGEST_PAGE) _Atomic uint8_t mode;
     _Atomic uint8_t skip;
     uint32_t pid;
-    _Atomic uintptr_t skip_mask;  /* all ones, unless `skip` is MP_SKIP_NONE */
+    /* All ones under MP_SKIP_UNSAMPLED, else 0. Not atomic, so that reading it takes no instruction
+     * of its own. */
+    uintptr_t sampling_mask;
     const void *_Atomic soloist;  /* the thread that stamps without a fence: see lanes.h */
     _Atomic uint64_t dropped;     /* events that the tail has not been told of yet */
     _Atomic uint64_t timer_stamp; /* the first event from then on does the timed work */

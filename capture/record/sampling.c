@@ -6,7 +6,7 @@
 /* The sampled blocks are a set with no lock, since any thread may be suspended inside it. An
  * address has one bucket in each level, and lies in the first that had room. Entries never move,
  * and only the thread that is releasing a block removes its entry. */
-enum { CELLS = 7, FIRST_BITS = 13, LEVEL_BITS = 2, LEVELS = 12 };
+enum { CELLS = 7, FIRST_BITS = 9, LEVEL_BITS = 2, LEVELS = 14 };
 
 typedef struct {
     _Atomic uintptr_t cells[CELLS];
@@ -41,16 +41,17 @@ static double exponential(void)
     return zeros * 0.6931471805599453 + 2 * t * series;
 }
 
+/* How many bytes pass before the one that is sampled. */
 static uint64_t next_distance(void)
 {
     uint64_t interval = mp_process.settings.sample_interval;
     double distance = exponential() * (double)(interval ? interval : MP_OBJECT_INTERVAL);
-    return distance < 0x1p62 ? (uint64_t)distance + 1 : (uint64_t)1 << 62;
+    return distance < 0x1p62 ? (uint64_t)distance : (uint64_t)1 << 62;
 }
 
 bool mp_sampling_pick(uintptr_t address, size_t size)
 {
-    if (!mp_thread.until_sample) {
+    if (!mp_thread.random) {
         mp_thread.random = mp_random_id();
         mp_thread.until_sample = next_distance();
     }
@@ -146,5 +147,5 @@ bool mp_sampling_forget(uintptr_t address)
 void mp_sampling_after_fork(void)
 {
     /* Or every worker would sample the same allocations. */
-    mp_thread.until_sample = 0;
+    mp_thread.until_sample = mp_thread.random = 0;
 }

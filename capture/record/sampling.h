@@ -37,9 +37,10 @@ static inline bool mp_may_be_sampled(const void *block)
 /* Counts the bytes off and returns true, if no sample falls among them. */
 static inline bool mp_passes_unsampled(size_t size)
 {
-    if (MP_UNLIKELY(mp_thread.until_sample <= size))
+    uint64_t left;
+    if (MP_UNLIKELY(__builtin_sub_overflow(mp_thread.until_sample, size, &left)))
         return false;
-    mp_thread.until_sample -= size;
+    mp_thread.until_sample = left;
     return true;
 }
 

@@ -15,42 +15,32 @@
 
 #define MP_CALLER ((uintptr_t)__builtin_return_address(0))
 
-/* Whether some calls are skipped, and this one is not the loader's, in one comparison. */
-static inline bool mp_may_skip(uintptr_t caller)
+/* Whether calls that are not sampled are skipped, and this is not the loader's: one comparison. */
+static inline bool mp_skips_unsampled(uintptr_t caller)
 {
-    uintptr_t mask = atomic_load_explicit(&mp_host.skip_mask, memory_order_relaxed);
-    return ((caller - mp_loader.start) & mask) > mp_loader.size;
+    return MP_LIKELY(((caller - mp_loader.start) & mp_host.sampling_mask) > mp_loader.size);
 }
 
-/* For a call on which a sample has fallen. If the capture is paused it is skipped all the same, and
- * the next sample is drawn afresh, or the first call after the pause would get this one. */
-static inline bool mp_skips_sample(void)
+static inline bool mp_skips_all(uintptr_t caller)
 {
-    if (mp_host.skip != MP_SKIP_ALL)
-        return false;
-    mp_thread.until_sample = 0;
-    return true;
+    return mp_host.skip == MP_SKIP_ALL && !mp_called_by_loader(caller);
 }
 
 /* Whether a hook may pass a call straight on. */
 static inline bool mp_skips_allocation(size_t size, uintptr_t caller)
 {
-    return mp_may_skip(caller) && (mp_passes_unsampled(size) || mp_skips_sample());
+    return mp_skips_unsampled(caller) ? mp_passes_unsampled(size) : mp_skips_all(caller);
 }
 
 static inline bool mp_skips_release(const void *block, uintptr_t caller)
 {
-    return mp_may_skip(caller) &&
-           (MP_LIKELY(!mp_may_be_sampled(block)) || mp_host.skip == MP_SKIP_ALL);
+    return mp_skips_unsampled(caller) ? !mp_may_be_sampled(block) : mp_skips_all(caller);
 }
 
 static inline bool mp_skips_resize(const void *old, size_t size, uintptr_t caller)
 {
-    if (!mp_may_skip(caller))
-        return false;
-    if (MP_UNLIKELY(mp_may_be_sampled(old)))
-        return mp_host.skip == MP_SKIP_ALL;
-    return mp_passes_unsampled(size) || mp_skips_sample();
+    return mp_skips_unsampled(caller) ? !mp_may_be_sampled(old) && mp_passes_unsampled(size)
+                                      : mp_skips_all(caller);
 }
 
 /* For mp_enter_examining. */
