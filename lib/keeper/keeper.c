@@ -429,6 +429,8 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
         MP_HIGHER(PERIOD_MS * MILLISECOND, k->watches.count * GAUGE_NS_PER_PROCESS);
     if (k->first_gauges > mp_monotonic_now())
         most_ms = MP_LOWER(most_ms, FIRST_GAUGES_MS);
+    for (size_t i = 0; i < k->watches.count; i++)
+        most_ms = mp_relief_wait(&k->watches.items[i]->relief, most_ms);
     wait_for_work(k, other_fd, k->scans.under_way ? 0 : mp_samples_wait(&k->samples, most_ms));
     find_ended_processes(k, k->program_ended ? gauge_period / FINAL_POLL_FACTOR : gauge_period);
     /* Only now, so that whatever a process said before it died is heard first. */

@@ -276,6 +276,22 @@ void mp_watch_drain(mp_watch *w)
         drain(w, (mp_drain_goal){0});
 }
 
+static uint64_t drain_period(const mp_watch *w)
+{
+    return w->has_no_tail_on_disk ? SHORT_DRAIN_PERIOD_NS : DRAIN_PERIOD_NS;
+}
+
+static bool relieve(mp_watch *w, uint64_t now)
+{
+    if (w->mapped != sizeof(mp_tail))
+        w->relief.due = 0;
+    else if (mp_relief_step(&w->relief, &w->drain, now)) {
+        w->seen_generation = w->drain.state.generation;
+        return true;
+    }
+    return false;
+}
+
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
 {
     if (!w->drain.tail || w->over)
@@ -295,8 +311,10 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     }
     if (mp_watch_window_is_over(w, now) && !w->is_being_searched && !w->ends_with_search) {
         drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
+    } else if (!urged && relieve(w, now)) {
+        w->next_drain = now + drain_period(w);
     } else if (urged || now >= w->next_drain) {
-        w->next_drain = now + (w->has_no_tail_on_disk ? SHORT_DRAIN_PERIOD_NS : DRAIN_PERIOD_NS);
+        w->next_drain = now + drain_period(w);
         /* A process that fills its own records is best left to it, since those compress better. */
         const mp_tail *tail = w->drain.tail;
         uint64_t generation = atomic_load(&tail->commit) / 4;

@@ -5,6 +5,7 @@
 #include "lib/keeper/cgroups.h"
 #include "lib/keeper/funnel.h"
 #include "lib/keeper/outcome.h"
+#include "lib/keeper/relief.h"
 #include "lib/keeper/running/sampler.h"
 #include "lib/keeper/untrusted.h"
 #include "lib/session/files.h"
@@ -34,6 +35,7 @@ typedef struct {
     uint32_t block;
     uint64_t next_gauges, next_drain, seen_generation;
     uint64_t drained_at; /* when the keeper last wrote all that had been published */
+    mp_relief relief;
     mp_protection protection;
     uint64_t next_parity; /* the length at which a group that failed is tried again */
     mp_gauges gauges;

@@ -97,11 +97,34 @@ START_TEST(a_stream_that_has_ended_is_reported_and_drops_nothing)
 }
 END_TEST
 
+static int discard(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    (void)context, (void)data, (void)size, (void)offset;
+    return 0;
+}
+
 static void fill_blocks(mp_lane *lane, size_t count)
 {
+    /* The capture has no name, so a write to it would end the stream. */
+    mp_output_drain.output.write = discard;
     for (size_t i = 0; i < count * MP_BLOCK_ENTRIES; i++)
         mp_lane_publish(lane, freeing(16));
 }
+
+START_TEST(a_keeper_that_does_not_come_holds_nobody_up)
+{
+    mp_lane *lane = start_own_capture(0, 0);
+    fill_blocks(lane, 1100); /* past the first, small records */
+    mp_output_drain_all();
+    const uint64_t before = mp_output_drain.state.position.event;
+    mp_output_tail->is_relieved = true;
+    fill_blocks(lane, MP_RELIEVED_BLOCKS - 2);
+    ck_assert_uint_eq(mp_output_drain.state.position.event, before);
+    fill_blocks(lane, MP_BLOCKS);
+    ck_assert_uint_gt(mp_output_drain.state.position.event, before);
+    ck_assert_uint_eq(mp_output_tail->dropped, 0);
+}
+END_TEST
 
 static void *publish_and_hold(void *held)
 {
@@ -178,5 +201,5 @@ SUITE("lanes", nothing_is_recorded_before_a_capture_starts,
       gathering_gives_up_on_a_held_lane_and_keeps_none, gathering_passes_an_abandoned_lane_by,
       a_stream_that_has_ended_is_reported_and_drops_nothing,
       a_solo_lasts_until_another_thread_has_an_event_and_waits_for_its_end,
-      there_is_no_solo_once_the_counter_is_forbidden,
+      there_is_no_solo_once_the_counter_is_forbidden, a_keeper_that_does_not_come_holds_nobody_up,
       a_lane_that_was_never_used_is_not_handed_out_during_a_gathering)
