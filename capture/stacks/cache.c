@@ -1,7 +1,7 @@
 #include "capture/stacks/cache.h"
 
-#include "capture/stacks/constructors.h"
 #include "capture/stacks/definitions.h"
+#include "capture/stacks/loading.h"
 #include "capture/stacks/python/frames.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
@@ -89,7 +89,7 @@ static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, 
     id = find_natives(cache, id, &from, to);
     while (from < to && (id = define_chain(cache, id, from, MP_LOWER(to - from, MP_LONGEST_CHAIN))))
         from += MP_LONGEST_CHAIN;
-    mp_forget_stacks_of_constructors(&cache->trace);
+    mp_forget_stacks_of_loading(cache);
     mp_lock_release(&mp_host.definitions_lock);
     return id;
 }

@@ -11,6 +11,7 @@ typedef struct {
     uint32_t *ids;  /* of the stack that ends in each frame of the trace */
     uint32_t known; /* how many of them are set */
     uint32_t root;  /* how that stack began; another beginning voids the ids */
+    bool in_import; /* the frames that are being added are under a Python import */
     uint32_t walks;
     struct mp_shortcuts *shortcuts;
     struct mp_python_path *python;

@@ -28,6 +28,13 @@ before = anonymous_kib()
 ctypes.CDLL(sys.argv[1])
 print(anonymous_kib() - before)
 """
+
+IMPORTING = """
+import ctypes, os, sys
+library = ctypes.CDLL(sys.argv[1]); del os.environ["CONSTRUCTOR_LOOPS"]; before = anonymous_kib()
+import job
+print(anonymous_kib() - before)
+"""
 KEPT = ["--events=alloc", "--min-size=30011", "--max-size=30011"]
 
 
@@ -42,22 +49,27 @@ def test_code_that_keeps_being_made_takes_bounded_memory_and_keeps_its_names(tmp
     ]
 
 
-def load(directory, **variables):
-    command = [SYSTEM, "-Sc", MEASURE + LOADING, program("libconstructors.so")]
+def load(directory, source=LOADING, **variables):
+    command = [SYSTEM, "-Sc", MEASURE + source, program("libconstructors.so")]
     done, captures = record(directory, *command, options=["--no-find-lost"], **variables)
     return int(done.stdout), events(captures, *KEPT)
 
 
-def test_the_stacks_of_a_librarys_constructors_are_whole_and_are_not_remembered(tmp_path):
-    """Remembering their 520,000 nodes would take over 8 MiB."""
-    added_kib, kept = load(tmp_path)
-    assert added_kib < 5 << 10
-    assert len({event["stack"] for event in kept}) == 32
+@pytest.mark.parametrize("by", ["constructor", "import"])
+def test_the_stacks_of_loading_are_whole_and_are_not_remembered(tmp_path, by):
+    """Remembering their 520,000 nodes would take 8 MiB by itself."""
+    (tmp_path / "job.py").write_text("import __main__\n__main__.library.construct()")
+    importing = by == "import"
+    added_kib, kept = (
+        load(tmp_path, IMPORTING, CONSTRUCTOR_LOOPS="0") if importing else load(tmp_path)
+    )
+    assert added_kib < 8 << 10
+    assert len({event["stack"] for event in kept}) == 512
     for event in kept:
-        assert functions(event)[:15] == ["branch"] * 14 + ["construct"]
+        assert functions(event)[:11] == ["branch"] * 10 + ["construct"]
         assert python_frames(event)[-1] == ["<module>", "<string>", 8]
 
 
 def test_a_constructor_that_loops_does_not_keep_defining_its_stacks(tmp_path):
     stacks = [event["stack"] for event in load(tmp_path, CONSTRUCTOR_LOOPS="4")[1]]
-    assert len(stacks) == 16 and stacks[-4:] == stacks[-8:-4]
+    assert len(stacks) == 512 and stacks[-128:] == stacks[-256:-128]

@@ -1,8 +1,8 @@
-/* Its constructor allocates from many stacks: in 32 places that run once each, or under
- * CONSTRUCTOR_LOOPS=N in 4 places that run N times. Each place leaves one block. */
+/* Its constructor allocates from many stacks: in 512 places that run once each, or under
+ * CONSTRUCTOR_LOOPS=N in 128 places that run N times. Each place leaves one block. */
 #include <stdlib.h>
 
-enum { DEPTH = 13, KEPT_SIZE = 30011 };
+enum { DEPTH = 9, KEPT_SIZE = 30011 };
 
 static void *volatile block;
 static volatile int returns;
@@ -26,13 +26,17 @@ static __attribute__((noinline)) void branch(int depth, size_t last_size)
     branch(DEPTH, KEPT_SIZE); \
     returns++;
 
-static __attribute__((constructor)) void construct(void)
+#define MANY_PLACES FOUR(FOUR(FOUR(PLACE PLACE)))
+
+void construct(void);
+
+__attribute__((constructor)) void construct(void)
 {
     const char *loops = getenv("CONSTRUCTOR_LOOPS");
     if (!loops) {
-        FOUR(FOUR(PLACE PLACE))
+        FOUR(MANY_PLACES)
     }
     for (volatile int left = loops ? atoi(loops) : 0; left > 0; left--) {
-        FOUR(PLACE)
+        MANY_PLACES
     }
 }

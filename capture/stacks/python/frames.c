@@ -145,6 +145,13 @@ static uint32_t line_of(mp_frame_memo *memo, uintptr_t code, int64_t offset)
     return mp_line_at(&table, &memo->cursor, offset);
 }
 
+static bool runs_modules(uintptr_t code)
+{
+    static const char wanted[] = "_call_with_frames_removed";
+    mp_python_text name = text_of(mp_word_at(code, layout->code_name));
+    return name.length == sizeof wanted - 1 && memcmp(name.data, wanted, name.length) == 0;
+}
+
 uint32_t mp_python_learn_frame(mp_frame_memo *memo, uintptr_t frame)
 {
     uintptr_t code = mp_code_of(frame, layout->frame_code);
@@ -153,5 +160,6 @@ uint32_t mp_python_learn_frame(mp_frame_memo *memo, uintptr_t frame)
     int64_t offset = offset_in_code(frame, code);
     if (mp_python_is_half_built(layout, frame, code, offset))
         return MP_HIDDEN_FRAME;
-    return frame_id(code, line_of(memo, code, offset));
+    uint32_t id = frame_id(code, line_of(memo, code, offset));
+    return id && runs_modules(code) ? id | MP_IMPORT_FRAME : id;
 }

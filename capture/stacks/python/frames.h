@@ -15,6 +15,9 @@ enum { MP_MEMO_BITS = 13 };
 /* The id of a frame that Python itself does not show. */
 #define MP_HIDDEN_FRAME UINT32_MAX
 
+/* Added to the id of the frame from which importlib runs a module. */
+#define MP_IMPORT_FRAME ((uint32_t)1 << 31)
+
 /* A lane's own, for one stream. Zero is empty. */
 typedef struct {
     uint64_t code_key; /* of the code that the cursor is in */

@@ -98,7 +98,7 @@ uint32_t mp_python_stack_id(mp_stack_cache *cache, const mp_registers *from)
         return id_under_waiter(cache, from);
     if (MP_UNLIKELY(!mp_has_frames(&thread)))
         return id_under_waiter(cache, from);
-    uint64_t digest = mp_python_digest(&thread, mp_epoch_digest());
+    uint64_t digest = mp_python_digest(&path->callers, &thread, mp_epoch_digest());
     mp_shortcut *known = mp_shortcut_at(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, digest);
     if (MP_UNLIKELY(known->digest != digest || !digest || !known->id))
         *known = (mp_shortcut){.digest = digest, .id = mp_find_python_stack(path, &thread)};
@@ -138,7 +138,7 @@ uint32_t mp_mixed_stack_id(mp_stack_cache *cache, const mp_registers *from)
         return id;
     if (MP_UNLIKELY(!is_near_python))
         return native_id;
-    uint64_t seed = mp_python_digest(&thread, mp_epoch_digest() + 1);
+    uint64_t seed = mp_python_digest(&cache->python->callers, &thread, mp_epoch_digest() + 1);
     id = MP_UNLIKELY(cache->python->walks_due)
              ? 0
              : mp_shortcuts_find(cache->shortcuts, MP_PYTHON_SHORTCUT_BITS, &cache->trace.own, from,

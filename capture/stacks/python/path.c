@@ -27,6 +27,8 @@ static inline bool add_python(mp_python_path *path, level *at, const mp_python_s
     uint32_t frame = mp_python_frame_id(&path->memo, step->key, step->frame);
     if (MP_UNLIKELY(frame == MP_HIDDEN_FRAME))
         return true;
+    at->in_import |= frame >= MP_IMPORT_FRAME;
+    frame &= ~MP_IMPORT_FRAME;
     uint32_t next = mp_known_stack(at->id, PYTHON_KEY | frame);
     at->id = MP_LIKELY(next) ? next : define_python(at->id, frame);
     at->has_python = true;
@@ -178,6 +180,7 @@ renew_levels(mp_stack_cache *cache, const mp_python_thread *thread, level *at, u
         if (step->frame && is_as_before && done < same) {
             at->id = old->id;
             at->has_python = old->has_python;
+            at->in_import = old->in_import;
         } else if (step->frame ? !add_python(path, at, step)
                                : !advance_to_anchor(cache, at, *ready, step->key)) {
             return 0;
@@ -213,7 +216,9 @@ uint32_t mp_find_mixed_stack(mp_stack_cache *cache, const mp_python_thread *thre
         path->digest = digest;
         path->call = thread->call;
     }
+    cache->in_import = at.in_import;
     bool is_found = root && advance(cache, &at, ready, cache->trace.depth);
+    cache->in_import = false;
     cache->root = is_found ? root : 0;
     cache->known = is_found ? cache->trace.depth : 0;
     return is_found ? at.id : 0;

@@ -16,7 +16,7 @@ typedef struct {
     uint64_t key;
     uint32_t id;
     uint16_t natives; /* the index of the next native frame */
-    bool has_python;
+    bool has_python, in_import;
 } mp_python_level;
 
 /* Zero is a valid first state. */
@@ -26,6 +26,7 @@ typedef struct mp_python_path {
     uint64_t digest;    /* of the Python frames that they were made from */
     uintptr_t call;     /* as in the thread's state then */
     uint32_t walks_due; /* before shortcuts are used again */
+    mp_python_callers callers;
     mp_frame_memo memo;
     mp_python_level levels[MP_MAX_PYTHON_STEPS + 1]; /* outermost first */
     mp_python_step steps[MP_MAX_PYTHON_STEPS + 1];

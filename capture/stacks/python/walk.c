@@ -16,41 +16,73 @@ static inline frame_fields fields_of_frames(void)
                           layout->frame_owner};
 }
 
-/* From 3.11. The position is a pointer into the code, so it stands for both. It is even, and the
- * owner of a frame with code is 0 or 1. */
-static inline uint64_t digest_position(uint64_t digest, uintptr_t frame, frame_fields at)
+/* Stands for a frame's code and position. From 3.11 the position is a pointer into the code. It is
+ * even, and the owner of a frame with code is 0 or 1. */
+static inline uint64_t place_of(uintptr_t frame, frame_fields at, bool is_object)
 {
-    return mp_digest(digest, mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner));
+    if (is_object)
+        return mp_digest(mp_word_at(frame, at.code) * 0xc2b2ae3d27d4eb4fu,
+                         (uint32_t)mp_int_at(frame, at.position));
+    return mp_word_at(frame, at.position) + mp_byte_at(frame, at.owner);
 }
 
-/* Apart from the others, which would pay for the second test of each frame. */
-static __attribute__((noinline)) uint64_t digest_up_to_base(const mp_python_thread *thread,
-                                                            uint64_t digest)
+/* Following the links is a chain of dependent loads, where these are independent. They read a frame
+ * only once the link to it has been confirmed. */
+static inline bool are_same(const mp_python_callers *callers, uintptr_t first, frame_fields at,
+                            bool is_object)
 {
-    const frame_fields at = fields_of_frames();
-    size_t left = MP_MAX_PYTHON_STEPS;
-    for (uintptr_t frame = thread->frame; frame != thread->base && frame && --left;
-         frame = mp_word_at(frame, at.previous))
-        digest = digest_position(digest, frame, at);
-    return left ? digest : 0;
-}
-
-uint64_t mp_python_digest(const mp_python_thread *thread, uint64_t digest)
-{
-    if (thread->base)
-        return digest_up_to_base(thread, digest);
-    const frame_fields at = fields_of_frames();
-    size_t left = MP_MAX_PYTHON_STEPS;
-    uintptr_t frame = thread->frame;
-    if (layout->minor >= 11) {
-        for (; frame && --left; frame = mp_word_at(frame, at.previous))
-            digest = digest_position(digest, frame, at);
-    } else {
-        for (; frame && --left; frame = mp_word_at(frame, at.previous))
-            digest = mp_digest(mp_digest(digest, mp_word_at(frame, at.code)),
-                               (uint32_t)mp_int_at(frame, at.position));
+    const struct mp_python_caller *caller = callers->list, *end = caller + callers->count;
+    if (caller->frame != first)
+        return false;
+    for (; caller < end; caller++) {
+        /* Volatile, or the compiler may use the link that it has just found equal. */
+        uintptr_t frame = *(const volatile uintptr_t *)&caller->frame;
+        if ((place_of(frame, at, is_object) ^ caller->place) |
+            (mp_word_at(frame, at.previous) ^ caller[1].frame))
+            return false;
     }
-    return left ? digest : 0;
+    return true;
+}
+
+static inline void list_callers(mp_python_callers *callers, uintptr_t frame, frame_fields at,
+                                bool is_object)
+{
+    const uintptr_t base = callers->base;
+    uint64_t digest = 1;
+    size_t count = 0;
+    for (; frame && frame != base && count < MP_MAX_PYTHON_STEPS; count++) {
+        uint64_t place = place_of(frame, at, is_object);
+        callers->list[count] = (struct mp_python_caller){frame, place};
+        digest = mp_digest(digest, place);
+        frame = mp_word_at(frame, at.previous);
+    }
+    callers->list[count].frame = frame;
+    callers->count = count;
+    callers->digest = digest;
+}
+
+static inline __attribute__((always_inline)) uint64_t digest_frames(mp_python_callers *callers,
+                                                                    const mp_python_thread *thread,
+                                                                    uint64_t seed, bool is_object)
+{
+    const frame_fields at = fields_of_frames();
+    uintptr_t first = mp_word_at(thread->frame, at.previous);
+    if (callers->base != thread->base || !callers->digest ||
+        !are_same(callers, first, at, is_object)) {
+        callers->base = thread->base;
+        list_callers(callers, first, at, is_object);
+    }
+    if (MP_UNLIKELY(callers->count == MP_MAX_PYTHON_STEPS))
+        return 0;
+    return mp_digest(mp_digest(seed, callers->digest), place_of(thread->frame, at, is_object));
+}
+
+uint64_t mp_python_digest(mp_python_callers *callers, const mp_python_thread *thread, uint64_t seed)
+{
+    if (!mp_has_frames(thread))
+        return seed;
+    return layout->minor >= 11 ? digest_frames(callers, thread, seed, false)
+                               : digest_frames(callers, thread, seed, true);
 }
 
 /* The owner is part of the key, since it decides whether a frame at its very start is shown. */
