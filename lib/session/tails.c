@@ -129,10 +129,22 @@ void mp_files_create_tail(mp_files *files, size_t size)
     mp_files_identify(files);
 }
 
+/* Each new program tries the first process's name too, and looking in every place is slow. */
+static bool pointer_may_be_own(mp_files *files)
+{
+    int fd = mp_os_open(files->tail_path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, 0);
+    if (fd < 0)
+        return errno != ENOENT;
+    const char *name =
+        mp_pointer_read(fd, files->private_path) ? strrchr(files->private_path, '/') : NULL;
+    mp_os_close(fd);
+    return !name || mp_tail_parse_name(name + 1, &(size_t){0}) == files->tail_id;
+}
+
 int mp_files_find_tail(mp_files *files)
 {
     int fd = -1;
-    bool expected = access(files->tail_path, F_OK) == 0;
+    bool expected = pointer_may_be_own(files);
     for (unsigned place = 0; expected && fd < 0 && place < MP_TAIL_PLACES; place++)
         if (mp_tail_name(files->private_path, files->tail_path, place, files->tail_id))
             fd = mp_os_open(files->private_path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, 0);
