@@ -74,6 +74,9 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
     k->start_ticks = start_ticks_of(0);
     k->presence = mp_presence_create();
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
+    /* Or each searcher's fork would make the keeper fault on all of it again. */
+    if (k->scratch)
+        madvise(k->scratch, sizeof *k->scratch, MADV_WIPEONFORK);
     k->run.keeper_pid = (uint64_t)getpid();
     k->run.keeper_proc_id = mp_proc_id((uint32_t)getpid());
     k->run.presence_fd = (uint64_t)k->presence;
