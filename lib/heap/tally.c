@@ -3,31 +3,43 @@
 #include "lib/heap/resident/unseen.h"
 #include "libfmt/evidence.h"
 
-#include <string.h>
+#include <malloc.h>
 
-/* Each is a number of bytes, plus a share of the program's peak RSS. Together, and with the keeper,
- * they stay within 64 MiB and a tenth. */
-enum { BLOCK_ROOM = 18 << 20, BLOCK_SHARE = 32, SITE_ROOM = 24 << 20, SITE_SHARE = 16 };
+/* Some MiB, plus a share of the program's peak RSS. */
+typedef struct {
+    unsigned mebibytes, share;
+} allowance;
+
+/* Blocks are needed only until the end, and stacks only then. So with the keeper these stay within
+ * 64 MiB and a tenth. Stacks are loaded early while all three fit. */
+static const allowance FOR_BLOCKS = {20, 32}, FOR_SITES = {24, 20}, FOR_STACKS = {22, 24},
+                       FOR_ALL = {44, 10};
 
 enum {
     BYTES_PER_STACK = 8, /* in a reader's definitions */
     EVENTS_PER_CHECK = 16 << 10,
-    SPARE_STREAMS = 16 << 10 /* only those that come take memory */
+    FEW_SITES = 32 << 10,
+    SPARE_STREAMS = 16 << 10, /* only those that come take memory */
+    THINNED_AT_ONCE = 256
 };
 
-static uint64_t room(const mp_tally *t, uint64_t base, unsigned share)
+static uint64_t room(const mp_tally *t, allowance most)
 {
-    return t->options.unbounded ? UINT64_MAX
-                                : base + mp_replay_journal(t->replay)->rss_peak / share;
+    const uint64_t rss = mp_replay_journal(t->replay)->rss_peak;
+    return t->options.unbounded ? UINT64_MAX : ((uint64_t)most.mebibytes << 20) + rss / most.share;
+}
+
+static bool has_room_for_sites(const mp_tally *t)
+{
+    return mp_replay_ledger(t->replay)->unused ||
+           mp_replay_site_memory(t->replay) <= room(t, FOR_SITES);
 }
 
 static bool keeps_stack(void *context, uint32_t stack)
 {
     mp_tally *t = context;
-    const uint32_t highest = MP_HIGHER(t->highest_stack, stack);
-    const bool fits = mp_replay_site_memory(t->replay) + (uint64_t)highest * BYTES_PER_STACK <=
-                      room(t, SITE_ROOM, SITE_SHARE);
-    t->highest_stack = fits ? highest : t->highest_stack;
+    const bool fits = has_room_for_sites(t) && stack <= room(t, FOR_STACKS) / BYTES_PER_STACK;
+    t->highest_stack = fits ? MP_HIGHER(t->highest_stack, stack) : t->highest_stack;
     t->has_dropped_stacks |= !fits;
     return fits;
 }
@@ -46,6 +58,7 @@ mp_status mp_tally_begin(mp_tally *t, mp_reader *reader, const mp_tally_options 
 {
     *t = (mp_tally){.options = *options, .reader = reader};
     const mp_replay_options how = {.territory = true,
+                                   .frugal = true,
                                    .spare_streams = options->follows ? SPARE_STREAMS : 0,
                                    .context = t,
                                    .keeps_stack = keeps_stack,
@@ -57,56 +70,124 @@ mp_status mp_tally_begin(mp_tally *t, mp_reader *reader, const mp_tally_options 
     return status == MP_OK ? mp_replay_run(t->replay, 0) : status;
 }
 
+uint64_t mp_tally_memory(const mp_tally *t)
+{
+    return mp_replay_block_memory(t->replay) + mp_replay_site_memory(t->replay) +
+           (t->loaded_limit ? (uint64_t)t->highest_stack * BYTES_PER_STACK : 0);
+}
+
+void mp_tally_unload(mp_tally *t)
+{
+    if (t->loaded_limit)
+        mp_reader_unload_definitions(t->reader, t->loaded);
+    t->loaded_limit = 0;
+    t->loads_late = true;
+}
+
+/* The totals need the definitions of one stream at a time. Those of the largest take longest, so
+ * they are loaded as they come. That also spares the reader a check of its own. */
+static mp_status load_ahead(mp_tally *t)
+{
+    size_t largest = t->loaded;
+    for (size_t i = 0; i < mp_reader_stream_count(t->reader); i++)
+        if (mp_reader_stream(t->reader, i)->events / 2 >
+            mp_reader_stream(t->reader, largest)->events)
+            largest = i;
+    if (t->loads_late || !mp_reader_stream_count(t->reader) ||
+        (t->loaded_limit && largest == t->loaded))
+        return MP_OK;
+    mp_reader_unload_definitions(t->reader, t->loaded);
+    t->loaded = largest;
+    t->loaded_limit = (uint32_t)MP_LOWER(room(t, FOR_ALL) / BYTES_PER_STACK, UINT32_MAX);
+    mp_reader_limit_stacks(t->reader, t->loaded_limit);
+    return mp_reader_load_definitions(t->reader, largest);
+}
+
 mp_status mp_tally_refresh(mp_tally *t)
 {
     t->is_fresh = true;
     mp_status status = mp_reader_refresh(t->reader);
-    return status == MP_OK ? mp_replay_refresh(t->replay, NULL) : status;
+    if (status == MP_OK)
+        status = mp_replay_refresh(t->replay, NULL);
+    return status == MP_OK ? load_ahead(t) : status;
+}
+
+/* A sweep takes less time than the events since the last one did. */
+static mp_status reclaim_if_due(mp_tally *t)
+{
+    const mp_ledger *ledger = mp_replay_ledger(t->replay);
+    const size_t used = ledger->sites.count - ledger->unused;
+    const bool is_tight = mp_replay_site_memory(t->replay) > room(t, FOR_SITES) / 4 * 3;
+    if (used < t->sites_kept + FEW_SITES || t->events - t->reclaimed_at < used / 4 ||
+        ledger->unused > FEW_SITES || (!is_tight && used < 2 * t->sites_kept))
+        return MP_OK;
+    mp_status status = mp_replay_reclaim_sites(t->replay);
+    t->sites_kept = is_tight ? 0 : ledger->sites.count - ledger->unused;
+    t->reclaimed_at = t->events;
+    return status;
+}
+
+static mp_status keep_within_bounds(mp_tally *t)
+{
+    if (t->events < t->next_check)
+        return MP_OK;
+    t->next_check = t->events + EVENTS_PER_CHECK + mp_replay_process_count(t->replay);
+    mp_thinner_adjust(&t->thinner, mp_replay_block_memory(t->replay), room(t, FOR_BLOCKS));
+    if (mp_tally_memory(t) > room(t, FOR_ALL))
+        mp_tally_unload(t);
+    return reclaim_if_due(t);
 }
 
 /* Between two refreshes the reader keeps the order. */
-static void check_order(mp_tally *t, const mp_batch *batch)
+static void check_order(mp_tally *t, size_t stream, uint64_t time)
 {
-    const uint64_t first = batch->events->time;
-    t->is_out_of_order |= t->is_fresh && t->events && first <= t->latest &&
-                          (first < t->latest || batch->stream != t->latest_stream);
+    t->is_out_of_order |= t->is_fresh && t->events && time <= t->latest &&
+                          (time < t->latest || stream != t->latest_stream);
     t->is_fresh = false;
-    t->latest = batch->events[batch->count - 1].time;
-    t->latest_stream = batch->stream;
+    t->latest_stream = stream;
 }
 
-static bool is_unweighed_object(const mp_event *event)
+static void weigh_objects(mp_events *record)
 {
-    return (uint8_t)(event->kind - MP_CALL_PY_MALLOC) <= MP_CALL_PY_REALLOC - MP_CALL_PY_MALLOC &&
-           !event->weight && (event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_HELD);
-}
-
-static bool needs_editing(const mp_tally *t, const mp_batch *batch)
-{
-    for (size_t i = 0; t->options.weighs_objects && i < batch->count; i++)
-        if (is_unweighed_object(&batch->events[i]))
-            return true;
-    return t->thinner.interval;
-}
-
-static mp_status take(mp_tally *t, const mp_batch *batch)
-{
-    check_order(t, batch);
-    if ((t->events += batch->count) >= t->next_check) {
-        mp_thinner_adjust(&t->thinner, mp_replay_block_memory(t->replay),
-                          room(t, BLOCK_ROOM, BLOCK_SHARE));
-        t->next_check = t->events + EVENTS_PER_CHECK + mp_replay_process_count(t->replay);
+    for (size_t i = 0; i < record->shapes.count; i++) {
+        mp_event *shape = &record->shapes.items[i];
+        if ((shape->type == MP_EVENT_ALLOC || shape->type == MP_EVENT_HELD) && !shape->weight &&
+            shape->kind >= MP_CALL_PY_MALLOC && shape->kind <= MP_CALL_PY_REALLOC)
+            shape->weight = shape->size;
     }
-    if (!needs_editing(t, batch))
-        return mp_replay_apply(t->replay, batch->stream, batch->events, batch->count);
-    if (!MP_RESERVE(NULL, t->edited, batch->count))
-        return MP_NOMEM;
-    mp_event *events = memcpy(t->edited.items, batch->events, batch->count * sizeof *events);
-    for (size_t i = 0; t->options.weighs_objects && i < batch->count; i++)
-        if (is_unweighed_object(&events[i]))
-            events[i].weight = events[i].size;
-    return mp_replay_apply(t->replay, batch->stream, events,
-                           mp_thinner_apply(&t->thinner, batch->stream, events, batch->count));
+}
+
+static mp_status apply_thinned(mp_tally *t, size_t stream, mp_loan loan)
+{
+    mp_event events[THINNED_AT_ONCE];
+    mp_status status = MP_OK;
+    for (size_t count; status == MP_OK && mp_events_left(loan.events) &&
+                       (count = mp_events_take(loan.events, loan.before, events, THINNED_AT_ONCE));)
+        status = mp_replay_apply(t->replay, stream, events,
+                                 mp_thinner_apply(&t->thinner, stream, events, count));
+    return status;
+}
+
+static mp_status take_loan(mp_tally *t, size_t stream, mp_loan loan)
+{
+    const mp_events before = *loan.events;
+    check_order(t, stream, before.time);
+    if (t->options.weighs_objects && !before.next)
+        weigh_objects(loan.events);
+    mp_status status = t->thinner.interval ? apply_thinned(t, stream, loan)
+                                           : mp_replay_apply_loan(t->replay, stream, loan);
+    t->events += loan.events->next - before.next;
+    /* No event that was taken is later, nor is any of this stream's to come earlier. */
+    t->latest = MP_LOWER(loan.events->time, loan.before - 1);
+    return status;
+}
+
+static mp_status take_batch(mp_tally *t, mp_batch batch)
+{
+    check_order(t, batch.stream, batch.events->time);
+    t->events += batch.count;
+    t->latest = batch.events[batch.count - 1].time;
+    return mp_replay_apply(t->replay, batch.stream, batch.events, batch.count);
 }
 
 mp_status mp_tally_run(mp_tally *t, uint64_t until, uint64_t most, bool *is_done)
@@ -115,24 +196,16 @@ mp_status mp_tally_run(mp_tally *t, uint64_t until, uint64_t most, bool *is_done
     *is_done = false;
     for (const uint64_t first = t->events; status == MP_OK && t->events - first < most;) {
         mp_batch batch;
-        status = mp_reader_next_before(t->reader, until, &batch);
+        mp_loan loan;
+        status = mp_reader_lend_before(t->reader, until, &batch, &loan);
         if ((*is_done = status == MP_END))
             return MP_OK;
         if (status == MP_OK)
-            status = take(t, &batch);
+            status = loan.events ? take_loan(t, batch.stream, loan) : take_batch(t, batch);
+        if (status == MP_OK)
+            status = keep_within_bounds(t);
     }
     return status;
-}
-
-/* The totals load one stream's definitions at a time. This is the one that takes longest. */
-mp_status mp_tally_prepare(mp_tally *t)
-{
-    size_t largest = 0;
-    for (size_t i = 1; i < mp_reader_stream_count(t->reader); i++)
-        if (mp_reader_stream(t->reader, i)->events > mp_reader_stream(t->reader, largest)->events)
-            largest = i;
-    mp_reader_limit_stacks(t->reader, t->highest_stack);
-    return t->events ? mp_reader_load_definitions(t->reader, largest) : MP_OK;
 }
 
 static bool has_stackless_leaks(const mp_ledger *ledger)
@@ -152,6 +225,9 @@ mp_status mp_tally_finish(mp_tally *t, mp_totals *totals)
     mp_status status = mp_tally_run(t, UINT64_MAX, UINT64_MAX, &is_done);
     if (status != MP_OK)
         return status;
+    if (t->highest_stack > t->loaded_limit)
+        mp_tally_unload(t);
+    malloc_trim(0); /* the stacks are to take the place of the blocks */
     mp_reader_limit_stacks(t->reader, t->highest_stack);
     status = mp_totals_of_replay(t->reader, t->replay, totals);
     mp_amount_add(&totals->allocated, t->thinner.correction);
@@ -168,7 +244,6 @@ void mp_tally_free(mp_tally *t)
     mp_unseen_free(t->unseen);
     mp_replay_free(t->replay);
     mp_thinner_free(&t->thinner);
-    MP_CLEAR(NULL, t->edited);
 }
 
 mp_status mp_tally_all(mp_reader *reader, bool unbounded, mp_totals *totals)

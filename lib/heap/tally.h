@@ -1,7 +1,8 @@
 /* The replay that mprun's closing line comes from. It can follow files that are being written.
  *
- * Its memory is bounded. Past the bound for blocks it thins them, and past that for sites it takes
- * new stacks for unknown. The totals say if either has happened. */
+ * Its memory is bounded. It keeps sites only for stacks that hold blocks. Past the bound for blocks
+ * it thins them, and past that for sites it takes new stacks for unknown. The totals say if either
+ * has happened. */
 #ifndef MP_HEAP_TALLY_H
 #define MP_HEAP_TALLY_H
 
@@ -26,9 +27,12 @@ typedef struct {
     mp_replay *replay;
     struct mp_unseen *unseen;
     mp_thinner thinner;
-    MP_VECTOR(mp_event) edited;
-    uint64_t events; /* that have been replayed */
-    uint64_t next_check;
+    uint64_t events;                   /* that have been replayed */
+    uint64_t next_check, reclaimed_at; /* in events */
+    size_t sites_kept;                 /* by the latest reclaiming */
+    size_t loaded;                     /* the stream whose definitions are loaded as they come */
+    uint32_t loaded_limit;             /* the highest stack that is, or 0 if no stream's are */
+    bool loads_late;
     uint32_t highest_stack; /* that has a site */
     bool has_dropped_stacks, has_seen_lost;
     uint64_t latest; /* the time of the latest event, and its stream */
@@ -49,8 +53,11 @@ mp_status mp_tally_refresh(mp_tally *tally);
 /* Replays the events before `until`, but stops soon after `most`. Sets *is_done if none is left. */
 mp_status mp_tally_run(mp_tally *tally, uint64_t until, uint64_t most, bool *is_done);
 
-/* Does ahead what mp_tally_finish needs no symbols for. Only once all events are replayed. */
-mp_status mp_tally_prepare(mp_tally *tally);
+/* The bytes that it takes, roughly. */
+uint64_t mp_tally_memory(const mp_tally *tally);
+
+/* Frees what it holds only so as to finish sooner. */
+void mp_tally_unload(mp_tally *tally);
 
 /* Replays the rest, and adds up. Whatever it gives, free the totals' coverage. */
 mp_status mp_tally_finish(mp_tally *tally, mp_totals *totals);

@@ -50,7 +50,8 @@ static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *tota
             !MP_PUSH(NULL, sites, site))
             status = MP_NOMEM;
     }
-    MP_SORT(sites, by_stream);
+    if (mp_reader_stream_count(reader) > 1)
+        MP_SORT(sites, by_stream);
     mp_startup_finder finder = {.reader = reader};
     mp_runtime_finder runtimes = {.reader = reader};
     for (size_t i = 0; status == MP_OK && i < sites.count; i++) {

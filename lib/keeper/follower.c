@@ -151,7 +151,7 @@ static bool leaves_room_for_search(const follower_state *f, const mp_listing_req
 {
     const mp_replay *replay = f->tally.replay;
     return !replay ||
-           2 * mp_replay_block_memory(replay) + mp_replay_site_memory(replay) + SEARCHER_MEMORY <=
+           mp_tally_memory(&f->tally) + mp_replay_block_memory(replay) + SEARCHER_MEMORY <=
                request->most_memory;
 }
 
@@ -162,6 +162,8 @@ static void hear_searchers(follower_state *f)
         /* Under --sample a weight does not mean an object. */
         if (f->tally.thinner.has_thinned || (request.python && f->job->settings->sample_interval))
             continue;
+        if (!leaves_room_for_search(f, &request))
+            mp_tally_unload(&f->tally);
         require(leaves_room_for_search(f, &request));
         hear_keeper(f);
         if (fork() == 0)
@@ -183,8 +185,6 @@ static void run_slice(follower_state *f)
     require(mp_tally_run(tally, f->until, SLICE_EVENTS, &f->has_caught_up) == MP_OK &&
             !tally->is_out_of_order);
     atomic_store(&f->job->progress->events, tally->thinner.has_thinned ? 0 : tally->events);
-    if (f->has_caught_up && f->until == UINT64_MAX)
-        require(mp_tally_prepare(tally) == MP_OK);
 }
 
 /* A followed file is not healed, so any fault leaves the figures to a reader of finished files. */

@@ -208,9 +208,11 @@ def test_past_the_bound_for_blocks_the_line_is_an_estimate():
     assert f" blocks, {count:,} allocations\n" in said
 
 
+def test_stacks_that_hold_nothing_give_way_and_change_no_figure():
+    assert_as_reported(run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr)
+
+
 def test_past_the_bound_for_stacks_only_the_leaks_are_in_doubt():
-    said = run(
-        "mprun", "-o", "c.bin", "--no-find-lost", "--", program("many_stacks"), 19
-    ).stderr
-    assert ", leaked at most " in said
-    assert_as_reported(said)
+    said = run("mprun", "--no-find-lost", "--", *heap("spread 19")).stderr
+    assert "peak heap 12.0 MiB" in said
+    assert ", leaked at most 12.0 MiB in 524,288 blocks, 524,288 allocations\n" in said

@@ -2,6 +2,7 @@
  *
  *     churn N    allocates and frees N blocks
  *     hold N     keeps N more, of several sizes
+ *     spread N   keeps one from each of 2^N stacks
  *     lose N     loses a list of N
  *     pause N    says "ready", and waits for a line
  *     fork N     goes on in N children too
@@ -30,6 +31,17 @@ static void hold(long count)
         *next = held;
         held = next;
     }
+}
+
+static NOINLINE void spread(long depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth) {
+        spread(depth - 1);
+        spread(depth - 1);
+    } else {
+        hold(1);
+    }
+    ESCAPE(held);
 }
 
 static void pause_for_line(void)
@@ -62,6 +74,8 @@ int main(int argc, char **argv)
             turn_over(count);
         else if (strcmp(argv[i], "hold") == 0)
             hold(count);
+        else if (strcmp(argv[i], "spread") == 0)
+            spread(count);
         else if (strcmp(argv[i], "lose") == 0)
             lose((int)count);
         else if (strcmp(argv[i], "pause") == 0)

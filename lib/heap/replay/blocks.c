@@ -237,7 +237,7 @@ static __attribute__((noinline)) void speed_up(const mp_replay *replay, mp_block
     for (size_t i = 0; i < replay->process_count; i++)
         slots += replay->processes[i].heaps[MP_MEMORY_HEAP].young.slots;
     span->uses = 0;
-    if (slots < MOST_SLOTS_TO_SPARE)
+    if (slots < (size_t)MOST_SLOTS_TO_SPARE >> replay->options.frugal)
         mp_block_span_make_direct(set, span);
 }
 

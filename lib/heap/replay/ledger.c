@@ -35,15 +35,40 @@ uint64_t mp_amount_error(mp_amount amount)
     return amount.bytes && amount.variance > 0 ? whole(1.96 * sqrt(amount.variance)) : 0;
 }
 
+/* The place keeps its overflow record, and its entry in the list of active sites. */
+static void replace_site(mp_site *place, mp_site site)
+{
+    site.active = place->active;
+    site.overflow = place->overflow;
+    *place = site;
+}
+
+void mp_ledger_remove_site(mp_ledger *ledger, uint32_t index)
+{
+    mp_site *site = &ledger->sites.items[index];
+    if (site->overflow)
+        ledger->overflows.items[site->overflow - 1] = (mp_site_overflow){0};
+    replace_site(site, (mp_site){.next = ledger->first_unused});
+    ledger->first_unused = index;
+    ledger->unused++;
+}
+
 uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site)
 {
     static const mp_allocator standard;
+    ledger->has_sites[site->memory] = true;
+    if (ledger->unused) {
+        const uint32_t unused = ledger->first_unused;
+        ledger->first_unused = ledger->sites.items[unused].next;
+        ledger->unused--;
+        replace_site(&ledger->sites.items[unused], *site);
+        return unused;
+    }
     size_t index = ledger->sites.count ? ledger->sites.count : 1;
     if (!MP_RESERVE(&standard, ledger->active, index) ||
         !MP_RESERVE(&standard, ledger->overflows, index) || !MP_EXTEND(ledger->sites, index + 1))
         return 0;
     ledger->sites.items[index] = *site;
-    ledger->has_sites[site->memory] = true;
     return (uint32_t)index;
 }
 

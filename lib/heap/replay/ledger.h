@@ -139,6 +139,7 @@ typedef struct {
     MP_VECTOR(mp_site_overflow) overflows;
     MP_VECTOR(mp_unreached_sums) unreached; /* few sites have any */
     mp_map unreached_index;
+    uint32_t first_unused, unused; /* removed sites, linked by `next`, and their number */
     bool has_sites[MP_MEMORY_KINDS];
     mp_level levels[MP_MEMORY_KINDS];
     mp_share (*shares)[MP_MEMORY_KINDS]; /* for each process, of the blocks that it allocated */
@@ -339,6 +340,9 @@ static inline void mp_ledger_count(mp_ledger *ledger, mp_site *site, mp_memory m
 
 /* Gives the new site's index, or 0 if there is no memory. */
 uint32_t mp_ledger_add_site(mp_ledger *ledger, const mp_site *site);
+
+/* Leaves it empty and uncounted, until it is used again. */
+void mp_ledger_remove_site(mp_ledger *ledger, uint32_t index);
 
 void mp_ledger_free(mp_ledger *ledger);
 

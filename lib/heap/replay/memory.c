@@ -19,6 +19,6 @@ uint64_t mp_replay_block_memory(const mp_replay *replay)
 uint64_t mp_replay_site_memory(const mp_replay *replay)
 {
     /* Each site is also in the list of active ones, and in its stream's index. */
-    return (uint64_t)replay->ledger.sites.count * (sizeof(mp_site) + 3 * sizeof(uint32_t)) +
+    return (uint64_t)replay->ledger.sites.count * (sizeof(mp_site) + 2 * sizeof(uint32_t)) +
            (uint64_t)replay->ledger.overflows.count * sizeof(mp_site_overflow);
 }

@@ -39,6 +39,7 @@ typedef struct {
     bool by_thread;      /* keep threads' sites apart */
     bool by_call;        /* likewise, those of malloc, calloc and so on from one stack; slower */
     bool details;        /* keep each block's function, thread and time, at 48 bytes a block */
+    bool frugal;         /* spend less memory on speed */
     bool territory;      /* keep what mp_replay_territory gives */
     bool excuses; /* lost blocks excuse those they lead to, if their site has a `suppression` */
     /* If not 0, a process's results are those of its search that began nearest to this time, and
@@ -170,6 +171,11 @@ const mp_journal *mp_replay_journal(const mp_replay *replay);
 /* The bytes that a replay takes for its live blocks, and for its sites, roughly. */
 uint64_t mp_replay_block_memory(const mp_replay *replay);
 uint64_t mp_replay_site_memory(const mp_replay *replay);
+
+/* Frees the heap's sites that hold nothing and have leaked nothing. One site with no stack takes
+ * over what they allocated and held at the peak. Only for a replay that counts all streams, and
+ * keeps neither threads nor calls apart. Fails with MP_NOMEM. */
+mp_status mp_replay_reclaim_sites(mp_replay *replay);
 
 /* For setting the members that are the caller's own. */
 mp_site *mp_replay_site(mp_replay *replay, size_t index);

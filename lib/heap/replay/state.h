@@ -169,6 +169,7 @@ struct mp_replay {
     MP_VECTOR(mp_detail) details;
     MP_VECTOR(mp_partly_freed) partly_freed;
     uint32_t mappings_made;
+    uint32_t heir; /* the site that has the sums of reclaimed ones, or 0 */
     uint32_t unused_detail, unused_record;
     uint64_t notes_tag; /* changes whenever what is noted of a record's shapes may be stale */
     uint32_t recent_details[MP_RECENT_DETAILS];

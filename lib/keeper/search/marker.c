@@ -7,7 +7,7 @@ enum {
     WORD = 8,
     BLOCKS_PER_SIGNPOST = 32,
     ADDRESS_BITS = 48,
-    COPIED_WORDS = 512,
+    SIFTED_WORDS = 512,
     LARGEST_ALIGNMENT = 4096,
     SPARE_LINKS = 1 << 16 /* and one for each lost block */
 };
@@ -36,6 +36,7 @@ void mp_marker_forget_blocks(mp_marker *m)
 
 static void promote(mp_marker *m, size_t index, mp_block_class class)
 {
+    m->reached += class == MP_BLOCK_REACHABLE;
     m->blocks.items[index].class = class & 3;
     m->failed |= !MP_PUSH(NULL, m->pending, (uint32_t)index);
 }
@@ -86,6 +87,9 @@ static size_t block_before(mp_marker *m, uint64_t address)
             post += posts[post + left / 2] <= address ? left / 2 : 0;
     }
     size_t index = post * BLOCKS_PER_SIGNPOST;
+    /* All at once, or each step below would wait for memory in turn. */
+    for (size_t i = index; i < MP_LOWER(index + BLOCKS_PER_SIGNPOST, m->blocks.count); i += 4)
+        __builtin_prefetch(&m->blocks.items[i]);
     for (size_t left = MP_LOWER(m->blocks.count - index, BLOCKS_PER_SIGNPOST); left > 1;
          left -= left / 2)
         index += m->blocks.items[index + left / 2].start <= address ? left / 2 : 0;
@@ -177,9 +181,14 @@ static void follow(mp_marker *m, uint64_t address, bool disguised)
 }
 
 /* Python stores an integer in digits of 30 bits, each in 32. */
+static uint64_t as_python_integer(uint64_t word)
+{
+    return (word & UINT32_MAX) | word >> 32 << 30;
+}
+
 static void follow_python_integer(mp_marker *m, uint64_t word)
 {
-    uint64_t value = (word & UINT32_MAX) | word >> 32 << 30;
+    uint64_t value = as_python_integer(word);
     size_t index = word >> 30 & 3 ? NO_BLOCK : block_at(m, value);
     if (index != NO_BLOCK && m->blocks.items[index].start == value)
         follow(m, value, false);
@@ -199,25 +208,57 @@ void mp_marker_add_registers(mp_marker *m, const uint64_t *words, size_t count)
     }
 }
 
+/* As may_be_in_block, with no branch, since which words are pointers is hard to predict. */
+static size_t count_if_near_block(const mp_marker *m, uint64_t address)
+{
+    const uint64_t is_inside = address - m->lowest < m->extent, cell = address / CELL & -is_inside;
+    return (size_t)(m->occupied[cell % CELLS / BITS] >> cell % BITS & is_inside);
+}
+
+/* Copies the words that mp_marker_add_registers might make something of, and counts them. */
+static size_t sift(const mp_marker *m, const uint64_t *words, size_t count, uint64_t *restrict kept)
+{
+    const uint64_t address_mask = (UINT64_C(1) << ADDRESS_BITS) - 1;
+    size_t found = 0;
+    if (m->lowest + m->extent > address_mask) {
+        memcpy(kept, words, count * WORD);
+        return count;
+    }
+    for (size_t i = 0; !m->python_integers && i < count; i++) {
+        kept[found] = words[i];
+        found += count_if_near_block(m, words[i] & address_mask);
+    }
+    for (size_t i = 0; m->python_integers && i < count; i++) {
+        kept[found] = words[i];
+        found += count_if_near_block(m, words[i] & address_mask) |
+                 count_if_near_block(m, as_python_integer(words[i]));
+    }
+    return found;
+}
+
+static bool has_reached_all(const mp_marker *m)
+{
+    return m->reached == m->blocks.count;
+}
+
 static void scan(mp_marker *m, uint64_t start, uint64_t end)
 {
-    uint64_t copy[COPIED_WORDS];
-    for (uint64_t at = (start + WORD - 1) / WORD * WORD, count; at + WORD <= end;
-         at += count * WORD) {
+    uint64_t kept[SIFTED_WORDS];
+    for (uint64_t at = (start + WORD - 1) / WORD * WORD, count;
+         at + WORD <= end && !has_reached_all(m); at += count * WORD) {
         count = (end - at) / WORD;
         const uint64_t *words = m->memory.read(m->memory.context, at, &count);
         if (!words)
             continue;
-        /* Following a pointer may read too. */
-        count = MP_LOWER(count, COPIED_WORDS);
-        memcpy(copy, words, (size_t)count * WORD);
-        mp_marker_add_registers(m, copy, (size_t)count);
+        /* Following a pointer may read too, which voids `words`. */
+        count = MP_LOWER(count, SIFTED_WORDS);
+        mp_marker_add_registers(m, kept, sift(m, words, (size_t)count, kept));
     }
 }
 
 void mp_marker_add_root(mp_marker *m, uint64_t start, uint64_t end, bool malloc_state)
 {
-    if (!m->blocks.count)
+    if (has_reached_all(m))
         return;
     m->in_malloc_state = malloc_state;
     for (size_t i = start < m->lowest ? 0 : block_before(m, start);
@@ -232,7 +273,7 @@ void mp_marker_add_root(mp_marker *m, uint64_t start, uint64_t end, bool malloc_
 void mp_marker_add_code(mp_marker *m, uint64_t start, uint64_t end)
 {
     uint64_t pair[2] = {0};
-    for (uint64_t at = start, count; at < end; at += count * WORD) {
+    for (uint64_t at = start, count; at < end && !has_reached_all(m); at += count * WORD) {
         count = (end - at + WORD - 1) / WORD;
         const uint64_t *word = m->memory.read(m->memory.context, at, &count);
         count = word ? 1 : count;
@@ -270,9 +311,9 @@ static uint64_t used_end_of(const mp_marker *m, size_t index)
 }
 
 /* Breadth first, and each level by address, since reading another process costs by the page. */
-static void scan_pending(mp_marker *m)
+void mp_marker_spread(mp_marker *m)
 {
-    while (m->pending.count && !m->failed) {
+    while (m->pending.count && !m->failed && !has_reached_all(m)) {
         mp_block_indexes level = m->pending;
         m->pending = m->level;
         m->pending.count = 0;
@@ -293,12 +334,12 @@ static int compare_links(const void *left, const void *right)
 
 bool mp_marker_finish(mp_marker *m)
 {
-    scan_pending(m);
+    mp_marker_spread(m);
     m->giving = MP_BLOCK_POSSIBLE;
     for (size_t i = 0; i < m->blocks.count; i++)
         if (m->blocks.items[i].class == MP_BLOCK_POSSIBLE)
             promote(m, i, MP_BLOCK_POSSIBLE);
-    scan_pending(m);
+    mp_marker_spread(m);
     m->giving = MP_BLOCK_INDIRECT;
     m->spare_links = SPARE_LINKS;
     for (size_t i = 0; i < m->blocks.count; i++)
@@ -306,7 +347,7 @@ bool mp_marker_finish(mp_marker *m)
     for (m->leader = 0; m->leader < m->blocks.count; m->leader++) {
         if (m->blocks.items[m->leader].class == MP_BLOCK_LOST) {
             promote(m, m->leader, MP_BLOCK_LOST);
-            scan_pending(m);
+            mp_marker_spread(m);
         }
     }
     MP_SORT(m->links, compare_links);

@@ -57,6 +57,7 @@ typedef struct {
     MP_VECTOR(uint64_t) signposts;     /* the start of every so many blocks */
     uint64_t lowest, extent;
     uint64_t *occupied; /* a bit for each cell of addresses that may hold a block; many share one */
+    size_t reached;     /* how many blocks are reachable; once all are, nothing more is read */
     size_t latest;      /* the block that was last looked up */
     mp_block_indexes pending, level;
     mp_block_class giving; /* the class that pointers now pass on */
@@ -89,6 +90,9 @@ void mp_marker_add_registers(mp_marker *marker, const uint64_t *words, size_t co
 
 /* Makes the block that holds an address reachable, if there is one. */
 void mp_marker_pin(mp_marker *marker, uint64_t address);
+
+/* Follows the pointers found so far, which may spare reading the roots that come next. */
+void mp_marker_spread(mp_marker *marker);
 
 /* Gives each block its class. False if memory ran out at any step. */
 bool mp_marker_finish(mp_marker *marker);

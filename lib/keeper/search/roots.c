@@ -63,17 +63,36 @@ static void mark_thread(mp_marker *marker, const mp_address_space *space,
     mp_marker_pin(marker, thread->thread_pointer);
 }
 
+/* Such as a garbage collector's heap. */
+static bool is_bulky(const mp_space_mapping *mapping)
+{
+    enum { BULKY = 1 << 20 };
+    return !mapping->has_file && !mapping->is_stack && mapping->end - mapping->start >= BULKY;
+}
+
+static void mark_mappings(mp_marker *marker, const mp_address_space *space,
+                          const mp_search_ranges *left_out, bool bulky)
+{
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        const mp_space_mapping *mapping = &space->mappings.items[i];
+        if (mapping->may_hold_pointers && is_bulky(mapping) == bulky)
+            mark_mapping(marker, mapping, left_out);
+    }
+}
+
 bool mp_roots_mark(const mp_root_sources *s, mp_marker *marker)
 {
     mp_search_ranges left_out = {0};
     bool ok = find_allocator_memory(s, &left_out) && add_all(&left_out, s->own) &&
               add_all(&left_out, s->dead_stacks);
     mp_ranges_sort(&left_out);
-    for (size_t i = 0; ok && i < s->space->mappings.count; i++)
-        if (s->space->mappings.items[i].may_hold_pointers)
-            mark_mapping(marker, &s->space->mappings.items[i], &left_out);
-    for (size_t i = 0; ok && i < s->threads->count; i++)
-        mark_thread(marker, s->space, &s->threads->items[i]);
+    if (ok) {
+        for (size_t i = 0; i < s->threads->count; i++)
+            mark_thread(marker, s->space, &s->threads->items[i]);
+        mark_mappings(marker, s->space, &left_out, false);
+        mp_marker_spread(marker);
+        mark_mappings(marker, s->space, &left_out, true);
+    }
     MP_CLEAR(NULL, left_out);
     return ok;
 }

@@ -121,6 +121,9 @@ static unsigned mark(searcher *s)
     if (!mp_pollers_find(&s->pollers, s->job->proc_id) ||
         !mp_polled_words_read(&s->polled, &s->pollers, s->job->proc_id))
         return MP_SKIPPED_NO_MEMORY;
+    /* Should the number come to mean another program, mp_space_has_vanished tells. */
+    if (s->job->occasion == MP_AT_EXIT && s->job->can_trace && !atomic_load(&s->job->tail->forked))
+        space->unshared = (pid_t)s->job->proc_id;
     int error = mp_space_find_pages(space, s->job->proc_id, process->copy, &process->own);
     if (error)
         return error == ENOMEM ? MP_SKIPPED_NO_MEMORY : MP_SKIPPED_UNREADABLE;

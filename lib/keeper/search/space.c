@@ -8,8 +8,9 @@
 #include <mp/format.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
 
-enum { WORD = 8, LINE = 4096, LINES = 2048, MOST_LINES_AHEAD = 32 };
+enum { WORD = 8, LINE = 4096, LINES = 2048, MOST_LINES_AHEAD = 32, RUN = 128 << 10 };
 
 static int open_in_proc(uint32_t proc_id, const char *name)
 {
@@ -17,8 +18,6 @@ static int open_in_proc(uint32_t proc_id, const char *name)
     return mp_os_open(mp_proc_path(path, proc_id, name), O_RDONLY, 0);
 }
 
-/* process_vm_readv would be faster than this file, but it pins pages, and so makes the kernel copy
- * each one that a fork has left shared. Nor does it read protected pages. */
 int mp_space_open(mp_address_space *space, uint32_t proc_id)
 {
     int fd = open_in_proc(proc_id, "mem");
@@ -186,7 +185,8 @@ int mp_space_find_pages(mp_address_space *space, uint32_t proc_id, uint32_t copy
     }
     space->cache = malloc((size_t)LINES * LINE);
     space->tags = calloc(LINES, sizeof *space->tags);
-    return error ? error : space->cache && space->tags ? 0 : ENOMEM;
+    space->run = malloc(RUN);
+    return error ? error : space->cache && space->tags && space->run ? 0 : ENOMEM;
 }
 
 void mp_space_close(mp_address_space *space)
@@ -198,6 +198,7 @@ void mp_space_close(mp_address_space *space)
     MP_CLEAR(NULL, space->present);
     free(space->cache);
     free(space->tags);
+    free(space->run);
 }
 
 const mp_space_mapping *mp_space_mapping_at(const mp_address_space *space, uint64_t address)
@@ -226,6 +227,36 @@ bool mp_space_has_vanished(const mp_address_space *space)
     return space->has_failed || pread(space->fd, &(char){0}, 1, 0) == 0;
 }
 
+/* process_vm_readv is faster than the file, but it pins pages, and so makes the kernel copy each
+ * one that a fork has left shared. Nor does it read protected pages. */
+static ssize_t fetch(const mp_address_space *space, const mp_space_mapping *mapping, void *out,
+                     size_t size, uint64_t address)
+{
+    const struct iovec here = {out, size}, there = {(void *)(uintptr_t)address, size};
+    if (space->unshared && mapping->readable &&
+        process_vm_readv(space->unshared, &here, 1, &there, 1, 0) == (ssize_t)size)
+        return (ssize_t)size;
+    return pread(mapping->in_original ? space->original_fd : space->fd, out, size, (off_t)address);
+}
+
+/* Memory that is read once would only push the rest out of this cache and the processor's. */
+static bool start_run(mp_address_space *space, uint64_t start, uint64_t end)
+{
+    const mp_space_mapping *mapping = mp_space_mapping_at(space, start);
+    if (MP_LOWER(end, mapping->end) - start < RUN)
+        return false;
+    const bool is_whole = fetch(space, mapping, space->run, RUN, start) == RUN;
+    space->run_start = start;
+    space->run_end = is_whole ? start + RUN : start;
+    return is_whole;
+}
+
+static const uint64_t *read_in_run(const mp_address_space *space, uint64_t address, uint64_t *count)
+{
+    *count = MP_LOWER(*count, (space->run_end - address + WORD - 1) / WORD);
+    return space->run + (address - space->run_start) / WORD;
+}
+
 /* Reads at least `wanted` lines if it can, and more while misses follow one another. */
 static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64_t end)
 {
@@ -236,8 +267,7 @@ static void fill(mp_address_space *space, uint64_t line, uint64_t wanted, uint64
     space->lines_ahead = MP_LOWER(MP_HIGHER(space->lines_ahead, wanted), MOST_LINES_AHEAD);
     size_t lines = (size_t)MP_LOWER(MP_LOWER(space->lines_ahead, LINES - slot),
                                     MP_LOWER(end, mapping->end) / LINE - line);
-    ssize_t size = pread(mapping->in_original ? space->original_fd : space->fd, data, lines * LINE,
-                         (off_t)(line * LINE));
+    ssize_t size = fetch(space, mapping, data, lines * LINE, line * LINE);
     /* EIO is a page that the process could not read either, such as one past a file's end. */
     space->has_failed |= size == 0 || (size < 0 && errno != EIO);
     if (size < LINE)
@@ -252,6 +282,8 @@ const uint64_t *mp_space_read(void *context, uint64_t address, uint64_t *count)
 {
     mp_address_space *space = context;
     uint64_t line = address / LINE;
+    if (address - space->run_start < space->run_end - space->run_start)
+        return read_in_run(space, address, count);
     if (space->tags[line % LINES] != line + 1) {
         size_t index = mp_ranges_after(&space->present, address);
         if (index == space->present.count)
@@ -261,6 +293,8 @@ const uint64_t *mp_space_read(void *context, uint64_t address, uint64_t *count)
             *count = MP_LOWER(*count, (run->start - address + WORD - 1) / WORD);
             return NULL;
         }
+        if (*count >= RUN / WORD && start_run(space, line * LINE, run->end))
+            return read_in_run(space, address, count);
         fill(space, line, (address % LINE + *count * WORD + LINE - 1) / LINE, run->end);
     }
     *count = MP_LOWER(*count, (LINE - address % LINE + WORD - 1) / WORD);

@@ -25,6 +25,8 @@ typedef struct {
     mp_search_ranges present;             /* in those that may hold pointers */
     int fd, original_fd;
     uint64_t *cache, *tags;
+    uint64_t *run, run_start, run_end; /* a part of a long read, which bypasses the cache */
+    pid_t unshared;                    /* the process, if no fork shares its pages; else 0 */
     uint64_t next_line, lines_ahead;
     bool has_failed;
 } mp_address_space;
