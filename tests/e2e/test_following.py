@@ -201,7 +201,7 @@ def test_pointers_past_the_headers_of_python_objects_count(objects):
 
 
 def test_past_the_bound_for_blocks_the_line_is_an_estimate():
-    count = 1_800_000
+    count = 3_000_000
     said = run("mprun", "--no-find-lost", "--", *heap(f"hold {count}")).stderr
     assert estimate(said, "peak heap") == pytest.approx(40 * count, rel=0.02)
     assert estimate(said, "leaked") == pytest.approx(40 * count, rel=0.02)
