@@ -11,6 +11,10 @@ _Static_assert(MP_EVENTS_PAYLOAD_MAX + 2 * MP_LOG_BATCH + MP_MAX_STREAM_HEADER +
                    MP_CHUNK_SIZE,
                "a chunk fits its slot");
 
+/* Second copies are gathered in large records, which compress better, until the file has grown by
+ * this much. */
+enum { LONGEST_GATHERING = 512 << 10 };
+
 typedef struct {
     mp_drain *drain;
     mp_drain_state *state;
@@ -78,11 +82,12 @@ static void put_definitions(builder *b, mp_party party, uint64_t *position, uint
         put_record(b, (mp_record){.type = MP_RECORD_DEFINITIONS}, scratch->buffer, size);
 }
 
-/* One batch of first copies. True if more are left. */
+/* One batch of first copies. True if more are left. The keeper's log comes first: a busy host
+ * always has a few more, and would keep it and the events waiting. */
 static bool put_new_definitions(builder *b)
 {
     bool wrote = false;
-    for (mp_party party = 0; party < MP_PARTIES; party++) {
+    for (mp_party party = MP_PARTIES; party--;) {
         mp_log_progress *log = &b->state->logs[party];
         uint64_t head = atomic_load(&b->drain->tail->log_heads[party]);
         if (head <= log->written)
@@ -113,7 +118,9 @@ static bool put_second_copies(builder *b, bool all)
         repeat_stream_header(b);
     for (mp_party party = 0; party < MP_PARTIES; party++) {
         mp_log_progress *log = &b->state->logs[party];
-        if (log->repeated >= log->due || all) {
+        bool is_worth_a_record = log->written - log->due >= MP_LOG_BATCH ||
+                                 length >= log->due_length + LONGEST_GATHERING;
+        if ((log->repeated >= log->due && is_worth_a_record) || all) {
             log->due = log->written;
             log->due_length = all ? 0 : length + MP_SECOND_COPY_DISTANCE;
         }
