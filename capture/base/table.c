@@ -81,20 +81,18 @@ static bool grow(mp_id_table *table, size_t shard)
     return true;
 }
 
-static bool add_cell(mp_id_table *table, uint32_t tag, uint32_t id)
+static bool has_room_for_cell(const mp_id_table *table, size_t shard)
 {
-    size_t shard = tag & table->shard_mask;
-    size_t most = ((size_t)1 << mp_array_bits(table->shards[shard])) / 8 * 5;
-    if (table->counts[shard] >= most && !grow(table, shard))
-        return false;
-    shard = tag & table->shard_mask;
-    uintptr_t cells = table->shards[shard];
-    place(mp_array_words(cells), mp_array_bits(cells), (uint64_t)tag << 32 | id);
-    table->counts[shard]++;
-    return true;
+    return table->counts[shard] < ((size_t)1 << mp_array_bits(table->shards[shard])) / 8 * 5;
 }
 
-bool mp_table_insert(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
+bool mp_table_has_room(const mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
+{
+    return mp_table_key_at(table, id) &&
+           has_room_for_cell(table, mp_table_tag(parent, key) & table->shard_mask);
+}
+
+static bool make_room(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
 {
     if (!table->shards[0]) {
         table->shards[0] = (uintptr_t)table->first_cells + MP_FIRST_CELL_BITS;
@@ -104,12 +102,30 @@ bool mp_table_insert(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t
     unsigned bits = mp_segment_bits(id);
     if (!table->keys[bits - MP_FIRST_KEY_BITS])
         table->keys[bits - MP_FIRST_KEY_BITS] = map_words(table, bits);
+    size_t shard = mp_table_tag(parent, key) & table->shard_mask;
+    return has_room_for_cell(table, shard) || grow(table, shard);
+}
+
+bool mp_table_put(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
+{
     mp_id_word *word = mp_table_key_at(table, id);
     if (!word)
         return false;
     bool follows_parent = id == parent + 1;
     atomic_store_explicit(word, follows_parent ? key : ~key, memory_order_release);
-    return follows_parent || add_cell(table, mp_table_tag(parent, key), id);
+    if (follows_parent)
+        return true;
+    uint32_t tag = mp_table_tag(parent, key);
+    size_t shard = tag & table->shard_mask;
+    uintptr_t cells = table->shards[shard];
+    table->counts[shard]++;
+    place(mp_array_words(cells), mp_array_bits(cells), (uint64_t)tag << 32 | id);
+    return true;
+}
+
+bool mp_table_insert(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id)
+{
+    return make_room(table, parent, key, id) && mp_table_put(table, parent, key, id);
 }
 
 void mp_table_forget(mp_id_table *table)

@@ -98,6 +98,11 @@ static inline __attribute__((always_inline)) uint32_t mp_table_find(const mp_id_
  * memory is short. */
 bool mp_table_insert(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id);
 
+/* The same in two steps, for when the table need not grow. A signal handler may interrupt either,
+ * and insert. Room for one entry is also room for a chain that it begins, up to that id. */
+bool mp_table_has_room(const mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id);
+bool mp_table_put(mp_id_table *table, uint32_t parent, uint64_t key, uint32_t id);
+
 /* Drops most entries, and gives back their memory. Others may be looking up meanwhile. */
 void mp_table_forget(mp_id_table *table);
 

@@ -64,34 +64,42 @@ static inline uint32_t find_natives(mp_stack_cache *cache, uint32_t id, uint32_t
     return id;
 }
 
-/* Needs the lock. */
-static uint32_t define_chain(mp_stack_cache *cache, uint32_t parent, uint32_t from, uint32_t count)
+/* Defines the stacks from *from on, under *id, for as far as that works. Without the lock, it stops
+ * at a chain that has a new frame. */
+static void define_chains(mp_stack_cache *cache, uint32_t *id, uint32_t *from, uint32_t to,
+                          bool locked)
 {
-    static mp_keyed_frame chain[MP_LONGEST_CHAIN];
-    for (uint32_t i = 0; i < count; i++) {
-        uintptr_t pc = cache->trace.frames[from + i].pc;
-        chain[i].key = key_of(pc);
-        if (!(chain[i].frame = native_frame(chain[i].key, pc)))
-            return 0;
+    while (*from < to) {
+        mp_keyed_frame chain[MP_LONGEST_CHAIN];
+        uint32_t count = MP_LOWER(to - *from, MP_LONGEST_CHAIN);
+        for (uint32_t i = 0; i < count; i++) {
+            uintptr_t pc = cache->trace.frames[*from + i].pc;
+            uint64_t key = key_of(pc);
+            chain[i] = (mp_keyed_frame){key, locked ? native_frame(key, pc) : mp_known_frame(key)};
+            if (!chain[i].frame)
+                return;
+        }
+        uint32_t first = (locked ? mp_define_chain : mp_define_chain_alone)(*id, chain, count);
+        if (!first)
+            return;
+        for (uint32_t i = 0; i < count; i++)
+            cache->ids[(*from)++] = *id = first + i;
     }
-    uint32_t first = mp_define_chain(parent, chain, count);
-    for (uint32_t i = 0; i < count; i++)
-        cache->ids[from + i] = first + i;
-    return first ? first + count - 1 : 0;
 }
 
-/* Below a new stack all are new, so the lock is taken once. */
+/* Below a new stack all are new, so the lock is taken at most once. */
 static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, uint32_t id,
                                                          uint32_t from, uint32_t to)
 {
-    if (!mp_lock_take(&mp_host.definitions_lock))
-        return 0;
-    id = find_natives(cache, id, &from, to);
-    while (from < to && (id = define_chain(cache, id, from, MP_LOWER(to - from, MP_LONGEST_CHAIN))))
-        from += MP_LONGEST_CHAIN;
-    mp_forget_stacks_of_loading(cache);
-    mp_lock_release(&mp_host.definitions_lock);
-    return id;
+    if (mp_alone())
+        define_chains(cache, &id, &from, to, false);
+    if (from < to && mp_lock_take(&mp_host.definitions_lock)) {
+        id = find_natives(cache, id, &from, to);
+        define_chains(cache, &id, &from, to, true);
+        mp_forget_stacks_of_loading(cache);
+        mp_lock_release(&mp_host.definitions_lock);
+    }
+    return from < to ? 0 : id;
 }
 
 uint32_t mp_add_natives(mp_stack_cache *cache, uint32_t id, uint32_t from, uint32_t to)

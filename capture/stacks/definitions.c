@@ -5,6 +5,8 @@
 #include "lib/base/hash.h"
 #include "libfmt/payloads.h"
 
+enum { LONGEST_ID = 5 }; /* in bytes */
+
 mp_id_table mp_stack_table;
 static mp_id_table strings, modules, frames; /* nothing in these has a parent */
 static mp_id_table *const tables[] = {[MP_TABLE_STRING] = &strings,
@@ -15,8 +17,6 @@ static mp_id_table *const tables[] = {[MP_TABLE_STRING] = &strings,
 _Atomic uint32_t mp_definitions_serial;
 static _Atomic uint32_t last_ids[MP_TABLE_STACK + 1];
 static uint8_t body[MP_MAX_DEFINITION];
-
-_Static_assert(sizeof body / MP_LONGEST_CHAIN >= 2 * MP_MAX_UVAR, "a chain fits one entry");
 
 void mp_definitions_reset(void)
 {
@@ -40,23 +40,15 @@ void mp_definitions_forget(void)
     mp_table_forget(&mp_stack_table);
 }
 
-/* Logs the definitions in `body`, and returns the first one's id. Others may find an id only once
- * it is in the log, so that no event gets ahead of its definitions. */
-static uint32_t log_body(uint8_t table, uint32_t count, const uint8_t *end)
-{
-    uint32_t first = last_ids[table] + 1;
-    if (first - 1 + count > MP_HIGHEST_ID ||
-        !mp_output_define(table, first, body, (size_t)(end - body)))
-        return 0;
-    atomic_store_explicit(&last_ids[table], first - 1 + count, memory_order_relaxed);
-    return first;
-}
-
+/* Others may find an id only once it is in the log, so that no event gets ahead of its definitions.
+ */
 static uint32_t define(uint8_t table, uint64_t key, const uint8_t *end)
 {
-    uint32_t id = log_body(table, 1, end);
-    if (id)
-        mp_table_insert(tables[table], 0, key, id);
+    uint32_t id = mp_definitions_count(table) + 1;
+    if (id > MP_HIGHEST_ID || !mp_output_define(table, id, body, (size_t)(end - body)))
+        return 0;
+    atomic_store_explicit(&last_ids[table], id, memory_order_relaxed);
+    mp_table_insert(tables[table], 0, key, id);
     return id;
 }
 
@@ -102,16 +94,37 @@ uint32_t mp_define_frame(uint64_t key, const mp_frame *frame)
     return define(MP_TABLE_FRAME, key, mp_put_frame(body, frame));
 }
 
-uint32_t mp_define_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
+/* It shares no buffer and takes its ids first, since a signal handler may interrupt it. */
+static uint32_t log_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
 {
-    uint32_t first = last_ids[MP_TABLE_STACK] + 1;
-    uint8_t *end = body;
+    uint32_t first = atomic_fetch_add(&last_ids[MP_TABLE_STACK], count) + 1;
+    uint32_t last = first + count - 1;
+    uint8_t stacks[MP_LONGEST_CHAIN * 2 * LONGEST_ID], *end = stacks;
     for (uint32_t i = 0; i < count; i++)
         end = mp_put_stack(end, first + i, i ? first + i - 1 : parent, chain[i].frame);
-    if (!log_body(MP_TABLE_STACK, count, end))
-        return 0;
-    for (uint32_t i = 0; i < count; i++)
+    if (last <= MP_HIGHEST_ID &&
+        mp_output_define(MP_TABLE_STACK, first, stacks, (size_t)(end - stacks)))
+        return first;
+    atomic_compare_exchange_strong(&last_ids[MP_TABLE_STACK], &last, first - 1);
+    return 0;
+}
+
+uint32_t mp_define_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
+{
+    uint32_t first = log_chain(parent, chain, count);
+    for (uint32_t i = 0; first && i < count; i++)
         mp_table_insert(&mp_stack_table, i ? first + i - 1 : parent, chain[i].key, first + i);
+    return first;
+}
+
+uint32_t mp_define_chain_alone(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
+{
+    uint32_t last = mp_definitions_count(MP_TABLE_STACK) + count;
+    if (!mp_table_has_room(&mp_stack_table, parent, chain->key, last))
+        return 0;
+    uint32_t first = log_chain(parent, chain, count);
+    for (uint32_t i = 0; first && i < count; i++)
+        mp_table_put(&mp_stack_table, i ? first + i - 1 : parent, chain[i].key, first + i);
     return first;
 }
 

@@ -18,7 +18,7 @@ extern MP_HIDDEN _Atomic uint32_t mp_definitions_serial;
 void mp_definitions_reset(void);
 
 /* A `key` is any number but 0 that stands for one frame for as long as the stream lasts. */
-static inline uint32_t mp_known_stack(uint32_t parent, uint64_t key)
+static inline __attribute__((always_inline)) uint32_t mp_known_stack(uint32_t parent, uint64_t key)
 {
     return mp_table_find(&mp_stack_table, parent, key);
 }
@@ -31,6 +31,18 @@ uint32_t mp_known_frame(uint64_t key);
 /* Defines the string if it is new. It takes the lock itself. */
 uint32_t mp_string_id(const char *text);
 
+typedef struct {
+    uint64_t key;
+    uint32_t frame;
+} mp_keyed_frame;
+
+enum { MP_LONGEST_CHAIN = 24 };
+
+/* Like mp_define_chain, for a process with one thread. It spares the lock's two system calls, and
+ * so may be interrupted by a signal at any point, even for good. 0 if the lock is needed after all.
+ */
+uint32_t mp_define_chain_alone(uint32_t parent, const mp_keyed_frame *chain, uint32_t count);
+
 /* The rest need mp_host.definitions_lock. */
 
 /* The text has no 0 byte; a very long one is cut. */
@@ -39,13 +51,6 @@ uint32_t mp_define_module(const mp_loaded_module *module);
 
 uint32_t mp_define_frame(uint64_t key, const mp_frame *frame);
 uint32_t mp_define_stack(uint32_t parent, uint64_t key, uint32_t frame);
-
-typedef struct {
-    uint64_t key;
-    uint32_t frame;
-} mp_keyed_frame;
-
-enum { MP_LONGEST_CHAIN = 64 };
 
 /* Defines stacks that are not known, each the parent of the next. Their ids count up from the
  * result. */

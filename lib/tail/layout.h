@@ -208,6 +208,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
     _Atomic uint64_t ending;    /* how the host expects to end: reason + 2^32 x code */
     _Atomic uint32_t blocks_used;
     _Atomic uint32_t write_errno;
+    _Atomic uint64_t log_claims[MP_PARTIES]; /* where the entries that are being written end */
 
     _Alignas(256) _Atomic uint64_t logical_clock;
     _Atomic uint64_t stamps_per_second; /* of that clock; 0 while stamps are the cycle counter */

@@ -26,7 +26,8 @@ static void copy_in(uint8_t *log, uint64_t position, const uint8_t *data, size_t
 {
     size_t first = before_wrap(position, size);
     memcpy(log + position % MP_LOG_SIZE, data, first);
-    memcpy(log, data + first, size - first);
+    if (first < size)
+        memcpy(log, data + first, size - first);
 }
 
 static bool reserve(mp_tail *tail, const uint8_t *log, uint64_t position, size_t size)
@@ -35,40 +36,57 @@ static bool reserve(mp_tail *tail, const uint8_t *log, uint64_t position, size_t
     size_t first = before_wrap(position, size);
     return (!limit || position % MP_LOG_SIZE + size <= limit) &&
            mp_tail_reserve(tail, log + position % MP_LOG_SIZE, first) == 0 &&
-           mp_tail_reserve(tail, log, size - first) == 0;
+           (first == size || mp_tail_reserve(tail, log, size - first) == 0);
 }
 
-static bool append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
-                   const uint8_t *body, size_t size)
+/* Finds a place for an entry, which no other writer will then use. False if there is no room. */
+static bool claim(mp_tail *tail, mp_party party, uint64_t repeated, size_t size, uint64_t *position)
 {
-    uint64_t head = atomic_load_explicit(&tail->log_heads[party], memory_order_relaxed);
-    size_t whole = MP_LOG_ENTRY_OVERHEAD + size;
-    /* The start of the ring has space. What is skipped fails its checks, like any earlier lap. */
-    if (!reserve(tail, tail->logs[party], head, whole)) {
-        head += -head % MP_LOG_SIZE;
-        if (!reserve(tail, tail->logs[party], head, whole))
+    uint64_t claimed = atomic_load(&tail->log_claims[party]), at;
+    do {
+        uint64_t head = atomic_load(&tail->log_heads[party]);
+        at = MP_HIGHER(claimed, head);
+        /* The start of the ring has space. What is skipped fails its checks, like any earlier lap.
+         */
+        if (!reserve(tail, tail->logs[party], at, size)) {
+            at += -at % MP_LOG_SIZE;
+            if (!reserve(tail, tail->logs[party], at, size))
+                return false;
+        }
+        if (at + size - repeated > MP_LOG_SIZE)
             return false;
-    }
-    uint64_t end = head + whole;
-    if (end - repeated > MP_LOG_SIZE)
-        return false;
-    uint8_t start[MP_LOG_ENTRY_OVERHEAD];
-    mp_store32(start + ID_AT, id);
-    mp_store32(start + KIND_AT, (uint32_t)size << 8 | table);
-    mp_store32(start, check_of(start + ID_AT, body, size, head));
-    copy_in(tail->logs[party], head, start, sizeof start);
-    copy_in(tail->logs[party], head + sizeof start, body, size);
-    atomic_store_explicit(&tail->log_heads[party], end, memory_order_release);
+    } while (!atomic_compare_exchange_weak(&tail->log_claims[party], &claimed, at + size));
+    *position = at;
     return true;
+}
+
+/* False if a later entry was published first: a drain may then have passed this one unfinished. */
+static bool publish(_Atomic uint64_t *head, uint64_t position, size_t size)
+{
+    for (uint64_t seen = atomic_load(head); seen <= position;)
+        if (atomic_compare_exchange_weak(head, &seen, position + size))
+            return true;
+    return false;
 }
 
 bool mp_log_append(mp_tail *tail, mp_party party, uint64_t repeated, uint8_t table, uint32_t id,
                    const uint8_t *body, size_t size)
 {
+    uint8_t start[MP_LOG_ENTRY_OVERHEAD];
+    mp_store32(start + ID_AT, id);
+    mp_store32(start + KIND_AT, (uint32_t)size << 8 | table);
+    bool written = false;
     mp_tail_pin(tail);
-    bool appended = append(tail, party, repeated, table, id, body, size);
+    for (uint64_t position; claim(tail, party, repeated, sizeof start + size, &position);) {
+        mp_store32(start, check_of(start + ID_AT, body, size, position));
+        copy_in(tail->logs[party], position, start, sizeof start);
+        copy_in(tail->logs[party], position + sizeof start, body, size);
+        written = true;
+        if (publish(&tail->log_heads[party], position, sizeof start + size))
+            break;
+    }
     mp_tail_unpin(tail);
-    return appended;
+    return written;
 }
 
 static size_t body_size(const uint8_t *entry)

@@ -1,5 +1,6 @@
 /* A tail's logs of definitions: byte rings with one writer each. An entry stays until the drain
- * has written it twice. */
+ * has written it twice. A writer may be interrupted at any point, even for good, by a signal
+ * handler that writes too. */
 #ifndef MP_TAIL_LOG_H
 #define MP_TAIL_LOG_H
 

@@ -321,6 +321,62 @@ static void endless_timeouts(void)
     time_out(1000);
 }
 
+enum { TURNS = 14 };
+
+static void turn_left(size_t path, int turns);
+static void turn_right(size_t path, int turns);
+
+/* The size tells the path. It is refused at once, so the C library has nothing to tear. */
+static inline __attribute__((always_inline)) void turn(size_t path, int turns)
+{
+    if (turns == TURNS)
+        REQUIRE(!malloc(((size_t)1 << 63) + path));
+    else
+        (path >> turns & 1 ? turn_right : turn_left)(path, turns + 1);
+}
+
+static NOINLINE void turn_left(size_t path, int turns)
+{
+    turn(path, turns);
+    __asm__ volatile("nop"); /* unlike turn_right, or the compiler would make them one */
+}
+
+static NOINLINE void turn_right(size_t path, int turns)
+{
+    turn(path, turns);
+    STAY();
+}
+
+static atomic_size_t paths;
+
+static void set_timer(void)
+{
+    ualarm(paths < 1 << TURNS ? 60 : 0, 0);
+}
+
+/* Either leaves the event that it interrupted, or only seems to and then lets it go on. */
+static void interrupt(int number)
+{
+    static unsigned calls;
+    if (calls++ % 2)
+        recover(number);
+    if (!setjmp(target))
+        longjmp(target, 1);
+    turn(paths++, 0);
+    set_timer();
+}
+
+static void timeouts_in_new_stacks(void)
+{
+    signal(SIGALRM, interrupt);
+    turn(paths++, 0);
+    sigsetjmp(recovery, 1);
+    set_timer();
+    while (paths < 1 << TURNS)
+        turn(paths++, 0);
+    signal(SIGALRM, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
     static const scenario all[] = {SCENARIO(jumps),        SCENARIO(contexts),
@@ -329,7 +385,7 @@ int main(int argc, char **argv)
                                    SCENARIO(many_stacks),  SCENARIO(overflows),
                                    SCENARIO(timeouts),     SCENARIO(endless_timeouts),
                                    SCENARIO(many_threads), SCENARIO(timeouts_in_malloc),
-                                   SCENARIO(carved_stack)};
+                                   SCENARIO(carved_stack), SCENARIO(timeouts_in_new_stacks)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
