@@ -107,13 +107,12 @@ static inline uint64_t mp_footprint_digest(const mp_footprint *print, const mp_r
 static inline uint32_t mp_footprint_id(mp_shortcuts *all, unsigned bits, const mp_footprint *print,
                                        uint64_t digest)
 {
-    uint32_t id = 0;
 #pragma GCC unroll 4
-    for (size_t i = MP_OWN_SHORTCUTS;
-         i--;) /* the newest counts; a branch would be hard to predict */
-        id ^= (id ^ print->ids[i]) & -(uint32_t)(print->digests[i] == digest);
-    if (id || !print->has_more)
-        return id;
+    for (size_t i = 0; i < MP_OWN_SHORTCUTS; i++)
+        if (print->digests[i] == digest)
+            return print->ids[i];
+    if (!print->has_more)
+        return 0;
     const mp_shortcut *known = mp_shortcut_at(all, bits, digest);
     if (known->digest != digest)
         known = mp_second_shortcut_at(all, bits, digest);
