@@ -31,7 +31,7 @@ bool mp_run_is_abandoned(void);
  * output is stuck, it counts one event as dropped and returns NULL. */
 mp_block *mp_output_exchange_block(mp_block *full);
 
-/* Needs the definitions lock too. */
+/* Needs the definitions lock too, unless the process has one thread. */
 bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t size);
 
 /* Whether the keeper has attended to the tail lately. */

@@ -12,7 +12,7 @@ _Static_assert(MP_EVENTS_PAYLOAD_MAX + 2 * MP_LOG_BATCH + MP_MAX_STREAM_HEADER +
                "a chunk fits its slot");
 
 /* Second copies are gathered in large records, which compress better, until the file has grown by
- * this much. */
+ * this much more. */
 enum { LONGEST_GATHERING = 512 << 10 };
 
 typedef struct {
@@ -110,6 +110,11 @@ static bool lacks_second_copies(const mp_drain_state *state)
     return false;
 }
 
+static bool is_batch(const mp_log_progress *log, uint64_t end)
+{
+    return end >= log->repeated + MP_LOG_BATCH;
+}
+
 /* One batch of the second copies that are due, or of all. True if more may be left. */
 static bool put_second_copies(builder *b, bool all)
 {
@@ -118,13 +123,13 @@ static bool put_second_copies(builder *b, bool all)
         repeat_stream_header(b);
     for (mp_party party = 0; party < MP_PARTIES; party++) {
         mp_log_progress *log = &b->state->logs[party];
-        bool is_worth_a_record = log->written - log->due >= MP_LOG_BATCH ||
-                                 length >= log->due_length + LONGEST_GATHERING;
-        if ((log->repeated >= log->due && is_worth_a_record) || all) {
+        bool makes_a_batch = !is_batch(log, log->due) && is_batch(log, log->written);
+        if (log->repeated >= log->due || makes_a_batch || all) {
             log->due = log->written;
             log->due_length = all ? 0 : length + MP_SECOND_COPY_DISTANCE;
         }
-        if (log->repeated < log->due && length >= log->due_length) {
+        uint64_t wait = is_batch(log, log->due) || all ? 0 : LONGEST_GATHERING;
+        if (log->repeated < log->due && length >= log->due_length + wait) {
             put_definitions(b, party, &log->repeated, log->due);
             return !all || lacks_second_copies(b->state);
         }

@@ -7,7 +7,7 @@
 #include "lib/tail/layout.h"
 
 /* What mp_log_encode can be asked to take at once; it never writes more than it takes. */
-enum { MP_LOG_BATCH = 48 << 10, MP_LOG_SMALL_BATCH = 12 << 10, MP_LOG_ENTRY_OVERHEAD = 12 };
+enum { MP_LOG_BATCH = 54 << 10, MP_LOG_SMALL_BATCH = 12 << 10, MP_LOG_ENTRY_OVERHEAD = 12 };
 
 /* `body` is one definition as a DEFINITIONS payload holds it, or several stacks whose ids count up
  * from `id`: at most MP_MAX_DEFINITION bytes. `repeated` is the drain's progress as the caller last
