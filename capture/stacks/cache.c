@@ -66,8 +66,8 @@ static inline uint32_t find_natives(mp_stack_cache *cache, uint32_t id, uint32_t
 
 /* Defines the stacks from *from on, under *id, for as far as that works. Without the lock, it stops
  * at a chain that has a new frame. */
-static void define_chains(mp_stack_cache *cache, uint32_t *id, uint32_t *from, uint32_t to,
-                          bool locked)
+static inline __attribute__((always_inline)) void
+define_chains(mp_stack_cache *cache, uint32_t *id, uint32_t *from, uint32_t to, bool locked)
 {
     while (*from < to) {
         mp_keyed_frame chain[MP_LONGEST_CHAIN];

@@ -94,12 +94,13 @@ uint32_t mp_define_frame(uint64_t key, const mp_frame *frame)
     return define(MP_TABLE_FRAME, key, mp_put_frame(body, frame));
 }
 
-/* It shares no buffer and takes its ids first, since a signal handler may interrupt it. */
-static uint32_t log_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
+/* It takes its ids first, since a signal handler may interrupt it. */
+static uint32_t log_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count,
+                          uint8_t *stacks)
 {
     uint32_t first = atomic_fetch_add(&last_ids[MP_TABLE_STACK], count) + 1;
     uint32_t last = first + count - 1;
-    uint8_t stacks[MP_LONGEST_CHAIN * 2 * LONGEST_ID], *end = stacks;
+    uint8_t *end = stacks;
     for (uint32_t i = 0; i < count; i++)
         end = mp_put_stack(end, first + i, i ? first + i - 1 : parent, chain[i].frame);
     if (last <= MP_HIGHEST_ID &&
@@ -111,7 +112,7 @@ static uint32_t log_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t
 
 uint32_t mp_define_chain(uint32_t parent, const mp_keyed_frame *chain, uint32_t count)
 {
-    uint32_t first = log_chain(parent, chain, count);
+    uint32_t first = log_chain(parent, chain, count, body);
     for (uint32_t i = 0; first && i < count; i++)
         mp_table_insert(&mp_stack_table, i ? first + i - 1 : parent, chain[i].key, first + i);
     return first;
@@ -122,7 +123,8 @@ uint32_t mp_define_chain_alone(uint32_t parent, const mp_keyed_frame *chain, uin
     uint32_t last = mp_definitions_count(MP_TABLE_STACK) + count;
     if (!mp_table_has_room(&mp_stack_table, parent, chain->key, last))
         return 0;
-    uint32_t first = log_chain(parent, chain, count);
+    uint8_t stacks[MP_LONGEST_CHAIN * 2 * LONGEST_ID];
+    uint32_t first = log_chain(parent, chain, count, stacks);
     for (uint32_t i = 0; first && i < count; i++)
         mp_table_put(&mp_stack_table, i ? first + i - 1 : parent, chain[i].key, first + i);
     return first;
