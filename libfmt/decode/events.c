@@ -1,98 +1,33 @@
 #include "libfmt/decode/events.h"
 
-#include "libfmt/columns.h"
-#include "libfmt/event_types.h"
+#include "libfmt/decode/event_check.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
-enum { HEAD_SIZE = 3, UNKNOWN_MASK_BITS = 0x80 };
-
-/* All that the loop over events needs of a shape. An alloc's bin is never 0. */
-enum { TRAIT_BIN = 0xff, TRAIT_ADDRESS = 0x100, TRAIT_FREE = 0x200 };
+/* One array serves events and shapes, of which there are no more than events. */
+typedef struct {
+    uint16_t traits, traits_of_shape;
+    uint16_t spare_below; /* for a free that put its address on a list: the old top */
+    uint16_t padding;
+} event_links;
 
 typedef struct {
-    mp_cursor columns[MP_COLUMNS];
+    mp_event_columns columns;
     mp_events *events;
-    struct mp_event_links *links;
-    uint64_t shape_count, stack, literal, target, latest[MP_BINS];
+    event_links *links;
+    uint64_t shape_count, literal, target, latest[MP_BINS];
     uint16_t spare_top[MP_BINS]; /* the position of a free, which is never 0 */
 } decoder;
 
-static mp_rule check_times(mp_cursor runs, const mp_record *record, uint64_t tick)
-{
-    uint64_t time_left = record->last_time - record->first_time, covered = 0;
-    while (mp_left(&runs)) {
-        uint64_t advance = mp_get_uvar(&runs), count = mp_get_uvar(&runs), step;
-        if (runs.bad)
-            return MP_RULE_EVENTS_COLUMNS;
-        if (__builtin_mul_overflow(advance, tick, &step) || step > time_left ||
-            (!covered && advance) || !count || count > record->event_count - covered)
-            return MP_RULE_EVENTS_TIME;
-        time_left -= step;
-        covered += count;
-    }
-    return time_left || covered != record->event_count ? MP_RULE_EVENTS_TIME : MP_RULE_NONE;
-}
-
-static mp_rule check_threads(mp_cursor runs, const mp_record *record)
-{
-    uint64_t tid = 0, covered = 0;
-    while (mp_left(&runs)) {
-        tid += mp_unzigzag(mp_get_uvar(&runs));
-        uint64_t count = mp_get_uvar(&runs);
-        if (runs.bad)
-            return MP_RULE_EVENTS_COLUMNS;
-        if (tid > UINT32_MAX || !count || count > record->event_count - covered)
-            return MP_RULE_EVENTS_THREAD;
-        covered += count;
-    }
-    return covered != record->event_count ? MP_RULE_EVENTS_THREAD : MP_RULE_NONE;
-}
-
-static uint64_t number_if(mp_cursor *numbers, unsigned mask, unsigned bit, unsigned listed)
-{
-    uint64_t value = mask & bit ? mp_get_uvar(numbers) : 0;
-    return listed & bit ? value : 0;
-}
-
 static __attribute__((noinline)) mp_rule add_shape(decoder *d)
 {
-    mp_cursor head = mp_get_bytes(&d->columns[MP_COLUMN_HEADS], HEAD_SIZE);
-    if (head.bad)
-        return MP_RULE_EVENTS_COLUMNS;
-    mp_event shape = {.type = head.next[0], .kind = head.next[1]};
-    unsigned mask = head.next[2];
-    int type_mask = mp_event_type_mask(shape.type);
-    if (type_mask < 0 || mask & UNKNOWN_MASK_BITS)
-        return MP_RULE_EVENTS_TYPE;
-    unsigned listed = (unsigned)type_mask;
-
-    mp_cursor *stacks = &d->columns[MP_COLUMN_STACKS], *numbers = &d->columns[MP_COLUMN_NUMBERS];
-    if (mask & MP_HAS_STACK)
-        d->stack += mp_unzigzag(mp_get_uvar(stacks));
-    if (d->stack > UINT32_MAX)
-        return MP_RULE_EVENTS_SHAPE;
-    shape.size = number_if(numbers, mask, MP_HAS_SIZE, listed);
-    shape.weight = number_if(numbers, mask, MP_HAS_WEIGHT, listed);
-    shape.value = number_if(numbers, mask, MP_HAS_VALUE, listed);
-    uint64_t text = number_if(numbers, mask, MP_HAS_TEXT, MP_HAS_TEXT);
-    if (stacks->bad || numbers->bad)
-        return MP_RULE_EVENTS_COLUMNS;
-    if (text > UINT32_MAX)
-        return MP_RULE_EVENTS_SHAPE;
-    shape.text = listed & MP_HAS_TEXT ? (uint32_t)text : 0;
-    shape.stack = mask & listed & MP_HAS_STACK ? (uint32_t)d->stack : 0;
-    shape.address = mask & listed & MP_HAS_ADDRESS ? UINT64_MAX : 0;
-
-    uint32_t traits = shape.type == MP_EVENT_FREE ? TRAIT_FREE : 0;
-    if (shape.type == MP_EVENT_ALLOC)
-        traits = mp_alloc_bin(shape.size, mask & MP_HAS_EVEN_BINS);
-    traits |= mask & MP_HAS_ADDRESS ? TRAIT_ADDRESS : 0;
-    d->links[d->shape_count].traits_of_shape = (uint16_t)traits;
-    d->events->shapes.items[d->shape_count++] = shape;
-    d->events->has_gap |= shape.type == MP_EVENT_GAP;
-    return MP_RULE_NONE;
+    mp_event shape;
+    mp_rule broken =
+        mp_columns_next_shape(&d->columns, &shape, &d->links[d->shape_count].traits_of_shape);
+    if (!broken)
+        d->events->shapes.items[d->shape_count++] = shape;
+    return broken;
 }
 
 typedef struct {
@@ -174,7 +109,7 @@ static ALWAYS_INLINE bool get_small(bool regular, const uint8_t **next, const mp
 static ALWAYS_INLINE bool take_step(decoder *d, bool regular, uint64_t mode, size_t bin,
                                     uint64_t *address)
 {
-    mp_cursor *deltas = &d->columns[MP_COLUMN_DELTAS];
+    mp_cursor *deltas = &d->columns.of[MP_COLUMN_DELTAS];
     uint64_t step;
     if (!get(regular, &deltas->next, deltas, &step) ||
         (!step && !get_long(&deltas->next, deltas, address)))
@@ -187,12 +122,12 @@ static ALWAYS_INLINE bool take_step(decoder *d, bool regular, uint64_t mode, siz
 
 static ALWAYS_INLINE mp_rule decode_addresses(decoder *d, bool regular, size_t count)
 {
-    mp_cursor *codes = &d->columns[MP_COLUMN_CODES],
-              *references = &d->columns[MP_COLUMN_REFERENCES];
+    mp_cursor *codes = &d->columns.of[MP_COLUMN_CODES],
+              *references = &d->columns.of[MP_COLUMN_REFERENCES];
     const uint8_t *next_code = codes->next;
     uint64_t *addresses = d->events->addresses.items;
     uint16_t *shape_of = d->events->shape_of.items;
-    struct mp_event_links *links = d->links;
+    event_links *links = d->links;
 
     for (size_t i = 0; i < count; i++) {
         uint64_t code, address = 0;
@@ -206,9 +141,9 @@ static ALWAYS_INLINE mp_rule decode_addresses(decoder *d, bool regular, size_t c
             shape = d->shape_count - 1;
         }
         shape_of[i] = (uint16_t)shape;
-        size_t traits = links[shape].traits_of_shape, bin = traits & TRAIT_BIN;
+        size_t traits = links[shape].traits_of_shape, bin = traits & MP_TRAIT_BIN;
         links[i].traits = (uint16_t)traits;
-        if (!LIKELY(traits & TRAIT_ADDRESS)) {
+        if (!LIKELY(traits & MP_TRAIT_ADDRESS)) {
             if (mode)
                 return MP_RULE_EVENTS_ADDRESS;
         } else if (mode == MP_MODE_PREDICTED && bin) {
@@ -219,18 +154,18 @@ static ALWAYS_INLINE mp_rule decode_addresses(decoder *d, bool regular, size_t c
             d->latest[bin] = address = addresses[top];
         } else if (mode >= MP_MODE_EARLIER) {
             uint64_t operand;
-            if (mode == MP_MODE_PREDICTED && !(traits & TRAIT_FREE))
+            if (mode == MP_MODE_PREDICTED && !(traits & MP_TRAIT_FREE))
                 return MP_RULE_EVENTS_ADDRESS;
             if (!get(regular, &references->next, references, &operand))
                 return MP_RULE_EVENTS_COLUMNS;
             uint64_t earlier = mode == MP_MODE_PREDICTED ? d->target + mp_unzigzag(operand)
                                : operand <= i            ? i - operand
                                                          : i;
-            if (earlier >= i || !(links[earlier].traits & TRAIT_ADDRESS))
+            if (earlier >= i || !(links[earlier].traits & MP_TRAIT_ADDRESS))
                 return MP_RULE_EVENTS_ADDRESS;
             address = addresses[earlier];
-            if (LIKELY(traits & TRAIT_FREE)) { /* the list of bin 0 is never taken from */
-                uint16_t *top = &d->spare_top[links[earlier].traits & TRAIT_BIN];
+            if (LIKELY(traits & MP_TRAIT_FREE)) { /* the list of bin 0 is never taken from */
+                uint16_t *top = &d->spare_top[links[earlier].traits & MP_TRAIT_BIN];
                 d->target = earlier;
                 links[i].spare_below = *top;
                 *top = (uint16_t)i;
@@ -243,10 +178,7 @@ static ALWAYS_INLINE mp_rule decode_addresses(decoder *d, bool regular, size_t c
         addresses[i] = address;
     }
     codes->next = next_code;
-    for (int column = MP_COLUMN_HEADS; column < MP_COLUMNS; column++)
-        if (mp_left(&d->columns[column]))
-            return MP_RULE_EVENTS_COLUMNS;
-    return MP_RULE_NONE;
+    return mp_columns_are_spent(&d->columns) ? MP_RULE_NONE : MP_RULE_EVENTS_COLUMNS;
 }
 
 /* A record that compresses well repeats itself, and so its numbers' lengths can be predicted. */
@@ -257,20 +189,6 @@ static __attribute__((noinline)) mp_rule decode_columns(decoder *d, const mp_rec
                : decode_addresses(d, false, record->event_count);
 }
 
-static mp_rule split_columns(mp_cursor payload, const mp_record *record, decoder *d)
-{
-    uint64_t tick = mp_get_uvar(&payload), sizes[MP_COLUMNS];
-    for (int column = 0; column < MP_COLUMNS; column++)
-        sizes[column] = mp_get_uvar(&payload);
-    for (int column = 0; column < MP_COLUMNS; column++)
-        d->columns[column] = mp_get_bytes(&payload, sizes[column]);
-    if (payload.bad || mp_left(&payload) || !tick)
-        return MP_RULE_EVENTS_COLUMNS;
-    d->events->tick = tick;
-    mp_rule broken = check_times(d->columns[MP_COLUMN_TIMES], record, tick);
-    return broken ? broken : check_threads(d->columns[MP_COLUMN_THREADS], record);
-}
-
 mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scratch,
                            const mp_record *record, mp_cursor payload, mp_events *events,
                            mp_rule *broken)
@@ -278,30 +196,44 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
     decoder d = {.events = events};
     events->count = events->next = events->tid = events->time_run_end = events->thread_run_end = 0;
     events->has_gap = false;
-    *broken = split_columns(payload, record, &d);
+    *broken = mp_columns_split(payload, record, &d.columns);
     if (*broken)
         return MP_OK;
 
-    size_t count = record->event_count;
-    size_t shapes = MP_LOWER(count, mp_left(&d.columns[MP_COLUMN_HEADS]) / HEAD_SIZE);
-    size_t times = mp_left(&d.columns[MP_COLUMN_TIMES]);
-    size_t threads = mp_left(&d.columns[MP_COLUMN_THREADS]);
+    const size_t count = record->event_count, shapes = d.columns.most_shapes;
+#ifdef MP_HAVE_AVX2_PATH
+    /* What fails the check is decoded, which tells the rule that it breaks. */
+    if (events->only_checks && mp_event_check_exists()) {
+        mp_event_columns checked = d.columns;
+        if (!MP_RESERVE(allocator, *scratch,
+                        mp_event_check_room(record, &checked) * sizeof(uint32_t)))
+            return MP_NOMEM;
+        if (mp_events_are_sound_avx2(record, &checked, (uint32_t *)scratch->items)) {
+            events->has_gap = checked.has_gap;
+            return MP_OK;
+        }
+    }
+#endif
+    size_t times = mp_left(&d.columns.of[MP_COLUMN_TIMES]);
+    size_t threads = mp_left(&d.columns.of[MP_COLUMN_THREADS]);
     if (!MP_RESERVE(allocator, events->addresses, count) ||
         !MP_RESERVE(allocator, events->shape_of, count) ||
         !MP_RESERVE(allocator, events->shapes, shapes) ||
         !MP_RESERVE(allocator, events->notes, shapes) ||
         !MP_RESERVE(allocator, events->runs, times + threads) ||
-        !MP_RESERVE(allocator, *scratch, count))
+        !MP_RESERVE(allocator, *scratch, count * sizeof *d.links))
         return MP_NOMEM;
-    d.links = scratch->items;
+    d.links = (event_links *)scratch->items;
     *broken = decode_columns(&d, record);
     if (*broken)
         return MP_OK;
 
-    memcpy(events->runs.items, d.columns[MP_COLUMN_TIMES].next, times + threads);
+    memcpy(events->runs.items, d.columns.of[MP_COLUMN_TIMES].next, times + threads);
     events->times = mp_cursor_over(events->runs.items, times);
     events->threads = mp_cursor_over(events->runs.items + times, threads);
     events->count = record->event_count;
+    events->tick = d.columns.tick;
+    events->has_gap = d.columns.has_gap;
     events->shapes.count = (size_t)d.shape_count;
     events->notes_tag = 0;
     events->time = record->first_time;

@@ -18,6 +18,7 @@ typedef struct {
     uint64_t notes_tag;
     mp_buffer runs;
     bool has_gap;
+    bool only_checks; /* the caller's wish: then just `has_gap` is set, which is quicker */
 
     uint32_t count, next;
     mp_cursor times, threads;
@@ -25,15 +26,8 @@ typedef struct {
     uint32_t tid, time_run_end, thread_run_end;
 } mp_events;
 
-/* One array serves events and shapes, of which there are no more than events. */
-struct mp_event_links {
-    uint16_t traits, traits_of_shape;
-    uint16_t spare_below; /* for a free that put its address on a list: the old top */
-    uint16_t padding;
-};
-
 /* What only the first step needs; one serves any number of mp_events. Starts zeroed. */
-typedef MP_VECTOR(struct mp_event_links) mp_event_scratch;
+typedef mp_buffer mp_event_scratch;
 
 /* MP_OK with the rule that is broken, if any; or MP_NOMEM. The payload need not be kept. */
 mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scratch,

@@ -169,7 +169,7 @@ static job *spare_job(struct mp_ahead *ahead)
 }
 
 static bool queue(mp_reader *reader, const mp_input *input, uint64_t offset,
-                  const mp_record *record)
+                  const mp_record *record, bool only_checks)
 {
     struct mp_ahead *ahead = reader->ahead;
     job *j = spare_job(ahead);
@@ -182,6 +182,7 @@ static bool queue(mp_reader *reader, const mp_input *input, uint64_t offset,
     j->offset = offset;
     j->queued_at = ahead->takes;
     j->record = *record;
+    j->events.only_checks = only_checks;
     j->stage = QUEUED;
     pthread_mutex_unlock(&ahead->lock);
     pthread_cond_signal(&ahead->queued);
@@ -207,7 +208,7 @@ static bool is_worth_a_job(const mp_record *record)
 
 /* Streams that are read side by side share the jobs. */
 static void queue_successors(mp_reader *reader, const mp_input *input, uint64_t offset,
-                             mp_record record)
+                             mp_record record, bool only_checks)
 {
     const uint64_t stream = record.stream;
     size_t wanted = MP_LOWER(2 * reader->ahead->helper_count + 1, JOBS - 1);
@@ -222,7 +223,8 @@ static void queue_successors(mp_reader *reader, const mp_input *input, uint64_t 
             return;
         if (record.stream != stream || !is_worth_a_job(&record))
             continue;
-        if (!known && (record.first_time >= reader->to || !queue(reader, input, offset, &record)))
+        if (!known && (record.first_time >= reader->to ||
+                       !queue(reader, input, offset, &record, only_checks)))
             return;
         wanted--;
     }
@@ -253,9 +255,10 @@ bool mp_ahead_take(mp_reader *reader, const mp_input *input, uint64_t offset,
     if (record->type != MP_RECORD_EVENTS || !is_worth_a_job(record) || !start(reader))
         return false;
     reader->ahead->takes++;
-    queue_successors(reader, input, offset, *record);
+    queue_successors(reader, input, offset, *record, events->only_checks);
     job *j = job_at(reader->ahead, input, offset);
-    if (!j || !finish(reader, j) || j->record.header_hash != record->header_hash ||
+    if (!j || !finish(reader, j) || j->events.only_checks != events->only_checks ||
+        j->record.header_hash != record->header_hash ||
         j->record.stored_size != record->stored_size ||
         memcmp(j->stored.items, stored, record->stored_size) != 0)
         return false;

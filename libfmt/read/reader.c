@@ -25,6 +25,7 @@ mp_status mp_reader_new(const mp_reader_options *options, mp_reader **reader)
     fresh->error_input = SIZE_MAX;
     fresh->check_on_add = chosen.use_index ? MP_CHECK_INDEX : MP_CHECK_HASHES;
     fresh->to = UINT64_MAX;
+    fresh->checked_events.only_checks = true;
     return MP_OK;
 }
 

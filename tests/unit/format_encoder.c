@@ -1,8 +1,10 @@
 /* Events that are added in runs give the same payloads as one by one, whatever came before. And
- * both of the decoder's ways of reading numbers make the same of any payload. */
+ * both of the decoder's ways of reading numbers make the same of any payload, as does the quick
+ * check. */
 #include "lib/base/vector.h"
 #include "libfmt/decode/events.h"
 #include "libfmt/event_encoder.h"
+#include "tests/support/judging.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 
@@ -160,6 +162,7 @@ START_TEST(how_well_a_record_compressed_changes_neither_events_nor_verdict)
             payload[at] = values[i];
             uint64_t result = decoded(&small, payload);
             ck_assert_uint_eq(decoded(&large, payload), result);
+            judge_both_ways(&large, payload);
             refused += result == MP_RULE_EVENTS_COLUMNS;
         }
     }
@@ -168,7 +171,54 @@ START_TEST(how_well_a_record_compressed_changes_neither_events_nor_verdict)
 }
 END_TEST
 
+/* Frees are mostly of earlier blocks, near and far, and some events have no address. */
+static uint32_t encode_program(uint64_t *seed, uint32_t events, uint8_t *payload)
+{
+    const uint64_t blocks = 1 + sample_random(seed) % events, stacks = 1 + events / 3;
+    mp_event_encoder_begin(&singly, 1, events);
+    while (!mp_event_encoder_full(&singly)) {
+        mp_event event = make_event(seed, false);
+        const uint64_t dice = sample_random(seed);
+        event.address = 16 * (1 + dice % blocks) << (dice % 61 ? 0 : dice % 59) | (dice % 97 == 0);
+        event.stack = event.stack && dice % 4 == 0 ? (uint32_t)(dice / 4 % stacks) : 0;
+        event.size %= 20;
+        if (dice % 23 == 0)
+            event = (mp_event){.type = dice % 5 ? MP_EVENT_GAUGE : MP_EVENT_GAP, .kind = 3};
+        else if (dice % 29 == 0)
+            event = (mp_event){.type = MP_EVENT_UNMAP, .address = event.address};
+        mp_event_encoder_add(&singly, &event);
+    }
+    return (uint32_t)mp_event_encoder_finish(&singly, payload);
+}
+
+START_TEST(the_quick_check_passes_just_what_decodes)
+{
+    static uint8_t payload[MP_EVENTS_PAYLOAD_MAX];
+    uint32_t verdicts[MP_RULE_EVENTS_THREAD + 1] = {0};
+    uint64_t seed = 1;
+    for (uint32_t round = 1; round <= 82; round++) {
+        const uint32_t events = round <= 80 ? round : round == 81 ? 2100 : MP_MAX_EVENTS;
+        const uint32_t size = encode_program(&seed, events, payload);
+        const mp_record record = {.event_count = singly.count, .raw_size = size};
+        ck_assert_int_eq(judge_both_ways(&record, payload), MP_RULE_NONE);
+        for (int mutant = 0; mutant < (round <= 81 ? 1500 : 100); mutant++) {
+            const uint64_t dice = sample_random(&seed);
+            uint8_t *byte =
+                &payload[size - 1 - sample_random(&seed) % (dice % 4 ? size / 2 : size)];
+            const uint8_t was = *byte, values[] = {0, was + 1, was - 1, was ^ 1 << dice / 4 % 8};
+            *byte = values[sample_random(&seed) % sizeof values];
+            verdicts[judge_both_ways(&record, payload)]++;
+            *byte = was;
+        }
+    }
+    ck_assert_uint_gt(verdicts[MP_RULE_NONE], 1000);
+    ck_assert_uint_gt(verdicts[MP_RULE_EVENTS_COLUMNS], 1000);
+    ck_assert_uint_gt(verdicts[MP_RULE_EVENTS_SHAPE], 1000);
+    ck_assert_uint_gt(verdicts[MP_RULE_EVENTS_ADDRESS], 1000);
+}
+END_TEST
+
 SUITE("format encoder", what_earlier_records_left_in_the_tables_changes_nothing,
       the_longest_events_stop_just_short_of_the_largest_payload,
-      shapes_at_the_limits_of_a_key_stay_apart,
+      shapes_at_the_limits_of_a_key_stay_apart, the_quick_check_passes_just_what_decodes,
       how_well_a_record_compressed_changes_neither_events_nor_verdict)

@@ -1,6 +1,6 @@
-/* A repair decodes every record, in case one was written wrong, and that is nearly never so. For a
+/* A repair checks every payload, in case one was written wrong, and that is nearly never so. For a
  * large file a child therefore writes the output meanwhile, from what the hashes alone have shown.
- * Its work is kept if decoding changes nothing. */
+ * Its work is kept if the check changes nothing. */
 #ifndef MP_MPREPAIR_HEAD_START_H
 #define MP_MPREPAIR_HEAD_START_H
 
