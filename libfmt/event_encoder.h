@@ -31,24 +31,25 @@ typedef struct {
 typedef struct {
     uint32_t code; /* in mode 0, as stored */
     uint8_t code_size;
-    uint8_t bin; /* 0 unless it is an alloc's */
+    uint8_t bin;   /* 0 unless it is an alloc's */
+    uint16_t slot; /* its low bits */
 } mp_shape_use;
 
 typedef struct {
-    uint64_t key; /* UINT64_MAX unless it is a block event's */
+    uint64_t key; /* a block event's, or else the mark of a wide shape and its index */
     mp_shape_use use;
-} mp_shape_head;
+} mp_shape;
 
+/* One that does not fit a key. */
 typedef struct {
-    uint64_t size, traits, weight, value;
-    uint32_t slot, text;
-} mp_shape_rest;
+    uint64_t size, traits, weight, value, text;
+} mp_wide_shape;
 
 typedef struct {
     uint32_t count;
     uint64_t first_time, last_time;
 
-    uint32_t max_events, next_size_check, shape_count;
+    uint32_t max_events, next_size_check, shape_count, wide_count;
     uint64_t tick, run_advance;
     uint32_t time_run_start, thread_run_start, tid, previous_tid, previous_stack;
     uint64_t literal;
@@ -64,8 +65,8 @@ typedef struct {
     /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
     uint16_t position_in_slot[MP_ENCODER_SLOTS]; /* where an address was last seen */
     uint16_t shape_in_slot[MP_ENCODER_SLOTS];
-    mp_shape_head shape_heads[MP_MAX_EVENTS];
-    mp_shape_rest shape_rests[MP_MAX_EVENTS];
+    mp_shape shapes[MP_MAX_EVENTS];
+    mp_wide_shape wide_shapes[MP_MAX_EVENTS];
     uint8_t columns[MP_COLUMNS][MP_EVENTS_PAYLOAD_MAX];
 } mp_event_encoder;
 

@@ -9,7 +9,8 @@
 enum { MAX_EVENT_BYTES = 96, SLOT_BITS = 17 };
 _Static_assert(MP_ENCODER_SLOTS == 1 << SLOT_BITS, "slots are indexed by a hash's top bits");
 
-static const uint64_t NO_KEY = UINT64_MAX;
+/* No block event's key has this bit. */
+static const uint64_t WIDE = (uint64_t)MP_BLOCK_SIZE_LIMIT << 10;
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -148,12 +149,6 @@ static inline bool uses_even_bins(uint8_t kind)
     return kind >= MP_CALL_PY_MALLOC;
 }
 
-static inline uint64_t traits_of(const mp_event *event)
-{
-    return (uint64_t)event->stack << 32 | (uint32_t)!event->address << 16 |
-           (uint32_t)event->type << 8 | event->kind;
-}
-
 static inline uint64_t key_of(const mp_event *event)
 {
     bool is_block = (event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_FREE) &&
@@ -161,12 +156,12 @@ static inline uint64_t key_of(const mp_event *event)
                     !(event->weight | event->value | event->text);
     return is_block ? mp_block_key(event->stack, (uint32_t)event->size,
                                    (uint32_t)event->type << 5 | event->kind)
-                    : NO_KEY;
+                    : WIDE;
 }
 
 /* Gives its use by the event that brings it, whose code has no number. */
 static __attribute__((noinline)) mp_shape_use add_shape(mp_event_encoder *e, const mp_event *event,
-                                                        uint32_t slot)
+                                                        uint64_t key, uint32_t slot)
 {
     uint32_t index = e->shape_count++;
     uint8_t bin =
@@ -174,9 +169,7 @@ static __attribute__((noinline)) mp_shape_use add_shape(mp_event_encoder *e, con
     uint8_t code[sizeof(uint32_t)] = {0};
     uint8_t code_size = (uint8_t)(put_number(code, (index + 1) << 2) - code);
     e->shape_in_slot[slot] = (uint16_t)index;
-    e->shape_heads[index] = (mp_shape_head){key_of(event), {mp_load32(code), code_size, bin}};
-    e->shape_rests[index] = (mp_shape_rest){
-        event->size, traits_of(event), event->weight, event->value, slot, event->text};
+    e->shapes[index] = (mp_shape){key, {mp_load32(code), code_size, bin, (uint16_t)slot}};
 
     unsigned mask = event->address ? MP_HAS_ADDRESS : 0;
     if (event->type == MP_EVENT_ALLOC && uses_even_bins(event->kind))
@@ -196,41 +189,54 @@ static __attribute__((noinline)) mp_shape_use add_shape(mp_event_encoder *e, con
     const uint8_t head[] = {event->type, event->kind, (uint8_t)mask};
     memcpy(e->end[MP_COLUMN_HEADS], head, sizeof head);
     e->end[MP_COLUMN_HEADS] += sizeof head;
-    return (mp_shape_use){0, 1, bin};
+    return (mp_shape_use){.code_size = 1, .bin = bin};
 }
 
-static __attribute__((noinline)) mp_shape_use search_shape(mp_event_encoder *e,
-                                                           const mp_event *event, uint64_t key)
+/* NULL if the slot is empty. What an earlier record left there may seem to be in use, but at most
+ * two slots agree with each shape, so some are always empty. */
+static inline const mp_shape *shape_in(const mp_event_encoder *e, uint32_t slot)
 {
-    uint64_t traits = traits_of(event);
+    uint32_t index = e->shape_in_slot[slot];
+    bool agrees = index < e->shape_count && e->shapes[index].use.slot == (uint16_t)slot;
+    return agrees ? &e->shapes[index] : NULL;
+}
+
+static __attribute__((noinline)) mp_shape_use find_wide_shape(mp_event_encoder *e,
+                                                              const mp_event *event)
+{
+    const mp_wide_shape wanted = {event->size,
+                                  (uint64_t)event->stack << 32 | (uint32_t)!event->address << 16 |
+                                      (uint32_t)event->type << 8 | event->kind,
+                                  event->weight, event->value, event->text};
     uint64_t numbers = event->size + event->weight + event->value + event->text;
-    uint32_t slot = slot_of(key == NO_KEY ? numbers * 0x2545f491 + traits : key);
-    for (;; slot = (slot + 1) % MP_ENCODER_SLOTS) {
-        uint32_t index = e->shape_in_slot[slot];
-        const mp_shape_rest *rest = &e->shape_rests[index];
-        if (index >= e->shape_count || rest->slot != slot)
-            return add_shape(e, event, slot);
-        if (rest->size == event->size && rest->traits == traits && rest->weight == event->weight &&
-            rest->value == event->value && rest->text == event->text)
-            return e->shape_heads[index].use;
-    }
+    uint32_t slot = slot_of(numbers * 0x2545f491 + wanted.traits);
+    for (const mp_shape *shape; (shape = shape_in(e, slot)); slot = (slot + 1) % MP_ENCODER_SLOTS)
+        if (shape->key & WIDE &&
+            memcmp(&e->wide_shapes[shape->key - WIDE], &wanted, sizeof wanted) == 0)
+            return shape->use;
+    e->wide_shapes[e->wide_count] = wanted;
+    return add_shape(e, event, WIDE + e->wide_count++, slot);
 }
 
 static __attribute__((noinline)) mp_shape_use search_block_shape(mp_event_encoder *e, uint64_t key)
 {
+    uint32_t slot = slot_of(key);
+    for (const mp_shape *shape; (shape = shape_in(e, slot)); slot = (slot + 1) % MP_ENCODER_SLOTS)
+        if (shape->key == key)
+            return shape->use;
     const mp_event event = {.address = 1,
                             .size = (uint32_t)key >> 10,
                             .stack = (uint32_t)(key >> 32),
                             .type = key >> 5 & 31,
                             .kind = key & 31};
-    return search_shape(e, &event, key);
+    return add_shape(e, &event, key, slot);
 }
 
 static ALWAYS_INLINE void find_block_shape(mp_event_encoder *e, uint64_t key, mp_shape_use *use)
 {
     size_t index = e->shape_in_slot[slot_of(key)];
-    if (LIKELY(index < e->shape_count && e->shape_heads[index].key == key))
-        *use = e->shape_heads[index].use;
+    if (LIKELY(index < e->shape_count && e->shapes[index].key == key))
+        *use = e->shapes[index].use;
     else
         *use = search_block_shape(e, key);
 }
@@ -339,8 +345,8 @@ void mp_event_encoder_add(mp_event_encoder *e, const mp_event *event)
     progress at = begin_run(e, event->time, event->tid);
     uint64_t key = key_of(event);
     mp_shape_use shape;
-    if (key == NO_KEY)
-        shape = search_shape(e, event, key);
+    if (key == WIDE)
+        shape = find_wide_shape(e, event);
     else
         find_block_shape(e, key, &shape);
     unsigned mode = 0;
