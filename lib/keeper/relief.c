@@ -56,9 +56,10 @@ static void promise(mp_relief *relief, mp_tail *tail, uint64_t due)
 
 bool mp_relief_step(mp_relief *relief, mp_drain *drain, uint64_t now)
 {
-    if (now < MP_HIGHER(relief->due, relief->counted_at + MILLISECOND) - MILLISECOND / 2)
-        return false;
     uint64_t filled = atomic_load(&drain->tail->blocks_filled);
+    bool is_early = now + MILLISECOND / 2 < relief->due && filled < relief->due_count;
+    if (is_early || now < relief->counted_at + MILLISECOND / 2)
+        return false;
     uint64_t block_ns = filled > relief->filled
                             ? (now - relief->counted_at) / (filled - relief->filled)
                             : UINT64_MAX;
@@ -78,8 +79,8 @@ bool mp_relief_step(mp_relief *relief, mp_drain *drain, uint64_t now)
         promise(relief, drain->tail, 0);
         return true;
     }
-    /* As of `now`. */
-    uint64_t wanted = drained_blocks(&drain->state) + MP_RECORD_BLOCKS + LATE_BLOCKS;
+    relief->due_count = drained_blocks(&drain->state) + MP_RECORD_BLOCKS;
+    uint64_t wanted = relief->due_count + LATE_BLOCKS;
     uint64_t missing = wanted > filled ? MP_LOWER(wanted - filled, 2 * MP_RECORD_BLOCKS) : 0;
     promise(relief, drain->tail, MP_HIGHER(now + missing * block_ns, rest_until));
     return drains;

@@ -11,6 +11,7 @@
 typedef struct {
     uint64_t counted_at, filled; /* the latest count of the process's blocks */
     uint64_t due;                /* when to come next, or 0 if the process is not busy */
+    uint64_t due_count;          /* or at this count, if the process gets there sooner */
     uint64_t suspended_until;
 } mp_relief;
 

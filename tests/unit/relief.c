@@ -53,6 +53,16 @@ START_TEST(the_keeper_comes_when_a_record_is_full_and_takes_no_more)
 }
 END_TEST
 
+START_TEST(a_burst_is_noticed_before_its_time)
+{
+    become_busy();
+    fill(MP_RECORD_BLOCKS - 100);
+    now = relief.due - 100 * BLOCK_NS;
+    ck_assert(visit());
+    rig_free(r);
+}
+END_TEST
+
 START_TEST(a_record_that_is_not_full_is_left_for_later)
 {
     become_busy();
@@ -105,7 +115,7 @@ START_TEST(a_false_count_costs_no_event_and_does_not_keep_the_keeper_busy)
 END_TEST
 
 SUITE("relief", the_keeper_comes_when_a_record_is_full_and_takes_no_more,
-      a_record_that_is_not_full_is_left_for_later,
+      a_burst_is_noticed_before_its_time, a_record_that_is_not_full_is_left_for_later,
       a_late_keeper_leaves_the_record_to_the_host_and_takes_the_next,
       a_host_that_falls_quiet_wakes_the_keeper_no_more,
       a_false_count_costs_no_event_and_does_not_keep_the_keeper_busy)
