@@ -30,13 +30,17 @@ typedef struct {
     bool may_find_lines;
     mp_texts keys, paths;
     MP_VECTOR(wanted_module) modules;  /* in the order of their keys */
+    mp_map module_of_id;               /* for the stream at hand, positions among those */
     MP_VECTOR(uint64_t) jit_addresses; /* of the stream at hand */
     MP_VECTOR(mp_location) locations;  /* of the record at hand, with their levels in `symbols` */
     MP_VECTOR(mp_symbol) symbols;
 } embedding;
 
-static wanted_module *find_module(embedding *e, const mp_module *module)
+static wanted_module *find_module(embedding *e, uint32_t module_id, const mp_module *module)
 {
+    uint32_t known;
+    if (mp_store_get(&e->module_of_id, module_id, &known))
+        return &e->modules.items[known];
     char id[MP_BUILD_ID_TEXT_SIZE + 1] = "#";
     mp_build_id_text(module, id + 1);
     const char *key = module->build_id_size || !*module->path ? id : module->path;
@@ -46,6 +50,8 @@ static wanted_module *find_module(embedding *e, const mp_module *module)
         fresh.module.path = mp_intern(&e->store, &e->paths, module->path);
         MP_PUSH(&e->store, e->modules, fresh);
     }
+    if (!e->store.failed)
+        mp_store_put(&e->store, &e->module_of_id, module_id, number - 1);
     return e->store.failed ? NULL : &e->modules.items[number - 1];
 }
 
@@ -54,7 +60,7 @@ static mp_status want_frame(embedding *e, size_t stream, const mp_frame *frame)
     const mp_module *module = mp_reader_module(e->reader, stream, frame->module);
     if (!module)
         return MP_OK;
-    wanted_module *wanted = find_module(e, module);
+    wanted_module *wanted = find_module(e, frame->module, module);
     uint32_t unused;
     if (!wanted)
         return MP_NOMEM;
@@ -143,6 +149,7 @@ static mp_status visit_stream(embedding *e, size_t stream)
     if (status == MP_OK)
         status = write_jit_names(e, stream);
     mp_reader_unload_definitions(e->reader, stream);
+    mp_map_clear(&e->store.allocator, &e->module_of_id);
     return e->store.failed ? MP_NOMEM : status;
 }
 
@@ -174,6 +181,23 @@ static mp_status write_module(embedding *e, const wanted_module *wanted, bool de
     return write_locations(e, &module);
 }
 
+static mp_status write_names_and_details(embedding *e, wanted_module *wanted)
+{
+    MP_VECTOR(uint64_t) addresses = {0};
+    if (!wanted->addresses.count)
+        return MP_OK;
+    MP_SORT(wanted->addresses, compare_addresses);
+    for (size_t i = 0; i < wanted->addresses.count; i++)
+        MP_PUSH(&e->store, addresses, wanted->addresses.items[i].address);
+    mp_resolver_expect(e->resolver, &wanted->module, addresses.items, addresses.count);
+    mp_status status = e->store.failed ? MP_NOMEM : write_module(e, wanted, false);
+    if (status == MP_OK)
+        status = write_module(e, wanted, true);
+    mp_resolver_expect(e->resolver, &wanted->module, NULL, 0);
+    MP_CLEAR(&e->store.allocator, addresses);
+    return status;
+}
+
 mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *writer)
 {
     embedding e = {.store.allocator = mp_resolver_allocator(resolver),
@@ -186,11 +210,8 @@ mp_status mp_embed_symbols(mp_resolver *resolver, mp_reader *reader, mp_writer *
         status = visit_stream(&e, i);
     wanted_module *modules = e.modules.items;
     for (size_t i = 0; i < e.modules.count; i++) {
-        MP_SORT(modules[i].addresses, compare_addresses);
         if (status == MP_OK)
-            status = write_module(&e, &modules[i], false);
-        if (status == MP_OK)
-            status = write_module(&e, &modules[i], true);
+            status = write_names_and_details(&e, &modules[i]);
         MP_CLEAR(&e.store.allocator, modules[i].addresses);
         mp_map_clear(&e.store.allocator, &modules[i].seen);
     }

@@ -106,12 +106,15 @@ static void open_symtab(const mp_module_context *context)
     mp_store *store = context->finder->store;
     mp_module_files *files = context->files;
     files->tried_symtab = true;
-    if (mp_symtab_load(store, &files->symtab, files->binary.elf, SHT_SYMTAB) ||
-        mp_symtab_load(store, &files->symtab, files->debug_file.elf, SHT_SYMTAB) ||
-        mp_symtab_load(store, &files->symtab, files->download.elf, SHT_SYMTAB))
+    const mp_address_list all = {0}, wanted = files->expected;
+    if (mp_symtab_load(store, &files->symtab, files->binary.elf, SHT_SYMTAB, wanted) ||
+        mp_symtab_load(store, &files->symtab, files->debug_file.elf, SHT_SYMTAB, wanted) ||
+        mp_symtab_load(store, &files->symtab, files->download.elf, SHT_SYMTAB, wanted))
         return;
-    mp_symtab_load(store, &files->symtab, files->binary.elf, SHT_DYNSYM);
-    if (mp_name_is_among(mp_base_name(context->module->path), "libc.so.6|libc-2.*|"))
+    const bool is_libc =
+        mp_name_is_among(mp_base_name(context->module->path), "libc.so.6|libc-2.*|");
+    mp_symtab_load(store, &files->symtab, files->binary.elf, SHT_DYNSYM, is_libc ? all : wanted);
+    if (is_libc)
         mp_libc_names_load(&files->libc_names, &files->symtab);
     const char *cause = mp_open_mini_debug_info(files->binary.elf, &files->mini_debug_info);
     if (cause)
@@ -121,7 +124,7 @@ static void open_symtab(const mp_module_context *context)
                                          "can point to its debug file",
                                          context->module->path, cause);
     else
-        mp_symtab_load(store, &files->mini_symtab, files->mini_debug_info.elf, SHT_SYMTAB);
+        mp_symtab_load(store, &files->mini_symtab, files->mini_debug_info.elf, SHT_SYMTAB, all);
 }
 
 static const char *symbol_at(const mp_module_context *context, uint64_t address)
@@ -129,6 +132,8 @@ static const char *symbol_at(const mp_module_context *context, uint64_t address)
     mp_module_files *files = context->files;
     if (!files->tried_symtab)
         open_symtab(context);
+    if (!files->expected.count)
+        mp_symtab_complete(context->finder->store, &files->symtab);
     const char *symbol = mp_symtab_find(&files->symtab, address);
     symbol = symbol ? symbol : mp_symtab_find(&files->mini_symtab, address);
     return symbol ? symbol : mp_libc_names_find(&files->libc_names, address);

@@ -12,6 +12,7 @@ typedef struct {
     mp_elf_image mini_debug_info;
     mp_units units;
     mp_symtab symtab, mini_symtab;
+    mp_address_list expected; /* all that will be asked for, for now; or empty */
     mp_libc_names libc_names;
     bool tried_dwarf, tried_symtab;
     /* Each is NULL, or why addresses lack a line, inlined calls or a function. */

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct {
     mp_module_files files;
@@ -24,6 +25,8 @@ struct mp_resolver {
     mp_finder finder;
     mp_texts texts, module_keys, warnings;
     MP_VECTOR(open_module) modules; /* in the order of their keys */
+    mp_module latest;               /* the one that was last asked for, and its number or 0 */
+    uint32_t latest_number;
     MP_VECTOR(kept_answer) answers;
     MP_VECTOR(mp_symbol) symbols;
     mp_perf_maps perf_maps;
@@ -83,8 +86,16 @@ static mp_module_context context_for(mp_resolver *resolver, open_module *open,
     return (mp_module_context){&resolver->finder, &resolver->texts, module, &open->files};
 }
 
+static bool are_same_module(const mp_module *a, const mp_module *b)
+{
+    return a->build_id_size == b->build_id_size &&
+           memcmp(a->build_id, b->build_id, a->build_id_size) == 0 && strcmp(a->path, b->path) == 0;
+}
+
 static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
 {
+    if (resolver->latest_number && are_same_module(&resolver->latest, wanted))
+        return &resolver->modules.items[resolver->latest_number - 1];
     char id[MP_BUILD_ID_TEXT_SIZE], key[sizeof id + PATH_MAX + 1];
     mp_build_id_text(wanted, id);
     snprintf(key, sizeof key, "%s:%s", id, wanted->path);
@@ -92,6 +103,9 @@ static open_module *find_module(mp_resolver *resolver, const mp_module *wanted)
     bool is_new = number > resolver->modules.count;
     if (is_new)
         MP_PUSH(&resolver->store, resolver->modules, (open_module){0});
+    resolver->latest = *wanted;
+    resolver->latest.path = mp_intern(&resolver->store, &resolver->texts, wanted->path);
+    resolver->latest_number = resolver->store.failed ? 0 : number;
     if (resolver->store.failed)
         return NULL;
     open_module *module = &resolver->modules.items[number - 1];
@@ -138,6 +152,15 @@ mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64
         answer->details = answer->symbols + kept->count;
     }
     return MP_OK;
+}
+
+/* A table that was loaded for earlier addresses is completed when it is next needed. */
+void mp_resolver_expect(mp_resolver *resolver, const mp_module *module, const uint64_t *addresses,
+                        size_t count)
+{
+    open_module *open = find_module(resolver, module);
+    if (open)
+        open->files.expected = (mp_address_list){addresses, open->files.tried_symtab ? 0 : count};
 }
 
 mp_status mp_resolver_ask_jit(mp_resolver *resolver, const mp_reader *reader, size_t stream,

@@ -17,6 +17,11 @@ void mp_resolver_free(mp_resolver *resolver);
 mp_status mp_resolver_ask(mp_resolver *resolver, const mp_module *module, uint64_t address,
                           mp_lookup_depth detail, mp_answer *answer);
 
+/* Promises that only these addresses of the module, which ascend, are asked for until the next
+ * call, which may give none. That spares loading the rest of a large symbol table. */
+void mp_resolver_expect(mp_resolver *resolver, const mp_module *module, const uint64_t *addresses,
+                        size_t count);
+
 /* For code outside every module, from the process's perf map. The stream's definitions must be
  * loaded. The answer has no details. */
 mp_status mp_resolver_ask_jit(mp_resolver *resolver, const mp_reader *reader, size_t stream,

@@ -19,7 +19,16 @@ static uint64_t preference(const GElf_Sym *symbol, const Elf_Data *strings)
     return local << 34 | underscores << 32 | symbol->st_name;
 }
 
-bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type)
+static bool holds_any(uint64_t start, uint64_t size, mp_address_list wanted)
+{
+    const uint64_t *at = wanted.items;
+    for (size_t left = wanted.count; left > 1; left -= left / 2)
+        at += at[left / 2 - 1] < start ? left / 2 : 0;
+    return *at - start < size;
+}
+
+bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type,
+                    mp_address_list wanted)
 {
     GElf_Ehdr file;
     GElf_Shdr header;
@@ -31,17 +40,28 @@ bool mp_symtab_load(mp_store *store, mp_symtab *table, Elf *elf, unsigned type)
     if (!symbols || !strings || !strings->d_buf)
         return false;
     table->elf = elf;
+    table->type = type;
+    table->is_partial = wanted.count;
     table->strings = header.sh_link;
     uint64_t thumb_bit = file.e_machine == EM_ARM;
     GElf_Sym symbol;
     for (int i = 1; i < INT_MAX && !store->failed && gelf_getsym(symbols, i, &symbol); i++) {
         int kind = GELF_ST_TYPE(symbol.st_info);
         uint64_t start = symbol.st_value & ~thumb_bit;
-        if ((kind == STT_FUNC || kind == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
+        if ((kind == STT_FUNC || kind == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF &&
+            (!wanted.count || holds_any(start, symbol.st_size, wanted)))
             mp_store_add_range(store, &table->ranges, start, start + symbol.st_size,
                                preference(&symbol, strings));
     }
     return true;
+}
+
+void mp_symtab_complete(mp_store *store, mp_symtab *table)
+{
+    if (!table->is_partial)
+        return;
+    table->ranges.count = table->scans = 0;
+    mp_symtab_load(store, table, table->elf, table->type, (mp_address_list){0});
 }
 
 /* A short run has a handful of frames in the C library, and sorting costs as much as many scans. */
