@@ -3,12 +3,13 @@
 #include "capture/stacks/epoch.h"
 #include "capture/stacks/python/path.h"
 #include "capture/stacks/python/waits.h"
+#include "lib/base/memory.h"
 
 /* A survey gives a stack's id, or this plus the stack's evidence of Python. No id is as high. */
 #define EVIDENCE_BASE (UINT32_MAX - MP_STARTED_BY_PYTHON)
 
 /* New stacks come in runs, in which trying and learning shortcuts is wasted. */
-enum { WALKS_AFTER_NEW_STACK = 4 };
+enum { WALKS_FOR_NEW_STACK = 4, MOST_WALKS_DUE = 256 };
 
 static __attribute__((noinline)) void renew_path(mp_stack_cache *cache)
 {
@@ -116,7 +117,7 @@ static __attribute__((noinline)) uint32_t walk_mixed_stack(mp_stack_cache *cache
     uint32_t latest = mp_definitions_count(MP_TABLE_STACK);
     uint32_t id = mp_find_mixed_stack(cache, thread, seed);
     if (id > latest)
-        path->walks_due = WALKS_AFTER_NEW_STACK;
+        path->walks_due = MP_LOWER(path->walks_due + WALKS_FOR_NEW_STACK, MOST_WALKS_DUE);
     else if (path->walks_due)
         path->walks_due--;
     else if (seed)
