@@ -14,9 +14,11 @@ _Static_assert(MP_MAX_DEPTH <= UINT16_MAX, "a level can count all native frames"
 
 static __attribute__((noinline)) uint32_t define_python(uint32_t parent, uint32_t frame)
 {
-    if (!mp_lock_take(&mp_host.definitions_lock))
-        return 0;
-    uint32_t id = mp_define_stack(parent, PYTHON_KEY | frame, frame);
+    const mp_keyed_frame call = {PYTHON_KEY | frame, frame};
+    uint32_t id = frame && mp_alone() ? mp_define_chain_alone(parent, &call, 1) : 0;
+    if (id || !mp_lock_take(&mp_host.definitions_lock))
+        return id;
+    id = mp_define_stack(parent, call.key, frame);
     mp_lock_release(&mp_host.definitions_lock);
     return id;
 }
