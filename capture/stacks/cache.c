@@ -96,7 +96,7 @@ static __attribute__((noinline)) uint32_t define_natives(mp_stack_cache *cache, 
     if (from < to && mp_lock_take(&mp_host.definitions_lock)) {
         id = find_natives(cache, id, &from, to);
         define_chains(cache, &id, &from, to, true);
-        mp_forget_stacks_of_loading(cache);
+        mp_forget_stacks_of_loading(&cache->trace, cache->in_import);
         mp_lock_release(&mp_host.definitions_lock);
     }
     return from < to ? 0 : id;

@@ -18,14 +18,14 @@ static bool is_in_constructor(const mp_trace *trace)
 
 /* Code that runs once keeps meeting new frames. A loop does not, nor does a server that runs inside
  * an import. Their stacks must stay known, or each turn would define them again. */
-void mp_forget_stacks_of_loading(const mp_stack_cache *cache)
+void mp_forget_stacks_of_loading(const mp_trace *trace, bool in_import)
 {
     static uint32_t checked_stacks, checked_frames;
     static bool was_loading;
     uint32_t stacks = mp_definitions_count(MP_TABLE_STACK);
     if (stacks - checked_stacks < STACKS_BETWEEN_CHECKS)
         return;
-    bool is_loading = cache->in_import || is_in_constructor(&cache->trace);
+    bool is_loading = in_import || is_in_constructor(trace);
     uint32_t frames = mp_definitions_count(MP_TABLE_FRAME);
     if (is_loading && was_loading && frames >= checked_frames + LEAST_NEW_FRAMES)
         mp_table_forget(&mp_stack_table);

@@ -4,10 +4,10 @@
 #ifndef MP_CAPTURE_LOADING_H
 #define MP_CAPTURE_LOADING_H
 
-#include "capture/stacks/cache.h"
+#include "capture/stacks/native/unwind.h"
 
-/* Call under the definitions lock, when the cache's stack has just been defined. It forgets the
+/* Call under the definitions lock, when the trace's stack has just been defined. It forgets the
  * known stacks if loading is making many. */
-void mp_forget_stacks_of_loading(const mp_stack_cache *cache);
+void mp_forget_stacks_of_loading(const mp_trace *trace, bool in_import);
 
 #endif
