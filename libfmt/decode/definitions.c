@@ -70,10 +70,14 @@ size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stack
 {
     if (decoder->table != MP_TABLE_STACK)
         return 0;
+    size_t count = 0;
+#ifdef MP_HAVE_AVX2_PATH
+    if (__builtin_cpu_supports("avx2"))
+        count = mp_next_stacks_avx2(decoder, stacks, room);
+#endif
     mp_cursor run = decoder->run;
     const uint8_t *decoded = run.next;
     uint64_t id = decoder->next_id;
-    size_t count = 0;
     for (; count < room && id <= UINT32_MAX; count++, id++) {
         uint32_t distance = mp_get_uvar32(&run), frame = mp_get_uvar32(&run);
         if (run.bad || !distance || distance > id)
@@ -99,7 +103,7 @@ void mp_skip_stacks(mp_definition_decoder *decoder, uint64_t count)
 bool mp_definitions_are_well_formed(mp_cursor payload)
 {
     mp_definition_decoder decoder = {.payload = payload};
-    mp_stack_definition unused[256];
+    mp_stack_definition unused[1024];
     while (mp_next_definition(&decoder))
         mp_next_stacks(&decoder, unused, sizeof unused / sizeof *unused);
     return !decoder.payload.bad;

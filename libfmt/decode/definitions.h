@@ -3,6 +3,7 @@
 #define MP_LIBFMT_DECODE_DEFINITIONS_H
 
 #include "lib/base/bytes.h"
+#include "libfmt/input/bulk.h"
 
 #include <mp/format.h>
 
@@ -29,6 +30,12 @@ bool mp_next_definition(mp_definition_decoder *decoder);
 /* A quick way through the stacks that directly follow the last entry, whose ids continue from its
  * id. Gives how many it decoded, up to `room`. It leaves a bad one to mp_next_definition. */
 size_t mp_next_stacks(mp_definition_decoder *decoder, mp_stack_definition *stacks, size_t room);
+
+#ifdef MP_HAVE_AVX2_PATH
+/* Its first part, which may stop sooner. */
+size_t mp_next_stacks_avx2(mp_definition_decoder *decoder, mp_stack_definition *stacks,
+                           size_t room);
+#endif
 
 /* Passes over up to `count` such stacks, in a payload that is known to be well formed. */
 void mp_skip_stacks(mp_definition_decoder *decoder, uint64_t count);

@@ -1,13 +1,13 @@
 #include "libfmt/decode/event_check.h"
 
 #ifdef MP_HAVE_AVX2_PATH
-#include <immintrin.h>
-
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
 #else
 #pragma GCC target("avx2")
 #endif
+
+#include "libfmt/decode/lanes_avx2.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
@@ -20,7 +20,7 @@ enum {
     MOVES_SPARE = 1 << 14  /* it is a free that refers, or an alloc from a spare list */
 };
 
-enum { MODES = 4, LANES = 8, EVENTS_AT_ONCE = 1024 };
+enum { MODES = 4, EVENTS_AT_ONCE = 1024 };
 
 typedef struct {
     mp_event_columns *columns;
@@ -31,94 +31,23 @@ typedef struct {
     int32_t spare[MP_BINS]; /* the lists' lengths */
 } event_checker;
 
-/* For each set of lanes, a lane's number in every 4 bits: how to move the set to the front, and how
- * to deal the front out to the set. */
-#define RANK(set, lane) (uint32_t) __builtin_popcount((set) & ((1 << (lane)) - 1))
-#define PACK(set, lane) ((uint32_t)((set) >> (lane)&1) * (lane) << 4 * RANK(set, lane))
-#define DEAL(set, lane) (RANK(set, lane) << 4 * (lane))
-#define SET(f, s) (f(s, 0) | f(s, 1) | f(s, 2) | f(s, 3) | f(s, 4) | f(s, 5) | f(s, 6) | f(s, 7))
-#define SETS_4(f, s) SET(f, s), SET(f, (s) + 1), SET(f, (s) + 2), SET(f, (s) + 3)
-#define SETS_16(f, s) SETS_4(f, s), SETS_4(f, (s) + 4), SETS_4(f, (s) + 8), SETS_4(f, (s) + 12)
-#define SETS_64(f, s) \
-    SETS_16(f, s), SETS_16(f, (s) + 16), SETS_16(f, (s) + 32), SETS_16(f, (s) + 48)
-#define SETS(f) SETS_64(f, 0), SETS_64(f, 64), SETS_64(f, 128), SETS_64(f, 192)
-static const uint32_t packing[] = {SETS(PACK)}, dealing[] = {SETS(DEAL)};
-
-/* A comparison gives -1 in the lanes where it holds. */
-typedef int32_t lanes __attribute__((vector_size(32)));
-
-static inline lanes load(const uint32_t *from)
-{
-    return (lanes)_mm256_loadu_si256((const __m256i *)from);
-}
-
-static inline void store(uint32_t *to, lanes values)
-{
-    _mm256_storeu_si256((__m256i *)to, (__m256i)values);
-}
-
-static inline lanes widen(const uint8_t *bytes)
-{
-    return (lanes)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
-}
-
-static inline lanes look_up(const uint32_t *table, lanes indexes)
-{
-    return (lanes)_mm256_i32gather_epi32((const int *)table, (__m256i)indexes, sizeof *table);
-}
-
-static inline lanes choose(lanes holds, lanes then, lanes otherwise)
-{
-    return (lanes)_mm256_blendv_epi8((__m256i)otherwise, (__m256i)then, (__m256i)holds);
-}
-
-static inline lanes having(lanes deeds, int32_t bit)
-{
-    return (deeds & bit) == bit;
-}
-
-static inline unsigned set_of(lanes holds)
-{
-    return (unsigned)_mm256_movemask_ps((__m256)holds);
-}
-
-static inline lanes arrange(lanes values, uint32_t order)
-{
-    const lanes from = ((lanes){0} + (int32_t)order) >> (lanes){0, 4, 8, 12, 16, 20, 24, 28};
-    return (lanes)_mm256_permutevar8x32_epi32((__m256i)values, (__m256i)from);
-}
-
-/* Stores the numbers that end in eight bytes, and gives the new end. It looks two bytes back. A
- * code or an operand of more than three bytes is too large to be right. */
-static inline uint32_t *unpack_eight(const uint8_t *bytes, uint32_t *out, lanes *bad)
-{
-    const lanes last = widen(bytes), second = widen(bytes - 1), third = widen(bytes - 2);
-    const lanes goes_on = last > 0x7f, has_two = second > 0x7f,
-                has_three = has_two & (third > 0x7f);
-    *bad |= (has_two & (last == 0)) | (has_three & goes_on);
-    lanes values = choose(has_two, last << 7 | (second & 0x7f), last);
-    values = choose(has_three, values << 7 | (third & 0x7f), values);
-    const unsigned ends = set_of(goes_on) ^ 0xff;
-    store(out, arrange(values, packing[ends]));
-    return out + __builtin_popcount(ends);
-}
-
 /* Gives the numbers' end, or NULL if one is bad or there are more than `most`. It may write 2 *
- * LANES beyond those. The column before this one ends with a whole number, or else fails itself. */
+ * LANES beyond those. The column before this one ends with a whole number, or else fails itself. A
+ * code or an operand of more than three bytes is too large to be right. */
 static uint32_t *unpack(mp_cursor *column, uint32_t *out, size_t most)
 {
     const uint32_t *const full = out + most;
     const uint8_t *next = column->next, *const end = column->end;
     lanes bad = {0};
     for (; end - next >= LANES && out <= full; next += LANES)
-        out = unpack_eight(next, out, &bad);
+        out = unpack_eight(next, 3, out, &bad);
     if (out > full || end[-1] > 0x7f)
         return NULL;
-    uint8_t rest[2 + LANES];
+    uint8_t rest[LOOKS_BACK + LANES];
     memset(rest, 0x80, sizeof rest);
-    memcpy(rest, next - 2, (size_t)(2 + end - next));
+    memcpy(rest, next - LOOKS_BACK, (size_t)(LOOKS_BACK + end - next));
     lanes bad_in_rest = {0};
-    out = unpack_eight(rest + 2, out, &bad_in_rest);
+    out = unpack_eight(rest + LOOKS_BACK, 3, out, &bad_in_rest);
     column->next = end;
     const unsigned used = (1u << (end - next)) - 1;
     return set_of(bad) || set_of(bad_in_rest) & used || out > full ? NULL : out;

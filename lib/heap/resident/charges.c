@@ -6,6 +6,7 @@ void mp_charges_free(mp_charges *charges)
 {
     mp_map_clear(NULL, &charges->sites);
     free(charges->pending.items);
+    free(charges->place_of_site.items);
 }
 
 uint32_t mp_charges_site(mp_charges *charges, size_t process, mp_running_line line,
@@ -38,29 +39,26 @@ uint32_t mp_charges_site(mp_charges *charges, size_t process, mp_running_line li
 
 void mp_charges_add(mp_charges *charges, uint32_t site, uint64_t gained, uint64_t lost)
 {
-    size_t count = charges->pending.count;
-    if (count && charges->pending.items[count - 1].site == site) {
-        charges->pending.items[count - 1].gained += gained;
-        charges->pending.items[count - 1].lost += lost;
-    } else if (site && !MP_PUSH(NULL, charges->pending, ((mp_charge){site, gained, lost}))) {
+    if (!site)
+        return;
+    if (site >= charges->place_of_site.count && !MP_EXTEND(charges->place_of_site, site + 1)) {
         charges->status = MP_NOMEM;
+        return;
     }
+    uint32_t *place = &charges->place_of_site.items[site];
+    if (*place < charges->pending.count && charges->pending.items[*place].site == site) {
+        charges->pending.items[*place].gained += gained;
+        charges->pending.items[*place].lost += lost;
+        return;
+    }
+    *place = (uint32_t)charges->pending.count;
+    if (!MP_PUSH(NULL, charges->pending, ((mp_charge){site, gained, lost})))
+        charges->status = MP_NOMEM;
 }
 
 static int by_site(const void *left, const void *right)
 {
     return MP_ORDER(((const mp_charge *)left)->site, ((const mp_charge *)right)->site);
-}
-
-static void merge_pending(mp_charges *charges)
-{
-    MP_SORT(charges->pending, by_site);
-    size_t count = charges->pending.count;
-    charges->pending.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        mp_charge next = charges->pending.items[i];
-        mp_charges_add(charges, next.site, next.gained, next.lost);
-    }
 }
 
 static void change(mp_charges *charges, const mp_charge *charge, bool left)
@@ -75,7 +73,12 @@ static void change(mp_charges *charges, const mp_charge *charge, bool left)
 
 void mp_charges_apply(mp_charges *charges, bool left)
 {
-    merge_pending(charges);
+    size_t changed = 0; /* most of a scan's claims are as they were */
+    for (size_t i = 0; i < charges->pending.count; i++)
+        if (charges->pending.items[i].gained != charges->pending.items[i].lost)
+            charges->pending.items[changed++] = charges->pending.items[i];
+    charges->pending.count = changed;
+    MP_SORT(charges->pending, by_site);
     for (int rising = 0; rising < 2; rising++)
         for (size_t i = 0; i < charges->pending.count; i++) {
             const mp_charge *charge = &charges->pending.items[i];

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t live, peak;
     mp_map sites;
     MP_VECTOR(mp_charge) pending;
+    MP_VECTOR(uint32_t) place_of_site; /* in `pending`, if the charge there is that site's */
 } mp_charges;
 
 void mp_charges_free(mp_charges *charges);
