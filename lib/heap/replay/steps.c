@@ -11,7 +11,7 @@ static void avoid_shared(const mp_replay *replay, const mp_lineage *process,
         mp_block_set_fetch(&process->heaps[MP_MEMORY_HEAP].shared, addresses[i]);
     mp_shared_place place;
     for (size_t i = 0; i < count; i++)
-        if (steps[i].note > MP_NOTE_OF_FREE &&
+        if (steps[i].note && steps[i].note != MP_NOTE_OF_FREE &&
             mp_sharing_find(replay, process, process->epoch, MP_MEMORY_HEAP, addresses[i], &place))
             steps[i].note = 0;
 }

@@ -10,7 +10,7 @@
 #include "lib/heap/replay/state.h"
 
 /* A note is 0, or this for a free of the heap, or else what mp_note_of_alloc gives. */
-enum { MP_NOTE_OF_FREE = 1 };
+#define MP_NOTE_OF_FREE UINT64_MAX
 
 /* For plain blocks whose site is counted and active, within the range. */
 uint64_t mp_note_of_alloc(uint32_t site, uint32_t size);
