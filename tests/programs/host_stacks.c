@@ -368,7 +368,7 @@ static void interrupt(int number)
 
 static void timeouts_in_new_stacks(void)
 {
-    signal(SIGALRM, interrupt);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
     turn(paths++, 0);
     sigsetjmp(recovery, 1);
     set_timer();
