@@ -19,7 +19,7 @@ enum {
     SLICE_EVENTS = 32 << 10, /* between two looks at the sockets */
     MEMORY_PERIOD_MS = 200,
     MILLISECOND = 1000000,
-    SEARCHER_MEMORY = 10 << 20 /* what one takes, beside about as much for each block as a replay */
+    SEARCHER_MEMORY = 10 << 20 /* beside its blocks */
 };
 
 typedef struct {
@@ -147,12 +147,17 @@ static _Noreturn void be_lister(follower_state *f, const mp_listing_request *req
     quit();
 }
 
+static uint64_t spare_memory(const follower_state *f)
+{
+    const uint64_t most = mp_search_most_memory(mp_replay_journal(f->tally.replay)->rss_peak);
+    return most - MP_LOWER(most, mp_tally_memory(&f->tally) + SEARCHER_MEMORY);
+}
+
+/* A searcher takes about as much for each block as a replay does. */
 static bool leaves_room_for_search(const follower_state *f, const mp_listing_request *request)
 {
-    const mp_replay *replay = f->tally.replay;
-    return !replay ||
-           mp_tally_memory(&f->tally) + mp_replay_block_memory(replay) + SEARCHER_MEMORY <=
-               request->most_memory;
+    return request->forced || !f->tally.replay ||
+           spare_memory(f) >= mp_replay_block_memory(f->tally.replay);
 }
 
 static void hear_searchers(follower_state *f)
@@ -184,6 +189,7 @@ static void run_slice(follower_state *f)
     mp_tally *tally = &f->tally;
     require(mp_tally_run(tally, f->until, SLICE_EVENTS, &f->has_caught_up) == MP_OK &&
             !tally->is_out_of_order);
+    atomic_store(&f->job->progress->spare, spare_memory(f));
     atomic_store(&f->job->progress->events, tally->thinner.has_thinned ? 0 : tally->events);
 }
 

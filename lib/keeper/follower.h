@@ -34,6 +34,7 @@ typedef struct {
 /* In memory that it shares with the keeper. */
 typedef struct {
     _Atomic uint64_t events; /* that it has replayed; 0 if it cannot list what a process holds */
+    _Atomic uint64_t spare;  /* of mprun's memory, the bytes that it leaves for a search's blocks */
 } mp_follower_progress;
 
 typedef struct {

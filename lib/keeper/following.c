@@ -29,6 +29,7 @@ enum {
      * the events, and with that many times the lag. So little work is wasted in all. */
     BACKOFF = 4,
     MOST_LAG_DOUBLINGS = 6,
+    SEARCHER_BYTES_PER_EVENT = 32, /* if each one leaves a live block */
     NAP_MS = 100
 };
 
@@ -114,6 +115,8 @@ static bool start(mp_following *f, mp_watch *const *watches, size_t count)
         mmap(NULL, sizeof *f->progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     const bool is_ready = f->progress != MAP_FAILED && socketpair(AF_UNIX, type, 0, orders) == 0 &&
                           socketpair(AF_UNIX, type, 0, requests) == 0;
+    if (is_ready)
+        atomic_store(&f->progress->spare, UINT64_MAX);
     f->follower = is_ready ? fork() : -1;
     if (f->follower == 0)
         be_follower(f, watches, count, orders[1], requests[1]);
@@ -144,6 +147,13 @@ static void dismiss(mp_following *f)
         (void)MP_PUSH(NULL, f->unreaped, f->follower);
     }
     release(f);
+}
+
+static void back_off(mp_following *f)
+{
+    dismiss(f);
+    f->events_at_failure = f->events;
+    f->failures++;
 }
 
 static bool order(const mp_following *f, mp_follower_order_kind kind, uint64_t time,
@@ -197,11 +207,8 @@ void mp_following_step(mp_following *f, mp_watch *const *watches, size_t count)
         return;
     f->next_step = now + PERIOD_NS;
     const uint64_t events = f->events = count_events(f, watches, count);
-    if (f->follower ? !is_alive(f) : is_worth_starting(f, events) && !start(f, watches, count)) {
-        dismiss(f);
-        f->events_at_failure = events;
-        f->failures++;
-    }
+    if (f->follower ? !is_alive(f) : is_worth_starting(f, events) && !start(f, watches, count))
+        back_off(f);
     const uint64_t due = f->events_told + EVENTS_PER_ORDER +
                          (uint64_t)f->streams->streams.count * EVENTS_PER_ORDER_PER_STREAM;
     if (!f->follower || !tell_files(f) || events < due)
@@ -217,6 +224,13 @@ uint64_t mp_following_backlog(const mp_following *f)
 {
     const uint64_t done = f->follower && is_alive(f) ? atomic_load(&f->progress->events) : 0;
     return done ? f->events - MP_LOWER(f->events, done) : UINT64_MAX;
+}
+
+void mp_following_make_room(mp_following *f, uint64_t events)
+{
+    if (f->follower && events > EVENTS_TO_START &&
+        events > atomic_load(&f->progress->spare) / SEARCHER_BYTES_PER_EVENT)
+        back_off(f);
 }
 
 void mp_following_catch_up(mp_following *f)

@@ -36,6 +36,9 @@ void mp_following_step(mp_following *f, mp_watch *const *watches, size_t count);
 /* How many events a listing would take a replay of, or UINT64_MAX if none is to be had. */
 uint64_t mp_following_backlog(const mp_following *f);
 
+/* Ends the follower if it leaves too little memory for a searcher that replays so many events. */
+void mp_following_make_room(mp_following *f, uint64_t events);
+
 /* No stream will have more events. Call it before the stream tree is freed. */
 void mp_following_catch_up(mp_following *f);
 

@@ -243,6 +243,8 @@ static bool plan(const mp_searches *all, mp_search_task *task, const mp_known_st
     mp_watch_read_gauges(w);
     const uint64_t bytes = w->gauges.values[MP_GAUGE_RSS_ANON];
     task->may_replay = mp_search_looks_cheap(events, bytes);
+    if (task->may_replay && !task->is_followed)
+        mp_following_make_room(all->following, events);
     return mp_search_looks_cheap(MP_LOWER(events, backlog), bytes);
 }
 

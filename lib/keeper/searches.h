@@ -32,7 +32,7 @@ typedef struct {
     const mp_run *run;
     const char *pinned;    /* the template of the run's file names */
     const char *kept_path; /* of the one file of --keep; empty without that */
-    const mp_following *following;
+    mp_following *following;
     mp_stream_tree streams;
     MP_VECTOR(mp_search_task) tasks;
     MP_VECTOR(pid_t) unreaped;

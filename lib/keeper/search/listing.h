@@ -37,9 +37,8 @@ bool mp_listing_give(mp_replay *replay, size_t process, bool by_call, mp_listed_
 /* For what a stream held at a search's `begin`. */
 typedef struct {
     uint64_t stream_id;
-    uint64_t most_memory;      /* for the follower and the searcher together */
     uint32_t earlier_searches; /* that began in it */
-    uint32_t python;
+    uint16_t python, forced;
 } mp_listing_request;
 
 enum { MP_LISTED_PER_PACKET = 2048 };

@@ -2,7 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/os.h"
-#include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/listing.h"
 
 #include <string.h>
@@ -153,9 +152,8 @@ static mp_status replay(live_replay *r)
 
 static bool ask_follower(mp_live_set *live, const mp_search_job *job, mp_marker *marker)
 {
-    const mp_listing_request request = {
-        job->lineage[0].stream_id, job->forced ? UINT64_MAX : mp_search_most_memory(job->peak_rss),
-        job->earlier_searches, live->python};
+    const mp_listing_request request = {job->lineage[0].stream_id, job->earlier_searches,
+                                        live->python, job->forced};
     live_replay r = {live, job, .marker = marker};
     if (mp_listing_fetch(job->requests, &request, take, &r)) {
         live->incomplete |= job->constants.sample_interval != 0;
