@@ -112,18 +112,18 @@ mp_status mp_tally_refresh(mp_tally *t)
     return status == MP_OK ? load_ahead(t) : status;
 }
 
-/* A sweep takes less time than the events since the last one did. */
+/* A sweep reads every site, so it is made seldom, and more so if it has found nothing. */
 static mp_status reclaim_if_due(mp_tally *t)
 {
     const mp_ledger *ledger = mp_replay_ledger(t->replay);
     const size_t used = ledger->sites.count - ledger->unused;
     const bool is_tight = mp_replay_site_memory(t->replay) > room(t, FOR_SITES) / 4 * 3;
-    if (used < t->sites_kept + FEW_SITES || t->events - t->reclaimed_at < used / 4 ||
+    if (used < t->sites_kept + FEW_SITES || t->events < t->next_reclaim ||
         ledger->unused > FEW_SITES || (!is_tight && used < 2 * t->sites_kept))
         return MP_OK;
     mp_status status = mp_replay_reclaim_sites(t->replay);
     t->sites_kept = is_tight ? 0 : ledger->sites.count - ledger->unused;
-    t->reclaimed_at = t->events;
+    t->next_reclaim = t->events + (has_room_for_sites(t) ? used / 4 : (uint64_t)used * 16);
     return status;
 }
 

@@ -202,14 +202,20 @@ def test_pointers_past_the_headers_of_python_objects_count(objects):
 
 def test_past_the_bound_for_blocks_the_line_is_an_estimate():
     count = 3_000_000
-    said = run("mprun", "--no-find-lost", "--", *heap(f"hold {count}")).stderr
+    with paused(heap(f"hold {count} lose 1 pause 0"), "--no-find-lost") as (job, _):
+        run("mprun", "--find-lost-in", job.process.pid, "--max-pause=60s")
+        said = closing_words(job)
+    # The lost block is most likely not among the samples.
+    assert "nothing" not in said
     assert estimate(said, "peak heap") == pytest.approx(40 * count, rel=0.02)
-    assert estimate(said, "leaked") == pytest.approx(40 * count, rel=0.02)
-    assert f" blocks, {count:,} allocations\n" in said
+    assert estimate(said, "(?:leaked|reachable)") == pytest.approx(40 * count, rel=0.02)
+    assert f" blocks, {count + 1:,} allocations\n" in said
 
 
 def test_stacks_that_hold_nothing_give_way_and_change_no_figure():
-    assert_as_reported(run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr)
+    assert_as_reported(
+        run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr
+    )
 
 
 def test_past_the_bound_for_stacks_only_the_leaks_are_in_doubt():
