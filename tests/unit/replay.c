@@ -252,7 +252,7 @@ static blob busy_family(uint64_t seed)
 
 START_TEST(so_it_does_on_a_busy_heap_with_faults_and_odd_addresses)
 {
-    static const int seeds[] = {0, 4, 8, 5, 12};
+    static const int seeds[] = {0, 4, 8, 5, 12, 2};
     for (size_t i = 0; i < LENGTH(seeds); i++) {
         trial t = {busy_family(i + 1), .from = i % 2 ? SAMPLE_ORIGIN + 30 * HISTORY_TICK : 0};
         t.reader = read_blobs(&t.file, 1, READ_LAZILY);

@@ -7,9 +7,6 @@
 #define INLINED static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
-/* Slots are fetched so many events ahead, so that the cache misses overlap. */
-enum { FETCHED_AHEAD = 24 };
-
 /* Busy spans get direct tables while the young sets of all processes have fewer slots. */
 enum { MOST_SLOTS_TO_SPARE = 1 << 21 };
 
@@ -90,7 +87,7 @@ static bool attach_detail(mp_replay *replay, const mp_event *event, bool all, mp
 
 /* The span has room. */
 INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_event *event,
-                           mp_block_span *span, bool plain)
+                           const mp_step *step, bool plain)
 {
     mp_replay *replay = run->replay;
     const uint64_t size = plain ? event->size & MP_HAS_DETAIL : event->size;
@@ -98,9 +95,9 @@ INLINED mp_status allocate(const block_run *run, mp_memory memory, const mp_even
     mp_status status = find_site(run, memory, event, plain, &index);
     if (status != MP_OK)
         return status;
-    mp_block_slot *slot = mp_block_span_probe(span, event->address);
+    mp_block_slot *slot = mp_step_slot(step);
     if (LIKELY(!slot->value)) {
-        span->count++;
+        step->span->count++;
         if (run->shares)
             status = replace_shared(replay, run->stream, event);
     } else {
@@ -166,15 +163,15 @@ INLINED void count_temporary(const block_run *run, mp_memory memory, uint32_t in
     run->thread->latest[memory] = 0;
 }
 
-INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event)
+INLINED mp_status release(const block_run *run, mp_memory memory, const mp_event *event,
+                          const mp_step *step)
 {
     mp_replay *replay = run->replay;
-    mp_block_span *span = mp_block_set_span(&run->process->heaps[memory].young, event->address);
-    mp_block_slot *slot = span ? mp_block_span_probe(span, event->address) : NULL;
+    mp_block_slot *slot = step->span ? mp_step_slot(step) : NULL;
     if (!LIKELY(slot && mp_block_is_at(*slot, event->address)))
         return release_shared(replay, run->stream, run->thread, event);
     const mp_block_slot block = *slot;
-    mp_block_span_remove(span, slot);
+    mp_block_span_remove(step->span, slot);
     if (LIKELY(block.size != MP_HAS_DETAIL)) {
         count_temporary(run, memory, block.value, block.size, 0);
         mp_ledger_lower(&replay->ledger, &replay->ledger.sites.items[block.value], memory,
@@ -207,16 +204,20 @@ static __attribute__((noinline)) mp_status replay_any_block(const block_run *run
                                                             const mp_event *event)
 {
     const mp_memory memory = memory_of(event);
-    if (event->type == MP_EVENT_FREE)
-        return release(run, memory, event);
-    mp_block_span *span = mp_block_set_room(&run->process->heaps[memory].young, event->address);
+    mp_block_set *young = &run->process->heaps[memory].young;
+    const bool frees = event->type == MP_EVENT_FREE;
+    mp_block_span *span =
+        frees ? mp_block_set_span(young, event->address) : mp_block_set_room(young, event->address);
+    const mp_step step = mp_step_in(span, event->address, 0);
+    if (frees)
+        return release(run, memory, event, &step);
     if (!span)
         return MP_NOMEM;
     bool reaches_out = !span->count || event->size > MP_SPAN_MASK - (event->address & MP_SPAN_MASK);
     if (reaches_out && run->replay->options.territory && memory == MP_MEMORY_HEAP &&
         !widen_territory(run, event))
         return MP_NOMEM;
-    return allocate(run, memory, event, span, false);
+    return allocate(run, memory, event, &step, false);
 }
 
 INLINED bool is_heap_free(const mp_event *event)
@@ -230,33 +231,29 @@ INLINED bool is_plain_alloc(const block_run *run, const mp_event *event)
            event->size < run->plain_sizes && !(event->weight | event->value);
 }
 
-static __attribute__((noinline)) void speed_up(const mp_replay *replay, mp_block_set *set,
-                                               mp_block_span *span)
+static __attribute__((noinline)) void speed_up(const block_run *run, mp_block_span *span)
 {
+    const mp_replay *replay = run->replay;
     size_t slots = 0;
     for (size_t i = 0; i < replay->process_count; i++)
         slots += replay->processes[i].heaps[MP_MEMORY_HEAP].young.slots;
     span->uses = 0;
     if (slots < (size_t)MOST_SLOTS_TO_SPARE >> replay->options.frugal)
-        mp_block_span_make_direct(set, span);
+        mp_block_span_make_direct(&run->process->heaps[MP_MEMORY_HEAP].young, span);
 }
 
-/* Gives the span of an address, if that has room for a block there. */
-INLINED mp_block_span *span_with_room(const block_run *run, uint64_t address)
+/* The step is in the heap's young set. */
+INLINED mp_status replay_block(const block_run *run, const mp_event *event, const mp_step *step)
 {
-    mp_block_set *young = &run->process->heaps[MP_MEMORY_HEAP].young;
-    mp_block_span *span = mp_block_set_span(young, address);
-    if (span && !span->is_direct && ++span->uses >= MP_USES_OF_BUSY_SPAN)
-        speed_up(run->replay, young, span);
-    return span && mp_block_span_has_room(span, address) ? span : NULL;
-}
-
-INLINED mp_status replay_block(const block_run *run, const mp_event *event)
-{
+    mp_block_span *span = step->span;
     if (is_heap_free(event))
-        return release(run, MP_MEMORY_HEAP, event);
-    mp_block_span *span = is_plain_alloc(run, event) ? span_with_room(run, event->address) : NULL;
-    return span ? allocate(run, MP_MEMORY_HEAP, event, span, true) : replay_any_block(run, event);
+        return release(run, MP_MEMORY_HEAP, event, step);
+    if (!span || !is_plain_alloc(run, event) || !mp_block_span_has_room(span, event->address))
+        return replay_any_block(run, event);
+    mp_status status = allocate(run, MP_MEMORY_HEAP, event, step, true);
+    if (!span->is_direct && ++span->uses >= MP_USES_OF_BUSY_SPAN)
+        speed_up(run, span);
+    return status;
 }
 
 static block_run begin_run(mp_replay *replay, size_t stream)
@@ -289,34 +286,31 @@ mp_status mp_blocks_replay(mp_replay *replay, size_t stream, const mp_event *eve
     block_run run = begin_run(replay, stream);
     mp_status status = MP_OK;
     const mp_block_store *heap = &run.process->heaps[MP_MEMORY_HEAP];
-    size_t i = 0;
-    for (size_t fetched = 0; status == MP_OK && i < count && mp_is_block_event(&events[i]); i++) {
-        for (; fetched < MP_LOWER(count, i + FETCHED_AHEAD); fetched++) {
-            mp_block_set_fetch(&heap->young, events[fetched].address);
-            mp_block_set_fetch(&heap->shared, events[fetched].address);
-        }
-        if ((status = enter_thread(&run, events[i].tid)) == MP_OK)
-            status = replay_block(&run, &events[i]);
+    const size_t changes = heap->young.changes;
+    mp_step steps[MP_MOST_STEPS / 2];
+    size_t ready = 0, i = 0;
+    for (; ready < MP_LOWER(count, MP_MOST_STEPS / 2) && mp_is_block_event(&events[ready]);
+         ready++) {
+        const uint64_t address = events[ready].address;
+        steps[ready] = mp_step_in(mp_block_set_span(&heap->young, address), address, 0);
+        mp_block_set_fetch(&heap->shared, address);
     }
+    for (; status == MP_OK && i < ready && heap->young.changes == changes; i++)
+        if ((status = enter_thread(&run, events[i].tid)) == MP_OK)
+            status = replay_block(&run, &events[i], &steps[i]);
     *done = i;
     return status;
 }
 
-static mp_status replay_and_note(const block_run *run, mp_events *events, uint32_t position)
+/* Call it straight after the event. */
+static void take_note(const block_run *run, const mp_event *event, uint64_t *note)
 {
-    mp_event event;
-    mp_events_build(events, position, &event);
-    mp_status status = replay_block(run, &event);
-    uint64_t *note = &events->notes.items[events->shape_of.items[position]];
     /* After a plain block this is its site, or 0 before the range. */
     const uint32_t site = (uint32_t)(run->thread->latest[MP_MEMORY_HEAP] >> 32);
-    if (run->tid_mask || !run->plain_sizes || !run->process->facts.counted)
-        return status;
-    if (is_heap_free(&event))
+    if (is_heap_free(event))
         *note = MP_NOTE_OF_FREE;
-    else if (site && is_plain_alloc(run, &event) && run->replay->ledger.sites.items[site].counted)
-        *note = mp_note_of_alloc(site, (uint32_t)event.size);
-    return status;
+    else if (site && is_plain_alloc(run, event) && run->replay->ledger.sites.items[site].counted)
+        *note = mp_note_of_alloc(site, (uint32_t)event->size);
 }
 
 static bool has_block_next(mp_loan loan)
@@ -333,6 +327,7 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
     const mp_block_set *young = &run->process->heaps[MP_MEMORY_HEAP].young;
     const size_t changes = young->changes;
     const uint32_t first = events->next, end = first + count;
+    const bool takes_notes = run->plain_sizes && run->process->facts.counted;
     mp_step steps[MP_MOST_STEPS];
     mp_steps_prepare(replay, run->process, events, count, steps);
     mp_status status;
@@ -341,6 +336,9 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
         status = enter_thread(run, events->tid);
         const uint32_t stop = MP_LOWER(mp_events_run_end(events), end);
         uint32_t at = events->next;
+        if (run->tid_mask)
+            mp_steps_keep_to_thread(&replay->ledger, events->tid, &steps[at - first],
+                                    &steps[stop - first]);
         while (status == MP_OK && at < stop && young->changes == changes) {
             const mp_step *step = &steps[at - first];
             if (step->note)
@@ -349,7 +347,12 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
                                  step);
             if (at == stop || !mp_is_block_event(mp_events_shape(events, at)))
                 break;
-            status = replay_and_note(run, events, at++);
+            mp_event event;
+            mp_events_build(events, at, &event);
+            status = replay_block(run, &event, &steps[at - first]);
+            if (takes_notes)
+                take_note(run, &event, &events->notes.items[events->shape_of.items[at]]);
+            at++;
         }
         mp_events_move_to(events, at);
     } while (status == MP_OK && events->next < end && young->changes == changes &&

@@ -3,6 +3,11 @@
 #define INLINED static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
+INLINED bool is_of_alloc(const mp_step *step)
+{
+    return step->note && step->note != MP_NOTE_OF_FREE;
+}
+
 /* Leaves out the allocations at the address of a shared block. Only a fork adds such blocks. */
 static void avoid_shared(const mp_replay *replay, const mp_lineage *process,
                          const uint64_t *addresses, size_t count, mp_step *steps)
@@ -11,7 +16,7 @@ static void avoid_shared(const mp_replay *replay, const mp_lineage *process,
         mp_block_set_fetch(&process->heaps[MP_MEMORY_HEAP].shared, addresses[i]);
     mp_shared_place place;
     for (size_t i = 0; i < count; i++)
-        if (steps[i].note && steps[i].note != MP_NOTE_OF_FREE &&
+        if (is_of_alloc(&steps[i]) &&
             mp_sharing_find(replay, process, process->epoch, MP_MEMORY_HEAP, addresses[i], &place))
             steps[i].note = 0;
 }
@@ -27,15 +32,9 @@ void mp_steps_prepare(const mp_replay *replay, const mp_lineage *process, const 
         memset(steps, 0, count * sizeof *steps);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t address = addresses[i];
-        mp_block_span *span = *mp_block_set_place(&young, address);
-        if (LIKELY(span))
-            steps[i] = (mp_step){notes[shape_of[i]], span, mp_block_span_fetch(span, address),
-                                 address & MP_SPAN_MASK};
-        else
-            steps[i].note = 0;
-    }
+    for (size_t i = 0; i < count; i++)
+        steps[i] =
+            mp_step_in(*mp_block_set_place(&young, addresses[i]), addresses[i], notes[shape_of[i]]);
     if (process->parent || process->epoch)
         avoid_shared(replay, process, addresses, count, steps);
 }
@@ -94,6 +93,14 @@ INLINED uint64_t offset_of(const mp_step *step)
 uint64_t mp_note_of_alloc(uint32_t site, uint32_t size)
 {
     return word_of_block(mp_size_class(size), size, site);
+}
+
+void mp_steps_keep_to_thread(const mp_ledger *ledger, uint32_t tid, mp_step *first,
+                             const mp_step *end)
+{
+    for (mp_step *step = first; step < end; step++)
+        if (is_of_alloc(step) && ledger->sites.items[part(step->note, SITE)].tid != tid)
+            step->note = 0;
 }
 
 /* The level and the process's share are brought up to date only at the end, and when either may

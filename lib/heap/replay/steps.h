@@ -19,14 +19,33 @@ enum { MP_MOST_STEPS = 128 };
 
 typedef struct {
     uint64_t note;
-    mp_block_span *span;
+    mp_block_span *span;  /* or NULL, and then there is no note */
     mp_block_slot *first; /* where the search in it begins */
     uint32_t offset;
 } mp_step;
 
+static inline __attribute__((always_inline)) mp_step mp_step_in(mp_block_span *span,
+                                                                uint64_t address, uint64_t note)
+{
+    if (__builtin_expect(!span, 0))
+        return (mp_step){0};
+    return (mp_step){note, span, mp_block_span_fetch(span, address), address & MP_SPAN_MASK};
+}
+
+/* As mp_block_span_probe. */
+static inline mp_block_slot *mp_step_slot(const mp_step *step)
+{
+    return step->span->is_direct ? step->first
+                                 : mp_block_span_probe_from(step->span, step->first, step->offset);
+}
+
 /* Makes steps of the next `count` events. They last until the young set `changes`. */
 void mp_steps_prepare(const mp_replay *replay, const mp_lineage *process, const mp_events *events,
                       size_t count, mp_step *steps);
+
+/* Where each thread has sites of its own: drops the notes that another thread left. */
+void mp_steps_keep_to_thread(const mp_ledger *ledger, uint32_t tid, mp_step *first,
+                             const mp_step *end);
 
 /* Takes steps of one thread and time, and gives the first that it has not taken. */
 const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_t time,
