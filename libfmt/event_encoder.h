@@ -62,7 +62,7 @@ typedef struct {
     uint64_t address[MP_MAX_EVENTS];
     uint8_t bin[MP_MAX_EVENTS];
 
-    /* Neither table is ever cleared: a hit counts only if what it points to agrees. */
+    /* Neither table needs clearing: a hit counts only if what it points to agrees. */
     uint16_t position_in_slot[MP_ENCODER_SLOTS]; /* where an address was last seen */
     uint16_t shape_in_slot[MP_ENCODER_SLOTS];
     mp_shape shapes[MP_MAX_EVENTS];

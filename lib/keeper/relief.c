@@ -8,7 +8,8 @@ enum {
     MILLISECOND = 1000000,
     /* A slower process is drained by the clock before it has a full record. */
     SLOWEST_RECORD_NS = 250 * MILLISECOND,
-    SUSPENSION_NS = 250 * MILLISECOND,
+    FIRST_SUSPENSION_NS = 250 * MILLISECOND,
+    LONGEST_SUSPENSION_NS = 2000 * MILLISECOND,
     /* Coming early costs a second visit. */
     LATE_BLOCKS = 16,
     /* With more than this waiting, the process would begin the record before the keeper is done. */
@@ -43,7 +44,7 @@ static bool drain_record(mp_drain *drain)
     while (mp_drain_step(drain, &goal) == MP_DRAIN_MORE && drained_blocks(&drain->state) == drained)
         ;
     uint64_t now = mp_monotonic_now();
-    rest_until = now + MP_LOWER(now - goal.now.nanoseconds, SUSPENSION_NS);
+    rest_until = now + MP_LOWER(now - goal.now.nanoseconds, SLOWEST_RECORD_NS);
     return atomic_load(&drain->tail->blocks_filled) < drained + MP_RELIEVED_BLOCKS;
 }
 
@@ -75,10 +76,14 @@ bool mp_relief_step(mp_relief *relief, mp_drain *drain, uint64_t now)
     bool drains =
         was_promised && waiting >= MP_RECORD_BLOCKS && waiting <= MOST_BLOCKS && now >= rest_until;
     if (drains && !drain_record(drain)) {
-        relief->suspended_until = mp_monotonic_now() + SUSPENSION_NS;
+        relief->suspension =
+            MP_LOWER(2 * relief->suspension + FIRST_SUSPENSION_NS, LONGEST_SUSPENSION_NS);
+        relief->suspended_until = mp_monotonic_now() + relief->suspension;
         promise(relief, drain->tail, 0);
         return true;
     }
+    if (drains)
+        relief->suspension -= relief->suspension / 16;
     relief->due_count = drained_blocks(&drain->state) + MP_RECORD_BLOCKS;
     uint64_t wanted = relief->due_count + LATE_BLOCKS;
     uint64_t missing = wanted > filled ? MP_LOWER(wanted - filled, 2 * MP_RECORD_BLOCKS) : 0;

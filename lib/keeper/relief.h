@@ -9,10 +9,10 @@
 
 /* Starts zeroed. Times are on CLOCK_MONOTONIC. */
 typedef struct {
-    uint64_t counted_at, filled; /* the latest count of the process's blocks */
-    uint64_t due;                /* when to come next, or 0 if the process is not busy */
-    uint64_t due_count;          /* or at this count, if the process gets there sooner */
-    uint64_t suspended_until;
+    uint64_t counted_at, filled;          /* the latest count of the process's blocks */
+    uint64_t due;                         /* when to come next, or 0 if the process is not busy */
+    uint64_t due_count;                   /* or at this count, if the process gets there sooner */
+    uint64_t suspended_until, suspension; /* after work in vain, as when no core is free */
 } mp_relief;
 
 /* Drains if a record is ready, and plans the next visit. True if it drained. All of the tail is

@@ -74,6 +74,10 @@ static size_t column_size(const mp_event_encoder *e, int column)
 
 void mp_event_encoder_begin(mp_event_encoder *e, uint64_t tick, uint32_t max_events)
 {
+    /* Only for speed. One sweep brings the table into the cache sooner than many misses would, and
+     * leaves no stale positions to look up. */
+    if (e->count > MP_MAX_EVENTS / 8)
+        memset(e->position_in_slot, 0, sizeof e->position_in_slot);
     memset(e, 0, offsetof(mp_event_encoder, spare_below));
     e->tick = tick;
     e->max_events = max_events;
