@@ -35,7 +35,7 @@ const char MPRUN_USAGE[] =
     "      --no-children        only the first process\n"
     "      --stacks KIND        all (default), native or python frames\n"
     "      --interpreter-frames\n"
-    "                           the Python interpreter's own frames too, which is much slower\n"
+    "                           the Python interpreter's own frames too, for more time and space\n"
     "      --python-objects[=WHICH]\n"
     "                           Python's small objects: sampled (default), all (if bare) or none\n"
     "      --sample SIZE        one allocation in about so many bytes\n"

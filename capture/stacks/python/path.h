@@ -1,6 +1,6 @@
 /* A lane remembers the path to its latest Python stack, so only what has changed is looked up.
  *
- * The interpreter's own frames would make some forty stacks of each one that reports show. So from
+ * The interpreter's own frames would make several stacks of each one that reports show. So from
  * the outermost Python frame inward they are left out, unless the settings ask for them. Only the
  * function by which other native code calls the interpreter stays: without it, that code would seem
  * to have made the allocation itself. */
