@@ -124,7 +124,8 @@ static bool start(mp_following *f, mp_watch *const *watches, size_t count)
     mp_os_close(requests[1]);
     f->orders = orders[0];
     f->requests = requests[0];
-    f->streams_told = f->until = f->events_told = 0;
+    f->streams_told = 0;
+    f->until = f->events_told = 0;
     if (f->follower < 0)
         release(f);
     return f->follower;

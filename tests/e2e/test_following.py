@@ -164,7 +164,8 @@ def test_the_follower_holds_no_tail_and_ends_with_mprun():
 
 
 def test_a_run_too_long_for_a_searcher_to_replay_is_searched():
-    with dialogue(mprun(heap("lose 3 churn 10100000 pause 0"))) as job:
+    # A sanitized keeper holds on to parity's buffers, and its searcher would be charged for them.
+    with dialogue(mprun(heap("lose 3 churn 10100000 pause 0"), "--parity=0")) as job:
         job.reach("ready")
         await_follower(job.process, share=1)
         assert "lost 605 B in 3 blocks, 10,100,003 allocations" in closing_words(job)
