@@ -6,7 +6,9 @@
 enum { LEAST_LIMIT = 4, CACHED_SLOTS = 1 << 19, LEAST_SHRUNK = 1 << 16, WASTEFUL = 16 };
 
 /* The C library's blocks are at least 32 bytes apart, and no allocator's are closer than 8. */
-enum { COARSEST_GRAIN = 7, USUAL_GRAIN = 5, FINEST_ASKED_GRAIN = 3 };
+enum { COARSEST_GRAIN = 7, USUAL_GRAIN = 5, FINEST_GRAIN = 3 };
+
+enum { NO_OFFSET = MP_SPAN_MASK + 1 };
 
 /* With small pages, nearly every probe of a large set would miss the TLB. So its larger arrays are
  * cut from slabs of huge pages, one after another. A slab is freed with its last array. */
@@ -70,56 +72,58 @@ static uint32_t direct_slots(const mp_block_span *span)
     return 1u << (MP_SPAN_BITS - span->grain);
 }
 
-/* The coarsest that keeps two offsets apart. */
-static uint8_t grain_between(uint32_t offset, uint32_t other)
+/* Whether its grain gives each block a slot of its own, and likewise one that is to come. */
+static bool keeps_apart(const mp_block_span *span, uint32_t coming)
 {
-    return (uint8_t)(31 - __builtin_clz(offset ^ other));
-}
-
-/* False if `to` is direct and too coarse, which `from` then remembers. */
-static bool copy_blocks(mp_block_span *from, const mp_block_span *to)
-{
-    for (uint32_t i = 0; i < from->size; i++) {
-        const mp_block_slot block = from->slots[i];
+    uint8_t taken[(1 << (MP_SPAN_BITS - FINEST_GRAIN)) / 8];
+    memset(taken, 0, direct_slots(span) / 8);
+    for (uint32_t i = 0; i < span->size; i++) {
+        const mp_block_slot block = span->slots[i];
         if (!block.value)
             continue;
-        mp_block_slot *slot = mp_block_span_probe(to, block.offset);
-        if (slot->value) {
-            from->grain = grain_between(slot->offset, block.offset);
+        const uint32_t at = (uint32_t)block.offset >> span->grain;
+        if (taken[at / 8] >> at % 8 & 1 || (at == coming >> span->grain && block.offset != coming))
             return false;
-        }
-        *slot = block;
+        taken[at / 8] |= (uint8_t)(1 << at % 8);
     }
     return true;
 }
 
-static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit)
+/* The grain may turn out finer. */
+static bool resize_span(mp_block_set *set, mp_block_span *span, uint32_t limit, uint8_t grain,
+                        uint32_t coming)
 {
-    mp_block_span next;
-    for (bool copied = false; !copied;) {
-        next = *span;
-        next.limit = MP_HIGHER(MP_HIGHER(limit, span->count), LEAST_LIMIT);
-        const uint32_t hashed = slots_for(set, next.limit);
-        next.is_direct = direct_slots(span) <= hashed;
-        next.size = next.is_direct ? direct_slots(span) : hashed;
-        if (!make_slots(set, &next))
-            return false;
-        set->slots += next.size;
-        copied = copy_blocks(span, &next);
-        mp_block_span_discard(set, copied ? span : &next);
-    }
+    mp_block_span old = *span, next = old;
+    next.grain = grain;
+    next.limit = MP_HIGHER(MP_HIGHER(limit, old.count), LEAST_LIMIT);
+    const uint32_t hashed = slots_for(set, next.limit);
+    while ((next.is_direct = next.grain >= FINEST_GRAIN && direct_slots(&next) <= hashed) &&
+           !keeps_apart(&next, coming))
+        next.grain--;
+    next.size = next.is_direct ? direct_slots(&next) : hashed;
+    if (!make_slots(set, &next))
+        return false;
+    for (uint32_t i = 0; i < old.size; i++)
+        if (old.slots[i].value)
+            *mp_block_span_probe(&next, old.slots[i].offset) = old.slots[i];
+    mp_block_span_discard(set, &old);
+    set->slots += next.size;
     *span = next;
     return true;
 }
 
 void mp_block_span_make_direct(mp_block_set *set, mp_block_span *span)
 {
-    if (span->is_direct || span->grain < FINEST_ASKED_GRAIN)
+    if (span->is_direct)
+        return;
+    span->grain = MP_LOWER(span->grain, USUAL_GRAIN);
+    while (span->grain >= FINEST_GRAIN && !keeps_apart(span, NO_OFFSET))
+        span->grain--;
+    if (span->grain < FINEST_GRAIN)
         return;
     set->changes++;
-    span->grain = MP_LOWER(span->grain, USUAL_GRAIN);
     set->shrink_at += 2 * (size_t)direct_slots(span); /* or the next growth would undo it */
-    resize_span(set, span, direct_slots(span) / slots_for(set, 1) + 1);
+    resize_span(set, span, direct_slots(span) / slots_for(set, 1) + 1, span->grain, NO_OFFSET);
 }
 
 static void refill_index(mp_block_set *set)
@@ -157,9 +161,9 @@ static void shrink_spans(mp_block_set *set)
         mp_block_span *span = &set->spans.items[i];
         if (span->count) {
             if (span->count < span->limit / WASTEFUL)
-                resize_span(set, span, 2 * span->count);
+                resize_span(set, span, 2 * span->count, span->grain, NO_OFFSET);
             else if (span->slab && span->slab != set->slab && span->slab->used < SLAB_SLOTS * 3 / 4)
-                resize_span(set, span, span->limit);
+                resize_span(set, span, span->limit, span->grain, NO_OFFSET);
             continue;
         }
         mp_block_span_discard(set, span);
@@ -176,29 +180,10 @@ static mp_block_span *add_span(mp_block_set *set, uint64_t address)
         return NULL;
     mp_block_span *span = &set->spans.items[set->spans.count];
     *span = (mp_block_span){.start = address & ~(uint64_t)MP_SPAN_MASK, .grain = COARSEST_GRAIN};
-    if (!resize_span(set, span, 0))
+    if (!resize_span(set, span, 0, span->grain, NO_OFFSET))
         return NULL;
     set->spans.count++;
     return *mp_block_set_place(set, address) = span;
-}
-
-static bool grow_span(mp_block_set *set, mp_block_span *span, uint64_t address)
-{
-    uint32_t limit = span->count + span->count / 2;
-    mp_block_span grown = *span;
-    if (span->is_direct)
-        grown.grain =
-            grain_between(mp_block_span_first(span, address)->offset, address & MP_SPAN_MASK);
-    /* A heap mostly grows upwards and evenly, so the span below tells how full this will get. */
-    const mp_block_span *below = mp_block_set_span(set, span->start - 1);
-    if (below && below->count > span->count && below->count / WASTEFUL < span->count) {
-        limit = below->count + below->count / 8;
-        grown.grain = below->is_direct ? MP_LOWER(grown.grain, below->grain) : grown.grain;
-    }
-    if (!resize_span(set, &grown, limit))
-        return false;
-    *span = grown;
-    return true;
 }
 
 mp_block_span *mp_block_set_room(mp_block_set *set, uint64_t address)
@@ -211,10 +196,15 @@ mp_block_span *mp_block_set_room(mp_block_set *set, uint64_t address)
         shrink_spans(set);
     if (!(span = mp_block_set_span(set, address)))
         return add_span(set, address);
-    while (!mp_block_span_has_room(span, address))
-        if (!grow_span(set, span, address))
-            return NULL;
-    return span;
+    /* A heap mostly grows upwards and evenly, so the span below tells how full this will get. */
+    const mp_block_span *below = mp_block_set_span(set, span->start - 1);
+    uint32_t limit = span->count + span->count / 2;
+    uint8_t grain = span->grain;
+    if (below && below->count > span->count && below->count / WASTEFUL < span->count) {
+        limit = below->count + below->count / 8;
+        grain = below->is_direct ? MP_LOWER(grain, below->grain) : grain;
+    }
+    return resize_span(set, span, limit, grain, address & MP_SPAN_MASK) ? span : NULL;
 }
 
 mp_block_span *mp_block_set_put(mp_block_set *set, uint64_t address, mp_block_slot block)

@@ -30,7 +30,8 @@ typedef struct {
     uint32_t size, count;
     uint32_t limit; /* the blocks that it was made for, which a direct table may exceed */
     uint32_t newest_epoch, uses; /* the caller's own */
-    uint8_t grain; /* a direct table has, or would need, a slot for each 1 << grain bytes */
+    uint8_t
+        grain; /* a direct table has, or would at least need, a slot for each 1 << grain bytes */
     bool is_direct;
 } mp_block_span;
 
