@@ -1,7 +1,7 @@
 /* The keeper drains a busy process's tail for it, a full record at a time, on another core.
  *
  * The process does not call: it counts the blocks that it fills, and the keeper comes when a record
- * should be ready. Nor does it wait: if the keeper is late, it drains for itself as before. */
+ * should be ready. Nor does it wait: if the keeper is late, it drains for itself. */
 #ifndef MP_KEEPER_RELIEF_H
 #define MP_KEEPER_RELIEF_H
 

@@ -283,13 +283,11 @@ static uint64_t drain_period(const mp_watch *w)
 
 static bool relieve(mp_watch *w, uint64_t now)
 {
-    if (w->mapped != sizeof(mp_tail))
+    if (w->mapped != sizeof(mp_tail)) {
         w->relief.due = 0;
-    else if (mp_relief_step(&w->relief, &w->drain, now)) {
-        w->seen_generation = w->drain.state.generation;
-        return true;
+        return false;
     }
-    return false;
+    return mp_relief_step(&w->relief, &w->drain, now);
 }
 
 void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
@@ -312,6 +310,7 @@ void mp_watch_step(mp_watch *w, uint64_t now, uint64_t gauge_period, bool urged)
     if (mp_watch_window_is_over(w, now) && !w->is_being_searched && !w->ends_with_search) {
         drain(w, (mp_drain_goal){.end = true, .seal = true, .ending = {MP_END_STOP, 0, now}});
     } else if (!urged && relieve(w, now)) {
+        w->seen_generation = w->drain.state.generation;
         w->next_drain = now + drain_period(w);
     } else if (urged || now >= w->next_drain) {
         w->next_drain = now + drain_period(w);

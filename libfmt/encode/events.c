@@ -373,7 +373,7 @@ static __attribute__((noinline)) void
 prepare_blocks(mp_event_encoder *e, const mp_block_event *events, size_t count, prepared_block *out)
 {
     size_t position = e->count;
-    for (const mp_block_event *end = events + count; events < end; events++, out++, position++) {
+    for (const prepared_block *end = out + count; out < end; events++, out++, position++) {
         if (!LIKELY(events->tid == e->tid))
             switch_thread(e, (uint32_t)position, events->tid);
         out->earlier = sight(e, position, events->address);

@@ -77,7 +77,7 @@ START_TEST(a_forked_child_draws_its_own_samples)
 }
 END_TEST
 
-/* Were the count left where the pause ran it down to, nearly every first call would be picked. */
+/* Were the count run down during a pause, nearly every first call would be picked. */
 START_TEST(the_first_call_after_a_pause_has_its_usual_chance)
 {
     enum { PAUSES = 2000, SIZE = 64 };

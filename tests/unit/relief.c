@@ -5,6 +5,8 @@
 #include "tests/support/rig.h"
 #include "tests/support/suite.h"
 
+#include <errno.h>
+
 enum { BLOCK_NS = 100000, HOST_BLOCKS = MP_BLOCKS - MP_OUTSIDE_BLOCKS };
 
 static rig *r;
@@ -88,6 +90,29 @@ START_TEST(a_late_keeper_leaves_the_record_to_the_host_and_takes_the_next)
 }
 END_TEST
 
+static int refuse(void *context, const uint8_t *data, size_t size, uint64_t offset)
+{
+    (void)context, (void)data, (void)size, (void)offset;
+    return EAGAIN;
+}
+
+START_TEST(a_keeper_that_cannot_write_steps_aside_for_a_while)
+{
+    become_busy();
+    keeper->output.write = refuse;
+    fill((relief.due - now) / BLOCK_NS);
+    ck_assert(!visit() && !tail->is_relieved);
+    ck_assert_int_eq(rig_drain(r, MP_PARTY_HOST, false), MP_DRAIN_DONE);
+    fill(100);
+    ck_assert(!visit() && !tail->is_relieved);
+    now = relief.suspended_until;
+    ck_assert(!visit());
+    fill(100);
+    ck_assert(!visit() && tail->is_relieved);
+    rig_free(r);
+}
+END_TEST
+
 START_TEST(a_host_that_falls_quiet_wakes_the_keeper_no_more)
 {
     become_busy();
@@ -117,5 +142,6 @@ END_TEST
 SUITE("relief", the_keeper_comes_when_a_record_is_full_and_takes_no_more,
       a_burst_is_noticed_before_its_time, a_record_that_is_not_full_is_left_for_later,
       a_late_keeper_leaves_the_record_to_the_host_and_takes_the_next,
+      a_keeper_that_cannot_write_steps_aside_for_a_while,
       a_host_that_falls_quiet_wakes_the_keeper_no_more,
       a_false_count_costs_no_event_and_does_not_keep_the_keeper_busy)
