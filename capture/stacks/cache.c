@@ -8,6 +8,10 @@
 
 enum { REGION_BITS = 16, REGIONS = 1024, CUT_KEY = 1 };
 
+/* A call through a bad pointer leaves a frame at an address such as 0, in the stack of the signal's
+ * handler. This keeps its key from being 0, which a table takes for an unused id's, or CUT_KEY. */
+enum { KEY_BIAS = 0x5bd1e995 };
+
 /* Added to an address to make its key. It changes when code there is unloaded. Regions that share
  * an element only get their frames defined again. */
 static _Atomic uint64_t salts[REGIONS];
@@ -22,7 +26,8 @@ void mp_stacks_note_unload(uintptr_t start, uintptr_t end)
 
 static inline uint64_t key_of(uintptr_t pc)
 {
-    return pc + atomic_load_explicit(&salts[(pc >> REGION_BITS) % REGIONS], memory_order_relaxed);
+    return pc + KEY_BIAS +
+           atomic_load_explicit(&salts[(pc >> REGION_BITS) % REGIONS], memory_order_relaxed);
 }
 
 static uint32_t native_frame(uint64_t key, uintptr_t pc)

@@ -238,6 +238,22 @@ static void recover(int number)
     siglongjmp(recovery, 1);
 }
 
+static void report_crash(int number)
+{
+    handler(number);
+    recover(number);
+}
+
+static void bad_calls(void)
+{
+    signal(SIGSEGV, report_crash);
+    signal(SIGBUS, report_crash);
+    for (volatile uintptr_t address = 0; address < 2; address++)
+        if (!sigsetjmp(recovery, 1))
+            ((void (*)(void))address)(); // NOLINT(clang-analyzer-core.CallAndMessage)
+    leaf(FIRST);
+}
+
 /* Mapping takes no lock of the C library's, so a program may well be interrupted in it. */
 static NOINLINE void plunge(int depth) // NOLINT(misc-no-recursion)
 {
@@ -385,7 +401,8 @@ int main(int argc, char **argv)
                                    SCENARIO(many_stacks),  SCENARIO(overflows),
                                    SCENARIO(timeouts),     SCENARIO(endless_timeouts),
                                    SCENARIO(many_threads), SCENARIO(timeouts_in_malloc),
-                                   SCENARIO(carved_stack), SCENARIO(timeouts_in_new_stacks)};
+                                   SCENARIO(carved_stack), SCENARIO(timeouts_in_new_stacks),
+                                   SCENARIO(bad_calls)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
