@@ -4,7 +4,7 @@ PRELOAD_CFLAGS := -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt
 preload_objects = $(patsubst %.c,$(B)/preload/%.o,$(call sources,$(1)))
 
 # A hook leaves no frame of its own only if it ends in a tail call, whatever CFLAGS says.
-$(B)/preload/capture/hooks/%.o: PRELOAD_CFLAGS += -O2
+$(B)/preload/capture/hooks/%.o: PRELOAD_CFLAGS += -O2 -foptimize-sibling-calls
 
 $(B)/preload/%.o: %.c
 	$(call step,CC)
