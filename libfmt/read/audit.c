@@ -36,9 +36,10 @@ static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
     mp_reader *reader = auditor->reader;
     mp_input *input = auditor->input;
     auditor->can_resume = true;
+    size_t ahead = MP_READ_AHEAD;
     while (offset < input->file.size && !mp_refuses(input->report.verdict.status)) {
         mp_scanned found;
-        mp_status status = mp_scan(reader, input, offset, MP_READ_AHEAD, &found);
+        mp_status status = mp_scan(reader, input, offset, ahead, &found);
         if (status == MP_OK && is_being_written(input, &found))
             break;
         if (status == MP_OK)
@@ -46,6 +47,9 @@ static mp_status scan_from(mp_auditor *auditor, uint64_t offset)
         if (status != MP_OK)
             return status;
         offset += found.length;
+        /* Among large records, what is read ahead would only have to be moved to make room. */
+        bool is_large = found.kind == MP_FOUND_RECORD && found.length >= MP_READ_AHEAD / 4;
+        ahead = is_large ? MP_HEADER_SIZE : MP_READ_AHEAD;
         mp_progress_add(reader, found.length);
         if (auditor->may_skim && found.kind == MP_FOUND_UNREADABLE && offset < input->file.size)
             input->check = MP_CHECK_HASHES;
