@@ -5,8 +5,14 @@
 
 enum {
     WORD = 8,
-    BLOCKS_PER_SIGNPOST = 32,
+    LEAST_STRIDE_BITS = 9,
+    USUAL_SIGNPOSTS = 1 << 20, /* at most, unless there are very many blocks */
+    BLOCKS_PER_SIGNPOST = 4,
+    BLOCK_OVERHEAD = 16,
+    MOST_SIGNS = 2048, /* for one block */
+    MOST_STEPS = 64,
     ADDRESS_BITS = 48,
+    NEAR_BLOCKS = 16 << 10,
     SIFTED_WORDS = 512,
     LARGEST_ALIGNMENT = 4096,
     SPARE_LINKS = 1 << 16 /* and one for each lost block */
@@ -25,20 +31,19 @@ void mp_marker_add_block(mp_marker *m, uint64_t start, uint64_t size, unsigned t
     if ((start | size) >> 56 || (count && start < end_of(&m->blocks.items[count - 1])))
         return;
     mp_marked_block block = {start, size & (UINT64_MAX >> 8), traits & 3, MP_BLOCK_LOST};
-    m->failed |= count == UINT32_MAX || !MP_PUSH(NULL, m->blocks, block) ||
-                 (count % BLOCKS_PER_SIGNPOST == 0 && !MP_PUSH(NULL, m->signposts, start));
+    m->failed |= count == UINT32_MAX || !MP_PUSH(NULL, m->blocks, block);
 }
 
 void mp_marker_forget_blocks(mp_marker *m)
 {
-    m->blocks.count = m->signposts.count = 0;
+    m->blocks.count = 0;
 }
 
 static void promote(mp_marker *m, size_t index, mp_block_class class)
 {
     m->reached += class == MP_BLOCK_REACHABLE;
     m->blocks.items[index].class = class & 3;
-    m->failed |= !MP_PUSH(NULL, m->pending, (uint32_t)index);
+    mp_sweep_add(&m->pending, index);
 }
 
 /* With the byte just past the block, for an empty array. */
@@ -52,6 +57,37 @@ static void occupy(mp_marker *m, const mp_marked_block *block)
     }
 }
 
+/* Twice as many as the blocks cover strides, so that few share one. */
+static bool make_signposts(mp_marker *m)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < m->blocks.count; i++)
+        bytes += MP_LOWER((uint64_t)m->blocks.items[i].size, MOST_SIGNS << LEAST_STRIDE_BITS) +
+                 BLOCK_OVERHEAD;
+    const size_t most = MP_HIGHER(m->blocks.count / BLOCKS_PER_SIGNPOST, USUAL_SIGNPOSTS);
+    size_t count = BITS;
+    for (m->stride_bits = LEAST_STRIDE_BITS; count / 2 < bytes >> m->stride_bits;) {
+        if (count < most)
+            count *= 2;
+        else
+            m->stride_bits++;
+    }
+    m->signpost_mask = count - 1;
+    return (m->signposts = calloc(count, sizeof *m->signposts)) != NULL;
+}
+
+/* For each stride that the block touches, unless the block before it reaches into that. */
+static void post_signs(mp_marker *m, size_t index)
+{
+    const mp_marked_block *block = &m->blocks.items[index];
+    const unsigned bits = m->stride_bits;
+    uint64_t stride = block->start >> bits;
+    const uint64_t last = MP_LOWER(end_of(block) >> bits, stride + MOST_SIGNS);
+    for (stride += index && end_of(block - 1) >> bits == stride; stride <= last; stride++)
+        m->signposts[stride & m->signpost_mask] =
+            (uint32_t)(index - (index && stride << bits < block->start));
+}
+
 static bool may_be_in_block(const mp_marker *m, uint64_t address)
 {
     const uint64_t cell = address / CELL;
@@ -61,7 +97,7 @@ static bool may_be_in_block(const mp_marker *m, uint64_t address)
 void mp_marker_begin(mp_marker *m)
 {
     m->occupied = calloc(CELLS / BITS, sizeof *m->occupied);
-    m->failed |= !m->occupied;
+    m->failed |= !m->occupied || !make_signposts(m) || !mp_sweep_init(&m->pending, m->blocks.count);
     if (m->failed)
         m->blocks.count = 0;
     m->giving = MP_BLOCK_REACHABLE;
@@ -71,32 +107,40 @@ void mp_marker_begin(mp_marker *m)
     }
     for (size_t i = 0; i < m->blocks.count; i++) {
         occupy(m, &m->blocks.items[i]);
+        post_signs(m, i);
         if (m->blocks.items[i].traits & MP_TRAIT_ROOT)
             promote(m, i, MP_BLOCK_REACHABLE);
     }
 }
 
 /* The last block that starts at or before the address. There must be one. */
-static size_t block_before(mp_marker *m, uint64_t address)
+static size_t bisect(const mp_marker *m, uint64_t address)
 {
-    const uint64_t *posts = m->signposts.items;
-    size_t post = m->latest / BLOCKS_PER_SIGNPOST;
-    if (address < posts[post] || (post + 1 < m->signposts.count && address >= posts[post + 1])) {
-        post = 0;
-        for (size_t left = m->signposts.count; left > 1; left -= left / 2)
-            post += posts[post + left / 2] <= address ? left / 2 : 0;
-    }
-    size_t index = post * BLOCKS_PER_SIGNPOST;
-    /* All at once, or each step below would wait for memory in turn. */
-    for (size_t i = index; i < MP_LOWER(index + BLOCKS_PER_SIGNPOST, m->blocks.count); i += 4)
-        __builtin_prefetch(&m->blocks.items[i]);
-    for (size_t left = MP_LOWER(m->blocks.count - index, BLOCKS_PER_SIGNPOST); left > 1;
-         left -= left / 2)
+    size_t index = 0;
+    for (size_t left = m->blocks.count; left > 1; left -= left / 2)
         index += m->blocks.items[index + left / 2].start <= address ? left / 2 : 0;
-    return m->latest = index;
+    return index;
 }
 
-static size_t block_at(mp_marker *m, uint64_t address)
+static bool is_before(const mp_marker *m, size_t index, uint64_t address)
+{
+    return index < m->blocks.count && m->blocks.items[index].start <= address;
+}
+
+/* The same, in a few steps from the signpost, unless that was taken by a place far away. */
+static size_t block_before(const mp_marker *m, uint64_t address)
+{
+    const uint64_t stride = address >> m->stride_bits;
+    size_t index = m->signposts[stride & m->signpost_mask];
+    if (!is_before(m, index, address) || is_before(m, index + 1, (stride << m->stride_bits) - 1))
+        return bisect(m, address);
+    for (int steps = 0; is_before(m, index + 1, address); steps++, index++)
+        if (steps == MOST_STEPS)
+            return bisect(m, address);
+    return index;
+}
+
+static size_t block_at(const mp_marker *m, uint64_t address)
 {
     if (!may_be_in_block(m, address))
         return NO_BLOCK;
@@ -296,11 +340,6 @@ void mp_marker_pin(mp_marker *m, uint64_t address)
         promote(m, index, MP_BLOCK_REACHABLE);
 }
 
-static int compare_indexes(const void *left, const void *right)
-{
-    return MP_ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static uint64_t used_end_of(const mp_marker *m, size_t index)
 {
     const mp_marked_block *block = &m->blocks.items[index];
@@ -310,20 +349,12 @@ static uint64_t used_end_of(const mp_marker *m, size_t index)
     return index + 1 < m->blocks.count ? MP_LOWER(end, block[1].start) : end;
 }
 
-/* Breadth first, and each level by address, since reading another process costs by the page. */
+/* A sweep steps back for blocks that are near, since their pages are likely to be cached still. */
 void mp_marker_spread(mp_marker *m)
 {
-    while (m->pending.count && !m->failed && !has_reached_all(m)) {
-        mp_block_indexes level = m->pending;
-        m->pending = m->level;
-        m->pending.count = 0;
-        m->level = level;
-        MP_SORT(level, compare_indexes);
-        for (size_t i = 0; i < level.count; i++) {
-            m->scanned = level.items[i];
-            scan(m, m->blocks.items[m->scanned].start, used_end_of(m, m->scanned));
-        }
-    }
+    while (!m->failed && !has_reached_all(m) &&
+           mp_sweep_take(&m->pending, m->scanned - MP_LOWER(m->scanned, NEAR_BLOCKS), &m->scanned))
+        scan(m, m->blocks.items[m->scanned].start, used_end_of(m, m->scanned));
 }
 
 static int compare_links(const void *left, const void *right)
@@ -358,8 +389,7 @@ void mp_marker_free(mp_marker *m)
 {
     free(m->occupied);
     MP_CLEAR(NULL, m->blocks);
-    MP_CLEAR(NULL, m->signposts);
-    MP_CLEAR(NULL, m->pending);
-    MP_CLEAR(NULL, m->level);
+    free(m->signposts);
+    mp_sweep_free(&m->pending);
     MP_CLEAR(NULL, m->links);
 }

@@ -10,6 +10,7 @@
 #define MP_KEEPER_SEARCH_MARKER_H
 
 #include "lib/base/vector.h"
+#include "lib/keeper/search/sweep.h"
 
 typedef struct {
     /* Gives the words from an aligned address on, and lowers *count to how many there are, at least
@@ -39,8 +40,6 @@ typedef struct {
     unsigned class : 2;
 } mp_marked_block;
 
-typedef MP_VECTOR(uint32_t) mp_block_indexes;
-
 /* A pointer from one lost block to another, by their indexes. */
 typedef struct {
     uint32_t from, to;
@@ -54,12 +53,13 @@ typedef struct {
     bool python_integers; /* ctypes keeps addresses in them */
 
     MP_VECTOR(mp_marked_block) blocks; /* ascending */
-    MP_VECTOR(uint64_t) signposts;     /* the start of every so many blocks */
+    uint32_t *signposts; /* for a stride of addresses, a block just before it; many share one */
+    size_t signpost_mask;
+    unsigned stride_bits;
     uint64_t lowest, extent;
     uint64_t *occupied; /* a bit for each cell of addresses that may hold a block; many share one */
     size_t reached;     /* how many blocks are reachable; once all are, nothing more is read */
-    size_t latest;      /* the block that was last looked up */
-    mp_block_indexes pending, level;
+    mp_sweep pending;   /* the blocks that are yet to be read */
     mp_block_class giving; /* the class that pointers now pass on */
     size_t leader;         /* of the group that is being gathered */
     size_t scanned;        /* the block that is being read */
