@@ -1,4 +1,4 @@
-/* Allocations and frees: the inner loop of a replay.
+/* Allocations and frees, in general. steps.h has the quick way through the most common ones.
  *
  * Most blocks are *plain*: of the heap, exact, and small enough to need no detail. The compiler
  * makes a copy of the same code for them, in which the other cases fall away. */
