@@ -105,13 +105,7 @@ def test_a_signal_handler_may_jump_out_of_a_hook(way, scenario):
 
 
 def test_such_a_jump_leaves_no_lock_of_sampling_or_culling_to_hang_on():
-    unharmed(
-        "mprun",
-        [HOST, "timeouts_in_malloc"],
-        complains=True,
-        sample=1,
-        min_lifetime="1h",
-    )
+    unharmed("mprun", [HOST, "timeouts_in_malloc"], complains=True, sample=1, min_lifetime="1h")
     assert (count(FIRST), endings()) == (1, [("exit", 0)])
 
 
@@ -123,9 +117,7 @@ def test_a_handler_that_interrupts_the_defining_of_a_stack_spoils_no_stack():
     for event in failed:
         names = (frame.get("function") for frame in event["frames"])
         functions = [name for name in names if name != "turn"]
-        path = "".join(
-            {"turn_left": "0", "turn_right": "1"}[name] for name in functions[:14]
-        )
+        path = "".join({"turn_left": "0", "turn_right": "1"}[name] for name in functions[:14])
         assert int(path, 2) == event["size"] % 2**14 and functions[-1] == "_start"
 
 
@@ -141,8 +133,7 @@ def test_a_hundred_thousand_short_lived_threads():
     assert_whole()
     assert count(FIRST) == 100_000
     assert (
-        run("mpcat", "--format=csv", "--events=thread", CAPTURE).stdout.count(",start,")
-        == 100_001
+        run("mpcat", "--format=csv", "--events=thread", CAPTURE).stdout.count(",start,") == 100_001
     )
 
 

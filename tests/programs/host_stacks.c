@@ -246,8 +246,8 @@ static void report_crash(int number)
 
 static void bad_calls(void)
 {
-    signal(SIGSEGV, report_crash);
-    signal(SIGBUS, report_crash);
+    handle_elsewhere(SIGSEGV, report_crash);
+    handle_elsewhere(SIGBUS, report_crash);
     for (volatile uintptr_t address = 0; address < 2; address++)
         if (!sigsetjmp(recovery, 1))
             ((void (*)(void))address)(); // NOLINT(clang-analyzer-core.CallAndMessage)
