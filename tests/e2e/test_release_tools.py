@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import HANG_SECONDS, ROOT, program, run
+from hosts import CAPTURE, events, execute, recorded
 from specimens import checked, encoder, garbled, records, saved
 
 RELEASE = "cff1045"
@@ -79,6 +80,22 @@ def test_the_parity_that_their_merge_leaves_stale_does_no_harm(release, captures
 def test_their_redaction_leaves_no_parity_that_could_give_names_back(release, captures):
     release("mpmerge", captures[0], "--redact", "-o", "public.bin")
     assert not records(Path("public.bin").read_bytes(), encoder.PARITY)
+
+
+def test_their_repair_of_a_new_tail_gives_the_same_stacks_or_says_that_it_lost_them(release):
+    def allocations(name):
+        return [(e["size"], e["frames"]) for e in events("alloc", "--stacks", files=[name])]
+
+    assert execute(recorded("preload", ["bash", "-c", "kill -9 $$"])).returncode == -9
+    run("mprepair", CAPTURE, "-o", "ours.bin")
+    said = release("mprepair", CAPTURE, "-o", "pointer.bin")
+    assert "was not used" in said.stdout + said.stderr
+    [tail] = Path().glob(f".{CAPTURE}.*.tail")
+    tail.replace(f"{CAPTURE}.tail")
+    release("mprepair", CAPTURE, "-o", "theirs.bin")
+    ours = allocations("ours.bin")
+    assert len(ours) > len(allocations("pointer.bin")) and all(frames for _, frames in ours)
+    assert allocations("theirs.bin") == ours
 
 
 def test_they_refuse_zstd_plainly(release, captures):
