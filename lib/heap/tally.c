@@ -147,16 +147,6 @@ static void check_order(mp_tally *t, size_t stream, uint64_t time)
     t->latest_stream = stream;
 }
 
-static void weigh_objects(mp_events *record)
-{
-    for (size_t i = 0; i < record->shapes.count; i++) {
-        mp_event *shape = &record->shapes.items[i];
-        if ((shape->type == MP_EVENT_ALLOC || shape->type == MP_EVENT_HELD) && !shape->weight &&
-            shape->kind >= MP_CALL_PY_MALLOC && shape->kind <= MP_CALL_PY_REALLOC)
-            shape->weight = shape->size;
-    }
-}
-
 static mp_status apply_thinned(mp_tally *t, size_t stream, mp_loan loan)
 {
     mp_event events[THINNED_AT_ONCE];
@@ -172,8 +162,6 @@ static mp_status take_loan(mp_tally *t, size_t stream, mp_loan loan)
 {
     const mp_events before = *loan.events;
     check_order(t, stream, before.time);
-    if (t->options.weighs_objects && !before.next)
-        weigh_objects(loan.events);
     mp_status status = t->thinner.interval ? apply_thinned(t, stream, loan)
                                            : mp_replay_apply_loan(t->replay, stream, loan);
     t->events += loan.events->next - before.next;

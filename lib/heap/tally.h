@@ -12,9 +12,6 @@
 typedef struct {
     bool unbounded;
     bool follows; /* mp_tally_refresh will be called */
-    /* Gives each of Python's objects a weight, its own size if it has none. That changes no sum,
-     * and tells it from other blocks in a listing. */
-    bool weighs_objects;
     /* As a replay's, or NULL. */
     mp_status (*observe)(void *context, size_t stream, const mp_event *event);
     void *context;

@@ -84,7 +84,7 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     const size_t process = mp_replay_process_of(replay, stream);
     if (earlier == f->request->earlier_searches && !f->tally.thinner.has_thinned &&
         mp_listing_is_possible(replay, process))
-        mp_listing_give(replay, process, false, send_listed, f);
+        mp_listing_give(replay, process, send_listed, f);
     quit();
 }
 
@@ -117,11 +117,8 @@ static void hear_keeper(follower_state *f)
 static void refresh(follower_state *f)
 {
     const mp_settings *settings = f->job->settings;
-    const mp_tally_options options = {.unbounded = settings->find_lost,
-                                      .follows = true,
-                                      .weighs_objects = !settings->no_find_lost,
-                                      .observe = observe,
-                                      .context = f};
+    const mp_tally_options options = {
+        .unbounded = settings->find_lost, .follows = true, .observe = observe, .context = f};
     if (!f->tally.replay)
         require(mp_reader_start(f->reader) == MP_OK &&
                 mp_tally_begin(&f->tally, f->reader, &options) == MP_OK);
@@ -164,8 +161,7 @@ static void hear_searchers(follower_state *f)
 {
     mp_listing_request request;
     for (int answer; (answer = mp_listing_hear(f->job->requests, &request)) >= 0; close(answer)) {
-        /* Under --sample a weight does not mean an object. */
-        if (f->tally.thinner.has_thinned || (request.python && f->job->settings->sample_interval))
+        if (f->tally.thinner.has_thinned)
             continue;
         if (!leaves_room_for_search(f, &request))
             mp_tally_unload(&f->tally);

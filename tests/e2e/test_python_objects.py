@@ -70,3 +70,11 @@ def test_tracemalloc_works_beside_the_hooks(tmp_path):
     captures = trace(tmp_path, SYSTEM, flags=["-X", "tracemalloc"])
     blocks = rows("--function=large", f"--min-size={LARGE}", f"--max-size={LARGE}", *captures)
     assert len(blocks) == COUNT
+
+
+def test_a_line_that_makes_an_object_and_then_calls_malloc_has_the_kind_of_most_bytes(tmp_path):
+    source = "import ctypes\nlibc = ctypes.CDLL(None)\nkept = bytes(3333), libc.malloc(50_000_000)"
+    _, captures = record(tmp_path, SYSTEM, "-c", source, options=["--stacks=python"])
+    text = run("mpreport", "peak", "--memory=all", "--format=csv", *captures).stdout
+    top = next(csv.DictReader(io.StringIO(text)))
+    assert (top["line"], top["kind"]) == ("3", "heap")

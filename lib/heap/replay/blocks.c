@@ -44,7 +44,7 @@ INLINED mp_status find_site(const block_run *run, mp_memory memory, const mp_eve
 {
     mp_replay *replay = run->replay;
     const uint32_t tid = event->tid & run->tid_mask;
-    const uint64_t key = mp_map_key(tid, event->stack);
+    const uint64_t key = mp_site_key(mp_call_family(event->kind), tid, event->stack);
     mp_map_slot *recent =
         &replay
              ->recent_sites[(event->stack + (tid + run->site_tag) * 0x9e3779b9) % MP_RECENT_SITES];

@@ -17,7 +17,8 @@ static void reclaim(mp_replay *replay, uint32_t index, mp_site *heir)
     mp_site_add(ledger, heir, MP_SUM_SAVED, mp_site_at_peak(ledger, site));
     mp_site_add(ledger, heir, MP_SUM_ALLOCATED, mp_site_sum(ledger, site, MP_SUM_ALLOCATED));
     mp_id_map *sites = &replay->streams[site->stream].sites[MP_MEMORY_HEAP][site->early];
-    const uint64_t key = mp_map_key(0, site->stack);
+    const uint64_t key =
+        mp_site_key(site->kind == MP_SITE_OBJECTS ? MP_CALL_PY_MALLOC : 0, 0, site->stack);
     /* Replacing an entry takes no memory. */
     if (mp_id_map_get(sites, key) == index)
         mp_id_map_put(NULL, sites, key, 0);

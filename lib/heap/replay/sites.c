@@ -44,9 +44,8 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
     const mp_replay_options *options = &replay->options;
     bool early = is_early(replay, event, age);
     uint32_t tid = options->by_thread ? event->tid : 0;
-    /* Linux's thread ids leave the top byte free. */
-    uint32_t call = options->by_call ? (uint32_t)event->kind << 24 : 0;
-    uint64_t key = mp_map_key(tid ^ call, options->ignore_stacks ? 0 : event->stack);
+    const uint8_t call = options->by_call ? event->kind : mp_call_family(event->kind);
+    uint64_t key = mp_site_key(call, tid, options->ignore_stacks ? 0 : event->stack);
     mp_id_map *sites = &replay->streams[stream].sites[memory][early];
     uint32_t index = mp_id_map_get(sites, key);
     if (index && takes_blocks(&replay->ledger, &replay->ledger.sites.items[index]))
@@ -58,8 +57,7 @@ uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const m
         return mp_site_for(replay, stream, memory, &stackless, age, status);
     }
 
-    bool of_python = event->kind >= MP_CALL_PY_MALLOC && event->kind <= MP_CALL_PY_REALLOC;
-    mp_site site = {.kind = of_python ? MP_SITE_OBJECTS : MP_SITE_BLOCKS,
+    mp_site site = {.kind = mp_call_family(event->kind) ? MP_SITE_OBJECTS : MP_SITE_BLOCKS,
                     .memory = memory & 3,
                     .early = early,
                     .stream = (uint32_t)stream};

@@ -221,6 +221,18 @@ void mp_rss_end_scan(mp_replay *replay, mp_lineage *process);
 void mp_rss_end_process(mp_replay *replay, mp_lineage *process);
 void mp_rss_begin_range(mp_replay *replay);
 
+/* One stack can make both Python's objects and other blocks, and those get a site each. */
+static inline uint8_t mp_call_family(uint8_t call)
+{
+    return call >= MP_CALL_PY_MALLOC && call <= MP_CALL_PY_REALLOC ? MP_CALL_PY_MALLOC : 0;
+}
+
+/* Linux's thread ids leave the top byte free. */
+static inline uint64_t mp_site_key(uint8_t call, uint32_t tid, uint32_t stack)
+{
+    return mp_map_key(tid ^ (uint32_t)call << 24, stack);
+}
+
 /* sites.c. Each gives 0 or NULL after a failure, which it puts in `status`. */
 uint32_t mp_site_for(mp_replay *replay, size_t stream, mp_memory memory, const mp_event *event,
                      uint64_t age, mp_status *status);

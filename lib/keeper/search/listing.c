@@ -13,7 +13,6 @@ enum { PATIENCE_NS = 2000000000, NAP_MS = 100 };
 typedef struct {
     const mp_ledger *ledger;
     size_t process;
-    bool by_call;
     mp_listed_taker *take;
     void *context;
 } lister;
@@ -35,9 +34,8 @@ static mp_status give_block(void *context, uint32_t site_index, const mp_event *
 {
     const lister *l = context;
     const mp_site *site = &l->ledger->sites.items[site_index];
-    const bool is_object = l->by_call ? site->kind == MP_SITE_OBJECTS : held->weight != 0;
     return give(l, held,
-                (is_object ? MP_LISTED_OBJECT : 0) |
+                (site->kind == MP_SITE_OBJECTS ? MP_LISTED_OBJECT : 0) |
                     (site->process != l->process ? MP_LISTED_INHERITED : 0) |
                     (held->weight > held->size ? MP_LISTED_SAMPLE : 0));
 }
@@ -48,10 +46,9 @@ static mp_status give_mapping(void *context, uint32_t site, const mp_event *held
     return give(context, held, MP_LISTED_MAPPING);
 }
 
-bool mp_listing_give(mp_replay *replay, size_t process, bool by_call, mp_listed_taker *take,
-                     void *context)
+bool mp_listing_give(mp_replay *replay, size_t process, mp_listed_taker *take, void *context)
 {
-    lister l = {mp_replay_ledger(replay), process, by_call, take, context};
+    lister l = {mp_replay_ledger(replay), process, take, context};
     const bool blind = mp_replay_process(replay, process)->blind;
     return mp_replay_each_block(replay, process, MP_MEMORY_HEAP, 0, give_block, &l) == MP_OK &&
            mp_replay_each_mapping(replay, process, 0, give_mapping, &l) == MP_OK &&

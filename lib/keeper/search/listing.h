@@ -29,16 +29,15 @@ typedef bool mp_listed_taker(void *context, mp_listed item);
  */
 bool mp_listing_is_possible(const mp_replay *replay, size_t process);
 
-/* Gives the blocks in ascending order, the mappings, and the end. Objects are known by their sites
- * if the replay is `by_call`, and otherwise by having a weight. False if it did not get through. */
-bool mp_listing_give(mp_replay *replay, size_t process, bool by_call, mp_listed_taker *take,
-                     void *context);
+/* Gives the blocks in ascending order, the mappings, and the end. False if it did not get through.
+ */
+bool mp_listing_give(mp_replay *replay, size_t process, mp_listed_taker *take, void *context);
 
 /* For what a stream held at a search's `begin`. */
 typedef struct {
     uint64_t stream_id;
     uint32_t earlier_searches; /* that began in it */
-    uint16_t python, forced;
+    uint32_t forced;
 } mp_listing_request;
 
 enum { MP_LISTED_PER_PACKET = 2048 };

@@ -71,9 +71,7 @@ static mp_status observe(void *context, size_t stream, const mp_event *event)
     r->has_begun = true;
     const size_t process = mp_replay_process_of(r->replay, stream);
     if (mp_listing_is_possible(r->replay, process))
-        r->verdict = mp_listing_give(r->replay, process, r->live->python, take, r)
-                         ? 0
-                         : MP_SKIPPED_NO_MEMORY;
+        r->verdict = mp_listing_give(r->replay, process, take, r) ? 0 : MP_SKIPPED_NO_MEMORY;
     return MP_END;
 }
 
@@ -134,13 +132,11 @@ static mp_status replay(live_replay *r)
         status = MP_NOMEM;
     if (status == MP_OK) {
         choose_streams(r, reader, read);
-        status = mp_replay_new(reader,
-                               &(mp_replay_options){.read = read,
-                                                    .ignore_stacks = true,
-                                                    .by_call = r->live->python,
-                                                    .context = r,
-                                                    .observe = observe},
-                               &r->replay);
+        status = mp_replay_new(
+            reader,
+            &(mp_replay_options){
+                .read = read, .ignore_stacks = true, .context = r, .observe = observe},
+            &r->replay);
     }
     if (status == MP_OK)
         status = mp_replay_run(r->replay, UINT64_MAX);
@@ -153,7 +149,7 @@ static mp_status replay(live_replay *r)
 static bool ask_follower(mp_live_set *live, const mp_search_job *job, mp_marker *marker)
 {
     const mp_listing_request request = {job->lineage[0].stream_id, job->earlier_searches,
-                                        live->python, job->forced};
+                                        job->forced};
     live_replay r = {live, job, .marker = marker};
     if (mp_listing_fetch(job->requests, &request, take, &r)) {
         live->incomplete |= job->constants.sample_interval != 0;
