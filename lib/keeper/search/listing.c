@@ -37,7 +37,7 @@ static mp_status give_block(void *context, uint32_t site_index, const mp_event *
     return give(l, held,
                 (site->kind == MP_SITE_OBJECTS ? MP_LISTED_OBJECT : 0) |
                     (site->process != l->process ? MP_LISTED_INHERITED : 0) |
-                    (held->weight > held->size ? MP_LISTED_SAMPLE : 0));
+                    (held->weight ? MP_LISTED_SAMPLE : 0));
 }
 
 static mp_status give_mapping(void *context, uint32_t site, const mp_event *held)
