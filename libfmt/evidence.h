@@ -99,6 +99,9 @@ mp_status mp_reader_check(mp_reader *reader, mp_check check);
  * the same. The reader's allocator must then be thread-safe, and no child of a fork may use it. */
 void mp_reader_use_threads(mp_reader *reader, unsigned threads);
 
+/* Closes the descriptors of inputs that were added by path. They are opened again when needed. */
+void mp_reader_close_paths(mp_reader *reader);
+
 /* Inputs then give only what is intact as they stand. */
 void mp_reader_never_heal(mp_reader *reader);
 

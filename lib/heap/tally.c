@@ -16,8 +16,10 @@ static const allowance FOR_BLOCKS = {20, 32}, FOR_SITES = {24, 20}, FOR_STACKS =
                        FOR_ALL = {44, 10};
 
 enum {
-    BYTES_PER_STACK = 8, /* in a reader's definitions */
+    BYTES_PER_STACK = 8,        /* in a reader's definitions */
+    BYTES_PER_STREAM = 8 << 10, /* in the reader and the replay, even once it has ended */
     EVENTS_PER_CHECK = 16 << 10,
+    FEW_THREADS = 16 << 10,
     FEW_SITES = 32 << 10,
     SPARE_STREAMS = 16 << 10, /* only those that come take memory */
     THINNED_AT_ONCE = 256
@@ -73,6 +75,7 @@ mp_status mp_tally_begin(mp_tally *t, mp_reader *reader, const mp_tally_options 
 uint64_t mp_tally_memory(const mp_tally *t)
 {
     return mp_replay_block_memory(t->replay) + mp_replay_site_memory(t->replay) +
+           (uint64_t)mp_reader_stream_count(t->reader) * BYTES_PER_STREAM +
            (t->loaded_limit ? (uint64_t)t->highest_stack * BYTES_PER_STACK : 0);
 }
 
@@ -127,6 +130,14 @@ static mp_status reclaim_if_due(mp_tally *t)
     return status;
 }
 
+/* A server may start a thread for each request. */
+static mp_status forget_threads_if_due(mp_tally *t)
+{
+    return mp_replay_thread(t->replay, 2 * t->threads_kept + FEW_THREADS)
+               ? mp_replay_forget_threads(t->replay, &t->threads_kept)
+               : MP_OK;
+}
+
 static mp_status keep_within_bounds(mp_tally *t)
 {
     if (t->events < t->next_check)
@@ -135,7 +146,8 @@ static mp_status keep_within_bounds(mp_tally *t)
     mp_thinner_adjust(&t->thinner, mp_replay_block_memory(t->replay), room(t, FOR_BLOCKS));
     if (mp_tally_memory(t) > room(t, FOR_ALL))
         mp_tally_unload(t);
-    return reclaim_if_due(t);
+    const mp_status status = forget_threads_if_due(t);
+    return status == MP_OK ? reclaim_if_due(t) : status;
 }
 
 /* Between two refreshes the reader keeps the order. */

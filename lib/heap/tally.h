@@ -26,7 +26,7 @@ typedef struct {
     mp_thinner thinner;
     uint64_t events;                   /* that have been replayed */
     uint64_t next_check, next_reclaim; /* in events */
-    size_t sites_kept;                 /* by the latest reclaiming */
+    size_t sites_kept, threads_kept;   /* by the latest reclaiming */
     size_t loaded;                     /* the stream whose definitions are loaded as they come */
     uint32_t loaded_limit;             /* the highest stack that is, or 0 if no stream's are */
     bool loads_late;

@@ -5,6 +5,7 @@
 #include "lib/heap/tally.h"
 #include "lib/keeper/search/limits.h"
 #include "lib/keeper/search/listing.h"
+#include "libfmt/evidence.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -113,7 +114,7 @@ static void hear_keeper(follower_state *f)
     require(size < 0 && errno == EAGAIN);
 }
 
-/* It ends once a file has been deleted, replaced or cut, and so keeps no such file's space. */
+/* It ends once a file has been deleted, replaced or cut. */
 static void refresh(follower_state *f)
 {
     const mp_settings *settings = f->job->settings;
@@ -144,9 +145,14 @@ static _Noreturn void be_lister(follower_state *f, const mp_listing_request *req
     quit();
 }
 
+static uint64_t most_memory(const follower_state *f)
+{
+    return mp_search_most_memory(mp_replay_journal(f->tally.replay)->rss_peak);
+}
+
 static uint64_t spare_memory(const follower_state *f)
 {
-    const uint64_t most = mp_search_most_memory(mp_replay_journal(f->tally.replay)->rss_peak);
+    const uint64_t most = most_memory(f);
     return most - MP_LOWER(most, mp_tally_memory(&f->tally) + SEARCHER_MEMORY);
 }
 
@@ -218,7 +224,8 @@ static _Noreturn void report(follower_state *f)
     quit();
 }
 
-/* The program has the first claim to memory. */
+/* The program has the first claim to memory. A tally keeps within its bounds, but for what each
+ * stream takes, and a server may fork without end. */
 static void check_memory(follower_state *f)
 {
     const uint64_t now = mp_monotonic_now();
@@ -226,6 +233,8 @@ static void check_memory(follower_state *f)
         return;
     f->next_memory_check = now + (uint64_t)MEMORY_PERIOD_MS * MILLISECOND;
     require(!mp_memory_is_getting_short());
+    if (f->tally.replay && !f->tally.options.unbounded)
+        require(mp_tally_memory(&f->tally) <= most_memory(f));
 }
 
 void mp_follower_run(const mp_follower_job *job)
@@ -237,6 +246,9 @@ void mp_follower_run(const mp_follower_job *job)
     for (;;) {
         struct pollfd sockets[] = {{job->orders, POLLIN, 0}, {job->requests, POLLIN, 0}};
         const bool is_idle = f.has_caught_up && f.until == f.ordered_until;
+        /* Or a file that is deleted while the program is quiet would keep its space. */
+        if (is_idle)
+            mp_reader_close_paths(f.reader);
         poll(sockets, 2, is_idle ? MEMORY_PERIOD_MS : 0);
         check_memory(&f);
         hear_keeper(&f);

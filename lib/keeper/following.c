@@ -20,6 +20,7 @@ enum {
     /* A follower, and each order, must be worth its cost, which grows with the files. */
     EVENTS_TO_START = 100000,
     EVENTS_TO_START_PER_STREAM = 2000,
+    MOST_STREAMS_TO_START = 4096, /* a follower of more would soon be past its bound on memory */
     EVENTS_PER_ORDER = 20000,
     EVENTS_PER_ORDER_PER_STREAM = 200,
     PERIOD_NS = 40000000,
@@ -187,9 +188,9 @@ static bool can_be_followed(mp_watch *const *watches, size_t count)
 
 static bool is_worth_starting(const mp_following *f, uint64_t events)
 {
-    return events >= BACKOFF * f->events_at_failure &&
-           events >=
-               EVENTS_TO_START + (uint64_t)f->streams->streams.count * EVENTS_TO_START_PER_STREAM;
+    const uint64_t streams = f->streams->streams.count;
+    return events >= BACKOFF * f->events_at_failure && streams <= MOST_STREAMS_TO_START &&
+           events >= EVENTS_TO_START + streams * EVENTS_TO_START_PER_STREAM;
 }
 
 void mp_following_step(mp_following *f, mp_watch *const *watches, size_t count)
@@ -263,10 +264,14 @@ static ssize_t fetch_report(mp_following *f, mp_follower_report *report)
 bool mp_following_totals(mp_following *f, const mp_outcome *files, size_t count, mp_totals *totals)
 {
     static mp_follower_report report;
-    const ssize_t size = f->follower ? fetch_report(f, &report) : -1;
     uint64_t expected = 0;
-    for (size_t i = 0; size > 0 && i < count; i++)
+    for (size_t i = 0; f->follower && i < count; i++) {
+        /* The follower has read, or is stuck in, whatever took the file's name. */
+        if (mp_outcome_is_displaced(&files[i]))
+            return false;
         expected += files[i].path ? mp_hash(files[i].path, strlen(files[i].path)) : 0;
+    }
+    const ssize_t size = f->follower ? fetch_report(f, &report) : -1;
     if (size <= 0 || report.files != expected)
         return false;
     *totals = report.totals;

@@ -17,12 +17,20 @@ static int read_foreign(void *context, void *buffer, size_t size, uint64_t offse
     return error;
 }
 
+bool mp_outcome_is_displaced(const mp_outcome *file)
+{
+    struct stat status;
+    return file->path && stat(file->path, &status) == 0 && status.st_ino != file->identity.inode;
+}
+
 bool mp_outcome_add_to_reader(mp_outcome *file, mp_reader *reader)
 {
-    if (!file->path || !file->foreign)
-        return file->path && mp_reader_add_path(reader, file->path) == MP_OK;
+    if (!file->path || mp_outcome_is_displaced(file))
+        return false;
+    if (!file->foreign)
+        return mp_reader_add_path(reader, file->path) == MP_OK;
     struct stat status;
-    if (stat(file->path, &status) != 0 || status.st_ino != file->identity.inode)
+    if (stat(file->path, &status) != 0)
         return false;
     mp_source source = {read_foreign, file, (uint64_t)status.st_size};
     return mp_reader_add_source(reader, &source, file->path) == MP_OK;

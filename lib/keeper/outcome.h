@@ -20,6 +20,9 @@ typedef struct {
     bool had_no_tail; /* so only the file knows of the ending and of losses */
 } mp_outcome;
 
+/* Whether its path now leads to another file. */
+bool mp_outcome_is_displaced(const mp_outcome *file);
+
 /* Adds its file, if that is still there. The outcome must outlast the reader. */
 bool mp_outcome_add_to_reader(mp_outcome *file, mp_reader *reader);
 

@@ -73,10 +73,15 @@ int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t 
     return error;
 }
 
-void mp_file_pool_close(mp_file_pool *files)
+void mp_pool_close_paths(mp_file_pool *files)
 {
     for (size_t i = 0; i < MP_OPEN_PATHS; i++)
         mp_pool_make_room(files);
+}
+
+void mp_file_pool_close(mp_file_pool *files)
+{
+    mp_pool_close_paths(files);
     if (files->has_spool)
         close(files->spool);
 }

@@ -41,6 +41,7 @@ typedef struct {
 
 int mp_file_read(mp_file_pool *files, const mp_file *file, void *buffer, size_t size,
                  uint64_t offset);
+void mp_pool_close_paths(mp_file_pool *files); /* reading opens them again */
 void mp_file_pool_close(mp_file_pool *files);
 
 /* Frees the place of the path that was opened longest ago, and gives it. */

@@ -270,6 +270,11 @@ mp_status mp_reader_unfollow(mp_reader *reader, size_t input)
     return MP_OK;
 }
 
+void mp_reader_close_paths(mp_reader *reader)
+{
+    mp_pool_close_paths(&reader->files);
+}
+
 /* A file that was cut may have grown past its old size again. */
 static bool has_its_last_record(mp_reader *reader, const mp_input *input)
 {

@@ -163,6 +163,33 @@ def test_the_follower_holds_no_tail_and_ends_with_mprun():
         job.resume()
 
 
+def test_an_idle_follower_keeps_no_deleted_files_space():
+    with paused(heap(f"churn {ENOUGH} pause 0")) as (job, follower):
+
+        def holds_no_capture():
+            with suppress(FileNotFoundError):
+                opened = Path(f"/proc/{follower}/fd").iterdir()
+                return not any("c.bin" in os.readlink(fd) for fd in opened)
+
+        wait_until(holds_no_capture)
+        assert_as_reported(closing_words(job))
+
+
+@pytest.mark.parametrize("steps", ["hold 1", f"churn {ENOUGH}"])
+@pytest.mark.parametrize("stranger", ["capture", "fifo"])
+def test_a_file_that_took_a_captures_name_is_not_added_up(stranger, steps):
+    """The shell's file is finished and replaced before any follower starts."""
+    if stranger == "fifo":
+        os.mkfifo("other")
+    else:
+        run("mprun", "-o", "other", "--", *heap("hold 77777"))
+    script = f"{HEAP} hold 1 & wait; mv other c.$!.bin; {HEAP} {steps} pause 0"
+    with dialogue(mprun(["sh", "-c", script])) as job:
+        job.reach("ready")
+        said = closing_words(job)
+    assert re.search(r"^mprun: peak heap [\d.]+ K?i?B,", said, re.M), said
+
+
 def test_a_run_too_long_for_a_searcher_to_replay_is_searched():
     # A sanitized keeper holds on to parity's buffers, and its searcher would be charged for them.
     with dialogue(mprun(heap("lose 3 churn 10100000 pause 0"), "--parity=0")) as job:

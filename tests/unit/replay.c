@@ -517,6 +517,40 @@ START_TEST(a_heap_that_grows_while_it_churns_loses_no_block)
 }
 END_TEST
 
+START_TEST(a_tally_does_not_grow_with_the_threads_that_have_run)
+{
+    enum { THREADS = 150000, EVENTS = 2 * THREADS + 1 };
+    blob file = {0}, events = {0};
+    for (uint32_t i = 0; i < EVENTS; i++) {
+        mp_event event = {.time = SAMPLE_ORIGIN, .address = 16, .tid = 1 + i / 2};
+        event.type = i % 2 ? MP_EVENT_FREE : MP_EVENT_ALLOC;
+        event.size = i % 2 ? 0 : 40;
+        blob_append(&events, &event, sizeof event);
+    }
+    mp_sink sink = blob_sink(&file);
+    mp_writer *writer;
+    MUST(mp_writer_new(NULL, &sink, &writer));
+    write_stream(writer, (mp_stream_header){.id = 1, .start = SAMPLE_ORIGIN},
+                 (mp_event *)events.data, EVENTS, SAMPLE_ORIGIN + 1);
+    MUST(mp_writer_finish(writer));
+    mp_writer_free(writer);
+    mp_reader *reader = read_blobs(&file, 1, READ_LAZILY);
+    mp_tally tally;
+    mp_totals totals;
+    MUST(mp_tally_begin(&tally, reader, &(mp_tally_options){0}));
+    MUST(mp_tally_finish(&tally, &totals));
+    ck_assert_ptr_null(mp_replay_thread(tally.replay, THREADS / 2));
+    ck_assert_uint_eq(totals.allocated.bytes, 40 * (THREADS + 1));
+    ck_assert_uint_eq(totals.peak.bytes, 40);
+    ck_assert_uint_eq(totals.leaked.bytes, 40);
+    mp_coverage_free(&totals.coverage);
+    mp_tally_free(&tally);
+    mp_reader_free(reader);
+    blob_free(&file);
+    blob_free(&events);
+}
+END_TEST
+
 SUITE("replay", each_block_of_a_random_family_ends_once, a_lifetime_ends_with_the_last_holder,
       random_families_replay_as_the_naive_model_does,
       the_inner_loop_keeps_the_same_ledger_as_the_general_way,
@@ -524,4 +558,5 @@ SUITE("replay", each_block_of_a_random_family_ends_once, a_lifetime_ends_with_th
       an_excerpt_of_a_random_family_has_the_peak_of_its_range,
       a_thousand_children_share_a_big_heap_after_their_parent_exits,
       the_heap_check_finds_each_fault_and_knows_its_excuses,
-      a_heap_that_grows_while_it_churns_loses_no_block)
+      a_heap_that_grows_while_it_churns_loses_no_block,
+      a_tally_does_not_grow_with_the_threads_that_have_run)

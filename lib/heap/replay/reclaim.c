@@ -1,4 +1,5 @@
-/* Frees sites for other stacks to use. Most stacks of a large program hold nothing for long. */
+/* Frees sites and threads' records for use again. Most stacks of a large program hold nothing for
+ * long. */
 #include "lib/heap/replay/state.h"
 
 /* Nothing refers to such a site but its stream's index and its process's list. */
@@ -46,5 +47,24 @@ mp_status mp_replay_reclaim_sites(mp_replay *replay)
         }
     }
     mp_blocks_forget_sites(replay);
+    return MP_OK;
+}
+
+mp_status mp_replay_forget_threads(mp_replay *replay, size_t *kept)
+{
+    mp_map_clear(NULL, &replay->thread_index);
+    const size_t count = replay->threads.count;
+    replay->threads.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const mp_thread_state thread = replay->threads.items[i];
+        if (!thread.remap_flags && !thread.remap_text)
+            continue;
+        replay->threads.items[replay->threads.count++] = thread;
+        const uint64_t key = mp_map_key(thread.facts.process, thread.facts.tid);
+        if (!mp_map_put(&replay->thread_index,
+                        (mp_map_slot){key, (uint32_t)replay->threads.count, 0}))
+            return MP_NOMEM;
+    }
+    *kept = replay->threads.count;
     return MP_OK;
 }

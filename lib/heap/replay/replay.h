@@ -177,6 +177,11 @@ uint64_t mp_replay_site_memory(const mp_replay *replay);
  * keeps neither threads nor calls apart. Fails with MP_NOMEM. */
 mp_status mp_replay_reclaim_sites(mp_replay *replay);
 
+/* Frees the records of threads, with their names and what tells whether their next free is of a
+ * temporary block. It keeps and counts those that a later mapping depends on. Fails with MP_NOMEM.
+ */
+mp_status mp_replay_forget_threads(mp_replay *replay, size_t *kept);
+
 /* For setting the members that are the caller's own. */
 mp_site *mp_replay_site(mp_replay *replay, size_t index);
 
