@@ -139,6 +139,13 @@ static bool is_alive(const mp_following *f)
     return poll(&(struct pollfd){f->orders, 0, 0}, 1, 0) == 0;
 }
 
+static bool is_stopped(const mp_following *f)
+{
+    char state = 0;
+    mp_proc_stat_field((uint32_t)f->follower, 0, &state);
+    return state == 'T' || state == 't';
+}
+
 static void dismiss(mp_following *f)
 {
     if (!f->follower)
@@ -224,7 +231,9 @@ void mp_following_step(mp_following *f, mp_watch *const *watches, size_t count)
 
 uint64_t mp_following_backlog(const mp_following *f)
 {
-    const uint64_t done = f->follower && is_alive(f) ? atomic_load(&f->progress->events) : 0;
+    /* Each process that exits would wait out its searcher's patience with one that is stopped. */
+    const bool answers = f->follower && is_alive(f) && !is_stopped(f);
+    const uint64_t done = answers ? atomic_load(&f->progress->events) : 0;
     return done ? f->events - MP_LOWER(f->events, done) : UINT64_MAX;
 }
 
@@ -244,13 +253,10 @@ void mp_following_catch_up(mp_following *f)
 /* False if the follower is stopped. */
 static bool await(const mp_following *f, short events)
 {
-    char state = 0;
-    while (state != 'T' && state != 't') {
-        if (poll(&(struct pollfd){f->orders, events, 0}, 1, NAP_MS) > 0)
-            return true;
-        mp_proc_stat_field((uint32_t)f->follower, 0, &state);
-    }
-    return false;
+    while (poll(&(struct pollfd){f->orders, events, 0}, 1, NAP_MS) <= 0)
+        if (is_stopped(f))
+            return false;
+    return true;
 }
 
 static ssize_t fetch_report(mp_following *f, mp_follower_report *report)
