@@ -143,7 +143,9 @@ static mp_status keep_within_bounds(mp_tally *t)
     if (t->events < t->next_check)
         return MP_OK;
     t->next_check = t->events + EVENTS_PER_CHECK + mp_replay_process_count(t->replay);
-    mp_thinner_adjust(&t->thinner, mp_replay_block_memory(t->replay), room(t, FOR_BLOCKS));
+    const uint64_t used = mp_replay_block_memory(t->replay);
+    mp_replay_set_crowded(t->replay, used > room(t, FOR_BLOCKS) / 3);
+    mp_thinner_adjust(&t->thinner, used, room(t, FOR_BLOCKS));
     if (mp_tally_memory(t) > room(t, FOR_ALL))
         mp_tally_unload(t);
     const mp_status status = forget_threads_if_due(t);

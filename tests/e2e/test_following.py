@@ -240,6 +240,17 @@ def test_past_the_bound_for_blocks_the_line_is_an_estimate():
     assert f" blocks, {count + 1:,} allocations\n" in said
 
 
+def test_blocks_take_no_more_of_the_bound_for_being_in_many_processes():
+    with dialogue(
+        mprun(heap("fork 11 scatter 55000 pause 0"), "--no-find-lost")
+    ) as job:
+        for _ in range(12):
+            job.reach("ready")
+        for _ in range(11):
+            job.resume()
+        assert assert_as_reported(closing_words(job))["peak_blocks"] == 12 * 55000
+
+
 def test_stacks_that_hold_nothing_give_way_and_change_no_figure():
     assert_as_reported(
         run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr

@@ -2,6 +2,7 @@
  *
  *     churn N    allocates and frees N blocks
  *     hold N     keeps N more, of several sizes
+ *     scatter N  keeps N more, far enough apart for their table to be hashed
  *     spread N   keeps one from each of 2^N stacks
  *     lose N     loses a list of N
  *     pause N    says "ready", and waits for a line
@@ -24,10 +25,10 @@ static void turn_over(long count)
     }
 }
 
-static void hold(long count)
+static void hold(long count, size_t step)
 {
     for (long i = 0; i < count; i++) {
-        void **next = block(24 + (size_t)(i % 3) * 16);
+        void **next = block(24 + (size_t)(i % 3) * step);
         *next = held;
         held = next;
     }
@@ -39,7 +40,7 @@ static NOINLINE void spread(long depth) /* NOLINT(misc-no-recursion) */
         spread(depth - 1);
         spread(depth - 1);
     } else {
-        hold(1);
+        hold(1, 0);
     }
     ESCAPE(held);
 }
@@ -73,7 +74,9 @@ int main(int argc, char **argv)
         if (strcmp(argv[i], "churn") == 0)
             turn_over(count);
         else if (strcmp(argv[i], "hold") == 0)
-            hold(count);
+            hold(count, 16);
+        else if (strcmp(argv[i], "scatter") == 0)
+            hold(count, 128);
         else if (strcmp(argv[i], "spread") == 0)
             spread(count);
         else if (strcmp(argv[i], "lose") == 0)

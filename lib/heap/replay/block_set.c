@@ -62,7 +62,7 @@ void mp_block_span_discard(mp_block_set *set, mp_block_span *span)
 /* A set that fits the cache is kept sparse, since there a mispredicted probe is the main cost. */
 static uint32_t slots_for(const mp_block_set *set, uint32_t limit)
 {
-    if (set->slots <= CACHED_SLOTS)
+    if (set->slots <= CACHED_SLOTS && !set->is_crowded)
         return 5 * limit;
     return set->slots <= 16 * CACHED_SLOTS ? 2 * limit : limit + limit / 2;
 }

@@ -45,6 +45,7 @@ typedef struct {
     size_t changes;          /* while this stays the same, so do spans and their arrays */
     mp_slab *slab;           /* that is being filled */
     size_t abandoned;        /* slots in slabs, since spans were last shrunk */
+    bool is_crowded;         /* by the caller's other sets, so it is not worth keeping sparse */
 } mp_block_set;
 
 /* Gives the span of an address, with room for a block there, or NULL if there is no memory. */

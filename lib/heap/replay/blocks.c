@@ -261,6 +261,7 @@ static block_run begin_run(mp_replay *replay, size_t stream)
     const mp_replay_options *options = &replay->options;
     mp_lineage *process = mp_lineage_of(replay, stream);
     const bool details = options->details || options->block_ended;
+    process->heaps[MP_MEMORY_HEAP].young.is_crowded = replay->is_crowded;
     return (block_run){.replay = replay,
                        .stream = stream,
                        .process = process,

@@ -16,6 +16,11 @@ uint64_t mp_replay_block_memory(const mp_replay *replay)
            (uint64_t)replay->partly_freed.count * sizeof(mp_partly_freed);
 }
 
+void mp_replay_set_crowded(mp_replay *replay, bool is_crowded)
+{
+    replay->is_crowded = is_crowded;
+}
+
 uint64_t mp_replay_site_memory(const mp_replay *replay)
 {
     /* Each site is also in the list of active ones, and in its stream's index. */

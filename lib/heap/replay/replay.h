@@ -172,6 +172,9 @@ const mp_journal *mp_replay_journal(const mp_replay *replay);
 uint64_t mp_replay_block_memory(const mp_replay *replay);
 uint64_t mp_replay_site_memory(const mp_replay *replay);
 
+/* While set, even a process with few blocks has them packed as closely as one with many. */
+void mp_replay_set_crowded(mp_replay *replay, bool is_crowded);
+
 /* Frees the heap's sites that hold nothing and have leaked nothing. One site with no stack takes
  * over what they allocated and held at the peak. Only for a replay that counts all streams, and
  * keeps neither threads nor calls apart. Fails with MP_NOMEM. */

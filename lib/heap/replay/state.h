@@ -158,7 +158,7 @@ struct mp_replay {
     uint64_t latest, latest_before_refresh; /* times of replayed events */
     uint64_t until;
     uint64_t now; /* the time of the event that is ending blocks */
-    bool in_range, took_late_events;
+    bool in_range, took_late_events, is_crowded;
     size_t stream_count, stream_room, process_count;
     mp_map stream_of_id; /* `extra` is the index */
     mp_stream_state *streams;
