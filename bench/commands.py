@@ -18,7 +18,7 @@ TORCH_PYTHON = BUILD / "environments/torch/bin/python"
 IMPORT_TORCH = Command([TORCH_PYTHON, "-c", "import torch"])
 BIG_HEAP = Command([PROGRAMS / "big_heap"])
 CLANG_TIDY = Command(
-    ["clang-tidy", "-checks=bugprone-*,modernize-*", WORKLOADS / "small.cpp", "--"]
+    ["clang-tidy", "-config={}", "-checks=bugprone-*,modernize-*", WORKLOADS / "small.cpp", "--"]
 )
 
 
