@@ -45,12 +45,15 @@ def parity(rounds: int) -> None:
     run_once(under_mprun(commands.churn(1, PAIRS), "-q"))
     run_once(mp("mpmerge", "mp.bin", "--parity=0", "-o", "plain.bin", leaves="plain.bin"))
     size = f"{os.path.getsize('mp.bin') / 1e9:.2f} GB"
-    heading(f"Wall time, {size}", "mp", "Against", "Its time", "Ratio", "Peak RSS")
+    heading(f"Wall time, {size}", "mp", "Against", "First turn", "Second turn", "Peak RSS")
 
     def compare(title: str, ours: Command, other_title: str, other: Command) -> None:
-        mine, theirs = (cost.wall for cost in in_turn(rounds, ours, other))
+        # A virtual machine is slow to supply new pages. In its second turn the other command gets
+        # those that its first output has just freed.
+        mine, *theirs = (cost.wall for cost in in_turn(rounds, ours, other, other))
         memory = f"{peak_mib_and_seconds(ours)[0]:.0f} MiB"
-        row(title, f"{mine:.2f} s", other_title, f"{theirs:.2f} s", f"{mine / theirs:.2f}x", memory)
+        turns = (f"{wall:.2f} s, {mine / wall:.2f}x" for wall in theirs)
+        row(title, f"{mine:.2f} s", other_title, *turns, memory)
 
     compare("`mpcheck`", mp("mpcheck", "mp.bin"), "no parity", mp("mpcheck", "plain.bin"))
     os.remove("plain.bin")

@@ -26,6 +26,7 @@ static struct {
     bool force, is_stdout;
     int fd, write_errno;
     uint64_t size, started;
+    size_t gathered; /* of the size, and not yet written */
 } output = {.fd = -1};
 
 static void remove_and_end(int number)
@@ -177,22 +178,52 @@ bool output_is_stdout(void)
     return output.is_stdout;
 }
 
-/* The disk then works while we do, and leaves less for fsync, which reports any failure. */
+/* The disk then works while we do, and leaves less for fsync, which reports any failure. Only the
+ * latest part stays cached: reusing its pages is quicker than finding new ones. */
 static void start_writeback(void)
 {
-    enum { STEP = 8 << 20 };
-    for (; output.has_temporary && output.size - output.started >= STEP; output.started += STEP)
+    enum { STEP = 8 << 20, CACHED = 128 << 20 };
+    for (; output.has_temporary && output.size - output.started >= STEP; output.started += STEP) {
         (void)sync_file_range(output.fd, (off_t)output.started, STEP, SYNC_FILE_RANGE_WRITE);
+        if (output.started >= CACHED)
+            (void)posix_fadvise(output.fd, (off_t)output.started - CACHED, STEP,
+                                POSIX_FADV_DONTNEED);
+    }
+}
+
+static void write_now(const void *data, size_t size)
+{
+    mp_sink file = mp_fd_sink(&output.fd);
+    if (!output.write_errno)
+        output.write_errno = file.write(file.context, data, size);
+}
+
+/* Large, aligned writes let the kernel cache a file in large pages, at a third of the cost. */
+static uint8_t block[1 << 20];
+
+bool output_flush(void)
+{
+    write_now(block, output.gathered);
+    output.gathered = 0;
+    start_writeback();
+    return !output.write_errno;
 }
 
 static int write_counted(void *context, const void *data, size_t size)
 {
     (void)context;
-    mp_sink file = mp_fd_sink(&output.fd);
-    output.size += size;
-    if (!output.write_errno)
-        output.write_errno = file.write(file.context, data, size);
-    start_writeback();
+    if (!output.has_temporary) {
+        output.size += size;
+        write_now(data, size);
+        return output.write_errno;
+    }
+    for (size_t done = 0, part; done < size; done += part) {
+        part = MP_LOWER(size - done, sizeof block - output.gathered);
+        memcpy(block + output.gathered, (const uint8_t *)data + done, part);
+        output.size += part;
+        if ((output.gathered += part) == sizeof block)
+            output_flush();
+    }
     return output.write_errno;
 }
 
@@ -220,7 +251,7 @@ void output_take_over(bool accept)
 {
     off_t size = accept || ftruncate(output.fd, 0) == 0 ? lseek(output.fd, 0, SEEK_END) : -1;
     output.write_errno = size < 0 ? errno : 0;
-    output.size = size < 0 ? 0 : (uint64_t)size;
+    output.size = output.started = size < 0 ? 0 : (uint64_t)size;
 }
 
 static bool move_into_place(void)
@@ -250,6 +281,11 @@ static void sync_directory(void)
 
 bool output_commit(void)
 {
+    if (!output_flush()) {
+        output_failed(output.write_errno);
+        output_discard();
+        return false;
+    }
     bool done = !output.has_temporary || fsync(output.fd) == 0 || errno == EINVAL;
     if (done) {
         done = close(output.fd) == 0;

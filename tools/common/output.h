@@ -30,9 +30,10 @@ mp_sink output_sink(void);
 uint64_t output_size(void);
 int output_errno(void);
 
-/* For an output that a child process writes. The first says whether that could be taken back. After
- * it, the second accepts what the child wrote, or else empties the file. */
+/* For an output that a child process writes. The first says whether that could be taken back. The
+ * child ends with the second. The third then accepts what it wrote, or else empties the file. */
 bool output_can_be_redone(void);
+bool output_flush(void);
 void output_take_over(bool accept);
 
 /* Says why a write to the output failed. Returns the exit code. */

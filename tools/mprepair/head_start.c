@@ -36,7 +36,7 @@ head_start head_start_begin(mp_reader *reader, const mp_writer_options *options)
     progress_end();
     mp_sink sink = output_sink();
     _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent ||
-          mp_merge(reader, options, &sink) != MP_OK);
+          mp_merge(reader, options, &sink) != MP_OK || !output_flush());
 }
 
 bool head_start_end(head_start *start, const mp_reader *reader)
