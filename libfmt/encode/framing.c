@@ -23,7 +23,7 @@ mp_compressor mp_lz4_compressor(LZ4_stream_t *state)
 static size_t compress_quickly(void *state, const uint8_t *raw, size_t size, uint8_t *out,
                                size_t capacity)
 {
-    enum { LEVEL = 6, SHORTEST_MATCH = 4, HASH_BITS = 17, BLOCK_SIZE = 16 << 10 };
+    enum { LEVEL = 9, SHORTEST_MATCH = 4, HASH_BITS = 17, BLOCK_SIZE = 16 << 10 };
     ZSTD_CCtx *context = ZSTD_initStaticCCtx(state, sizeof(mp_zstd_quick_state));
     if (!context)
         return 0;
