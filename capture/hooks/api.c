@@ -5,6 +5,7 @@
 #include "capture/hooks/hooks.h"
 #include "capture/record/search.h"
 #include "capture/session/lifecycle.h"
+#include "capture/session/visits.h"
 
 static void take_readings(void)
 {

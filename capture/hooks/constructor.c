@@ -5,6 +5,7 @@
 #include "capture/record/title.h"
 #include "capture/session/forking.h"
 #include "capture/session/lifecycle.h"
+#include "capture/session/visits.h"
 #include "lib/base/os.h"
 
 #include <string.h>

@@ -2,6 +2,7 @@
 #include "capture/hooks/entry_points.h"
 #include "capture/hooks/python.h"
 #include "capture/hooks/shapes.h"
+#include "capture/session/visits.h"
 
 #include <string.h>
 #include <wchar.h>

@@ -5,6 +5,7 @@
 #include "capture/session/lifecycle.h"
 #include "capture/session/stream.h"
 #include "capture/session/successor.h"
+#include "capture/session/visits.h"
 #include "capture/stacks/definitions.h"
 
 #include <stdarg.h>

@@ -1,6 +1,7 @@
 #include "capture/hooks/exits.h"
 
 #include "capture/hooks/hooks.h"
+#include "capture/session/visits.h"
 
 #include <stdlib.h>
 #include <unistd.h>

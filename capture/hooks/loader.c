@@ -11,6 +11,7 @@
 #include "capture/hooks/python_waits.h"
 #include "capture/hooks/redirect.h"
 #include "capture/session/events.h"
+#include "capture/session/visits.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "capture/hooks/patchers.h"
 #include "capture/session/events.h"
+#include "capture/session/visits.h"
 
 #include <stdlib.h>
 #include <string.h>

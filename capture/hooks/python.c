@@ -3,6 +3,7 @@
 #include "capture/hooks/hook_table.h"
 #include "capture/hooks/python_waits.h"
 #include "capture/hooks/shapes.h"
+#include "capture/session/visits.h"
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/frames.h"
 #include "capture/stacks/python/interpreter.h"

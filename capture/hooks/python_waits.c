@@ -2,6 +2,7 @@
 
 #include "capture/hooks/relays.h"
 #include "capture/session/events.h"
+#include "capture/session/visits.h"
 #include "capture/stacks/native/registry.h"
 #include "capture/stacks/python/waits.h"
 

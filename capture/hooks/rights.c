@@ -3,6 +3,7 @@
 #include "capture/base/descriptors.h"
 #include "capture/hooks/hooks.h"
 #include "capture/session/stream.h"
+#include "capture/session/visits.h"
 #include "lib/session/messages.h"
 
 #include <unistd.h>

@@ -4,6 +4,7 @@
 #include "capture/record/search.h"
 #include "capture/session/lifecycle.h"
 #include "capture/session/timer.h"
+#include "capture/session/visits.h"
 #include "capture/stacks/definitions.h"
 
 #include <linux/seccomp.h>

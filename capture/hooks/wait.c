@@ -1,6 +1,7 @@
 /* The wait family, by which a parent learns that a child has ended. */
 #include "capture/hooks/hooks.h"
 #include "capture/session/children.h"
+#include "capture/session/visits.h"
 
 #include <sys/wait.h>
 

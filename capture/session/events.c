@@ -1,6 +1,5 @@
 #include "capture/session/events.h"
 
-#include "capture/base/descriptors.h"
 #include "capture/record/culling.h"
 #include "capture/record/module_events.h"
 #include "capture/record/resident.h"
@@ -10,7 +9,6 @@
 #include "capture/stacks/definitions.h"
 #include "capture/stacks/python/interpreter.h"
 #include "lib/base/os.h"
-#include "lib/session/messages.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -40,7 +38,7 @@ static inline bool is_thinned(mp_call call)
     return thinned_calls() >> call & 1;
 }
 
-static inline mp_lane *begin_event(void)
+mp_lane *mp_begin_event(void)
 {
     mp_busy_set(MP_IN_RECORD);
     mp_lane *lane = mp_lifecycle_take_lane();
@@ -68,7 +66,7 @@ static __attribute__((noinline)) void run_timer_and_become(mp_busy next)
 }
 
 /* Nearly every event is plain: it needs its entry and nothing else, and leaves errno alone. NULL if
- * this one needs more, and must go by begin_event. */
+ * this one needs more, and must go by mp_begin_event. */
 static inline mp_lane *begin_plain_event(mp_call call)
 {
     mp_busy_set(MP_IN_RECORD);
@@ -100,7 +98,7 @@ bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examin
     if (mp_called_by_loader(caller) && mp_mode_now() != MP_MODE_UNSET) {
         mp_modules_note_loader_call(released, examine);
         if (busy == MP_IDLE && mp_modules_changed())
-            end_event(begin_event());
+            end_event(mp_begin_event());
     }
     errno = error;
     mp_busy_set(busy == MP_IDLE ? MP_IN_CALL : busy);
@@ -149,7 +147,7 @@ static __attribute__((noinline)) void record_any_allocation(mp_call call, const 
                                                             size_t size, const mp_registers *from)
 {
     int error = errno;
-    mp_lane *lane = begin_event();
+    mp_lane *lane = mp_begin_event();
     mp_resident_note_block((uintptr_t)block, size);
     if (MP_LIKELY(lane && block))
         publish_block(lane, call, (uintptr_t)block, size, from);
@@ -194,7 +192,7 @@ void mp_record_allocation(mp_call call, const void *block, size_t size, const mp
 static void mark_shutdown(void)
 {
     mp_busy busy = mp_busy_now();
-    mp_lane *lane = begin_event();
+    mp_lane *lane = mp_begin_event();
     if (lane) {
         mp_culling_release_all(lane);
         mp_resident_before_release(lane, SIZE_MAX);
@@ -266,7 +264,7 @@ static __attribute__((noinline)) void publish_thinned_free(mp_lane *lane, mp_ent
 static __attribute__((noinline)) void record_any_free(mp_call call, const void *block)
 {
     int error = errno;
-    mp_lane *lane = begin_event();
+    mp_lane *lane = mp_begin_event();
     if (MP_LIKELY(lane)) {
         mp_resident_before_free(lane, (uintptr_t)block);
         mp_entry release = {.label = mp_own_label(MP_EVENT_FREE, call),
@@ -303,7 +301,7 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
 {
     int error = *mp_errno_place();
     mp_watch_for_python_shutdown();
-    pending->lane = begin_event();
+    pending->lane = mp_begin_event();
     pending->release.label = pending->young.label = 0;
     pending->announced = pending->sampled = false;
     if (pending->lane && start) {
@@ -419,7 +417,7 @@ void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsign
 {
     int error = errno;
     mp_call call = pending ? MP_CALL_MREMAP : MP_CALL_MMAP;
-    mp_lane *lane = pending ? settle_release(pending, start != MAP_FAILED) : begin_event();
+    mp_lane *lane = pending ? settle_release(pending, start != MAP_FAILED) : mp_begin_event();
     if (lane && start != MAP_FAILED)
         mp_signpost_note_mapping(size);
     if (lane && start == MAP_FAILED)
@@ -433,61 +431,4 @@ void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsign
     end_event(lane);
     errno = error;
     mp_leave();
-}
-
-bool mp_visit_begin(mp_visit *visit, bool open)
-{
-    *visit = (mp_visit){.scope = mp_busy_begin(mp_busy_now())};
-    if (visit->scope.outer == MP_IDLE && (open || mp_mode_now() == MP_MODE_RECORDING))
-        visit->lane = begin_event();
-    return visit->lane;
-}
-
-void mp_visit_end(mp_visit *visit)
-{
-    if (visit->lane)
-        mp_lane_release(visit->lane);
-    mp_busy_end(visit->scope);
-}
-
-void mp_record_text(mp_event_type type, unsigned kind, const char *text)
-{
-    mp_visit visit;
-    if (mp_visit_begin(&visit, true))
-        mp_lane_publish(visit.lane,
-                        (mp_entry){.label = mp_own_label(type, kind), .extra = mp_string_id(text)});
-    if (visit.lane && type == MP_EVENT_NOTE) {
-        mp_descriptors_lock();
-        mp_tell_keeper_note(&mp_process.run, text);
-        mp_descriptors_unlock();
-    }
-    mp_visit_end(&visit);
-}
-
-void mp_open_stream_if_due(void)
-{
-    mp_visit visit;
-    mp_visit_begin(&visit, true);
-    mp_visit_end(&visit);
-}
-
-void mp_caveats_add(mp_caveat caveat)
-{
-    mp_caveats_raise(caveat);
-    mp_visit visit;
-    if (mp_visit_begin(&visit, true))
-        mp_caveats_publish(visit.lane);
-    mp_visit_end(&visit);
-}
-
-void mp_record_exit(int status)
-{
-    /* A child of vfork must leave its parent's thread as it is. */
-    if (!mp_is_own_process())
-        return;
-    if (mp_may_lock() && mp_lifecycle_has_grown_silently())
-        mp_open_stream_if_due();
-    mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);
-    mp_lifecycle_exit(status);
-    mp_busy_end(scope);
 }

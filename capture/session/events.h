@@ -1,4 +1,4 @@
-/* What hooks call to record events. Nothing here changes errno.
+/* What hooks call to record the allocator's calls. Nothing here changes errno.
  *
  * A release is published before the real call and an allocation after it. So an event is in the
  * tail before any thread can act on its effect, and stamps give the true order. */
@@ -108,24 +108,7 @@ void mp_leave_unmapped(mp_pending *pending, bool succeeded);
 void mp_leave_mapped(mp_pending *pending, const void *start, size_t size, unsigned flags, int fd,
                      const mp_registers *from);
 
-/* The rest are for use outside mp_enter. */
-
-/* For events other than calls of the allocator. mp_visit_end must follow whatever the result.
- * Without `open`, it does not begin a stream. */
-typedef struct {
-    mp_lane *lane;
-    mp_busy_scope scope;
-} mp_visit;
-
-bool mp_visit_begin(mp_visit *visit, bool open);
-void mp_visit_end(mp_visit *visit);
-
-void mp_record_text(mp_event_type type, unsigned kind, const char *text);
-void mp_record_exit(int status);
-
-/* As mp_caveats_raise, and publishes it now if it can. */
-void mp_caveats_add(mp_caveat caveat);
-
-void mp_open_stream_if_due(void);
+/* Takes a lane for any event, and marks the thread as recording. NULL if there is no stream. */
+mp_lane *mp_begin_event(void);
 
 #endif

@@ -5,9 +5,9 @@
 #include "capture/record/culling.h"
 #include "capture/record/resident.h"
 #include "capture/session/children.h"
-#include "capture/session/events.h"
 #include "capture/session/lifecycle.h"
 #include "capture/session/stream.h"
+#include "capture/session/visits.h"
 
 #include <pthread.h>
 #include <string.h>

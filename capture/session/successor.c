@@ -2,8 +2,8 @@
 
 #include "capture/base/descriptors.h"
 #include "capture/record/caveats.h"
-#include "capture/session/events.h"
 #include "capture/session/stream.h"
+#include "capture/session/visits.h"
 #include "lib/base/os.h"
 #include "lib/session/messages.h"
 #include "lib/session/presence.h"

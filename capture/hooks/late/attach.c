@@ -12,6 +12,7 @@
 #include "capture/session/forking.h"
 #include "capture/session/lifecycle.h"
 #include "capture/session/runs.h"
+#include "capture/session/visits.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -3,6 +3,7 @@
 
 #include "capture/base/output.h"
 #include "capture/hooks/hooks.h"
+#include "capture/session/visits.h"
 #include "lib/session/naming.h"
 
 #include <errno.h>

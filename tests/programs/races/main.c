@@ -3,6 +3,7 @@
  * test's can hide a race. */
 #include "capture/session/events.h"
 #include "capture/session/lifecycle.h"
+#include "capture/session/visits.h"
 #include "tests/programs/host.h"
 
 enum { THREADS = 12, GENERATIONS = 3, ROUNDS = 2000, DEPTH = 12 };
