@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ._arguments import expand, spell
-from ._families import Family, examine, read_with_host, sort_into_families, without_tails
+from ._families import (
+    Family,
+    examine,
+    read_with_host,
+    sort_into_families,
+    without_tails,
+)
 from ._heap import CaptureError, Dataset, Options, Rows
 from ._reading import complaint
 
@@ -24,7 +30,9 @@ def _say(text: object) -> None:
 
 def _tables(text: str) -> list[str]:
     if unknown := set(text.split(",")) - set(TABLES):
-        raise argparse.ArgumentTypeError(f"'{min(unknown)}' is not one of {', '.join(TABLES)}")
+        raise argparse.ArgumentTypeError(
+            f"'{min(unknown)}' is not one of {', '.join(TABLES)}"
+        )
     return sorted(set(text.split(",")))
 
 
@@ -38,17 +46,27 @@ def add_command(commands: Any) -> None:
         "readable was written), 4 not a capture or unsupported.",
     )
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE")
-    add("-o", "--output", required=True, type=Path, metavar="DIR")
+    add("files", nargs="+", metavar="FILE", help="the captures to read")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="where the tables go",
+    )
     add("-f", "--force", action="store_true", help="replace the tables that DIR has")
-    add("--tables", type=_tables, default=TABLES, metavar="LIST", help=f"of {','.join(TABLES)}")
+    which = f"which to write (default: {','.join(TABLES)})"
+    add("--tables", type=_tables, default=TABLES, metavar="LIST", help=which)
     for name, value in ("skip", "PATTERN"), ("mine", "PATTERN"), ("debug-dir", "DIR"):
         add(f"--{name}", action="append", metavar=value, help="as in mpreport")
     add("--sysroot", metavar="DIR", help="as in mpreport")
     parser.set_defaults(run=_run)
 
 
-def _write_family(family: Family, naming: Options, tables: list[str], root: Path) -> bool:
+def _write_family(
+    family: Family, naming: Options, tables: list[str], root: Path
+) -> bool:
     """True if it is damaged."""
     import pyarrow.parquet
 
@@ -66,7 +84,9 @@ def _write_family(family: Family, naming: Options, tables: list[str], root: Path
         directory = root / name / f"family={family.name}"
         directory.mkdir(parents=True)
         # Without Arrow's own schema, names are read back as plain strings.
-        with (directory / "part-0.parquet").open("wb") as file, pyarrow.parquet.ParquetWriter(
+        with (directory / "part-0.parquet").open(
+            "wb"
+        ) as file, pyarrow.parquet.ParquetWriter(
             file, reader.schema, compression="zstd", store_schema=False
         ) as writer:
             for batch in reader:
@@ -75,7 +95,9 @@ def _write_family(family: Family, naming: Options, tables: list[str], root: Path
 
 
 def _is_table(path: Path) -> bool:
-    return path.is_dir() and all(entry.name.startswith("family=") for entry in path.iterdir())
+    return path.is_dir() and all(
+        entry.name.startswith("family=") for entry in path.iterdir()
+    )
 
 
 def _write(arguments: argparse.Namespace) -> int:
@@ -84,7 +106,9 @@ def _write(arguments: argparse.Namespace) -> int:
     old = [output / name for name in TABLES if (output / name).exists()]
     for path in old:
         if not _is_table(path):
-            raise ValueError(f"{path} is in the way, and is no table of ours; choose another -o")
+            raise ValueError(
+                f"{path} is in the way, and is no table of ours; choose another -o"
+            )
         if not arguments.force:
             raise ValueError(f"{path} exists; --force replaces it")
     files = [examine(path) for path in without_tails(expand(arguments.files))]
@@ -97,11 +121,17 @@ def _write(arguments: argparse.Namespace) -> int:
     if not (families := sort_into_families(files)):
         raise CaptureError("no process is recorded in these files")
     naming = spell(
-        {key: getattr(arguments, key) for key in ("skip", "mine", "debug_dir", "sysroot")}
+        {
+            key: getattr(arguments, key)
+            for key in ("skip", "mine", "debug_dir", "sysroot")
+        }
     )
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=output) as scratch:
-        damaged = [_write_family(one, naming, arguments.tables, Path(scratch)) for one in families]
+        damaged = [
+            _write_family(one, naming, arguments.tables, Path(scratch))
+            for one in families
+        ]
         for path in old:
             path.rename(Path(scratch, f"old-{path.name}"))
         for name in arguments.tables:
