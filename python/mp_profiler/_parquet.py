@@ -10,13 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ._arguments import expand, spell
-from ._families import (
-    Family,
-    examine,
-    read_with_host,
-    sort_into_families,
-    without_tails,
-)
+from ._families import Family, examine, read_with_host, sort_into_families, without_tails
 from ._heap import CaptureError, Dataset, Options, Rows
 from ._reading import complaint
 
@@ -30,9 +24,7 @@ def _say(text: object) -> None:
 
 def _tables(text: str) -> list[str]:
     if unknown := set(text.split(",")) - set(TABLES):
-        raise argparse.ArgumentTypeError(
-            f"'{min(unknown)}' is not one of {', '.join(TABLES)}"
-        )
+        raise argparse.ArgumentTypeError(f"'{min(unknown)}' is not one of {', '.join(TABLES)}")
     return sorted(set(text.split(",")))
 
 
@@ -47,14 +39,7 @@ def add_command(commands: Any) -> None:
     )
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="the captures to read")
-    add(
-        "-o",
-        "--output",
-        required=True,
-        type=Path,
-        metavar="DIR",
-        help="where the tables go",
-    )
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="where the tables go")
     add("-f", "--force", action="store_true", help="replace the tables that DIR has")
     which = f"which to write (default: {','.join(TABLES)})"
     add("--tables", type=_tables, default=TABLES, metavar="LIST", help=which)
@@ -64,9 +49,7 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=_run)
 
 
-def _write_family(
-    family: Family, naming: Options, tables: list[str], root: Path
-) -> bool:
+def _write_family(family: Family, naming: Options, tables: list[str], root: Path) -> bool:
     """True if it is damaged."""
     import pyarrow.parquet
 
@@ -84,9 +67,7 @@ def _write_family(
         directory = root / name / f"family={family.name}"
         directory.mkdir(parents=True)
         # Without Arrow's own schema, names are read back as plain strings.
-        with (directory / "part-0.parquet").open(
-            "wb"
-        ) as file, pyarrow.parquet.ParquetWriter(
+        with (directory / "part-0.parquet").open("wb") as file, pyarrow.parquet.ParquetWriter(
             file, reader.schema, compression="zstd", store_schema=False
         ) as writer:
             for batch in reader:
@@ -95,9 +76,7 @@ def _write_family(
 
 
 def _is_table(path: Path) -> bool:
-    return path.is_dir() and all(
-        entry.name.startswith("family=") for entry in path.iterdir()
-    )
+    return path.is_dir() and all(entry.name.startswith("family=") for entry in path.iterdir())
 
 
 def _write(arguments: argparse.Namespace) -> int:
@@ -106,9 +85,7 @@ def _write(arguments: argparse.Namespace) -> int:
     old = [output / name for name in TABLES if (output / name).exists()]
     for path in old:
         if not _is_table(path):
-            raise ValueError(
-                f"{path} is in the way, and is no table of ours; choose another -o"
-            )
+            raise ValueError(f"{path} is in the way, and is no table of ours; choose another -o")
         if not arguments.force:
             raise ValueError(f"{path} exists; --force replaces it")
     files = [examine(path) for path in without_tails(expand(arguments.files))]
@@ -121,17 +98,11 @@ def _write(arguments: argparse.Namespace) -> int:
     if not (families := sort_into_families(files)):
         raise CaptureError("no process is recorded in these files")
     naming = spell(
-        {
-            key: getattr(arguments, key)
-            for key in ("skip", "mine", "debug_dir", "sysroot")
-        }
+        {key: getattr(arguments, key) for key in ("skip", "mine", "debug_dir", "sysroot")}
     )
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=output) as scratch:
-        damaged = [
-            _write_family(one, naming, arguments.tables, Path(scratch))
-            for one in families
-        ]
+        damaged = [_write_family(one, naming, arguments.tables, Path(scratch)) for one in families]
         for path in old:
             path.rename(Path(scratch, f"old-{path.name}"))
         for name in arguments.tables:
