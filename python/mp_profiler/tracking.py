@@ -14,6 +14,7 @@ from ._window import Window
 
 _ALWAYS_APPLY = ("--force", "-f", "--quiet", "-q")
 _NOT_FOR_A_BLOCK = ("attach", "find_lost_in", "help", "output_fd", "version", "wait")
+_HAVE_AN_OPPOSITE = ("children", "find_lost", "resident")
 _starting = threading.RLock()
 
 
@@ -73,12 +74,14 @@ class Tracker:
 def track(output: str | os.PathLike[str], **options: str | int | float | bool | None) -> Tracker:
     """Records what a `with` block allocates, in all threads and in the processes that it forks.
 
-    The options are mprun's: `sample="512K"` is `--sample=512K`, and `force=True` is `--force`.
-    Entering raises ToolError if mprun refuses."""
+    The options are mprun's: `sample="512K"` is `--sample=512K`, `force=True` is `--force`, and
+    `resident=False` is `--no-resident`. Entering raises ToolError if mprun refuses."""
     arguments = []
     for name, value in options.items():
         if name in _NOT_FOR_A_BLOCK:
             raise TypeError(f"track() has no use for mprun's option {name}")
+        if value is False and name in _HAVE_AN_OPPOSITE:
+            name, value = f"no_{name}", True
         if value is not None and value is not False:
             option = "--" + name.replace("_", "-")
             arguments.append(option if value is True else f"{option}={value}")

@@ -83,7 +83,7 @@ def test_each_tool_offers_its_options_and_knows_which_take_a_value(terminal):
         assert {option.rstrip("=") for option in offered} == expected
         for option in offered:
             said = run(name, option.rstrip("="), status=None).stderr
-            assert "unknown option" not in said
+            assert "unknown option" not in said and "is short for" not in said
             assert ("needs a value" in said) == option.endswith("="), (name, option)
 
 

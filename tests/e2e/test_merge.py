@@ -151,6 +151,7 @@ def test_pid_keeps_only_those_processes():
         ("--from", "--from needs a value"),
         ("--strict=yes", "--strict takes no value"),
         ("--frobnicate", "unknown option --frobnicate"),
+        ("--f=1", "--f is short for several options"),
         ("--to=1 -xf", "unknown option -x"),
     ],
 )

@@ -153,6 +153,7 @@ def test_options_are_mpruns_and_so_are_its_last_words():
     said = script(source).stderr
     assert "sampled" in report("peak", "x.bin")["capture"] and left("y.bin") == [2]
     assert said.endswith("mprun: next: mpreport x.bin\n") and "mprun: peak heap about" in said
+    assert "the search was turned off" in said
 
 
 def test_a_refusal_raises_and_leaves_everything_as_it_was():

@@ -110,6 +110,9 @@ int cli_other_option(int option, char *const *argv)
         return cli_usage_error("%.*s takes no value", (int)(value - word), word);
     if (optopt)
         return cli_usage_error("unknown option -%c", optopt);
+    const int length = (int)strcspn(word, "=");
+    if (memmem(usage_text, strlen(usage_text), word, (size_t)length))
+        return cli_usage_error("%.*s is short for several options; spell it out", length, word);
     return cli_usage_error("unknown option %s", word);
 }
 

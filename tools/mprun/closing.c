@@ -152,10 +152,11 @@ static void add_amount(char text[LEAKS_TEXT_MAX], const mp_totals *totals, const
 {
     size_t used = strlen(text);
     uint64_t blocks = mp_amount_blocks(amount);
-    snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s%s in %s block%s", used ? ", " : "",
+    snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s%s in %s%s block%s", used ? ", " : "",
              what, totals->overstates_leaks ? "at most " : "",
              about(totals, totals->thinned || mp_amount_is_rough(amount)),
-             mp_text_bytes(amount.bytes).text, mp_text_count(blocks).text, mp_text_plural(blocks));
+             mp_text_bytes(amount.bytes).text, totals->thinned ? "about " : "",
+             mp_text_count(blocks).text, mp_text_plural(blocks));
 }
 
 static void describe_leaks(char text[LEAKS_TEXT_MAX], const mp_totals *totals)
