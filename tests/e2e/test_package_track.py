@@ -145,7 +145,7 @@ def test_a_bounded_run_gets_marks_and_the_program_is_told():
 
 def test_options_are_mpruns_and_so_are_its_last_words():
     source = """
-        with track("x.bin", sample="64K", find_lost=False, only=None):
+        with track("x.bin", sample="64K", resident=False, force=False, only=None):
             a = [bytes(1000) for _ in range(10000)]
         with track("y.bin", quiet=True, keep="10M"):
             b = take(2)
@@ -153,7 +153,7 @@ def test_options_are_mpruns_and_so_are_its_last_words():
     said = script(source).stderr
     assert "sampled" in report("peak", "x.bin")["capture"] and left("y.bin") == [2]
     assert said.endswith("mprun: next: mpreport x.bin\n") and "mprun: peak heap about" in said
-    assert "the search was turned off" in said
+    assert rows("--events=scan", "y.bin") and not rows("--events=scan", "x.bin")
 
 
 def test_a_refusal_raises_and_leaves_everything_as_it_was():
