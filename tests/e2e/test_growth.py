@@ -124,6 +124,23 @@ def test_a_library_that_is_imported_for_most_of_the_run_is_set_apart(end):
     run("mpreport", "growth", path, "--max-leaked=3999", status=1)
 
 
+@pytest.mark.parametrize("scan, search", [(450, 10), (10, 450)])
+def test_waiting_for_the_profiler_at_the_end_hides_no_short_leak(scan, search):
+    begin, longest_wait, shutdown = 1, 11, 1
+    script = Script()
+    frames = ["app.py:1", "/lib/importlib/_bootstrap.py:1", "/lib/site-packages/big.py:1"]
+    for time in range(700):
+        script.alloc(time, 1 << 16, frames)
+    for time in range(700, 760):
+        script.alloc(time, 1 << 16, "app.py:9")
+    end = 760 + scan + search
+    script.add("search", 760 + scan, begin, value=1)
+    script.add("gauge", end, longest_wait, size=scan * 1_000_000)
+    script.add("mark", end, shutdown)
+    rows = report("growth", script.save("a.bin", end=end))["rows"]
+    assert [(row["file"], row["line"]) for row in rows] == [("app.py", 9)]
+
+
 def test_a_queue_that_falls_behind_is_found_though_its_blocks_all_leave():
     script, choose = Script(), random.Random(1)
     for time in range(0, END, 2):

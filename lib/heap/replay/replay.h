@@ -90,6 +90,7 @@ typedef struct {
     bool in_range;    /* it has run since `from` */
     bool lost_events; /* so far, it or its parent before the fork */
     bool shut_down;   /* its Python has begun to, and its leaks are what was live then */
+    bool is_ending;   /* its last search has begun, and it only waits for that */
     bool culled;      /* its short-lived blocks have no events */
     bool blind;       /* it began with blocks that the capture does not show */
     uint32_t title, title_stream; /* its latest: a string id or 0, and the stream that defines it */

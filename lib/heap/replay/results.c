@@ -38,6 +38,7 @@ static void begin(mp_replay *replay, mp_lineage *process, const mp_event *event)
     mp_results_abandon(process);
     process->search = (mp_open_search){
         .time = event->time, .is_open = true, .is_last = event->value & MP_SEARCH_IS_LAST};
+    process->facts.is_ending = process->search.is_last;
     for (const mp_lineage *owner = process; owner; owner = ended_parent(owner))
         seal(replay, owner);
     mp_blocks_forget_sites(replay);

@@ -21,7 +21,7 @@ static void read_processes(mp_readings *readings, unsigned reading)
     for (size_t i = 0; i < readings->processes.count; i++) {
         const mp_process *process = mp_replay_process(pass->replay, i);
         mp_process_log *log = &readings->processes.items[i];
-        if (!process->counted || process->shut_down ||
+        if (!process->counted || process->shut_down || process->is_ending ||
             (process->state != MP_PROCESS_RUNNING && process->state != MP_PROCESS_ROTATING))
             continue;
         if (!log->readings.count)

@@ -130,10 +130,15 @@ static size_t end_of_processes(const mp_readings *readings)
 /* A process waits for a scan before it shuts down, which in a short run would read as idling. */
 static size_t before_last_wait(const mp_readings *readings, size_t end)
 {
-    enum { LONGEST_WAIT_NS = 300000000 };
+    enum { USUAL_WAIT_NS = 300000000 };
+    uint64_t longest = 0;
+    for (size_t i = 0; i < readings->processes.count; i++)
+        longest = MP_HIGHER(
+            longest,
+            mp_replay_process(readings->pass->replay, i)->gauges[MP_GAUGE_LONGEST_WAIT_NS]);
     size_t last = end;
     while (last > 1 && readings->work[last - 1] == 0 &&
-           readings->times[end - 1] - readings->times[last - 2] <= LONGEST_WAIT_NS)
+           readings->times[end - 1] - readings->times[last - 2] <= longest + USUAL_WAIT_NS)
         last--;
     return last;
 }
