@@ -17,6 +17,7 @@ typedef struct {
     uint64_t beyond_heap, within_heap; /* the latter may be the pages of new blocks */
     uint32_t mappings;                 /* how many had been made by its latest rise */
     uint64_t share;                    /* set by mp_rises_deal */
+    uint64_t late; /* of `beyond_heap`, what came since the latest scan began, and may escape it */
 } mp_rise;
 
 /* Zeroed at first. Free `lines.items`. */
@@ -30,10 +31,12 @@ bool mp_rises_add(mp_rises *rises, mp_rise rise);
 /* Takes back a fall that the heap does not explain. */
 void mp_rises_take_back(mp_rises *rises, uint64_t bytes);
 
+void mp_rises_begin_scan(mp_rises *rises);
+
 /* Sets the lines' shares of so many bytes, and gives what they leave, which is no line's. */
 uint64_t mp_rises_deal(mp_rises *rises, uint64_t bytes);
 
-/* Forgets what the latest deal has used, and all but the end of the rest. */
+/* Forgets all but what the next scan may still find. */
 void mp_rises_settle(mp_rises *rises);
 
 #endif

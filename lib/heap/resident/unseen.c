@@ -59,6 +59,12 @@ static void count_scan(mp_unseen *unseen, const mp_unseen_process *process, uint
     unseen->fixed.stacks += sign * process->fixed.stacks;
 }
 
+static void begin_scan(mp_unseen_process *process)
+{
+    for (mp_backing backing = 0; backing < MP_BACKINGS; backing++)
+        mp_rises_begin_scan(&process->rises[backing]);
+}
+
 static void end_scan(mp_unseen *unseen, mp_unseen_process *process, uint64_t time)
 {
     mp_picture next;
@@ -99,6 +105,8 @@ static void take_event(mp_unseen *unseen, mp_unseen_process *process, size_t str
         (event->type == MP_EVENT_MODULE && range.start < range.end &&
          !mp_territory_add(&unseen->processes.items[process->family].modules, range)))
         unseen->charges.status = MP_NOMEM;
+    else if (step == MP_SCANS_BEGAN)
+        begin_scan(process);
     else if (step == MP_SCANS_ENDED)
         end_scan(unseen, process, event->time);
     else if (event->type == MP_EVENT_GAUGE)

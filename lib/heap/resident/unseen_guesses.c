@@ -214,7 +214,7 @@ static bool add_rise(const mp_unseen *unseen, mp_rises *rises, mp_running_line l
                      uint64_t beyond_heap, uint64_t within_heap)
 {
     return mp_rises_add(rises, (mp_rise){line, beyond_heap, within_heap,
-                                         mp_replay_mappings_made(unseen->replay), 0});
+                                         mp_replay_mappings_made(unseen->replay), 0, 0});
 }
 
 static bool take_change(mp_unseen *unseen, mp_unseen_process *process, mp_running_line line,
