@@ -219,7 +219,6 @@ mp_status mp_events_decode(const mp_allocator *allocator, mp_event_scratch *scra
     if (!MP_RESERVE(allocator, events->addresses, count) ||
         !MP_RESERVE(allocator, events->shape_of, count) ||
         !MP_RESERVE(allocator, events->shapes, shapes) ||
-        !MP_RESERVE(allocator, events->notes, shapes) ||
         !MP_RESERVE(allocator, events->runs, times + threads) ||
         !MP_RESERVE(allocator, *scratch, count * sizeof *d.links))
         return MP_NOMEM;

@@ -13,7 +13,7 @@ typedef struct {
     MP_VECTOR(uint16_t) shape_of;
     /* Events with no time or thread. Each address is a mask for the real one. */
     MP_VECTOR(mp_event) shapes;
-    /* For whoever reads the columns: a word for each shape, and a tag that is 0 at first. */
+    /* For a loan's borrower: a word for each shape, and a tag that is 0 at first. */
     MP_VECTOR(uint64_t) notes;
     uint64_t notes_tag;
     mp_buffer runs;

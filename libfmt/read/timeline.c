@@ -170,7 +170,11 @@ static mp_status next_before(mp_reader *reader, uint64_t until, mp_batch *batch,
 mp_status mp_reader_lend_before(mp_reader *reader, uint64_t until, mp_batch *batch, mp_loan *loan)
 {
     *loan = (mp_loan){0};
-    return next_before(reader, until, batch, loan);
+    mp_status status = next_before(reader, until, batch, loan);
+    mp_events *lent = status == MP_OK ? loan->events : NULL;
+    return lent && !MP_RESERVE(reader->allocator, lent->notes, lent->shapes.count)
+               ? mp_fail_memory(reader)
+               : status;
 }
 
 mp_status mp_reader_next_before(mp_reader *reader, uint64_t until, mp_batch *batch)
