@@ -46,14 +46,11 @@ def assert_as_reported(said):
     (line,) = [line for line in said.splitlines() if line.startswith("mprun: peak")]
     assert re.match(rf"mprun: peak (heap )?{as_text(totals['peak_bytes'])}", line)
     assert line.endswith(f", {totals['allocated_blocks']:,} allocations")
-    assert sum(
-        int(n.replace(",", "")) for n in re.findall(r"in ([\d,]+) block", line)
-    ) == (totals["leaked_blocks"])
+    assert sum(int(n.replace(",", "")) for n in re.findall(r"in ([\d,]+) block", line)) == (
+        totals["leaked_blocks"]
+    )
     if totals["lost_blocks"]:
-        assert (
-            f", lost {as_text(totals['lost_bytes'])} in {totals['lost_blocks']:,} block"
-            in line
-        )
+        assert f", lost {as_text(totals['lost_bytes'])} in {totals['lost_blocks']:,} block" in line
     return totals
 
 
@@ -66,9 +63,7 @@ def await_follower(job, share=0.5):
     wait_until(lambda: children(job.pid, "mp-follow"))
     (follower,) = children(job.pid, "mp-follow")
     size = sum(map(os.path.getsize, captures()))
-    wait_until(
-        lambda: bytes_read(follower) > share * size and state_of(follower) == "S"
-    )
+    wait_until(lambda: bytes_read(follower) > share * size and state_of(follower) == "S")
     return follower
 
 
@@ -97,9 +92,7 @@ def test_the_figures_are_the_followers(options):
     """A full pipe holds mprun at its line. Had it replayed, the follower would be gone by then."""
     out, full = os.pipe()
     filling = os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
-    command = mprun(
-        heap(f"lose 3 hold 5000 churn {ENOUGH} pause 0 hold 7 lose 2"), *options
-    )
+    command = mprun(heap(f"lose 3 hold 5000 churn {ENOUGH} pause 0 hold 7 lose 2"), *options)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": full}
     with subprocess.Popen(command, **pipes) as job, open(out, "rb") as errors:
         os.close(full)
@@ -107,17 +100,13 @@ def test_the_figures_are_the_followers(options):
             assert job.stdout.readline() == b"ready\n"
             follower = await_follower(job, share=0)
             job.stdin.close()
-            wait_until(
-                lambda: is_writing_to_stderr(job.pid) and state_of(job.pid) == "S"
-            )
+            wait_until(lambda: is_writing_to_stderr(job.pid) and state_of(job.pid) == "S")
             was_kept = children(job.pid, "mp-follow") == [follower]
         finally:
             said = errors.read()[filling:].decode()
     # On a loaded machine, a rotation's new file may be announced too late.
     assert was_kept or "--rotate=64K" in options
-    assert assert_as_reported(said)["lost_blocks"] == (
-        None if "--no-find-lost" in options else 5
-    )
+    assert assert_as_reported(said)["lost_blocks"] == (None if "--no-find-lost" in options else 5)
 
 
 @pytest.mark.parametrize(
@@ -241,9 +230,7 @@ def test_past_the_bound_for_blocks_the_line_is_an_estimate():
 
 
 def test_blocks_take_no_more_of_the_bound_for_being_in_many_processes():
-    with dialogue(
-        mprun(heap("fork 11 scatter 55000 pause 0"), "--no-find-lost")
-    ) as job:
+    with dialogue(mprun(heap("fork 11 scatter 55000 pause 0"), "--no-find-lost")) as job:
         for _ in range(12):
             job.reach("ready")
         for _ in range(11):
@@ -252,9 +239,7 @@ def test_blocks_take_no_more_of_the_bound_for_being_in_many_processes():
 
 
 def test_stacks_that_hold_nothing_give_way_and_change_no_figure():
-    assert_as_reported(
-        run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr
-    )
+    assert_as_reported(run("mprun", "-o", "c.bin", "--", program("many_stacks"), 17).stderr)
 
 
 def test_past_the_bound_for_stacks_only_the_leaks_are_in_doubt():

@@ -30,10 +30,7 @@ def record(*command, way="mprun", around=(), **settings):
 
 def assert_both_lines(*arguments):
     found = [(Path(row.place).name, row.bytes) for row in first_table(*arguments)[:2]]
-    assert found == [
-        (place_of(SOURCE), about(192)),
-        (place_of(SOURCE, "second"), about(64, 0.3)),
-    ]
+    assert found == [(place_of(SOURCE), about(192)), (place_of(SOURCE, "second"), about(64, 0.3))]
 
 
 def peak_rows(*arguments):
@@ -67,13 +64,9 @@ exec(spares[-1], {"fill": fill, "mapping": second})
 
 def test_code_that_takes_the_address_of_dead_code_has_its_own_name():
     record(SYSTEM, "-c", REBORN)
-    stacks = run(
-        "mpreport", "peak", "--memory=all", "--format=folded", CAPTURE
-    ).stdout.splitlines()
+    stacks = run("mpreport", "peak", "--memory=all", "--format=folded", CAPTURE).stdout.splitlines()
     for name, size in [("first.py", 96), ("second.py", 48)]:
-        assert sum(int(line.split()[-1]) for line in stacks if name in line) == about(
-            size, 0.3
-        )
+        assert sum(int(line.split()[-1]) for line in stacks if name in line) == about(size, 0.3)
 
 
 @pytest.mark.parametrize("kind", ["file", "shared"])
@@ -109,9 +102,7 @@ def test_what_workers_share_counts_once():
     assert len(captures()) == 4
     assert_both_lines(*captures())
     assert report(*captures())["totals"]["unseen_peak_bytes"] == about(256, 0.02)
-    causes = {
-        row["cause"]: row["bytes"] for row in report("resident", *captures())["causes"]
-    }
+    causes = {row["cause"]: row["bytes"] for row in report("resident", *captures())["causes"]}
     assert causes["shared"] == about(256, 0.02)
     assert "Diverges" not in run("mpreport", *captures()).stdout
 
@@ -128,14 +119,9 @@ def test_a_killed_process_keeps_its_lines():
 def test_without_mprun_the_mapping_gets_the_blame_and_says_so():
     record(SYSTEM, SOURCE, "private", way="preload")
     first = peak_rows(CAPTURE)[0]
-    assert (first["line"], first["found_by"]) == (
-        planted_line(SOURCE, "mapper"),
-        "mapping",
-    )
+    assert (first["line"], first["found_by"]) == (planted_line(SOURCE, "mapper"), "mapping")
     assert first["bytes"] == about(256, 0.02)
-    assert "may not be the one that filled it" in " ".join(
-        run("mpreport", CAPTURE).stdout.split()
-    )
+    assert "may not be the one that filled it" in " ".join(run("mpreport", CAPTURE).stdout.split())
 
 
 def sampled_threads(mprun):
@@ -159,9 +145,7 @@ def test_native_functions_get_what_they_touched(pages):
     ]
     assert first_table(CAPTURE)[0][:2] == (about(256), "fill")
     for caller, size in ("load_rows", 192), ("load_index", 64):
-        assert sum(bytes for stack, bytes in stacks if caller in stack) == about(
-            size, 0.3
-        )
+        assert sum(bytes for stack, bytes in stacks if caller in stack) == about(size, 0.3)
 
 
 def test_without_perf_a_native_mapping_gets_the_blame():
@@ -187,9 +171,7 @@ def test_a_mapping_that_a_block_replaces_makes_no_false_peak():
         block = b"x" * (110 << 20)"""
     record(SYSTEM, "-c", script)
     totals = report("peak", "--memory=all", CAPTURE)["totals"]
-    assert (
-        totals["peak_bytes"] == about(112, 0.03) and totals["peak_unseen_bytes"] < MIB
-    )
+    assert totals["peak_bytes"] == about(112, 0.03) and totals["peak_unseen_bytes"] < MIB
 
 
 def test_an_untouched_block_is_not_the_answer():
@@ -232,11 +214,7 @@ def test_what_children_copy_by_writing_is_the_answer(children):
         for _ in range({children}):
             os.wait()"""
     record(SYSTEM, "-c", script)
-    assert first_table(*captures())[0] == (
-        about(40 + 40 * children),
-        "<module>",
-        "<string>:4",
-    )
+    assert first_table(*captures())[0] == (about(40 + 40 * children), "<module>", "<string>:4")
     assert "children copied" in " ".join(run("mpreport", *captures()).stdout.split())
 
 
@@ -247,17 +225,13 @@ def filled(tmp_path_factory):
 
 
 def test_the_closing_line_counts_it(filled):
-    assert re.search(
-        r"peak 2[56]\d\.\d MiB \(256\.\d MiB that no hook saw\)", filled[1]
-    )
+    assert re.search(r"peak 2[56]\d\.\d MiB \(256\.\d MiB that no hook saw\)", filled[1])
 
 
 @pytest.mark.parametrize("view", ["peak", "resident", "allocations", "tree"])
 def test_exports_count_it(filled, view):
     lines = run("mpreport", view, "--format=folded", filled[0]).stdout.splitlines()
-    assert sum(int(line.split()[-1]) for line in lines if "load_rows" in line) == about(
-        192
-    )
+    assert sum(int(line.split()[-1]) for line in lines if "load_rows" in line) == about(192)
 
 
 def test_so_do_the_other_views(filled):
@@ -294,10 +268,7 @@ def test_old_keys_of_json_still_mean_the_heap(filled):
 def test_csv_says_what_it_leaves_out(filled):
     done = run("mpreport", "peak", "--format=csv", filled[0])
     assert "--memory=all" in done.stderr
-    assert (
-        sum(int(row["bytes"]) for row in csv.DictReader(io.StringIO(done.stdout)))
-        < 8 * MIB
-    )
+    assert sum(int(row["bytes"]) for row in csv.DictReader(io.StringIO(done.stdout))) < 8 * MIB
 
 
 def test_an_excerpt_and_a_redacted_copy_keep_it(filled):

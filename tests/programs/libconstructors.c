@@ -7,6 +7,7 @@ enum { DEPTH = 9, KEPT_SIZE = 30011 };
 static void *volatile block;
 static volatile int returns;
 
+/* NOLINTNEXTLINE(misc-no-recursion): it is what makes the stacks */
 static __attribute__((noinline)) void branch(int depth, size_t last_size)
 {
     if (depth) {
@@ -30,6 +31,7 @@ static __attribute__((noinline)) void branch(int depth, size_t last_size)
 
 void construct(void);
 
+/* NOLINTNEXTLINE(readability-function-size): each place must be a call of its own */
 __attribute__((constructor)) void construct(void)
 {
     const char *loops = getenv("CONSTRUCTOR_LOOPS");
