@@ -50,6 +50,7 @@ typedef struct {
 typedef struct {
     mp_stream facts;
     bool exists, unwanted, is_ranked;
+    uint64_t ranked_start; /* a closer check may change the start, but not the rank */
     MP_VECTOR(mp_record_extent) extents;
     MP_VECTOR(mp_record_claim) claims;
     uint64_t plan, summarised_plan; /* rises whenever the claims change */

@@ -146,6 +146,7 @@ mp_status mp_streams_rank(mp_reader *reader, bool anew)
             continue;
         if (!reader->ranked.count || stream->facts.header.origin < reader->origin)
             reader->origin = stream->facts.header.origin;
+        stream->ranked_start = stream->facts.header.start;
         reader->ranked.items[reader->ranked.count++] = stream;
     }
     if (reader->ranked.count > kept)

@@ -11,7 +11,7 @@ enum { BATCH_EVENTS = 256 };
 typedef struct {
     uint64_t time;
     size_t rank;
-    const mp_stream_header *header;
+    uint64_t start, id; /* as they were when it was ranked */
     mp_stream_cursor *cursor;
 } waiting;
 
@@ -25,8 +25,7 @@ struct mp_timeline {
 /* As by rank, but that a followed file's stream gets its rank when it comes. */
 static bool wins_tie(const waiting *a, const waiting *b)
 {
-    return a->header->start != b->header->start ? a->header->start < b->header->start
-                                                : a->header->id < b->header->id;
+    return a->start != b->start ? a->start < b->start : a->id < b->id;
 }
 
 static bool is_earlier(const waiting *a, const waiting *b)
@@ -69,7 +68,8 @@ mp_status mp_timeline_resume(mp_reader *reader)
         const mp_catalog_entry *stream = reader->ranked.items[timeline->streams];
         if (!stream->unwanted && reader->from < reader->to)
             heap[timeline->count++] =
-                (waiting){stream->facts.first_time, timeline->streams, &stream->facts.header, NULL};
+                (waiting){stream->facts.first_time, timeline->streams, stream->ranked_start,
+                          stream->facts.header.id, NULL};
     }
     for (size_t at = timeline->count / 2; at--;)
         sift_down(timeline, at);
