@@ -52,6 +52,19 @@ static void touch_pages(mp_id_word *words, unsigned bits)
         atomic_store_explicit(&words[i], 0, memory_order_relaxed);
 }
 
+/* Whether each shard's cells would leave a quarter of its part empty. */
+static bool splits_evenly(uintptr_t cells)
+{
+    enum { PART = 1 << (SPLIT_BITS + 1 - MP_SHARD_BITS) };
+    uint16_t counts[MP_SHARDS] = {0};
+    for (size_t i = 0; i < (size_t)1 << SPLIT_BITS; i++) {
+        uint64_t cell = atomic_load_explicit(&mp_array_words(cells)[i], memory_order_relaxed);
+        if (cell && ++counts[(cell >> 32) % MP_SHARDS] > PART / 4 * 3)
+            return false;
+    }
+    return true;
+}
+
 /* Doubles a shard's cells, as one part or as a part for each shard. */
 static bool grow(mp_id_table *table, size_t shard)
 {
@@ -61,7 +74,8 @@ static bool grow(mp_id_table *table, size_t shard)
     if (!cells)
         return false;
     touch_pages(cells, old_bits + 1);
-    unsigned part_bits = !table->shard_mask && old_bits == SPLIT_BITS ? MP_SHARD_BITS : 0;
+    bool splits = !table->shard_mask && old_bits == SPLIT_BITS && splits_evenly(old);
+    unsigned part_bits = splits ? MP_SHARD_BITS : 0;
     unsigned bits = old_bits + 1 - part_bits;
     uint32_t part_mask = (1u << part_bits) - 1;
     table->counts[shard] = 0;

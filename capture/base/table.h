@@ -44,10 +44,12 @@ static inline mp_id_word *mp_array_words(uintptr_t array)
     return (mp_id_word *)(array - mp_array_bits(array));
 }
 
-/* With the same key, no two parents have the same tag. */
+/* With the same key, no two parents have the same tag. Its low bits choose the shard, so they must
+ * not follow the parent's, which repeat in a regular tree. */
 static inline uint32_t mp_table_tag(uint32_t parent, uint64_t key)
 {
-    return (uint32_t)(key * 0x9e3779b97f4a7c15u >> 32) + parent * 0x85ebca6bu;
+    uint32_t sum = (uint32_t)(key * 0x9e3779b97f4a7c15u >> 32) + parent * 0x85ebca6bu;
+    return sum ^ sum >> 12;
 }
 
 /* The logarithm of the size of the segment that holds an id's key. */

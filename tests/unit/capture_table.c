@@ -92,6 +92,26 @@ START_TEST(a_reader_gets_no_wrong_id_while_the_table_grows_and_forgets)
 }
 END_TEST
 
-SUITE("capture_table", each_entry_is_found_at_every_size_and_none_after_clearing,
+static uint32_t next_parent_of_first_shard(uint32_t parent)
+{
+    while (mp_table_tag(++parent, key_of(0)) % MP_SHARDS)
+        continue;
+    return parent;
+}
+
+START_TEST(entries_that_all_want_one_shard_still_fit)
+{
+    enum { COUNT = 200000, FAR = 1 << 20 };
+    for (uint32_t id = 1, parent = FAR; id <= COUNT; id++)
+        REQUIRE(
+            mp_table_insert(&table, parent = next_parent_of_first_shard(parent), key_of(0), id));
+    for (uint32_t id = 1, parent = FAR; id <= COUNT; id++)
+        REQUIRE(mp_table_find(&table, parent = next_parent_of_first_shard(parent), key_of(0)) ==
+                id);
+}
+END_TEST
+
+SUITE("capture_table", entries_that_all_want_one_shard_still_fit,
+      each_entry_is_found_at_every_size_and_none_after_clearing,
       neighbours_and_equal_tags_are_told_apart,
       a_reader_gets_no_wrong_id_while_the_table_grows_and_forgets)
