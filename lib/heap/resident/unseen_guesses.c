@@ -42,7 +42,9 @@ void mp_unseen_rebase(mp_unseen *unseen, mp_unseen_process *process, uint64_t he
     process->heap_in_rises = process->base.heap;
     process->mapped_high = mapped_now(unseen, process);
     uint64_t rss = process->rss[MP_BACKING_NONE] + process->rss[MP_BACKING_FILE];
-    process->inferred = MP_LOWER(process->inferred, mp_beyond(process->inferred_rss, rss));
+    /* A scan accounts for what is still there. A slight fall may be a freed block's. */
+    const uint64_t gone = mp_beyond(process->inferred_rss, rss);
+    process->inferred = gone < mp_least_inferred(0) ? 0 : MP_LOWER(process->inferred, gone);
 }
 
 void mp_unseen_add_guess(mp_unseen *unseen, mp_unseen_process *process, uint32_t site,

@@ -2,11 +2,18 @@
 mod shelf {
     #[inline(never)]
     pub fn fill(size: usize) -> Vec<u8> {
-        std::hint::black_box(Vec::with_capacity(size)) // line: fill
+        crate::opaque(Vec::with_capacity(size)) // line: fill
     }
 }
 
 fn main() {
-    let shelf = shelf::fill(std::hint::black_box(3003)); // line: main
-    std::hint::black_box(shelf);
+    let shelf = shelf::fill(crate::opaque(3003)); // line: main
+    crate::opaque(shelf);
+}
+
+// Hides a value from the optimiser. Debian 12's Rust has no black_box.
+#[inline(always)]
+fn opaque<T>(value: T) -> T {
+    let value = std::mem::ManuallyDrop::new(value);
+    unsafe { std::ptr::read_volatile(&*value) }
 }

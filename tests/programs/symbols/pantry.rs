@@ -6,12 +6,19 @@ mod cold {
         impl Default for Shelf {
             #[inline(never)]
             fn default() -> Self {
-                Shelf(std::hint::black_box(Vec::with_capacity(4004)))
+                Shelf(crate::opaque(Vec::with_capacity(4004)))
             }
         }
     }
 }
 
 fn main() {
-    std::hint::black_box(cold::part::Shelf::default().0);
+    crate::opaque(cold::part::Shelf::default().0);
+}
+
+// Hides a value from the optimiser. Debian 12's Rust has no black_box.
+#[inline(always)]
+fn opaque<T>(value: T) -> T {
+    let value = std::mem::ManuallyDrop::new(value);
+    unsafe { std::ptr::read_volatile(&*value) }
 }
