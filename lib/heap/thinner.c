@@ -1,9 +1,11 @@
 #include "lib/heap/thinner.h"
 
+#include "lib/heap/replay/block_set.h"
+
 /* The interval doubles for each 1/STEPS by which the room is exceeded, so memory soon levels off.
  */
 enum { FIRST_INTERVAL = 1024, STEPS = 32, MOST_DOUBLINGS = 20 };
-enum { SPAN_BITS = 20, STREAM_SHIFT = 40 };
+enum { STREAM_SHIFT = 40 };
 
 void mp_thinner_adjust(mp_thinner *t, uint64_t used, uint64_t room)
 {
@@ -16,7 +18,7 @@ void mp_thinner_adjust(mp_thinner *t, uint64_t used, uint64_t room)
 /* Such a block is always kept, or its span's pages could pass for memory that no hook saw. */
 static bool is_first_in_span(mp_thinner *t, size_t stream, uint64_t address)
 {
-    const uint64_t span = address >> SPAN_BITS ^ (uint64_t)stream << STREAM_SHIFT;
+    const uint64_t span = address >> MP_SPAN_BITS ^ (uint64_t)stream << STREAM_SHIFT;
     if (span == t->latest_span)
         return false;
     t->latest_span = span;

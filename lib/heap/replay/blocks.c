@@ -4,9 +4,6 @@
  * makes a copy of the same code for them, in which the other cases fall away. */
 #include "lib/heap/replay/steps.h"
 
-#define INLINED static inline __attribute__((always_inline))
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-
 /* Busy spans get direct tables while the young sets of all processes have fewer slots. */
 enum { MOST_SLOTS_TO_SPARE = 1 << 21 };
 

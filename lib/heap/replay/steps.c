@@ -1,8 +1,5 @@
 #include "lib/heap/replay/steps.h"
 
-#define INLINED static inline __attribute__((always_inline))
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-
 INLINED bool is_of_alloc(const mp_step *step)
 {
     return step->note && step->note != MP_NOTE_OF_FREE;

@@ -9,6 +9,9 @@
 
 #include "lib/heap/replay/state.h"
 
+#define INLINED static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
 /* A note is 0, or this for a free of the heap, or else what mp_note_of_alloc gives. */
 #define MP_NOTE_OF_FREE UINT64_MAX
 
@@ -24,8 +27,7 @@ typedef struct {
     uint32_t offset;
 } mp_step;
 
-static inline __attribute__((always_inline)) mp_step mp_step_in(mp_block_span *span,
-                                                                uint64_t address, uint64_t note)
+INLINED mp_step mp_step_in(mp_block_span *span, uint64_t address, uint64_t note)
 {
     if (__builtin_expect(!span, 0))
         return (mp_step){0};
