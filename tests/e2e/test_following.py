@@ -230,7 +230,9 @@ def test_past_the_bound_for_blocks_the_line_is_an_estimate():
 
 
 def test_blocks_take_no_more_of_the_bound_for_being_in_many_processes():
-    with dialogue(mprun(heap("fork 11 scatter 55000 pause 0"), "--no-find-lost")) as job:
+    # Processes are in order only to a tick, and the first exit comes soon after the last block.
+    command = mprun(heap("fork 11 scatter 55000 pause 0"), "--no-find-lost", "--tick=1us")
+    with dialogue(command) as job:
         for _ in range(12):
             job.reach("ready")
         for _ in range(11):
