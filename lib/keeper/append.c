@@ -3,12 +3,12 @@
 #include "lib/base/os.h"
 #include "lib/keeper/untrusted.h"
 #include "libfmt/continue.h"
+#include "libfmt/input/appending.h"
 #include "libfmt/memory_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -25,15 +25,6 @@ mp_source mp_descriptor_source(int *fd)
     return (mp_source){read_file, fd, fstat(*fd, &facts) == 0 ? (uint64_t)facts.st_size : 0};
 }
 
-static int read_copy(void *context, void *buffer, size_t size, uint64_t offset)
-{
-    const mp_buffer *copy = context;
-    if (offset > copy->count || size > copy->count - offset)
-        return EIO;
-    memcpy(buffer, copy->items + offset, size);
-    return 0;
-}
-
 /* The file as it is now. Readers take a record at a time, so a small one is copied first. */
 static mp_source quick_source(int *fd, mp_buffer *copy)
 {
@@ -41,7 +32,7 @@ static mp_source quick_source(int *fd, mp_buffer *copy)
     if (!file.size || file.size > SMALL_FILE || !MP_RESERVE(NULL, *copy, (size_t)file.size))
         return file;
     copy->count = mp_os_read_at(*fd, copy->items, (size_t)file.size, 0);
-    return copy->count == file.size ? (mp_source){read_copy, copy, file.size} : file;
+    return copy->count == file.size ? mp_memory_source(copy->items, copy->count) : file;
 }
 
 /* With `continuing`, the bytes are to be appended to the file. Empty on failure. */
@@ -55,8 +46,8 @@ static mp_buffer encode(int fd, bool continuing, const mp_addition *more, mp_inp
     mp_status status =
         mp_reader_new(&(mp_reader_options){.use_index = more->only_headers}, &reader);
     if (status == MP_OK)
-        status = file.read == read_copy ? mp_reader_add_source(reader, &file, "capture")
-                                        : mp_reader_add_fd(reader, fd, "capture");
+        status = file.read == read_file ? mp_reader_add_fd(reader, fd, "capture")
+                                        : mp_reader_add_source(reader, &file, "capture");
     if (reader && mp_reader_input_count(reader))
         *report = *mp_reader_input(reader, 0);
     file.size = report->size;
@@ -84,8 +75,10 @@ static void append_whole(const mp_files *files, mp_buffer more, uint64_t offset)
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
+    mp_set_appending(files->fd, true);
     if (mp_files_write(files, more.items, more.count, offset) != 0)
         mp_files_truncate(files, offset);
+    mp_set_appending(files->fd, false);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -1,5 +1,6 @@
 #include "libfmt/input_file.h"
 
+#include "libfmt/input/appending.h"
 #include "libfmt/input/spool.h"
 
 #include <errno.h>
@@ -25,6 +26,7 @@ int mp_file_open_path(mp_file_pool *files, mp_file *file, const char *path)
     int error = mp_pool_open(path, 0, &fd, &facts);
     if (error)
         return error;
+    mp_await_append(fd, &facts);
     file->device = facts.st_dev;
     file->inode = facts.st_ino;
     file->size_on_disk = (uint64_t)facts.st_size;
@@ -74,7 +76,10 @@ void mp_file_close(mp_file_pool *files, mp_file *file)
 int mp_file_open_fd(mp_file_pool *files, mp_file *file, int fd)
 {
     struct stat facts;
-    return fstat(fd, &facts) == 0 ? open_descriptor(files, file, fd, &facts) : errno;
+    if (fstat(fd, &facts) != 0)
+        return errno;
+    mp_await_append(fd, &facts);
+    return open_descriptor(files, file, fd, &facts);
 }
 
 int mp_file_open_source(mp_file_pool *files, mp_file *file, const mp_source *source)

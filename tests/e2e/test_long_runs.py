@@ -1,9 +1,11 @@
 """Sampling, culling, windows, size limits, rotation, streaming and <mp/capture.h>."""
 import csv
+import fcntl
 import math
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -12,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from agreement import validity
-from harness import HANG_SECONDS, program, rows, run, tool, wait_until
+from harness import HANG_SECONDS, program, rows, run, state_of, tool, wait_until
 from puppets import Puppet, captures, events, folded, sizes, verdict
 from scripted import report
 
@@ -123,6 +125,19 @@ def test_each_window_is_its_own_closed_file(keeper):
     assert captures() == ["c.bin", f"c.{puppet.pid}-2.bin", f"c.{puppet.pid}-3.bin"]
     assert [sizes(name) for name in captures()] == [[20], [40], [60]]
     assert endings(*captures()) == ["stop"] * 3
+
+
+def test_a_reader_waits_out_an_append_to_a_closed_file():
+    run("mprun", "-qo", "whole.bin", "true")
+    whole = Path("whole.bin").read_bytes()
+    with open("c.bin", "wb", buffering=0) as file:
+        lock = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 2**63 - 2, 1, 0)
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, lock.ljust(32, b"\0"))
+        file.write(whole[:-100])
+        reader = subprocess.Popen([tool("mpcheck"), "--strict", "c.bin"])
+        wait_until(lambda: reader.poll() is not None or state_of(reader.pid) == "S")
+        file.write(whole[-100:])
+    assert reader.wait(HANG_SECONDS) == 0
 
 
 def test_no_signal_is_taken_unless_asked_for():

@@ -73,7 +73,9 @@ int main(int argc, char **argv)
         int fd = open("data", O_RDWR | O_CREAT, 0600);
         if (ftruncate(fd, SIZE))
             abort();
-        fill(map(MAP_SHARED, fd));
+        void *pages = map(MAP_SHARED, fd);
+        mlock2(pages, SIZE, MLOCK_ONFAULT); /* or the kernel may evict them at any time */
+        fill(pages);
     }
     if (!strcmp(way, "raw"))
         fill(map_raw());

@@ -148,7 +148,9 @@ static void hugetlb(void)
 static void map_descriptor(int fd)
 {
     need(fd >= 0 && ftruncate(fd, 64 * MIB) == 0);
-    fill(mmap(NULL, 64 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 64 * MIB);
+    void *pages = mmap(NULL, 64 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    mlock2(pages, 64 * MIB, MLOCK_ONFAULT); /* or the kernel may evict them at any time */
+    fill(pages, 64 * MIB);
 }
 
 static void file(void)

@@ -1,4 +1,5 @@
 """mappings.py KIND: two lines fill a mapping that a third has made. Threads wait beside them."""
+import ctypes
 import itertools
 import mmap
 import os
@@ -8,11 +9,18 @@ import threading
 MIB, ROW = 1 << 20, bytes(32)
 
 
+def pinned(mapping):
+    """The kernel may evict a file's pages at any time, unless `ulimit -l` lets us lock them."""
+    start, on_fault = ctypes.byref(ctypes.c_char.from_buffer(mapping)), 1
+    ctypes.CDLL(None).mlock2(start, ctypes.c_size_t(len(mapping)), on_fault)
+    return mapping
+
+
 def reserve(kind):
     if kind == "file":
         with open("data", "w+b") as file:
             file.truncate(400 * MIB)
-            return mmap.mmap(file.fileno(), 0)
+            return pinned(mmap.mmap(file.fileno(), 0))
     flags = mmap.MAP_SHARED if kind == "shared" else mmap.MAP_PRIVATE
     return mmap.mmap(-1, 400 * MIB, flags)  # mapper
 
