@@ -326,6 +326,7 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
     const size_t changes = young->changes;
     const uint32_t first = events->next, end = first + count;
     const bool takes_notes = run->plain_sizes && run->process->facts.counted;
+    const bool skips_strays = !run->shares && !run->process->facts.blind && !replay->options.fault;
     mp_step steps[MP_MOST_STEPS];
     mp_steps_prepare(replay, run->process, events, count, steps);
     mp_status status;
@@ -340,8 +341,8 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
         while (status == MP_OK && at < stop && young->changes == changes) {
             const mp_step *step = &steps[at - first];
             if (step->note)
-                at += (uint32_t)(mp_steps_take(&replay->ledger, run->thread, events->time, step,
-                                               &steps[stop - first]) -
+                at += (uint32_t)(mp_steps_take(&replay->ledger, run->thread, events->time,
+                                               skips_strays, step, &steps[stop - first]) -
                                  step);
             if (at == stop || !mp_is_block_event(mp_events_shape(events, at)))
                 break;

@@ -203,8 +203,13 @@ INLINED bool take_hashed(step_state *at, const mp_step *step)
     return true;
 }
 
+INLINED bool is_stray(const mp_step *step)
+{
+    return step->note == MP_NOTE_OF_FREE && !mp_block_is_at(*mp_step_slot(step), step->offset);
+}
+
 const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_t time,
-                             const mp_step *first, const mp_step *end)
+                             bool skips_strays, const mp_step *first, const mp_step *end)
 {
     uint64_t *class = &thread->latest[MP_MEMORY_HEAP];
     step_state at = {.ledger = ledger,
@@ -214,13 +219,16 @@ const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_
                      .live = ledger->levels[MP_MEMORY_HEAP].live,
                      .latest = word_of_block(0, MP_LOWER(*class & UINT32_MAX, MP_HAS_DETAIL),
                                              (uint32_t)(*class >> 32))};
+    const uint64_t latest_before = at.latest;
     find_ceiling(&at);
     const mp_step *step = first;
-    while (step < end && LIKELY(step->note) &&
-           (LIKELY(step->span->is_direct) ? take_direct(&at, step) : take_hashed(&at, step)))
+    while (
+        step < end && LIKELY(step->note) &&
+        (LIKELY(LIKELY(step->span->is_direct) ? take_direct(&at, step) : take_hashed(&at, step)) ||
+         (skips_strays && is_stray(step))))
         step++;
     settle(&at);
-    if (step > first)
+    if (at.latest != latest_before)
         *class = mp_block_class((uint32_t)part(at.latest, SITE), part(at.latest, SIZE));
     return step;
 }

@@ -49,8 +49,9 @@ void mp_steps_prepare(const mp_replay *replay, const mp_lineage *process, const 
 void mp_steps_keep_to_thread(const mp_ledger *ledger, uint32_t tid, mp_step *first,
                              const mp_step *end);
 
-/* Takes steps of one thread and time, and gives the first that it has not taken. */
+/* Takes steps of one thread and time, and gives the first that it has not taken. A *stray* is a
+ * free of no young block, as most are once a tally has thinned its blocks. */
 const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_t time,
-                             const mp_step *first, const mp_step *end);
+                             bool skips_strays, const mp_step *first, const mp_step *end);
 
 #endif

@@ -14,6 +14,8 @@ enum {
     ADDRESS_BITS = 48,
     NEAR_BLOCKS = 16 << 10,
     SIFTED_WORDS = 512,
+    FULL_BATCH = 128,
+    CACHE_LINE = 64,
     LARGEST_ALIGNMENT = 4096,
     SPARE_LINKS = 1 << 16 /* and one for each lost block */
 };
@@ -285,9 +287,34 @@ static bool has_reached_all(const mp_marker *m)
     return m->reached == m->blocks.count;
 }
 
-static void scan(mp_marker *m, uint64_t start, uint64_t end)
+/* Words that have passed the sieve, and are yet to be followed. */
+typedef struct {
+    size_t count;
+    uint64_t words[FULL_BATCH + SIFTED_WORDS];
+} pointer_batch;
+
+static const uint32_t *signpost_of(const mp_marker *m, uint64_t word)
 {
-    uint64_t kept[SIFTED_WORDS];
+    return &m->signposts[word >> m->stride_bits & m->signpost_mask];
+}
+
+/* Each pointer misses the cache twice, and in a batch those misses overlap. */
+static void follow_batch(mp_marker *m, pointer_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        __builtin_prefetch(signpost_of(m, batch->words[i]));
+    for (size_t i = 0; i < batch->count; i++) {
+        const uintptr_t near = (uintptr_t)&m->blocks.items[*signpost_of(m, batch->words[i])];
+        __builtin_prefetch((const void *)near);
+        __builtin_prefetch((const void *)(near + CACHE_LINE));
+    }
+    mp_marker_add_registers(m, batch->words, batch->count);
+    batch->count = 0;
+}
+
+/* It may leave pointers in the batch. */
+static void gather(mp_marker *m, uint64_t start, uint64_t end, pointer_batch *batch)
+{
     for (uint64_t at = (start + WORD - 1) / WORD * WORD, count;
          at + WORD <= end && !has_reached_all(m); at += count * WORD) {
         count = (end - at) / WORD;
@@ -296,8 +323,18 @@ static void scan(mp_marker *m, uint64_t start, uint64_t end)
             continue;
         /* Following a pointer may read too, which voids `words`. */
         count = MP_LOWER(count, SIFTED_WORDS);
-        mp_marker_add_registers(m, kept, sift(m, words, (size_t)count, kept));
+        batch->count += sift(m, words, (size_t)count, batch->words + batch->count);
+        if (batch->count >= FULL_BATCH)
+            follow_batch(m, batch);
     }
+}
+
+static void scan(mp_marker *m, uint64_t start, uint64_t end)
+{
+    pointer_batch batch;
+    batch.count = 0;
+    gather(m, start, end, &batch);
+    follow_batch(m, &batch);
 }
 
 void mp_marker_add_root(mp_marker *m, uint64_t start, uint64_t end, bool malloc_state)
@@ -350,11 +387,23 @@ static uint64_t used_end_of(const mp_marker *m, size_t index)
 }
 
 /* A sweep steps back for blocks that are near, since their pages are likely to be cached still. */
+static bool take_pending(mp_marker *m)
+{
+    return !m->failed && !has_reached_all(m) &&
+           mp_sweep_take(&m->pending, m->scanned - MP_LOWER(m->scanned, NEAR_BLOCKS), &m->scanned);
+}
+
 void mp_marker_spread(mp_marker *m)
 {
-    while (!m->failed && !has_reached_all(m) &&
-           mp_sweep_take(&m->pending, m->scanned - MP_LOWER(m->scanned, NEAR_BLOCKS), &m->scanned))
-        scan(m, m->blocks.items[m->scanned].start, used_end_of(m, m->scanned));
+    pointer_batch batch;
+    batch.count = 0;
+    for (bool has_block; (has_block = take_pending(m)) || batch.count;) {
+        if (has_block)
+            gather(m, m->blocks.items[m->scanned].start, used_end_of(m, m->scanned), &batch);
+        /* Among lost blocks, each link names the block that it comes from. */
+        if (!has_block || m->giving == MP_BLOCK_INDIRECT)
+            follow_batch(m, &batch);
+    }
 }
 
 static int compare_links(const void *left, const void *right)
