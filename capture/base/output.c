@@ -315,25 +315,25 @@ bool mp_output_define(uint8_t table, uint32_t id, const uint8_t *body, size_t si
     return false;
 }
 
-void mp_output_drain_all(void)
+static void drain_unless_busy(mp_drain_goal goal)
 {
     if (!mp_lock_try(&mp_host.drain_lock))
         return;
-    mp_drain_goal goal = {0};
     while (drain_once(&goal) == MP_DRAIN_MORE)
         ;
-    if (!is_watched && mp_drain_trim_if_quiet(&mp_output_drain))
+    if (!goal.only_staged && !is_watched && mp_drain_trim_if_quiet(&mp_output_drain))
         become_thrifty();
     mp_lock_release(&mp_host.drain_lock);
 }
 
+void mp_output_drain_all(void)
+{
+    drain_unless_busy((mp_drain_goal){0});
+}
+
 void mp_output_write_first(void)
 {
-    if (!mp_lock_try(&mp_host.drain_lock))
-        return;
-    while (drain_once(&(mp_drain_goal){.only_staged = true}) == MP_DRAIN_MORE)
-        ;
-    mp_lock_release(&mp_host.drain_lock);
+    drain_unless_busy((mp_drain_goal){.only_staged = true});
 }
 
 bool mp_output_end(mp_end_reason reason, uint32_t code, bool seal)

@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-enum { THREADS_FIELD = 20, MAPPED_FIELD = 23, EXIT_CODE_FIELD = 52 };
+enum { THREADS_FIELD = 20, START_FIELD = 22, MAPPED_FIELD = 23, EXIT_CODE_FIELD = 52 };
 
 /* The first version of struct pidfd_info. Linux keeps the status in it from 6.15 on. */
 typedef struct {
@@ -28,6 +28,12 @@ bool mp_pid_has_ended(uint32_t pid, int pid_fd)
     char state;
     return (kill((pid_t)pid, 0) != 0 && errno == ESRCH) ||
            (mp_proc_stat_field(pid, THREADS_FIELD, &state) == 1 && state == 'Z');
+}
+
+uint64_t mp_pid_start_ticks(uint32_t pid)
+{
+    char state;
+    return mp_proc_stat_field(pid, START_FIELD, &state);
 }
 
 uint32_t mp_pid_living_thread(uint32_t pid)

@@ -7,6 +7,9 @@
 /* `pid_fd` may be -1. */
 bool mp_pid_has_ended(uint32_t pid, int pid_fd);
 
+/* When it began, as /proc counts that. 0 for a pid means this process. */
+uint64_t mp_pid_start_ticks(uint32_t pid);
+
 /* MP_END_UNKNOWN if its parent has reaped it and the kernel has not kept the status. */
 mp_ending mp_pid_ending(uint32_t pid, int pid_fd);
 

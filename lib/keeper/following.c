@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/os.h"
+#include "lib/keeper/resources.h"
 #include "lib/keeper/search/limits.h"
 #include "lib/tail/owner.h"
 
@@ -91,11 +92,7 @@ static _Noreturn void be_follower(const mp_following *f, mp_watch *const *watche
     mp_memory_give_way(0);
     for (size_t i = 0; i < count; i++)
         mp_os_unmap(watches[i]->drain.tail, watches[i]->mapped);
-    const int highest = MP_HIGHER(orders, requests);
-    for (int fd = 0; fd < highest; fd++)
-        if (fd != orders && fd != requests && fd != STDERR_FILENO)
-            close(fd);
-    closefrom(highest + 1);
+    mp_resources_close_all_but((int[]){STDERR_FILENO, orders, requests}, 3);
     mp_follower_run(&(mp_follower_job){orders, requests, f->progress, f->settings});
 }
 

@@ -1,5 +1,8 @@
 #include "lib/keeper/resources.h"
 
+#include "lib/base/memory.h"
+
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -35,6 +38,22 @@ int mp_resources_hold_if_spare(int fd)
         return fd;
     close(fd);
     return -1;
+}
+
+static int by_number(const void *left, const void *right)
+{
+    return MP_ORDER(*(const int *)left, *(const int *)right);
+}
+
+void mp_resources_close_all_but(int *kept, size_t count)
+{
+    qsort(kept, count, sizeof *kept, by_number);
+    int fd = 0;
+    for (size_t i = 0; i < count; i++)
+        for (; fd <= kept[i]; fd++)
+            if (fd < kept[i])
+                close(fd);
+    closefrom(fd);
 }
 
 bool mp_resources_address_space_is_limited(void)

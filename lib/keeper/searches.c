@@ -4,8 +4,8 @@
 #include "lib/base/os.h"
 #include "lib/keeper/death.h"
 #include "lib/keeper/inquiry.h"
+#include "lib/keeper/resources.h"
 #include "lib/keeper/search/limits.h"
-#include "lib/keeper/search/ranges.h"
 #include "lib/keeper/search/searcher.h"
 #include "lib/keeper/search/threads.h"
 #include "lib/tail/asking.h"
@@ -168,22 +168,18 @@ void mp_searches_hear_caller(mp_searches *all, const mp_peer *caller, uint64_t t
 }
 
 /* Others must see the keeper's sockets and pipes close when the keeper closes them. */
-static void close_all_but(const mp_search_job *job)
+static void close_unneeded(const mp_search_job *job)
 {
-    mp_search_ranges kept = {0};
-    bool ok = mp_ranges_add(&kept, (uint64_t)job->socket, (uint64_t)job->socket + 1);
-    if (job->requests >= 0)
-        ok &= mp_ranges_add(&kept, (uint64_t)job->requests, (uint64_t)job->requests + 1);
+    const int always[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, job->socket, job->requests};
+    size_t count = sizeof always / sizeof *always;
+    int *kept = calloc(count + job->generations, sizeof *kept);
+    if (!kept)
+        return;
+    memcpy(kept, always, sizeof always);
     for (size_t i = 0; !job->kept_path && i < job->generations; i++)
-        ok &= mp_ranges_add(&kept, (uint64_t)job->lineage[i].fd, (uint64_t)job->lineage[i].fd + 1);
-    mp_ranges_sort(&kept);
-    int fd = STDERR_FILENO + 1;
-    for (size_t i = 0; ok && i < kept.count; fd = (int)kept.items[i++].end)
-        for (; fd < (int)kept.items[i].start; fd++)
-            close(fd);
-    if (ok)
-        closefrom(fd);
-    MP_CLEAR(NULL, kept);
+        kept[count++] = job->lineage[i].fd;
+    mp_resources_close_all_but(kept, count);
+    free(kept);
 }
 
 /* In its own process group, so that stopping the job does not stop it with the threads held. */
@@ -220,7 +216,7 @@ static _Noreturn void be_searcher(const mp_searches *all, const mp_search_task *
                          .lineage = lineage.items,
                          .generations = lineage.count,
                          .earlier_searches = own->searches};
-    close_all_but(&job);
+    close_unneeded(&job);
     job.tail->search.reason = MP_SKIPPED_UNKNOWN_BLOCKS;
     if (lineage.count)
         mp_searcher_run(&job);

@@ -1,6 +1,7 @@
 #include "lib/keeper/symbols.h"
 
 #include "lib/base/os.h"
+#include "lib/keeper/resources.h"
 #include "lib/symbols/embed.h"
 #include "libfmt/evidence.h"
 
@@ -25,9 +26,7 @@ void mp_symbols_look_under(uint32_t proc_id)
 
 void mp_symbols_close_others(void)
 {
-    for (int fd = 0; fd < root_fd; fd++)
-        close(fd);
-    closefrom(root_fd + 1);
+    mp_resources_close_all_but(&root_fd, 1);
 }
 
 static mp_status embed(void *context, mp_reader *reader, mp_writer *writer)

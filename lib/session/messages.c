@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/os.h"
+#include "lib/session/descriptors.h"
 #include "lib/session/presence.h"
 
 #include <errno.h>
@@ -20,11 +21,6 @@ enum {
     FIRST_PAUSE_NS = 1000000,
     LONGEST_PAUSE_NS = 128000000
 };
-
-typedef union {
-    char bytes[CMSG_SPACE(2 * sizeof(int))];
-    struct cmsghdr alignment;
-} control;
 
 socklen_t mp_keeper_address(const mp_run *run, mp_address_kind kind, struct sockaddr_un *address)
 {
@@ -53,18 +49,9 @@ bool mp_message_send(int socket, const mp_message *message, const mp_files *file
 {
     uint8_t present[2] = {files && files->fd >= 0, files && files->tail_fd >= 0};
     struct iovec parts[PARTS];
-    struct msghdr header = describe(parts, message, present, files);
-    control rights = {0};
-    size_t size = (size_t)(present[0] + present[1]) * sizeof(int);
-    if (files && size) {
-        int fds[] = {files->fd, files->tail_fd};
-        header.msg_control = rights.bytes;
-        header.msg_controllen = CMSG_SPACE(size);
-        rights.alignment = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(rights.bytes + CMSG_LEN(0), present[0] ? fds : fds + 1, size);
-    }
-    return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    const int fds[] = {files ? files->fd : -1, files ? files->tail_fd : -1};
+    return mp_send_descriptors(socket, describe(parts, message, present, files), fds + !present[0],
+                               (size_t)present[0] + present[1]);
 }
 
 bool mp_message_receive(int socket, mp_message *message, mp_files *files)
@@ -72,17 +59,10 @@ bool mp_message_receive(int socket, mp_message *message, mp_files *files)
     mp_files_clear(files);
     uint8_t present[2] = {0};
     struct iovec parts[PARTS];
-    struct msghdr header = describe(parts, message, present, files);
-    control rights = {0};
-    header.msg_control = rights.bytes;
-    header.msg_controllen = sizeof rights.bytes;
-    long size = syscall(SYS_recvmsg, socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    int fds[MP_MOST_DESCRIPTORS];
+    long size = mp_receive_descriptors(socket, describe(parts, message, present, files), fds);
     files->path[PATH_MAX - 1] = files->tail_path[PATH_MAX - 1] = 0;
     files->private_path[PATH_MAX - 1] = 0;
-
-    int fds[] = {-1, -1};
-    if (size > 0 && header.msg_controllen && rights.alignment.cmsg_type == SCM_RIGHTS)
-        memcpy(fds, rights.bytes + CMSG_LEN(0), rights.alignment.cmsg_len - CMSG_LEN(0));
     files->fd = fds[present[0] ? 0 : 1];
     files->tail_fd = fds[present[0] ? 1 : 0];
     mp_files_identify(files);
@@ -123,7 +103,7 @@ static bool send_text(int socket, const mp_message *message, const char *text)
     struct iovec parts[PARTS];
     struct msghdr header = describe(parts, message, present, NULL);
     parts[header.msg_iovlen++] = (struct iovec){(void *)text, strnlen(text, PATH_MAX - 1) + 1};
-    return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    return mp_send_descriptors(socket, header, NULL, 0);
 }
 
 static int connect_to_keeper(const mp_run *run)

@@ -41,6 +41,12 @@ int mp_presence_create(void)
     return fd;
 }
 
+void mp_presence_beat(uint64_t now)
+{
+    if (mp_presence_page)
+        atomic_store(&mp_presence_page->heartbeat, now);
+}
+
 bool mp_presence_is_held(int fd)
 {
     bool held = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;

@@ -29,6 +29,7 @@ extern __attribute__((visibility("hidden"))) mp_presence *mp_presence_page;
 /* For the keeper. Returns the page's descriptor, or -1. */
 int mp_presence_create(void);
 bool mp_presence_is_held(int fd);
+void mp_presence_beat(uint64_t now);
 
 /* Whether a program that started in this process now could map the page. It takes the keeper's
  * /proc, user and user namespace. */

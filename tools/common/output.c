@@ -281,12 +281,9 @@ static void sync_directory(void)
 
 bool output_commit(void)
 {
-    if (!output_flush()) {
-        output_failed(output.write_errno);
-        output_discard();
-        return false;
-    }
-    bool done = !output.has_temporary || fsync(output.fd) == 0 || errno == EINVAL;
+    bool done = output_flush();
+    errno = output.write_errno;
+    done = done && (!output.has_temporary || fsync(output.fd) == 0 || errno == EINVAL);
     if (done) {
         done = close(output.fd) == 0;
         output.fd = -1;

@@ -46,13 +46,6 @@ static void report(mp_agent_news news, uint32_t pid, uint32_t count, const char 
     send(MPRUN_FD, &message, sizeof message, MSG_NOSIGNAL);
 }
 
-static uint64_t start_of(uint32_t pid)
-{
-    enum { START_FIELD = 22 };
-    char state;
-    return mp_proc_stat_field(pid, START_FIELD, &state);
-}
-
 /* The kernel gives each program other addresses. */
 static uint64_t program_of(uint32_t pid)
 {
@@ -66,7 +59,8 @@ static void add_relative(agent_state *agent, uint32_t pid)
         if (agent->family.items[i].pid == pid)
             return;
     if ((pid_t)pid != agent->mprun)
-        (void)MP_PUSH(NULL, agent->family, ((relative){.pid = pid, .start = start_of(pid)}));
+        (void)MP_PUSH(NULL, agent->family,
+                      ((relative){.pid = pid, .start = mp_pid_start_ticks(pid)}));
 }
 
 static bool add_children_of_thread(void *context, uint32_t tid)
@@ -95,7 +89,7 @@ static void forget_the_dead(agent_state *agent)
     size_t kept = 0;
     for (size_t i = 0; i < agent->family.count; i++) {
         const relative *one = &agent->family.items[i];
-        if (start_of(one->pid) == one->start && !mp_pid_has_ended(one->pid, -1))
+        if (mp_pid_start_ticks(one->pid) == one->start && !mp_pid_has_ended(one->pid, -1))
             agent->family.items[kept++] = *one;
     }
     agent->family.count = kept;

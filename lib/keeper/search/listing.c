@@ -1,10 +1,9 @@
 #include "lib/keeper/search/listing.h"
 
 #include "lib/base/clock.h"
+#include "lib/session/descriptors.h"
 
 #include <poll.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 /* A follower that is stopped must not keep the process waiting. */
@@ -55,40 +54,19 @@ bool mp_listing_give(mp_replay *replay, size_t process, mp_listed_taker *take, v
            give(&l, &(mp_event){0}, MP_LISTED_END | (blind ? MP_LISTED_BLIND : 0)) == MP_OK;
 }
 
-typedef union {
-    char bytes[CMSG_SPACE(sizeof(int))];
-    struct cmsghdr header;
-} one_descriptor;
-
-static struct msghdr message_of(struct iovec *request, one_descriptor *control)
-{
-    return (struct msghdr){.msg_iov = request,
-                           .msg_iovlen = 1,
-                           .msg_control = control,
-                           .msg_controllen = sizeof *control};
-}
-
 static bool ask(int requests, mp_listing_request request, int answer)
 {
-    one_descriptor control = {0};
-    control.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof answer), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(control.bytes + CMSG_LEN(0), &answer, sizeof answer);
     struct iovec part = {&request, sizeof request};
-    const struct msghdr message = message_of(&part, &control);
-    return sendmsg(requests, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    return mp_send_descriptors(requests, (struct msghdr){.msg_iov = &part, .msg_iovlen = 1},
+                               &answer, 1);
 }
 
 int mp_listing_hear(int requests, mp_listing_request *request)
 {
-    one_descriptor control = {0};
     struct iovec part = {request, sizeof *request};
-    struct msghdr message = message_of(&part, &control);
-    int answer = -1;
-    if (recvmsg(requests, &message, MSG_DONTWAIT) > 0 && control.header.cmsg_type == SCM_RIGHTS &&
-        control.header.cmsg_len == CMSG_LEN(sizeof answer))
-        memcpy(&answer, control.bytes + CMSG_LEN(0), sizeof answer);
-    return answer;
+    int fds[MP_MOST_DESCRIPTORS];
+    mp_receive_descriptors(requests, (struct msghdr){.msg_iov = &part, .msg_iovlen = 1}, fds);
+    return fds[0];
 }
 
 static bool take_answer(int socket, mp_listed_taker *take, void *context)
