@@ -59,7 +59,7 @@ $(B)/lib/libmpfmt.so: $(B)/lib/$(SONAME)
 .SECONDEXPANSION:
 $(B)/bin/%: $$(call objects,tools/$$*) $(ARCHIVES)
 	$(call step,LD)
-	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
+	$(Q)$(CC) $(MP_SANITIZE) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) $^ -Wl,--gc-sections,--as-needed \
 		-Wl,--export-dynamic-symbol=mp_never_capture $(REPORT_LIBS) $(FMT_LIBS) -o $@
 
 clean:

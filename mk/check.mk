@@ -37,8 +37,9 @@ SLOW_SUITES := format_limits format_healing_sweeps
 QUICK_FILES := capture corpus diagnosis frozen html import layers long_runs lost_report merge mpcat \
 	mprun repair report_formats report_views resident_report symbols
 
-.PHONY: check check-all check-unit check-e2e programs
+.PHONY: check check-all check-unit check-e2e programs test-programs
 programs: $(PROGRAMS)
+test-programs: all programs $(UNIT_TESTS)
 check: E2E_FILES := $(QUICK_FILES:%=tests/e2e/test_%.py)
 check: check-e2e check-unwind $(patsubst %,$(B)/tests/%.run,$(filter-out $(SLOW_SUITES),$(UNIT_SUITES)))
 	@echo 'The quick tests passed. "make check-all" runs every test.'
