@@ -35,6 +35,7 @@ def leak(script, frames="main audit", start=0, end=END, size=100, **more):
     return script
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("leaks", [True, False], ids=["misses", "false_alarms"])
 def test_it_is_wrong_in_under_two_percent_of_seeded_runs(leaks):
     wrong = wrong_runs(range(HELD_OUT, HELD_OUT + 500), leaks)

@@ -14,13 +14,16 @@ MIB = 1 << 20
 SAID = "ran out of memory, and the kernel killed it; its cgroup's limit was 48.0 MiB"
 FILES = {1: ("memory.limit_in_bytes", "memory.oom_control"), 2: ("memory.max", "memory.events")}
 
-# It counts its own kill, once the keeper has seen it alive.
+# It counts its own kill, once the keeper has seen its limit and its memory.
 VICTIM = """
-import os, subprocess, sys, time
+import os, re, subprocess, sys, time
 counter, kills, mpcat = sys.argv[1:]
 kept = b"x" * (30 << 20)
 gauges, keeper = [mpcat, "--events=gauge", "c.bin"], os.getppid()
-while b"limit" not in subprocess.run(gauges, capture_output=True).stdout and os.getppid() == keeper:
+def is_seen():
+    text = subprocess.run(gauges, capture_output=True, text=True).stdout
+    return "limit" in text and any(int(n) > len(kept) for n in re.findall(r" rss +(\\d+)", text))
+while not is_seen() and os.getppid() == keeper:
     time.sleep(0.05)
 open(counter, "w").write(f"under_oom 0\\noom_kill_disable 0\\noom 9\\noom_kill {kills}\\n")
 os.kill(os.getpid(), 9)
