@@ -10,7 +10,9 @@ $(B)/preload/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(MP_CPPFLAGS) $(CPPFLAGS) $(MP_CFLAGS) $(CFLAGS) $(PRELOAD_CFLAGS) -MMD -MP -c $< -o $@
 
-$(B)/preload/libmpfmt.a: $(call preload_objects,lib/tail libfmt lib/base)
+# Of libfmt it needs only what encodes.
+$(B)/preload/libmpfmt.a: $(call preload_objects,lib/tail libfmt/encode lib/base) \
+		$(patsubst %.c,$(B)/preload/%.o,$(sort $(wildcard libfmt/*.c)))
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
