@@ -21,6 +21,12 @@ def seconds_after_exit(run: Cost) -> float:
     return run.wall - float(json.loads(events.splitlines()[0])["time"])
 
 
+def describe_share(ours: float, theirs: float) -> str:
+    if min(ours, theirs) <= 0:
+        return "in the noise"
+    return f"1/{theirs / ours:.1f}" if ours < theirs else f"{ours / theirs:.1f}x"
+
+
 def compare(rounds: int, title: str, work: Command, peer: Command, *options: str) -> None:
     """What we add is less than the program's own drift. So each of our runs is held against the
     plain run next to it, and there are several to a round."""
@@ -31,7 +37,7 @@ def compare(rounds: int, title: str, work: Command, peer: Command, *options: str
             alone, ours = run_once(work).cpu, run_once(under_mprun(work, *options))
             samples.append((alone, theirs - alone, ours.cpu - alone, seconds_after_exit(ours)))
     alone, peer_added, added, wait = (statistics.median(column) for column in zip(*samples))
-    share = f"1/{peer_added / added:.1f}" if added > 0 else "in the noise"
+    share = describe_share(added, peer_added)
     files = [commands.peer_capture(), Path("mp.bin")]
     sizes = [f"{file.stat().st_size / 1e6:.2f} MB" for file in files]
     costs = f"{alone:.2f} s", f"{peer_added:+.2f} s", f"{added:+.2f} s"

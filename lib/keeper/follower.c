@@ -141,7 +141,8 @@ static _Noreturn void be_lister(follower_state *f, const mp_listing_request *req
     f->answer = answer;
     refresh(f);
     for (bool is_done = false; !is_done && poll(&(struct pollfd){answer, 0, 0}, 1, 0) == 0;)
-        require(mp_tally_run(&f->tally, UINT64_MAX, SLICE_EVENTS, &is_done) == MP_OK);
+        require(mp_tally_run(&f->tally, UINT64_MAX, SLICE_EVENTS, &is_done) == MP_OK &&
+                !f->tally.thinner.has_thinned);
     quit();
 }
 
