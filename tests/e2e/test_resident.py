@@ -126,6 +126,12 @@ def test_a_stack_reaches_from_its_guard_page_to_the_end_of_its_mapping(way):
     assert found["freed"] == approx((6 + 8) * MIB, abs=MIB)
 
 
+def test_a_stack_at_the_boundary_of_an_arena_is_told_from_an_arena():
+    record("aligned_stack")
+    found = causes(resident())
+    assert (found["stacks"], found["freed"]) == (about(16), about(8))
+
+
 def test_a_mapping_of_the_zero_device_is_anonymous():
     record("zero_device")
     assert [event["mapping"] for event in events("map")] == ["anonymous", "shared-anonymous"]

@@ -127,6 +127,23 @@ static void guarded_stacks(void)
     fill(first + stacks, other);
 }
 
+/* Three places of the size of an arena of glibc's: a nearly full arena, the next arena, and a stack
+ * that happens to begin at such a boundary. */
+static void aligned_stack(void)
+{
+    const size_t place = 64 * MIB;
+    char *all =
+        (char *)syscall(SYS_mmap, NULL, 5 * place, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    need(all != MAP_FAILED);
+    char *full = all + place - (uintptr_t)all % place, *next = full + place, *stack = next + place;
+    need(mprotect(full, place - PAGE, PROT_READ | PROT_WRITE) == 0 &&
+         mprotect(next, 8 * MIB, PROT_READ | PROT_WRITE) == 0 &&
+         mprotect(stack, 16 * MIB, PROT_READ | PROT_WRITE) == 0 &&
+         syscall(SYS_munmap, stack - 2 * PAGE, (long)PAGE) == 0);
+    fill(next, 8 * MIB);
+    fill(stack, 16 * MIB);
+}
+
 static void zero_device(void)
 {
     int fd = open("/dev/zero", O_RDWR);
@@ -344,7 +361,7 @@ static void in_groups(void)
     X(reservation) X(kinds_of_page) X(swap) X(hugetlb) X(file) X(shared) X(anonymous)      \
     X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) X(workers)      \
     X(checkers) X(takeover) X(headless) X(exec) X(old_kernel) X(guard_pages)               \
-    X(guarded_stacks) X(zero_device) X(in_groups)
+    X(guarded_stacks) X(aligned_stack) X(zero_device) X(in_groups)
 /* clang-format on */
 #define ENTRY(name) {#name, name},
 

@@ -2,7 +2,6 @@
 
 #include "lib/base/memory.h"
 
-/* glibc's arenas are aligned to their size, and one may follow the unused end of another. */
 enum { LARGEST_GUARD = 64 << 10, ARENA_SIZE = 64 << 20, FIELDS_AFTER_OFFSET = 2 };
 
 /* Shell's sort, since qsort may allocate. */
@@ -25,7 +24,8 @@ void mp_regions_begin(mp_region_parser *parser, const mp_tail *tail)
     uint32_t used = atomic_load(&tail->own_count);
     parser->saw_tail = false;
     parser->tail_start = atomic_load(&tail->address);
-    parser->guard_end = parser->own_count = parser->next_own = 0;
+    parser->guard_end = parser->anonymous_start = parser->anonymous_end = 0;
+    parser->own_count = parser->next_own = 0;
     for (uint32_t i = 0; i < used && i < MP_OWN_RANGES; i++) {
         uint64_t range = atomic_load_explicit(&tail->own[i], memory_order_relaxed);
         if (range)
@@ -102,6 +102,14 @@ static void add(mp_region_parser *parser, mp_span region, const char *name)
     }
 }
 
+/* The unused end of a nearly full arena of glibc's looks like a guard. But an arena is aligned to
+ * its size, and all the rest of it lies right below. */
+static bool ends_arena(const mp_region_parser *parser, mp_span closed)
+{
+    return closed.end % ARENA_SIZE == 0 && parser->anonymous_end == closed.start &&
+           closed.end - parser->anonymous_start >= ARENA_SIZE;
+}
+
 static void parse_line(mp_region_parser *parser, const char *line)
 {
     mp_span region = {.start = take_hex(&line)};
@@ -111,11 +119,17 @@ static void parse_line(mp_region_parser *parser, const char *line)
     region.offset = take_hex(&line);
     for (int field = 0; field < FIELDS_AFTER_OFFSET; field++)
         line = next_field(line);
-    bool guarded = !closed && region.start == parser->guard_end && region.start % ARENA_SIZE;
-    parser->guard_end =
-        closed && !*line && region.end - region.start <= LARGEST_GUARD ? region.end : 0;
+    bool guarded = !closed && region.start == parser->guard_end;
+    bool is_guard = closed && !*line && region.end - region.start <= LARGEST_GUARD &&
+                    !ends_arena(parser, region);
+    parser->guard_end = is_guard ? region.end : 0;
     parser->saw_tail |= region.start <= parser->tail_start && parser->tail_start < region.end;
     region.kind = classify(&line, shared, guarded);
+    if (region.kind == MP_REGION_ANONYMOUS && !closed) {
+        if (parser->anonymous_end != region.start)
+            parser->anonymous_start = region.start;
+        parser->anonymous_end = region.end;
+    }
     add(parser, region, line);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     bool saw_tail; /* if not, the text is of another program, or of none */
     uint64_t tail_start;
     uint64_t guard_end; /* of the previous mapping, if it could be a stack's guard */
+    uint64_t anonymous_start, anonymous_end; /* of the latest run of such memory */
     size_t own_count, next_own;
     uint64_t own[MP_OWN_RANGES]; /* sorted */
 } mp_region_parser;
