@@ -12,6 +12,7 @@ typedef struct {
     double blocks; /* new ones that stay, less the older ones that were freed */
     double older_frees;
     double rss, whole_rss; /* the latter is of the whole watch */
+    double rss_at_first;   /* before any claim has used some of it */
     bool knows_rss;
 } net_gain;
 
@@ -95,6 +96,7 @@ static net_gain find_net_gain(const mp_readings *readings, const mp_movers *move
         net.whole_rss += last->highest_rss - mp_process_log_at(log, first)->highest_rss;
         net.knows_rss |= middle->highest_rss > 0;
     }
+    net.rss_at_first = net.rss;
     double rising = 0, refilling = 0;
     for (size_t i = 0; i < movers->count; i++) {
         const mp_mover *mover = &movers->items[i];
@@ -145,7 +147,8 @@ static bool is_cache(const stack_claim *claim, const net_gain *net)
 typedef enum { BORNE_OUT_BY_BOTH, BORNE_OUT_BY_BLOCKS, BORNE_OUT_BY_RSS } evidence_kind;
 
 /* A claim that fits in what is left of the real gain uses that much of it up. Against the count of
- * blocks, RSS bears out only a claim that explains much of its rise. */
+ * blocks, RSS bears out only a claim that explains much of its whole rise: what real leaks leave of
+ * it is mostly their allocator's overhead. */
 static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidence)
 {
     bool in_rss = !net->knows_rss ||
@@ -154,7 +157,7 @@ static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidenc
         claim->blocks <= 1.1 * fmax(net->blocks, 0) || claim->blocks > 4 * net->older_frees;
     if (evidence == BORNE_OUT_BY_RSS)
         claim->real =
-            in_rss && (!claim->counted || (net->knows_rss && claim->bytes > net->rss / 3));
+            in_rss && (!claim->counted || (net->knows_rss && claim->bytes > net->rss_at_first / 3));
     else
         claim->real = claim->counted && in_blocks && (in_rss || evidence == BORNE_OUT_BY_BLOCKS);
     if (claim->real) {
