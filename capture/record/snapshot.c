@@ -1,6 +1,7 @@
 #include "capture/record/snapshot.h"
 
 #include "lib/base/os.h"
+#include "lib/session/presence.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,6 +38,9 @@ static void close_each_descriptor(void)
 /* The descriptors are shared at first, since a copy of one would keep its socket open. */
 static _Noreturn __attribute__((noinline)) void be_snapshot(uint32_t searcher)
 {
+    /* Or a copy that is slow to end would pass for a process of the run that lives on. */
+    if (mp_presence_page)
+        syscall(SYS_munmap, mp_presence_page, sizeof *mp_presence_page);
     syscall(SYS_prctl, PR_SET_PTRACER, (unsigned long)searcher, 0L, 0L, 0L);
     syscall(SYS_prctl, PR_SET_NAME, "mp-snapshot");
     struct pollfd end = {.fd = -1, .events = POLLIN};

@@ -253,6 +253,30 @@ def test_no_thread_or_handler_runs_after_the_exit_handlers(around, forced):
     assert reasons() == [None if forced else "too-costly"]
 
 
+def maps_of_own_snapshots():
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "comm").read_text() == "mp-snapshot\n" and (process / "cwd").samefile(
+                "."
+            ):
+                found.append((process / "maps").read_text())
+    return list(filter(None, found))
+
+
+def test_a_snapshot_does_not_pass_for_a_process_of_the_run():
+    command = [program("busy_heap"), "hold", MANY, "pause", "0"]
+    with dialogue(recorded("mprun", command, no_find_lost=True)) as job:
+        job.reach("ready")
+        (pid,) = children(job.process.pid, "busy_heap")
+        assert "mprun-presence" in Path(f"/proc/{pid}/maps").read_text()
+        seen = []
+        with subprocess.Popen([tool("mprun"), f"--find-lost-in={pid}", f"--max-pause={PATIENT}"]):
+            wait_until(lambda: seen.extend(maps_of_own_snapshots()) or seen)
+        assert "mprun-presence" not in seen[0]
+        assert job.finish()[0] == 0
+
+
 def test_threads_are_stopped_while_their_process_waits_for_its_turn():
     script = f"{SERVER} ending {MANY} <&3 & read line <&4; {SERVER} ending 1 <&3; wait"
     go, going = os.pipe()
