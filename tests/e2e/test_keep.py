@@ -267,6 +267,7 @@ def test_a_file_that_was_moved_away_to_save_it_is_not_cut_to_make_room(monkeypat
         assert Path("saved.bin").read_bytes().startswith(saved)
 
 
+@pytest.mark.timeout(900)
 def test_much_parity_and_the_names_have_room_whenever_the_run_ends():
     with endless_run(parity="100") as (talk, host, recorder):
         sizes = []

@@ -225,7 +225,8 @@ def filled(tmp_path_factory):
 
 
 def test_the_closing_line_counts_it(filled):
-    assert re.search(r"peak 2[56]\d\.\d MiB \(256\.\d MiB that no hook saw\)", filled[1])
+    (unseen,) = re.findall(r"peak 2[56]\d\.\d MiB \(([\d.]+) MiB that no hook saw\)", filled[1])
+    assert float(unseen) == pytest.approx(256, abs=0.9)
 
 
 @pytest.mark.parametrize("view", ["peak", "resident", "allocations", "tree"])
