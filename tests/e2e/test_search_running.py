@@ -317,8 +317,10 @@ def test_a_signal_ends_a_program_that_waits_for_its_last_search():
 @needs_root
 def test_another_user_may_not_have_a_process_stopped():
     with serving("serve") as server:
-        lines = Path(f"/proc/{server.process.pid}/fd").iterdir()
-        inodes = {os.readlink(link)[len("socket:[") : -1] for link in lines}
+        inodes = set()
+        for link in Path(f"/proc/{server.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # mprun keeps opening files for a moment
+                inodes.add(os.readlink(link)[len("socket:[") : -1])
         rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
         (name,) = {row[7][1:] for row in rows if row[6] in inodes and row[-1].startswith("@")}
         # A password of 0, MP_MESSAGE_SEARCH, no descriptors, and the oldest process.
