@@ -63,7 +63,9 @@ static void make_room_in(mp_shortcuts *all, unsigned bits, mp_footprint *print)
     const mp_shortcut oldest = {print->digests[last], print->ids[last], print->salt};
     if (oldest.id) {
         mp_shortcut *place = mp_shortcut_at(all, bits, oldest.digest);
-        *mp_second_shortcut_at(all, bits, oldest.digest) = *place;
+        /* A stack that was learned twice keeps one entry, or its older id could come back. */
+        if (place->digest != oldest.digest)
+            *mp_second_shortcut_at(all, bits, oldest.digest) = *place;
         *place = oldest;
         print->has_more = true;
     }
