@@ -263,7 +263,7 @@ static written_files find_files(const mp_keeper *k)
         const mp_outcome *file = &k->outcomes.items[i];
         struct stat facts;
         if (!file->path || stat(file->path, &facts) != 0 || !facts.st_size ||
-            mp_outcome_is_displaced(file))
+            facts.st_ino != file->identity.inode)
             continue;
         all.count++;
         all.size += (uint64_t)facts.st_size;

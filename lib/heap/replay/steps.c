@@ -203,6 +203,11 @@ INLINED bool take_hashed(step_state *at, const mp_step *step)
     return true;
 }
 
+INLINED bool take(step_state *at, const mp_step *step)
+{
+    return LIKELY(step->span->is_direct) ? take_direct(at, step) : take_hashed(at, step);
+}
+
 INLINED bool is_stray(const mp_step *step)
 {
     return step->note == MP_NOTE_OF_FREE && !mp_block_is_at(*mp_step_slot(step), step->offset);
@@ -222,10 +227,8 @@ const mp_step *mp_steps_take(mp_ledger *ledger, mp_thread_state *thread, uint64_
     const uint64_t latest_before = at.latest;
     find_ceiling(&at);
     const mp_step *step = first;
-    while (
-        step < end && LIKELY(step->note) &&
-        (LIKELY(LIKELY(step->span->is_direct) ? take_direct(&at, step) : take_hashed(&at, step)) ||
-         (skips_strays && is_stray(step))))
+    while (step < end && LIKELY(step->note) &&
+           (LIKELY(take(&at, step)) || (skips_strays && is_stray(step))))
         step++;
     settle(&at);
     if (at.latest != latest_before)

@@ -115,6 +115,11 @@ void mp_marker_begin(mp_marker *m)
     }
 }
 
+static const uint32_t *signpost_of(const mp_marker *m, uint64_t address)
+{
+    return &m->signposts[address >> m->stride_bits & m->signpost_mask];
+}
+
 /* The last block that starts at or before the address. There must be one. */
 static size_t bisect(const mp_marker *m, uint64_t address)
 {
@@ -133,7 +138,7 @@ static bool is_before(const mp_marker *m, size_t index, uint64_t address)
 static size_t block_before(const mp_marker *m, uint64_t address)
 {
     const uint64_t stride = address >> m->stride_bits;
-    size_t index = m->signposts[stride & m->signpost_mask];
+    size_t index = *signpost_of(m, address);
     if (!is_before(m, index, address) || is_before(m, index + 1, (stride << m->stride_bits) - 1))
         return bisect(m, address);
     for (int steps = 0; is_before(m, index + 1, address); steps++, index++)
@@ -292,11 +297,6 @@ typedef struct {
     size_t count;
     uint64_t words[FULL_BATCH + SIFTED_WORDS];
 } pointer_batch;
-
-static const uint32_t *signpost_of(const mp_marker *m, uint64_t word)
-{
-    return &m->signposts[word >> m->stride_bits & m->signpost_mask];
-}
 
 /* Each pointer misses the cache twice, and in a batch those misses overlap. */
 static void follow_batch(mp_marker *m, pointer_batch *batch)
