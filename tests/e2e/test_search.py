@@ -76,6 +76,11 @@ def test_other_allocators_hide_nothing(library, name):
     assert only_search().lost() == LOSSES[name]
 
 
+def test_the_keys_of_jemallocs_cache_are_no_pointers():
+    unharmed("mprun", case("spanning"), around=allocator("libjemalloc.so.2"))
+    assert only_search().lost() == {LARGE + LOST: 1}
+
+
 @pytest.mark.parametrize("library", ["", *ALLOCATORS])
 def test_pointers_in_the_room_that_malloc_usable_size_tells_of_count(library):
     unharmed("mprun", [program("search_slack")], around=allocator(library))

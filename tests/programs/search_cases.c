@@ -42,6 +42,32 @@ static void large_blocks(void)
     shapes();
 }
 
+static bool spans_gibibytes(const void *large)
+{
+    enum { MARGIN = 8192 };
+    return ((uintptr_t)large + MARGIN) >> 30 != ((uintptr_t)large + LARGE - MARGIN) >> 30;
+}
+
+static NOINLINE void lose_spanning_block(void)
+{
+    static void *volatile tried[1 << 14];
+    size_t count = 0;
+    /* Some allocators' calloc would touch every page. */
+    while (!spans_gibibytes(tried[count] = malloc(LARGE + LOST)))
+        REQUIRE(++count < COUNT(tried));
+    tried[count] = NULL;
+    while (count--) {
+        free(tried[count]);
+        tried[count] = NULL;
+    }
+}
+
+static void spanning(void)
+{
+    lose_spanning_block();
+    wipe_stack();
+}
+
 static NOINLINE void make_interior(void)
 {
     void **inner = block(POSSIBLE);
@@ -413,15 +439,31 @@ static void without_ptrace(void)
 
 int main(int argc, char **argv)
 {
-    static const scenario all[] = {
-        SCENARIO(shapes),           SCENARIO(only_in_epoll),  SCENARIO(undumpable),
-        SCENARIO(blocked_in_write), SCENARIO(large_blocks),   SCENARIO(odd_memory),
-        SCENARIO(interior),         SCENARIO(freed_holders),  SCENARIO(resized),
-        SCENARIO(exit_in_call),     SCENARIO(mappings),       SCENARIO(thread_locals),
-        SCENARIO(ended_thread),     SCENARIO(registers),      SCENARIO(busy_threads),
-        SCENARIO(main_ends_first),  SCENARIO(forked),         SCENARIO(forked_from_threads),
-        SCENARIO(signal_stack),     SCENARIO(coroutine),      SCENARIO(many_blocks),
-        SCENARIO(strict_sandbox),   SCENARIO(without_ptrace), SCENARIO(forked_from_other_thread)};
+    static const scenario all[] = {SCENARIO(shapes),
+                                   SCENARIO(only_in_epoll),
+                                   SCENARIO(undumpable),
+                                   SCENARIO(blocked_in_write),
+                                   SCENARIO(large_blocks),
+                                   SCENARIO(odd_memory),
+                                   SCENARIO(interior),
+                                   SCENARIO(freed_holders),
+                                   SCENARIO(resized),
+                                   SCENARIO(exit_in_call),
+                                   SCENARIO(mappings),
+                                   SCENARIO(thread_locals),
+                                   SCENARIO(ended_thread),
+                                   SCENARIO(registers),
+                                   SCENARIO(busy_threads),
+                                   SCENARIO(main_ends_first),
+                                   SCENARIO(forked),
+                                   SCENARIO(forked_from_threads),
+                                   SCENARIO(signal_stack),
+                                   SCENARIO(coroutine),
+                                   SCENARIO(many_blocks),
+                                   SCENARIO(strict_sandbox),
+                                   SCENARIO(without_ptrace),
+                                   SCENARIO(spanning),
+                                   SCENARIO(forked_from_other_thread)};
     (void)argc;
     sem_init(&ready, 0, 0);
     /* The first call of memset goes through the loader, which leaves registers on the stack. */

@@ -17,6 +17,7 @@ enum {
     FULL_BATCH = 128,
     CACHE_LINE = 64,
     LARGEST_ALIGNMENT = 4096,
+    GIBIBYTE = 1 << 30,
     SPARE_LINKS = 1 << 16 /* and one for each lost block */
 };
 enum { CELL = 256, CELLS = 1 << 22, BITS = 64 };
@@ -215,6 +216,10 @@ static void follow(mp_marker *m, uint64_t address, bool disguised)
         return;
     mp_marked_block *block = &m->blocks.items[index];
     uint64_t offset = address - block->start;
+    /* A large block may span the start of a gibibyte, where many words point by accident: the keys
+     * of jemalloc's cache, and stale pointers whose low half is now a small integer. */
+    if (offset > LARGEST_ALIGNMENT && address % GIBIBYTE < LARGEST_ALIGNMENT)
+        return;
     if (m->giving == MP_BLOCK_INDIRECT && block->class <= m->giving && !(offset && disguised))
         note_link(m, index);
     if (block->class >= m->giving || (m->giving == MP_BLOCK_INDIRECT && index == m->leader))
