@@ -37,9 +37,8 @@ SLOW_SUITES := format_limits format_healing_sweeps
 QUICK_FILES := capture corpus diagnosis frozen html import layers long_runs lost_report merge mpcat \
 	mprun repair report_formats report_views resident_report symbols
 
-.PHONY: check check-all check-unit check-e2e programs test-programs
+.PHONY: check check-all check-unit check-e2e programs
 programs: $(PROGRAMS)
-test-programs: all programs $(UNIT_TESTS)
 check: E2E_FILES := $(QUICK_FILES:%=tests/e2e/test_%.py)
 check: check-e2e check-unwind $(patsubst %,$(B)/tests/%.run,$(filter-out $(SLOW_SUITES),$(UNIT_SUITES)))
 	@echo 'The quick tests passed. "make check-all" runs every test.'
@@ -61,6 +60,7 @@ PEER_TESTS := $(patsubst %,tests/e2e/test_%.py, \
 # Many tests wait for other processes, so there is room for more of them than there are cores.
 check-e2e: all programs
 	$(Q)MP_BUILD=$(abspath $(B)) $(PYTHON) -B -m pytest -q -n $$(($$(nproc) + 1)) $(E2E_FILES) \
+		--junitxml=$(B)/e2e.xml \
 		$(if $(SANITIZE),$(addprefix --ignore=,$(PRELOAD_TESTS) $(PEER_TESTS))) $(PYTEST_FLAGS)
 
 # The reader's threads and the unwinder, under ThreadSanitizer. mk/host.mk has the preload library.

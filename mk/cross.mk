@@ -26,8 +26,7 @@ CROSS_SUITES ?= $(filter-out unwind_% format_healing_sweeps \
 	$(if $(filter arm-%,$(CC)),,format_limits) \
 	$(if $(filter aarch64-%,$(CC)),,capture_%),$(UNIT_SUITES))
 
-.PHONY: check-cross cross-programs cross-sysroots cross-prerequisites check-emulated emulated-suites
-cross-programs: $(CROSS:%=cross-build-%)
+.PHONY: check-cross cross-sysroots cross-prerequisites check-emulated
 check-cross: $(CROSS:%=check-cross-%) $(if $(filter arm64,$(CROSS)),check-unwind-aarch64)
 check-unwind-aarch64: | cross-prerequisites
 cross-sysroots: $(CROSS:%=$(SYSROOTS)/%/unpacked)
@@ -44,7 +43,7 @@ cross-prerequisites:
 cross-build-%: cross-prerequisites
 	@[ -e $(SYSROOTS)/$*/unpacked ] || { echo 'The libraries for $* are not in $(SYSROOTS).' \
 		'"make cross-sysroots" downloads and unpacks them there.'; exit 1; } >&2
-	$(Q)$(MAKE) --no-print-directory B=$(B)/$* SANITIZE= $(cross_flags) emulated-suites \
+	$(Q)$(MAKE) --no-print-directory B=$(B)/$* SANITIZE= $(cross_flags) \
 		$(addprefix $(B)/$*/,$(TOOLS:%=bin/%) $(cross_extras_$*))
 
 check-cross-%: cross-build-% all $(B)/programs/families
@@ -54,7 +53,6 @@ check-cross-%: cross-build-% all $(B)/programs/families
 	$(Q)$(MAKE) --no-print-directory B=$(B)/$* SANITIZE= $(cross_flags) \
 		EMULATOR='$(cross_emulator)' check-emulated
 
-emulated-suites: $(CROSS_SUITES:%=$(B)/tests/%)
 check-emulated: $(CROSS_SUITES:%=$(B)/tests/%.emulated)
 $(B)/tests/%.emulated: $(B)/tests/%
 	$(Q)MP_BUILD=$(abspath $(B)) CK_TIMEOUT_MULTIPLIER=20 $(EMULATOR) $<

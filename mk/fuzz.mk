@@ -18,13 +18,12 @@ $(SEEDS).made: $(wildcard tests/corpus/*.py)
 	$(Q)$(PYTHON) -B tests/corpus/foreign.py $(SEEDS)
 	$(Q)touch $@
 
-.PHONY: fuzz fuzz-each fuzz-programs fuzz-programs-each check-fuzz
-fuzz fuzz-programs:
-	$(Q)$(MAKE) --no-print-directory $@-each B=$(B)/libfuzzer CC=$(FUZZ_CC) CFLAGS='-O1 -g1' \
+.PHONY: fuzz fuzz-each check-fuzz
+fuzz:
+	$(Q)$(MAKE) --no-print-directory fuzz-each B=$(B)/libfuzzer CC=$(FUZZ_CC) CFLAGS='-O1 -g1' \
 		SANITIZE=address,undefined INSTRUMENT=-fsanitize=fuzzer-no-link
 
 fuzz-each: $(FUZZERS:%=$(B)/fuzz/%.run)
-fuzz-programs-each: $(FUZZERS:%=$(B)/fuzz/%.fuzzer)
 
 $(FUZZERS:%=$(B)/fuzz/%.fuzzer): $(B)/fuzz/%.fuzzer: $(B)/obj/fuzz/%.o $(FUZZ_ARCHIVES)
 	$(call step,LD)
