@@ -183,14 +183,16 @@ def test_replacing_older_blocks_is_not_growth(sampled, leaks):
     assert "replaced blocks from before the capture" in run("mpreport", "leaks", path).stdout
 
 
-def test_the_overhead_of_a_leak_does_not_bear_out_a_stack_that_only_replaces():
+@pytest.mark.parametrize("leaks", [False, True])
+def test_an_allocators_overhead_does_not_bear_out_a_stack_that_only_replaces(leaks):
     script = Script(fields=[(FLAGS, LATE_START)])
     for time in range(0, END, 10):
         for old, (size, frames) in enumerate([(10_000, "main value"), (200, "main key")] * 5):
             script.alloc(time, size, frames)
             script.add("free", time, story.FREE, address=16 * (10 * time + old + 1))
-        script.add("gauge", time, RSS, size=(50 << 20) + time * 450)
-    assert growth(leak(script, size=3000).save("a.bin", end=END)) == [("audit", 600_000)]
+        script.add("gauge", time, RSS, size=(50 << 20) + time * (150 + 300 * leaks))
+    path = (leak(script, size=3000) if leaks else script).save("a.bin", end=END)
+    assert growth(path) == [("audit", 600_000)] * leaks
 
 
 def test_a_window_that_frees_nothing_older_has_replaced_nothing():

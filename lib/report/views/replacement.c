@@ -13,6 +13,7 @@ typedef struct {
     double older_frees;
     double rss, whole_rss; /* the latter is of the whole watch */
     double rss_at_first;   /* before any claim has used some of it */
+    double claimed;        /* the bytes of all claims */
     bool knows_rss;
 } net_gain;
 
@@ -146,9 +147,16 @@ static bool is_cache(const stack_claim *claim, const net_gain *net)
 
 typedef enum { BORNE_OUT_BY_BOTH, BORNE_OUT_BY_BLOCKS, BORNE_OUT_BY_RSS } evidence_kind;
 
-/* A claim that fits in what is left of the real gain uses that much of it up. Against the count of
- * blocks, RSS bears out only a claim that explains much of its whole rise: what real leaks leave of
- * it is mostly their allocator's overhead. */
+/* What real leaks leave of the rise of RSS is mostly their allocator's overhead, and replacing
+ * blocks moves RSS too, by a few percent of their size. */
+static bool rss_outweighs_count(const stack_claim *claim, const net_gain *net)
+{
+    const bool is_within_error = claim->blocks < net->older_frees / 10;
+    return net->knows_rss && claim->bytes > net->rss_at_first / 3 &&
+           (is_within_error || net->rss_at_first > net->claimed / 10);
+}
+
+/* A claim that fits in what is left of the real gain uses that much of it up. */
 static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidence)
 {
     bool in_rss = !net->knows_rss ||
@@ -156,8 +164,7 @@ static void judge_claim(stack_claim *claim, net_gain *net, evidence_kind evidenc
     bool in_blocks =
         claim->blocks <= 1.1 * fmax(net->blocks, 0) || claim->blocks > 4 * net->older_frees;
     if (evidence == BORNE_OUT_BY_RSS)
-        claim->real =
-            in_rss && (!claim->counted || (net->knows_rss && claim->bytes > net->rss_at_first / 3));
+        claim->real = in_rss && (!claim->counted || rss_outweighs_count(claim, net));
     else
         claim->real = claim->counted && in_blocks && (in_rss || evidence == BORNE_OUT_BY_BLOCKS);
     if (claim->real) {
@@ -215,9 +222,10 @@ uint64_t mp_replacement_deduct(const mp_readings *readings, mp_movers *movers)
     for (size_t first = 0, count; first < movers->count; first += count) {
         count = mp_movers_in_set(movers, first);
         stack_claim claim = claim_of(readings, movers->items + first, count);
-        if (is_cache(&claim, &net)) {
+        net.claimed += fmax(claim.bytes, 0);
+        if (is_cache(&claim, &net))
             bytes += deduct_claim(pass, &claim, 1);
-        } else if (claim.bytes > 0)
+        else if (claim.bytes > 0)
             MP_REPORT_ADD(pass->report, claims, claim);
     }
     MP_SORT(claims, compare_claims);
