@@ -34,7 +34,7 @@ EXPECTED = {
     r"Linux 6\.1[35]": lambda: KERNEL < (6, 15),
     r"no seccomp filter": lambda: "Seccomp:\t0" not in Path("/proc/self/status").read_text(),
     # These are set for the whole machine, which a test must not change.
-    r"no swap|reserved huge pages|perf cannot run here|real-time priorities": always,
+    r"no swap|(reserved|transparent) huge pages|perf cannot run here|real-time priorities": always,
     r"no cgroup .* on this machine": always,
     # The build and the tree.
     r"plain build|default build|a sanitizer": lambda: os.environ.get("MP_SANITIZED"),

@@ -270,6 +270,14 @@ def test_a_large_picture_is_whole_and_later_scans_store_only_changes(way):
     assert kinds.index("mark") > 8192 and len(kinds) - kinds.index("mark") < 500
 
 
+@every_way
+def test_pages_that_the_kernel_is_moving_stay_resident(way):
+    block = int(record("moving", way=way))
+    changes = [event for event in events("pages") if event["kind"] != "resident"]
+    assert not [event for event in changes if 0 <= int(event["address"], 16) - block < 8 * MIB]
+    assert sites(resident())["huge"] == 8 * MIB
+
+
 def test_the_process_scans_itself_while_the_keeper_is_stopped():
     record("takeover")
     assert len({event["tid"] for event in events("scan") if event["kind"] == "restart"}) == 2

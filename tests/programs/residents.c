@@ -24,7 +24,7 @@
 #define SITE static __attribute__((noinline))
 #define MIB ((size_t)1 << 20)
 
-enum { PAGE = 4096, WORKERS = 3, UNAVAILABLE = 77, INSTALL_GUARD = 102 };
+enum { PAGE = 4096, WORKERS = 3, UNAVAILABLE = 77, COLLAPSE = 25, INSTALL_GUARD = 102 };
 
 static void *volatile kept;
 static volatile int latest_site; /* keeps the compiler from making one function of several */
@@ -93,6 +93,29 @@ static void swap(void)
     char *block = fill(give_back(40 * MIB), 40 * MIB);
     need(madvise(block, 40 * MIB, MADV_PAGEOUT) == 0);
     mp_capture_mark("out");
+}
+
+/* The kernel splits a huge page as it moves one: its pages leave the page table meanwhile. */
+static void *split_and_join(void *block)
+{
+    for (size_t at = 0;; at = (at + 2 * MIB) % (8 * MIB)) {
+        madvise((char *)block + at, PAGE, MADV_COLD);
+        madvise((char *)block + (at + 4 * MIB) % (8 * MIB), 2 * MIB, COLLAPSE);
+    }
+    return NULL;
+}
+
+static void moving(void)
+{
+    char *block = fill(huge(8 * MIB), 8 * MIB);
+    if (madvise(block, 2 * MIB, COLLAPSE) != 0) {
+        fputs("needs transparent huge pages", stderr);
+        exit(UNAVAILABLE);
+    }
+    need(pthread_create(&(pthread_t){0}, NULL, split_and_join, block) == 0);
+    printf("%zu\n", (size_t)block);
+    for (int i = 0; i < 200; i++)
+        mp_capture_mark("moving");
 }
 
 static void install_guard(char *start, size_t size)
@@ -361,7 +384,7 @@ static void in_groups(void)
     X(reservation) X(kinds_of_page) X(swap) X(hugetlb) X(file) X(shared) X(anonymous)      \
     X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) X(workers)      \
     X(checkers) X(takeover) X(headless) X(exec) X(old_kernel) X(guard_pages)               \
-    X(guarded_stacks) X(aligned_stack) X(zero_device) X(in_groups)
+    X(guarded_stacks) X(aligned_stack) X(zero_device) X(in_groups) X(moving)
 /* clang-format on */
 #define ENTRY(name) {#name, name},
 

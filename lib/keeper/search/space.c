@@ -152,7 +152,6 @@ static int add_pages(mp_address_space *space, uint32_t proc_id, bool in_original
         if (!mp_spans_finish(&found))
             error = ENOMEM;
     }
-    found.late.undecided = MP_PAGES_SHARED;
     for (mp_span_cursor at = mp_spans_first(&found); !error && at.span.start < MP_SPAN_LIMIT;
          mp_spans_next(&at))
         if (at.span.kind && !mp_ranges_add(&space->present, at.span.start, at.span.end))

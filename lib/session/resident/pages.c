@@ -16,17 +16,27 @@ typedef struct {
 
 #define SCAN_PAGEMAP _IOWR('f', 16, scan_request)
 
-enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5, IS_GUARD = 1 << 8 };
+enum {
+    IS_UNPROTECTED = 1 << 1, /* by userfaultfd */
+    IS_PRESENT = 1 << 3,
+    IS_SWAPPED = 1 << 4,
+    IS_ZERO = 1 << 5,
+    IS_GUARD = 1 << 8
+};
 enum { RESULT_START, RESULT_END, RESULT_CATEGORIES, RESULT_WORDS };
 
 /* MADV_GUARD_INSTALL came with Linux 6.13. IS_GUARD and GUARD_BIT came with 6.15. */
 enum { ADVICE_INSTALL_GUARD = 102 };
 
-/* A state beside MP_PAGES_*, which is not recorded. */
-enum { STATE_GUARD = MP_KIND_UNDECIDED - 1 };
+/* States beside MP_PAGES_*, which are not recorded. */
+enum {
+    STATE_PROTECTED = MP_PAGES_SHARED + 1, /* swapped, or only marked by userfaultfd */
+    STATE_GUARD,
+    STATE_UNDECIDED /* shared by a fork, or the page of zeros */
+};
 
 /* The bits of a word of pagemap. */
-enum { EXCLUSIVE_BIT = 56, GUARD_BIT = 58, FILE_BIT = 61, SWAPPED_BIT = 62, PRESENT_BIT = 63 };
+enum { EXCLUSIVE_BIT = 56, PROTECTED_BIT, GUARD_BIT, FILE_BIT = 61, SWAPPED_BIT, PRESENT_BIT };
 
 /* A call's time goes into present pages, and into page tables whose pages have been given back.
  * So both are limited, and the range widens only through what has shown nothing. */
@@ -40,11 +50,18 @@ static bool has_file(const mp_span *region)
     return region->kind == MP_REGION_FILE || region->kind == MP_REGION_SHARED;
 }
 
+static uint8_t state_of_swapped(bool is_guard, bool is_protected)
+{
+    return is_guard ? STATE_GUARD : is_protected ? STATE_PROTECTED : MP_PAGES_SWAPPED;
+}
+
 static uint8_t state_of(mp_page_walk *walk, const mp_span *region, uint64_t word)
 {
     bool of_file = word >> FILE_BIT & 1;
+    if (word >> SWAPPED_BIT & 1)
+        return state_of_swapped(word >> GUARD_BIT & 1, word >> PROTECTED_BIT & 1);
     if (!(word >> PRESENT_BIT))
-        return word >> GUARD_BIT & 1 ? STATE_GUARD : word >> SWAPPED_BIT & 1 ? MP_PAGES_SWAPPED : 0;
+        return 0;
     if (word >> EXCLUSIVE_BIT & 1) {
         walk->own_anonymous += of_file ? 0 : walk->page_size;
         return MP_PAGES_RESIDENT;
@@ -56,7 +73,7 @@ static uint8_t state_of(mp_page_walk *walk, const mp_span *region, uint64_t word
         return has_file(region) || region->kind == MP_REGION_PROFILER ? MP_PAGES_SHARED : 0;
     /* This is the page of zeros, unless a fork has shared it. The word does not tell. */
     walk->undecided += walk->forked ? walk->page_size : 0;
-    return walk->forked ? MP_KIND_UNDECIDED : 0;
+    return walk->forked ? STATE_UNDECIDED : 0;
 }
 
 static void add(mp_page_walk *walk, const mp_span *region, mp_span run)
@@ -100,9 +117,9 @@ static bool needs_words(const mp_page_walk *walk, const mp_span *region, const u
 static void add_result(mp_page_walk *walk, const mp_span *region, const uint64_t *result)
 {
     uint64_t categories = result[RESULT_CATEGORIES];
-    uint8_t state = categories & IS_PRESENT ? MP_PAGES_RESIDENT
-                    : categories & IS_GUARD ? STATE_GUARD
-                                            : MP_PAGES_SWAPPED;
+    uint8_t state = categories & IS_PRESENT
+                        ? MP_PAGES_RESIDENT
+                        : state_of_swapped(categories & IS_GUARD, !(categories & IS_UNPROTECTED));
     if (!(categories & IS_ZERO))
         add(walk, region,
             (mp_span){.start = result[RESULT_START], .end = result[RESULT_END], .kind = state});
@@ -150,7 +167,7 @@ uint64_t mp_pages_step(mp_page_walk *walk, int fd, const mp_span *region, uint64
                             .result_count = MOST_RESULTS,
                             .most_pages = MOST_PAGES,
                             .any_of = IS_PRESENT | IS_SWAPPED,
-                            .reported = IS_PRESENT | IS_SWAPPED | IS_ZERO |
+                            .reported = IS_UNPROTECTED | IS_PRESENT | IS_SWAPPED | IS_ZERO |
                                         (walk->no_guard_category ? 0 : IS_GUARD)};
     long count = syscall(SYS_ioctl, fd, SCAN_PAGEMAP, &request);
     if (count < 0 && errno == EINVAL && !walk->no_guard_category) {
@@ -172,10 +189,12 @@ bool mp_pages_finish(mp_page_walk *walk, uint64_t anonymous_bytes, uint64_t swap
     /* Pages of zeros are not in the kernel's total. So the undecided pages are taken for shared if
      * that total has room for most of them. */
     bool are_real = walk->own_anonymous + walk->undecided / 2 <= anonymous_bytes;
-    walk->found->late.undecided = are_real ? MP_PAGES_SHARED : 0;
-    /* The kernel calls every marker in a page table swapped, such as those of userfaultfd. */
+    mp_spans_correct(walk->found, STATE_UNDECIDED, are_real ? MP_PAGES_SHARED : 0);
+    /* The kernel also calls its markers swapped, and the pages that it is moving within RAM. */
+    mp_spans_correct(walk->found, STATE_PROTECTED, swapped_bytes ? MP_PAGES_SWAPPED : 0);
     if (!swapped_bytes)
-        walk->found->late.mistaken = MP_PAGES_SWAPPED;
+        mp_spans_correct(walk->found, MP_PAGES_SWAPPED,
+                         walk->guards_look_swapped ? 0 : MP_PAGES_RESIDENT);
     else if (walk->guards_look_swapped)
         mp_spans_empty(walk->guards);
     return mp_spans_finish(walk->found) && mp_spans_finish(walk->guards);

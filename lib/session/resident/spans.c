@@ -68,6 +68,11 @@ void mp_spans_add(mp_spans *spans, mp_span span)
     spans->last = span;
 }
 
+void mp_spans_correct(mp_spans *spans, uint8_t added, uint8_t meant)
+{
+    spans->late.flips[added] = added ^ meant;
+}
+
 void mp_spans_empty(mp_spans *spans)
 {
     *spans = (mp_spans){.bytes = spans->bytes, .capacity = spans->capacity};
@@ -101,10 +106,7 @@ void mp_spans_next(mp_span_cursor *cursor)
     span->start = span->end + gap / 2 * MP_SPAN_UNIT;
     span->end = span->start + (length >> KIND_BITS) * MP_SPAN_UNIT;
     span->kind = length & ((1 << KIND_BITS) - 1);
-    if (span->kind == MP_KIND_UNDECIDED)
-        span->kind = cursor->late.undecided;
-    else if (span->kind == cursor->late.mistaken)
-        span->kind = 0;
+    span->kind ^= cursor->late.flips[span->kind];
     span->name = gap % 2 ? mp_get_uvar32(&cursor->rest) : 0;
     span->offset = gap % 2 ? mp_get_uvar(&cursor->rest) * MP_SPAN_UNIT : 0;
 }

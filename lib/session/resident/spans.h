@@ -13,15 +13,14 @@ typedef struct {
     uint64_t start, end;
     uint64_t offset; /* of `start` in its file; only with a name */
     uint32_t name;
-    uint8_t kind; /* below 8; 0 is nothing */
+    uint8_t kind; /* below MP_SPAN_KINDS; 0 is nothing */
 } mp_span;
 
-enum { MP_KIND_UNDECIDED = 7 };
+enum { MP_SPAN_KINDS = 8 };
 
-/* What was learnt only after the spans were added. It takes effect as they are read. */
+/* For each kind, the bits that are flipped as it is read. */
 typedef struct {
-    uint8_t undecided; /* the kind that MP_KIND_UNDECIDED has turned out to be */
-    uint8_t mistaken;  /* a kind that has turned out to be nothing */
+    uint8_t flips[MP_SPAN_KINDS];
 } mp_late_kinds;
 
 /* Zeroed when empty. */
@@ -40,6 +39,9 @@ void mp_spans_add(mp_spans *spans, mp_span span);
 /* Makes all that was added readable, and keeps the next span apart from it even if they are alike.
  * False if memory ran out. */
 bool mp_spans_finish(mp_spans *spans);
+
+/* Has all spans that were added with one kind be read with another, which was learnt too late. */
+void mp_spans_correct(mp_spans *spans, uint8_t added, uint8_t meant);
 
 void mp_spans_empty(mp_spans *spans);
 void mp_spans_free(mp_spans *spans);
