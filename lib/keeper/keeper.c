@@ -53,6 +53,9 @@ bool mp_keeper_open(mp_keeper *k, const mp_settings *settings, int stream_fd)
     mp_following_init(&k->following, settings, &k->run, &k->searches.streams);
     k->roster.to_say = &k->notes;
     k->start_ticks = mp_pid_start_ticks(0);
+    mp_gauges own = {0};
+    mp_gauges_read(&own, 0);
+    k->earlier_highest_rss = own.values[MP_GAUGE_RSS_PEAK]; /* the program begins as our copy */
     k->presence = mp_presence_create();
     k->scratch = mp_os_map(sizeof *k->scratch, -1);
     /* Or each searcher's fork would make the keeper fault on all of it again. */
@@ -147,6 +150,7 @@ static void retire(mp_keeper *k, mp_watch *w)
         mp_run_roster_count_unrecorded(&k->roster, 1, (uint32_t)w->tail_errno);
     if (w->drain.tail)
         mp_run_roster_end(&k->roster, w->drain.constants.stream_id, w->drain.state.position.time);
+    k->earlier_highest_rss = MP_HIGHER(k->earlier_highest_rss, mp_watch_peak_bound(w));
     mp_searches_remove_watch(&k->searches, w);
     if (w->was_out_of_memory)
         mp_notes_add(&k->notes, mp_out_of_memory(w->pid, w->cgroup.limit).text);
@@ -195,6 +199,28 @@ static void find_ended_processes(mp_keeper *k, uint64_t period)
     }
 }
 
+/* What the first process's children and earlier programs may have reached. */
+static uint64_t highest_rss_of_others(const mp_keeper *k, const mp_watch *first)
+{
+    const mp_settings *s = k->settings;
+    if (s->only || s->no_children || s->no_resident || s->paused || s->delay || s->start_above ||
+        k->roster.unrecorded)
+        return UINT64_MAX;
+    uint64_t highest = k->earlier_highest_rss;
+    for (size_t i = 0; i < k->watches.count; i++)
+        if (k->watches.items[i] != first)
+            highest = MP_HIGHER(highest, mp_watch_peak_bound(k->watches.items[i]));
+    return highest;
+}
+
+/* A kill often comes in the middle of a steep rise, of which the last reading has missed much. */
+static void finish_program(mp_keeper *k, mp_watch *w)
+{
+    if (WIFSIGNALED(k->program_status) && k->program_highest_rss > highest_rss_of_others(k, w))
+        mp_watch_raise_peak(w, k->program_highest_rss);
+    mp_watch_finish(w, mp_ending_from_status(k->program_status));
+}
+
 void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
 {
     uint64_t gauge_period =
@@ -217,7 +243,7 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms)
         if (!w->dead)
             mp_watch_step(w, mp_monotonic_now(), gauge_period, false);
         else if (w->pid == k->run.first_pid)
-            mp_watch_finish(w, mp_ending_from_status(k->program_status));
+            finish_program(k, w);
         else
             mp_watch_finish(w, mp_pid_ending(w->pid, w->pid_fd));
         mp_watch_add_parity(w, k->settings->parity);
@@ -239,11 +265,12 @@ void mp_keeper_program_started(pid_t program)
     mp_resources_raise_limits();
 }
 
-void mp_keeper_program_ended(mp_keeper *k, int status)
+void mp_keeper_program_ended(mp_keeper *k, int status, uint64_t highest_rss)
 {
     k->program_ended = true;
     k->next_death_poll = 0;
     k->program_status = status;
+    k->program_highest_rss = highest_rss;
 }
 
 bool mp_keeper_is_init(void)

@@ -22,7 +22,8 @@ void mp_keeper_step(mp_keeper *k, int other_fd, int most_ms);
 /* Whether any search is under way, or waiting for its turn. */
 bool mp_keeper_is_searching(const mp_keeper *k);
 
-void mp_keeper_program_ended(mp_keeper *k, int status);
+/* With what wait4 gave: `highest_rss` is in bytes. */
+void mp_keeper_program_ended(mp_keeper *k, int status, uint64_t highest_rss);
 
 /* True for the first process of a container, which nothing outlives. */
 bool mp_keeper_is_init(void);

@@ -70,6 +70,8 @@ typedef struct {
     size_t first_unembedded; /* the first outcome that no embedder has seen */
     bool program_ended;
     int program_status;
+    uint64_t program_highest_rss; /* also of the programs before its exec, and of reaped children */
+    uint64_t earlier_highest_rss; /* of the streams that are over, at most */
 } mp_keeper;
 
 #endif

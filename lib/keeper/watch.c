@@ -336,6 +336,19 @@ static void look_for_oom_kill(mp_watch *w, mp_ending ending)
     publish_gauge(w, MP_GAUGE_OOM_KILLS, kills);
 }
 
+/* Its last scan has read the mark, unless it was too small for one. It grows a little after that.
+ */
+uint64_t mp_watch_peak_bound(const mp_watch *w)
+{
+    return w->gauges.values[MP_GAUGE_RSS_PEAK] + MP_LEAST_PEAK;
+}
+
+void mp_watch_raise_peak(mp_watch *w, uint64_t rss)
+{
+    if (w->drain.tail && rss > w->gauges.values[MP_GAUGE_RSS_PEAK])
+        publish_gauge(w, MP_GAUGE_RSS_PEAK, rss);
+}
+
 void mp_watch_finish(mp_watch *w, mp_ending ending)
 {
     if (w->drain.tail && !w->over) {

@@ -87,6 +87,12 @@ void mp_watch_drain(mp_watch *w);
 /* Records an event that was measured from outside. False if there was no room. */
 bool mp_watch_publish(mp_watch *w, mp_entry entry);
 
+/* No less than the highest RSS of a process that has ended by itself. */
+uint64_t mp_watch_peak_bound(const mp_watch *w);
+
+/* Records a high-water mark of RSS that was learnt after the process died. */
+void mp_watch_raise_peak(mp_watch *w, uint64_t rss);
+
 /* The process has ended or begun another program. `ending` is what is known of that apart from the
  * process's own word. */
 void mp_watch_finish(mp_watch *w, mp_ending ending);

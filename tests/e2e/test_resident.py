@@ -242,6 +242,16 @@ def test_a_program_that_grows_until_it_is_killed_has_a_useful_last_scan(way):
     assert sites(resident())["work"] > 90 * MIB
 
 
+def test_the_peak_of_a_killed_program_has_the_rise_that_no_reading_saw():
+    subprocess.run(command("killed"), timeout=HANG_SECONDS)
+    assert report("c.bin")["totals"]["peak_rss"] == approx(102 * MIB, rel=0.05)
+
+
+def test_a_killed_program_is_not_given_the_peak_of_its_child():
+    subprocess.run(command("killed", "after a child"), timeout=HANG_SECONDS)
+    assert report("c.bin")["totals"]["peak_rss"] < 110 * MIB
+
+
 @pytest.mark.parametrize("way", ["mprun", "mprun old_kernel", "preload"])
 def test_pages_that_workers_share_count_once(way):
     record("workers", way=way)

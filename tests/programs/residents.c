@@ -345,6 +345,23 @@ static void headless(void)
     pthread_exit(NULL);
 }
 
+/* Its keeper is stopped meanwhile, and so reads nothing of the rise. */
+static void killed(void)
+{
+    if (arguments[0] && !fork()) {
+        fill(own(200 * MIB), 200 * MIB);
+        exit(0);
+    }
+    wait(NULL);
+    mp_capture_mark("before");
+    int keeper = getppid(), ends[2];
+    need(pipe(ends) == 0 && kill(keeper, SIGSTOP) == 0);
+    if (!fork())
+        _exit(close(ends[1]) || read(ends[0], &(char){0}, 1) || kill(keeper, SIGCONT));
+    fill(work(100 * MIB), 100 * MIB);
+    raise(SIGKILL);
+}
+
 static void exec(void)
 {
     fill(work(40 * MIB), 40 * MIB);
@@ -384,7 +401,7 @@ static void in_groups(void)
     X(reservation) X(kinds_of_page) X(swap) X(hugetlb) X(file) X(shared) X(anonymous)      \
     X(statics) X(stack) X(fragmentation) X(many_blocks) X(growth) X(spike) X(workers)      \
     X(checkers) X(takeover) X(headless) X(exec) X(old_kernel) X(guard_pages)               \
-    X(guarded_stacks) X(aligned_stack) X(zero_device) X(in_groups) X(moving)
+    X(guarded_stacks) X(aligned_stack) X(zero_device) X(in_groups) X(moving) X(killed)
 /* clang-format on */
 #define ENTRY(name) {#name, name},
 

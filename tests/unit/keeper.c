@@ -96,7 +96,7 @@ static void kill_program(pid_t child)
 {
     int status;
     REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child);
-    mp_keeper_program_ended(&keeper, status);
+    mp_keeper_program_ended(&keeper, status, 0);
     while (mp_keeper_is_needed(&keeper))
         mp_keeper_step(&keeper, -1, STEP_MS);
     mp_keeper_let_go(&keeper);

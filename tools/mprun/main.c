@@ -57,9 +57,10 @@ static void drop_inherited_descriptors(void)
 static int supervise(mp_keeper *k, int signal_fd)
 {
     int status;
-    while (!signals_handle(&status))
+    struct rusage usage;
+    while (!signals_handle(&status, &usage))
         mp_keeper_step(k, signal_fd, IDLE_MS);
-    mp_keeper_program_ended(k, status);
+    mp_keeper_program_ended(k, status, (uint64_t)usage.ru_maxrss << 10);
     /* That is how the loader ends if it cannot start the program. Any other end was a run, and the
      * earlier one's files must not pass for its own. */
     mp_keeper_settle_replacement(k, !WIFEXITED(status) || WEXITSTATUS(status) != EXIT_NOT_FOUND);
@@ -82,7 +83,8 @@ static void say_what_is_awaited(const mp_keeper *k)
 static void await_the_rest(mp_keeper *k, int signal_fd, bool quiet)
 {
     uint64_t silent_until = quiet ? UINT64_MAX : mp_monotonic_now() + SILENT_WAIT_NS;
-    for (int unused; mp_keeper_is_needed(k) && !signals_interrupted(); signals_handle(&unused)) {
+    for (int unused; mp_keeper_is_needed(k) && !signals_interrupted();
+         signals_handle(&unused, NULL)) {
         if (mp_monotonic_now() >= silent_until) {
             say_what_is_awaited(k);
             silent_until = UINT64_MAX;

@@ -188,11 +188,11 @@ void signals_relay(void)
     }
 }
 
-bool signals_handle(int *status)
+bool signals_handle(int *status, struct rusage *usage)
 {
     signals_relay();
     /* As the first process of a container, mprun is also left every orphan. */
-    for (pid_t child; (child = waitpid(-1, status, WNOHANG | WUNTRACED)) > 0;) {
+    for (pid_t child; (child = wait4(-1, status, WNOHANG | WUNTRACED, usage)) > 0;) {
         if (child == witness && !WIFSTOPPED(*status))
             witness = 0;
         if (child != program)

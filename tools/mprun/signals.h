@@ -5,6 +5,7 @@
 #define MP_MPRUN_SIGNALS_H
 
 #include <stdbool.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 /* Holds signals back, and returns a descriptor that is readable while there are some, or -1. */
@@ -22,8 +23,8 @@ void signals_take_all_as_own(void);
 /* Passes on what has arrived, or takes it for mprun's own if the program has ended. */
 void signals_relay(void);
 
-/* The same, and reaps children. True, with its wait status, when the program is among them. */
-bool signals_handle(int *status);
+/* The same, and reaps children. True when the program is among them, with what wait4 gave. */
+bool signals_handle(int *status, struct rusage *usage);
 
 /* Whether an interruption has been taken and not forgotten. */
 bool signals_interrupted(void);
