@@ -10,8 +10,6 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-enum { THREADS_FIELD = 20, START_FIELD = 22, MAPPED_FIELD = 23, EXIT_CODE_FIELD = 52 };
-
 /* The first version of struct pidfd_info. Linux keeps the status in it from 6.15 on. */
 typedef struct {
     uint64_t mask, cgroup;
@@ -27,20 +25,20 @@ bool mp_pid_has_ended(uint32_t pid, int pid_fd)
         return poll(&(struct pollfd){pid_fd, POLLIN, 0}, 1, 0) == 1;
     char state;
     return (kill((pid_t)pid, 0) != 0 && errno == ESRCH) ||
-           (mp_proc_stat_field(pid, THREADS_FIELD, &state) == 1 && state == 'Z');
+           (mp_proc_stat_field(pid, MP_STAT_THREADS, &state) == 1 && state == 'Z');
 }
 
 uint64_t mp_pid_start_ticks(uint32_t pid)
 {
     char state;
-    return mp_proc_stat_field(pid, START_FIELD, &state);
+    return mp_proc_stat_field(pid, MP_STAT_START, &state);
 }
 
 uint32_t mp_pid_living_thread(uint32_t pid)
 {
     char path[MP_PROC_PATH_MAX], state;
     uint32_t main_thread = mp_proc_id(pid), found = main_thread;
-    if (mp_proc_stat_field(pid, MAPPED_FIELD, &state))
+    if (mp_proc_stat_field(pid, MP_STAT_MAPPED, &state))
         return found;
     DIR *threads = opendir(mp_proc_path(path, main_thread, "task"));
     if (!threads)
@@ -77,7 +75,7 @@ mp_ending mp_pid_ending(uint32_t pid, int pid_fd)
         return mp_ending_from_status(status);
     /* A zombie shows its status, but shows 0 to whoever may not see it. */
     char state;
-    status = (int)(mp_proc_stat_field(pid, EXIT_CODE_FIELD, &state) & 0xffff);
+    status = (int)(mp_proc_stat_field(pid, MP_STAT_EXIT_CODE, &state) & 0xffff);
     return read_status(pid_fd, &status) || (state == 'Z' && status)
                ? mp_ending_from_status(status)
                : (mp_ending){MP_END_UNKNOWN, 0, 0};

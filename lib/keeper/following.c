@@ -139,7 +139,7 @@ static bool is_alive(const mp_following *f)
 static bool is_stopped(const mp_following *f)
 {
     char state = 0;
-    mp_proc_stat_field((uint32_t)f->follower, 0, &state);
+    mp_proc_stat_field((uint32_t)f->follower, MP_STAT_STATE, &state);
     return state == 'T' || state == 't';
 }
 

@@ -96,7 +96,6 @@ static void truncate_capture(void *files, uint64_t size)
 /* A zombie still shows its status. */
 static mp_ending ending_of(const sweep *s)
 {
-    enum { START_FIELD = 22, STATUS_FIELD = 52 };
     const mp_owner *owner = &s->drain.constants.owner;
     mp_ending expected = mp_tail_expected_ending(s->drain.tail);
     if (expected.reason > MP_END_SIGNAL)
@@ -104,9 +103,9 @@ static mp_ending ending_of(const sweep *s)
     if (owner->pid == s->search->pid)
         return s->search->ending;
     char state;
-    int status = (int)(mp_proc_stat_field(owner->pid, STATUS_FIELD, &state) & 0xffff);
+    int status = (int)(mp_proc_stat_field(owner->pid, MP_STAT_EXIT_CODE, &state) & 0xffff);
     if (state == 'Z' && WIFSIGNALED(status) &&
-        mp_proc_stat_field(owner->pid, START_FIELD, &state) == owner->start_ticks)
+        mp_proc_stat_field(owner->pid, MP_STAT_START, &state) == owner->start_ticks)
         return (mp_ending){MP_END_SIGNAL, (uint32_t)WTERMSIG(status), 0};
     return expected;
 }

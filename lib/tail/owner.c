@@ -6,9 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { STATE_FIELD = 3, THREADS_FIELD = 20, START_FIELD = 22 };
-
-uint64_t mp_stat_field_of_proc_id(uint32_t proc_id, unsigned field, char *state)
+uint64_t mp_stat_field_of_proc_id(uint32_t proc_id, mp_stat_field field, char *state)
 {
     char path[MP_PROC_PATH_MAX];
     char text[1200];
@@ -19,12 +17,12 @@ uint64_t mp_stat_field_of_proc_id(uint32_t proc_id, unsigned field, char *state)
     if (!at || !at[1])
         return 0;
     *state = at[2];
-    for (unsigned i = STATE_FIELD; at && i <= field; i++)
+    for (unsigned i = MP_STAT_STATE; at && i <= field; i++)
         at = strchr(at + 1, ' ');
     return at ? mp_parse_decimal(at + 1, NULL) : 0;
 }
 
-uint64_t mp_proc_stat_field(uint32_t pid, unsigned field, char *state)
+uint64_t mp_proc_stat_field(uint32_t pid, mp_stat_field field, char *state)
 {
     return mp_stat_field_of_proc_id(pid ? mp_proc_id(pid) : 0, field, state);
 }
@@ -34,7 +32,7 @@ static uint64_t start_ticks_of(uint32_t pid, char *state)
 {
     mp_time_offsets offsets;
     mp_time_offsets_read(&offsets);
-    uint64_t ticks = mp_proc_stat_field(pid, START_FIELD, state);
+    uint64_t ticks = mp_proc_stat_field(pid, MP_STAT_START, state);
     uint64_t tick = 1000000000u / (uint64_t)sysconf(_SC_CLK_TCK);
     return *state ? (ticks * tick - (uint64_t)offsets.boot + tick - 1) / tick : 0;
 }
@@ -60,5 +58,5 @@ bool mp_owner_alive(const mp_owner *owner)
         start_ticks_of(owner->pid, &state) != owner->start_ticks)
         return false;
     /* A process whose main thread has ended shows as a zombie while the others run. */
-    return state != 'Z' || mp_proc_stat_field(owner->pid, THREADS_FIELD, &state) > 1;
+    return state != 'Z' || mp_proc_stat_field(owner->pid, MP_STAT_THREADS, &state) > 1;
 }

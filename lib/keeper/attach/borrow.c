@@ -18,10 +18,9 @@
 
 bool mp_thread_peek(pid_t tid, mp_system_call *call)
 {
-    enum { ANY_FIELD = 4 };
     char path[MP_PROC_PATH_MAX], text[256], state = 0, *at;
     *call = (mp_system_call){.number = -1};
-    mp_proc_stat_field((uint32_t)tid, ANY_FIELD, &state);
+    mp_proc_stat_field((uint32_t)tid, MP_STAT_STATE, &state);
     if (!state || !strchr("RSTt", state))
         return false;
     mp_os_read_text(mp_proc_path(path, (uint32_t)tid, "syscall"), text, sizeof text);

@@ -24,7 +24,7 @@ enum { PATIENCE_NS = 1000000000, NAP_NS = 1000000, EXIT_NAP_NS = 200000 };
 static bool has_ended(uint32_t proc_id)
 {
     char state;
-    mp_stat_field_of_proc_id(proc_id, 0, &state);
+    mp_stat_field_of_proc_id(proc_id, MP_STAT_STATE, &state);
     return !state || state == 'Z' || state == 'X';
 }
 
