@@ -49,6 +49,15 @@ def test_a_page_is_split_by_overlap_and_the_whole_rss_is_accounted_for():
     assert found["totals"]["below_high_water"] == 6 * PAGE
 
 
+def test_the_timeline_has_a_peak_that_fell_between_two_readings():
+    script = Scanned().block(1, "a", 0, 1000)
+    for time, rss, mark in (1, 5, 5), (15, 6, 90), (25, 7, 90):
+        script.add("gauge", time, RSS, size=rss * PAGE, thread=0)
+        script.add("gauge", time, RSS_PEAK, size=mark * PAGE, thread=0)
+    rows = report("timeline", "--interval=10ms", script.save("c.bin", end=29))["rows"]
+    assert [row["rss"] // PAGE for row in rows] == [5, 90, 7]
+
+
 def rise_and_fall():
     script = Scanned().block(1, "a", 0, 100 * PAGE)
     script.scan(10, (RESIDENT, 0, 10), rss=10, step=RESTART, scanner=7)

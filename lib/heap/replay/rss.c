@@ -40,13 +40,16 @@ static void set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss)
 static void set_high_water(mp_replay *replay, mp_lineage *process, uint64_t rss)
 {
     mp_process *facts = &process->facts;
-    uint64_t before = facts->gauges[MP_GAUGE_RSS_PEAK];
+    uint64_t before = facts->gauges[MP_GAUGE_RSS_PEAK], peak_before = facts->peak_rss;
     bool whole_life =
         !facts->blind &&
         mp_reader_stream(replay->reader, facts->first_stream)->first_time >= replay->options.from;
     if (before ? rss > before : whole_life) {
         facts->peak_rss = MP_HIGHER(facts->peak_rss, rss);
         raise_mark(&process->rss_mark, rss);
+        /* It was reached since the reading before, and a chart must not lack it. */
+        if (facts->counted && rss > peak_before)
+            replay->journal.rss_high = MP_HIGHER(replay->journal.rss_high, rss);
     }
 }
 
