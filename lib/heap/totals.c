@@ -33,6 +33,7 @@ static void add_site(const mp_reader *reader, const mp_replay *replay, const mp_
     mp_amount_add(&totals->leaked, mp_site_leaked(ledger, site));
     mp_leaks_add(&totals->leaks, &leaks);
     totals->of_python |= process->shut_down && leaks.parts[MP_LEAK_REACHABLE].blocks;
+    totals->leaked_unsearched += process->searches.is_last ? 0 : mp_site_leaked(ledger, site).bytes;
     if (!totals->missing.why && leaks.parts[MP_LEAK_UNSEARCHED].blocks &&
         !process->searches.is_last)
         totals->missing = mp_explain_missing_search(reader, process);
@@ -75,13 +76,15 @@ static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *tota
     return status;
 }
 
-static uint64_t unseen_at_peak(const mp_ledger *ledger)
+static void add_unseen(const mp_ledger *ledger, mp_totals *totals)
 {
-    uint64_t bytes = 0;
-    for (size_t i = 1; i < ledger->sites.count; i++)
-        if (mp_site_is_unseen(&ledger->sites.items[i]))
-            bytes += mp_site_at_peak(ledger, &ledger->sites.items[i]).bytes;
-    return bytes;
+    for (size_t i = 1; i < ledger->sites.count; i++) {
+        const mp_site *site = &ledger->sites.items[i];
+        if (mp_site_is_unseen(site)) {
+            totals->unseen += mp_site_at_peak(ledger, site).bytes;
+            totals->unseen_left += mp_site_unfreed(ledger, site).bytes;
+        }
+    }
 }
 
 mp_status mp_totals_of_replay(mp_reader *reader, mp_replay *replay, mp_totals *totals)
@@ -89,10 +92,10 @@ mp_status mp_totals_of_replay(mp_reader *reader, mp_replay *replay, mp_totals *t
     const mp_ledger *ledger = mp_replay_ledger(replay);
     const mp_sums heap = mp_ledger_sums(ledger, MP_MEMORY_HEAP);
     *totals = (mp_totals){.peak = heap.peak,
-                          .unseen = unseen_at_peak(ledger),
                           .rss = mp_replay_program_rss(replay).bytes,
                           .allocated = heap.allocated,
                           .lost_events = mp_replay_journal(replay)->lost_events};
+    add_unseen(ledger, totals);
     add_processes(reader, replay, totals);
     mp_status status = add_leaks(reader, replay, totals);
     if (status == MP_OK)

@@ -8,14 +8,16 @@
 /* Amounts are those of the heap, over all processes at once. */
 typedef struct {
     mp_amount peak, allocated;
-    uint64_t unseen;  /* the part of the peak that no hook saw */
-    uint64_t rss;     /* the peak, without the profiler's own; 0 if it is not known */
+    uint64_t unseen;      /* the part of the peak that no hook saw */
+    uint64_t unseen_left; /* at the end */
+    uint64_t rss;         /* the peak, without the profiler's own; 0 if it is not known */
     mp_amount leaked; /* without the runtimes' own, Python's start-up and its libraries' imports */
     mp_leaks leaks;   /* its parts */
     bool of_python;   /* a Python process has leaks */
     bool searched;    /* any process was */
-    mp_missing_search missing; /* of a process with leaks and no search at its end, or zero */
-    uint64_t lost_events;      /* a gap of unknown size adds no events */
+    mp_missing_search missing;  /* of a process with leaks and no search at its end, or zero */
+    uint64_t leaked_unsearched; /* by all such processes */
+    uint64_t lost_events;       /* a gap of unknown size adds no events */
     size_t processes;
     size_t interrupted;   /* killed, cut or stopped: their "leaks" are what was live then */
     bool sampled, culled; /* all blocks were, at the user's wish */

@@ -1,11 +1,13 @@
 """The search at exit finds what is lost, and nothing else, or says why it was not made."""
 import os
+import re
 import signal
 from collections import Counter
 
 import pytest
 from harness import program, run
 from hosts import assert_whole, events, execute, need_namespaces, recorded, unharmed
+from pythons import SYSTEM
 from searches import CASES, INDIRECT, LARGE, LOSSES, LOST, NO_PTRACE, POSSIBLE
 from searches import WITHOUT_PTRACE, allocator, case, only_search, reasons, searches
 
@@ -192,3 +194,13 @@ def test_a_stopped_keeper_does_not_keep_the_program_from_exiting():
 
 def test_opposite_options_are_refused():
     assert "either" in run("mprun", "--find-lost", "--no-find-lost", "true", status=125).stderr
+
+
+def test_the_closing_line_gives_no_advice_on_the_workers_that_a_pool_kills():
+    script = """if True:
+        import multiprocessing
+        kept = [str(number) for number in range(300_000)]
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(abs, range(10))"""
+    said = run("mprun", "--find-lost", "-o", "c.bin", SYSTEM, "-c", script).stderr
+    assert re.search(r" in about [\d,]+ blocks \(", said) and "not searched" not in said

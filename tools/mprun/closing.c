@@ -155,8 +155,9 @@ static void add_amount(char text[LEAKS_TEXT_MAX], const mp_totals *totals, const
     snprintf(text + used, LEAKS_TEXT_MAX - used, "%s%s %s%s%s in %s%s block%s", used ? ", " : "",
              what, totals->overstates_leaks ? "at most " : "",
              about(totals, totals->thinned || mp_amount_is_rough(amount)),
-             mp_text_bytes(amount.bytes).text, totals->thinned ? "about " : "",
-             mp_text_count(blocks).text, mp_text_plural(blocks));
+             mp_text_bytes(amount.bytes).text,
+             totals->thinned || mp_amount_error(amount) ? "about " : "", mp_text_count(blocks).text,
+             mp_text_plural(blocks));
 }
 
 static void describe_leaks(char text[LEAKS_TEXT_MAX], const mp_totals *totals)
@@ -187,6 +188,9 @@ static void say_totals(const mp_totals *totals)
     uint64_t calls = mp_amount_blocks(totals->allocated);
     char aside[64] = "", leaks[LEAKS_TEXT_MAX];
     describe_leaks(leaks, totals);
+    if (totals->interrupted && totals->unseen_left)
+        snprintf(leaks + strlen(leaks), sizeof leaks - strlen(leaks), " and %s that no hook saw",
+                 mp_text_bytes(totals->unseen_left).text);
     if (totals->rss && mp_is_far_above(totals->peak.bytes, totals->rss))
         snprintf(aside, sizeof aside, " (but RSS only %s)", mp_text_bytes(totals->rss).text);
     else if (totals->processes == 1 && mp_is_far_above(totals->rss, totals->peak.bytes))
@@ -202,7 +206,8 @@ static void say_totals(const mp_totals *totals)
             mp_coverage_is_lossy(coverage)     ? " (incomplete)"
             : mp_coverage_is_partial(coverage) ? " (partial)"
                                                : "");
-    if (totals->missing.why)
+    /* A pool's workers are killed as a matter of course, and leave next to nothing. */
+    if (totals->missing.why && totals->leaked_unsearched >= totals->leaked.bytes / 100)
         cli_say("%s was not searched for lost blocks%s, as %s; %s",
                 totals->processes > 1 ? "a process" : "the process",
                 totals->searched ? " at its end" : "", totals->missing.why, totals->missing.advice);
