@@ -116,6 +116,17 @@ def test_a_killed_process_keeps_its_lines():
     assert_both_lines(CAPTURE)
 
 
+def test_the_closing_line_of_a_killed_process_has_what_it_held():
+    script = """if True:
+        import ctypes, mmap, os
+        held = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
+        held.write(bytes(64 << 20))
+        ctypes.CDLL(None).mp_capture_mark(b"filled")
+        os.kill(os.getpid(), 9)"""
+    said = run("mprun", "-o", CAPTURE, SYSTEM, "-c", script, status=-9).stderr
+    assert re.search(r"still live .* blocks? and 6\d\.\d MiB that no hook saw,", said)
+
+
 def test_without_mprun_the_mapping_gets_the_blame_and_says_so():
     record(SYSTEM, SOURCE, "private", way="preload")
     first = peak_rows(CAPTURE)[0]
@@ -180,6 +191,29 @@ def test_an_untouched_block_is_not_the_answer():
     assert re.search(r"peak heap 2\.1 GiB \(but RSS only \d+\.\d MiB\)", said)
     assert first_table(CAPTURE)[0] == (about(90, 0.01), "<module>", "<string>:2")
     assert report(CAPTURE)["peak"][0]["line"] == 1
+
+
+@pytest.mark.parametrize("reserved", [100, 400])
+@pytest.mark.parametrize("order", ["reserve(); use()", "use(); reserve()"])
+def test_nor_is_one_that_was_not_live_when_rss_peaked(reserved, order):
+    script = f"""if True:
+        import time
+        def reserve(): return bytes({reserved} << 20), time.sleep(0.2)
+        def use(): return b"x" * (90 << 20)
+        {order}"""
+    record(SYSTEM, "-c", script)
+    assert first_table(CAPTURE)[0] == (about(90, 0.03), "use", "<string>:4")
+    assert "in other blocks than the peak's" in " ".join(run("mpreport", CAPTURE).stdout.split())
+    assert report(CAPTURE)["peak"][0]["line"] == 3
+
+
+@pytest.mark.parametrize(
+    "used, lead", [(24, "The rest of peak RSS:"), (18, "Not all of that was in RAM at peak RSS,")]
+)
+def test_code_is_called_the_rest_of_rss_only_if_that_adds_up(used, lead):
+    script = f"import ctypes; block = bytes(24 << 20); ctypes.memset(block, 1, {used} << 20)"
+    record(SYSTEM, "-c", script)
+    assert lead in " ".join(run("mpreport", CAPTURE).stdout.split())
 
 
 def test_nor_is_one_that_is_half_touched():

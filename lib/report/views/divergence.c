@@ -3,6 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/heap/totals.h"
 #include "lib/report/views/fragmentation.h"
+#include "lib/report/views/measures.h"
 #include "lib/report/views/residence.h"
 #include "lib/report/views/rows.h"
 
@@ -12,7 +13,8 @@ enum {
     /* A cause of less than this part of the difference would mislead. */
     LEAST_PART = 4,
     LEAST_MISLEADING = 16 << 20,
-    MISLEADING_DIVISOR = 10
+    MISLEADING_DIVISOR = 10,
+    NEAR_PEAK_DIVISOR = 64
 };
 
 /* Whether RSS and the peak differ by enough to put the wrong line first. */
@@ -25,6 +27,7 @@ typedef struct {
     const char *text; /* or NULL if the scan shows none */
     bool is_of_sites; /* their sizes in RAM are not what they requested */
     const char *view; /* that says more, or NULL for `resident` */
+    bool is_sentence; /* it needs no words before it */
 } divergence_cause;
 
 static const char *largest_name(mp_pass *pass, mp_cause cause)
@@ -41,9 +44,9 @@ static const char *largest_name(mp_pass *pass, mp_cause cause)
 static divergence_cause name_cause(mp_report *report, const char *words, double bytes,
                                    const char *more)
 {
-    return (divergence_cause){mp_report_text(report, "the largest cause is %s (%s%s)", words,
-                                             mp_text_bytes(mp_whole_bytes(bytes)).text, more),
-                              false, NULL};
+    return (divergence_cause){.text =
+                                  mp_report_text(report, "the largest cause is %s (%s%s)", words,
+                                                 mp_text_bytes(mp_whole_bytes(bytes)).text, more)};
 }
 
 typedef struct {
@@ -134,6 +137,28 @@ static divergence_cause explain_shortfall(mp_pass *pass, double least)
                        absent);
 }
 
+/* Whether the largest site of the heap's peak had freed most of that, or was yet to allocate it. */
+static bool lacks_top_site(const mp_pass *pass, const mp_divergence *gap)
+{
+    uint64_t held = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        if (site->stream == gap->top_stream && site->stack == gap->top_stack)
+            held += mp_residence_of(pass, i).requested.bytes;
+    }
+    return gap->top_bytes >= LEAST_MISLEADING && held < gap->top_bytes / 2;
+}
+
+static divergence_cause blame_other_time(mp_pass *pass)
+{
+    mp_report *report = pass->report;
+    return (divergence_cause){
+        .text = mp_report_text(report, "RSS was highest near %s, in other blocks than the peak's",
+                               mp_report_time(report, pass->residence->account.latest)),
+        .is_of_sites = true,
+        .is_sentence = true};
+}
+
 /* Where requested bytes would mislead, what was in RAM comes first. */
 static void lead_with_resident(mp_pass *pass)
 {
@@ -167,19 +192,26 @@ static divergence_cause explain_by_account(mp_pass *pass, mp_divergence *gap)
     if (is_excess && !can_mislead(gap->rss, gap->heap))
         return (divergence_cause){0};
     double difference = (double)gap->rss - (double)gap->heap;
-    divergence_cause cause = is_excess ? explain_excess(pass, difference / LEAST_PART)
-                                       : explain_shortfall(pass, -difference / LEAST_PART);
-    bool is_near_peak = gap->several_processes || scanned >= gap->rss - gap->rss / LEAST_PART;
+    bool is_near_peak =
+        gap->several_processes || scanned >= gap->peak_rss - gap->peak_rss / LEAST_PART;
+    divergence_cause cause = {0};
+    if (is_excess)
+        cause = explain_excess(pass, difference / LEAST_PART);
+    else if (is_near_peak && lacks_top_site(pass, gap))
+        cause = blame_other_time(pass);
+    else if (!gap->is_slight)
+        cause = explain_shortfall(pass, -difference / LEAST_PART);
     if (cause.is_of_sites && is_near_peak && pass->query->unseen == MP_UNSEEN_ADDED)
         lead_with_resident(pass);
     return cause;
 }
 
-static const char *explain(mp_pass *summary, mp_divergence *gap)
+static divergence_cause explain(mp_pass *summary, mp_divergence *gap)
 {
+    divergence_cause cause = {.text = "no scan of resident pages says why"};
     if (!summary->residence->survey.level)
-        return "no scan of resident pages says why";
-    divergence_cause cause = {0};
+        return cause;
+    cause.text = NULL;
     mp_query query = *summary->query;
     /* More than half of RSS is the largest cause whatever the rest is, and is the usual one. */
     uint64_t mapped = query.unseen == MP_UNSEEN_ADDED ? 0 : summary->residence->anonymous;
@@ -197,9 +229,33 @@ static const char *explain(mp_pass *summary, mp_divergence *gap)
             cause = explain_by_account(&pass, gap);
         summary->status = mp_pass_end(&pass);
     }
-    return cause.text ? mp_report_text(summary->report, "%s: see mpreport %s", cause.text,
-                                       cause.view ? cause.view : "resident")
-                      : "the highest scan of resident pages does not show why";
+    cause.text = cause.text ? mp_report_text(summary->report, "%s: see mpreport %s", cause.text,
+                                             cause.view ? cause.view : "resident")
+                            : "the highest scan of resident pages does not show why";
+    return cause;
+}
+
+/* When the heap was last about at its peak, and so had had the longest to be touched; or 0. */
+static uint64_t rss_at_peak(const mp_report *report, uint64_t heap)
+{
+    for (size_t i = report->series.count; i--;)
+        if (report->series.items[i].bytes >= heap - heap / NEAR_PEAK_DIVISOR)
+            return report->series.items[i].rss;
+    return 0;
+}
+
+static void note_top_site(mp_pass *pass)
+{
+    mp_divergence *gap = &pass->divergence;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        uint64_t bytes = mp_pass_measure(pass, i, MP_MEASURE_PEAK).bytes;
+        if (bytes > gap->top_bytes && !mp_site_is_unseen(site)) {
+            gap->top_stream = site->stream;
+            gap->top_stack = site->stack;
+            gap->top_bytes = bytes;
+        }
+    }
 }
 
 void mp_divergence_find(mp_pass *pass, size_t processes)
@@ -220,11 +276,19 @@ void mp_divergence_find(mp_pass *pass, size_t processes)
     bool below = for_people ? can_mislead(heap, most_rss) : mp_is_far_above(heap, most_rss);
     bool comparable = query->memory == MP_MEMORY_HEAP && !query->tids.count &&
                       !query->functions.count && most_rss && pass->status == MP_OK;
-    if (comparable && (above || below))
-        pass->divergence = (mp_divergence){.rss = above ? least_rss : most_rss,
+    /* Peaks of one size can still be those of different blocks, if the heap's are untouched. */
+    uint64_t rss_then = rss_at_peak(pass->report, heap);
+    bool below_then = for_people && rss_then && mp_is_far_above(heap, rss_then);
+    if (comparable && (above || below || below_then))
+        pass->divergence = (mp_divergence){.rss = above   ? least_rss
+                                                  : below ? most_rss
+                                                          : rss_then,
                                            .heap = heap,
+                                           .peak_rss = most_rss,
                                            .several_processes = processes > 1,
-                                           .is_slight = above && !far_above};
+                                           .is_slight = above ? !far_above : !below};
+    if (for_people && pass->divergence.rss < pass->divergence.heap)
+        note_top_site(pass);
     if (comparable)
         pass->divergence.spells = mp_lasting_find(pass);
     pass->divergence.fact = pass->report->facts.count;
@@ -235,15 +299,17 @@ static const char *describe_peaks(mp_pass *pass, mp_divergence gap)
 {
     mp_report *report = pass->report;
     bool above = gap.rss > gap.heap;
-    const char *why = explain(pass, &gap);
+    divergence_cause why = explain(pass, &gap);
     bool is_slight = gap.is_slight || (above && !mp_is_far_above(gap.rss, gap.heap));
     if (is_slight && !report->leads_with_resident)
         return NULL;
+    if (why.is_sentence)
+        return why.text;
     return mp_report_text(
         report, "%s is %s %s the peak%s; %s",
         above && gap.several_processes ? "RSS, with shared pages counted once," : "RSS",
         mp_text_bytes(above ? gap.rss - gap.heap : gap.heap - gap.rss).text,
-        above ? "above" : "below", strcmp(mp_memory_word(report), "heap") ? "" : " heap", why);
+        above ? "above" : "below", strcmp(mp_memory_word(report), "heap") ? "" : " heap", why.text);
 }
 
 static void add_line(mp_pass *pass, const char *text)

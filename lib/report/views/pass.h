@@ -17,7 +17,12 @@
 typedef struct {
     uint64_t rss, heap; /* both 0 unless they are far apart */
     bool several_processes;
-    bool is_slight;         /* worth a line only if it changes the first table */
+    bool is_slight; /* worth a line only if it changes the first table */
+    uint64_t peak_rss;
+    /* The largest site at the heap's peak. */
+    size_t top_stream;
+    uint32_t top_stack;
+    uint64_t top_bytes;
     size_t fact;            /* its place in the report */
     mp_spare_spells spells; /* zeros unless RSS is far above the heap for long */
 } mp_divergence;

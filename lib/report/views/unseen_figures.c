@@ -63,9 +63,12 @@ const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes)
     const char *text = add_part(report, "", fixed.code, least, "code");
     text = add_part(report, text, fixed.data, least, "static data");
     text = add_part(report, text, fixed.stacks, least, "stacks");
-    bool is_explained = processes == 1 && pass->divergence.rss; /* by a line of its own */
+    /* By a line of its own. */
+    bool is_explained = processes == 1 && pass->divergence.rss && !pass->divergence.is_slight;
     if (fixed.code && !is_explained)
         text = add_part(report, text, rss - MP_LOWER(rss, named), least,
                         name_remainder(pass, processes));
-    return *text ? mp_report_text(report, "The rest of peak RSS: %s.", text) : NULL;
+    const char *lead = named > rss + least ? "Not all of that was in RAM at peak RSS, which had"
+                                           : "The rest of peak RSS:";
+    return *text ? mp_report_text(report, "%s %s.", lead, text) : NULL;
 }
