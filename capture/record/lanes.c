@@ -86,11 +86,23 @@ static mp_lane *take_spare(void)
     return lane;
 }
 
+/* A lane's caches take up to megabytes, so threads that come and go must not use each in turn. The
+ * C library reuses an ended thread's storage, and the new thread gets its lane too. */
+static size_t first_lane(void)
+{
+    static const void *_Atomic given_to[MP_LANES];
+    for (size_t i = 0; i < MP_LOWER(threads_seen, MP_LANES); i++)
+        if (given_to[i] == &mp_thread)
+            return i;
+    size_t index = atomic_fetch_add(&threads_seen, 1) % MP_LANES;
+    given_to[index] = &mp_thread;
+    return index;
+}
+
 /* NULL if memory is short, or if the thread that is switching files has stalled. */
 static mp_lane *take_any(void)
 {
-    size_t first = mp_thread.lane ? (size_t)(mp_thread.lane - ordinary.lanes)
-                                  : atomic_fetch_add(&threads_seen, 1);
+    size_t first = mp_thread.lane ? (size_t)(mp_thread.lane - ordinary.lanes) : first_lane();
     for (unsigned attempt = 0;;) {
         mp_lane *lane = take_from(&ordinary, first);
         if (lane && (!gathering || lane < ordinary.lanes + gathered_reach))

@@ -73,3 +73,21 @@ def test_the_stacks_of_loading_are_whole_and_are_not_remembered(tmp_path, by):
 def test_a_constructor_that_loops_does_not_keep_defining_its_stacks(tmp_path):
     stacks = [event["stack"] for event in load(tmp_path, CONSTRUCTOR_LOOPS="4")[1]]
     assert len(stacks) == 512 and stacks[-128:] == stacks[-256:-128]
+
+
+THREADS = """
+import re, threading
+def size_after(threads):
+    for _ in range(threads):
+        thread = threading.Thread(target=lambda: bytearray(1000))
+        thread.start(), thread.join()
+    status = open("/proc/self/status").read()
+    return int(re.search(r"VmData:\\s*(\\d+)", status)[1]) >> 10
+print(-size_after(10) + size_after(300))
+"""
+
+
+def test_threads_that_come_and_go_share_their_tables(tmp_path):
+    """Tables for each would take over 500 MiB of address space."""
+    done, _ = record(tmp_path, SYSTEM, "-Sc", THREADS)
+    assert int(done.stdout) < 200
