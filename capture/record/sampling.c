@@ -8,6 +8,9 @@
  * and only the thread that is releasing a block removes its entry. */
 enum { CELLS = 7, FIRST_BITS = 9, LEVEL_BITS = 2, LEVELS = 14 };
 
+/* Added to the address in a cell. */
+#define FOR_SURE (UINTPTR_MAX / 2 + 1)
+
 typedef struct {
     _Atomic uintptr_t cells[CELLS];
     atomic_bool has_overflowed;
@@ -58,7 +61,7 @@ bool mp_sampling_pick(uintptr_t address, size_t size)
     if (mp_passes_unsampled(size))
         return false;
     mp_thread.until_sample = next_distance();
-    return mp_sampling_remember(address);
+    return mp_sampling_remember(address, MP_PICKED_BY_CHANCE);
 }
 
 static unsigned bits_of(unsigned level)
@@ -79,7 +82,7 @@ static _Atomic uintptr_t *find(uintptr_t address)
     for (unsigned level = 0; level < LEVELS && (bucket = bucket_for(address, level)); level++) {
 #pragma GCC unroll 7
         for (size_t i = 0; i < CELLS; i++)
-            if (atomic_load_explicit(&bucket->cells[i], memory_order_relaxed) == address)
+            if (atomic_load_explicit(&bucket->cells[i], memory_order_relaxed) << 1 == address << 1)
                 return &bucket->cells[i];
         if (!bucket->has_overflowed)
             break;
@@ -97,14 +100,14 @@ static bool has_level(unsigned level)
 }
 
 /* False if memory is short. */
-static bool insert(uintptr_t address)
+static bool insert(uintptr_t address, uintptr_t cell)
 {
     for (unsigned level = 0; level < LEVELS && has_level(level); level++) {
         sample_bucket *bucket = bucket_for(address, level);
         for (size_t i = 0; i < CELLS; i++) {
             uintptr_t empty = 0;
             if (!bucket->cells[i] &&
-                atomic_compare_exchange_strong(&bucket->cells[i], &empty, address))
+                atomic_compare_exchange_strong(&bucket->cells[i], &empty, cell))
                 return true;
         }
         bucket->has_overflowed = true;
@@ -121,12 +124,11 @@ static void count_in_filter(uintptr_t address, int change)
         ;
 }
 
-bool mp_sampling_remember(uintptr_t address)
+bool mp_sampling_remember(uintptr_t address, mp_pick pick)
 {
     /* Its earlier block may have been freed between two windows. */
-    if (mp_may_be_sampled((void *)address) && find(address))
-        return true;
-    bool inserted = insert(address);
+    mp_sampling_forget(address);
+    bool inserted = insert(address, address % FOR_SURE + (pick == MP_PICKED_FOR_SURE) * FOR_SURE);
     if (inserted)
         count_in_filter(address, 1);
     else
@@ -134,14 +136,15 @@ bool mp_sampling_remember(uintptr_t address)
     return inserted;
 }
 
-bool mp_sampling_forget(uintptr_t address)
+mp_pick mp_sampling_forget(uintptr_t address)
 {
     _Atomic uintptr_t *cell = mp_may_be_sampled((void *)address) ? find(address) : NULL;
-    if (cell) {
-        atomic_store_explicit(cell, 0, memory_order_relaxed);
-        count_in_filter(address, -1);
-    }
-    return cell;
+    if (!cell)
+        return MP_NOT_PICKED;
+    mp_pick pick = *cell >= FOR_SURE ? MP_PICKED_FOR_SURE : MP_PICKED_BY_CHANCE;
+    atomic_store_explicit(cell, 0, memory_order_relaxed);
+    count_in_filter(address, -1);
+    return pick;
 }
 
 void mp_sampling_after_fork(void)

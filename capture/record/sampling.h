@@ -47,11 +47,13 @@ static inline bool mp_passes_unsampled(size_t size)
 /* Decides for a block whose bytes have not been counted off, and remembers it if it is picked. */
 bool mp_sampling_pick(uintptr_t address, size_t size);
 
-/* False if memory is short, which counts as a dropped event. */
-bool mp_sampling_remember(uintptr_t address);
+/* Why a block is remembered. */
+typedef enum { MP_NOT_PICKED, MP_PICKED_BY_CHANCE, MP_PICKED_FOR_SURE } mp_pick;
 
-/* True if the block was sampled. */
-bool mp_sampling_forget(uintptr_t address);
+/* False if memory is short, which counts as a dropped event. */
+bool mp_sampling_remember(uintptr_t address, mp_pick pick);
+
+mp_pick mp_sampling_forget(uintptr_t address);
 
 void mp_sampling_after_fork(void);
 

@@ -105,15 +105,17 @@ bool mp_enter_unusually(uintptr_t caller, const void *released, mp_module_examin
     return busy == MP_IDLE;
 }
 
-/* The type of entry for a block of a thinned call, or 0 if it is left out. */
-static unsigned sample_block(mp_call call, uintptr_t address, size_t size)
+/* The type of entry for a block of a thinned call, or 0 if it is left out. `old` is about the block
+ * that it was resized from. */
+static unsigned sample_block(mp_call call, uintptr_t address, size_t size, mp_pick old)
 {
     if (mp_process.settings.sample_interval)
         return mp_sampling_pick(address, size) ? MP_EVENT_ALLOC : 0;
     if (!is_of_sampled_objects(call))
         return MP_EVENT_ALLOC;
-    if (size > MP_SMALL_OBJECT)
-        return mp_sampling_remember(address) ? MP_EVENT_ALLOC : 0;
+    /* A large object that shrinks stays outside Python's pools, where a search would miss it. */
+    if (size > MP_SMALL_OBJECT || old == MP_PICKED_FOR_SURE)
+        return mp_sampling_remember(address, MP_PICKED_FOR_SURE) ? MP_EVENT_ALLOC : 0;
     return mp_sampling_pick(address, size) ? MP_ENTRY_SAMPLED_OBJECT : 0;
 }
 
@@ -127,10 +129,10 @@ static void publish_failure(mp_lane *lane, mp_call call, size_t size, int error,
 }
 
 static inline void publish_block(mp_lane *lane, mp_call call, uintptr_t address, size_t size,
-                                 const mp_registers *from)
+                                 mp_pick old, const mp_registers *from)
 {
     bool thinned = is_thinned(call);
-    unsigned type = MP_UNLIKELY(thinned) ? sample_block(call, address, size) : MP_EVENT_ALLOC;
+    unsigned type = MP_UNLIKELY(thinned) ? sample_block(call, address, size, old) : MP_EVENT_ALLOC;
     if (!type)
         return;
     mp_entry entry = {.stack = mp_stack_id(&lane->stack, from),
@@ -150,7 +152,7 @@ static __attribute__((noinline)) void record_any_allocation(mp_call call, const 
     mp_lane *lane = mp_begin_event();
     mp_resident_note_block((uintptr_t)block, size);
     if (MP_LIKELY(lane && block))
-        publish_block(lane, call, (uintptr_t)block, size, from);
+        publish_block(lane, call, (uintptr_t)block, size, MP_NOT_PICKED, from);
     else if (lane)
         publish_failure(lane, call, size, error, from);
     end_event(lane);
@@ -227,8 +229,8 @@ static void thin_release(mp_pending *pending)
     uintptr_t address = pending->release.address;
     if (mp_process.settings.sample_interval ||
         is_of_sampled_objects(mp_label_kind(pending->release.label))) {
-        pending->sampled = mp_sampling_forget(address);
-        if (!pending->sampled)
+        pending->pick = mp_sampling_forget(address);
+        if (!pending->pick)
             pending->release.label = 0;
     }
     if (mp_process.settings.minimum_lifetime && pending->release.label &&
@@ -248,8 +250,8 @@ static void cancel_release(mp_pending *pending)
 {
     if (pending->announced)
         mp_lane_publish(pending->lane, (mp_entry){.label = mp_own_label(MP_ENTRY_CANCEL, 0)});
-    if (pending->sampled)
-        mp_sampling_remember(pending->release.address);
+    if (pending->pick)
+        mp_sampling_remember(pending->release.address, pending->pick);
     if (pending->young.label)
         mp_culling_restore(pending->lane, &pending->young);
 }
@@ -303,7 +305,8 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
     mp_watch_for_python_shutdown();
     pending->lane = mp_begin_event();
     pending->release.label = pending->young.label = 0;
-    pending->announced = pending->sampled = false;
+    pending->pick = MP_NOT_PICKED;
+    pending->announced = false;
     if (pending->lane && start) {
         if (call == MP_CALL_MUNMAP)
             mp_resident_before_release(pending->lane, size);
@@ -359,7 +362,7 @@ static __attribute__((noinline)) void leave_any_resize(mp_pending *pending, mp_c
     mp_lane *lane = settle_release(pending, block || !size);
     mp_resident_note_block((uintptr_t)block, size);
     if (lane && block)
-        publish_block(lane, call, (uintptr_t)block, size, from);
+        publish_block(lane, call, (uintptr_t)block, size, pending->pick, from);
     else if (lane && size)
         publish_failure(lane, call, size, error, from);
     mp_is_resizing = false;

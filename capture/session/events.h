@@ -93,7 +93,8 @@ typedef struct {
     mp_lane *lane;
     mp_entry release; /* its label is 0 if it is not to be recorded */
     mp_entry young;   /* its label is 0 unless the block is being culled */
-    bool announced, sampled;
+    mp_pick pick;
+    bool announced;
 } mp_pending;
 
 void mp_begin_resize(mp_pending *pending, mp_call call, const void *old);

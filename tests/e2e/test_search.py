@@ -156,6 +156,19 @@ def test_python_is_searched_before_it_shuts_down(objects):
     assert order == ["begin", "end", "shutdown"]
 
 
+def test_what_a_list_holds_is_reachable_after_it_has_shrunk():
+    script = """if True:
+        kept = [[bytes(1000) for _ in range(200)] for _ in range(2)]
+        for each in kept:
+            del each[:180], each[:12]
+        more = [[None] * 200 for _ in range(3000)]
+        for each in more:
+            del each[:180]"""
+    for lines in script.splitlines()[:4], script.splitlines():
+        unharmed("mprun", [SYSTEM, "-c", "\n".join(lines)], find_lost=True, force=True)
+        assert not only_search().lost() and not only_search().cautious
+
+
 def test_a_costly_search_is_made_only_if_asked_for():
     execute(recorded("mprun", case("many_blocks")), check=True)
     assert reasons() == ["too-costly"]

@@ -26,7 +26,7 @@ START_TEST(only_a_picked_block_is_remembered_and_only_once)
 {
     mp_process.settings.sample_interval = INTERVAL;
     ck_assert(!mp_sampling_pick(16, 0));
-    ck_assert(mp_sampling_pick(32, SIZE_MAX) && mp_sampling_remember(32));
+    ck_assert(mp_sampling_pick(32, SIZE_MAX) && mp_sampling_remember(32, MP_PICKED_BY_CHANCE));
     ck_assert(!mp_sampling_forget(16));
     ck_assert(mp_may_be_sampled((void *)32) && mp_sampling_forget(32));
     ck_assert(!mp_may_be_sampled((void *)32) && !mp_sampling_forget(32));
@@ -37,7 +37,7 @@ END_TEST
 START_TEST(a_saturated_filter_hides_no_block)
 {
     for (uintptr_t high = 0; high < 300; high++)
-        REQUIRE(mp_sampling_remember(high << 32 | 16));
+        REQUIRE(mp_sampling_remember(high << 32 | 16, MP_PICKED_BY_CHANCE));
     for (uintptr_t high = 0; high < 300; high++)
         ck_assert(mp_sampling_forget(high << 32 | 16));
     ck_assert(!mp_sampling_forget(16));
@@ -48,7 +48,7 @@ static void *remember_and_forget(void *first)
 {
     const uintptr_t step = 16 * (uintptr_t)THREADS, end = step * MANY;
     for (uintptr_t address = (uintptr_t)first; address <= end; address += step)
-        REQUIRE(mp_sampling_remember(address));
+        REQUIRE(mp_sampling_remember(address, MP_PICKED_BY_CHANCE));
     for (uintptr_t address = (uintptr_t)first; address <= end; address += step)
         REQUIRE(mp_sampling_forget(address) && !mp_sampling_forget(address));
     return NULL;
