@@ -5,12 +5,13 @@ import re
 import pytest
 from harness import run
 from scripted import report
-from test_resident_report import ABSENT, BASE, FREE, MALLOC, PAGE, RESIDENT, RESTART, Scanned
+from test_resident_report import ABSENT, BASE, END, FILE, FREE, MALLOC, PAGE
+from test_resident_report import RESIDENT, RESTART, Scanned
 
 MIB, PAGES, RSS_ANON, STACK, BEGIN, IS_LAST = 2**20, 256, 2, 3, 1, 1
 
 
-def freed(start, end, over=0, scans=True, search=None):
+def freed(start, end, over=0, scans=True, search=None, file_mib=0):
     """64 MiB are freed from `start` on, under a small block, and stay in RAM."""
     script = Scanned().block(1, "keep", 64 * MIB + 16, 24)
     for i in range(64):
@@ -22,6 +23,13 @@ def freed(start, end, over=0, scans=True, search=None):
         script.add("search", search, BEGIN, value=IS_LAST)
     if scans:
         script.scan(2, (RESIDENT, 0, 64 * PAGES + 1), rss=64 * PAGES + 1, step=RESTART)
+    if file_mib:
+        mapped = {"address": BASE + 128 * MIB, "size": file_mib * MIB}
+        script.scan(3, rss=0, end=None)
+        script.add("region", 3, FILE, text="/data", thread=0, **mapped)
+        script.add("pages", 3, RESIDENT, thread=0, **mapped)
+        script.add("gauge", 3, 1, size=(64 + file_mib) * MIB + PAGE, thread=0)
+        script.add("scan", 3, END, thread=0)
     return script.save("c.bin", end=end)
 
 
@@ -46,6 +54,12 @@ def test_rss_diverges_if_it_stays_far_above_the_heap(start, end, over, percent):
         assert f"For {percent}% of the run" in said and "64.0 MiB that malloc_trim" in said
     else:
         assert said is None
+
+
+@pytest.mark.parametrize("file_mib, blame", [(30, "the largest"), (100, "one"), (400, None)])
+def test_the_allocator_gets_no_more_blame_than_its_share(file_mib, blame):
+    said = re.search(r"For .*; (.*) cause is", divergence(freed(2000, 10_000, file_mib=file_mib)))
+    assert (said and said[1]) == blame
 
 
 def test_the_wait_for_the_search_at_the_exit_does_not_count():

@@ -8,7 +8,9 @@ enum {
     /* RSS must be far above the heap for this part of the run, within these bounds. */
     LASTING_DIVISOR = 10,
     LEAST_LASTING_MS = 400,
-    MOST_LASTING_MS = 60000
+    MOST_LASTING_MS = 60000,
+    /* A cause of less than this part of the difference would mislead. */
+    LEAST_PART = 4
 };
 
 mp_spare_spells mp_lasting_find(const mp_pass *pass)
@@ -28,12 +30,18 @@ static const char *explain_moment(mp_pass *pass, uint64_t *explained)
     if (!mp_is_far_above(live + held, live) ||
         (mp_spare_largest(&account->spare) == MP_SPARE_UNKNOWN && mp_spare_may_be_live(pass)))
         return NULL;
-    *explained = held;
     uint64_t rss = mp_resident_total(account) - mp_whole_bytes(account->causes[MP_CAUSE_PROFILER]);
-    return mp_report_text(
-        pass->report, "%s with %s live at %s; the largest cause is %s: see mpreport fragmentation",
-        mp_text_bytes(rss).text, mp_text_bytes(live).text,
-        mp_report_time(pass->report, account->latest), mp_spare_cause_text(pass));
+    if (live + LEAST_PART * held < rss)
+        return NULL;
+    bool is_largest = true;
+    for (unsigned cause = MP_CAUSE_ANONYMOUS; cause < MP_CAUSE_PROFILER; cause++)
+        is_largest &= account->causes[cause] <= (double)held;
+    *explained = held;
+    return mp_report_text(pass->report,
+                          "%s with %s live at %s; %s cause is %s: see mpreport fragmentation",
+                          mp_text_bytes(rss).text, mp_text_bytes(live).text,
+                          mp_report_time(pass->report, account->latest),
+                          is_largest ? "the largest" : "one", mp_spare_cause_text(pass));
 }
 
 const char *mp_lasting_describe(mp_pass *summary, mp_spare_spells spells, uint64_t *explained)
