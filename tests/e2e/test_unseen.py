@@ -193,12 +193,12 @@ def test_an_untouched_block_is_not_the_answer():
     assert report(CAPTURE)["peak"][0]["line"] == 1
 
 
-@pytest.mark.parametrize("reserved", [100, 400])
+@pytest.mark.parametrize("reserved, touched", [(100, 0), (100, 60), (400, 0)])
 @pytest.mark.parametrize("order", ["reserve(); use()", "use(); reserve()"])
-def test_nor_is_one_that_was_not_live_when_rss_peaked(reserved, order):
+def test_nor_is_one_that_was_not_live_when_rss_peaked(reserved, touched, order):
     script = f"""if True:
-        import time
-        def reserve(): return bytes({reserved} << 20), time.sleep(0.2)
+        import ctypes, time
+        def reserve(): ctypes.memset(b := bytes({reserved} << 20), 1, {touched} << 20), time.sleep(0.2)
         def use(): return b"x" * (90 << 20)
         {order}"""
     record(SYSTEM, "-c", script)

@@ -278,11 +278,13 @@ void mp_divergence_find(mp_pass *pass, size_t processes)
                       !query->functions.count && most_rss && pass->status == MP_OK;
     /* Peaks of one size can still be those of different blocks, if the heap's are untouched. */
     uint64_t rss_then = rss_at_peak(pass->report, heap);
-    bool below_then = for_people && rss_then && mp_is_far_above(heap, rss_then);
+    rss_then -= MP_LOWER(rss_then, own.profiler);
+    uint64_t data_then = rss_then - MP_LOWER(rss_then, code);
+    bool below_then = for_people && rss_then && most_rss > rss_then + LEAST_MISLEADING &&
+                      heap > data_then + LEAST_MISLEADING;
+    uint64_t low_rss = below ? most_rss : data_then;
     if (comparable && (above || below || below_then))
-        pass->divergence = (mp_divergence){.rss = above   ? least_rss
-                                                  : below ? most_rss
-                                                          : rss_then,
+        pass->divergence = (mp_divergence){.rss = above ? least_rss : low_rss,
                                            .heap = heap,
                                            .peak_rss = most_rss,
                                            .several_processes = processes > 1,
