@@ -25,6 +25,13 @@ mp_amount mp_site_leaked(const mp_ledger *ledger, const mp_site *site);
 
 void mp_leaks_add(mp_leaks *sum, const mp_leaks *more);
 
+static inline bool mp_leaks_are_unsearched(const mp_leaks *leaks)
+{
+    const mp_amount *parts = leaks->parts;
+    return parts[MP_LEAK_UNSEARCHED].blocks && !parts[MP_LEAK_LOST].blocks &&
+           !parts[MP_LEAK_POSSIBLE].blocks && !parts[MP_LEAK_REACHABLE].blocks;
+}
+
 /* Python frees what nothing refers to. So its leaks are reachable, and a few lost bytes in some
  * extension must not come before them. */
 static inline bool mp_python_leaks_lead(uint64_t of_python, uint64_t lost)

@@ -379,6 +379,19 @@ def test_what_a_librarys_import_loses_is_set_apart_unless_it_is_mine():
     assert report("lost", path, "--mine=fast")["totals"]["lost_bytes"] == 64
 
 
+def test_growth_in_a_killed_worker_is_not_cleared_by_its_parents_search():
+    parent = Searched()
+    parent.block(0, 1, "main")
+    worker = parent.fork(1, 2)
+    for time in range(10, 10000, 10):
+        worker.block(time, 2048, "main request")
+    parent.search(10000)
+    files = parent.save("1.bin"), worker.save("2.bin", end=10000, reason=SIGNAL, code=9)
+    assert report("growth", *files)["totals"]["lost_bytes"] is None
+    shown = text("growth", *files)
+    assert "Lost not known; 2.0 MiB was not searched" in shown and " 0 B request" not in shown
+
+
 def test_growth_says_which_of_it_is_lost():
     script = Searched()
     dropped = {}

@@ -57,8 +57,10 @@ static void growth_cells(mp_pass *pass, mp_grid *grid, const mp_group *group, vo
     mp_report_cell(pass->report, grid, "rises", "RISES", mp_number(MP_VALUE_COUNT, rises));
     if (all->was_searched) {
         const mp_leaks leaks = slot ? all->courses.items[slot->extra].leaks : (mp_leaks){0};
+        const uint64_t lost = leaks.parts[MP_LEAK_LOST].bytes;
         mp_report_cell(pass->report, grid, NULL, "LOST",
-                       mp_number(MP_VALUE_BYTES, leaks.parts[MP_LEAK_LOST].bytes));
+                       mp_leaks_are_unsearched(&leaks) ? mp_text(NULL)
+                                                       : mp_number(MP_VALUE_BYTES, lost));
     }
 }
 

@@ -157,8 +157,9 @@ void mp_lost_figures_of_growth(mp_pass *pass, const mp_leaks *rising)
     mp_report *report = pass->report;
     const bool is_known = mp_lost_is_known(pass);
     const mp_amount *parts = rising->parts;
-    add_facts(pass, "lost", parts[MP_LEAK_LOST], is_known);
-    const char *text = "none of what these stacks hold";
+    add_facts(pass, "lost", parts[MP_LEAK_LOST], is_known && !mp_leaks_are_unsearched(rising));
+    const char *text =
+        mp_leaks_are_unsearched(rising) ? "not known" : "none of what these stacks hold";
     if (!is_known)
         text = mp_report_text(report, "not known: %s", mp_search_why_none(pass));
     else if (parts[MP_LEAK_LOST].blocks)
