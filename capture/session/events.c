@@ -303,6 +303,9 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
 {
     int error = *mp_errno_place();
     mp_watch_for_python_shutdown();
+    /* Only now, or the search at that shutdown would take a block to be on the move. */
+    if (type == MP_EVENT_FREE)
+        mp_is_resizing = true;
     pending->lane = mp_begin_event();
     pending->release.label = pending->young.label = 0;
     pending->pick = MP_NOT_PICKED;
@@ -329,7 +332,6 @@ static void begin_release(mp_pending *pending, mp_event_type type, mp_call call,
 
 void mp_begin_resize(mp_pending *pending, mp_call call, const void *old)
 {
-    mp_is_resizing = true;
     begin_release(pending, MP_EVENT_FREE, call, old, 0);
 }
 

@@ -169,6 +169,19 @@ def test_what_a_list_holds_is_reachable_after_it_has_shrunk():
         assert not only_search().lost() and not only_search().cautious
 
 
+def test_a_shutdown_that_is_noticed_in_a_realloc_gets_a_full_search():
+    """Python's first steps then are to add each module to a list, which outgrows its pools."""
+    script = """if True:
+        import gc, sys
+        real, empty = dict(sys.modules), type(sys)("empty")
+        sys.modules.clear()
+        sys.modules.update(dict.fromkeys(map(str, range(200)), empty))
+        sys.modules.update(real)
+        gc.collect()"""
+    unharmed("mprun", [SYSTEM, "-Sc", script], find_lost=True)
+    assert not only_search().cautious
+
+
 def test_a_costly_search_is_made_only_if_asked_for():
     execute(recorded("mprun", case("many_blocks")), check=True)
     assert reasons() == ["too-costly"]
