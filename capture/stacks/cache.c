@@ -16,8 +16,24 @@ enum { KEY_BIAS = 0x5bd1e995 };
  * an element only get their frames defined again. */
 static _Atomic uint64_t salts[REGIONS];
 
+/* The stacks of unloaded code would pile up. Those that are still of use get defined again, so the
+ * more there are, the more unloads it takes. */
+static void forget_after_many_unloads(void)
+{
+    enum { LEAST_UNLOADS = 1024, STACKS_PER_UNLOAD = 256 };
+    static uint32_t unloads, stacks_before;
+    const uint32_t stacks = mp_definitions_count(MP_TABLE_STACK);
+    stacks_before = MP_LOWER(stacks_before, stacks); /* a new stream counts afresh */
+    if (++unloads < MP_HIGHER(LEAST_UNLOADS, (stacks - stacks_before) / STACKS_PER_UNLOAD))
+        return;
+    unloads = 0;
+    stacks_before = stacks;
+    mp_definitions_forget();
+}
+
 void mp_stacks_note_unload(uintptr_t start, uintptr_t end)
 {
+    forget_after_many_unloads();
     size_t first = start >> REGION_BITS;
     for (size_t region = first; region <= end >> REGION_BITS && region - first < REGIONS; region++)
         atomic_fetch_add(&salts[region % REGIONS], 0x9e3779b97f4a7c15u);

@@ -32,7 +32,8 @@ uint32_t mp_add_native(uint32_t parent, uintptr_t pc);
 /* The root of stacks whose outer frames are missing. */
 uint32_t mp_cut_stack(void);
 
-/* Frames in this range are new from now on, even at the same addresses. */
+/* Frames in this range are new from now on, even at the same addresses. Needs the definitions lock.
+ */
 void mp_stacks_note_unload(uintptr_t start, uintptr_t end);
 
 #endif

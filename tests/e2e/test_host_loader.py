@@ -16,6 +16,7 @@ from hosts import (
     count,
     events,
     execute,
+    recorded,
     stacks,
     totals,
     unharmed,
@@ -51,6 +52,13 @@ def test_a_new_library_at_an_old_address_has_its_own_names(way):
     assert_whole()
     assert [stack[0] for stack in stacks(FIRST)] == ["plugin_one"] * 5
     assert [stack[0] for stack in stacks(SECOND)] == ["plugin_two"] * 5
+
+
+def test_the_stacks_of_unloaded_libraries_do_not_pile_up():
+    """With them, the process would gain over 5 MiB. It still keeps an id for each load."""
+    done = execute(recorded("mprun", [HOST, "many_loads"]), check=True)
+    assert int(done.stdout) < 4 << 10
+    assert [(stack[0], "main" in stack) for stack in stacks(FIRST)] == [("plugin_one", True)] * 2
 
 
 @both_ways

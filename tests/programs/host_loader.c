@@ -1,6 +1,7 @@
 /* Allocates where the dynamic loader is at work. */
 #include "include/mp/capture.h"
 #include "tests/programs/host.h"
+#include "tests/programs/proc.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -66,6 +67,24 @@ static void same_address(void)
         REQUIRE(dlclose(library) == 0);
     }
     REQUIRE(reused);
+}
+
+static long anonymous_kib_after_loads(int count)
+{
+    while (count--) {
+        void *library;
+        free(load("libhost_plugin.so", &library)(count ? SECOND : FIRST));
+        REQUIRE(dlclose(library) == 0);
+    }
+    char status[4096];
+    REQUIRE(read_proc("self", "status", status, sizeof status));
+    return strtol(strstr(status, "RssAnon:") + strlen("RssAnon:"), NULL, 10);
+}
+
+static void many_loads(void)
+{
+    long before = anonymous_kib_after_loads(2000);
+    printf("%ld\n", anonymous_kib_after_loads(20000) - before);
 }
 
 /* Through the run path, which only this program has. */
@@ -146,7 +165,7 @@ int main(int argc, char **argv)
     static const scenario all[] = {
         SCENARIO(nothing),       SCENARIO(many_libraries),   SCENARIO(same_address),
         SCENARIO(keeps_dlerror), SCENARIO(inside_iteration), SCENARIO(iteration_against_loads),
-        SCENARIO(apart)};
+        SCENARIO(apart),         SCENARIO(many_loads)};
     (void)argc;
     return run_scenario(all, COUNT(all), argv);
 }
