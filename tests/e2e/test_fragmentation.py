@@ -175,7 +175,8 @@ def test_pages_of_cached_blocks_come_back_without_the_caches():
 def test_rounding_is_what_the_allocator_says_that_blocks_take(allocator, size):
     found = churn(f"-k -m16 -s{size}", allocator)
     (row,) = [row for row in found.rounding if row["function"] == "scratch"]
-    extra = {"glibc": 8, "jemalloc": 4096 if size else 0}.get(allocator, 0) * row["blocks"]
+    # jemalloc starts a large block anywhere in a page, and so mostly reaches into one more.
+    extra = {"glibc": 8, "jemalloc": size % 4096}.get(allocator, 0) * row["blocks"]
     # A block that was never touched to its end has a page less in RAM.
     assert row["requested"] + row["bytes"] == approx(found.usable + extra, rel=0.03)
 
@@ -187,7 +188,9 @@ def test_rounding_is_not_called_freed_and_a_size_that_fits_lowers_rss():
     assert causes["overhead"] == within_a_tenth(12 * MIB) and causes["freed"] < 3 * MIB
     fitted = churn("-k -s4096", "jemalloc")
     assert fitted.remedy == "none"
-    assert found.before - fitted.before == within_a_tenth(found.rounding_bytes)
+    # jemalloc keeps 128 bytes for each slab, which now holds one block in place of four.
+    more_slabs = 48 * MIB // 4096 * 3 // 4
+    assert found.before - fitted.before + 128 * more_slabs == within_a_tenth(found.rounding_bytes)
 
 
 def test_a_block_that_glibc_maps_by_itself_has_only_rounding():

@@ -273,4 +273,5 @@ def test_a_python_line_that_keeps_objects_comes_first(python):
             target.do("main", "thread")
         target.do("after")
         assert target.finish() == (0, "", "")
-    assert_planted_first(["c.bin"], source, 400_000 * sys.getsizeof("0" * 60))
+    each = subprocess.check_output([python, "-c", "print(('0' * 60).__sizeof__())"])
+    assert_planted_first(["c.bin"], source, 400_000 * int(each))

@@ -14,7 +14,7 @@ from tables import assert_planted_first, planted_line
 
 PLANTED = PROGRAMS / "planted"
 RECORDS = PLANTED / "records.py"
-ORDERS = 8000  # about 19 MiB, of which 15% is five standard deviations
+ORDERS = 12000  # about 27 MiB, of which 15% is six standard deviations
 
 
 def report(captures, *options):

@@ -9,6 +9,8 @@ import sys
 
 
 class Order:
+    __slots__ = ["items"]  # or before 3.11 the planted line would also make a dictionary
+
     def __init__(self, number):
         self.items = tuple(map(f"item {{}} of order {number}".format, range(30)))  # planted
 
