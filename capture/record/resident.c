@@ -24,7 +24,7 @@ enum {
     PURGE_RISE = 20,  /* a peak gets a scan if it is so much above all that had one */
     LEAST_PURGE_STEP = 1 << 20,
     /* Checks of RSS may take 1/MP_SCAN_SHARE of the time, and this much more in a burst. */
-    PURGE_ALLOWANCE_NS = 4000000,
+    CHECK_ALLOWANCE_NS = 4000000,
     LONGEST_CHECK_NS = 1000000, /* any more was spent waiting for a core */
     LEAST_GROWTH = 16 << 20,
     MOST_WORK_NS = 8000000,
@@ -36,13 +36,13 @@ enum {
 static _Atomic bool in_use;
 static mp_scanner *scanner;
 static mp_gauges gauges;
-static uint64_t next_slice, next_release_check, budget_spent_until, highest_scanned_rss;
+static uint64_t next_slice, release_checks_spent_until, budget_spent_until, highest_scanned_rss;
 static uint64_t inherited_size; /* a child's anonymous memory when its stream began */
 static uint64_t highest_rss;    /* that any check of a purge has read */
 static bool has_failed;
 
 static _Atomic int64_t until_purge_check; /* in bytes */
-static _Atomic uint64_t checks_spent_until;
+static _Atomic uint64_t purge_checks_spent_until;
 static _Atomic uint64_t purges_held_until; /* so that the peak lasts through its scan */
 
 mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
@@ -237,6 +237,17 @@ static void charge(uint64_t start)
         MP_HIGHER(budget_spent_until, start) + MP_SCAN_SHARE * (mp_monotonic_now() - start);
 }
 
+static bool can_afford_check(uint64_t spent_until, uint64_t now)
+{
+    return spent_until < now + (uint64_t)CHECK_ALLOWANCE_NS * MP_SCAN_SHARE;
+}
+
+static uint64_t spent_after_check(uint64_t spent_until, uint64_t start)
+{
+    return MP_HIGHER(spent_until, start) + gauges.rest_ns +
+           MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - start, LONGEST_CHECK_NS);
+}
+
 void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss)
 {
     /* The run's first process always gets a last scan; a script's short commands do not. */
@@ -268,10 +279,10 @@ void mp_resident_before_release(mp_lane *lane, size_t size)
     if (mp_process.settings.no_resident || !(size >> MP_LARGE_BLOCK_BITS) || !enter())
         return;
     uint64_t now = mp_monotonic_now();
-    if (now >= next_release_check && can_afford(now)) {
+    if (can_afford_check(release_checks_spent_until, now) && can_afford(now)) {
         read_gauges();
         uint64_t rss = gauges.values[MP_GAUGE_RSS];
-        next_release_check = now + MP_SCAN_SHARE * (mp_monotonic_now() - now);
+        release_checks_spent_until = spent_after_check(release_checks_spent_until, now);
         if (size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS &&
             rss > highest_scanned_rss + highest_scanned_rss / LEAST_RISE) {
             scan_wholly(lane, now, MOST_WORK_NS);
@@ -301,8 +312,7 @@ static void check_purge(mp_lane *lane, size_t size)
     mp_gauges_read(&gauges, 0);
     mp_descriptors_unlock();
     uint64_t rss = gauges.values[MP_GAUGE_RSS];
-    checks_spent_until = MP_HIGHER(checks_spent_until, now) + gauges.rest_ns +
-                         MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - now, LONGEST_CHECK_NS);
+    purge_checks_spent_until = spent_after_check(purge_checks_spent_until, now);
     highest_rss = MP_HIGHER(highest_rss, rss);
     bool is_falling = rss - MP_LOWER(size, rss) < highest_rss - highest_rss / PURGE_FALL;
     if (is_falling && is_new_peak(rss, now) && (lane || keeper_scans())) {
@@ -337,9 +347,8 @@ void mp_resident_before_purge(size_t size)
         mp_busy_now() == MP_IN_RECORD)
         return;
     int64_t purged = (int64_t)MP_LOWER(size, UINT32_MAX);
-    bool is_due =
-        atomic_fetch_sub(&until_purge_check, purged) <= purged &&
-        checks_spent_until < mp_monotonic_now() + (uint64_t)PURGE_ALLOWANCE_NS * MP_SCAN_SHARE;
+    bool is_due = atomic_fetch_sub(&until_purge_check, purged) <= purged &&
+                  can_afford_check(purge_checks_spent_until, mp_monotonic_now());
     if ((!is_due && !purges_held_until) || !mp_may_lock())
         return;
     mp_busy_scope scope = mp_busy_begin(MP_IN_RECORD);

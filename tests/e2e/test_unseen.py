@@ -197,8 +197,8 @@ def test_an_untouched_block_is_not_the_answer():
 @pytest.mark.parametrize("order", ["reserve(); use()", "use(); reserve()"])
 def test_nor_is_one_that_was_not_live_when_rss_peaked(reserved, touched, order):
     script = f"""if True:
-        import ctypes, time
-        def reserve(): ctypes.memset(b := bytes({reserved} << 20), 1, {touched} << 20), time.sleep(0.2)
+        from ctypes import memset; from time import sleep
+        def reserve(): memset(b := bytes({reserved} << 20), 1, {touched} << 20), sleep(0.2)
         def use(): return b"x" * (90 << 20)
         {order}"""
     record(SYSTEM, "-c", script)
