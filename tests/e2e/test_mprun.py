@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -101,6 +102,24 @@ def test_the_program_gets_each_signal_once(number):
     puppet.process.send_signal(number)
     wait_until(lambda: puppet("signals") == 3)
     puppet.end()
+
+
+@pytest.mark.skipif(bool(os.environ.get("MP_SANITIZED")), reason="a sanitizer uses ptrace itself")
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_so_it_does_from_its_start_if_mprun_is_slow():
+    script = """if True:
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGRTMAX])
+        if not os.fork():
+            os.killpg(0, signal.SIGRTMIN)
+            os.kill(os.getpgrp(), signal.SIGRTMAX)
+            os._exit(0)
+        signal.sigwait([signal.SIGRTMAX])
+        while signal.sigtimedwait([signal.SIGRTMIN], 0):
+            print("got it")"""
+    slowly = ["strace", "-o", os.devnull, "-e", "inject=socketpair:delay_enter=200000", "setsid"]
+    done = execute([*slowly, tool("mprun"), "-q", sys.executable, "-Sc", script])
+    assert done.stdout == "got it\n"
 
 
 def test_it_stops_and_continues_with_the_program():

@@ -9,10 +9,10 @@
 #include "tools/mprun/signals.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -137,7 +137,7 @@ pid_t launch(const run_options *options, mp_run *run, char pinned[PATH_MAX], int
     narrow_umask(options, run, 0);
     /* A successful exec closes it, and a failure writes the exit code. */
     int report[2];
-    pid_t pid = pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, report) == 0 ? fork() : -1;
     *status = EXIT_MPRUN_FAILED;
     if (pid < 0) {
         cli_say("cannot start a process: %s", strerror(errno));
@@ -145,10 +145,15 @@ pid_t launch(const run_options *options, mp_run *run, char pinned[PATH_MAX], int
     }
     uint8_t code;
     if (pid == 0) {
+        close(report[0]);
+        /* Until the relay is ready, a signal to the whole group would reach the program twice. */
+        (void)!read(report[1], &code, 1);
         code = (uint8_t)become_program(options, run, pinned);
         _exit(write(report[1], &code, 1) == 1 ? code : EXIT_MPRUN_FAILED);
     }
     close(report[1]);
+    signals_relay_to(pid);
+    shutdown(report[0], SHUT_WR);
     bool failed = TEMP_FAILURE_RETRY(read(report[0], &code, 1)) == 1;
     close(report[0]);
     if (failed) {

@@ -1,4 +1,4 @@
-/* Starts the program with the preload library. */
+/* Starts the program with the preload library, and the relay of signals to it. */
 #ifndef MP_MPRUN_LAUNCH_H
 #define MP_MPRUN_LAUNCH_H
 

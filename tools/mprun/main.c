@@ -193,7 +193,6 @@ static int run(const run_options *options, mp_keeper *k)
     pid_t program = launch(options, &k->run, k->pinned, &status);
     if (program < 0)
         return status;
-    signals_relay_to(program);
     note_unrecorded_command(options, k);
     mp_keeper_program_started(program);
     drop_inherited_descriptors();

@@ -14,7 +14,7 @@ int signals_begin(void);
 /* Gives the program's process the signal handling that mprun started with. */
 void signals_restore(void);
 
-/* Call once the program runs. */
+/* Call once its process exists, and before the program runs. */
 void signals_relay_to(pid_t program);
 
 /* Or this, if there is no program: every signal is then mprun's own. */
