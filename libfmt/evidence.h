@@ -68,6 +68,8 @@ typedef struct {
     mp_damage damage[MP_DAMAGE_LISTED]; /* the first ones, in order */
     uint64_t damage_count;              /* of all */
 
+    uint64_t bytes_short; /* of what a seal says stands before it; the last that is */
+
     /* What stands before the first damage; the whole input if it has none. */
     uint64_t good_bytes, good_events;
 

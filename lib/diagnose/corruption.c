@@ -38,6 +38,17 @@ static void add_lost_start(mp_checkup *check, bool certain)
     add(check, &found);
 }
 
+static void add_deletion(mp_checkup *check, uint64_t offset, uint64_t size)
+{
+    mp_check_finding found;
+    mp_finding_set(&found, "missing-bytes", true,
+                   "it lacks %s from the record at offset %" PRIu64
+                   " on, as when a transfer skips, or a cut file is appended to",
+                   mp_text_bytes(size).text, offset);
+    mp_finding_advise(&found, "copy it again from its start, without resuming");
+    add(check, &found);
+}
+
 /* Whether the file header and every record of a stream are still there. */
 static bool displaced_nothing(const mp_checkup *check)
 {
@@ -47,8 +58,12 @@ static bool displaced_nothing(const mp_checkup *check)
 
 static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_damage_guess *seen)
 {
+    const mp_evidence *evidence = check->evidence;
     mp_check_finding found;
-    if (seen->kind == DAMAGE_ONE_BIT) {
+    /* What a deletion across records leaves can pass for any other damage. */
+    if (evidence->bytes_short && evidence->damage_count == 1 && place->offset) {
+        add_deletion(check, place->offset, evidence->bytes_short);
+    } else if (seen->kind == DAMAGE_ONE_BIT) {
         mp_finding_set(&found, "flipped-bits", true,
                        "bit %u of the byte at offset %" PRIu64 " is flipped", seen->bit,
                        seen->offset);
@@ -68,12 +83,7 @@ static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_da
                           "copy it again; if the original has the hole too, check its disk");
         add(check, &found);
     } else if (seen->kind == DAMAGE_SHORTENED) {
-        mp_finding_set(&found, "missing-bytes", true,
-                       "the record at offset %" PRIu64
-                       " lacks %s, as when a transfer skips, or a cut file is appended to",
-                       seen->offset, mp_text_bytes(seen->size).text);
-        mp_finding_advise(&found, "copy it again from its start, without resuming");
-        add(check, &found);
+        add_deletion(check, seen->offset, seen->size);
     } else if (seen->kind == DAMAGE_STRAY && displaced_nothing(check)) {
         /* Enough of them could have been the signature, an index, a seal or symbols. */
         bool certain =
@@ -89,7 +99,7 @@ static void explain_bytes(mp_checkup *check, const mp_damage *place, const mp_da
     } else {
         if (!place->offset)
             add_lost_start(check, false);
-        add_overwrite(check, place->offset != 0, place);
+        add_overwrite(check, place->offset && !evidence->bytes_short, place);
     }
 }
 

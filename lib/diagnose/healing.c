@@ -21,9 +21,10 @@ mp_healing_phrase mp_healing_gain(const mp_reader *reader, size_t input)
     const char *way = done->ways ? ways[done->ways] : "";
     mp_healing_phrase out;
     if (done->records)
-        snprintf(out.text, sizeof out.text, "%s record%s with %s, %s",
+        snprintf(out.text, sizeof out.text, "%s record%s %s%s, %s",
                  mp_text_count(done->records).text, mp_text_plural(done->records),
-                 done->events ? mp_contents_events(done->events).text : "no events", way);
+                 done->events ? "with " : "of names, stacks or other metadata",
+                 done->events ? mp_contents_events(done->events).text : "", way);
     else
         snprintf(out.text, sizeof out.text, "bytes that held no events or names, %s", way);
     return out;

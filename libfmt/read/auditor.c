@@ -171,6 +171,8 @@ static mp_status take_file_record(mp_auditor *auditor, const mp_scanned *found,
         segment->counted_streams = MP_HIGHER(segment->counted_streams, payload->file.streams);
     } else if (type == MP_RECORD_SEAL) {
         broken = check_seal(auditor, found->offset, &payload->seal);
+        if (payload->seal.length > found->offset - segment->start)
+            input->evidence.bytes_short = payload->seal.length - (found->offset - segment->start);
         segment->has_seal = true;
         segment->counted_streams = MP_HIGHER(segment->counted_streams, payload->seal.streams);
     } else if (type == MP_RECORD_INDEX) {

@@ -147,6 +147,14 @@ def test_each_kind_of_damage_gets_its_own_cause(name):
     assert all(found["advice"] for found in report["findings"])
 
 
+@pytest.mark.parametrize("before, after", [(10, 20), (10, 100), (90, 70), (30, 1)])
+def test_a_deletion_across_records_is_told_with_its_size(before, after):
+    data = GOOD[: THIRD.start - before] + GOOD[THIRD.start + after :]
+    (found,) = checked(saved("a.bin", data), status=3)["findings"][:1]
+    assert (found["cause"], found["certain"]) == ("missing-bytes", True)
+    assert f"lacks {before + after} B" in found["message"]
+
+
 def test_the_advice_for_added_carriage_returns_gives_the_file_back():
     report = checked(saved("a b", GOOD.replace(b"\n", b"\r\n")), status=3)
     subprocess.run(report["findings"][0]["advice"].split("run: ")[1], shell=True, check=True)

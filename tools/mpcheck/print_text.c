@@ -81,13 +81,21 @@ static void print_verdict(const mp_checkup *check)
                    mp_text_count(evidence->damage_count).text);
 }
 
+/* How a process ended does not explain damaged bytes. */
+static bool is_aside(const mp_checkup *check, const char *cause)
+{
+    const bool is_ending = strcmp(cause, "killed") == 0 || strcmp(cause, "stopped") == 0;
+    return check->input->complete || strcmp(cause, "tail") == 0 ||
+           (is_ending && check->verdict.status == MP_CORRUPT);
+}
+
 static void print_findings(const mp_checkup *check)
 {
-    bool harmless = check->input->complete;
     for (size_t i = 0; i < check->finding_count; i++) {
         const mp_check_finding *found = &check->findings[i];
-        bool aside = harmless || strcmp(found->cause, "tail") == 0;
-        const char *label = aside ? "note:" : found->certain ? "cause:" : "maybe:";
+        const char *label = is_aside(check, found->cause) ? "note:"
+                            : found->certain              ? "cause:"
+                                                          : "maybe:";
         print_line(stdout, label, "%s", found->message);
         print_line(stdout, "", "-> %s", found->advice);
     }
