@@ -47,7 +47,8 @@ static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *tota
     mp_status status = MP_OK;
     for (size_t i = 1; status == MP_OK && i < ledger->sites.count; i++) {
         mp_site *site = mp_replay_site(replay, i);
-        if (site->memory == MP_MEMORY_HEAP && mp_site_unfreed(ledger, site).blocks &&
+        const mp_amount left = mp_site_unfreed(ledger, site);
+        if (site->memory == MP_MEMORY_HEAP && (left.blocks || left.bytes) &&
             !MP_PUSH(NULL, sites, site))
             status = MP_NOMEM;
     }
@@ -63,7 +64,9 @@ static mp_status add_leaks(mp_reader *reader, mp_replay *replay, mp_totals *tota
         if (status == MP_OK && !is_startup && site->kind == MP_SITE_BLOCKS)
             status = mp_stack_kept_by(&runtimes, site->stream, site->stack, &kept_by);
         site->kept_by = kept_by & 3;
-        if (!is_startup)
+        if (!is_startup && mp_site_is_unseen(site))
+            totals->unseen_left += mp_site_unfreed(ledger, site).bytes;
+        else if (!is_startup)
             add_site(reader, replay, site, totals);
         if (i + 1 == sites.count || sites.items[i + 1]->stream != site->stream) {
             mp_startup_finder_forget(&finder, site->stream);
@@ -80,10 +83,8 @@ static void add_unseen(const mp_ledger *ledger, mp_totals *totals)
 {
     for (size_t i = 1; i < ledger->sites.count; i++) {
         const mp_site *site = &ledger->sites.items[i];
-        if (mp_site_is_unseen(site)) {
+        if (mp_site_is_unseen(site))
             totals->unseen += mp_site_at_peak(ledger, site).bytes;
-            totals->unseen_left += mp_site_unfreed(ledger, site).bytes;
-        }
     }
 }
 

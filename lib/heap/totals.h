@@ -9,7 +9,7 @@
 typedef struct {
     mp_amount peak, allocated;
     uint64_t unseen;      /* the part of the peak that no hook saw */
-    uint64_t unseen_left; /* at the end */
+    uint64_t unseen_left; /* at the end, but for Python's start-up and imports */
     uint64_t rss;         /* the peak, without the profiler's own; 0 if it is not known */
     mp_amount leaked; /* without the runtimes' own, Python's start-up and its libraries' imports */
     mp_leaks leaks;   /* its parts */

@@ -186,17 +186,22 @@ def rotated():
     script = f"kept = bytearray(3 << 20)\n{CHURN}del kept\n"
     record(sys.executable, "-Sc", script, options=["--rotate=16KiB", "--compress=none"])
     paths = files()
-    assert len(paths) >= 3
+    assert len(paths) >= 5
     return paths
 
 
-@pytest.mark.parametrize("absent", [0, 1, -1], ids=["first", "middle", "last"])
+@pytest.mark.parametrize(
+    "absent", [slice(0, 1), slice(1, 2), slice(-3, None)], ids=["first", "middle", "last"]
+)
 def test_a_hole_in_a_rotation(absent):
     paths = rotated()
     assert_complete(*paths)
-    paths.pop(absent).unlink()
-    assert_partial("earlier files" if absent == 0 else "leaks across that hole", *paths)
-    if absent:
+    # The block's free is not always in the very last file.
+    for path in paths[absent]:
+        path.unlink()
+    del paths[absent]
+    assert_partial("leaks across that hole" if absent.start else "earlier files", *paths)
+    if absent.start:
         top = report("leaks", *paths)["rows"][0]
         assert top["doubtful"] == top["bytes"] >= 3 * MIB
 
@@ -273,6 +278,15 @@ def test_the_peak_budget_allows_for_memory_that_no_hook_saw(way, options):
     run("mpreport", "--max-peak=76M", "run.bin")
     run("mpreport", *CHECKS, "--allow-partial", "run.bin")
     run("mpreport", "--max-rss=60M", "--allow-partial", "run.bin", status=1)
+
+
+@pytest.mark.parametrize(
+    "way, status", [("mapped", 1), ("shared", 1), ("raw", 1), ("unmapped", 0), ("file", 0)]
+)
+def test_the_budget_for_leaks_allows_for_what_is_left_of_it(way, status):
+    record(program("hidden"), way)
+    said = run("mpreport", "--max-leaked=1M", "run.bin", status=status).stderr
+    assert ("that no hook saw" in said) == bool(status)
 
 
 def test_what_a_reading_missed_of_a_peak_is_added_to_what_it_saw():

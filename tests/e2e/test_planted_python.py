@@ -268,4 +268,5 @@ def test_the_summary_does_not_warn_of_a_pool_that_ends_its_workers(tmp_path):
 def test_a_failed_allocation_has_its_line(tmp_path):
     script = "try:\n  bytes(1 << 50)\nexcept MemoryError:\n  pass"
     (capture,) = record(tmp_path, SYSTEM, "-c", script)[1]
-    assert re.search(r"^Failed .* <string>:2,", run("mpreport", capture).stdout, re.M)
+    said = " ".join(run("mpreport", capture).stdout.split())
+    assert re.search(r" Failed .* <string>:2, at \S+ s; the process went on", said)

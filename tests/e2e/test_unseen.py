@@ -124,7 +124,7 @@ def test_the_closing_line_of_a_killed_process_has_what_it_held():
         ctypes.CDLL(None).mp_capture_mark(b"filled")
         os.kill(os.getpid(), 9)"""
     said = run("mprun", "-o", CAPTURE, SYSTEM, "-c", script, status=-9).stderr
-    assert re.search(r"still live .* blocks? and 6\d\.\d MiB that no hook saw,", said)
+    assert re.search(r"still live .* blocks?, also left 6\d\.\d MiB that no hook saw,", said)
 
 
 def test_without_mprun_the_mapping_gets_the_blame_and_says_so():
@@ -216,6 +216,50 @@ def test_code_is_called_the_rest_of_rss_only_if_that_adds_up(used, lead):
     assert lead in " ".join(run("mpreport", CAPTURE).stdout.split())
 
 
+def test_peak_rss_is_not_explained_by_the_blocks_of_another_time():
+    script = """if True:
+        import ctypes, time
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        blocks = [ctypes.memset(libc.malloc(1 << 16), 1, 1 << 16) for _ in range(1600)]
+        libc.mp_capture_mark(b"first")
+        for block in set(blocks) - set(blocks[::5]):
+            libc.free(ctypes.c_void_p(block))
+        time.sleep(0.2)  # longer than a reading of RSS may trail its cause
+        later = b"x" * (40 << 20)"""
+    record(SYSTEM, "-c", script)
+    assert first_table(CAPTURE)[0] == (about(100, 0.03), "<listcomp>", "<string>:5")
+    said = " ".join(run("mpreport", CAPTURE).stdout.split())
+    found = re.search(
+        r"another time, .* with (\S+) MiB of live memory.* (\S+) MiB of the alloc", said
+    )
+    assert [float(size) * MIB for size in found.groups()] == [about(62, 0.05), about(80, 0.1)]
+
+
+def test_the_summary_of_forked_workers_leads_with_what_was_in_ram():
+    script = """if True:
+        import ctypes, os, time
+        model = b"x" * (100 << 20)
+        gate, closer = os.pipe()
+        done, teller = os.pipe()
+        for _ in range(4):
+            if not os.fork():
+                os.close(closer)
+                own = b"y" * (10 << 20)
+                ctypes.CDLL(None).mp_capture_mark(b"filled")
+                os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
+            os.read(done, 1)
+        time.sleep(0.01)  # within one tick, a child's end may be read before another's scan
+        os.close(closer)
+        for _ in range(4):
+            os.wait()"""
+    record(SYSTEM, "-c", script)
+    totals = report(*captures())["totals"]
+    assert totals["in_ram_bytes"] == about(153, 0.08) and totals["program_rss"] == about(580, 0.08)
+    said = " ".join(run("mpreport", *captures()).stdout.split())
+    assert said.startswith("In RAM about 1") and "MiB of shared pages counted again" in said
+
+
 def test_nor_is_one_that_is_half_touched():
     script = """if True:
         import ctypes
@@ -261,6 +305,17 @@ def filled(tmp_path_factory):
 def test_the_closing_line_counts_it(filled):
     (unseen,) = re.findall(r"peak 2[56]\d\.\d MiB \(([\d.]+) MiB that no hook saw\)", filled[1])
     assert float(unseen) == pytest.approx(256, abs=0.9)
+    assert f"also left {unseen} MiB that no hook saw" in filled[1]
+
+
+@pytest.mark.parametrize("output", [[], ["--format=json"], ["--memory=heap"]], ids=str)
+def test_a_budget_for_leaks_does_not_pass_over_it(filled, output):
+    said = run("mpreport", "leaks", "--max-leaked=200M", *output, filled[0], status=1).stderr
+    assert re.search(r"cannot be judged: .* the 25\d\.\d MiB in RAM that no hook saw", said)
+    run("mpreport", "leaks", "--max-leaked=270M", *output, filled[0])
+    run("mpreport", "leaks", "--max-leaked=1M", "--allow-partial", *output, filled[0])
+    Path("known.txt").write_text("leak:mappings.py\n")
+    run("mpreport", "leaks", "--max-leaked=1M", "--suppressions=known.txt", *output, filled[0])
 
 
 @pytest.mark.parametrize("view", ["peak", "resident", "allocations", "tree"])

@@ -188,9 +188,9 @@ static void say_totals(const mp_totals *totals)
     uint64_t calls = mp_amount_blocks(totals->allocated);
     char aside[64] = "", leaks[LEAKS_TEXT_MAX];
     describe_leaks(leaks, totals);
-    if (totals->interrupted && totals->unseen_left)
-        snprintf(leaks + strlen(leaks), sizeof leaks - strlen(leaks), " and %s that no hook saw",
-                 mp_text_bytes(totals->unseen_left).text);
+    if (totals->unseen_left > totals->leaked.bytes / 10)
+        snprintf(leaks + strlen(leaks), sizeof leaks - strlen(leaks),
+                 ", also left %s that no hook saw", mp_text_bytes(totals->unseen_left).text);
     if (totals->rss && mp_is_far_above(totals->peak.bytes, totals->rss))
         snprintf(aside, sizeof aside, " (but RSS only %s)", mp_text_bytes(totals->rss).text);
     else if (totals->processes == 1 && mp_is_far_above(totals->rss, totals->peak.bytes))

@@ -63,6 +63,17 @@ static bool lacks_rss(const mp_pass *pass)
     return false;
 }
 
+/* The memory that no hook saw and that a budget may have to hold. Finding what was left of it can
+ * take a replay, which is spared if even its peak is within the slack. */
+static uint64_t unseen_against(mp_pass *pass, mp_budget budget, uint64_t slack)
+{
+    if (pass->unseen && budget == MP_BUDGET_PEAK)
+        return mp_unseen_upper_bound(pass->unseen);
+    if (pass->unseen && budget == MP_BUDGET_LEAKED && mp_unseen_peak(pass->unseen) > slack)
+        return mp_pass_unseen_leaks(pass);
+    return 0;
+}
+
 /* Why a total that is within its budget may not be the true one, or NULL. */
 static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
 {
@@ -81,16 +92,15 @@ static const char *doubt(mp_pass *pass, mp_budget budget, uint64_t value)
         return mp_search_doubt(pass, pass->query->budget[budget] - value);
     if (budget == MP_BUDGET_PEAK && pass->culled)
         return "blocks were culled";
-    uint64_t unseen =
-        budget == MP_BUDGET_PEAK && pass->unseen ? mp_unseen_upper_bound(pass->unseen) : 0;
-    if (unseen <= pass->query->budget[budget] - value)
+    const uint64_t slack = pass->query->budget[budget] - value;
+    const uint64_t unseen = unseen_against(pass, budget, slack);
+    if (unseen <= slack)
         return NULL;
-    return mp_report_text(report,
-                          "the heap's %s is within %s, but not with the %s in RAM that no hook "
-                          "saw (see mpreport peak, and --max-rss)",
-                          mp_text_bytes(value).text,
-                          mp_text_bytes(pass->query->budget[budget]).text,
-                          mp_text_bytes(unseen).text);
+    return mp_report_text(
+        report, "the heap's %s is within %s, but not with the %s in RAM that no hook saw (see %s)",
+        mp_text_bytes(value).text, mp_text_bytes(pass->query->budget[budget]).text,
+        mp_text_bytes(unseen).text,
+        budget == MP_BUDGET_PEAK ? "mpreport peak, and --max-rss" : "mpreport leaks");
 }
 
 static bool is_estimate(const mp_pass *pass, mp_budget budget)

@@ -187,7 +187,8 @@ void mp_pass_begin_replay(mp_pass *pass)
 {
     const mp_query *query = pass->query;
     bool follows_unseen =
-        query->memory == MP_MEMORY_HEAP && (query->unseen || query->has_budget[MP_BUDGET_PEAK]);
+        query->memory == MP_MEMORY_HEAP &&
+        (query->unseen || query->has_budget[MP_BUDGET_PEAK] || query->has_budget[MP_BUDGET_LEAKED]);
     mp_replay_options options = {.from = pass->subject->from,
                                  .counted = pass->counted,
                                  .ignore_stacks = query->ignore_stacks,

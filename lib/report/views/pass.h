@@ -137,8 +137,14 @@ void mp_figures_lost_in_startup(mp_pass *pass);
 /* unseen_figures.c */
 void mp_figures_unseen_apart(mp_pass *pass);
 void mp_figures_unseen_left(mp_pass *pass, const char *advice); /* in RAM at the end */
-/* What RSS held beyond the peak's table, or NULL if that is little. */
-const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes);
+/* What a finished pass left in RAM that may hide leaks, whether or not its query adds it. */
+uint64_t mp_pass_unseen_leaks(mp_pass *pass);
+
+/* rss_figures.c, for a pass that has a survey and a series. The first gives what was in RAM if RSS
+ * is far above that, or 0. The second tells what RSS held beyond the peak's table, or gives NULL.
+ */
+uint64_t mp_figures_rss(mp_pass *pass, size_t processes, uint64_t highest_of_one);
+const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes, uint64_t in_ram);
 
 /* quality.c: states what the capture lacks. */
 void mp_quality_assess(mp_pass *pass);

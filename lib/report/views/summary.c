@@ -121,24 +121,6 @@ static void add_run(mp_pass *pass, const census *all)
                                   mp_text_duration(pass->end - pass->start).text, wall, outcome));
 }
 
-static void add_rss(mp_pass *pass, const census *all)
-{
-    mp_report *report = pass->report;
-    uint64_t sum = mp_replay_journal(pass->replay)->rss_peak, rss = sum > all->rss ? sum : all->rss;
-    mp_report_fact(report, "peak_rss", mp_known(MP_VALUE_BYTES, rss));
-    mp_program_rss own = mp_replay_program_rss(pass->replay);
-    mp_report_fact(report, "program_rss", mp_known(MP_VALUE_BYTES, own.bytes));
-    mp_report_fact(report, "profiler_rss", mp_known(MP_VALUE_BYTES, own.profiler));
-    const char *profiler = own.profiler ? mp_report_text(report, ", without the profiler's own %s",
-                                                         mp_text_bytes(own.profiler).text)
-                                        : ", with the profiler's own memory";
-    if (rss)
-        mp_report_line(
-            report, "Peak RSS",
-            mp_report_text(report, "%s%s%s", mp_text_bytes(own.bytes).text, profiler,
-                           all->processes > 1 ? " (shared pages count in each process)" : ""));
-}
-
 /* People hear of waits only if those can have changed how the program behaved. */
 static void add_waits(mp_pass *pass, const census *all)
 {
@@ -173,7 +155,14 @@ static void add_failures(mp_pass *pass)
                        mp_text_count(journal->failures).text, mp_text_plural(journal->failures),
                        mp_text_bytes(largest->event.size).text, mp_rows_site_text(pass, stack),
                        mp_report_time(report, largest->event.time));
-    MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, true});
+    /* A program may try for huge pages or a large reservation, and do as well without. */
+    const mp_ending *ending =
+        &mp_replay_process(pass->replay, mp_replay_process_of(pass->replay, largest->stream))
+             ->ending;
+    const bool went_on = ending->reason == MP_END_EXIT && !ending->code;
+    if (went_on)
+        text = mp_report_text(report, "%s; the process went on, and exited with 0", text);
+    MP_REPORT_ADD(report, report->lines, (mp_line){"Failed", text, !went_on});
 }
 
 static void add_process(mp_pass *pass, mp_grid *grid, const image *shown)
@@ -244,7 +233,7 @@ void mp_view_summary(mp_pass *pass)
         return;
     census all = take_census(pass);
     mp_report *report = pass->report;
-    add_rss(pass, &all);
+    const uint64_t in_ram = mp_figures_rss(pass, all.processes, all.rss);
     mp_figures_measure(pass, MP_MEASURE_PEAK);
     mp_figures_range(pass);
     add_failures(pass);
@@ -265,7 +254,7 @@ void mp_view_summary(mp_pass *pass)
     size_t fewer = pass->query->terse ? FEWER_SITES : top;
     mp_grid *peak = mp_ranking_add(pass, MP_MEASURE_PEAK, "peak", top, true);
     peak->title = "At the peak";
-    peak->caption = mp_figures_rest_of_rss(pass, all.processes);
+    peak->caption = mp_figures_rest_of_rss(pass, all.processes, in_ram);
     mp_grid *leaked = mp_ranking_add(pass, MP_MEASURE_LEAKED, "leaked", top, false);
     leaked->title = "Leaked";
     mp_lost_add_tables(pass, leaked, top);

@@ -27,48 +27,29 @@ void mp_figures_unseen_left(mp_pass *pass, const char *advice)
     pass->query = query;
 }
 
-static const char *add_part(mp_report *report, const char *text, uint64_t bytes, uint64_t least,
-                            const char *what)
+/* A file's pages are no leak: the kernel takes them back. */
+static uint64_t add_up_leaks(const mp_pass *pass)
 {
-    if (bytes < least)
-        return text;
-    return mp_report_text(report, "%s%s%s of %s", text, *text ? "; " : "",
-                          mp_text_bytes(bytes).text, what);
-}
-
-static const char *name_remainder(const mp_pass *pass, size_t processes)
-{
-    for (size_t i = 0; i < mp_replay_process_count(pass->replay); i++) {
-        const mp_process *process = mp_replay_process(pass->replay, i);
-        if (process->counted && (process->blind || process->culled || process->lost_events))
-            return "unrecorded blocks and the allocator's overhead";
+    uint64_t bytes = 0;
+    for (size_t i = 1; i < pass->ledger->sites.count; i++) {
+        const mp_site *site = &pass->ledger->sites.items[i];
+        if (mp_site_is_unseen(site) && site->kind != MP_SITE_FILE && !site->suppression &&
+            !site->startup)
+            bytes += mp_site_unfreed(pass->ledger, site).bytes;
     }
-    return processes > 1 ? "pages that processes share or have copied, and the allocator's overhead"
-                         : "the allocator's overhead and spare memory (see mpreport fragmentation)";
+    return bytes;
 }
 
-const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes)
+uint64_t mp_pass_unseen_leaks(mp_pass *pass)
 {
-    enum { LEAST_PART = 20, LEAST_BYTES = 4 << 20 };
-    const mp_query *query = pass->query;
-    uint64_t rss = mp_replay_program_rss(pass->replay).bytes;
-    if (query->unseen != MP_UNSEEN_ADDED || query->tids.count || query->functions.count ||
-        rss <= pass->ledger->levels[MP_MEMORY_HEAP].peak)
-        return NULL;
-    mp_fixed_pages fixed = mp_unseen_fixed_pages(pass->unseen);
-    uint64_t named =
-        pass->ledger->levels[MP_MEMORY_HEAP].peak + fixed.code + fixed.data + fixed.stacks;
-    uint64_t least = MP_HIGHER(rss / LEAST_PART, LEAST_BYTES);
-    mp_report *report = pass->report;
-    const char *text = add_part(report, "", fixed.code, least, "code");
-    text = add_part(report, text, fixed.data, least, "static data");
-    text = add_part(report, text, fixed.stacks, least, "stacks");
-    /* By a line of its own. */
-    bool is_explained = processes == 1 && pass->divergence.rss && !pass->divergence.is_slight;
-    if (fixed.code && !is_explained)
-        text = add_part(report, text, rss - MP_LOWER(rss, named), least,
-                        name_remainder(pass, processes));
-    const char *lead = named > rss + least ? "Not all of that was in RAM at peak RSS, which had"
-                                           : "The rest of peak RSS:";
-    return *text ? mp_report_text(report, "%s %s.", lead, text) : NULL;
+    if (pass->query->unseen == MP_UNSEEN_ADDED)
+        return add_up_leaks(pass);
+    mp_query with_unseen = *pass->query;
+    with_unseen.unseen = MP_UNSEEN_ADDED;
+    mp_pass again;
+    mp_pass_begin(&again, &with_unseen, (size_t)(pass->subject - pass->query->subjects),
+                  pass->report);
+    const uint64_t bytes = mp_pass_run_all(&again) ? add_up_leaks(&again) : 0;
+    pass->status = mp_pass_end(&again);
+    return bytes;
 }
