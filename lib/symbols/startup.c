@@ -5,6 +5,7 @@
 #include "lib/base/python_program.h"
 #include "lib/symbols/packages.h"
 #include "lib/symbols/roles.h"
+#include "libfmt/evidence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -152,10 +153,11 @@ static bool shows_python(const mp_startup_finder *finder, size_t stream)
 {
     mp_startup_stream *known = &finder->streams.items[stream];
     mp_frame frame;
-    for (; !known->has_python &&
-           mp_reader_frame(finder->reader, stream, known->frames_searched + 1, &frame);
-         known->frames_searched++)
-        known->has_python = frame.kind == MP_FRAME_PYTHON;
+    for (uint32_t id; !known->has_python &&
+                      (id = mp_reader_next_frame(finder->reader, stream, known->frames_searched));
+         known->frames_searched = id)
+        known->has_python =
+            mp_reader_frame(finder->reader, stream, id, &frame) && frame.kind == MP_FRAME_PYTHON;
     return known->has_python;
 }
 

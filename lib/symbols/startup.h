@@ -11,7 +11,7 @@
 
 typedef struct {
     mp_id_map stacks, frames; /* from an id, to what is known of it */
-    uint32_t frames_searched; /* for a Python frame */
+    uint32_t frames_searched; /* for a Python frame, up to this id */
     bool has_python;
 } mp_startup_stream;
 

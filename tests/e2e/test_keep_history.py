@@ -81,6 +81,14 @@ def test_so_they_are_for_python_with_memory_that_no_hook_sees():
     assert_equal("peak")
 
 
+def test_imports_are_set_apart_in_a_history_too():
+    script = "import flask\nfor i in range(400_000): block = bytes(600 + i * 7919 % 5000)"
+    record_twice(MIB, SYSTEM, "-c", script)
+    whole, kept = (report("leaks", path)["totals"] for path in ("whole.bin", "c.bin"))
+    assert kept["startup_bytes"] == pytest.approx(whole["startup_bytes"], rel=0.2)
+    assert kept["leaked_bytes"] < MIB < 10 * MIB < kept["startup_bytes"]
+
+
 def test_a_timeline_and_an_excerpt_see_into_the_history():
     record_twice(MIB, LONG_RUN, 300, 20, 0, "exit")
     whole, kept = (report("timeline", path)["rows"] for path in ("whole.bin", "c.bin"))
