@@ -30,10 +30,12 @@ static double closeness(double a, double b)
     return ratio * ratio * ratio * ratio;
 }
 
+/* Equal totals need no equal sizes: one sampled object can stand for hundreds of blocks. */
 static double worth(const mp_code_line *a, const mp_code_line *b)
 {
-    return pair_score + likeness_score * (closeness(a->bytes, b->bytes) +
-                                          closeness(a->bytes * b->blocks, b->bytes * a->blocks));
+    const double in_total = closeness(a->bytes, b->bytes);
+    const double in_size = closeness(a->bytes * b->blocks, b->bytes * a->blocks);
+    return pair_score + likeness_score * (in_total + MP_HIGHER(in_total, in_size));
 }
 
 /* `best` is the best chain above both lines. Gives 0 if there is no memory. */

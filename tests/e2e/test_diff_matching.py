@@ -75,6 +75,15 @@ def test_lines_are_paired(before, after, changes):
     assert ranking("diff", *runs, name="line", value="change") == changes
 
 
+def test_many_small_blocks_do_not_hide_that_a_line_is_the_same():
+    script = Script().alloc(1, 3 << 20, "f:2").alloc(1, 5 << 20, "f:3")
+    for _ in range(300):
+        script.alloc(1, 56, "f:2")
+    later = capture("b.bin", {"f:4": 3 << 20, "f:5": 9 << 20, "f:6": 5 << 20})
+    changes = ranking("diff", script.save("a.bin", end=10), later, name="line", value="change")
+    assert changes == [(5, 9 << 20), (4, -300 * 56)]
+
+
 def test_runs_with_and_without_small_objects_are_refused():
     plain, objects = [(FLAGS, 3)], [(FLAGS, 7)]
     runs = capture("a.bin", {"job.py:1": 10}, plain), capture("b.bin", {"job.py:1": 24}, objects)
