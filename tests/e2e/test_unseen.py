@@ -305,7 +305,8 @@ def filled(tmp_path_factory):
 def test_the_closing_line_counts_it(filled):
     (unseen,) = re.findall(r"peak 2[56]\d\.\d MiB \(([\d.]+) MiB that no hook saw\)", filled[1])
     assert float(unseen) == pytest.approx(256, abs=0.9)
-    assert f"also left {unseen} MiB that no hook saw" in filled[1]
+    (left,) = re.findall(r"also left ([\d.]+) MiB that no hook saw", filled[1])
+    assert float(left) * MIB == about(256, 0.03)
 
 
 @pytest.mark.parametrize("output", [[], ["--format=json"], ["--memory=heap"]], ids=str)

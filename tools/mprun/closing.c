@@ -188,6 +188,9 @@ static void say_totals(const mp_totals *totals)
     uint64_t calls = mp_amount_blocks(totals->allocated);
     char aside[64] = "", leaks[LEAKS_TEXT_MAX];
     describe_leaks(leaks, totals);
+    if (totals->processes > 1 && totals->leaked.bytes > totals->peak.bytes)
+        snprintf(leaks + strlen(leaks), sizeof leaks - strlen(leaks),
+                 ", added up over %s processes", mp_text_count(totals->processes).text);
     if (totals->unseen_left > totals->leaked.bytes / 10)
         snprintf(leaks + strlen(leaks), sizeof leaks - strlen(leaks),
                  ", also left %s that no hook saw", mp_text_bytes(totals->unseen_left).text);

@@ -174,11 +174,11 @@ void mp_piece_cutter_free(mp_piece_cutter *cutter)
     mp_map_clear(NULL, &cutter->names_by_hash);
 }
 
-mp_status mp_pieces_add_up(mp_reader *reader, const mp_survey *survey, mp_page_totals *totals)
+mp_status mp_pieces_add_up(mp_reader *reader, const mp_survey *survey, uint64_t *bytes)
 {
     mp_piece_cutter cutter = {.reader = reader, .survey = survey};
     mp_page_pieces pieces = {0};
-    *totals = (mp_page_totals){0};
+    *bytes = 0;
     mp_status status = mp_pieces_count_sharers(&cutter);
     for (size_t i = 0; status == MP_OK && i < survey->process_count; i++) {
         pieces.count = 0;
@@ -186,10 +186,8 @@ mp_status mp_pieces_add_up(mp_reader *reader, const mp_survey *survey, mp_page_t
             status = mp_pieces_cut(&cutter, i, &pieces);
         for (size_t at = 0; at < pieces.count; at++) {
             const mp_page_piece *piece = &pieces.items[at];
-            if (piece->state == MP_PAGES_SWAPPED || piece->region == MP_REGION_PROFILER)
-                continue;
-            totals->summed += piece->end - piece->start;
-            totals->distinct += (piece->end - piece->start) / piece->sharers;
+            if (piece->state != MP_PAGES_SWAPPED && piece->region != MP_REGION_PROFILER)
+                *bytes += (piece->end - piece->start) / piece->sharers;
         }
     }
     free(pieces.items);

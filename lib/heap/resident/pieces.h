@@ -38,12 +38,7 @@ mp_status mp_pieces_cut(mp_piece_cutter *cutter, size_t process, mp_page_pieces 
 
 void mp_piece_cutter_free(mp_piece_cutter *cutter);
 
-/* Resident bytes, without the profiler's own: in each process that maps them, and once. */
-typedef struct {
-    uint64_t summed, distinct;
-} mp_page_totals;
-
-/* Of a survey's moment. It fails as the others do. */
-mp_status mp_pieces_add_up(mp_reader *reader, const mp_survey *survey, mp_page_totals *totals);
+/* What a survey's moment had in RAM, without the profiler's own. It fails as the others do. */
+mp_status mp_pieces_add_up(mp_reader *reader, const mp_survey *survey, uint64_t *bytes);
 
 #endif

@@ -100,8 +100,12 @@ bool mp_survey_copy_moment(const mp_survey *survey, mp_survey *copy)
     return ok;
 }
 
-static void replace(const mp_survey *survey, mp_surveyed *process, mp_snapshot next, uint64_t time)
+static void replace(mp_survey *survey, mp_surveyed *process, mp_snapshot next, uint64_t time)
 {
+    const mp_picture *last = &process->latest.picture;
+    survey->summed += next.picture.unshared + next.picture.shared - last->unshared - last->shared;
+    survey->highest_summed =
+        MP_HIGHER(time < survey->from ? 0 : survey->highest_summed, survey->summed);
     if (process->serial != survey->serial && time >= survey->from) {
         process->serial = survey->serial;
         mp_picture_free(&process->aside.picture);

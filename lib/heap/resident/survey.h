@@ -38,8 +38,9 @@ typedef struct {
     size_t pictured;    /* how many running processes have had a scan */
     uint64_t level_now; /* of all families */
     uint64_t serial, level;
-    uint64_t time;    /* of the moment */
-    size_t unscanned; /* processes that ran then, but had had no scan */
+    uint64_t summed, highest_summed; /* the latest pictures, with shared pages in each */
+    uint64_t time;                   /* of the moment */
+    size_t unscanned;                /* processes that ran then, but had had no scan */
 } mp_survey;
 
 /* These give false if there is no memory. Whatever they give, call mp_survey_free. */

@@ -116,10 +116,12 @@ static bool is_estimate(const mp_pass *pass, mp_budget budget)
 
 static const char *describe_overrun(mp_pass *pass, mp_budget budget, uint64_t value)
 {
-    return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s", names[budget],
+    const bool is_sum = budget == MP_BUDGET_RSS && mp_replay_process_count(pass->replay) > 1;
+    return mp_report_text(pass->report, "%s: %s%s%s, over the budget of %s%s", names[budget],
                           is_estimate(pass, budget) ? "about " : "", mp_text_count(value).text,
                           budget == MP_BUDGET_ALLOCATIONS ? "" : " bytes",
-                          mp_text_count(pass->query->budget[budget]).text);
+                          mp_text_count(pass->query->budget[budget]).text,
+                          is_sum ? "; shared pages count in each process" : "");
 }
 
 void mp_budgets_check(mp_pass *pass)

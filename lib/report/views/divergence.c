@@ -51,15 +51,15 @@ static divergence_cause name_cause(mp_report *report, const char *words, double 
 
 typedef struct {
     double bytes, swapped;
-    uint32_t stack; /* that has the most */
+    uint32_t stack; /* of the row that has the most */
 } site_difference;
 
 /* By how much the sites' bytes in RAM exceed what they requested, or with a sign of -1 fall short.
  */
-static site_difference compare_sites(const mp_pass *pass, int sign)
+static site_difference compare_sites(mp_pass *pass, int sign)
 {
     site_difference all = {0};
-    double most = 0;
+    mp_groups rows = {0};
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         mp_site_residence site = mp_residence_of(pass, i);
         double bytes = sign * (site.resident - (double)site.requested.bytes);
@@ -67,9 +67,13 @@ static site_difference compare_sites(const mp_pass *pass, int sign)
             continue;
         all.bytes += bytes;
         all.swapped += site.swapped;
-        all.stack = bytes > most ? pass->ledger->sites.items[i].tag : all.stack;
-        most = MP_HIGHER(most, bytes);
+        mp_group entry = mp_groups_entry(&rows, pass, i);
+        entry.amount = (mp_amount){.bytes = mp_whole_bytes(bytes), .blocks = site.requested.blocks};
+        MP_REPORT_ADD(pass->report, rows.entries, entry);
     }
+    mp_groups_rank(&rows, pass);
+    all.stack = rows.entries.count ? rows.entries.items->stack : 0;
+    mp_groups_free(&rows);
     return all;
 }
 

@@ -22,6 +22,7 @@ typedef struct {
     MP_VECTOR(group_course) courses;
     mp_map course_index; /* by the group's key */
     bool was_searched;
+    bool adds_brief_processes;
     unsigned last; /* the latest reading at which a rising process is watched */
 } growth_watch;
 
@@ -79,6 +80,7 @@ static void group_movers(mp_pass *pass, growth_watch *all)
         MP_REPORT_ADD(pass->report, groups->entries, entry);
         if (rises) {
             add_to_course(all, entry.key, mover->site);
+            all->adds_brief_processes |= !process->lasting;
             all->last = MP_HIGHER(all->last, process->watched.last);
         }
     }
@@ -131,6 +133,8 @@ static void describe_growth(mp_pass *pass, const growth_watch *all)
         text = mp_report_text(report, "%s, or %s a second", mp_text_bytes(growth).text,
                               mp_text_bytes(rate < 0x1p63 ? (uint64_t)rate : INT64_MAX).text);
     }
+    if (all->rising.entries.count && all->adds_brief_processes)
+        text = mp_report_text(report, "%s, added up over processes that came and went", text);
     mp_report_line(report, "Growth", text);
     if (!can_tell(pass, readings))
         mp_report_notice(report, "No process ran for long enough to show a trend. Record for "

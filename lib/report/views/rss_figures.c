@@ -12,14 +12,16 @@ static uint64_t least_part(uint64_t rss)
 
 /* What several processes had in RAM, or 0 unless scans show that their sum of RSS overstates it.
  * A little that the scans missed is taken to be unshared. */
-static uint64_t count_shared_once(mp_pass *pass, uint64_t rss)
+static uint64_t count_shared_once(mp_pass *pass, mp_program_rss rss)
 {
     enum { MISSED_DIVISOR = 4 };
-    mp_page_totals scanned = {0};
+    const mp_survey *survey = &pass->residence->survey;
+    const uint64_t missed = mp_beyond(rss.bytes + rss.profiler, survey->highest_summed);
+    uint64_t scanned = 0;
     if (pass->status == MP_OK)
-        pass->status = mp_pieces_add_up(pass->reader, &pass->residence->survey, &scanned);
-    const uint64_t missed = rss - MP_LOWER(rss, scanned.summed), in_ram = scanned.distinct + missed;
-    return missed <= scanned.distinct / MISSED_DIVISOR && mp_is_far_above(rss, in_ram) ? in_ram : 0;
+        pass->status = mp_pieces_add_up(pass->reader, survey, &scanned);
+    const bool is_known = missed <= scanned / MISSED_DIVISOR;
+    return is_known && mp_is_far_above(rss.bytes, scanned + missed) ? scanned + missed : 0;
 }
 
 uint64_t mp_figures_rss(mp_pass *pass, size_t processes, uint64_t highest_of_one)
@@ -27,7 +29,7 @@ uint64_t mp_figures_rss(mp_pass *pass, size_t processes, uint64_t highest_of_one
     mp_report *report = pass->report;
     const uint64_t rss = MP_HIGHER(mp_replay_journal(pass->replay)->rss_peak, highest_of_one);
     const mp_program_rss own = mp_replay_program_rss(pass->replay);
-    const uint64_t in_ram = processes > 1 ? count_shared_once(pass, own.bytes) : 0;
+    const uint64_t in_ram = processes > 1 ? count_shared_once(pass, own) : 0;
     mp_report_fact(report, "peak_rss", mp_known(MP_VALUE_BYTES, rss));
     mp_report_fact(report, "program_rss", mp_known(MP_VALUE_BYTES, own.bytes));
     mp_report_fact(report, "profiler_rss", mp_known(MP_VALUE_BYTES, own.profiler));
@@ -102,11 +104,11 @@ static const char *describe_sharing(mp_pass *pass, uint64_t rss, uint64_t in_ram
 {
     mp_report *report = pass->report;
     const char *text =
-        add_part(report, "", in_ram - MP_LOWER(in_ram, peak), least_part(in_ram),
+        add_part(report, "", mp_beyond(in_ram, peak), least_part(in_ram),
                  lacks_blocks(pass) ? "unrecorded blocks, code and the allocator's overhead"
                                     : "code, pages that children copied and the allocator's "
                                       "overhead (see mpreport resident)");
-    text = add_part(report, text, rss - MP_LOWER(rss, in_ram), 0, "shared pages counted again");
+    text = add_part(report, text, rss - in_ram, 0, "shared pages counted again");
     return mp_report_text(report, "The rest of peak RSS: %s.", text);
 }
 
@@ -132,8 +134,8 @@ const char *mp_figures_rest_of_rss(mp_pass *pass, size_t processes, uint64_t in_
     /* By a line of its own. */
     bool is_explained = processes == 1 && pass->divergence.rss && !pass->divergence.is_slight;
     if (fixed.code && !is_explained)
-        text = add_part(report, text, rss - MP_LOWER(rss, named), least,
-                        name_remainder(pass, processes));
+        text =
+            add_part(report, text, mp_beyond(rss, named), least, name_remainder(pass, processes));
     if (other.rss)
         return mp_report_text(
             report, "RSS was highest at another time, near %s (see mpreport resident)%s%s.",

@@ -102,11 +102,11 @@ static const char *explain(mp_pass *pass, open_leaks open)
                                                             : "allocated after the search";
     mp_missing_search missing = mp_explain_missing_search(pass->reader, process);
     const char *who = "the process";
+    const uint32_t pid = mp_pass_header(pass, process->stream)->pid; /* 0 in a history's sum */
     if (mp_replay_process_count(pass->replay) > 1)
-        who = mp_report_text(pass->report, "process %" PRIu32,
-                             mp_pass_header(pass, process->stream)->pid);
-    const char *others = open.processes > 1 ? mp_report_text(pass->report, " (and %s more)",
-                                                             mp_text_count(open.processes - 1).text)
+        who = pid ? mp_report_text(pass->report, "process %" PRIu32, pid) : "an ended process";
+    const char *others = open.processes > 1 ? mp_report_text(pass->report, ", the largest of %s,",
+                                                             mp_text_count(open.processes).text)
                                             : "";
     return mp_report_text(pass->report, "%s%s was not searched%s, as %s; %s", who, others,
                           process->searches.count ? " again" : "", missing.why, missing.advice);
