@@ -19,6 +19,8 @@ enum {
     POOL_CALLS = 1 << MP_CALL_POOL_ALLOC | 1 << MP_CALL_POOL_FREE
 };
 
+enum { CACHE_LINE = 64 };
+
 /* Such a call's blocks are remembered if they are recorded, since a free does not tell the size. */
 static inline bool is_of_sampled_objects(mp_call call)
 {
@@ -283,9 +285,10 @@ static __attribute__((noinline)) void record_any_free(mp_call call, const void *
 
 void mp_record_free(mp_call call, const void *block)
 {
-    /* The allocator is about to touch the block and its header. The wait overlaps with our work. */
+    /* The allocator is about to touch the block's header, and that of a small block's neighbour.
+     * The wait overlaps with our work. */
     __builtin_prefetch((const char *)block - sizeof(size_t), 1);
-    __builtin_prefetch(block, 1);
+    __builtin_prefetch((const char *)block - sizeof(size_t) + CACHE_LINE, 1);
     mp_watch_for_python_shutdown();
     bool is_large = mp_large_block_at((uintptr_t)block)->address == (uintptr_t)block;
     mp_lane *lane = MP_UNLIKELY(is_large) ? NULL : begin_plain_event(call);
