@@ -21,8 +21,7 @@ enum {
     EVENTS_PER_CHECK = 16 << 10,
     FEW_THREADS = 16 << 10,
     FEW_SITES = 32 << 10,
-    SPARE_STREAMS = 16 << 10, /* only those that come take memory */
-    THINNED_AT_ONCE = 256
+    SPARE_STREAMS = 16 << 10 /* only those that come take memory */
 };
 
 static uint64_t room(const mp_tally *t, allowance most)
@@ -44,6 +43,11 @@ static bool keeps_stack(void *context, uint32_t stack)
     t->highest_stack = fits ? MP_HIGHER(t->highest_stack, stack) : t->highest_stack;
     t->has_dropped_stacks |= !fits;
     return fits;
+}
+
+static bool keeps_block(void *context, size_t stream, mp_event *block)
+{
+    return mp_thinner_keeps(&((mp_tally *)context)->thinner, stream, block);
 }
 
 static mp_status observe(void *context, size_t stream, const mp_event *event)
@@ -146,6 +150,7 @@ static mp_status keep_within_bounds(mp_tally *t)
     const uint64_t used = mp_replay_block_memory(t->replay);
     mp_replay_set_crowded(t->replay, used > room(t, FOR_BLOCKS) / 3);
     mp_thinner_adjust(&t->thinner, used, room(t, FOR_BLOCKS));
+    mp_replay_set_sieve(t->replay, t->thinner.interval ? keeps_block : NULL);
     if (mp_tally_memory(t) > room(t, FOR_ALL))
         mp_tally_unload(t);
     const mp_status status = forget_threads_if_due(t);
@@ -161,23 +166,11 @@ static void check_order(mp_tally *t, size_t stream, uint64_t time)
     t->latest_stream = stream;
 }
 
-static mp_status apply_thinned(mp_tally *t, size_t stream, mp_loan loan)
-{
-    mp_event events[THINNED_AT_ONCE];
-    mp_status status = MP_OK;
-    for (size_t count; status == MP_OK && mp_events_left(loan.events) &&
-                       (count = mp_events_take(loan.events, loan.before, events, THINNED_AT_ONCE));)
-        status = mp_replay_apply(t->replay, stream, events,
-                                 mp_thinner_apply(&t->thinner, stream, events, count));
-    return status;
-}
-
 static mp_status take_loan(mp_tally *t, size_t stream, mp_loan loan)
 {
     const mp_events before = *loan.events;
     check_order(t, stream, before.time);
-    mp_status status = t->thinner.interval ? apply_thinned(t, stream, loan)
-                                           : mp_replay_apply_loan(t->replay, stream, loan);
+    mp_status status = mp_replay_apply_loan(t->replay, stream, loan);
     t->events += loan.events->next - before.next;
     /* No event that was taken is later, nor is any of this stream's to come earlier. */
     t->latest = MP_LOWER(loan.events->time, loan.before - 1);

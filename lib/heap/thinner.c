@@ -32,7 +32,7 @@ static uint64_t draw(mp_thinner *t)
     return (t->random >> 32) * t->interval >> 32;
 }
 
-static bool keeps(mp_thinner *t, size_t stream, mp_event *block)
+bool mp_thinner_keeps(mp_thinner *t, size_t stream, mp_event *block)
 {
     const uint64_t bytes = MP_HIGHER(block->weight ? block->weight : block->size, 1);
     if (bytes >= t->interval || is_first_in_span(t, stream, block->address))
@@ -49,19 +49,6 @@ static bool keeps(mp_thinner *t, size_t stream, mp_event *block)
     if (counts)
         mp_amount_subtract(&t->correction, mp_amount_of(block->size, block->weight, 1));
     return true;
-}
-
-size_t mp_thinner_apply(mp_thinner *t, size_t stream, mp_event *events, size_t count)
-{
-    if (!t->interval)
-        return count;
-    size_t kept = 0;
-    for (mp_event *event = events; event < events + count; event++) {
-        const bool is_new = event->type == MP_EVENT_ALLOC || event->type == MP_EVENT_HELD;
-        if (!is_new || keeps(t, stream, event))
-            events[kept++] = *event;
-    }
-    return kept;
 }
 
 void mp_thinner_free(mp_thinner *t)

@@ -22,8 +22,8 @@ typedef struct {
 /* Sets the interval, for a replay whose blocks take `used` bytes and should take `room`. */
 void mp_thinner_adjust(mp_thinner *thinner, uint64_t used, uint64_t room);
 
-/* Moves the events that are kept to the front, with their new weights, and counts them. */
-size_t mp_thinner_apply(mp_thinner *thinner, size_t stream, mp_event *events, size_t count);
+/* For an `alloc` or a `held` event. One that is kept may get a new weight. */
+bool mp_thinner_keeps(mp_thinner *thinner, size_t stream, mp_event *block);
 
 void mp_thinner_free(mp_thinner *thinner);
 

@@ -348,8 +348,10 @@ static mp_status replay_steps(block_run *run, mp_loan loan, uint32_t count)
                 break;
             mp_event event;
             mp_events_build(events, at, &event);
-            status = replay_block(run, &event, &steps[at - first]);
-            if (takes_notes)
+            const bool is_sieved = replay->sieve && event.type != MP_EVENT_FREE;
+            if (!is_sieved || replay->sieve(replay->options.context, run->stream, &event))
+                status = replay_block(run, &event, &steps[at - first]);
+            if (takes_notes && !is_sieved)
                 take_note(run, &event, &events->notes.items[events->shape_of.items[at]]);
             at++;
         }

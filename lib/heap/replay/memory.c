@@ -27,3 +27,10 @@ uint64_t mp_replay_site_memory(const mp_replay *replay)
     return (uint64_t)replay->ledger.sites.count * (sizeof(mp_site) + 2 * sizeof(uint32_t)) +
            (uint64_t)replay->ledger.overflows.count * sizeof(mp_site_overflow);
 }
+
+/* An allocation that has a note would go past the sieve. */
+void mp_replay_set_sieve(mp_replay *replay, mp_block_sieve *keeps)
+{
+    replay->notes_tag += keeps != replay->sieve;
+    replay->sieve = keeps;
+}

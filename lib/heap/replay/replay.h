@@ -176,6 +176,11 @@ uint64_t mp_replay_site_memory(const mp_replay *replay);
 /* While set, even a process with few blocks has them packed as closely as one with many. */
 void mp_replay_set_crowded(mp_replay *replay, bool is_crowded);
 
+/* While it is set, each new block of a loan is left out unless this keeps it, perhaps with another
+ * weight. It gets the options' context. */
+typedef bool mp_block_sieve(void *context, size_t stream, mp_event *block);
+void mp_replay_set_sieve(mp_replay *replay, mp_block_sieve *keeps);
+
 /* Frees the heap's sites that hold nothing and have leaked nothing. One site with no stack takes
  * over what they allocated and held at the peak. Only for a replay that counts all streams, and
  * keeps neither threads nor calls apart. Fails with MP_NOMEM. */

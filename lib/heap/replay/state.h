@@ -159,6 +159,7 @@ struct mp_replay {
     uint64_t until;
     uint64_t now; /* the time of the event that is ending blocks */
     bool in_range, took_late_events, is_crowded;
+    mp_block_sieve *sieve;
     size_t stream_count, stream_room, process_count;
     mp_map stream_of_id; /* `extra` is the index */
     mp_stream_state *streams;
