@@ -9,16 +9,19 @@ enum {
     BLOCK_BITS = 14,
     TOTAL_BITS = 12,
     BLOCK_BUCKETS = 1 << BLOCK_BITS,
-    BUCKETS = BLOCK_BUCKETS + (1 << TOTAL_BITS),
+    TOTAL_BUCKETS = 1 << TOTAL_BITS,
+    BUCKETS = BLOCK_BUCKETS + TOTAL_BUCKETS,
     SWEEP_SLICES = 16,
-    SWEEP_STEP = 16,  /* in buckets */
-    TOTAL_COPIES = 8, /* so that threads on one stack do not all share one total */
-    CLASS_BITS = 4,   /* under sampling there are 16 classes of size between two powers of 2 */
-    SHORT_WAIT = 32,  /* in attempts of mp_back_off */
+    SWEPT_AT_ONCE = 8192, /* blocks that a sweep looks at */
+    SWEEP_STEP = 16,      /* in buckets */
+    TOTAL_COPIES = 8,     /* so that threads on one stack do not all share one total */
+    CLASS_BITS = 4,       /* under sampling there are 16 classes of size between two powers of 2 */
+    SHORT_WAIT = 32,      /* in attempts of mp_back_off */
     LONG_WAIT = 2000
 };
 _Static_assert(BUCKETS *WAYS == MP_PARKED_ENTRIES, "the buckets fill the tail's parked entries");
-_Static_assert(BUCKETS % SWEEP_STEP == 0, "no step passes the last bucket");
+_Static_assert(TOTAL_BUCKETS % (SWEEP_SLICES * SWEEP_STEP) == 0 && BLOCK_BUCKETS % SWEEP_STEP == 0,
+               "no step passes the last bucket");
 
 /* The states of a way. The low bit says that it holds an entry. */
 enum { EMPTY, PARKED, FILLING, CLAIMED };
@@ -46,7 +49,7 @@ static uint16_t bucket_for_hash[BUCKETS];
 static _Atomic size_t next_block_bucket, next_total_bucket;
 
 static _Atomic double nanoseconds_per_stamp;
-static size_t next_swept;
+static size_t next_swept_block, next_swept_total; /* buckets, from the first of each kind */
 
 void mp_culling_reset(void)
 {
@@ -310,12 +313,13 @@ void mp_culling_count(mp_lane *lane, const mp_entry *young)
 }
 
 /* Lets go of the totals, and of blocks at least `age` old. For a way that another thread has, it
- * makes so many attempts. */
-static void sweep(mp_lane *lane, size_t first, size_t end, uint64_t stamp, uint64_t age,
-                  unsigned attempts)
+ * makes so many attempts. Gives the number of entries that it looked at. */
+static size_t sweep(mp_lane *lane, size_t first, size_t end, uint64_t stamp, uint64_t age,
+                    unsigned attempts)
 {
+    size_t seen = 0;
     for (size_t bucket = first; bucket < end; bucket++) {
-        for (uint64_t left = ways_with_entry(bucket); left; left &= left - 1) {
+        for (uint64_t left = ways_with_entry(bucket); left; left &= left - 1, seen++) {
             size_t place = first_place(bucket, left);
             if (bucket < BLOCK_BUCKETS && age_at(PEEK(parked(place)->stamp), stamp) < age)
                 continue;
@@ -325,6 +329,13 @@ static void sweep(mp_lane *lane, size_t first, size_t end, uint64_t stamp, uint6
                 mp_back_off(attempt);
         }
     }
+    return seen;
+}
+
+/* A thread that has had to drain has been held up for long enough. */
+static bool may_sweep_on(mp_instant began)
+{
+    return mp_output_drained_at() <= began.nanoseconds;
 }
 
 void mp_culling_sweep(mp_lane *lane, mp_instant now)
@@ -332,13 +343,18 @@ void mp_culling_sweep(mp_lane *lane, mp_instant now)
     if (!mp_process.settings.minimum_lifetime)
         return;
     nanoseconds_per_stamp = mp_nanoseconds_per_stamp(&mp_output_drain.constants, now);
-    /* A thread that has had to drain has been held up for long enough. */
-    for (size_t done = 0;
-         done < BUCKETS / SWEEP_SLICES && mp_output_drained_at() <= now.nanoseconds;
+    const uint64_t age = mp_process.settings.minimum_lifetime;
+    for (size_t done = 0; done < TOTAL_BUCKETS / SWEEP_SLICES && may_sweep_on(now);
          done += SWEEP_STEP) {
-        sweep(lane, next_swept, next_swept + SWEEP_STEP, now.stamp,
-              mp_process.settings.minimum_lifetime, 1);
-        next_swept = (next_swept + SWEEP_STEP) % BUCKETS;
+        const size_t first = BLOCK_BUCKETS + next_swept_total;
+        sweep(lane, first, first + SWEEP_STEP, now.stamp, age, 1);
+        next_swept_total = (next_swept_total + SWEEP_STEP) % TOTAL_BUCKETS;
+    }
+    /* Reports see a block only from now on, so all are swept unless there are many. */
+    for (size_t done = 0, seen = 0;
+         done < BLOCK_BUCKETS && seen < SWEPT_AT_ONCE && may_sweep_on(now); done += SWEEP_STEP) {
+        seen += sweep(lane, next_swept_block, next_swept_block + SWEEP_STEP, now.stamp, age, 1);
+        next_swept_block = (next_swept_block + SWEEP_STEP) % BLOCK_BUCKETS;
     }
 }
 

@@ -24,7 +24,7 @@ bool mp_culling_take(mp_lane *lane, uintptr_t address, mp_entry *young);
 void mp_culling_count(mp_lane *lane, const mp_entry *young);
 void mp_culling_restore(mp_lane *lane, const mp_entry *young);
 
-/* Lets a slice of the old blocks and the totals go. One thread at a time. */
+/* Lets old blocks go, and a slice of the totals. One thread at a time. */
 void mp_culling_sweep(mp_lane *lane, mp_instant now);
 
 void mp_culling_release_all(mp_lane *lane);

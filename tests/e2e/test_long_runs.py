@@ -64,6 +64,18 @@ def test_thinning_leaves_no_false_leak_among_threads(option):
         assert sum(e["blocks"] for e in culled) + len(sizes("c.bin", function="relay")) == count
 
 
+def test_culling_holds_a_lasting_block_back_only_until_the_next_sweep():
+    script = """if True:
+        import time
+        kept = []
+        for _ in range(20):
+            kept.append(bytearray(99_999))
+            time.sleep(0.06)  # longer than the lifetime, and than the time between sweeps"""
+    run("mprun", "-o", "c.bin", "--min-lifetime=1ms", sys.executable, "-Sc", script)
+    blocks = events("--min-size=100000", "--max-size=100000", "c.bin", kinds="alloc")
+    assert len(blocks) == 20 and len({block["time"] for block in blocks}) >= 15
+
+
 def test_a_thread_drains_costly_events_a_quarter_record_at_a_time():
     run("mprun", "-q", "-o", "c.bin", "--sample=16", program("churn"), 1, 40_000, 2)
     (segment,) = validity.read(Path("c.bin").read_bytes()).segments
