@@ -235,6 +235,18 @@ def test_the_latest_search_counts_unless_a_time_is_given(server):
     assert change == [("third", 4)]
 
 
+def test_a_diff_takes_no_missing_search_for_a_fix(server):
+    later = Searched().alloc(1, 8, "main first").save("later.bin", end=10)
+    for runs in (server, later), (later, server):
+        done = run("mpreport", "diff", "--measure=lost", *runs, status=2)
+        assert "later.bin was not searched" in done.stderr and not done.stdout
+    script = Searched()
+    script.block(1, 8, "main first")
+    script.search(5, cautious=True)
+    said = text("diff", "--measure=lost", server, script.save("wary.bin", end=10))
+    assert "more may be lost than it found" in said
+
+
 def test_the_budget_allows_for_what_was_not_searched_at_the_end(server):
     assert "another 10 B may be lost" in refusal(server, "--max-lost=14")
     for options in ["--max-lost=15"], ["--max-lost=5", "--allow-partial"]:

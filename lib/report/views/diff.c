@@ -9,7 +9,7 @@
 /* How a run was recorded, as far as that changes what can be compared. */
 typedef struct {
     const char *name;
-    bool has_python, has_objects;
+    bool has_python, has_objects, was_searched;
     uint64_t minimum_lifetime;
 } recording;
 
@@ -28,8 +28,10 @@ static mp_amount collect(mp_groups *groups, mp_pass *pass, bool before, const ch
         MP_NOTICE(report, "There is no scan of resident pages %s, so that counts as 0.", where);
     else if (measure == MP_MEASURE_RESIDENT)
         mp_resident_notices(pass);
-    if (measure == MP_MEASURE_LOST)
+    if (measure == MP_MEASURE_LOST) {
         mp_search_warn_of_rest(pass);
+        mp_search_warn_of_caution(pass);
+    }
     pass->shows_leaks = measure == MP_MEASURE_LEAKED;
     mp_groups_collect(groups, pass, measure, before);
     mp_report_fact(report, before ? "before_bytes" : "after_bytes",
@@ -47,6 +49,7 @@ static void survey_run(comparison *both, mp_pass *pass, size_t index)
 {
     recording *run = &both->runs[index];
     run->name = mp_reader_input(pass->reader, 0)->name;
+    run->was_searched = mp_lost_is_known(pass);
     for (size_t i = 1; i < pass->ledger->sites.count; i++) {
         const mp_site *site = &pass->ledger->sites.items[i];
         const mp_stream_header *header = mp_pass_header(pass, site->stream);
@@ -73,6 +76,11 @@ static const char *refusal_of(const recording runs[2], mp_pass *pass)
                               "would differ; record both with the same --python-objects",
                               with->name, without->name);
     }
+    if (query->measure == MP_MEASURE_LOST && !(runs[0].was_searched && runs[1].was_searched))
+        return mp_report_text(pass->report,
+                              "%s was not searched for lost blocks, so it would seem to have none; "
+                              "record it with mprun --find-lost, or use --measure=leaked",
+                              runs[runs[0].was_searched].name);
     /* Culled blocks are in the totals of what was allocated, and are never leaks. */
     if (runs[0].minimum_lifetime != runs[1].minimum_lifetime && query->memory == MP_MEMORY_HEAP &&
         !mp_measure_is_of_leaks(query->measure) && query->measure != MP_MEASURE_ALLOCATED)

@@ -23,6 +23,7 @@ const char *mp_search_why_none(mp_pass *pass);
 void mp_search_describe(mp_pass *pass);
 /* Adds a notice if blocks were not searched, for a report that shows only lost ones. */
 void mp_search_warn_of_rest(mp_pass *pass);
+void mp_search_warn_of_caution(mp_pass *pass);
 /* Why more than `room` further bytes may be lost, or NULL. */
 const char *mp_search_doubt(mp_pass *pass, uint64_t room);
 

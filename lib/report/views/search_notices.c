@@ -120,6 +120,15 @@ const char *mp_search_why_none(mp_pass *pass)
     return explain(pass, open.worst ? open : find_open(pass, unsearched));
 }
 
+void mp_search_warn_of_caution(mp_pass *pass)
+{
+    if (find_open(pass, searched_with_caution).bytes)
+        MP_NOTICE(pass->report,
+                  "Some blocks were not recorded, or were inherited from a parent with "
+                  "threads or shared memory. The search took whatever they may point to "
+                  "for reachable, so more may be lost than it found.");
+}
+
 void mp_search_describe(mp_pass *pass)
 {
     mp_report *report = pass->report;
@@ -145,10 +154,7 @@ void mp_search_describe(mp_pass *pass)
         when = mp_report_text(report, "%s; more may have been lost since", when);
     if (pass->search_near || !all_last)
         mp_report_line(report, "Searched", when);
-    if (find_open(pass, searched_with_caution).bytes)
-        MP_NOTICE(report, "Some blocks were not recorded, or were inherited from a parent with "
-                          "threads or shared memory. The search took whatever they may point to "
-                          "for reachable, so more may be lost than it found.");
+    mp_search_warn_of_caution(pass);
 }
 
 void mp_search_warn_of_rest(mp_pass *pass)
