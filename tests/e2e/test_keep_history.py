@@ -143,4 +143,6 @@ def test_blocks_keep_their_ages_and_a_reader_that_knows_no_history_sees_a_gap():
     assert births("c.bin", "held") <= births("whole.bin", "alloc")
     check = json.loads(run("mpcheck", "--json", "--strict", "c.bin", status=1).stdout)
     assert "compacted" in str(check)
+    said = run("mpcat", "--events=free", "c.bin").stderr
+    assert "compacted" in said and "lost" not in said
     assert "compacted" in report("peak", "c.bin", options=["--max-peak=1G"])["capture"]

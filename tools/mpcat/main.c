@@ -24,6 +24,7 @@ typedef struct {
     printer *printer;
     mp_filter_matches matches;
     uint64_t hidden[MP_EVENT_TYPES];
+    uint64_t hidden_histories; /* among the gaps */
     recent_stack recent[RECENT_STACKS];
 } session;
 
@@ -86,6 +87,7 @@ static mp_status print_batch(session *s, mp_batch *batch)
     for (; event < end && p->status == MP_OK && !p->out.failed; event++) {
         if (!rules->types[event->type]) {
             s->hidden[event->type]++;
+            s->hidden_histories += event->type == MP_EVENT_GAP && event->kind == MP_GAP_COMPACTED;
             continue;
         }
         if (filtered && !mp_filter_takes_event(rules, event))
@@ -111,11 +113,13 @@ static void say_what_is_not_shown(const session *s)
     bool all_valid = true;
     for (size_t i = 0; i < mp_reader_input_count(s->reader); i++)
         all_valid &= mp_reader_input(s->reader, i)->after_healing.status == MP_OK;
-    uint64_t gaps = s->hidden[MP_EVENT_GAP], streams;
+    uint64_t gaps = s->hidden[MP_EVENT_GAP] - s->hidden_histories, streams;
     /* An input that is not valid gets a line of its own. */
     if (all_valid && gaps)
         cli_say("events were lost in %" PRIu64 " gap%s; --events=gap shows where", gaps,
                 mp_text_plural(gaps));
+    if (s->hidden_histories)
+        cli_say("old events were compacted into a history; --events=gap shows which");
     if (all_valid && mp_reader_misses_streams(s->reader, &streams))
         cli_say("whole processes %s missing; mpcheck tells more", streams ? "are" : "may be");
     if (s->hidden[MP_EVENT_CULLED] && s->options->rules.types[MP_EVENT_ALLOC])
