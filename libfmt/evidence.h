@@ -118,7 +118,7 @@ mp_status mp_reader_add_records(mp_reader *reader, const void *records, size_t s
                                 const char *name);
 
 /* Definitions that are loaded from now on may leave out the stacks whose ids are above `most`.
- * A parent's id is below its child's. */
+ * A parent's id is below its child's. Those from 2^31 on, a keeper's few samples, always stay. */
 void mp_reader_limit_stacks(mp_reader *reader, uint32_t most);
 
 /* The lowest defined frame id above `id`, or 0. Needs the stream's definitions. */

@@ -111,7 +111,8 @@ static mp_status load(mp_reader *reader, mp_catalog_entry *stream)
         if (status != MP_OK)
             return status;
         for (mp_definition_decoder entry = {.payload = payload.raw}; mp_next_definition(&entry);) {
-            if (entry.table == MP_TABLE_STACK && entry.id > reader->stack_limit - 1) {
+            if (entry.table == MP_TABLE_STACK && entry.id > reader->stack_limit - 1 &&
+                entry.id <= INT32_MAX) {
                 entry.run.next = entry.run.end;
                 continue;
             }
