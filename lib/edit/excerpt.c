@@ -8,7 +8,7 @@
 #include "lib/edit/standing_totals.h"
 #include "lib/heap/coverage.h"
 #include "lib/heap/replay/holdings.h"
-#include "lib/heap/resident/picture.h"
+#include "lib/heap/resident/unseen.h"
 #include "libfmt/missing.h"
 
 #include <stdlib.h>
@@ -17,6 +17,7 @@ typedef struct {
     mp_copier copier;
     mp_reader *reader;
     mp_replay *replay;
+    mp_unseen *unseen;
     mp_excerpt_range range;
     uint64_t first_id, lowest_id; /* the second, of the streams that are written */
     bool *selected;
@@ -163,7 +164,6 @@ static void carry(cutter *cut, size_t stream, const mp_event *event)
         break;
     case MP_EVENT_NOTE:
     case MP_EVENT_MODULE:
-    case MP_EVENT_TERRITORY:
         break;
     default:
         return;
@@ -195,6 +195,17 @@ static void each_selected(cutter *cut, uint64_t from, uint64_t to,
         cut->copier.status = status;
 }
 
+/* Without these, the pages of blocks that were freed earlier would pass for unseen memory. */
+static void add_territory(cutter *cut, size_t process)
+{
+    if (mp_holdings_parent(cut->replay, process) != SIZE_MAX)
+        return;
+    mp_territory *territory = mp_replay_territory(cut->replay, process);
+    mp_territory_join(territory);
+    for (size_t i = 0; i < territory->ranges.count; i++)
+        add_to_prelude(cut, cut->stream, mp_territory_event(territory->ranges.items[i]));
+}
+
 static void write_prelude(cutter *cut, size_t process)
 {
     mp_status status =
@@ -203,13 +214,17 @@ static void write_prelude(cutter *cut, size_t process)
             : mp_holdings_rebuild(cut->replay, process, cut->prelude_time, add_holding, cut);
     if (cut->copier.status == MP_OK)
         cut->copier.status = status;
-    add_state(cut, process);
     /* After the blocks, so that the gaps cast their doubt on them. */
     size_t last = mp_replay_process(cut->replay, process)->stream;
     for (size_t i = 0; i <= last; i++)
         cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
     each_selected(cut, 0, cut->range.from, carry);
     mp_standing_totals_give(&cut->standing, cut->stream, add_scan_event, cut);
+    add_territory(cut, process);
+    if (!cut->range.only_new)
+        mp_unseen_rebuild(cut->unseen, process, add_scan_event, cut);
+    /* After the claims, or a reader would guess lines for what the gauges show. */
+    add_state(cut, process);
     mp_scans_rebuild(&cut->scans, &cut->picture, cut->stream, add_scan_event, cut);
     mp_scans_free(&cut->scans);
     mp_picture_free(&cut->picture);
@@ -284,6 +299,11 @@ static void consider_stream(cutter *cut)
         write_stream(cut, false);
 }
 
+static mp_status observe(void *context, size_t stream, const mp_event *event)
+{
+    return mp_unseen_take(((cutter *)context)->unseen, stream, event);
+}
+
 mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer *writer,
                      size_t *streams)
 {
@@ -293,9 +313,16 @@ mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer
                   .range = *range,
                   .first_id = first_id_for(reader, range),
                   .selected = calloc(count + 1, sizeof(bool))};
-    mp_replay_options options = {.read = range->wanted, .by_thread = true, .details = true};
+    mp_replay_options options = {.read = range->wanted,
+                                 .by_thread = true,
+                                 .details = true,
+                                 .territory = true,
+                                 .context = &cut,
+                                 .observe = observe};
     mp_status *status = &cut.copier.status;
     *status = cut.selected ? mp_replay_new(reader, &options, &cut.replay) : MP_NOMEM;
+    if (*status == MP_OK && !(cut.unseen = mp_unseen_new(cut.replay, &(mp_unseen_options){0})))
+        *status = MP_NOMEM;
     if (*status == MP_OK)
         *status = mp_replay_run(cut.replay, range->from);
     for (; cut.stream < count && *status == MP_OK && range->from < range->to; cut.stream++)
@@ -306,6 +333,7 @@ mp_status mp_excerpt(mp_reader *reader, const mp_excerpt_range *range, mp_writer
         *status = mp_writer_missing(writer, (uint32_t)MP_LOWER(missing, UINT32_MAX), cut.lowest_id);
     if (*status == MP_OK)
         *status = mp_coverage_pass_on(reader, range->wanted, false, writer);
+    mp_unseen_free(cut.unseen);
     mp_replay_free(cut.replay);
     mp_map_clear(NULL, &cut.written);
     mp_map_clear(NULL, &cut.forks);

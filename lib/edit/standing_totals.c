@@ -4,12 +4,6 @@
 
 bool mp_standing_totals_take(mp_standing_totals *standing, const mp_event *event)
 {
-    if (event->type == MP_EVENT_CLAIM) {
-        size_t count = standing->claims.count;
-        if (count && standing->claims.items[count - 1].kind == MP_CLAIM_END)
-            standing->claims.count = 0;
-        return MP_PUSH(NULL, standing->claims, *event);
-    }
     if (event->type != MP_EVENT_TOTAL || event->kind != MP_TOTAL_LIVE)
         return true;
     uint64_t key = mp_digest_next(mp_map_key(event->tid, event->stack), event->address);
@@ -28,9 +22,6 @@ void mp_standing_totals_give(mp_standing_totals *standing, size_t stream,
     for (size_t i = 0; i < standing->totals.count; i++)
         if (standing->totals.items[i].value)
             give(context, stream, standing->totals.items[i]);
-    for (size_t i = 0; i < standing->claims.count; i++)
-        give(context, stream, standing->claims.items[i]);
     MP_CLEAR(NULL, standing->totals);
-    MP_CLEAR(NULL, standing->claims);
     mp_map_clear(NULL, &standing->total_index);
 }

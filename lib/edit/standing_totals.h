@@ -1,4 +1,4 @@
-/* What a history's `total` and `claim` events have set, for an excerpt that begins inside it. */
+/* What a history's `total` events have set, for an excerpt that begins inside it. */
 #ifndef MP_EDIT_STANDING_TOTALS_H
 #define MP_EDIT_STANDING_TOTALS_H
 
@@ -9,7 +9,7 @@
 
 /* Starts zeroed. */
 typedef struct {
-    MP_VECTOR(mp_event) totals, claims;
+    MP_VECTOR(mp_event) totals;
     mp_map total_index;
 } mp_standing_totals;
 

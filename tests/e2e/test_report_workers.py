@@ -1,4 +1,5 @@
 """Reports on real forked workers."""
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,24 @@ def test_workers_give_the_simultaneous_peak_and_inherited_blocks_count_once(mode
     run("mpmerge", "all.bin", f"--from={time:.3f}", f"--to={time + 0.002:.3f}", "-o", "cut.bin")
     assert ranking("peak", "cut.bin") == peak
     run("mpcheck", "--heap", "all.bin", "cut.bin")
+
+
+def test_a_cut_keeps_what_the_parent_holds_though_one_child_has_freed_it():
+    script = """if True:
+        import ctypes, os
+        model = bytearray(30 << 20)
+        gate, closer = os.pipe()
+        if not os.fork():
+            del model
+            os._exit(0)
+        os.wait()
+        if not os.fork():
+            os.close(closer)
+            kept = bytearray(1000)
+            os._exit(len(os.read(gate, 1)))
+        ctypes.CDLL(None).mp_capture_mark(b"both")
+        os.close(closer)
+        os.wait()"""
+    run("mprun", "-q", "-o", "c.bin", sys.executable, "-c", script)
+    run("mpmerge", *Path().glob("c*.bin"), "--to=both", "-o", "part.bin")
+    assert ranking("leaks", "part.bin", name="line")[0] == (3, pytest.approx(30 * MIB, rel=0.01))

@@ -336,6 +336,46 @@ def test_so_do_the_other_views(filled):
     assert max(step["peak_bytes"] for step in steps) == about(258, 0.03)
 
 
+def test_a_cut_keeps_its_lines_and_takes_no_freed_pages_for_it():
+    script = """if True:
+        import ctypes, mmap, time
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        blocks = [ctypes.memset(libc.malloc(1 << 16), 1, 1 << 16) for _ in range(800)]
+        for block in blocks[:-1]:
+            libc.free(ctypes.c_void_p(block))
+        arena = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
+        for at in range(0, len(arena), 4096): arena[at] = sum(range(1000)) % 2
+        libc.mp_capture_mark(b"scanned")
+        time.sleep(0.01)  # so that the cut begins on a later tick than that scan's end
+        libc.mp_capture_mark(b"filled")"""
+    record(SYSTEM, "-c", script)
+    run("mpmerge", CAPTURE, "--from=filled", "-o", "cut.bin")
+    whole, cut = (
+        {row["line"]: row["bytes"] for row in peak_rows(*arguments) if row["kind"] == "unseen"}
+        for arguments in ([CAPTURE, "--from=filled"], ["cut.bin"])
+    )
+    assert cut == pytest.approx(whole, abs=MIB) and sum(cut.values()) == about(64)
+    assert report("allocations", "--memory=all", "cut.bin")["totals"]["allocated_bytes"] < 5 * MIB
+
+
+def test_a_cut_has_no_peak_from_before_it():
+    script = """if True:
+        import ctypes, mmap, time
+        mark = ctypes.CDLL(None).mp_capture_mark
+        arena = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)
+        for at in range(0, len(arena), 4096): arena[at] = 1
+        arena.madvise(mmap.MADV_DONTNEED)
+        mark(b"scanned")
+        time.sleep(0.01)  # so that the cut begins on a later tick than that scan's end
+        mark(b"emptied")
+        kept = b"x" * (20 << 20)"""
+    record(SYSTEM, "-c", script)
+    run("mpmerge", CAPTURE, "--from=emptied", "-o", "cut.bin")
+    totals = report("--memory=all", "cut.bin")["totals"]
+    assert totals["peak_bytes"] == about(22) and totals["program_rss"] == about(31, 0.25)
+
+
 def test_growth_finds_a_mapping_that_keeps_filling():
     script = """if True:
         import mmap

@@ -10,7 +10,7 @@ typedef struct {
     uint64_t address, bytes;
     uint32_t holders, owners;
     size_t memory, stream, stack;
-    bool freed, owner_exited;
+    bool freed, owner_exited, owner_was_cut_off;
 } unit;
 
 typedef struct {
@@ -61,7 +61,7 @@ static void acquire(model *m, size_t stream, size_t memory, const mp_event *even
 {
     REQUIRE(m->count < MOST_UNITS);
     m->units[m->count++] = (unit){address, bytes,        1u << stream, 1u << stream, memory,
-                                  stream,  event->stack, false,        false};
+                                  stream,  event->stack, false,        false,        false};
     m->outcome->live[memory][stream][event->stack] += bytes;
     m->outcome->allocated[memory][stream][event->stack] += bytes;
 }
@@ -88,7 +88,9 @@ static void end(model *m, size_t stream, mp_end_reason reason)
             continue;
         bool owner = at->owners >> stream & 1, exits = reason != MP_END_EXEC;
         at->owner_exited |= owner && exits && reason != MP_END_ROTATION;
-        let_go(m, at, stream, owner ? exits : !at->freed && (exits || at->owner_exited));
+        at->owner_was_cut_off |= owner && (reason == MP_END_SIGNAL || reason == MP_END_STOP);
+        const bool heir_leaks = at->freed ? at->owner_was_cut_off : exits || at->owner_exited;
+        let_go(m, at, stream, owner ? exits : heir_leaks);
     }
     m->running &= ~(1u << stream);
 }

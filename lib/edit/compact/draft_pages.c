@@ -14,13 +14,9 @@ void mp_drafter_add_territories(mp_drafter *d)
             continue;
         mp_territory *territory = mp_replay_territory(d->plan->replay, stream);
         mp_territory_join(territory);
-        for (size_t i = 0; i < territory->ranges.count; i++) {
-            mp_address_range range = territory->ranges.items[i];
+        for (size_t i = 0; i < territory->ranges.count; i++)
             mp_drafter_add_step(d, output, MP_PHASE_CONTEXT,
-                                (mp_event){.address = range.start,
-                                           .size = range.end - range.start,
-                                           .type = MP_EVENT_TERRITORY});
-        }
+                                mp_territory_event(territory->ranges.items[i]));
     }
 }
 
@@ -156,21 +152,12 @@ typedef MP_VECTOR(mp_event) claim_list;
 
 static void list_claim(mp_drafter *d, uint32_t output, mp_page_claim claim, claim_list *list)
 {
-    mp_event event = {.address = claim.start,
-                      .size = claim.end - claim.start,
-                      .weight = claim.bytes,
-                      .value = claim.shared ? MP_CLAIM_IS_SHARED : 0,
-                      .type = MP_EVENT_CLAIM};
+    mp_event event = mp_unseen_claim_event(d->unseen, claim);
     if (claim.site) {
-        const mp_site *site = &mp_replay_ledger(d->replay)->sites.items[claim.site];
-        event.stack = mp_drafter_import(d, output, site->stream, MP_TABLE_STACK, site->stack);
-        event.tid = d->draft->streams.items[output].input == SIZE_MAX ? 0 : site->tid;
-        event.value |= site->by_mapping ? MP_CLAIM_IS_BY_MAPPING : 0;
-        claim.kind = site->kind;
-    } else {
-        event.value |= MP_CLAIM_IS_UNCHARGED;
+        const size_t stream = mp_replay_ledger(d->replay)->sites.items[claim.site].stream;
+        event.stack = mp_drafter_import(d, output, stream, MP_TABLE_STACK, event.stack);
+        event.tid = d->draft->streams.items[output].input == SIZE_MAX ? 0 : event.tid;
     }
-    event.kind = (uint8_t)(MP_CLAIM_UNSEEN + claim.kind - MP_SITE_UNSEEN);
     if (event.size || (claim.site && claim.bytes))
         mp_drafter_check(d, MP_PUSH(NULL, *list, event));
 }
@@ -237,13 +224,10 @@ static void add_claims(mp_drafter *d, uint32_t index, bool has_places, claim_lis
     output->unseen = bytes;
     for (size_t i = 0; i < list->count; i++)
         mp_drafter_add_step(d, index, MP_PHASE_CLAIMS, list->items[i]);
-    mp_event end = {.type = MP_EVENT_CLAIM, .kind = MP_CLAIM_END};
-    if (stream != SIZE_MAX) {
-        const mp_unseen_process *process = &d->unseen->processes.items[stream];
-        end.value = (process->counts_mapped ? MP_CLAIMS_COUNT_MAPPED : 0U) |
-                    (process->counts_strays ? MP_CLAIMS_COUNT_STRAYS : 0U);
-    }
-    mp_drafter_add_step(d, index, MP_PHASE_CLAIMS, end);
+    mp_drafter_add_step(d, index, MP_PHASE_CLAIMS,
+                        stream == SIZE_MAX
+                            ? (mp_event){.type = MP_EVENT_CLAIM, .kind = MP_CLAIM_END}
+                            : mp_unseen_claims_end(d->unseen, stream));
 }
 
 void mp_drafter_read_claims(mp_drafter *d, uint32_t placed, bool all_placed)

@@ -156,7 +156,6 @@ void mp_ledger_change_unseen(mp_ledger *ledger, mp_site *site, uint64_t gained, 
     mp_site_save(ledger, site, level->serial);
     mp_site_widen(ledger, site, MP_SUM_LIVE)->bytes += change;
     if (gained > lost) {
-        mp_site_add(ledger, site, MP_SUM_ALLOCATED, (mp_amount){.bytes = change});
         mp_ledger_activate(ledger, site);
     } else if (left && !site->settled) {
         mp_site_add(ledger, site, MP_SUM_LEAKED, (mp_amount){.bytes = lost - gained});

@@ -130,7 +130,7 @@ static void let_go(mp_replay *replay, const mp_lineage *ended, mp_piece *piece)
             unlist_piece(owner, piece);
             mp_ledger_drop(&replay->ledger, piece->site,
                            (mp_amount){piece->end - piece->start, MP_ONE_BLOCK, 0},
-                           ended && mp_process_leaks(ended, owner, piece->freed));
+                           ended && mp_process_leaks(ended, owner, piece->freers));
             free(piece);
         }
         if (!stack)
@@ -182,8 +182,10 @@ static mp_status clear(mp_replay *replay, mp_lineage *process, uint64_t start, u
         if (piece->halves[0])
             ok = insert_piece(&process->mappings, piece->halves[0]) &&
                  insert_piece(&process->mappings, piece->halves[1]);
+        else if (owner_of(replay, piece) == process)
+            piece->freers = MP_FREED_BY_OWNER;
         else
-            piece->freed = true;
+            piece->freers = MP_HIGHER(piece->freers, MP_FREED_BY_HEIRS);
         let_go(replay, NULL, piece);
         if (!ok)
             return MP_NOMEM;

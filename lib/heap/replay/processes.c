@@ -34,6 +34,8 @@ static void add_process(mp_replay *replay, size_t index, const mp_stream_header 
     process->facts.first_image = process->index;
     process->facts.counted = !counted || counted[index];
     process->facts.culled = header->minimum_lifetime;
+    if (header->flags & MP_STREAM_EXCERPT)
+        process->facts.prelude_until = mp_reader_stream(replay->reader, index)->first_time;
     /* A fork event clears this again. */
     process->facts.blind = (header->link != MP_LINK_NONE && header->link != MP_LINK_EXEC) ||
                            header->flags & MP_STREAM_LATE_START;
@@ -180,11 +182,6 @@ mp_status mp_process_fork(mp_replay *replay, size_t stream, const mp_event *fork
             status = MP_END;
     }
     return status;
-}
-
-bool mp_process_interrupted(const mp_process *process)
-{
-    return process->ending.reason != MP_END_EXIT && process->ending.reason != MP_END_EXEC;
 }
 
 static void leave_family(mp_lineage *process)

@@ -97,6 +97,7 @@ typedef struct {
     uint64_t gauges[MP_GAUGES];
     uint64_t peak_rss;        /* in the range */
     uint64_t compacted_until; /* before this time, its stream has only a history */
+    uint64_t prelude_until;   /* in an excerpt: up to this time, its events tell of the past */
     mp_search_history searches;
 } mp_process;
 
@@ -208,7 +209,10 @@ size_t mp_replay_process_of(const mp_replay *replay, size_t stream);
 const mp_process *mp_replay_process(const mp_replay *replay, size_t index);
 
 /* Whether it was killed, cut or stopped, so that its "leaks" are just what was live then. */
-bool mp_process_interrupted(const mp_process *process);
+static inline bool mp_process_interrupted(const mp_process *process)
+{
+    return process->ending.reason != MP_END_EXIT && process->ending.reason != MP_END_EXEC;
+}
 
 typedef struct {
     uint32_t process, tid;

@@ -37,12 +37,12 @@ static void set_rss(mp_replay *replay, mp_lineage *process, uint64_t rss)
 }
 
 /* The kernel's mark belongs to the range only if it rose there. */
-static void set_high_water(mp_replay *replay, mp_lineage *process, uint64_t rss)
+static void set_high_water(mp_replay *replay, mp_lineage *process, uint64_t rss, uint64_t time)
 {
     mp_process *facts = &process->facts;
     uint64_t before = facts->gauges[MP_GAUGE_RSS_PEAK], peak_before = facts->peak_rss;
     bool whole_life =
-        !facts->blind &&
+        !facts->blind && time > facts->prelude_until &&
         mp_reader_stream(replay->reader, facts->first_stream)->first_time >= replay->options.from;
     if (before ? rss > before : whole_life) {
         facts->peak_rss = MP_HIGHER(facts->peak_rss, rss);
@@ -72,7 +72,7 @@ void mp_rss_take_gauge(mp_replay *replay, mp_lineage *process, const mp_event *e
     if (event->kind == MP_GAUGE_RSS)
         set_rss(replay, process, event->size);
     else if (event->kind == MP_GAUGE_RSS_PEAK)
-        set_high_water(replay, process, event->size);
+        set_high_water(replay, process, event->size, event->time);
     else if (event->kind == MP_GAUGE_PROFILER && process->facts.counted)
         replay->profiler_rss += event->size - gauges[MP_GAUGE_PROFILER];
     if (event->kind < MP_GAUGES)

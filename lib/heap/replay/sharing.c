@@ -275,7 +275,7 @@ static mp_status sweep_shared(mp_replay *replay, const mp_lineage *last, mp_line
 {
     const mp_block_set *set = &owner->heaps[memory].shared;
     const uint32_t inherited = inherited_epochs(replay, owner);
-    const bool leaks = mp_process_leaks(last, owner, false);
+    const bool leaks = mp_process_leaks(last, owner, MP_FREED_BY_NONE);
     for (size_t i = 0; i < set->spans.count; i++) {
         mp_block_span *span = &set->spans.items[i];
         if (last != owner && span->newest_epoch < inherited)
@@ -328,9 +328,14 @@ mp_status mp_sharing_end(mp_replay *replay, mp_lineage *process)
     replay->now = process->facts.ending.time;
     for (unsigned memory = 0; memory < MP_HEAPS; memory++) {
         mp_block_store *heap = &process->heaps[memory];
-        drop_young(replay, &heap->young, mp_process_leaks(process, process, false));
-        while (heap->in_custody)
-            end_custody(replay, memory, heap->in_custody, false);
+        drop_young(replay, &heap->young, mp_process_leaks(process, process, MP_FREED_BY_NONE));
+        while (heap->in_custody) {
+            const mp_partly_freed *record = &replay->partly_freed.items[heap->in_custody];
+            const mp_freers freers =
+                record->died == MP_NEVER_FREED ? MP_FREED_BY_HEIRS : MP_FREED_BY_OWNER;
+            end_custody(replay, memory, heap->in_custody,
+                        mp_process_leaks(process, process_at(replay, record->owner), freers));
+        }
     }
     /* Descendants look through the sets of a process for as long as they live. */
     for (mp_lineage *owner = process; owner; owner = owner->parent) {

@@ -83,8 +83,11 @@ mp_status mp_replay_add_unseen_site(mp_replay *replay, size_t process, size_t st
 void mp_replay_change_unseen(mp_replay *replay, uint32_t site, uint64_t gained, uint64_t lost,
                              uint64_t time, bool left)
 {
-    mp_ledger_change_unseen(&replay->ledger, &replay->ledger.sites.items[site], gained, lost, time,
-                            left);
+    mp_site *changed = &replay->ledger.sites.items[site];
+    if (gained > lost && time > replay->processes[changed->process].facts.prelude_until)
+        mp_site_add(&replay->ledger, changed, MP_SUM_ALLOCATED,
+                    (mp_amount){.bytes = gained - lost});
+    mp_ledger_change_unseen(&replay->ledger, changed, gained, lost, time, left);
 }
 
 void mp_sites_forget(mp_stream_state *stream)

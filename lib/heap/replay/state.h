@@ -52,6 +52,9 @@ typedef struct {
 
 typedef struct mp_lineage mp_lineage;
 
+/* Which of its holders have freed memory; the latter also if heirs have too. */
+typedef enum { MP_FREED_BY_NONE, MP_FREED_BY_HEIRS, MP_FREED_BY_OWNER } mp_freers;
+
 /* A mapping, or a part of one. See mappings.c. */
 typedef struct mp_piece {
     uint64_t start, end;
@@ -61,7 +64,7 @@ typedef struct mp_piece {
     uint32_t site, born, serial;
     uint32_t text, text_stream;
     uint8_t flags, kind;
-    bool freed;
+    uint8_t freers; /* an mp_freers */
 } mp_piece;
 
 typedef struct mp_piece_node {
@@ -183,14 +186,17 @@ static inline mp_lineage *mp_lineage_of(const mp_replay *replay, size_t stream)
     return &replay->processes[replay->streams[stream].process];
 }
 
-/* Whether memory is leaked when `last`, its last holder, ends without freeing it. */
+/* Whether memory is leaked when `last`, its last holder, ends without freeing it. Processes that
+ * are killed or stopped together end in any order, which must not hide what the owner held. */
 static inline bool mp_process_leaks(const mp_lineage *last, const mp_lineage *owner,
-                                    bool freed_by_another)
+                                    mp_freers freers)
 {
     bool owner_execs = owner->facts.ending.reason == MP_END_EXEC;
     if (last == owner)
         return !owner_execs;
-    return !freed_by_another && !(owner_execs && last->facts.ending.reason == MP_END_EXEC);
+    if (freers == MP_FREED_BY_HEIRS)
+        return mp_process_interrupted(&owner->facts);
+    return freers == MP_FREED_BY_NONE && !(owner_execs && last->facts.ending.reason == MP_END_EXEC);
 }
 
 /* processes.c */

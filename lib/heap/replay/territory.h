@@ -5,6 +5,8 @@
 #include "lib/base/map.h"
 #include "lib/base/vector.h"
 
+#include <mp/format.h>
+
 typedef struct {
     uint64_t start, end;
 } mp_address_range;
@@ -24,5 +26,11 @@ void mp_territory_free(mp_territory *territory);
 
 /* Of a joined territory: its first part in a range, or else the empty range at that one's end. */
 mp_address_range mp_territory_first(const mp_territory *territory, mp_address_range within);
+
+static inline mp_event mp_territory_event(mp_address_range range)
+{
+    return (mp_event){
+        .address = range.start, .size = range.end - range.start, .type = MP_EVENT_TERRITORY};
+}
 
 #endif

@@ -25,6 +25,15 @@ mp_status mp_unseen_take(mp_unseen *unseen, size_t stream, const mp_event *event
 /* The pages that a process's latest scan has charged to sites. */
 const mp_page_claims *mp_unseen_claims(const mp_unseen *unseen, size_t process);
 
+/* The `claim` event for some pages, with the stack that their site has in its own stream; and the
+ * one that ends a process's list of them. */
+mp_event mp_unseen_claim_event(const mp_unseen *unseen, mp_page_claim claim);
+mp_event mp_unseen_claims_end(const mp_unseen *unseen, size_t process);
+
+/* Gives the events from which another replay charges a running process's pages alike. */
+void mp_unseen_rebuild(const mp_unseen *unseen, size_t process, mp_scan_visitor *visit,
+                       void *context);
+
 /* The most that was charged at one time, in the range so far. */
 uint64_t mp_unseen_peak(const mp_unseen *unseen);
 

@@ -183,7 +183,9 @@ static void take_high_water(mp_unseen *unseen, mp_unseen_process *process, uint6
     uint64_t missed = mp_beyond(mark, process->highest_rss);
     uint64_t more = mp_beyond(mark, process->rss[MP_BACKING_NONE] + process->rss[MP_BACKING_FILE]);
     process->highest_rss += missed;
-    if (!process->has_base) {
+    const bool is_past =
+        unseen->charges.time <= mp_replay_process(unseen->replay, process->index)->prelude_until;
+    if (!process->has_base || is_past) {
         mp_unseen_rebase(unseen, process, 0);
     } else if (can_guess(unseen, process) && missed > mark / 4) {
         guess(unseen, process, more, process->mapped_high);
