@@ -15,6 +15,7 @@ _UNITS = "BKMGTP"
 _SIZE = re.compile(r"\s*\+?(\d*\.\d+|\d+)\s*(?:([KMGTP])I?)?B\s*", re.IGNORECASE)
 _MOST_ROWS = 5
 _MOST_FRAMES = 5
+_LEAST_UNSEEN = 1 << 20  # less may be the interpreter's own stack
 _OWN_FILES = os.path.dirname(__file__) + os.sep
 
 
@@ -113,7 +114,7 @@ leaves this much behind"""
         self._this_thread = current_thread_only
 
     def _counts(self, row: dict[str, Any]) -> bool:
-        if row["bytes"] < self._limit or (row["file"] or "").startswith(_OWN_FILES):
+        if row["bytes"] < self._limit:
             return False
         frames = tuple(
             StackFrame(f["function"] or "???", f["file"] or f["module"] or "???", f["line"] or 0)
@@ -122,9 +123,16 @@ leaves this much behind"""
         return not self._filter or self._filter(Stack(frames))
 
     def overrun(self, capture: Path) -> list[str]:
-        report = _report(capture, "leaks", self._this_thread, "--by=stack")
+        report = _report(capture, "leaks", self._this_thread, "--by=stack", "--memory=all")
         _require_whole(report)
-        rows = [row for row in report["rows"] if self._counts(row)]
+        blocks = [row for row in report["rows"] if not (row["file"] or "").startswith(_OWN_FILES)]
+        # The line of unseen memory is a sample, which after a short test can be one of ours.
+        unseen = [
+            row
+            for row in report.get("unseen_left", [])
+            if row["kind"] != "file" and row["bytes"] >= _LEAST_UNSEEN
+        ]
+        rows = [row for row in blocks + unseen if self._counts(row)]
         if not rows:
             return []
         lines = [f"The test may leak under {format_size(self._limit)} from one stack, but left:"]

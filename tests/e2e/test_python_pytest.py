@@ -77,6 +77,12 @@ def test_leak_filtered():
     for _ in range(10):
         remember()
 
+@mark.limit_leaks("4 MB")
+def test_kept_mapping_over():
+    kept.append(mmap.mmap(-1, 20 << 20, mmap.MAP_PRIVATE))
+    for at in range(0, 20 << 20, 4096):
+        kept[-1][at] = 1
+
 @mark.limit_leaks("1 KB")
 def test_garbage_is_no_leak():
     for n in range(1000):
