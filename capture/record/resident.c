@@ -28,6 +28,7 @@ enum {
     LONGEST_CHECK_NS = 1000000, /* any more was spent waiting for a core */
     LEAST_GROWTH = 16 << 20,
     MOST_WORK_NS = 8000000,
+    LONGEST_AWAITED_TICK_NS = 1000000,
     MOST_ATTEMPTS = 48
 };
 #define MOST_PATIENCE_NS UINT64_C(10000000000)
@@ -49,6 +50,7 @@ mp_large_block mp_large_blocks[MP_LARGE_BLOCKS];
 
 static uint32_t last_pid;
 static _Atomic bool has_forked;
+static bool has_fallen; /* RSS has, by a large release, since this file last published it */
 
 void mp_resident_reset(void)
 {
@@ -76,13 +78,6 @@ void mp_resident_reset(void)
     last_pid = mp_host.pid;
     atomic_store(&mp_output_tail->forked, has_forked);
     mp_own_memory_publish(mp_output_tail);
-}
-
-void mp_resident_note_fork(bool recording)
-{
-    has_forked = true;
-    if (recording)
-        atomic_store(&mp_output_tail->forked, true);
 }
 
 static bool enter(void)
@@ -136,6 +131,28 @@ static void read_gauges(void)
     mp_descriptors_lock();
     mp_gauges_read(&gauges, 0);
     mp_descriptors_unlock();
+}
+
+static void publish_gauge(void *lane, uint8_t gauge, uint64_t value)
+{
+    publish(lane, (mp_entry){.label = mp_label(0, MP_EVENT_GAUGE, gauge), .size = value});
+}
+
+void mp_resident_note_fork(mp_lane *lane)
+{
+    has_forked = true;
+    if (!lane)
+        return;
+    atomic_store(&mp_output_tail->forked, true);
+    if (!enter())
+        return;
+    /* Or the child's RSS would be added to a peak that is over. */
+    if (has_fallen) {
+        read_gauges();
+        mp_gauges_report(&gauges, mp_output_tail, publish_gauge, lane);
+    }
+    has_fallen = false;
+    leave();
 }
 
 /* Reads the gauges too. */
@@ -248,6 +265,16 @@ static uint64_t spent_after_check(uint64_t spent_until, uint64_t start)
            MP_SCAN_SHARE * MP_LOWER(mp_monotonic_now() - start, LONGEST_CHECK_NS);
 }
 
+/* A mark's scan tells of what came before, so a range that begins or ends there must not share its
+ * tick. A coarser tick than the usual one is not waited for. */
+static void await_next_tick(void)
+{
+    const uint64_t tick = mp_process.settings.tick, until = mp_monotonic_now() + tick;
+    for (unsigned attempt = 0; tick <= LONGEST_AWAITED_TICK_NS && mp_monotonic_now() < until;
+         attempt++)
+        mp_back_off(attempt);
+}
+
 void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss)
 {
     /* The run's first process always gets a last scan; a script's short commands do not. */
@@ -267,7 +294,9 @@ void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss)
             scan_wholly(lane, now, UINT64_MAX);
     } else if (can_afford(now)) {
         read_gauges();
+        highest_scanned_rss = 0; /* a mark may begin a range, whose own peak deserves a scan */
         scan_wholly(lane, now, UINT64_MAX);
+        await_next_tick();
         charge(now);
     }
     leave();
@@ -283,10 +312,13 @@ void mp_resident_before_release(mp_lane *lane, size_t size)
         read_gauges();
         uint64_t rss = gauges.values[MP_GAUGE_RSS];
         release_checks_spent_until = spent_after_check(release_checks_spent_until, now);
-        if (size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS &&
-            rss > highest_scanned_rss + highest_scanned_rss / LEAST_RISE) {
+        const bool ends_peak = size >= rss / LEAST_PART_OF_RSS && rss >> MP_LARGE_BLOCK_BITS;
+        has_fallen |= ends_peak;
+        if (ends_peak && rss > highest_scanned_rss + highest_scanned_rss / LEAST_RISE) {
             scan_wholly(lane, now, MOST_WORK_NS);
             charge(now);
+        } else if (ends_peak) {
+            mp_gauges_report(&gauges, mp_output_tail, publish_gauge, lane);
         }
     }
     leave();

@@ -8,8 +8,8 @@
 /* For a new stream. The caller holds all lanes. */
 void mp_resident_reset(void);
 
-/* `recording`: the caller has a lane. */
-void mp_resident_note_fork(bool recording);
+/* The lane is NULL unless a stream is open. */
+void mp_resident_note_fork(mp_lane *lane);
 
 /* The rest need a lane. */
 
@@ -20,7 +20,7 @@ void mp_resident_scan_if_due(mp_lane *lane, uint64_t now);
 void mp_resident_scan_now(mp_lane *lane, bool is_last, uint64_t rss);
 
 /* A peak often ends with the release of one large block, between two periodic scans. So that is a
- * moment to scan, if RSS is higher than at any scan before. */
+ * moment to scan, if RSS is higher than at any scan since the last mark, and else to read it. */
 enum { MP_LARGE_BLOCK_BITS = 24, MP_LARGE_BLOCKS = 64 };
 
 typedef struct {

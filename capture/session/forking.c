@@ -23,7 +23,7 @@ void mp_before_fork(void)
     mp_visit visit;
     bool recording = mp_visit_begin(&visit, false);
     /* Pages stay shared into later windows. */
-    mp_resident_note_fork(recording);
+    mp_resident_note_fork(recording ? visit.lane : NULL);
     if (recording) {
         /* The child can only inherit blocks that are in the stream. */
         mp_culling_release_all(visit.lane);

@@ -120,8 +120,6 @@ void mp_timer_take_readings(mp_lane *lane, bool is_last)
     mp_caveats_publish(lane);
     uint64_t rss = 0;
     if (mp_lock_try(&mp_host.timer_lock)) {
-        /* The keeper may have reported other values since this process last did. */
-        memset(gauges.reported, 0, sizeof gauges.reported);
         read_gauges(lane);
         rss = mp_gauges_in_ram(&gauges);
         mp_title_publish_if_changed(lane);

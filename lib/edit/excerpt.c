@@ -220,9 +220,10 @@ static void write_prelude(cutter *cut, size_t process)
         cut->selected[i] = mp_replay_process_of(cut->replay, i) == process;
     each_selected(cut, 0, cut->range.from, carry);
     mp_standing_totals_give(&cut->standing, cut->stream, add_scan_event, cut);
-    add_territory(cut, process);
-    if (!cut->range.only_new)
+    if (!cut->range.only_new) {
+        add_territory(cut, process);
         mp_unseen_rebuild(cut->unseen, process, add_scan_event, cut);
+    }
     /* After the claims, or a reader would guess lines for what the gauges show. */
     add_state(cut, process);
     mp_scans_rebuild(&cut->scans, &cut->picture, cut->stream, add_scan_event, cut);

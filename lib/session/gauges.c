@@ -54,9 +54,13 @@ bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id)
     return strstr(gauges->text, labels[MP_GAUGE_RSS]);
 }
 
-void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,
+void mp_gauges_report(mp_gauges *gauges, mp_tail *tail,
                       void (*report)(void *context, uint8_t gauge, uint64_t value), void *context)
 {
+    const uint32_t earlier = atomic_fetch_add(&tail->gauge_reports, 1);
+    if (earlier != gauges->reports)
+        memset(gauges->reported, 0, sizeof gauges->reported);
+    gauges->reports = earlier + 1;
     gauges->values[MP_GAUGE_WAITS] = atomic_load(&tail->waits);
     gauges->values[MP_GAUGE_WAIT_NS] = atomic_load(&tail->wait_ns);
     gauges->values[MP_GAUGE_LONGEST_WAIT_NS] = atomic_load(&tail->longest_wait_ns);

@@ -9,6 +9,7 @@ enum { MP_GAUGE_COUNT = MP_GAUGE_HUGETLB + 1 };
 /* Zero at first. */
 typedef struct {
     uint64_t values[MP_GAUGE_COUNT], reported[MP_GAUGE_COUNT];
+    uint32_t reports; /* the tail's count after its own latest */
     uint64_t rest_ns; /* how long periodic readings should wait after the latest, at the least */
     char text[4096];  /* of /proc/PID/status, where the list of groups may be cut */
 } mp_gauges;
@@ -23,8 +24,8 @@ static inline uint64_t mp_gauges_in_ram(const mp_gauges *gauges)
  * were. False if none could. */
 bool mp_gauges_read(mp_gauges *gauges, uint32_t proc_id);
 
-/* Reports the values that differ from those last reported. */
-void mp_gauges_report(mp_gauges *gauges, const mp_tail *tail,
+/* Reports the values that differ from those last reported, or all if others have reported since. */
+void mp_gauges_report(mp_gauges *gauges, mp_tail *tail,
                       void (*report)(void *context, uint8_t gauge, uint64_t value), void *context);
 
 #endif

@@ -237,9 +237,10 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): parts keep
 
     _Alignas(256) mp_search_words search;
 
-    /* Hints, for the keeper to drain a busy host. */
+    /* Hints: for the keeper to drain a busy host, and for each to repeat gauges after the other. */
     _Alignas(256) _Atomic uint64_t blocks_filled; /* by the host, ever */
     _Atomic uint32_t is_relieved;
+    _Atomic uint32_t gauge_reports; /* by either party, ever */
 
     _Alignas(4096) uint8_t header[MP_MAX_STREAM_HEADER]; /* the STREAM payload */
     uint8_t logs[MP_PARTIES][MP_LOG_SIZE];

@@ -46,6 +46,24 @@ def left(pattern, view="leaks", *options):
     return sorted(row["bytes"] // MIB for row in large)
 
 
+@each_start
+def test_a_mapping_that_replaces_a_larger_one_is_the_blocks(start):
+    source = """
+        import mmap
+        def fill(size):
+            mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+            mapping[::4096] = bytes(size // 4096)
+            return mapping
+        old = fill(50 << 20)
+        with track("x.bin"):
+            old.close()
+            new = fill(40 << 20)
+    """
+    script(source, start)
+    totals = report("leaks", "x.bin", "--memory=all")["totals"]
+    assert totals["unseen_left_bytes"] == pytest.approx(40 * MIB, rel=0.1)
+
+
 @each_python
 def test_each_block_has_only_its_own_memory(python):
     source = """

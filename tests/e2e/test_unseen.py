@@ -238,7 +238,7 @@ def test_peak_rss_is_not_explained_by_the_blocks_of_another_time():
 
 def test_the_summary_of_forked_workers_leads_with_what_was_in_ram():
     script = """if True:
-        import ctypes, os, time
+        import ctypes, os
         model = b"x" * (100 << 20)
         gate, closer = os.pipe()
         done, teller = os.pipe()
@@ -249,7 +249,6 @@ def test_the_summary_of_forked_workers_leads_with_what_was_in_ram():
                 ctypes.CDLL(None).mp_capture_mark(b"filled")
                 os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
             os.read(done, 1)
-        time.sleep(0.01)  # within one tick, a child's end may be read before another's scan
         os.close(closer)
         for _ in range(4):
             os.wait()"""
@@ -275,7 +274,7 @@ def test_nor_is_one_that_is_half_touched():
 @pytest.mark.parametrize("children", [2, 3])
 def test_what_children_copy_by_writing_is_the_answer(children):
     script = f"""if True:
-        import ctypes, os, time
+        import ctypes, os
         decoy = b"x" * (60 << 20)
         data = bytearray(b"y") * (40 << 20)
         gate, closer = os.pipe()
@@ -287,7 +286,6 @@ def test_what_children_copy_by_writing_is_the_answer(children):
                 ctypes.CDLL(None).mp_capture_mark(b"copied")
                 os._exit(os.write(teller, b"!") + len(os.read(gate, 1)))
             os.read(done, 1)
-        time.sleep(0.01)  # within one tick, a child's end may be read before another's scan
         os.close(closer)
         for _ in range({children}):
             os.wait()"""
@@ -338,7 +336,7 @@ def test_so_do_the_other_views(filled):
 
 def test_a_cut_keeps_its_lines_and_takes_no_freed_pages_for_it():
     script = """if True:
-        import ctypes, mmap, time
+        import ctypes, mmap
         libc = ctypes.CDLL(None)
         libc.malloc.restype = ctypes.c_void_p
         blocks = [ctypes.memset(libc.malloc(1 << 16), 1, 1 << 16) for _ in range(800)]
@@ -346,8 +344,6 @@ def test_a_cut_keeps_its_lines_and_takes_no_freed_pages_for_it():
             libc.free(ctypes.c_void_p(block))
         arena = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
         for at in range(0, len(arena), 4096): arena[at] = sum(range(1000)) % 2
-        libc.mp_capture_mark(b"scanned")
-        time.sleep(0.01)  # so that the cut begins on a later tick than that scan's end
         libc.mp_capture_mark(b"filled")"""
     record(SYSTEM, "-c", script)
     run("mpmerge", CAPTURE, "--from=filled", "-o", "cut.bin")
@@ -361,19 +357,29 @@ def test_a_cut_keeps_its_lines_and_takes_no_freed_pages_for_it():
 
 def test_a_cut_has_no_peak_from_before_it():
     script = """if True:
-        import ctypes, mmap, time
-        mark = ctypes.CDLL(None).mp_capture_mark
+        import ctypes, mmap
         arena = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)
         for at in range(0, len(arena), 4096): arena[at] = 1
         arena.madvise(mmap.MADV_DONTNEED)
-        mark(b"scanned")
-        time.sleep(0.01)  # so that the cut begins on a later tick than that scan's end
-        mark(b"emptied")
+        ctypes.CDLL(None).mp_capture_mark(b"emptied")
         kept = b"x" * (20 << 20)"""
     record(SYSTEM, "-c", script)
     run("mpmerge", CAPTURE, "--from=emptied", "-o", "cut.bin")
     totals = report("--memory=all", "cut.bin")["totals"]
     assert totals["peak_bytes"] == about(22) and totals["program_rss"] == about(31, 0.25)
+
+
+def test_a_range_has_its_own_brief_peak_and_nothing_from_before():
+    record(program("phases"))
+
+    def totals(*options):
+        return report("--memory=all", *options, *captures())["totals"]
+
+    for first, last in ("mapped", "allocated"), ("allocated", "forked"):
+        found = totals(f"--from={first}", f"--to={last}")
+        assert [found["peak_bytes"], found["program_rss"]] == [about(111, 0.04)] * 2
+        assert found["unseen_left_bytes"] < MIB
+    assert totals("--from=forked")["program_rss"] == about(251, 0.04)
 
 
 def test_growth_finds_a_mapping_that_keeps_filling():

@@ -61,7 +61,7 @@ static void install_handlers(void)
         mp_forking_install();
         mp_title_locate();
         /* Nothing tells whether it shares pages with a parent or a child. */
-        mp_resident_note_fork(false);
+        mp_resident_note_fork(NULL);
     }
     installed = true;
 }

@@ -21,7 +21,8 @@ bool mp_unseen_note_fault(mp_unseen_process *process, mp_running_line line, cons
             faults->items[i] = faults->items[2 * i];
     }
     uint64_t reach = MP_HIGHER(MP_LOWER(event->size, UINT32_MAX) * REACH_PER_BYTE, LEAST_REACH);
-    return MP_PUSH(NULL, *faults, ((mp_fault){event->address, reach, line, false}));
+    return MP_PUSH(NULL, *faults,
+                   ((mp_fault){.address = event->address, .reach = reach, .line = line}));
 }
 
 static int by_address(const void *left, const void *right)
@@ -39,6 +40,7 @@ static bool take_hits(mp_faults *faults, const mp_page_claims *claims, mp_faults
         mp_fault fault = faults->items[i];
         size_t at = mp_claims_after(claims, fault.address);
         if (at < claims->count && claims->items[at].start <= fault.address) {
+            fault.serial = claims->items[at].serial;
             ok = MP_PUSH(NULL, *hits, fault) && ok;
         } else if (!fault.has_waited) {
             fault.has_waited = true;
@@ -82,9 +84,12 @@ void mp_unseen_deal_by_faults(mp_unseen *unseen, mp_unseen_process *process, mp_
                             : hit.address + MP_LOWER(hit.reach, UINT64_MAX - hit.address);
         bool is_reached = claim->start >= low && claim->start < high;
         uint64_t end = claim->start < low ? low : is_reached ? high : UINT64_MAX;
-        uint32_t site = is_reached ? mp_charges_site(&unseen->charges, process->index, hit.line,
-                                                     claim->kind, false)
-                                   : mp_unseen_mapper(unseen, process, claim->mapping, claim->kind);
+        /* An earlier scan had no sample for it. One in a neighbouring mapping is of newer pages. */
+        uint32_t site = claim->site;
+        if (is_reached && (claim->is_new || hit.serial == claim->serial))
+            site = mp_charges_site(&unseen->charges, process->index, hit.line, claim->kind, false);
+        else if (claim->is_new)
+            site = mp_unseen_mapper(unseen, process, claim->mapping, claim->kind);
         end = MP_LOWER(end, border_after(&hits, nearest));
         mp_unseen_cut_claim(unseen, process, claim, end - claim->start, site);
         i += !claim->bytes;

@@ -28,6 +28,7 @@ static inline mp_backing mp_backing_of(const mp_page_claim *claim)
 typedef struct {
     uint64_t address, reach;
     mp_running_line line;
+    uint32_t serial; /* of the mapping, once a scan has found its page */
     bool has_waited; /* through a scan that did not find its page */
 } mp_fault;
 
