@@ -223,7 +223,7 @@ def test_a_time_keeps_at_least_that_much_in_full():
         wait_until(lambda: history_end() > 0.7)
         os.kill(host, signal.SIGKILL)
         talk.finish()
-    assert report("peak", "c.bin")["end"] - history_end() >= 0.2
+    assert round(report("peak", "c.bin")["end"] - history_end(), 6) >= 0.2
     assert [row["function"] for row in report("growth", "c.bin")["rows"]] == ["leak"]
 
 
