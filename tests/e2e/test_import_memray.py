@@ -122,7 +122,7 @@ def test_native_frames_stand_between_pythons_and_workers_merge(memray):
     run("mpmerge", "child.bin", "out.bin", "-o", "all.bin")
     (early,) = events("--min-size=54321", "--max-size=54322", "all.bin", kinds="alloc")
     (late,) = events("--min-size=12346", "--max-size=12346", "all.bin", kinds="alloc")
-    assert late["pid"] == int(child.suffix[1:]) and late["time"] >= early["time"] + 0.03
+    assert late["pid"] == int(child.suffix[1:]) and round(late["time"] - early["time"], 6) >= 0.03
 
 
 def test_a_worker_that_leaves_by_os_exit_is_whole_unless_its_copy_is_cut(memray):
