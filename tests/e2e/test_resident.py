@@ -230,8 +230,8 @@ def test_blocks_that_were_not_recorded_are_not_called_freed(option):
 @pytest.mark.parametrize("way", ["mprun", "preload"])
 def test_a_program_that_grows_until_it_is_killed_has_a_useful_last_scan(way):
     def seen():
-        done = run("mpreport", "resident", "c.bin", "--format=json", status=None)
-        return done.returncode == 0 and json.loads(done.stdout)["totals"]["resident_bytes"]
+        done = run("mpreport", "resident", "c.bin", "--by=function", "--format=json", status=None)
+        return done.returncode == 0 and sites(json.loads(done.stdout)).get("work", 0)
 
     with subprocess.Popen(command("growth", way=way)) as process:
         try:
