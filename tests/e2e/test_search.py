@@ -156,6 +156,21 @@ def test_python_is_searched_before_it_shuts_down(objects):
     assert order == ["begin", "end", "shutdown"]
 
 
+@pytest.mark.parametrize("objects", ["sampled", "all", "none"])
+def test_an_address_in_a_python_integer_of_one_digit_is_followed(objects):
+    """Debian's Python has its heap below 1 GiB. Larger integers leave stale digits behind."""
+    script = """if True:
+        import ctypes
+        malloc = ctypes.CDLL(None).malloc
+        malloc.restype = ctypes.c_void_p
+        spent = [(1 << 59) + i for i in range(5000)]
+        del spent[::2]
+        kept = [malloc(1002) for _ in range(2000)]"""
+    unharmed("mprun", [SYSTEM, "-c", script], python_objects=objects, find_lost=True)
+    search = only_search()
+    assert not search.lost() and 1002 not in search.sizes("possible") and not search.cautious
+
+
 def test_what_a_list_holds_is_reachable_after_it_has_shrunk():
     script = """if True:
         kept = [[bytes(1000) for _ in range(200)] for _ in range(2)]

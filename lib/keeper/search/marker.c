@@ -159,6 +159,12 @@ static size_t block_at(const mp_marker *m, uint64_t address)
     return address < end_of(block) || is_empty_array ? index : NO_BLOCK;
 }
 
+static bool starts_block(const mp_marker *m, uint64_t address)
+{
+    size_t index = block_at(m, address);
+    return index != NO_BLOCK && m->blocks.items[index].start == address;
+}
+
 static uint64_t word_at(const mp_marker *m, uint64_t address)
 {
     uint64_t count = 1;
@@ -245,8 +251,7 @@ static uint64_t as_python_integer(uint64_t word)
 static void follow_python_integer(mp_marker *m, uint64_t word)
 {
     uint64_t value = as_python_integer(word);
-    size_t index = word >> 30 & 3 ? NO_BLOCK : block_at(m, value);
-    if (index != NO_BLOCK && m->blocks.items[index].start == value)
+    if (!(word >> 30 & 3) && starts_block(m, value))
         follow(m, value, false);
 }
 
@@ -292,6 +297,23 @@ static size_t sift(const mp_marker *m, const uint64_t *words, size_t count, uint
     return found;
 }
 
+/* An address below 1 GiB is a Python integer of one digit, which fills half a word. The other half
+ * is stale, or outside the block. So the digit is found by the count before it: 1, or from Python
+ * 3.12 on, 8. `next` is the address after the words, which this may void. */
+static size_t sift_short_integers(const mp_marker *m, const uint64_t *words, size_t count,
+                                  uint64_t next, uint64_t *restrict kept)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] != 1 && words[i] != 1 << 3)
+            continue;
+        const uint32_t digit = (uint32_t)(i + 1 < count ? words[i + 1] : word_at(m, next));
+        if (digit < GIBIBYTE && starts_block(m, digit))
+            kept[found++] = digit;
+    }
+    return found;
+}
+
 static bool has_reached_all(const mp_marker *m)
 {
     return m->reached == m->blocks.count;
@@ -300,7 +322,7 @@ static bool has_reached_all(const mp_marker *m)
 /* Words that have passed the sieve, and are yet to be followed. */
 typedef struct {
     size_t count;
-    uint64_t words[FULL_BATCH + SIFTED_WORDS];
+    uint64_t words[FULL_BATCH + 2 * SIFTED_WORDS];
 } pointer_batch;
 
 /* Each pointer misses the cache twice, and in a batch those misses overlap. */
@@ -329,6 +351,9 @@ static void gather(mp_marker *m, uint64_t start, uint64_t end, pointer_batch *ba
         /* Following a pointer may read too, which voids `words`. */
         count = MP_LOWER(count, SIFTED_WORDS);
         batch->count += sift(m, words, (size_t)count, batch->words + batch->count);
+        if (m->python_integers && m->lowest < GIBIBYTE)
+            batch->count += sift_short_integers(m, words, (size_t)count, at + count * WORD,
+                                                batch->words + batch->count);
         if (batch->count >= FULL_BATCH)
             follow_batch(m, batch);
     }
@@ -368,8 +393,7 @@ void mp_marker_add_code(mp_marker *m, uint64_t start, uint64_t end)
         for (size_t offset = 1; offset < WORD; offset++) {
             uint64_t value;
             memcpy(&value, (const char *)pair + offset, sizeof value);
-            size_t index = block_at(m, value);
-            if (index != NO_BLOCK && m->blocks.items[index].start == value)
+            if (starts_block(m, value))
                 follow(m, value, false);
         }
     }
