@@ -7,7 +7,7 @@ PAGE, BASE = 4096, 0x10_0000
 BEGIN, END, RESTART = 1, 2, 3
 HEAP, FILE = 2, 4
 ABSENT, RESIDENT, SWAPPED, SHARED = 1, 2, 3, 4
-MALLOC, FREE, RSS, RSS_PEAK, DROPPED = 1, 10, 1, 6, 3
+MALLOC, FREE, RSS, RSS_ANON, RSS_PEAK, DROPPED = 1, 10, 1, 2, 6, 3
 LINK, LINKED_STREAM, FORK_TOKEN, FORK = 11, 12, 13, 1
 
 
@@ -173,3 +173,13 @@ def test_a_file_that_ranks_share_counts_once_in_the_divergence(pages, words):
         rank.scan(2, (SHARED, 0, pages), rss=pages, step=RESTART, region=(FILE, "/model"))
     said = report(*(rank.save(f"{rank.pid}.bin", end=9) for rank in ranks))["totals"]["divergence"]
     assert words in said if words else said is None
+
+
+def test_a_peak_that_goes_between_a_reading_and_its_scan_still_fails_a_budget():
+    script = Scanned().block(1, "a", 0, PAGE)
+    for time, pages, mark in (1, 100, 100), (5, 14_000, 17_000):
+        for gauge, size in (RSS, pages), (RSS_ANON, pages), (RSS_PEAK, mark):
+            script.add("gauge", time, gauge, size=size * PAGE, thread=0)
+    path = script.scan(5, (RESIDENT, 0, 1), rss=14_000, step=RESTART).save("c.bin", end=9)
+    assert "that no hook saw" in run("mpreport", "--max-peak=55M", path, status=1).stderr
+    run("mpreport", "--max-peak=70M", path)

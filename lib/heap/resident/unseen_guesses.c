@@ -42,7 +42,10 @@ void mp_unseen_rebase(mp_unseen *unseen, mp_unseen_process *process, uint64_t he
     process->heap_in_rises = process->base.heap;
     process->mapped_high = mapped_now(unseen, process);
     uint64_t rss = process->rss[MP_BACKING_NONE] + process->rss[MP_BACKING_FILE];
-    /* A scan accounts for what is still there. A slight fall may be a freed block's. */
+    /* A scan accounts for what it finds, which can be far less than RSS was just before. A slight
+     * fall may be a freed block's. */
+    if (process->picture.number)
+        rss = MP_LOWER(rss, process->picture.unshared + process->picture.shared);
     const uint64_t gone = mp_beyond(process->inferred_rss, rss);
     process->inferred = gone < mp_least_inferred(0) ? 0 : MP_LOWER(process->inferred, gone);
 }
