@@ -268,7 +268,7 @@ static unsigned start(mp_searches *all, mp_search_task *task)
         close(ends[0]);
         return MP_SKIPPED_NO_MEMORY;
     }
-    task->searcher = searcher;
+    task->searcher = w->last_searcher = searcher;
     task->socket = ends[0];
     return 0;
 }
@@ -283,6 +283,15 @@ static bool has_room(const mp_searches *all, const mp_search_task *task)
     return running < (task->forced ? MOST_FORCED : 1);
 }
 
+/* A searcher's socket closes before its death lets go of the threads that it traced. */
+static bool may_still_be_traced(const mp_searches *all, const mp_watch *w)
+{
+    for (size_t i = 0; i < all->unreaped.count; i++)
+        if (all->unreaped.items[i] == w->last_searcher)
+            return true;
+    return false;
+}
+
 static bool may_start(const mp_searches *all, mp_search_task *task)
 {
     task->is_early = !has_room(all, task);
@@ -291,7 +300,8 @@ static bool may_start(const mp_searches *all, mp_search_task *task)
     mp_search_words *words = &task->watch->drain.tail->search;
     if (task->has_asker)
         return true;
-    if (task->watch->is_being_searched || !mp_asking_move(words, MP_ASK_NONE, MP_ASK_PREPARING))
+    if (task->watch->is_being_searched || may_still_be_traced(all, task->watch) ||
+        !mp_asking_move(words, MP_ASK_NONE, MP_ASK_PREPARING))
         return false;
     words->asker = 0;
     words->occasion = task->occasion;
@@ -417,6 +427,9 @@ static void add_task_if_wanted(mp_searches *all, mp_watch *w, uint64_t now)
 void mp_searches_step(mp_searches *all, mp_watch *const *watches, size_t count)
 {
     uint64_t now = mp_monotonic_now();
+    for (size_t i = all->unreaped.count; i--;)
+        if (waitpid(all->unreaped.items[i], NULL, WNOHANG) != 0)
+            all->unreaped.items[i] = all->unreaped.items[--all->unreaped.count];
     for (size_t i = 0; i < count; i++)
         add_task_if_wanted(all, watches[i], now);
     /* In the order in which they came, so one that ends makes room for those that wait. */
@@ -427,9 +440,6 @@ void mp_searches_step(mp_searches *all, mp_watch *const *watches, size_t count)
         else
             i++;
     }
-    for (size_t i = all->unreaped.count; i--;)
-        if (waitpid(all->unreaped.items[i], NULL, WNOHANG) != 0)
-            all->unreaped.items[i] = all->unreaped.items[--all->unreaped.count];
 }
 
 void mp_searches_free(mp_searches *all)

@@ -28,6 +28,7 @@ typedef struct {
     bool over;            /* nothing more will be written */
     /* While either holds, the stream stays open past the end of its window. */
     bool is_being_searched, ends_with_search;
+    pid_t last_searcher;
 
     mp_funnel *funnel;
     uint64_t before_exec;     /* the stream that the funnel is to link this one to, or 0 */
